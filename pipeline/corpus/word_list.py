@@ -1,0 +1,29 @@
+"""A file with a word or phrase on each line."""
+
+from ..errors import WordtableError, cause
+from ..locations import locate
+
+
+def read_lines(key: str, url: str) -> list[str]:
+    """The lines of the small UTF-8 file that a key names, without their line ends."""
+    fs, path = locate(key, url)
+    try:
+        with fs.open(path, "rt", encoding="utf-8-sig") as file:
+            lines = [line.removesuffix("\n") for line in file]
+        if lines and "\0" in lines[0]:
+            raise UnicodeError
+    except UnicodeError:
+        raise WordtableError(f"{key}={url} is not UTF-8 text. Save it as UTF-8.") from None
+    except FileNotFoundError:
+        raise WordtableError(f"{key}={url} does not exist. This key takes the name of a file.") from None
+    except OSError as error:
+        raise WordtableError(f"{key}={url} cannot be read: {cause(error)}.") from None
+    return lines
+
+
+def read_word_list(key: str, url: str) -> list[str]:
+    """Each entry once, in the file's order, without the spaces around it."""
+    words = list(dict.fromkeys(word for line in read_lines(key, url) if (word := line.strip())))
+    if not words:
+        raise WordtableError(f"{key}={url} is empty. Write one word on each line.")
+    return words

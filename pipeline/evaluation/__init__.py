@@ -1,0 +1,1 @@
+"""Tasks that score each layer and pooling."""

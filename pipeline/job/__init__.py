@@ -1,0 +1,1 @@
+"""Many workers, one table: who does which shard, and how a stopped run goes on."""

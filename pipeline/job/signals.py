@@ -1,0 +1,64 @@
+"""Stopping on a signal. A table is safe to kill at any moment, so a stop only has to be quick and tidy."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+from typing import NoReturn
+
+from ..errors import UNFINISHED
+
+_SECONDS_TO_TIDY = 4.0
+_tidy = False
+
+
+class Stopped(BaseException):
+    """Not an Exception, so that no library takes it for a failure and retries."""
+
+    def report(self) -> int:
+        name = signal.Signals(self.args[0]).name
+        with contextlib.suppress(OSError):
+            os.write(2, f"\nStopped by {name}. The same command goes on from here.\n".encode())
+        return UNFINISHED
+
+
+def listen() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGUSR1"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), _stop)
+
+
+@contextlib.contextmanager
+def tidying() -> Iterator[None]:
+    """Inside, a signal raises Stopped, so that `finally` blocks run.
+
+    Outside it ends the process at once, because an exception in the middle of importing torch aborts.
+    """
+    global _tidy
+    before, _tidy = _tidy, True
+    try:
+        yield
+    finally:
+        _tidy = before
+
+
+def leave(status: int) -> NoReturn:
+    """Ends the process. After a stop or a failure it does not wait for threads that are still reading ahead."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    if status:
+        os._exit(status)
+    sys.exit(0)
+
+
+def _stop(number: int, _: FrameType | None) -> None:
+    if not _tidy:
+        os._exit(Stopped(number).report())
+    deadline = threading.Timer(_SECONDS_TO_TIDY, os._exit, [UNFINISHED])
+    deadline.daemon = True
+    deadline.start()
+    raise Stopped(number)

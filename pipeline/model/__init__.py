@@ -1,0 +1,1 @@
+"""Batches of windows in, a hidden state for each token out."""

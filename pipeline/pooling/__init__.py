@@ -1,0 +1,1 @@
+"""Hidden states in, a vector for each word out."""

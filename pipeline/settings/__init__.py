@@ -1,0 +1,1 @@
+"""Every config key, declared once with its meaning and range."""

@@ -1,0 +1,107 @@
+"""How a setting is declared, and how plain values become checked, frozen sections."""
+
+import difflib
+import types
+from collections.abc import Iterator, Mapping
+from dataclasses import Field, dataclass, field, fields, is_dataclass
+from typing import Any, ClassVar, Literal, Union, get_args, get_origin
+
+from ..errors import WordtableError
+
+_KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "a mapping such as {key:value}"}
+
+
+def setting(default: Any, meaning: str, *, least: int | None = None, most: int | None = None) -> Any:
+    return field(default=default, metadata={"meaning": meaning, "least": least, "most": most})
+
+
+@dataclass(frozen=True)
+class Section:
+    """Checks each field against its annotation and range, whether Hydra or a Python caller gave the value."""
+
+    key: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            if not is_dataclass(declared.type):
+                value = _checked(_key(self, declared.name), getattr(self, declared.name), declared)
+                object.__setattr__(self, declared.name, value)
+
+
+def declared_keys(section: Any) -> Iterator[tuple[str, Field[Any]]]:
+    """Each dotted key below a section, with its declaration."""
+    for declared in fields(section):
+        if is_dataclass(declared.type):
+            yield from declared_keys(declared.type)
+        else:
+            yield _key(section, declared.name), declared
+
+
+def build(section: Any, values: Any) -> Any:
+    """A section from nested mappings, as Hydra composes them."""
+    if not isinstance(values, Mapping):
+        example = next(declared_keys(section))[0]
+        raise WordtableError(f"{section.key} is a group of keys and cannot be {values!r}. Set one, such as {example}.")
+    kinds = {declared.name: declared.type for declared in fields(section)}
+    for name in values.keys() - kinds.keys():
+        raise unknown_key(_key(section, name), section)
+    return section(**{name: build(kinds[name], v) if is_dataclass(kinds[name]) else v for name, v in values.items()})
+
+
+def unknown_key(key: str, section: Any) -> WordtableError:
+    known = [name for name, _ in declared_keys(section)]
+    close = [name for name in known if name.endswith("." + key)] or difflib.get_close_matches(key, known, n=3)
+    guess = f" Did you mean {' or '.join(close)}?" if close else ""
+    return WordtableError(f"There is no key {key}.{guess}\n`wordtable --help all` lists every key.")
+
+
+def alternatives(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
+
+
+def describe(declared: Field[Any]) -> str:
+    """What a key takes, in words."""
+    least, most = declared.metadata["least"], declared.metadata["most"]
+    limits = "" if least is None else f" from {least:,}" + ("" if most is None else f" to {most:,}")
+    return " or ".join(_describe(kind) for kind in alternatives(declared.type) if kind is not type(None)) + limits
+
+
+def _describe(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return "one of " + ", ".join(get_args(kind))
+    if get_origin(kind) is tuple:
+        return "a list, each item " + _describe(get_args(kind)[0])
+    return _KINDS[get_origin(kind) or kind]
+
+
+def _key(section: Any, name: str) -> str:
+    return f"{section.key}.{name}" if section.key else name
+
+
+def _checked(key: str, value: Any, declared: Field[Any]) -> Any:
+    kinds = alternatives(declared.type)
+    if value is None and type(None) in kinds:
+        return None
+    least, most = declared.metadata["least"], declared.metadata["most"]
+    for kind in kinds:
+        taken = _as(kind, value)
+        if taken is not None and (least is None or taken >= least) and (most is None or taken <= most):
+            return taken
+    raise WordtableError(f"{key} cannot be {value!r}: it takes {describe(declared)}.")
+
+
+def _as(kind: Any, value: Any) -> Any:
+    """The value as that kind, or None where it is not one."""
+    if get_origin(kind) is Literal:
+        return value if value in get_args(kind) else None
+    if get_origin(kind) is tuple:
+        items = value if isinstance(value, list | tuple | range) else [value]
+        taken = tuple(_as(get_args(kind)[0], item) for item in items)
+        return None if None in taken else taken
+    if isinstance(value, bool) and kind is not bool:
+        return None
+    if kind is int and (hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())):
+        return int(value)
+    if kind is str and isinstance(value, int):  # a sweep over folders named 1, 2 and 3
+        return str(value)
+    return value if isinstance(value, get_origin(kind) or kind) else None

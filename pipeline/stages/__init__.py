@@ -1,0 +1,1 @@
+"""One module for each value of `stage`, each with a `run(settings)`."""

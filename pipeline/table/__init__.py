@@ -1,0 +1,1 @@
+"""What is stored: shards, the manifest and the card, and the ways to read them."""

@@ -1,0 +1,1 @@
+"""Explaining, training, converting and saving tokenizers."""

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the test processes share the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public corpora that lies beside the checkout, where there is one."""
+    if not (SHARED / "data").is_dir():
+        pytest.skip("the public corpora in ../shared/data are not here")
+    return SHARED / "data"

@@ -1,0 +1,37 @@
+"""Ways to run a stage as a user does."""
+
+import os
+import subprocess
+import sys
+from dataclasses import asdict
+
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
+
+from wordtable.cli import run_stage
+from wordtable.settings.declare import build
+from wordtable.settings.overrides import as_typed
+from wordtable.settings.schema import Settings
+
+COMMAND = [sys.executable, "-m", "wordtable"]
+
+
+def settings(*overrides):
+    """The real config, composed with these overrides."""
+    ConfigStore.instance().store("settings", asdict(Settings()))
+    with initialize_config_module("wordtable.conf", version_base="1.3"):
+        config = compose("config", as_typed(list(overrides)))
+    return build(Settings, OmegaConf.to_container(config, resolve=True))
+
+
+def stage(*overrides):
+    """Runs a stage in this process, which saves importing torch again. Gives its exit status."""
+    return run_stage(settings(*overrides))
+
+
+def command(*arguments, env=None, cwd=None):
+    """Runs the command in a process of its own."""
+    return subprocess.run(
+        [*COMMAND, *arguments], capture_output=True, text=True, env=os.environ | (env or {}), cwd=cwd, timeout=300
+    )
