@@ -1,0 +1,47 @@
+"""Which words a tokenizer splits, and why."""
+
+import logging
+
+from ..corpus.word_list import read_word_list
+from ..errors import WordtableError
+from ..settings.schema import Settings
+from ..vocabulary.bundle import Training
+from ..vocabulary.destination import Destination
+from ..vocabulary.findings import as_parquet, as_text, examine
+from ..vocabulary.probe import Probe
+from ..vocabulary.report import as_html
+from ..vocabulary.sources import load_source
+from ..vocabulary.tally import has_corpus, tally
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: Settings) -> None:
+    asked = [word.strip() for word in settings.audit.ask]
+    asked += read_word_list("audit.words", settings.audit.words) if settings.audit.words else []
+    if not asked and not has_corpus(settings):
+        raise WordtableError(
+            "There is nothing to audit. Set corpus.path, audit.words=FILE or 'audit.ask=[some,words]'."
+        )
+    destination = Destination(settings.output, "an audit") if settings.output.dir else None
+    source = load_source(settings)
+    for note in source.notes if source.is_bare else ():
+        log.info(note)
+    probe, training = Probe(source.bundle.tokenizer), source.bundle.training
+
+    counts = dict.fromkeys(asked, 1)
+    least = settings.tokenizer.min_frequency if training is None else None
+    if has_corpus(settings):
+        counted = tally(settings, probe if least else None)
+        counts = {word: counted.words[word] for word in asked} or counted.words
+        training = Training(least, True, counted.units) if least else training
+    elif least:
+        raise WordtableError("tokenizer.min_frequency needs the text that was trained on. Name it in corpus.path.")
+    findings = examine(probe, counts, training)
+
+    if destination:
+        page = as_html(findings, settings.tokenizer.path or settings.model.name, probe.unknown)
+        destination.write([("words.parquet", as_parquet(findings)), ("report.html", page.encode())])
+    print(as_text(findings, every_word=bool(asked) and not destination))
+    if destination:
+        print(f"\nSaved words.parquet and report.html in {destination.url}.")

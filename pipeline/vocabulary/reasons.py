@@ -1,0 +1,159 @@
+"""Finds out why a word is not one piece, by putting each possible cause to the tokenizer."""
+
+import unicodedata
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from .bundle import Training
+from .probe import Probe
+from .unigram import LONGEST
+
+WHOLE = "whole"
+_KEEP = "list it in tokenizer.keep_whole"
+
+REMEDIES = {
+    WHOLE: "",
+    "erased by the normaliser": "remove it from the text, or use a byte-level BPE tokenizer, which erases nothing",
+    "an added token matches inside the word": "name that token in tokenizer.reserved, in stage=convert_tokenizer",
+    "letter case": f"lowercase the text, train with tokenizer.lowercase=true, or {_KEEP}",
+    "cut at punctuation before the model": f"{_KEEP}; a larger vocabulary does not help",
+    "cut before the model": f"{_KEEP}; a larger vocabulary does not help",
+    "over the length limit": f"shorten it, or {_KEEP}",
+    "a character outside the alphabet": f"train on text that has the character, or {_KEEP}",
+    "in the vocabulary, but never chosen": _KEEP,
+    "whole only with no space before it": _KEEP,
+    "seen fewer than min_frequency times": f"train on more text or with a lower tokenizer.min_frequency, or {_KEEP}",
+    "the vocabulary was full": f"train with a larger tokenizer.vocab_size, or {_KEEP}",
+    "not in the vocabulary": f"{_KEEP}, in stage=adapt_model if a model goes with the tokenizer",
+}
+
+
+class Reason(NamedTuple):
+    cause: str  # a key of REMEDIES
+    evidence: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.evidence}" if self.evidence else self.cause
+
+
+class Examiner:
+    def __init__(self, probe: Probe, training: Training | None) -> None:
+        self.probe, self.training = probe, training
+        self._added = {token["content"] for token in probe.spec["added_tokens"]}
+
+    def reason(self, word: str, pieces: list[str]) -> Reason:
+        """The first cause that its test confirms."""
+        probe = self.probe
+        if probe.is_whole(pieces) and not self._drops_characters:
+            return Reason(WHOLE)
+        if word == probe.unknown:
+            return Reason("not in the vocabulary", "it is the unknown token itself")
+        for piece in pieces:
+            if piece in self._added and probe.normalized(piece) in probe.normalized(word) and len(pieces) > 1:
+                return Reason("an added token matches inside the word", piece)
+        units = probe.word_units(word)
+        if not units:
+            return Reason("erased by the normaliser", "it gives no piece")
+        if probe.is_whole(pieces):
+            return self._alphabet(word, units[0]) or Reason(WHOLE)
+        return (
+            self._letter_case(word, units)
+            or self._cut(word, units)
+            or self._too_long(units[0])
+            or self._alphabet(word, units[0])
+            or self._absent(word, units[0])
+        )
+
+    def _letter_case(self, word: str, units: list[str]) -> Reason | None:
+        probe = self.probe
+        entries = self._by_lowercase.get("".join(units).lower(), [])
+        mixed = [probe.tokenizer.decode([probe.vocabulary[entry]]).strip() for entry in entries]  # such as iPhone
+        for other in dict.fromkeys([word.lower(), word.capitalize(), word.upper(), *mixed]):
+            is_recased = other != word and other.lower() == word.lower()
+            if is_recased and probe.is_whole(probe.pieces([other])[0]):
+                return Reason("letter case", f"{other} is whole")
+        return None
+
+    def _cut(self, word: str, units: list[str]) -> Reason | None:
+        if len(units) == 1:
+            return None
+        kinds = {unicodedata.category(char)[0] for char in word}
+        evidence = f"the pre-tokenizer makes {len(units)} parts of it"
+        if kinds & {"P", "S"} and len(self.probe.word_units("".join(filter(_is_no_sign, word)))) < len(units):
+            return Reason("cut at punctuation before the model", evidence)
+        where = "spaces" if "Z" in kinds else "digits" if "N" in kinds else "marks" if "M" in kinds else "characters"
+        return Reason("cut before the model", f"{evidence}, at {where}")
+
+    def _too_long(self, unit: str) -> Reason | None:
+        probe = self.probe
+        if probe.kind == "WordPiece" and len(unit) > (limit := probe.model["max_input_chars_per_word"]):
+            return Reason("over the length limit", f"WordPiece gives up on a word of more than {limit} characters")
+        if probe.kind == "Unigram" and len(unit) > (limit := self._longest_piece) and unit not in probe.vocabulary:
+            return Reason("over the length limit", f"Unigram pieces have at most {limit} characters, with the space")
+        return None
+
+    def _alphabet(self, word: str, unit: str) -> Reason | None:
+        probe, label = self.probe, "a character outside the alphabet"
+        if probe.kind == "WordLevel":
+            return None
+        if probe.byte_level:
+            # Pieces that share a character are bytes of it.
+            offsets = probe.encode([word])[0].offsets
+            starts = [start for (start, _), (_, last) in zip(offsets[1:], offsets, strict=False) if start < last]
+            for char in (word[start] for start in starts):
+                if len(probe.encode([char])[0].ids) > 1:
+                    return Reason(label, f"{_named(char)} has no entry and is spelled in bytes")
+        covered = [piece.value for piece in probe.tokenizer.model.tokenize(unit)]
+        if probe.kind == "WordPiece" and covered != [probe.unknown]:
+            return None
+        for place, char in enumerate(unit):
+            entry = probe.prefix * (place > 0) + char + probe.suffix * (place == len(unit) - 1)
+            in_a_piece = any(char in piece and piece in probe.vocabulary for piece in covered if piece != probe.unknown)
+            if entry not in probe.vocabulary and not in_a_piece:
+                lacks = f"no {entry} form" if char in probe.vocabulary else "no entry"
+                return Reason(label, f"{_named(char)} has {lacks}")
+        return None
+
+    def _absent(self, word: str, unit: str) -> Reason:
+        probe, training = self.probe, self.training
+        if unit + probe.suffix in probe.vocabulary:
+            why = "its pieces score higher" if probe.kind == "Unigram" else "the merges lead elsewhere"
+            return Reason("in the vocabulary, but never chosen", why)
+        if probe.lead and probe.is_whole(probe.spelled(probe.encode([word])[0])):
+            return Reason("whole only with no space before it")
+        if training is None:
+            return Reason("not in the vocabulary")
+        count = training.counts.get(unit, 0)
+        seen = f"training saw it {count} {'time' if count == 1 else 'times'}" + " after a space" * bool(probe.lead)
+        if count < training.min_frequency:
+            return Reason("seen fewer than min_frequency times", f"{seen}, and {training.min_frequency} are needed")
+        return Reason("the vocabulary was full" if training.full else "not in the vocabulary", seen)
+
+    @cached_property
+    def _by_lowercase(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for entry in sorted(self.probe.vocabulary):
+            if entry[1:] != entry[1:].lower():
+                found[entry.lower()].append(entry)
+        return found
+
+    @cached_property
+    def _longest_piece(self) -> int:
+        """The file does not state the limit. A few longer entries were added afterwards; many show a higher limit."""
+        lengths = sorted(map(len, self.probe.vocabulary))
+        over, at = sum(length > LONGEST for length in lengths), lengths.count(LONGEST)
+        return lengths[-1] if over > at and not self.training else LONGEST
+
+    @cached_property
+    def _drops_characters(self) -> bool:
+        """BPE without an unknown token leaves out what it cannot spell, so one piece may be less than the word."""
+        return self.probe.kind == "BPE" and self.probe.unknown is None and not self.probe.byte_level
+
+
+def _is_no_sign(char: str) -> bool:
+    return unicodedata.category(char)[0] not in "PS"
+
+
+def _named(char: str) -> str:
+    return f"{char} (U+{ord(char):04X})"

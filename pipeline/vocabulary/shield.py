@@ -1,0 +1,76 @@
+"""Rewrites a pre-tokenizer so that it hands listed words to the model uncut, and treats all other text as before.
+
+A first step sets each listed word apart. Each step that cuts is then restated as a pattern that lets such a word pass.
+"""
+
+import re
+
+from .bundle import Spec, steps
+from .patterns import BERT_CHINESE, BERT_PUNCTUATION, EDGE, GPT2, WORD_EDGE, any_of, escaped
+from .probe import Probe
+
+_CHINESE = re.compile("[" + re.sub(r"\\x\{(\w+)\}", lambda code: chr(int(code[1], 16)), BERT_CHINESE) + "]")
+
+
+def shielded(probe: Probe, words: list[str], entries: list[str]) -> Spec:
+    """The normaliser and pre-tokenizer. A word takes the space before it along; an entry leaves it behind."""
+    normalizers, cutters = steps(probe.spec["normalizer"]), steps(probe.spec["pre_tokenizer"])
+    space = " " if probe.byte_level else probe.marker
+
+    # BERT's normaliser cuts too, by putting spaces around Chinese characters. A pattern takes that over.
+    chinese = any(step.get("handle_chinese_chars") for step in normalizers) and any(
+        map(_CHINESE.search, words + entries)
+    )
+    if chinese:
+        normalizers = [s | {"handle_chinese_chars": False} if "handle_chinese_chars" in s else s for s in normalizers]
+        cutters = [_split(f"[{BERT_CHINESE}]"), *cutters]
+    # ByteLevel would put its space before every stretch that the new steps make.
+    if any(step["type"] == "ByteLevel" and step["add_prefix_space"] for step in cutters):
+        drop = {"type": "Replace", "pattern": {"Regex": r"\A "}, "content": ""}
+        normalizers += [drop, {"type": "Prepend", "prepend": " "}]
+
+    def spelled(word: str) -> str:
+        text = probe.normalized(word)
+        text = re.sub(f" ({_CHINESE.pattern}) ", r"\1", text) if chinese else text
+        return text.strip(" " + space).replace(" ", space or " ")
+
+    before = escaped(space) + "?" if space else ""
+    lists = [(before, EDGE, words), ("", WORD_EDGE, entries)]
+    tries = [(lead, edge, any_of(map(spelled, listed))) for lead, edge, listed in lists if listed]
+    apart = "|".join(f"{lead}{edge}{trie}{edge}" for lead, edge, trie in tries)
+    alone = "".join(rf"\A{lead}{trie}\z|" for lead, _, trie in tries)
+
+    # Metaspace marks the start of each stretch that it is given, so words are set apart only after it.
+    at = next((place + 1 for place, step in enumerate(cutters) if step["type"] == "Metaspace"), 0)
+    head, tail = cutters[:at], cutters[at:]
+    if head and head[-1]["split"]:
+        head[-1] = head[-1] | {"split": False}
+        tail.insert(0, _split(f"{escaped(space)}[^{escaped(space)}]*"))
+    cutters = [*head, _split(apart), *(new for step in tail for new in _letting_pass(step, alone))]
+    normalizer = {"type": "Sequence", "normalizers": normalizers} if len(normalizers) > 1 else [*normalizers, None][0]
+    return {"normalizer": normalizer, "pre_tokenizer": {"type": "Sequence", "pretokenizers": cutters}}
+
+
+def _letting_pass(step: Spec, alone: str) -> list[Spec]:
+    match step:
+        case {"type": "BertPreTokenizer"}:
+            return [_split(rf"{alone}[^\s{BERT_PUNCTUATION}]+|\S", drop_rest=True)]
+        case {"type": "Whitespace"}:
+            return [_split(rf"{alone}\w+|[^\w\s]+", drop_rest=True)]
+        case {"type": "WhitespaceSplit"}:
+            return [_split(rf"{alone}\S+", drop_rest=True)]
+        case {"type": "Punctuation", "behavior": "Isolated"}:
+            return [_split(f"{alone}[{BERT_PUNCTUATION}]")]
+        case {"type": "Digits"}:
+            return [_split(rf"{alone}\p{{N}}" + "+" * (not step["individual_digits"]))]
+        case {"type": "ByteLevel"}:
+            return [_split(alone + GPT2)] * step["use_regex"] + [step | {"use_regex": False, "add_prefix_space": False}]
+        case {"type": "Split", "behavior": "Isolated"} | {"type": "Split", "behavior": "Removed", "invert": True}:
+            pattern = step["pattern"].get("Regex") or escaped(step["pattern"]["String"])
+            return [step | {"pattern": {"Regex": alone + pattern}}]
+    return [step]  # if it cuts a listed word, the check of the finished tokenizer names that word
+
+
+def _split(pattern: str, drop_rest: bool = False) -> Spec:
+    behavior = "Removed" if drop_rest else "Isolated"
+    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": drop_rest}

@@ -1,0 +1,36 @@
+"""The figures that end a run: how many words stay whole, and how many a new entry changed."""
+
+from collections.abc import Mapping, Sequence
+
+from tokenizers import Tokenizer
+
+from .probe import Probe
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part / whole if whole else 0:.1%}"
+
+
+def whole_share(tokenizer: Tokenizer, counts: Mapping[str, int]) -> str:
+    probe = Probe(tokenizer)
+    pieces = dict(zip(counts, probe.pieces(list(counts)), strict=True))
+    whole = [count for word, count in counts.items() if probe.is_whole(pieces[word])]
+    unknown = sum(count for word, count in counts.items() if probe.unknown in pieces[word])
+    total = sum(counts.values())
+    return (
+        f"Words kept whole: {share(sum(whole), total)} of {total:,} in the corpus, and "
+        f"{share(len(whole), len(counts))} of the {len(counts):,} distinct ones. Unknown: {share(unknown, total)}."
+    )
+
+
+def side_effects(before: Tokenizer, after: Tokenizer, counts: Mapping[str, int], listed: Sequence[str]) -> str:
+    old, new = Probe(before), Probe(after)
+    kept = set(map(new.normalized, listed))
+    others = sorted((word for word in counts if new.normalized(word) not in kept), key=lambda word: -counts[word])
+    changed = [(w, a, b) for w, a, b in zip(others, old.pieces(others), new.pieces(others), strict=True) if a != b]
+    unknown = sum(new.unknown in now and old.unknown not in was for _, was, now in changed)
+    lines = [
+        f"tokenizer.keep_whole: {len(listed):,} listed. {len(changed):,} of {len(others):,} other words changed "
+        f"their pieces, and {unknown:,} became unknown."
+    ]
+    return "\n".join(lines + [f"  {word}: {' '.join(was)} -> {' '.join(now)}" for word, was, now in changed[:5]])

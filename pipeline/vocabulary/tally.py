@@ -1,0 +1,53 @@
+"""Counts a corpus in one pass: the user's words, and the units that a tokenizer's model would be handed."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tqdm import tqdm
+
+from ..corpus.documents import Document
+from ..corpus.reader import Corpus
+from ..errors import WordtableError
+from ..settings.schema import Settings
+from ..words.rows import find_rows, in_groups
+from .probe import Probe
+
+# Pre-tokenizers cut before spaces, so each distinct stretch between them needs to be pre-tokenized only once a group.
+_STRETCH = re.compile(r"[ \t\n]*[^ \t\n]+|[ \t\n]+")
+
+
+@dataclass
+class Tally:
+    words: Counter[str] = field(default_factory=Counter)
+    units: Counter[str] = field(default_factory=Counter)
+    given: bool = False  # the corpus has its own words
+    touching: bool = False  # some word is not followed by whitespace
+
+
+def has_corpus(settings: Settings) -> bool:
+    return bool(settings.corpus.path or settings.corpus.dataset)
+
+
+def documents(settings: Settings) -> Iterable[Document]:
+    read = Corpus(settings.corpus, settings.output.dir).documents()
+    return tqdm(read, unit=" documents", delay=3, leave=False, disable=None)
+
+
+def tally(settings: Settings, probe: Probe | None = None) -> Tally:
+    """Units are counted only where there is a tokenizer to probe."""
+    found = Tally()
+    for group in in_groups(documents(settings), 4_000_000):
+        rows = find_rows(group, settings.words.rule)
+        found.words.update(rows.words)
+        found.given |= any(document.words is not None for document in group)
+        found.touching |= not rows.text.is_space[rows.end].all()
+        if probe:
+            stretches = Counter(stretch for document in group for stretch in _STRETCH.findall(document.text))
+            for stretch, count in stretches.items():
+                for unit in probe.units(stretch):
+                    found.units[unit] += count
+    if not any(word.strip() for word in found.words):
+        raise WordtableError("The corpus is empty: its documents hold no words. Check corpus.path and its columns.")
+    return found
