@@ -30,7 +30,8 @@ class Formatter(logging.Formatter):
 
 class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        if not getattr(record, "beside_a_bar", False):  # a progress line, which the bar already shows
+            tqdm.write(self.format(record), file=sys.stderr)
 
 
 def log_to_stderr() -> None:

@@ -48,6 +48,7 @@ class Corpus:
         self.columns = Columns(settings)
         self.sources = find_sources(settings, output_dir)
         self.names = [source.name for source in self.sources]  # what doc_id calls them
+        self.per_row: list[bool] = []  # for each kept column, once known: must it have a value for each given word?
 
     def documents(self) -> Iterator[Document]:
         """Every good document, once through, for a stage that needs no plan."""
@@ -110,6 +111,8 @@ class Walk:
                     self._row = record.line
                     if self._lines and self._lines.undecodable >= record.line:
                         record = BadRecord(self._lines.undecodable, self._lines.encoding_problem)
+                    if self._corpus.per_row and isinstance(record, Document):
+                        record = _with_fitting_lists(record, self._corpus)
                     if isinstance(record, Document):
                         if len(record.text) > MAX_DOCUMENT_CHARS:
                             raise too_long(f"{source.name}:{record.line}")
@@ -145,6 +148,18 @@ class Walk:
                 lines.start_at(start.line, start.offset)
                 self._lines = lines
                 yield from _LINE_FORMATS[kind](lines, columns)
+
+
+def _with_fitting_lists(document: Document, corpus: Corpus) -> Record:
+    rows = len(document.spans or ())
+    for name, value, per_row in zip(corpus.columns.kept, document.kept, corpus.per_row, strict=True):
+        if per_row and value is not None and len(value) != rows:
+            return BadRecord(
+                document.line,
+                f"{name!r} has {len(value)} values for {rows} words or spans, where most records have one for each "
+                f"(corpus.document_columns=[{name}] would copy the list whole)",
+            )
+    return document
 
 
 def _has_a_record_a_line(source: Source, settings: CorpusSettings) -> bool:

@@ -13,6 +13,7 @@ from ..errors import UNFINISHED
 
 _SECONDS_TO_TIDY = 4.0
 _tidy = False
+_quiet = False
 
 
 class Stopped(BaseException):
@@ -20,8 +21,9 @@ class Stopped(BaseException):
 
     def report(self) -> int:
         name = signal.Signals(self.args[0]).name
-        with contextlib.suppress(OSError):
-            os.write(2, f"\nStopped by {name}. The same command goes on from here.\n".encode())
+        if not _quiet:
+            with contextlib.suppress(OSError):
+                os.write(2, f"\nStopped by {name}. The same command goes on from here.\n".encode())
         return UNFINISHED
 
 
@@ -29,6 +31,12 @@ def listen() -> None:
     for name in ("SIGINT", "SIGTERM", "SIGUSR1"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), _stop)
+
+
+def be_quiet() -> None:
+    """For a stop that the user did not ask for and need not hear of."""
+    global _quiet
+    _quiet = True
 
 
 @contextlib.contextmanager

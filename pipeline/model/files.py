@@ -4,8 +4,10 @@ import fnmatch
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import xxhash
+from tqdm import tqdm
 
 from ..errors import WordtableError, cause
 
@@ -39,6 +41,14 @@ class ModelFiles:
         return found
 
 
+class _Bar(tqdm):
+    """Shows only on a terminal, and only when something is really being fetched."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options.pop("name", None)
+        super().__init__(*arguments, **options | {"disable": None, "delay": 1, "leave": False})
+
+
 def find_model(
     name: str,
     revision: str | None = None,
@@ -57,11 +67,8 @@ def find_model(
     from huggingface_hub import snapshot_download
 
     def fetch(patterns: list[str]) -> Path:
-        return Path(
-            snapshot_download(
-                name, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"], local_files_only=not download
-            )
-        )
+        options = {"allow_patterns": patterns, "ignore_patterns": ["*/*"], "local_files_only": not download}
+        return Path(snapshot_download(name, revision=revision, tqdm_class=_Bar, **options))  # type: ignore[call-overload]
 
     try:
         folder = fetch(_SMALL + ["*.py"] * trust_remote_code + _WEIGHTS[0] * weights)

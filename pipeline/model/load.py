@@ -87,18 +87,23 @@ def load_encoder(files: ModelFiles, config: Any) -> Any:
     return model.eval().requires_grad_(False)
 
 
-def layer_indices(layers: tuple[int, ...] | None, config: Any, name: str) -> tuple[int, ...]:
-    """Indices into `hidden_states`, all counted from the start. None stands for every layer."""
+def depth_of(config: Any, name: str) -> int:
     depth = getattr(config, "num_hidden_layers", None)
     if not isinstance(depth, int):
         raise WordtableError(f"{name} is a {config.model_type} model, which is not a stack of text layers.")
-    for layer in layers or ():
+    return depth
+
+
+def layer_indices(layers: tuple[int, ...], config: Any, name: str) -> tuple[int, ...]:
+    """Indices into `hidden_states`, all counted from the start."""
+    depth = depth_of(config, name)
+    for layer in layers:
         if not -depth - 1 <= layer <= depth:
             raise WordtableError(
                 f"model.layers asks for layer {layer}, and {name} has {depth} layers.\n"
                 f"Choose from 0 (the embedding output) to {depth}, or from {-depth - 1} to -1 counting from the end."
             )
-    return tuple(range(depth + 1)) if layers is None else tuple(layer % (depth + 1) for layer in layers)
+    return tuple(layer % (depth + 1) for layer in layers)
 
 
 def usable_positions(encoder: Any) -> int:

@@ -1,0 +1,23 @@
+"""The entry point of a worker that another worker started, one for each further GPU."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+
+from .cli import exit_status, run_stage
+from .job import signals
+
+
+def _stop_with_parent() -> None:
+    os.read(0, 1)  # returns when the parent closes the pipe, or dies
+    signals.be_quiet()
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    signals.listen()
+    settings = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    signals.leave(exit_status(run_stage, settings))

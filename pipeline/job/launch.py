@@ -1,0 +1,77 @@
+"""Which worker this process is, by what its launcher says, and the workers that it starts itself.
+
+A rank only says where in the plan to begin. A wrong one costs time, never a shard.
+"""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from ..settings.schema import Settings, WorkerSettings
+
+
+@dataclass(frozen=True)
+class Role:
+    rank: int = 0
+    count: int = 1
+    local_rank: int = 0  # picks the GPU
+    alone: bool = True  # no launcher has put other workers on this machine
+
+    def within(self, outer: "Role") -> "Role":
+        return replace(self, rank=outer.rank * self.count + self.rank, count=outer.count * self.count)
+
+    def share(self, shards: int) -> range:
+        """One stretch of the plan, so that a source that cannot seek is skipped through only once."""
+        return range(-(-shards * self.rank // self.count), -(-shards * (self.rank + 1) // self.count))
+
+
+def find_role(worker: WorkerSettings, env: Mapping[str, str] = os.environ) -> Role:
+    def number(name: str, default: int) -> int:
+        return int(env[name]) if env.get(name, "").isdigit() else default
+
+    if worker.rank is not None and worker.count is not None:
+        return Role(worker.rank, worker.count, number("LOCAL_RANK", worker.rank), worker.count == 1)
+    if "RANK" in env and "WORLD_SIZE" in env:  # accelerate launch and torchrun
+        count = max(number("WORLD_SIZE", 1), 1)
+        role = Role(number("RANK", 0) % count, count, number("LOCAL_RANK", 0), False)
+    else:
+        # A batch script that does not call srun is one process, however many tasks were booked.
+        count = max(number("SLURM_STEP_NUM_TASKS", 1 if "SLURM_GTIDS" in env else number("SLURM_NTASKS", 1)), 1)
+        alone = count <= number("SLURM_STEP_NUM_NODES", 1) and "ACCELERATE_MIXED_PRECISION" not in env
+        role = Role(number("SLURM_PROCID", 0) % count, count, number("SLURM_LOCALID", 0), alone)
+    if "SLURM_ARRAY_TASK_ID" not in env or "SUBMITIT_EXECUTOR" in env:  # submitit's array is a sweep, a table each
+        return role
+    first, step = number("SLURM_ARRAY_TASK_MIN", 0), max(number("SLURM_ARRAY_TASK_STEP", 1), 1)
+    tasks = max(number("SLURM_ARRAY_TASK_COUNT", (number("SLURM_ARRAY_TASK_MAX", first) - first) // step + 1), 1)
+    return role.within(Role((number("SLURM_ARRAY_TASK_ID", first) - first) // step % tasks, tasks))
+
+
+@contextlib.contextmanager
+def more_workers(settings: Settings, role: Role, processes: int) -> Iterator[Role]:
+    """Makes this process the first of `processes`, and gives its role. The others end when it does."""
+    children = []
+    try:
+        for local in range(1, processes):
+            theirs = Role(local, processes).within(role)
+            worker = replace(settings.worker, rank=theirs.rank, count=theirs.count, processes=1)
+            child = subprocess.Popen(
+                [sys.executable, "-m", "wordtable.child"],
+                stdin=subprocess.PIPE,  # carries the settings, which may hold credentials, and closes when we die
+                stdout=subprocess.DEVNULL,
+                env=os.environ | {"LOCAL_RANK": str(role.local_rank + local)},
+            )
+            children.append(child)
+            assert child.stdin
+            pickle.dump(replace(settings, worker=worker), child.stdin)
+            child.stdin.flush()
+        yield Role(0, processes, role.local_rank).within(role)
+    finally:
+        for child in children:
+            assert child.stdin
+            child.stdin.close()
+        for child in children:
+            child.wait()

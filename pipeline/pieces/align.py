@@ -1,0 +1,47 @@
+"""Which pieces belong to which word: those that share with it a character that is not whitespace."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..words.text import Flags, Ints, Text, offsets
+from .tokenizer import Pieces
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Row r has the pieces `solid[first[r] : first[r] + count[r]]`."""
+
+    solid: Ints  # the pieces that hold something other than whitespace
+    first: Ints  # [rows]
+    count: Ints  # [rows]
+    unknown: Flags  # [rows]
+    shared: Flags  # [rows], a piece reaches outside the word
+
+    def extents(self) -> tuple[Ints, Ints, Ints]:
+        """The rows that have pieces, with the first piece of each and the one past its last."""
+        rows = np.flatnonzero(self.count)
+        first = self.first[rows]
+        return rows, self.solid[first], self.solid[first + self.count[rows] - 1] + 1
+
+
+class Aligner:
+    """Counts places in characters that are not whitespace. Sharing one is then a plain overlap of ranges."""
+
+    def __init__(self, text: Text, pieces: Pieces, unknown_id: int) -> None:
+        self._rank = offsets(~text.is_space)
+        start, end = self._rank[pieces.start], self._rank[pieces.end]
+        self._solid = np.flatnonzero(end > start)
+        # A normaliser that reorders marks can leave offsets out of order, and the search needs them sorted.
+        self._start = np.minimum.accumulate(start[self._solid][::-1])[::-1].copy()
+        self._end = np.maximum.accumulate(end[self._solid])
+        self._unknown = offsets(pieces.ids[self._solid] == unknown_id)
+
+    def align(self, starts: Ints, ends: Ints) -> Alignment:
+        start, end = self._rank[starts], self._rank[ends]
+        first = np.searchsorted(self._end, start, "right")
+        count = np.where(end > start, np.maximum(np.searchsorted(self._start, end, "left") - first, 0), 0)
+        shared = np.zeros(len(start), bool)
+        has = np.flatnonzero(count)
+        shared[has] = (self._start[first[has]] < start[has]) | (self._end[first[has] + count[has] - 1] > end[has])
+        return Alignment(self._solid, first, count, self._unknown[first + count] > self._unknown[first], shared)

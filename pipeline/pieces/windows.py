@@ -1,0 +1,101 @@
+"""Cuts documents into overlapping windows, and picks for each word the one that gives it the most context."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..words.text import Ints, ranges
+from .align import Alignment
+
+CUT = -1  # in place of a window, for a row that no window can hold
+NONE = -2  # for a row without pieces
+
+
+@dataclass(frozen=True)
+class WindowShape:
+    capacity: int  # pieces in a window, beside the special tokens and the prefix
+    overlap: int
+    causal: bool
+
+
+@dataclass(frozen=True)
+class Windows:
+    start: Ints  # [windows], in pieces
+    end: Ints
+    regular: int  # so many come first and cover all pieces in order; each of the rest serves one long span
+    of_row: Ints  # [rows]
+    causal: bool
+
+    def of_pieces(self, pieces: Ints) -> Ints:
+        return _best(self.start[: self.regular], self.end[: self.regular], pieces, pieces + 1, self.causal)
+
+
+def plan_windows(edges: Ints, words: Alignment, rows: Alignment, shape: WindowShape) -> Windows:
+    """`edges` bound the documents' pieces. Cuts fall between `words`, so a row's vector is the same in any selection."""
+    start, end = _cover(edges, words, shape)
+    regular = len(start)
+    with_pieces, low, high = rows.extents()
+    best = _best(start, end, low, high, shape.causal)
+    # A span or phrase that straddles a cut, and is longer than the overlap, gets a window around it.
+    astride = np.flatnonzero((best == CUT) & (high - low <= shape.capacity))
+    if len(astride):
+        document = np.searchsorted(edges, low[astride], "right") - 1
+        spare = shape.capacity - (high - low)[astride]
+        own = low[astride] - (spare if shape.causal else spare // 2)
+        own = np.maximum(np.minimum(own, edges[document + 1] - shape.capacity), edges[document])
+        best[astride] = regular + np.arange(len(astride))
+        start, end = np.concatenate([start, own]), np.concatenate([end, own + shape.capacity])
+    of_row = np.full(len(rows.count), NONE)
+    of_row[with_pieces] = best
+    return Windows(start, end, regular, of_row, shape.causal)
+
+
+def _cover(edges: Ints, words: Alignment, shape: WindowShape) -> tuple[Ints, Ints]:
+    lengths = np.diff(edges)
+    short = np.flatnonzero((lengths > 0) & (lengths <= shape.capacity))
+    start, end = edges[short], edges[short + 1]
+    long = np.flatnonzero(lengths > shape.capacity)
+    if not len(long):
+        return start, end
+    cuts = _cuts(int(edges[-1]), words, shape.capacity)
+    found = []
+    for first, last in zip(np.searchsorted(cuts, edges[long]), np.searchsorted(cuts, edges[long + 1]), strict=True):
+        found += _slide(cuts[first : last + 1].tolist(), shape)
+    more = np.array(found)
+    order = np.argsort(np.concatenate([start, more[:, 0]]))
+    return np.concatenate([start, more[:, 0]])[order], np.concatenate([end, more[:, 1]])[order]
+
+
+def _cuts(total: int, words: Alignment, capacity: int) -> Ints:
+    """The places between pieces where a window may start or end. No two neighbours are over `capacity` apart."""
+    _, low, high = words.extents()
+    inside = np.cumsum(np.bincount(low + 1, minlength=total + 1) - np.bincount(high, minlength=total + 1))
+    cuts = np.flatnonzero(inside == 0)
+    wide = np.flatnonzero(np.diff(cuts) > capacity)
+    return np.union1d(cuts, ranges(cuts[wide], cuts[wide + 1] - cuts[wide])) if len(wide) else cuts
+
+
+def _slide(cuts: list[int], shape: WindowShape) -> list[tuple[int, int]]:
+    windows = []
+    end = 0  # an index into `cuts`
+    while end < len(cuts) - 1:
+        # The overlap gives way where the next word would not fit otherwise.
+        start = bisect_left(cuts, max(cuts[end] - shape.overlap, cuts[end + 1] - shape.capacity))
+        end = bisect_right(cuts, cuts[start] + shape.capacity) - 1
+        windows.append((cuts[start], cuts[end]))
+    return windows
+
+
+def _best(start: Ints, end: Ints, low: Ints, high: Ints, causal: bool) -> Ints:
+    """For each range of pieces, the window with the most context on its poorer side; if causal, on its left."""
+    first, last = np.searchsorted(end, high), np.searchsorted(start, low, "right") - 1  # those that hold it
+    best = np.where(first <= last, first, CUT)
+    several = np.flatnonzero(first < last)
+    if not causal and len(several):
+        low, high, first, last = low[several], high[several], first[several], last[several]
+        after = np.searchsorted(start + end, low + high)  # the best is one of the two with the nearest middles
+        left, right = np.clip(after - 1, first, last), np.clip(after, first, last)
+        context = [np.minimum(low - start[window], end[window] - high) for window in (left, right)]
+        best[several] = np.where(context[1] > context[0], right, left)
+    return best
