@@ -10,6 +10,7 @@ from .corpus.documents import Document
 from .model.files import ModelFiles
 from .model.runner import Runner
 from .pieces.layout import Layout, lay_out
+from .pieces.tokenizer import Pieces
 from .pooling.vectors import Advance, Part, embed
 from .settings.schema import Settings
 from .table.columns import Occurrences
@@ -43,6 +44,13 @@ class Engine:
         splitter = self.runner.splitter
         pieces = splitter.split([document.text for document in documents], rows.text)
         return Prepared(documents, rows, lay_out(rows, pieces, splitter.unknown_id, self.runner.shape))
+
+    def prepare_entries(self, words: list[str], ids: list[int]) -> Prepared:
+        """Vocabulary entries, each a document of one piece. Not every entry could be reached from text."""
+        documents = [Document("x", id="the vocabulary", spans=[(0, 1)], words=[word]) for word in words]
+        rows = find_rows(documents, self._settings.words.rule)
+        pieces = Pieces(np.array(ids), rows.start, rows.end, np.arange(len(ids) + 1))
+        return Prepared(documents, rows, lay_out(rows, pieces, self.runner.splitter.unknown_id, self.runner.shape))
 
     def embed(
         self, prepared: Prepared, dtype: str, advance: Advance = lambda _: None, poolings: Sequence[str] = ()

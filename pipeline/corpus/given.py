@@ -22,6 +22,12 @@ def with_words(words: list[str], text: str | None = None, spaces: Sequence[bool]
     return Document("".join(parts), spans=spans, words=words, respaced=bool(text))
 
 
+def alone(word: str, prefix: str | None) -> Document:
+    """A word as a document, after a space, so that it is tokenized as in the middle of a sentence."""
+    space = "" if prefix and prefix[-1].isspace() else " "
+    return Document(space + word, id="the list", spans=[(len(space), len(space + word))], words=[word])
+
+
 def _locate(words: list[str], text: str) -> list[tuple[int, int]] | None:
     spans, at = [], 0
     for word in words:

@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from ..errors import WordtableError
@@ -121,12 +122,12 @@ class Folder:
             return
         shards, schema = work, output.schema
         if output.merge:
-            total, tables = output.merge(self.store, list(work), peers.beat)
-            names = [f"{DATA}/{shard_name(number, total)}" for number in range(total)]
-            for name, table in zip(names, tables, strict=True):
-                schema = table.schema
-                if not self.store.exists(name):
-                    write_shard(self.store, name, schema, [table], self.still_ours)
+            with output.merge(self.store, work, peers.beat) as (total, tables):
+                names = [f"{DATA}/{shard_name(number, total)}" for number in range(total)]
+                for name, table in zip(names, tables, strict=True):
+                    schema = table.schema
+                    with suppress(FileExistsError):  # from before a kill
+                        write_shard(self.store, name, schema, [table], self.still_ours)
             if (merged := self._footers(names, peers)) is None:
                 return
             shards = merged

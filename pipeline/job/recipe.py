@@ -1,6 +1,7 @@
 """What a stage hands to a job."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -13,6 +14,10 @@ from .peers import Peers
 if TYPE_CHECKING:  # these import torch, which a finished table does not need
     from ..engine import Engine, Prepared
     from ..pooling.vectors import Part
+
+
+# From the partial results' footers, and a sign of life to call, to the number of the table's shards and their rows.
+Merge = Callable[[Store, dict[str, Any], Callable[[], None]], AbstractContextManager[tuple[int, Iterator[pa.Table]]]]
 
 
 class Feed(Protocol):
@@ -45,8 +50,7 @@ class Output:
     schema: pa.Schema
     dtype: str
     tables: Callable[["Prepared", Iterable["Part"]], Iterator[pa.Table]]
-    # For a stage whose shards are only partial results: from their names to the table's shards, in order.
-    merge: Callable[[Store, list[str], Callable[[], None]], tuple[int, Iterator[pa.Table]]] | None = None
+    merge: Merge | None = None  # for a stage whose shards are only partial results
 
 
 @dataclass(frozen=True)

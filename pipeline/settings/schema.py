@@ -203,6 +203,7 @@ class EvaluateSettings(Section):
     links: str | None = setting(None, "alignment: the gold links, a line for each sentence pair")
     first_index: int = setting(1, "alignment: the number that the links give to a first word", least=0, most=1)
     tag: str = setting("upos", "probe: the column to predict")
+    max_words: int = setting(30_000, "probe: of a larger treebank, a sample of sentences is used", least=1)
     seed: int = setting(0, "probe: decides which sentences are held out", least=0)
 
 

@@ -44,12 +44,12 @@ class Table:
     def rows(self, columns: Sequence[str] | None = None) -> pa.Table:
         """All rows, with these columns or all of them."""
         empty = self.schema.empty_table().select(self._known(columns))
-        return pa.concat_tables(list(self._groups(empty.column_names)) or [empty])
+        return pa.concat_tables(list(self.row_groups(empty.column_names)) or [empty])
 
     def vectors(self) -> np.ndarray:
         """[rows, dim]"""
         whole, at = np.empty((len(self), self.dim), vectors_of(self.schema.empty_table()).dtype), 0
-        for group in self._groups(["embedding"]):
+        for group in self.row_groups(["embedding"]):
             whole[at : at + len(group)] = vectors_of(group)
             at += len(group)
         return whole
@@ -61,7 +61,7 @@ class Table:
         if size < 1:
             raise WordtableError(f"A batch cannot have {size} rows.")
         names = [name for name in self._known(columns) if columns is not None or name != "embedding"]
-        for group in self._groups(list(dict.fromkeys([*names, "embedding"]))):
+        for group in self.row_groups(list(dict.fromkeys([*names, "embedding"]))):
             vectors = vectors_of(group)
             for at in range(0, len(group), size):
                 yield group.select(names).slice(at, size), vectors[at : at + size]
@@ -72,10 +72,11 @@ class Table:
                 raise WordtableError(f"The table has no column {name!r}. It has {', '.join(self.schema.names)}.")
         return list(self.schema.names if columns is None else columns)
 
-    def _groups(self, columns: list[str]) -> Iterator[pa.Table]:
+    def row_groups(self, columns: list[str]) -> Iterator[pa.Table]:
+        """These columns alone, in the portions in which they are stored."""
         for shard in self._shards:
             try:
-                for group in read_batches(self._store, shard, columns):
+                for group in read_batches(self._store, shard, self._known(columns)):
                     yield group.replace_schema_metadata()
             except (pa.ArrowInvalid, OSError) as error:
                 raise self._damaged(shard, error) from None

@@ -32,18 +32,18 @@ class Store:
         return self.info(name) is not None
 
     def info(self, name: str) -> dict[str, Any] | None:
-        with self._worded("read", name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        with self.worded("read", name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             return dict(self.fs.info(self.path(name)))
         return None
 
     def list(self, folder: str) -> list[str]:
-        with self._worded("read", folder), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        with self.worded("read", folder), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             paths = os.listdir(self.path(folder)) if self.local else self.fs.ls(self.path(folder), detail=False)
             return sorted(posixpath.basename(path) for path in paths if not path.endswith("/"))
         return []
 
     def read(self, name: str) -> bytes | None:
-        with self._worded("read", name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        with self.worded("read", name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             return bytes(self.fs.cat_file(self.path(name)))
         return None
 
@@ -72,7 +72,7 @@ class Store:
         return self.write(name, json.dumps(value, indent=indent).encode() + b"\n", replace=replace)
 
     def remove(self, name: str) -> None:
-        with self._worded("remove", name), contextlib.suppress(FileNotFoundError):
+        with self.worded("remove", name), contextlib.suppress(FileNotFoundError):
             self.fs.rm_file(self.path(name))
 
     def clear(self, folder: str) -> None:
@@ -82,7 +82,7 @@ class Store:
     @contextlib.contextmanager
     def writing(self, name: str, *, replace: bool = True, durable: bool = True) -> Iterator[IO[bytes]]:
         """Without `replace`, the first writer to finish wins and the others get FileExistsError."""
-        with self._worded("write", name, OSError if self.local else Exception):
+        with self.worded("write", name, OSError if self.local else Exception):
             if "s3" in self.fs.protocol:
                 yield from self._upload(name, replace)
             else:
@@ -144,7 +144,7 @@ class Store:
         return os.replace(hidden, target) if self.local else self.fs.mv(hidden, target)
 
     @contextlib.contextmanager
-    def _worded(self, verb: str, name: str, failures: type[Exception] = Exception) -> Iterator[None]:
+    def worded(self, verb: str, name: str, failures: type[Exception] = Exception) -> Iterator[None]:
         try:
             yield
         except (WordtableError, FileExistsError):

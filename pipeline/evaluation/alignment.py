@@ -1,0 +1,79 @@
+"""Word alignment of parallel sentences: mutual best matches, scored by the alignment error rate."""
+
+import re
+from collections.abc import Callable
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ..corpus.given import with_words
+from ..corpus.word_list import read_lines
+from ..errors import WordtableError
+from ..settings.schema import Settings
+from .grid import Grid, Scores, unit
+
+_LINK = re.compile(r"(\d+)([-p?])(\d+)")
+
+
+class Pair(NamedTuple):
+    source: list[str]
+    target: list[str]
+    sure: np.ndarray  # [source words, target words]
+    possible: np.ndarray  # the sure links are among these
+
+
+def task(settings: Settings, path: str) -> Callable[[Grid], Scores]:
+    if not settings.evaluate.links:
+        raise WordtableError("evaluate.links is not set. Name the file of gold links, such as 1-1 2p3 on each line.")
+    pairs = read_pairs(path, settings.evaluate.links, settings.evaluate.first_index)
+
+    def score(grid: Grid) -> Scores:
+        rows = (v for _, v in grid.words([with_words(side) for pair in pairs for side in (pair.source, pair.target)]))
+        hits = size = np.zeros(())
+        for pair in pairs:
+            source, target = (unit(np.stack(list(islice(rows, len(side))), axis=2)) for side in pair[:2])
+            links = mutual_best(source @ target.swapaxes(-1, -2))  # [poolings, layers, source words, target words]
+            hits = hits + (links & pair.sure).sum(axis=(-1, -2)) + (links & pair.possible).sum(axis=(-1, -2))
+            size = size + links.sum(axis=(-1, -2)) + pair.sure.sum()
+        return Scores("alignment error rate", 1 - hits / size, True, f"{len(pairs):,} sentence pairs")
+
+    return score
+
+
+def mutual_best(similarity: np.ndarray) -> np.ndarray:
+    sources, targets = similarity.shape[-2:]
+    forward = similarity.argmax(axis=-1)[..., :, None] == np.arange(targets)
+    backward = similarity.argmax(axis=-2)[..., None, :] == np.arange(sources)[:, None]
+    return forward & backward
+
+
+def read_pairs(path: str, links_path: str, first_index: int) -> list[Pair]:
+    sentences, links = read_lines("evaluate.path", path), read_lines("evaluate.links", links_path)
+    while sentences and not sentences[-1].strip():
+        sentences.pop()
+    if not sentences or len(links) < len(sentences) or any(line.strip() for line in links[len(sentences) :]):
+        raise WordtableError(
+            f"{path} has {len(sentences)} lines and {links_path} has {len(links)}. Each pair needs its line of links."
+        )
+    pairs = []
+    for number, (sentence, line) in enumerate(zip(sentences, links, strict=False), 1):
+        if not (sentence + line).strip():
+            continue
+        sides = [side.split() for side in sentence.split("|||")]
+        if len(sides) != 2 or not all(sides):
+            raise WordtableError(f"{path}:{number}: a line must be a sentence, then |||, then its translation.")
+        sure, possible = (np.zeros((len(sides[0]), len(sides[1])), bool) for _ in range(2))
+        for link in line.split():
+            if not (match := _LINK.fullmatch(link)):
+                raise WordtableError(f"{links_path}:{number}: {link!r} is no link. Write 1-2 if sure, 1p2 if possible.")
+            place = int(match[1]) - first_index, int(match[3]) - first_index
+            if not all(0 <= index < words for index, words in zip(place, sure.shape, strict=True)):
+                raise WordtableError(
+                    f"{links_path}:{number}: the link {link} lies outside its sentences, with words counted from "
+                    f"{first_index}.\nIf this file counts from {1 - first_index}, set evaluate.first_index={1 - first_index}."
+                )
+            possible[place] = True
+            sure[place] |= match[2] == "-"
+        pairs.append(Pair(sides[0], sides[1], sure, possible))
+    return pairs
