@@ -1,7 +1,5 @@
 """A model and a tokenizer to a model folder."""
 
-from dataclasses import replace
-
 from ..errors import WordtableError
 from ..model.files import find_model
 from ..settings.schema import Settings
@@ -11,7 +9,7 @@ from ..vocabulary.roles import completed
 from ..vocabulary.sources import load_source, of_model
 from ..vocabulary.summary import side_effects
 from ..vocabulary.tally import has_corpus, tally
-from ..vocabulary.whole import keep_whole, listed_words
+from ..vocabulary.whole import extended, listed_words
 
 
 def run(settings: Settings) -> None:
@@ -30,11 +28,11 @@ def run(settings: Settings) -> None:
         source = load_source(settings)
         new, taken = completed(source.bundle, wanted.template)
         notes += source.notes + taken
-    tokenizer = keep_whole(new.tokenizer, words, wanted.reserved)
+    result = extended(new, words, wanted.reserved)
     if words and has_corpus(settings):
-        notes.append(side_effects(new.tokenizer, tokenizer, tally(settings).words, words))
+        notes.append(side_effects(new.tokenizer, result.tokenizer, tally(settings).words, words))
     elif words:
         notes.append("Other words may use the new entries as pieces. With corpus.path, this run counts how many do.")
-    folder, said = adapted(files, old, replace(new, tokenizer=tokenizer), wanted.max_length)
+    folder, said = adapted(files, old, result, wanted.max_length)
     destination.write(folder)
     print(f"Saved the model in {destination.url}.", *said, *notes, sep="\n")

@@ -34,7 +34,7 @@ def run(settings: Settings) -> None:
     if has_corpus(settings):
         counted = tally(settings, probe if least else None)
         counts = {word: counted.words[word] for word in asked} or counted.words
-        training = Training(least, True, counted.units) if least else training
+        training = Training(least, True, counted.seen()) if least else training
     elif least:
         raise WordtableError("tokenizer.min_frequency needs the text that was trained on. Name it in corpus.path.")
     findings = examine(probe, counts, training)

@@ -1,7 +1,6 @@
 """Tokenizer files to a folder that loads everywhere."""
 
 import logging
-from dataclasses import replace
 
 from ..errors import WordtableError
 from ..settings.schema import Settings
@@ -10,9 +9,9 @@ from ..vocabulary.destination import Destination
 from ..vocabulary.folder import folder_files
 from ..vocabulary.roles import completed
 from ..vocabulary.sources import load_source
-from ..vocabulary.summary import side_effects
+from ..vocabulary.summary import reserved_ids, side_effects, whole_share
 from ..vocabulary.tally import documents, has_corpus, tally
-from ..vocabulary.whole import keep_whole, listed_words
+from ..vocabulary.whole import extended, listed_words
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +26,16 @@ def run(settings: Settings) -> None:
     if not source.is_bare and (wanted.lowercase or wanted.strip_accents or wanted.add_prefix_space):
         log.warning("This source has its own normaliser: lowercase, strip_accents and add_prefix_space are not used.")
     bundle, taken = completed(source.bundle, wanted.template)
-    tokenizer = keep_whole(bundle.tokenizer, words, wanted.reserved)
-    files, notes = folder_files(replace(bundle, tokenizer=tokenizer), wanted.max_length)
+    result = extended(bundle, words, wanted.reserved)
+    tokenizer = result.tokenizer
+    files, notes = folder_files(result, wanted.max_length)
+    if wanted.reserved:
+        notes.append(reserved_ids(tokenizer, wanted.reserved))
     if has_corpus(settings):
+        counts = tally(settings).words
         if words:
-            notes.append(side_effects(bundle.tokenizer, tokenizer, tally(settings).words, words))
-        notes.append(differences(source, tokenizer, documents(settings)))
+            notes.append(side_effects(bundle.tokenizer, tokenizer, counts, words))
+        notes += [whole_share(tokenizer, counts), differences(source, tokenizer, documents(settings))]
     destination.write(files.items())
 
     kind, size = type(tokenizer.model).__name__, tokenizer.get_vocab_size()

@@ -4,7 +4,7 @@ from ..settings.schema import Settings
 from ..settings.tokenizers import TokenizerSettings
 from ..vocabulary.destination import Destination
 from ..vocabulary.folder import folder_files
-from ..vocabulary.summary import side_effects, whole_share
+from ..vocabulary.summary import reserved_ids, side_effects, whole_share
 from ..vocabulary.tally import tally
 from ..vocabulary.training import train, untrained
 from ..vocabulary.whole import listed_words
@@ -20,6 +20,8 @@ def run(settings: Settings) -> None:
     destination.write(files.items())
 
     print(f"Saved a {wanted.kind} tokenizer in {destination.url}.", *notes, sep="\n")
+    if wanted.reserved:
+        print(reserved_ids(bundle.tokenizer, wanted.reserved))
     if words:
         print(side_effects(plain, bundle.tokenizer, counted.words, words))
     print(_size(bundle.tokenizer.get_vocab_size(), wanted))

@@ -1,10 +1,13 @@
 """Regular expressions for pre-tokenizers, in the syntax of Oniguruma, which the tokenizers library uses."""
 
+import re
 from collections.abc import Iterable
 from itertools import groupby
 from os.path import commonprefix
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# The same scripts by their blocks, for Python's own engine.
+UNSPACED_START = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
 _LETTER = rf"[\p{{L}}\p{{M}}\p{{N}}&&[^{_UNSPACED}]]"  # of a script that puts spaces between words
 _JOINED = rf"[_{_LETTER}]"
 _HYPHEN = r"[\-\x{2010}\x{2011}]"

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .bundle import Training
+from .patterns import UNSPACED_START
 from .probe import Probe
 from .unigram import LONGEST
 
@@ -120,12 +121,15 @@ class Examiner:
         if unit + probe.suffix in probe.vocabulary:
             why = "its pieces score higher" if probe.kind == "Unigram" else "the merges lead elsewhere"
             return Reason("in the vocabulary, but never chosen", why)
-        if probe.lead and probe.is_whole(probe.spelled(probe.encode([word])[0])):
+        bare, is_spaced = unit.removeprefix(probe.marker), not UNSPACED_START.match(word)
+        # Where the counts are known, they say more about a word that is an entry only as the end of others.
+        stood_bare = not training or not is_spaced or bare in training.counts
+        if stood_bare and bare != unit and [piece.value for piece in probe.tokenizer.model.tokenize(bare)] == [bare]:
             return Reason("whole only with no space before it")
         if training is None:
             return Reason("not in the vocabulary")
         count = training.counts.get(unit, 0)
-        seen = f"training saw it {count} {'time' if count == 1 else 'times'}" + " after a space" * bool(probe.lead)
+        seen = f"training saw it {count} {'time' if count == 1 else 'times'}" + " after a space" * (bool(probe.lead) and is_spaced)
         if count < training.min_frequency:
             return Reason("seen fewer than min_frequency times", f"{seen}, and {training.min_frequency} are needed")
         return Reason("the vocabulary was full" if training.full else "not in the vocabulary", seen)

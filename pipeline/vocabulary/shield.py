@@ -26,8 +26,13 @@ def shielded(probe: Probe, words: list[str], entries: list[str]) -> Spec:
         cutters = [_split(f"[{BERT_CHINESE}]"), *cutters]
     # ByteLevel would put its space before every stretch that the new steps make.
     if any(step["type"] == "ByteLevel" and step["add_prefix_space"] for step in cutters):
-        drop = {"type": "Replace", "pattern": {"Regex": r"\A "}, "content": ""}
-        normalizers += [drop, {"type": "Prepend", "prepend": " "}]
+        normalizers += [_replace(r"\A ", ""), {"type": "Prepend", "prepend": " "}]
+
+    # WhitespaceSplit before Metaspace would cut a phrase before it can be set apart. A normaliser does the same job.
+    has_phrase = any(" " in word for word in words + entries)
+    if has_phrase and [step["type"] for step in cutters[:2]] == ["WhitespaceSplit", "Metaspace"]:
+        normalizers += [_replace(r"\s+", " "), _replace(r" \z", "")]
+        cutters = [cutters[1] | {"split": True}, *cutters[2:]]
 
     def spelled(word: str) -> str:
         text = probe.normalized(word)
@@ -69,6 +74,10 @@ def _letting_pass(step: Spec, alone: str) -> list[Spec]:
             pattern = step["pattern"].get("Regex") or escaped(step["pattern"]["String"])
             return [step | {"pattern": {"Regex": alone + pattern}}]
     return [step]  # if it cuts a listed word, the check of the finished tokenizer names that word
+
+
+def _replace(pattern: str, content: str) -> Spec:
+    return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
 
 
 def _split(pattern: str, drop_rest: bool = False) -> Spec:

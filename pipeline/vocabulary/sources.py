@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..model.files import ModelFiles, find_model
 from ..settings.schema import Settings
 from ..settings.tokenizers import TokenizerSettings
 from .bare import from_vocab_json, from_vocab_txt, read_json
-from .bundle import ROLES, Bundle, Training, from_spec, spec_of
+from .bundle import ROLES, Bundle, Training, from_spec
 from .folder import TRAINING
 from .roles import usual_roles
 from .sentence_piece import from_sentencepiece
@@ -28,6 +29,7 @@ class Source:
     ids: Callable[[list[str]], list[list[int]]]  # the source's own answer for some texts, without special tokens
     notes: list[str] = field(default_factory=list)
     is_bare: bool = False  # the settings filled in what its files leave open
+    reader: str = "the source"  # whose answer `ids` is
 
 
 def load_source(settings: Settings) -> Source:
@@ -95,7 +97,7 @@ def _of_folder(files: ModelFiles, wanted: TokenizerSettings) -> Source:
 def _of_file(path: Path, wanted: TokenizerSettings) -> Source:
     if path.suffix in (".model", ".spm"):
         tokenizer, roles, reader = from_sentencepiece(path)
-        return Source(Bundle(tokenizer, usual_roles(tokenizer) | roles), reader.encode)
+        return Source(Bundle(tokenizer, usual_roles(tokenizer) | roles), reader.encode, reader="SentencePiece")
     if path.name.endswith("merges.txt"):
         path = path.with_name(path.name.removesuffix("merges.txt") + "vocab.json")
     if path.suffix == ".json":
@@ -107,7 +109,12 @@ def _of_file(path: Path, wanted: TokenizerSettings) -> Source:
         tokenizer, notes = from_vocab_txt(path, wanted)
     roles = usual_roles(tokenizer)
     tokenizer.add_special_tokens(list(dict.fromkeys(roles.values())))
-    return Source(Bundle(tokenizer, roles), _ids_of(tokenizer), notes, is_bare=True)
+    # A vocabulary alone gives no ids, so it cannot show a wrong choice. A tokenizer.json beside it can.
+    if (whole := path.with_name("tokenizer.json")).is_file():
+        beside = cache(lambda: _of_tokenizer_json(whole, {}))
+        reader = f"the tokenizer.json beside {path.name}"
+        return Source(Bundle(tokenizer, roles), lambda texts: beside().ids(texts), notes, True, reader)
+    return Source(Bundle(tokenizer, roles), _ids_of(tokenizer), notes, True, f"{path.name}, read as above,")
 
 
 def _of_tokenizer_json(path: Path, config: dict[str, Any]) -> Source:
@@ -158,5 +165,4 @@ def _unbounded(tokenizer: Tokenizer) -> Tokenizer:
 
 
 def _ids_of(tokenizer: Tokenizer) -> Callable[[list[str]], list[list[int]]]:
-    own = from_spec(spec_of(tokenizer))
-    return lambda texts: [encoding.ids for encoding in own.encode_batch_fast(texts, add_special_tokens=False)]
+    return lambda texts: [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]

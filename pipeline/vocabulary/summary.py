@@ -23,6 +23,13 @@ def whole_share(tokenizer: Tokenizer, counts: Mapping[str, int]) -> str:
     )
 
 
+def reserved_ids(tokenizer: Tokenizer, reserved: Sequence[str]) -> str:
+    """Each entry as the vocabulary spells it, which the normaliser and byte-level BPE may have changed."""
+    spelled = [pieces[0] for pieces in Probe(tokenizer).pieces(reserved)]
+    shown = ", ".join(f"{entry} = {tokenizer.token_to_id(entry)}" for entry in spelled[:10])
+    return f"Reserved ids: {shown}" + (f", and {len(spelled) - 10:,} more." if len(spelled) > 10 else ".")
+
+
 def side_effects(before: Tokenizer, after: Tokenizer, counts: Mapping[str, int], listed: Sequence[str]) -> str:
     old, new = Probe(before), Probe(after)
     kept = set(map(new.normalized, listed))

@@ -12,6 +12,7 @@ from ..corpus.reader import Corpus
 from ..errors import WordtableError
 from ..settings.schema import Settings
 from ..words.rows import find_rows, in_groups
+from .patterns import UNSPACED_START
 from .probe import Probe
 
 # Pre-tokenizers cut before spaces, so each distinct stretch between them needs to be pre-tokenized only once a group.
@@ -22,8 +23,13 @@ _STRETCH = re.compile(r"[ \t\n]*[^ \t\n]+|[ \t\n]+")
 class Tally:
     words: Counter[str] = field(default_factory=Counter)
     units: Counter[str] = field(default_factory=Counter)
+    unspaced: Counter[str] = field(default_factory=Counter)  # Chinese or Thai words, each as the unit it is alone
     given: bool = False  # the corpus has its own words
     touching: bool = False  # some word is not followed by whitespace
+
+    def seen(self) -> Counter[str]:
+        """How often training met each word, also where a unit is a whole clause."""
+        return self.units | self.unspaced
 
 
 def has_corpus(settings: Settings) -> bool:
@@ -50,4 +56,7 @@ def tally(settings: Settings, probe: Probe | None = None) -> Tally:
                     found.units[unit] += count
     if not any(word.strip() for word in found.words):
         raise WordtableError("The corpus is empty: its documents hold no words. Check corpus.path and its columns.")
+    if probe and probe.marker:
+        for word in filter(UNSPACED_START.match, found.words):
+            found.unspaced["".join(probe.word_units(word))] += found.words[word]
     return found

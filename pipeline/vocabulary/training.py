@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, trainers
 
 from ..errors import WordtableError
 from ..settings.tokenizers import TokenizerSettings
@@ -51,7 +51,8 @@ def train(settings: TokenizerSettings, tally: Tally, words: list[str], rule: str
     plain, room = _fitted(settings, counts, [], room, at_spaces)
     tokenizer = _fitted(settings, counts, words, room, at_spaces)[0] if words else plain
     full = tokenizer.get_vocab_size() >= settings.vocab_size
-    training = Training(settings.least_count, full, dict(sorted(counts.items())))
+    seen = counts if settings.kind == "wordlevel" else tally.seen()
+    training = Training(settings.least_count, full, dict(sorted(seen.items())))
     return Trained(Bundle(tokenizer, dict(BERT_ROLES), {}, training), plain)
 
 
@@ -101,7 +102,9 @@ def _assembled(
             tokenizer = layouts.unigram(entries, *normalizing)
         case "wordlevel":
             tokenizer = layouts.wordlevel(ids, *normalizing, at_spaces)
-    tokenizer.add_special_tokens(SPECIALS)
+    # In a byte-level tokenizer the space before [MASK] belongs to the word that is masked.
+    takes_space = "[MASK]" if settings.kind == "bpe" else None
+    tokenizer.add_special_tokens([AddedToken(s, lstrip=s == takes_space, normalized=False) for s in SPECIALS])
     tokenizer.post_processor = layouts.bert_template(tokenizer, "[CLS]", "[SEP]")
     return from_spec(spec_of(tokenizer))
 

@@ -1,19 +1,21 @@
 """Makes listed words entries of a tokenizer's own vocabulary, each of which comes out as one piece."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tokenizers import Tokenizer
 
 from ..corpus.word_list import read_word_list
 from ..errors import WordtableError
 from ..settings.tokenizers import TokenizerSettings
-from .bundle import Spec, from_spec
+from .bundle import Bundle, Spec, from_spec
 from .probe import Probe
 from .shield import shielded
 from .unigram import best_split
 
 _MARGIN = 1e-3  # by which a Unigram entry outscores its best split: enough to win, and too little to upset others
 _SURROUNDINGS = (("", ""), ("a ", " a"), ("a ", ","), ("", "."), ("a (", ")"), ("a ", "!?"), ("a ", "'s"))
+_NO_MODEL = {"model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}, "added_tokens": []}  # quick to load
 
 
 def listed_words(settings: TokenizerSettings) -> list[str]:
@@ -27,6 +29,12 @@ def refuse_erased(probe: Probe, key: str, words: Sequence[str]) -> None:
                 f"{key} lists {word!a}, which the tokenizer's normaliser erases: nothing is left to keep.\n"
                 "Take it off the list."
             )
+
+
+def extended(bundle: Bundle, words: Sequence[str], reserved: Sequence[str]) -> Bundle:
+    """A special token with a role stays one, even if it is listed as reserved."""
+    reserved = [entry for entry in reserved if entry not in bundle.roles.values()]
+    return replace(bundle, tokenizer=keep_whole(bundle.tokenizer, words, reserved))
 
 
 def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[str] = ()) -> Tokenizer:
@@ -49,7 +57,7 @@ def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[st
     if loose or strict:
         spec |= shielded(before, loose, strict)
 
-    cutter = Probe(from_spec(spec))
+    cutter = Probe(from_spec(spec | _NO_MODEL))
     # A word needs an entry with the space before it, and one without for the start of a text or after a bracket.
     spaced = {word: "".join(cutter.word_units(word)) for word in (*reserved, *words)}
     entries = [spaced[word] for word in reserved]
@@ -87,7 +95,7 @@ def _extended(probe: Probe, entries: list[str]) -> Spec:
         model["vocab"] = [[entry, scores[entry]] for entry in [old for old, _ in model["vocab"]] + outside + new]
         return model
     model["vocab"] = ids | {entry: number for number, entry in enumerate(new, max(probe.entries) + 1)}
-    if probe.kind == "BPE" and any(len(probe.tokenizer.model.tokenize(entry)) != 1 for entry in entries) | bool(new):
+    if probe.kind == "BPE" and (new or any(len(probe.tokenizer.model.tokenize(entry)) != 1 for entry in entries)):
         model["ignore_merges"] = True  # no merge leads to these entries, so a unit must be looked up whole first
     if probe.kind == "WordPiece":
         model["max_input_chars_per_word"] = max([model["max_input_chars_per_word"], *map(len, entries)])
