@@ -15,3 +15,11 @@ def data():
     if not (SHARED / "data").is_dir():
         pytest.skip("the public corpora in ../shared/data are not here")
     return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a tiny random BERT with MiniLM's tokenizer."""
+    from tests.models import tiny_model
+
+    return tiny_model(tmp_path_factory.mktemp("tiny"))

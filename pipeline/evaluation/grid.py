@@ -50,7 +50,9 @@ class Grid:
             for group in in_groups(documents, 20_000):
                 prepared = self._engine.prepare(group, targets)
                 for part in self._engine.embed(prepared, "float32", poolings=POOLINGS):
-                    vectors = np.stack(prepared.vectors(part), axis=1).reshape(len(part.rows), len(POOLINGS), self.layers, -1)
+                    vectors = np.stack(prepared.vectors(part), axis=1).reshape(
+                        len(part.rows), len(POOLINGS), self.layers, -1
+                    )
                     yield from zip(prepared.rows.words[part.rows.start : part.rows.stop], vectors, strict=True)
                 progress.words += len(prepared.rows.words)
                 progress.advance(sum(document.size for document in group))

@@ -30,7 +30,9 @@ def task(settings: Settings, path: str) -> Callable[[Grid], Scores]:
     held_out = max(round(len(sentences) * _HELD_OUT), 1)
     split = sum(len(sentence.kept[0]) for sentence in sentences[:-held_out])
     if len(set(tags[:split])) < 2:
-        raise WordtableError(f"evaluate.tag={settings.evaluate.tag} needs at least two sentences and two tags in {path}.")
+        raise WordtableError(
+            f"evaluate.tag={settings.evaluate.tag} needs at least two sentences and two tags in {path}."
+        )
 
     def score(grid: Grid) -> Scores:
         # BERT-base has 200 kB of vectors for a word, so they wait on disk.

@@ -36,7 +36,9 @@ def task(settings: Settings, path: str) -> Callable[[Grid], Scores]:
                 f"Only {len(rated)} of the pairs in {path} can be scored, and a correlation needs three with ratings "
                 "that differ.\nOver a corpus, both words of a pair must occur in it, in the same letter case."
             )
-        cosines = np.stack([(unit(sums[first]) * unit(sums[second])).sum(axis=-1) for first, second, _ in rated], axis=-1)
+        cosines = np.stack(
+            [(unit(sums[first]) * unit(sums[second])).sum(axis=-1) for first, second, _ in rated], axis=-1
+        )
         ratings = [rating for _, _, rating in rated]
         values = np.apply_along_axis(lambda cosine: spearmanr(cosine, ratings).statistic, -1, cosines)
         how = "averaged over the corpus" if corpus else "read alone"
@@ -51,7 +53,11 @@ def read_pairs(path: str) -> list[tuple[str, str, float]]:
     lines = [(n, line) for n, line in enumerate(read_lines("evaluate.path", path), 1) if line.strip(" \t,;")]
     for place, (number, line) in enumerate([(n, line) for n, line in lines if not line.startswith("#")]):
         delimiter = next((mark for mark in "\t;," if mark in line), None)
-        cells = [" ".join(cell.split()) for cell in next(csv.reader([line], delimiter=delimiter))] if delimiter else line.split()
+        cells = (
+            [" ".join(cell.split()) for cell in next(csv.reader([line], delimiter=delimiter))]
+            if delimiter
+            else line.split()
+        )
         ratings = [rating for cell in cells[2:] if (rating := _number(cell)) is not None]
         if ratings and cells[0] and cells[1]:
             pairs.append((cells[0], cells[1], ratings[0]))

@@ -35,9 +35,15 @@ def _output(settings: Settings, engine: "Engine") -> Output:
         sums = Sums("float32")
         for part in parts:
             span = slice(part.rows.start, part.rows.stop)
-            words = [word.lower() for word in shard.rows.words[span]] if settings.types.lowercase else shard.rows.words[span]
+            words = (
+                [word.lower() for word in shard.rows.words[span]]
+                if settings.types.lowercase
+                else shard.rows.words[span]
+            )
             pooled = np.minimum(shard.layout.alignment.count[span], 1)
-            sums.add(pa.table([words, np.ones_like(pooled), pooled, vector_column(shard.vectors(part)[0])], schema=schema))
+            sums.add(
+                pa.table([words, np.ones_like(pooled), pooled, vector_column(shard.vectors(part)[0])], schema=schema)
+            )
         if (total := sums.total()) is not None:
             yield total
 

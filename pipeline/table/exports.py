@@ -49,7 +49,9 @@ def _keys(table: Table) -> Iterator[str]:
 def _numbers(table: Table, separator: str) -> Iterator[str]:
     """Each vector as the shortest decimals that read back as the same float32."""
     for _, vectors in table.batches(4096, columns=[]):
-        yield from pc.binary_join(vector_column(vectors.astype(np.float32)).cast(pa.list_(pa.string())), separator).to_pylist()
+        yield from pc.binary_join(
+            vector_column(vectors.astype(np.float32)).cast(pa.list_(pa.string())), separator
+        ).to_pylist()
 
 
 def _word2vec(table: Table, file: IO[bytes]) -> None:
@@ -76,7 +78,9 @@ def _tensor(table: Table, file: IO[bytes]) -> None:
 
 
 def _projector_config(table: Table, file: IO[bytes]) -> None:
-    file.write(b'embeddings {\n  tensor_name: "words"\n  tensor_path: "vectors.tsv"\n  metadata_path: "metadata.tsv"\n}\n')
+    file.write(
+        b'embeddings {\n  tensor_name: "words"\n  tensor_path: "vectors.tsv"\n  metadata_path: "metadata.tsv"\n}\n'
+    )
 
 
 def _npy(table: Table, file: IO[bytes]) -> None:

@@ -129,7 +129,9 @@ class Examiner:
         if training is None:
             return Reason("not in the vocabulary")
         count = training.counts.get(unit, 0)
-        seen = f"training saw it {count} {'time' if count == 1 else 'times'}" + " after a space" * (bool(probe.lead) and is_spaced)
+        seen = f"training saw it {count} {'time' if count == 1 else 'times'}" + " after a space" * (
+            bool(probe.lead) and is_spaced
+        )
         if count < training.min_frequency:
             return Reason("seen fewer than min_frequency times", f"{seen}, and {training.min_frequency} are needed")
         return Reason("the vocabulary was full" if training.full else "not in the vocabulary", seen)
