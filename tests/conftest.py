@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -23,3 +24,11 @@ def tiny(tmp_path_factory):
     from tests.models import tiny_model
 
     return tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def logged(caplog, monkeypatch):
+    """What wordtable logs, even after a test of the entry point has given it a handler of its own."""
+    monkeypatch.setattr(logging.getLogger("wordtable"), "propagate", True)
+    caplog.set_level(logging.INFO, "wordtable")
+    return caplog

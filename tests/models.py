@@ -8,6 +8,7 @@ MBERT = "google-bert/bert-base-multilingual-cased"
 ROBERTA = "FacebookAI/roberta-base"
 XLMR = "FacebookAI/xlm-roberta-base"
 GPT2 = "distilbert/distilgpt2"
+T5 = "google-t5/t5-small"
 
 
 def tiny_model(folder, kind="bert", tokenizer=MINILM, seed=0, **config):

@@ -1,0 +1,115 @@
+"""Each task's score for one layer and pooling, worked out again from WordEmbedder's vectors."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from tests.plain import vectors
+from tests.running import stage
+from tests.texts import LINES, SAMPLE
+from wordtable import WordEmbedder, WordtableError
+from wordtable.evaluation.similarity import read_pairs
+
+PAIRS = [("river", "bank", 6.5), ("kite", "herons", 4), ("Stradivarius", "canoe", 0.5), ("bookshop", "account", 2)]
+PAIRS += [("train", "bridge", 3), ("absent", "river", 1)]
+
+
+@pytest.fixture
+def evaluate(tiny, tmp_path):
+    def evaluate(task, content, *overrides, name="data.txt"):
+        (tmp_path / name).write_text(content, encoding="utf-8")
+        keys = [f"evaluate.task={task}", f"evaluate.path={tmp_path / name}", f"model.name={tiny}"]
+        stage("stage=evaluate", *keys, "model.precision=fp32", f"output.dir={tmp_path / 'out'}", *overrides)
+        assert (tmp_path / "out" / "scores.png").read_bytes().startswith(b"\x89PNG")
+        report = json.loads((tmp_path / "out" / "scores.json").read_text())
+        return report, {(row["layer"], row["pooling"]): row["score"] for row in report["scores"]}
+
+    return evaluate
+
+
+@pytest.fixture
+def embed(tiny):
+    return WordEmbedder(tiny, layers=[1], pooling="max", precision="fp32").embed
+
+
+def unit(x):
+    return x / np.linalg.norm(x, axis=-1, keepdims=True)
+
+
+@pytest.mark.parametrize("over_corpus", [False, True])
+def test_similarity(evaluate, embed, capsys, over_corpus):
+    text = "".join(f"{a}\t{b}\t{rating}\n" for a, b, rating in PAIRS)
+    report, scores = evaluate("similarity", text, *[f"corpus.path={SAMPLE}"] * over_corpus)
+    table = embed(LINES if over_corpus else sorted({word for pair in PAIRS for word in pair[:2]}))
+    words, pairs = np.array(table["word"].to_pylist()), PAIRS[: len(PAIRS) - over_corpus]
+    means = {word: unit(vectors(table)[words == word].mean(axis=0)) for pair in pairs for word in pair[:2]}
+    right = spearmanr([means[a] @ means[b] for a, b, _ in pairs], [pair[2] for pair in pairs]).statistic
+    assert len(scores) == 3 * 5
+    assert scores[1, "max"] == pytest.approx(right, abs=1e-5)
+    assert report["basis"].startswith(f"{len(pairs)} of 6 pairs")
+    layers, pooling = report["overrides"]
+    assert scores[int(layers[-2]), pooling.removeprefix("pooling=")] == max(scores.values())
+    assert f"Use: '{layers}' {pooling}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "text", ["a b 1.5\n", "\ufeffword 1,word 2,score\r\na,b,1.5\r\n", "a;b;1,5\n;;\n", "# rated\na\tb\tN\t1.5\t9\n"]
+)
+def test_rated_pairs_as_people_save_them(tmp_path, text):
+    (tmp_path / "pairs").write_bytes(text.encode())
+    assert read_pairs(str(tmp_path / "pairs")) == [("a", "b", 1.5)]
+
+
+def test_alignment(evaluate, embed, tmp_path):
+    sides = [("the red kite flew", "the kite rouge flew away"), ("a Stradivarius", "un Stradivarius")]
+    sure, possible = {(0, 0, 0), (0, 1, 2), (0, 2, 1), (1, 1, 1)}, {(0, 3, 3), (0, 3, 4), (1, 0, 0)}
+    (tmp_path / "links").write_text("1-1 2-3 3-2 4p4 4p5\n1p1 2-2\n")
+    report, scores = evaluate("alignment", "\n".join(map(" ||| ".join, sides)), f"evaluate.links={tmp_path}/links")
+    found = set()
+    for number, (source, target) in enumerate(sides):
+        near = unit(vectors(embed([source]))) @ unit(vectors(embed([target]))).T
+        found |= {(number, i, j) for i, j in enumerate(near.argmax(1).tolist()) if near[:, j].argmax() == i}
+    right = 1 - (len(found & sure) + len(found & (sure | possible))) / (len(found) + len(sure))
+    assert scores[1, "max"] == pytest.approx(right, abs=1e-5)
+    assert report["lower_is_better"]
+
+
+def treebank(tag_of):
+    draw, lines = random.Random(0), []
+    for _ in range(100):
+        for number, word in enumerate(draw.choices(["river", "bank", "swim", "rise"], k=5), 1):
+            lines.append(f"{number}\t{word}\t_\t{tag_of(word, draw)}\t_\t_\t0\troot\t_\t_")
+        lines.append("")
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("tag_of", "least", "most"),
+    [
+        (lambda word, draw: "NOUN" if word in ("river", "bank") else "VERB", 0.99, 1),
+        (lambda word, draw: draw.choice("ABCDE"), 0, 0.35),  # noise is not learnt, as it would be on the training set
+    ],
+)
+def test_probe(evaluate, tag_of, least, most):
+    report, scores = evaluate("probe", treebank(tag_of), name="bank.conllu")
+    assert all(least <= score <= most for score in scores.values())
+    assert report["basis"] == "upos of 100 held-out words, trained on 400"
+
+
+@pytest.mark.parametrize(
+    ("task", "content", "links", "says"),
+    [
+        ("similarity", "a b 1\nc d high\n", "", r"data\.txt:2"),
+        ("alignment", "a ||| b\n", "0-0\n", r"evaluate\.first_index=0"),
+        ("alignment", "a ||| b\nc ||| d\n", "1-1\n", "Each pair needs its line"),
+        ("alignment", "a b\n", "1-1\n", r"data\.txt:1"),
+        ("probe", "plain text\n", "", "upos"),
+    ],
+)
+def test_bad_data_is_named(evaluate, tmp_path, task, content, links, says):
+    (tmp_path / "links").write_text(links)
+    with pytest.raises(WordtableError, match=says):
+        evaluate(task, content, f"evaluate.links={tmp_path}/links")

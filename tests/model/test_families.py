@@ -1,0 +1,105 @@
+"""Each family against transformers' own forward, on both backends."""
+
+import numpy as np
+import pytest
+
+from tests.models import GPT2, MBERT, MINILM, ROBERTA, T5, XLMR, tiny_model
+from tests.plain import Plain, assert_exact, assert_faithful, vectors
+from tests.texts import LINES
+from wordtable import WordEmbedder
+from wordtable.model import runner
+
+# The long one passes the reach of ModernBERT's sliding attention.
+TEXTS = [*LINES[1:3], *LINES[7:11], "Yes.", " ".join(LINES[:5])]
+
+REAL = {
+    MINILM: "tuned",
+    MBERT: "tuned",
+    ROBERTA: "tuned",
+    XLMR: "tuned",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "tuned",  # has a task head
+    "answerdotai/ModernBERT-base": "tuned",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "tuned",
+    "sentence-transformers/all-mpnet-base-v2": "reference",
+    "facebook/bart-base": "reference",
+    T5: "reference",
+    GPT2: "reference",
+}
+TINY = {
+    "deberta-v2": ("reference", {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}),
+    "electra": ("reference", {"embedding_size": 32}),
+    "albert": ("reference", {"embedding_size": 16}),
+    "camembert": ("tuned", {}),
+    "qwen2": ("tuned", {"num_key_value_heads": 1, "tokenizer": GPT2}),
+    "qwen3": ("reference", {"num_key_value_heads": 1, "head_dim": 16, "tokenizer": GPT2}),
+}
+
+
+def check(name, backend):
+    """At the last layer and a middle one, each judged alone."""
+    plain = Plain(name)
+    layers, right = [plain.model.config.num_hidden_layers // 2, -1], None
+    runs = [("auto", "fp32", assert_exact), ("auto", "auto", assert_faithful)]
+    for asked, precision, assert_close in runs + [("reference", "fp32", assert_exact)] * (backend == "tuned"):
+        embedder = WordEmbedder(name, layers=layers, combine="concat", backend=asked, precision=precision)
+        assert embedder._engine.runner.backend == (backend if asked == "auto" else asked)
+        if precision == "auto" and embedder._engine.runner.precision == "fp32":
+            continue
+        table = embedder.embed(TEXTS)
+        right = plain.vectors(TEXTS, table, layers) if right is None else right
+        for found, exact in zip(np.hsplit(vectors(table), 2), np.hsplit(right, 2), strict=True):
+            assert_close(found, exact)
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_a_real_model_agrees_with_transformers(name):
+    check(name, REAL[name])
+
+
+@pytest.mark.parametrize("kind", TINY)
+def test_a_random_model_in_a_local_folder_agrees_with_transformers(kind, tmp_path):
+    check(tiny_model(tmp_path, kind, initializer_range=0.2, **TINY[kind][1]), TINY[kind][0])
+
+
+@pytest.mark.parametrize(("kind", "config"), [("bert", {}), ("llama", {}), ("modernbert", {"pad_token_id": 0})])
+@pytest.mark.parametrize("layer", [0, 1])
+def test_stopping_early_moves_no_final_norm_onto_a_middle_layer(kind, config, layer, tmp_path):
+    model = tiny_model(tmp_path, kind, **config)
+    table = WordEmbedder(model, layers=[layer], precision="fp32").embed(TEXTS)
+    assert_exact(vectors(table), Plain(model).vectors(TEXTS, table, [layer]))
+
+
+@pytest.mark.parametrize(("name", "prefix"), [(MINILM, "passage: "), (GPT2, "passage: "), (T5, "cola sentence: ")])
+def test_a_prefix_is_read_and_gives_no_row(name, prefix):
+    table = WordEmbedder(name, prefix=prefix, precision="fp32").embed(TEXTS[:3])
+    without = WordEmbedder(name, static=True).embed(TEXTS[:3])
+    assert table.select(["word", "word_index", "start", "end"]) == without.select(
+        ["word", "word_index", "start", "end"]
+    )
+    assert_exact(vectors(table), Plain(name).vectors(TEXTS[:3], table, prefix=prefix))
+
+
+@pytest.fixture
+def with_bf16(monkeypatch):
+    """A processor without bf16 still computes in it, slowly, so the choice can be tested anywhere."""
+    monkeypatch.setattr(runner, "native_precisions", lambda device: ["bf16"])
+
+
+@pytest.mark.usefixtures("with_bf16")
+@pytest.mark.parametrize("backend", ["auto", "reference"])
+def test_auto_in_bf16_holds_the_limits(backend):
+    embedder = WordEmbedder(MINILM, backend=backend)
+    table = embedder.embed(TEXTS)
+    assert backend == "reference" or embedder._engine.runner.precision == "bf16"
+    assert_faithful(vectors(table), Plain(MINILM).vectors(TEXTS, table))
+
+
+@pytest.mark.usefixtures("with_bf16")
+@pytest.mark.parametrize("model", [{"initializer_range": 1.0}, {"kind": "modernbert", "pad_token_id": 0}])
+def test_auto_keeps_fp32_for_a_model_that_strays(model, tmp_path):
+    assert WordEmbedder(tiny_model(tmp_path, **model))._engine.runner.precision == "fp32"
+
+
+def test_a_precision_that_was_asked_for_runs_with_a_warning(tiny, logged):
+    assert WordEmbedder(tiny, precision="bf16")._engine.runner.precision == "bf16"
+    assert "unchecked against the fidelity limits" in logged.text

@@ -1,0 +1,69 @@
+import json
+import shutil
+
+import pytest
+from safetensors.torch import load_file, save_file
+
+from tests.models import ROBERTA, tiny_model
+from wordtable import WordEmbedder, WordtableError
+
+
+@pytest.fixture
+def model(tiny, tmp_path):
+    return shutil.copytree(tiny, tmp_path / "model")
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        ({"layers": [3]}, "layer 3.*has 2 layers"),
+        ({"layers": [-4]}, "layer -4"),
+        ({"window_size": 513}, "limit is 512"),
+        ({"window_size": 2}, "no room"),
+        ({"window_size": 16, "window_overlap": 14}, "window.overlap=14"),
+        ({"pooling": "median"}, "one of mean, first, last, max, sum"),
+        ({"device": "abacus"}, "model.device=abacus"),
+    ],
+)
+def test_a_setting_that_the_model_cannot_meet(tiny, arguments, says):
+    with pytest.raises(WordtableError, match=says):
+        WordEmbedder(tiny, **arguments)
+
+
+def test_roberta_takes_two_positions_fewer_than_it_declares(tmp_path):
+    model = tiny_model(tmp_path, "roberta", ROBERTA, max_position_embeddings=34)
+    assert len(WordEmbedder(model).embed(["word " * 100])) == 100
+    with pytest.raises(WordtableError, match="limit is 32"):
+        WordEmbedder(model, window_size=33)
+
+
+def test_missing_encoder_weights(model):
+    weights = load_file(model / "model.safetensors")
+    save_file({name: w for name, w in weights.items() if "layer.1.output" not in name}, model / "model.safetensors")
+    with pytest.raises(WordtableError, match=r"missing 4 of the encoder's weights"):
+        WordEmbedder(model)
+
+
+def test_a_tokenizer_without_its_vocabulary(model):
+    (model / "tokenizer.json").unlink()
+    with pytest.raises(WordtableError, match="fast tokenizer"):
+        WordEmbedder(model)
+
+
+def test_a_tokenizer_that_is_not_fast(model):
+    (model / "tokenizer.json").unlink()
+    (model / "tokenizer_config.json").write_text('{"tokenizer_class": "ByT5Tokenizer"}')
+    with pytest.raises(WordtableError, match="no fast tokenizer"):
+        WordEmbedder(model)
+
+
+def test_a_models_own_code_does_not_run_unasked(model, tmp_path):
+    (model / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    edit(model / "config.json", model_type="own", auto_map={"AutoConfig": "own.Config", "AutoModel": "own.Model"})
+    with pytest.raises(WordtableError, match=r"model\.trust_remote_code=true"):
+        WordEmbedder(model)
+    assert not (tmp_path / "ran").exists()

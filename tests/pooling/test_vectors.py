@@ -1,0 +1,98 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from tests.plain import POOL, Plain, assert_exact, vectors
+from tests.running import stage
+from tests.texts import LINES, SAMPLE
+from wordtable import WordEmbedder, WordtableError
+from wordtable.model import runner
+from wordtable.model.runner import Runner
+
+
+@pytest.mark.parametrize("pooling", POOL)
+@pytest.mark.parametrize("combine", ["mean", "sum", "concat"])
+def test_layers_are_combined_and_then_pooled(tiny, pooling, combine):
+    text = "the Stradivarius"
+    layers, _ = Plain(tiny).states(text)
+    chosen = [layers[2], layers[0]]
+    states = {"mean": sum(chosen) / 2, "sum": sum(chosen), "concat": np.hstack(chosen)}[combine]
+    table = WordEmbedder(tiny, layers=[-1, 0], combine=combine, pooling=pooling, precision="fp32").embed([text])
+    assert table["n_pieces"][1].as_py() > 2
+    assert_exact(vectors(table), np.stack([states[1], POOL[pooling](states[2:-1])]))
+
+
+@pytest.mark.parametrize("pooling", POOL)
+def test_static_vectors_pool_rows_of_the_embedding_matrix(tiny, pooling):
+    plain = Plain(tiny)
+    rows = plain.model.get_input_embeddings().weight.detach().numpy()[plain.tokenizer("Stradivarius").input_ids[1:-1]]
+    table = WordEmbedder(tiny, static=True, pooling=pooling).embed([["Stradivarius", "\u200b"]])
+    assert_exact(vectors(table), np.stack([POOL[pooling](rows), np.zeros(32)]))
+
+
+def test_a_repeated_document_reaches_the_model_once(tiny, monkeypatch):
+    windows, states = [], Runner.states
+    embedder = WordEmbedder(tiny)
+    monkeypatch.setattr(Runner, "states", lambda self, ids, n: windows.append(len(n)) or states(self, ids, n))
+    found = vectors(embedder.embed(["the bank", "a river", "the bank"]))
+    assert sum(windows) == 2
+    assert (found[:2] == found[4:]).all()
+
+
+def with_room_for(tokens, monkeypatch):
+    states = Runner.states
+
+    def cramped(self, ids, lengths):
+        if len(ids) > tokens:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return states(self, ids, lengths)
+
+    monkeypatch.setattr(Runner, "states", cramped)
+
+
+def test_out_of_memory_halves_the_batch_and_goes_on(tiny, monkeypatch, logged):
+    right = vectors(WordEmbedder(tiny, precision="fp32").embed(LINES))
+    with_room_for(70, monkeypatch)
+    assert_exact(vectors(WordEmbedder(tiny, precision="fp32", batch_tokens=256).embed(LINES)), right)
+    assert "model.batch_tokens=64" in logged.text
+
+
+def test_out_of_memory_for_one_window_names_the_way_out(tiny, monkeypatch):
+    with_room_for(5, monkeypatch)
+    with pytest.raises(WordtableError, match=r"window\.size"):
+        WordEmbedder(tiny, precision="fp32").embed(LINES)
+
+
+def altered(tiny, folder, name, change):
+    shutil.copytree(tiny, folder)
+    weights = load_file(folder / "model.safetensors")
+    change(weights[name])
+    save_file(weights, folder / "model.safetensors")
+    return folder
+
+
+def test_a_nan_is_never_written(tiny, tmp_path):
+    herons = Plain(tiny).tokenizer("herons").input_ids[1]
+    model = altered(tiny, tmp_path / "model", "embeddings.word_embeddings.weight", lambda w: w[herons].fill_(np.nan))
+    with pytest.raises(WordtableError, match=r"sample\.txt:7 is NaN"):
+        stage(f"corpus.path={SAMPLE}", f"model.name={model}", f"output.dir={tmp_path / 'out'}")
+    assert not list((tmp_path / "out").rglob("*.parquet"))
+
+
+def test_a_value_too_large_for_float16_is_never_written(tiny, tmp_path):
+    model = altered(tiny, tmp_path / "model", "encoder.layer.1.output.LayerNorm.bias", lambda w: w.fill_(1e5))
+    with pytest.raises(WordtableError, match=r"output\.dtype=float32"):
+        WordEmbedder(model, dtype="float16").embed(LINES)
+
+
+def test_auto_goes_on_in_fp32_where_fp16_overflows(tiny, tmp_path, monkeypatch):
+    model = altered(tiny, tmp_path / "model", "encoder.layer.0.intermediate.dense.bias", lambda w: w.fill_(1e5))
+    monkeypatch.setattr(runner, "native_precisions", lambda device: ["fp16"])
+    monkeypatch.setattr(Runner, "_passes_trial", lambda self: True)
+    embedder = WordEmbedder(model)
+    assert embedder._engine.runner.precision == "fp16"
+    table = embedder.embed(LINES)
+    assert_exact(vectors(table), Plain(model).vectors(LINES, table))
