@@ -60,6 +60,11 @@ def environment(folder: Path) -> Path:
     return python
 
 
+def cuts_as_bert(folder: Path) -> bool:
+    spec = json.loads((folder / "tokenizer.json").read_text("utf-8"))
+    return (folder / "vocab.txt").exists() and spec["pre_tokenizer"] == {"type": "BertPreTokenizer"}
+
+
 def compare(job: dict) -> int:
     """Runs under transformers 4."""
     import transformers
@@ -72,8 +77,13 @@ def compare(job: dict) -> int:
                 if path.suffix in (".json", ".txt"):
                     shutil.copyfile(path, Path(beside, path.name))
             Path(beside, "config.json").write_text('{"model_type": "bert"}')
-            for how, place in (("as it is", folder), ("beside a BERT config.json", beside)):
-                tokenizer = transformers.AutoTokenizer.from_pretrained(place)
+            loaders = {
+                "as it is": transformers.AutoTokenizer.from_pretrained(folder),
+                "beside a BERT config.json": transformers.AutoTokenizer.from_pretrained(beside),
+            }
+            if cuts_as_bert(Path(folder)):
+                loaders["through BertTokenizer"] = transformers.BertTokenizer.from_pretrained(folder)
+            for how, tokenizer in loaders.items():
                 found = (tokenizer(*texts, return_token_type_ids=True) for texts in job["inputs"])
                 wrong = sum([f.input_ids, f.token_type_ids] != w for f, w in zip(found, wanted, strict=True))
                 print(f"transformers {transformers.__version__}, {folder} {how}: {wrong} of {len(wanted)} differ")

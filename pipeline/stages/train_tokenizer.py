@@ -40,6 +40,6 @@ def _size(size: int, wanted: TokenizerSettings) -> str:
         alphabet = "" if wanted.kind == "wordlevel" else "the alphabet and "
         return (
             f"{line} tokenizer.vocab_size={wanted.vocab_size} is too small for {alphabet}the special and listed "
-            f"entries, which are always kept. Raise it above {size}."
+            f"entries, which are always kept. Raise it to {size} or more."
         )
     return line

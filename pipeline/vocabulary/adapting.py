@@ -1,6 +1,6 @@
 """A model folder for another tokenizer: its weights, its configs and the tokenizer's files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -91,13 +91,13 @@ def adapted(
     return chain(small.items(), tokenizer_files.items(), checkpoint.rewritten(rows, shift)), said + notes
 
 
-def _token_ids(config: dict[str, Any], renumbered: Any) -> dict[str, Any]:
+def _token_ids(config: dict[str, Any], renumbered: Callable[[str, int], int | None]) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     for key, value in config.items():
         if key.endswith("_token_id") and isinstance(value, int):
             changes[key] = renumbered(key, value)
         elif key.endswith("_token_id") and isinstance(value, list):
-            changes[key] = sorted({renumbered(key, number) for number in value} - {None}) or None
+            changes[key] = sorted({new for number in value if (new := renumbered(key, number)) is not None}) or None
     return changes
 
 

@@ -14,7 +14,6 @@ class Origins:
     def __init__(self, old: Bundle, new: Bundle) -> None:
         self._old, self._new = Probe(old.tokenizer), Probe(new.tokenizer)
         self._ids = old.tokenizer.get_vocab()
-        self._added = {token["content"] for token in self._new.spec["added_tokens"]}
         self._specials = {token["content"] for token in self._new.spec["added_tokens"] if token["special"]}
         self._by_role = {
             name: self._ids[was] for role, name in new.roles.items() if (was := in_role(old, role)) in self._ids
@@ -25,7 +24,7 @@ class Origins:
         if entry not in self._ids:
             return self._by_role.get(entry)
         # Between byte-level and other vocabularies, é is a byte in one and a letter in the other.
-        is_same = self._old.byte_level == self._new.byte_level or entry.isascii() or entry in self._added
+        is_same = self._old.byte_level == self._new.byte_level or entry.isascii() or entry in self._new.added
         return self._ids[entry] if is_same else None
 
     def pieces(self, entry: str) -> list[int]:
@@ -33,7 +32,7 @@ class Origins:
         old, new = self._old, self._new
         if entry in self._specials:
             return []
-        text = decoders.ByteLevel().decode([entry]) if new.byte_level and entry not in self._added else entry
+        text = decoders.ByteLevel().decode([entry]) if new.byte_level and entry not in new.added else entry
         if "\ufffd" in text and new.byte_level:  # bytes that are only part of a character
             return [piece.id for piece in old.tokenizer.model.tokenize(entry)] if old.byte_level else []
         if new.marker:
@@ -42,7 +41,7 @@ class Origins:
         else:
             starts_word = not (new.prefix and text.startswith(new.prefix) and text != new.prefix)
             text = (text if starts_word else text.removeprefix(new.prefix)).removesuffix(new.suffix)
-        if starts_word or entry in self._added:
+        if starts_word or entry in new.added:
             return old.encode([old.lead + text.removeprefix(" ")])[0].ids
         first, *rest = old.units(text) or [""]
         inner = self._inner.tokenize(first.removeprefix(old.marker) if old.marker and text.strip() else first)

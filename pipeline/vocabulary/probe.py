@@ -18,6 +18,7 @@ class Probe:
         self.model = self.spec["model"]
         self.kind: str = self.model["type"]
         self.entries: dict[int, str] = {number: entry for entry, number in tokenizer.get_vocab().items()}
+        self.added: list[str] = [token["content"] for token in self.spec["added_tokens"]]
         self.unknown: str | None = self.model.get("unk_token") or self.entries.get(self.model.get("unk_id"))
         self.prefix: str = self.model.get("continuing_subword_prefix") or ""
         self.suffix: str = self.model.get("end_of_word_suffix") or ""
@@ -66,5 +67,11 @@ class Probe:
         # By id, because Unigram's `tokens` show an unknown piece as the text that it covers.
         return [piece for number in encoding.ids if (piece := self.entries[number]) != self.marker]
 
-    def is_whole(self, pieces: list[str]) -> bool:
-        return len(pieces) == 1 and pieces[0] != self.unknown
+    def is_whole(self, word: str, pieces: list[str]) -> bool:
+        if len(pieces) != 1 or pieces[0] == self.unknown:
+            return False
+        if self.kind != "BPE" or self.unknown or pieces[0] in self.added:
+            return True
+        # BPE without an unknown token leaves out what it cannot spell, so one piece may be less than the word.
+        text = "".join(self.word_units(word)) + self.suffix
+        return pieces[0].removeprefix(self.marker) == text.removeprefix(self.marker)

@@ -41,23 +41,20 @@ class Reason(NamedTuple):
 class Examiner:
     def __init__(self, probe: Probe, training: Training | None) -> None:
         self.probe, self.training = probe, training
-        self._added = {token["content"] for token in probe.spec["added_tokens"]}
 
     def reason(self, word: str, pieces: list[str]) -> Reason:
         """The first cause that its test confirms."""
         probe = self.probe
-        if probe.is_whole(pieces) and not self._drops_characters:
+        if probe.is_whole(word, pieces):
             return Reason(WHOLE)
         if word == probe.unknown:
             return Reason("not in the vocabulary", "it is the unknown token itself")
         for piece in pieces:
-            if piece in self._added and probe.normalized(piece) in probe.normalized(word) and len(pieces) > 1:
+            if piece in probe.added and probe.normalized(piece) in probe.normalized(word) and len(pieces) > 1:
                 return Reason("an added token matches inside the word", piece)
         units = probe.word_units(word)
         if not units:
             return Reason("erased by the normaliser", "it gives no piece")
-        if probe.is_whole(pieces):
-            return self._alphabet(word, units[0]) or Reason(WHOLE)
         return (
             self._letter_case(word, units)
             or self._cut(word, units)
@@ -72,7 +69,7 @@ class Examiner:
         mixed = [probe.tokenizer.decode([probe.vocabulary[entry]]).strip() for entry in entries]  # such as iPhone
         for other in dict.fromkeys([word.lower(), word.capitalize(), word.upper(), *mixed]):
             is_recased = other != word and other.lower() == word.lower()
-            if is_recased and probe.is_whole(probe.pieces([other])[0]):
+            if is_recased and probe.is_whole(other, probe.pieces([other])[0]):
                 return Reason("letter case", f"{other} is whole")
         return None
 
@@ -99,11 +96,14 @@ class Examiner:
         if probe.kind == "WordLevel":
             return None
         if probe.byte_level:
+            for char in word:
+                if not probe.vocabulary.keys() >= set("".join(probe.units(char))):
+                    return Reason(label, f"{_named(char)} has no entry, nor have all its bytes")
             # Pieces that share a character are bytes of it.
             offsets = probe.encode([word])[0].offsets
             starts = [start for (start, _), (_, last) in zip(offsets[1:], offsets, strict=False) if start < last]
             for char in (word[start] for start in starts):
-                if len(probe.encode([char])[0].ids) > 1:
+                if len(probe.spelled(probe.encode([char])[0])) > 1:
                     return Reason(label, f"{_named(char)} has no entry and is spelled in bytes")
         covered = [piece.value for piece in probe.tokenizer.model.tokenize(unit)]
         if probe.kind == "WordPiece" and covered != [probe.unknown]:
@@ -129,11 +129,11 @@ class Examiner:
         if training is None:
             return Reason("not in the vocabulary")
         count = training.counts.get(unit, 0)
-        seen = f"training saw it {count} {'time' if count == 1 else 'times'}" + " after a space" * (
-            bool(probe.lead) and is_spaced
-        )
+        where = " after a space" if probe.lead and is_spaced else ""
+        seen = f"training saw it {count} {'time' if count == 1 else 'times'}{where}"
         if count < training.min_frequency:
-            return Reason("seen fewer than min_frequency times", f"{seen}, and {training.min_frequency} are needed")
+            evidence = f"{seen}, and min_frequency is {training.min_frequency}"
+            return Reason("seen fewer than min_frequency times", evidence)
         return Reason("the vocabulary was full" if training.full else "not in the vocabulary", seen)
 
     @cached_property
@@ -150,11 +150,6 @@ class Examiner:
         lengths = sorted(map(len, self.probe.vocabulary))
         over, at = sum(length > LONGEST for length in lengths), lengths.count(LONGEST)
         return lengths[-1] if over > at and not self.training else LONGEST
-
-    @cached_property
-    def _drops_characters(self) -> bool:
-        """BPE without an unknown token leaves out what it cannot spell, so one piece may be less than the word."""
-        return self.probe.kind == "BPE" and self.probe.unknown is None and not self.probe.byte_level
 
 
 def _is_no_sign(char: str) -> bool:

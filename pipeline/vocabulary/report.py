@@ -27,7 +27,7 @@ td { overflow-wrap: break-word; max-width: 24rem } .n { text-align: right; font-
 
 
 def as_html(findings: list[Finding], name: str, unknown: str | None) -> str:
-    totals = [(label, *values) for label, values in figures(findings).items()]
+    totals = [(label, *map(escape, values)) for label, values in figures(findings).items()]
     why = [(cause, f"{count:,}", f"{words:,}", escape(REMEDIES[cause])) for cause, count, words in causes(findings)]
     split = [found for found in findings if found.cause != WHOLE]
     rows = [(_text(f.word), f"{f.count:,}", _pieces(f.pieces, unknown), _text(f.reason)) for f in split[:_SHOWN]]
@@ -92,11 +92,13 @@ def _plot(findings: list[Finding]) -> str:
         x, y = left + place * step, float(top + height)
         kinds = ["unknown" if found.unknown else "whole" if found.cause == WHOLE else "split" for found in members]
         for kind, colour in _KINDS.items():
+            if kind not in kinds:
+                continue
             tall = height * kinds.count(kind) / len(members)
             y -= tall
             parts.append(
                 f'<rect x="{x + 4:.1f}" y="{y:.1f}" width="{step - 8:.1f}" height="{tall:.1f}" fill="{colour}">'
-                f"<title>{kind}: {share(kinds.count(kind), len(members))} of {len(members):,} words</title></rect>"
+                f"<title>{kind}: {escape(share(kinds.count(kind), len(members)))} of {len(members):,}</title></rect>"
             )
         low, middle = int(2 ** (band * doublings)) if band >= 0 else 0, x + step / 2
         parts.append(_label(middle, top - 6, f"{sum(found.n_pieces for found in members) / len(members):.2f}"))

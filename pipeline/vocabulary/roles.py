@@ -22,9 +22,8 @@ _USUAL = {
 def usual_roles(tokenizer: Tokenizer) -> dict[str, str]:
     """For files that name no special tokens."""
     probe = Probe(tokenizer)
-    added = {token["content"] for token in probe.spec["added_tokens"]}
     # Where some tokens are added ones, an entry such as <s> that is not among them is an ordinary word.
-    usable = added or probe.vocabulary
+    usable = probe.added or probe.vocabulary
     found = {role: next((name for name in names if name in usable), None) for role, names in _USUAL.items()}
     found["unk_token"] = probe.unknown if probe.unknown in probe.vocabulary else found["unk_token"]
     if found["cls_token"] == "[CLS]":
@@ -40,8 +39,7 @@ def completed(bundle: Bundle, template: str) -> tuple[Bundle, list[str]]:
         roles = {role: name for role, name in BERT_ROLES.items() if role != "unk_token"} | roles
         if new := [name for name in dict.fromkeys(roles.values()) if tokenizer.token_to_id(name) is None]:
             notes.append(f"Added {', '.join(new)} after the last id.")
-    added = {token["content"] for token in probe.spec["added_tokens"]}
-    tokenizer.add_special_tokens([name for name in dict.fromkeys(roles.values()) if name not in added])
+    tokenizer.add_special_tokens([name for name in dict.fromkeys(roles.values()) if name not in probe.added])
 
     first, separator = roles.get("cls_token"), roles.get("sep_token")
     has_template = any(step["type"] != "ByteLevel" for step in steps(probe.spec["post_processor"]))

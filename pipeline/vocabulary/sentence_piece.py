@@ -52,7 +52,8 @@ def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
 def _normalizers(text: Any) -> list[normalizers.Normalizer]:
     chain = [normalizers.Precompiled(text.precompiled_charsmap)] if text.precompiled_charsmap else []
     if text.remove_extra_whitespaces:
-        return [*chain, normalizers.Replace(Regex(r" +\z"), ""), normalizers.Replace(Regex(" {2,}"), " ")]
+        ends = r" +\z" if text.add_dummy_prefix else r"\A +| +\z"  # a first space serves as the dummy prefix
+        return [*chain, normalizers.Replace(Regex(ends), ""), normalizers.Replace(Regex(" {2,}"), " ")]
     # SentencePiece adds its space even to a text that starts with one. Metaspace does not.
     return chain + [normalizers.Replace(Regex(r"\A "), "  ")] * text.add_dummy_prefix
 

@@ -99,7 +99,9 @@ def _of_file(path: Path, wanted: TokenizerSettings) -> Source:
         tokenizer, roles, reader = from_sentencepiece(path)
         return Source(Bundle(tokenizer, usual_roles(tokenizer) | roles), reader.encode, reader="SentencePiece")
     if path.name.endswith("merges.txt"):
-        path = path.with_name(path.name.removesuffix("merges.txt") + "vocab.json")
+        merges, path = path, path.with_name(path.name.removesuffix("merges.txt") + "vocab.json")
+        if not path.is_file():
+            raise WordtableError(f"{merges} has no {path.name} beside it, which holds the ids. Put it there.")
     if path.suffix == ".json":
         if path.name == "tokenizer.json" or isinstance(read_json(path).get("model"), dict):
             return _of_tokenizer_json(path, _config(path.parent) if path.name == "tokenizer.json" else {})

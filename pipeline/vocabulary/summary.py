@@ -8,13 +8,15 @@ from .probe import Probe
 
 
 def share(part: int, whole: int) -> str:
-    return f"{part / whole if whole else 0:.1%}"
+    """0.0% means none and 100.0% means all."""
+    shown = f"{part / whole if whole else 0:.1%}"
+    return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(shown, shown) if 0 < part < whole else shown
 
 
 def whole_share(tokenizer: Tokenizer, counts: Mapping[str, int]) -> str:
     probe = Probe(tokenizer)
     pieces = dict(zip(counts, probe.pieces(list(counts)), strict=True))
-    whole = [count for word, count in counts.items() if probe.is_whole(pieces[word])]
+    whole = [count for word, count in counts.items() if probe.is_whole(word, pieces[word])]
     unknown = sum(count for word, count in counts.items() if probe.unknown in pieces[word])
     total = sum(counts.values())
     return (

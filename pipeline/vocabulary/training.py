@@ -47,33 +47,39 @@ def train(settings: TokenizerSettings, tally: Tally, words: list[str], rule: str
     counts = _word_counts(settings, tally, at_spaces) if settings.kind == "wordlevel" else tally.units
     if not counts:
         raise WordtableError("The corpus is empty once the normaliser has been over it. Check corpus.path.")
-    room = settings.vocab_size - len(SPECIALS)
-    plain, room = _fitted(settings, counts, [], room, at_spaces)
-    tokenizer = _fitted(settings, counts, words, room, at_spaces)[0] if words else plain
+    plain = _fitted(settings, counts, [], at_spaces)
+    tokenizer = _fitted(settings, counts, words, at_spaces) if words else plain
     full = tokenizer.get_vocab_size() >= settings.vocab_size
     seen = counts if settings.kind == "wordlevel" else tally.seen()
     training = Training(settings.least_count, full, dict(sorted(seen.items())))
     return Trained(Bundle(tokenizer, dict(BERT_ROLES), {}, training), plain)
 
 
-def _fitted(
-    settings: TokenizerSettings, counts: Mapping[str, int], words: list[str], room: int, at_spaces: bool
-) -> tuple[Tokenizer, int]:
+def _fitted(settings: TokenizerSettings, counts: Mapping[str, int], words: list[str], at_spaces: bool) -> Tokenizer:
     """Listed entries count towards vocab_size, but only training shows which of them it would have found anyway."""
     reserved = [entry for entry in settings.reserved if entry not in SPECIALS]
     blank = _blank(settings, at_spaces)
     spelled = keep_whole(blank, [], reserved).get_vocab()
     fixed = sorted(spelled.keys() - blank.get_vocab().keys(), key=spelled.__getitem__)
-    while True:
-        learned, merges = _learned(settings, counts, max(room, 0))
+
+    def finished(learned: dict[str, float], merges: list[tuple[str, str]]) -> Tokenizer:
         lowest = min(learned.values(), default=0.0)
         entries = dict.fromkeys(SPECIALS, 0.0) | dict.fromkeys(fixed, lowest) | learned
         tokenizer = _assembled(settings, entries, merges, at_spaces)
-        tokenizer = keep_whole(_uncut(tokenizer) if settings.kind == "wordlevel" else tokenizer, words, reserved)
+        return keep_whole(_uncut(tokenizer) if settings.kind == "wordlevel" else tokenizer, words, reserved)
+
+    room = settings.vocab_size - len(SPECIALS)
+    larger: dict[str, float] = {}
+    while True:
+        learned, merges = _learned(settings, counts, max(room, 0))
+        tokenizer = finished(learned, merges)
         excess = tokenizer.get_vocab_size() - settings.vocab_size
+        if excess < 0 and larger:  # only in Unigram, where a smaller vocabulary may learn more of the listed entries
+            dropped = [entry for entry in larger if tokenizer.token_to_id(entry) is None]
+            return finished(learned | {entry: larger[entry] for entry in dropped[:-excess]}, merges)
         if excess <= 0 or len(learned) > room or not learned:
-            return tokenizer, room
-        room = len(learned) - excess
+            return tokenizer
+        room, larger = len(learned) - excess, learned
 
 
 def _uncut(tokenizer: Tokenizer) -> Tokenizer:

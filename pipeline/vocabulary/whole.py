@@ -109,8 +109,8 @@ def _check(probe: Probe, words: list[str]) -> None:
             places = zip(encoding.ids, encoding.offsets, strict=True)
             pieces = [probe.entries[number] for number, (first, last) in places if first < end and last > start]
             pieces = [piece for piece in pieces if piece != probe.marker]
-            if not probe.is_whole(pieces) and word != probe.unknown:
-                inside = [token["content"] for token in probe.spec["added_tokens"] if token["content"] in word]
+            if not probe.is_whole(word, pieces) and word != probe.unknown:
+                inside = [token for token in probe.added if token in word]
                 why = f"the added token {inside[0]} matches inside it" if inside else "a step before the model cuts it"
                 raise WordtableError(
                     f"{word!r} cannot be one piece in this tokenizer: {why}, which gives {' '.join(pieces)}.\n"
