@@ -10,6 +10,7 @@ from .columns import Columns
 from .documents import BadRecord, Document
 
 _BATCH_ROWS = 256
+_BATCH_BYTES = 1 << 23  # fewer rows where each is a book
 
 
 def read_parquet(stream: IO[bytes], name: str, columns: Columns, skip: int) -> Iterator[Document | BadRecord]:
@@ -20,7 +21,10 @@ def read_parquet(stream: IO[bytes], name: str, columns: Columns, skip: int) -> I
         group, before = group + 1, before + rows
     if group < file.num_row_groups:
         groups = list(range(group, file.num_row_groups))
-        batches = file.iter_batches(_BATCH_ROWS, groups, sorted(set(names.values())), use_threads=False)
+        sizes = [file.metadata.row_group(number) for number in groups]
+        widest = max(size.total_byte_size // max(size.num_rows, 1) for size in sizes)
+        batch_rows = min(_BATCH_BYTES // (widest + 1) + 1, _BATCH_ROWS)
+        batches = file.iter_batches(batch_rows, groups, sorted(set(names.values())), use_threads=False)
         yield from documents(batches, names, columns, before, skip)
 
 
@@ -32,8 +36,7 @@ def read_saved(stream: IO[bytes], name: str, columns: Columns, skip: int) -> Ite
 def declared(schema: pa.Schema, name: str, columns: Columns) -> dict[str, str]:
     """Finds the wanted columns, and notes the types of the kept ones so that the table has the same."""
     names = columns.match(schema.names, name)
-    for wanted in columns.kept:
-        columns.types[wanted] = schema.field(names[wanted]).type
+    columns.types = {wanted: schema.field(names[wanted]).type for wanted in columns.kept}
     return names
 
 

@@ -1,6 +1,5 @@
 """The columns that the settings ask for: finding them in a record, and making a document of their values."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from ..errors import WordtableError
 from ..settings.schema import CorpusSettings
 from .documents import BadRecord, Document, Unreadable, check_unicode
 from .given import with_words
+from .lists import as_list, as_spans, list_in_cell
 
 
 class Columns:
@@ -18,7 +18,7 @@ class Columns:
         renamed = [column.rpartition(" as ") for column in settings.keep_columns]
         self.kept = [old or new for old, _, new in renamed]
         self.kept_as = [new for _, _, new in renamed]
-        self.types: dict[str, pa.DataType] = {}  # where a format declares them
+        self.types: dict[str, pa.DataType] = {}  # of the kept columns, where the file being read declares them
         self.seen: dict[str, None] = {}  # where each record has its own columns: the names met so far, in order
         if not (settings.text_column or settings.words_column):
             raise WordtableError("corpus.text_column is not set. Name the column with the text.")
@@ -81,8 +81,19 @@ class Columns:
             return BadRecord(line, str(problem))
         document.line = line
         if self.kept:
-            document.kept = tuple(values.get(name) for name in self.kept)
+            document.kept = tuple(self._kept_value(name, values) for name in self.kept)
         return document
+
+    def _kept_value(self, name: str, values: Mapping[str, Any]) -> Any:
+        """Where the words or spans are a list written in a cell, so are the tags beside them."""
+        settings, value = self.settings, values.get(name)
+        given = values.get(settings.words_column or settings.spans_column or "")
+        if not (isinstance(given, str) and isinstance(value, str)) or name in self.types:
+            return value
+        if name in (*settings.document_columns, settings.text_column, settings.id_column):
+            return value
+        found = list_in_cell(value)
+        return value or None if found is None else found
 
     def _content(self, values: Mapping[str, Any]) -> Document:
         settings = self.settings
@@ -93,14 +104,14 @@ class Columns:
             advice = ". For a list of words, set corpus.words_column" if isinstance(text, list) else ""
             raise Unreadable(f"{settings.text_column!r} holds {repr(text)[:60]}, which is not text{advice}")
         if settings.words_column:
-            words = _as_list(values, settings.words_column)
+            words = as_list(values[settings.words_column], settings.words_column)
             for word in words:
                 if not isinstance(word, str):
                     raise Unreadable(f"{settings.words_column!r} holds {repr(word)[:60]}, which is not text")
             return with_words(words, text)
         text = text or ""
         if settings.spans_column:
-            return Document(text, spans=[_span(span, len(text)) for span in _as_list(values, settings.spans_column)])
+            return Document(text, spans=as_spans(values[settings.spans_column], settings.spans_column, len(text)))
         return Document(text)
 
 
@@ -108,24 +119,3 @@ def matching(wanted: str, names: Collection[str]) -> list[str]:
     """The exact name, else those that differ from it only in case or in the spaces around them."""
     exact = [name for name in names if name == wanted]
     return exact or [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
-
-
-def _as_list(values: Mapping[str, Any], column: str) -> list[Any]:
-    value = values[column]
-    if isinstance(value, str):  # a CSV cell
-        try:
-            value = json.loads(value or "[]")
-        except (ValueError, RecursionError):
-            raise Unreadable(f"{column!r} holds {value[:60]!r}, which is not a JSON list") from None
-    if value is not None and not isinstance(value, list):
-        raise Unreadable(f"{column!r} holds {repr(value)[:60]}, which is not a list")
-    return value or []
-
-
-def _span(span: Any, length: int) -> tuple[int, int]:
-    pair = [span.get("start"), span.get("end")] if isinstance(span, dict) else span
-    if not isinstance(pair, list) or len(pair) != 2 or any(type(edge) is not int for edge in pair):
-        raise Unreadable(f"the span {repr(span)[:60]} is not [start, end] in whole numbers")
-    if not 0 <= pair[0] <= pair[1] <= length:
-        raise Unreadable(f"the span {pair} lies outside its text of {length} characters, or ends before it starts")
-    return pair[0], pair[1]

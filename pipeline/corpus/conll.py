@@ -8,14 +8,15 @@ from conllu.exceptions import ParseException
 from conllu.parser import parse_comment_line, parse_id_value
 
 from ..errors import WordtableError
-from .columns import Columns
+from .columns import Columns, matching
 from .documents import BadRecord, Document, Unreadable
 from .given import with_words
 from .lines import Lines
 from .text import blocks
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_COMMENT = re.compile(r"# [^\t=]+ = ")  # anything else that starts with # is a word, such as a hashtag
+_COMMENT = re.compile(r"# [^\t=]+ = ")
+_NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # the ID of a multiword token or an empty node
 _Sentence = tuple[Document, dict[str, Any]]
 
 
@@ -38,23 +39,29 @@ def _sentences(
     if settings.spans_column or settings.words_column not in (None, "form", "word"):
         raise WordtableError(f"{lines.name} gives its own words. Leave out corpus.words_column and spans_column.")
     lines.resume()
-    for line, block in blocks(lines):
+    for line, block in blocks(lines, blank=" \t\n"):  # a no-break space alone on its line is a word
         try:
             sentence = parse([row.removesuffix("\n") for row in block])
+            if sentence:
+                yield _document(*sentence, line, columns)
         except Unreadable as problem:
             yield BadRecord(line, str(problem))
-            continue
-        if sentence:
-            document, values = sentence
-            document.line = line
-            document.id = values.get(settings.id_column or "sent_id")
-            if isinstance(document.id, list):
-                raise WordtableError(
-                    f"corpus.id_column={settings.id_column} has a value for each word. Name a comment."
-                )
-            document.kept = tuple(values.get(name) for name in columns.kept)
-            columns.seen |= dict.fromkeys(values)
-            yield document
+
+
+def _document(document: Document, values: dict[str, Any], line: int, columns: Columns) -> Document:
+    def value(wanted: str) -> Any:
+        return next((values[name] for name in matching(wanted, values)), None)
+
+    id_column = columns.settings.id_column
+    if id_column and not matching(id_column, values):
+        raise Unreadable(columns.missing(id_column, values))
+    document.line, document.id = line, value(id_column or "sent_id")
+    if isinstance(document.id, list):
+        raise WordtableError(f"corpus.id_column={id_column} has a value for each word. Name a comment.")
+    document.kept = tuple(value(name) for name in columns.kept)
+    if len(columns.seen) < 100:
+        columns.seen |= dict.fromkeys(values)
+    return document
 
 
 def _comments(rows: list[str]) -> dict[str, Any]:
@@ -108,15 +115,17 @@ def _treebank_sentence(block: list[str]) -> _Sentence | None:
 
 def _tagged_sentence(block: list[str], columns: Columns, name: str) -> _Sentence | None:
     settings = columns.settings
-    comments = next((number for number, row in enumerate(block) if not _COMMENT.match(row)), len(block))
+    comments = next((number for number, row in enumerate(block) if not _is_comment(row, block)), len(block))
     rows = [_cells(row, settings.delimiter) for row in block[comments:] if not row.startswith("-DOCSTART-")]
     if not rows:
         return None
+    while all(len(cells) > len(settings.columns or ("word", "tag")) and not cells[-1] for cells in rows):
+        rows = [cells[:-1] for cells in rows]  # each line ends in a tab
     width = len(settings.columns or rows[0])
     for cells in rows:
         if len(cells) != width:
             raise Unreadable(f"the line of {cells[0][:60]!r} has {len(cells)} columns where {width} are expected")
-    if not settings.columns and len(rows) > 2 and width > 2 and [cells[0] for cells in rows[:3]] == ["1", "2", "3"]:
+    if not settings.columns and width > 2 and _is_numbered(rows):
         raise WordtableError(
             f"{name}: the first column seems to number the words.\n"
             "Set corpus.format=conllu, or name the columns, as in corpus.columns=[id,word,tag]."
@@ -127,6 +136,16 @@ def _tagged_sentence(block: list[str], columns: Columns, name: str) -> _Sentence
     values = _comments(block[:comments])
     values |= {name: list(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)}
     return with_words(values["word"], values.get("text")), values
+
+
+def _is_comment(row: str, block: list[str]) -> bool:
+    """Any other line that starts with # is a word, such as a hashtag."""
+    return bool(_COMMENT.match(row)) or (row.startswith("# ") and "\t" not in row and "\t" in block[-1])
+
+
+def _is_numbered(rows: list[list[str]]) -> bool:
+    numbers = [cells[0] for cells in rows if not _NOT_A_WORD.fullmatch(cells[0])]
+    return len(numbers) > 2 and all(first == str(number) for number, first in enumerate(numbers, 1))
 
 
 def _cells(row: str, delimiter: str | None) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator
+from dataclasses import fields
 from itertools import chain
 from typing import Any
 
@@ -12,14 +13,43 @@ from ..settings.schema import CorpusSettings
 from . import arrow
 from .columns import Columns
 from .documents import BadRecord, Document
+from .sources import Source, format_of
+
+# Options that leave a file what its extension says. Any other is one that only datasets understands.
+_HARMLESS = {"features", "chunksize", "block_size", "use_threads"}
 
 
-def dataset_stamp(settings: CorpusSettings) -> str:
-    """The stamps of the data set's files. A hub file's URL names its commit."""
+def dataset_sources(settings: CorpusSettings) -> list[Source]:
+    """datasets finds the split's files. Plain text, CSV and JSON are then read as `corpus.path` reads them.
+
+    Its own readers of these guess types, so that a date in a JSON string comes back as a timestamp, and they take
+    a cut-off zstd file for a whole one.
+    """
+    assert settings.dataset
     builder, split = _builder(settings)
-    files = [str(file) for file in (builder.config.data_files or {}).get(split, [])]
-    stamps = [stamp(*locate("corpus.dataset", file)) if not file.startswith("hf://") else file for file in files]
-    return "\n".join(stamps) or str(uuid.uuid4())
+    files = []
+    for url in map(str, (builder.config.data_files or {}).get(split, [])):
+        fs, path = locate("corpus.dataset", url, settings.storage_options)
+        mark = url if url.startswith("hf://") else stamp(fs, path)  # a hub file's URL names its commit
+        files.append(Source(path, format_of(path, settings) or "", mark, fs))
+    if files and _are_plain(files, builder):
+        return files
+    whole = "\n".join(file.stamp for file in files) or str(uuid.uuid4())
+    return [Source(settings.dataset.rstrip("/"), "dataset", whole)]
+
+
+def _are_plain(files: list[Source], builder: Any) -> bool:
+    import datasets
+
+    formats = {file.format for file in files}
+    if builder.name not in ("csv", "json", "text") or not formats <= {"csv", "tsv", "json", "jsonl", "text"}:
+        return False
+    options = {field.name for field in fields(builder.config)} - {f.name for f in fields(datasets.BuilderConfig)}
+    default = type(builder.config)()
+    changed = {name: value for name in options if (value := getattr(builder.config, name)) != getattr(default, name)}
+    if formats == {"tsv"} and changed.get("sep") == "\t":
+        del changed["sep"]
+    return changed.keys() <= _HARMLESS
 
 
 def read_dataset(name: str, columns: Columns, skip: int) -> Iterator[Document | BadRecord]:
@@ -70,4 +100,5 @@ def _as_text(builder: Any, split: str, settings: CorpusSettings) -> Any:
         texts = [name for name, feature in features.items() if getattr(feature, "dtype", None) == "string"]
     else:
         texts = list(next(iter(_builder(settings, **options)[0].as_streaming_dataset(split)), {}))
+    options |= {"keep_default_na": False, "na_values": {name: [""] for name in features or () if name not in texts}}
     return _builder(settings, converters=dict.fromkeys(texts, str), **options)[0]

@@ -72,8 +72,8 @@ def _elements(text: str) -> Iterator[tuple[Any, str]]:
             at = _after_space(text, at + 1)
         elif not text.startswith("]", at):
             raise json.JSONDecodeError("Expecting ',' or ']'", text, at)
-    if _after_space(text, at + 1) < len(text):
-        raise json.JSONDecodeError("Extra data", text, at + 1)
+    if (at := _after_space(text, at + 1)) < len(text):
+        raise json.JSONDecodeError("Extra data", text, at)
 
 
 def _after_space(text: str, at: int) -> int:

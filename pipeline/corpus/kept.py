@@ -13,6 +13,11 @@ from .columns import Columns
 from .documents import Document
 
 _BYTES_A_CHUNK = 1 << 30  # well inside the 2 GiB that one Arrow string array holds
+_BYTES_TYPED_AT_ONCE = 1 << 18
+_NO_TYPE = (pa.ArrowException, OverflowError, UnicodeError)
+_WAY_OUT = "Give its values one type, or leave it out."
+
+MAX_KEPT_NESTING = 30  # Parquet spends two levels on a list, and its readers stop not far above twice this
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,12 @@ class KeptColumn:
 
     def spread(self, values: list[Any], document: Ints, index: Ints) -> pa.Array | pa.ChunkedArray:
         """From a value for each document to one for each row."""
+        try:
+            return self._spread(values, document, index)
+        except pa.ArrowInvalid as error:  # an integer beyond 2**53, where other records have fractions
+            raise WordtableError(f"{_refusal(self.name)}: {cause(error)}.\n{_WAY_OUT}") from None
+
+    def _spread(self, values: list[Any], document: Ints, index: Ints) -> pa.Array | pa.ChunkedArray:
         if self.per_row:
             pairs = zip(document.tolist(), index.tolist(), strict=True)
             return pa.array([values[d][i] if values[d] else None for d, i in pairs], self.type)
@@ -59,26 +70,40 @@ class KeptSurvey:
         self._types = [pa.null()] * len(columns.kept)
         self._fits = [0] * len(columns.kept)  # lists as long as their document's given words or spans
         self.misfits = [0] * len(columns.kept)
+        self._waiting: list[Document] = []  # typed together, for speed
+        self._size = 0
+        self._declared: dict[str, pa.DataType] = {}  # by the file that those come from
 
-    def see(self, documents: list[Document]) -> None:
+    def see(self, document: Document) -> None:
+        """Takes a document just as it has been read."""
+        if not self._columns.kept:
+            return
+        if self._size >= _BYTES_TYPED_AT_ONCE or self._columns.types is not self._declared:
+            self.settle()
+        self._waiting.append(document)
+        self._size += document.size + 100
+
+    def settle(self) -> None:
+        """Takes the documents seen so far into account."""
+        documents, declared = self._waiting, self._declared
+        self._waiting, self._size, self._declared = [], 0, self._columns.types
         for number, name in enumerate(self._columns.kept):
             values = [document.kept[number] for document in documents]
             for value, document in zip(values, documents, strict=True):
                 if isinstance(value, list) and document.spans is not None and (value or document.spans):
                     (self._fits if len(value) == len(document.spans) else self.misfits)[number] += 1
             try:
-                self._types[number] = _common(self._types[number], self._type(name, values))
-            except (pa.ArrowException, OverflowError) as error:
-                raise WordtableError(
-                    f"The values of {name!r} (corpus.keep_columns) have no one type, by the records from "
-                    f"{documents[0].id} to {documents[-1].id}: {cause(error)}.\nGive them one type, or leave it out."
-                ) from None
+                self._types[number] = _common(self._types[number], values, declared.get(name))
+            except _NO_TYPE:
+                raise _no_one_type(name, self._types[number], documents, values, declared.get(name)) from None
 
     def per_row(self) -> list[bool]:
         """A column gives one value a row when most of its lists are as long as the given words or spans."""
         whole = self._columns.settings.document_columns
-        counts = zip(self._columns.kept, self._fits, self.misfits, strict=True)
-        return [fits > 0 and fits >= misfits and name not in whole for name, fits, misfits in counts]
+        return [
+            pa.types.is_list(kind) and fits > 0 and fits >= misfits and name not in whole
+            for name, kind, fits, misfits in zip(self._columns.kept, self._types, self._fits, self.misfits, strict=True)
+        ]
 
     def result(self) -> list[KeptColumn]:
         columns = self._columns
@@ -88,13 +113,38 @@ class KeptSurvey:
         found = zip(columns.kept_as, self._types, self.per_row(), strict=True)
         return [KeptColumn(name, _storable(kind.value_type if each else kind), each) for name, kind, each in found]
 
-    def _type(self, name: str, values: list[Any]) -> pa.DataType:
-        declared = self._columns.types.get(name)
-        return pa.array(values).type if declared is None else _plain(declared)
+
+def _common(known: pa.DataType, values: list[Any], declared: pa.DataType | None) -> pa.DataType:
+    """The type that holds both what is known and these values."""
+    kind = pa.array(values).type if declared is None else _plain(declared)
+    if pa.types.is_floating(kind) and any(isinstance(value, bool) for value in values):
+        raise pa.ArrowTypeError("true and false are not numbers")
+    kind = pa.unify_schemas([pa.schema([("", known)]), pa.schema([("", kind)])], promote_options="permissive").types[0]
+    if _depth(kind) > MAX_KEPT_NESTING:
+        raise OverflowError(f"a kept value may be nested {MAX_KEPT_NESTING} levels deep at most")
+    return kind
 
 
-def _common(one: pa.DataType, other: pa.DataType) -> pa.DataType:
-    return pa.unify_schemas([pa.schema([("", one)]), pa.schema([("", other)])], promote_options="permissive").types[0]
+def _no_one_type(
+    name: str, known: pa.DataType, documents: list[Document], values: list[Any], declared: pa.DataType | None
+) -> WordtableError:
+    """Goes through the values one by one, to name the record that does not fit."""
+    where, reason = documents[-1].id, "the values up to here have no one type"
+    for document, value in zip(documents, values, strict=True):
+        try:
+            known = _common(known, [value], declared)
+        except _NO_TYPE as error:
+            where, reason = document.id, f"{repr(value)[:60]} does not fit ({cause(error)})"
+            break
+    return WordtableError(f"{where}: {_refusal(name)}: {reason}.\n{_WAY_OUT}")
+
+
+def _refusal(name: str) -> str:
+    return f"{name!r} (corpus.keep_columns) cannot be a column of the table"
+
+
+def _depth(kind: pa.DataType) -> int:
+    return max((1 + _depth(kind.field(number).type) for number in range(kind.num_fields)), default=0)
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

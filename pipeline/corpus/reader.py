@@ -1,7 +1,7 @@
 """Walks a corpus's records in order, from its start or from any place that an earlier walk noted."""
 
 import logging
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from itertools import dropwhile, islice
 from typing import NamedTuple
@@ -15,12 +15,13 @@ from .delimited import read_delimited
 from .documents import MAX_DOCUMENT_CHARS, BadRecord, Document, too_long
 from .json_records import read_json, read_jsonl
 from .lines import Lines
-from .sources import Source, find_sources
+from .listing import find_sources
+from .sources import Source
 from .text import read_text
 
 log = logging.getLogger(__name__)
 
-_LINE_FORMATS = {
+_LINE_FORMATS: dict[str, Callable[[Lines, Columns], Iterator[Document | BadRecord]]] = {
     "text": read_text,
     "jsonl": read_jsonl,
     "csv": partial(read_delimited, delimiter=","),
@@ -103,9 +104,9 @@ class Walk:
         self._records.close()
 
     def _all(self, start: Place) -> Generator[Record, None, None]:
-        for self.source in range(start.source, len(self._corpus.sources)):
-            source, name = self._corpus.sources[self.source], self._corpus.names[self.source]
-            self._lines = None
+        for number in range(start.source, len(self._corpus.sources)):
+            source, name = self._corpus.sources[number], self._corpus.names[number]
+            self.source, self._lines = number, None
             try:
                 for record in self._read(source, start if self.source == start.source else Place()):
                     self._row = record.line
@@ -130,6 +131,7 @@ class Walk:
 
     def _read(self, source: Source, start: Place) -> Iterator[Record]:
         columns, kind = self._corpus.columns, source.format
+        columns.types = {}
         if kind == "dataset":
             from .dataset import read_dataset
 

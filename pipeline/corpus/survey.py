@@ -6,7 +6,7 @@ format: an unfinished run can only go on if a later release cuts the same shards
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from .reader import Corpus, Place, Record, Walk
 log = logging.getLogger(__name__)
 
 _REPORTS_KEPT = 1000
+_NEAR = 50_000  # rows of Parquet worth reading past, since a seek starts again at the top of a row group
 
 
 class Shard(NamedTuple):
@@ -41,31 +42,32 @@ class Plan:
 
     @staticmethod
     def restored(stored: dict[str, Any]) -> "Plan":
-        return Plan(**stored | {"shards": [Shard(Place(*start), *rest) for start, *rest in stored["shards"]]})
+        shards = [Shard(Place(*start), *rest) for start, *rest in stored["shards"]]
+        return replace(Plan(**stored), shards=shards)
 
 
 def survey(corpus: Corpus, shard_bytes: int, advance: Callable[[int], None]) -> dict[str, Any]:
     """The plan as plain values. `advance` is told of the bytes of text as they are read."""
-    plan, kept = _survey(corpus, shard_bytes, advance)
+    reported: set[int] = set()  # the indices of the bad records
+    plan, kept = _survey(corpus, shard_bytes, advance, reported)
     if any(each and misfits for each, misfits in zip(kept.per_row(), kept.misfits, strict=True)):
         corpus.per_row = kept.per_row()  # now that this is known, a list of another length is a bad record
-        plan, kept = _survey(corpus, shard_bytes, advance)
+        plan, kept = _survey(corpus, shard_bytes, advance, reported)
     if not plan.documents:
         raise corpus.empty()
     plan.kept = [column.stored() for column in kept.result()]
     return vars(plan)
 
 
-def _survey(corpus: Corpus, shard_bytes: int, advance: Callable[[int], None]) -> tuple[Plan, KeptSurvey]:
+def _survey(
+    corpus: Corpus, shard_bytes: int, advance: Callable[[int], None], reported: set[int]
+) -> tuple[Plan, KeptSurvey]:
     plan, kept, walk = Plan(), KeptSurvey(corpus.columns), Walk(corpus)
     sources: list[Any] = []
     start, digest, size = Place(), xxh3_128(), 0
-    documents: list[Document] = []
 
     def end_shard() -> None:
         plan.shards.append(Shard(start, walk.index - start.index, size, digest.hexdigest()))
-        plan.documents += len(documents)
-        kept.see(documents)
 
     for record in islice(walk, corpus.settings.limit):
         if walk.index - 1 == start.index and walk.source != start.source:
@@ -76,25 +78,29 @@ def _survey(corpus: Corpus, shard_bytes: int, advance: Callable[[int], None]) ->
         sources[walk.source].update(content)
         digest.update(content)
         if isinstance(record, BadRecord):
-            _note_bad(plan, corpus.tolerate(record, walk.source, plan.bad_records + 1))
+            _note_bad(plan, corpus.tolerate(record, walk.source, plan.bad_records + 1), walk.index in reported)
+            reported.add(walk.index)
             continue
         if record.respaced:
             _note_respaced(plan, f"{corpus.names[walk.source]}:{record.line}")
-        documents.append(record)
+        kept.see(record)
+        plan.documents += 1
         size += record.size
         advance(record.size)
         if size >= shard_bytes:
             end_shard()
-            start, digest, size, documents = walk.place(), xxh3_128(), 0, []
-    if documents:
+            start, digest, size = walk.place(), xxh3_128(), 0
+    if size:
         end_shard()
+    kept.settle()
     walk.close()
     plan.digests = [source.hexdigest() for source in sources]
     return plan, kept
 
 
-def _note_bad(plan: Plan, report: str) -> None:
-    log.warning("Skipped %s", report)
+def _note_bad(plan: Plan, report: str, already_reported: bool) -> None:
+    if not already_reported:
+        log.warning("Skipped %s", report)
     plan.bad_records += 1
     if plan.bad_records <= _REPORTS_KEPT:
         plan.bad_record_reports.append(report)
@@ -145,9 +151,11 @@ class ShardReader:
 
     def _walk_to(self, start: Place) -> Walk:
         walk = self._walk
-        if walk and walk.source == start.source and not self._corpus.sources[start.source].seeks:
-            for _ in islice(walk, max(start.index - walk.index, 0)):
-                pass
+        if walk and walk.source == start.source and (ahead := start.index - walk.index) > 0:
+            source = self._corpus.sources[start.source]
+            if not source.seeks or (source.format == "parquet" and ahead < _NEAR):
+                for _ in islice(walk, ahead):
+                    pass
         if walk is None or walk.index != start.index:
             if walk:
                 walk.close()

@@ -19,19 +19,22 @@ def read_text(lines: Lines, columns: Columns) -> Iterator[Document]:
         for first, block in blocks(lines):
             yield Document("".join(block).removesuffix("\n"), first)
     else:
-        for _, block in blocks(lines, whole_file=True):
+        for _, block in blocks(lines, blank=""):
             yield Document("".join(block), 1)
         if lines.number == 0:
             lines.number = 1  # an empty file is a document too, and a place after it must lie past it
             yield Document("", 1)
 
 
-def blocks(lines: Lines, *, whole_file: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """Runs of lines between blank ones, each with the number of its first line."""
+def blocks(lines: Lines, *, blank: str | None = None) -> Iterator[tuple[int, list[str]]]:
+    """Runs of lines between blank ones, each with the number of its first line.
+
+    A blank line has only the characters of `blank`, by default any whitespace.
+    """
     block: list[str] = []
     first = size = 0
     for line in lines:
-        if whole_file or line.strip():
+        if line.strip(blank):
             if not block:
                 first, size = lines.number, 0
             block.append(line)

@@ -1,0 +1,159 @@
+"""From `corpus.path` or `corpus.dataset` to an ordered list of files, each with its name below the corpus's root."""
+
+import glob
+import json
+import logging
+import os
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+from fsspec import AbstractFileSystem
+
+from ..errors import WordtableError, cause
+from ..locations import RECORDS, is_local, locate, stamp
+from ..settings.schema import CorpusSettings
+from ..settings.secrets import redact
+from .sources import FORMATS, Source, format_of, without_query
+
+log = logging.getLogger(__name__)
+
+# What Spark, Dask, Windows and macOS put into a folder and hide without a leading dot.
+_BOOKKEEPING = {"_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini", "__MACOSX"}
+
+_Entries = dict[str, dict[str, Any]]  # paths, each with what its file system says of it
+
+
+def find_sources(settings: CorpusSettings, output_dir: str | None) -> list[Source]:
+    if settings.dataset:
+        from .dataset import dataset_sources
+
+        sources = dataset_sources(settings)
+        return _named(sources, [posixpath.dirname(without_query(source.path)) for source in sources])
+    if not settings.path:
+        raise WordtableError("corpus.path is not set. Name a file, folder or glob, as in corpus.path=news.jsonl.")
+    output = output_dir and (output_dir.partition("://")[2].rpartition("@")[2] or locate("output.dir", output_dir)[1])
+    sources, roots = [], []
+    for url in settings.path:
+        fs, path = locate("corpus.path", url, settings.storage_options)
+        try:
+            root, found = _expand(fs, path, url, settings, output)
+        except WordtableError:
+            raise
+        except Exception as error:  # each file system has errors of its own
+            raise WordtableError(f"corpus.path={url} cannot be read: {cause(error)}.") from None
+        roots.append(root)
+        sources += found
+    if settings.subset or settings.data_files or (settings.split and all(s.format != "saved" for s in sources)):
+        raise WordtableError(
+            "corpus.subset, corpus.split and corpus.data_files choose among a data set's files, and corpus.path reads "
+            "all that it names.\nLeave them out, or give the folder as corpus.dataset."
+        )
+    return _named(sources, roots)
+
+
+def _named(sources: list[Source], roots: list[str]) -> list[Source]:
+    levels = zip(*(root.rstrip("/").split("/") for root in roots), strict=False)
+    depth = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
+    depth = 0 if "" in roots else depth  # the top of an archive, whose paths do not start with a slash
+    names = [redact("/".join(without_query(source.path).split("/")[depth:])) for source in sources]
+    # A file's name need not be Unicode, and doc_id must be.
+    return [replace(s, name=n.encode(errors="backslashreplace").decode()) for s, n in zip(sources, names, strict=True)]
+
+
+def _expand(
+    fs: AbstractFileSystem, path: str, url: str, settings: CorpusSettings, output: str | None
+) -> tuple[str, list[Source]]:
+    """One entry of `corpus.path`: the folder that names start from, and its files in order."""
+    # A name that exists is taken as it is, whatever glob characters it holds.
+    if fs.isfile(path):
+        if not (kind := format_of(path, settings)):
+            raise WordtableError(
+                f"The extension of {url} does not say what it holds.\nSet corpus.format to one of {', '.join(FORMATS)}."
+            )
+        return posixpath.dirname(without_query(path)), [Source(path, kind, stamp(fs, path), fs)]
+    if fs.isdir(path):
+        root, matches = path.rstrip("/"), {path: {"type": "directory"}}
+    elif glob.has_magic(without_query(url)):
+        root = path
+        while glob.has_magic(root) and not fs.isdir(root):
+            root = posixpath.dirname(root)
+        matches = _glob(fs, glob.escape(root) + path[len(root) :])
+    elif fs.exists(path):
+        raise _not_regular(f"corpus.path={url}")
+    else:
+        start = f"; relative ones start at {os.getcwd()}" if is_local(fs) else " and the connection"
+        raise WordtableError(f"corpus.path={url} does not exist. Check the name{start}.")
+    files = dict(_Folder(fs, root, settings, output).files(matches))
+    formats = {file: "saved" if files[file].get("saved") else format_of(file, settings) for file in sorted(files)}
+    if settings.format == "saved" and not any(info.get("saved") for info in files.values()):
+        raise WordtableError(f"corpus.path={url} has no state.json, so it was not written by Dataset.save_to_disk.")
+    others = [file[len(root) :].lstrip("/") for file, kind in formats.items() if not kind]
+    named = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
+    if len(others) == len(files):
+        advice = f"Set corpus.format to read {named}." if others else "Hidden files and output.dir are not corpus."
+        raise WordtableError(f"corpus.path={url} holds no file to read.\n{advice}")
+    if others:
+        log.warning("Not read, because the extension names no format (corpus.format does): %s", named)
+    for file, kind in formats.items():
+        if kind and is_local(fs) and not os.path.isfile(file):
+            raise _not_regular(file)
+    return root, [Source(file, kind, stamp(fs, file, files[file]), fs) for file, kind in formats.items() if kind]
+
+
+def _not_regular(what: str) -> WordtableError:
+    return WordtableError(
+        f"{what} is not a regular file, but a pipe, a device or a link to nothing.\n"
+        "A corpus is read more than once: save it as a file first."
+    )
+
+
+def _glob(fs: AbstractFileSystem, pattern: str) -> _Entries:
+    """As in a shell, `*` goes through a link to a folder and `**` does not. fsspec's own goes through neither."""
+    if is_local(fs) and "**" not in pattern:
+        return {path.rstrip("/"): {"type": "other"} for path in glob.glob(pattern)}
+    return fs.glob(pattern, detail=True)
+
+
+class _Folder:
+    """Walks below a root, past hidden files and tables that wordtable wrote."""
+
+    def __init__(self, fs: AbstractFileSystem, root: str, settings: CorpusSettings, output: str | None) -> None:
+        self._fs, self._root, self._settings = fs, root, settings
+        self._real = os.path.realpath if is_local(fs) else str
+        self._output = output if output and self._inside(output, root) else None
+
+    def files(self, entries: _Entries, above: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
+        for path, info in entries.items():
+            hidden = any(part.startswith(".") or part in _BOOKKEEPING for part in path[len(self._root) :].split("/"))
+            if hidden or (self._output and self._inside(path, self._output)):
+                continue
+            if info["type"] == "file" or (info["type"] != "directory" and not self._fs.isdir(path)):
+                yield path, info
+            elif not any(self._inside(folder, path) for folder in above):  # else a link back to a folder above
+                yield from self._below(path, (*above, path))
+
+    def _below(self, folder: str, above: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
+        entries = {entry["name"].rstrip("/"): entry for entry in self._fs.ls(folder, detail=True)}
+        entries.pop(folder.rstrip("/"), None)
+        paths = {posixpath.basename(path): path for path in entries}
+        if "dataset_dict.json" in paths:
+            splits = json.loads(self._fs.cat_file(paths["dataset_dict.json"]))["splits"]
+            split = self._settings.split or (splits[0] if len(splits) == 1 else None)
+            if split not in splits:
+                raise WordtableError(f"{folder} holds the splits {', '.join(splits)}. Set corpus.split to one of them.")
+            yield from self._below(f"{folder}/{split}", above)
+        elif "state.json" in paths and "dataset_info.json" in paths:
+            for file in json.loads(self._fs.cat_file(paths["state.json"]))["_data_files"]:
+                if file["filename"] not in paths:
+                    raise WordtableError(
+                        f"{folder} lacks {file['filename']}, which its state.json lists. Copy it again."
+                    )
+                yield paths[file["filename"]], entries[paths[file["filename"]]] | {"saved": True}
+        elif RECORDS not in paths:
+            yield from self.files(entries, above)
+
+    def _inside(self, path: str, folder: str) -> bool:
+        return (self._real(path) + "/").startswith(self._real(folder).rstrip("/") + "/")
