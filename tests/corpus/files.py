@@ -1,0 +1,87 @@
+"""Writes records in each format, and reads corpora the way a job does: a plan first, then shard by shard."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import os
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from wordtable import WordtableError
+from wordtable.corpus.reader import Corpus
+from wordtable.corpus.survey import Plan, ShardReader, survey
+from wordtable.settings.schema import CorpusSettings
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+COMPRESSORS = {
+    ".gz": gzip.compress,
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
+    ".zst": lambda content: pa.compress(content, "zstd", asbytes=True),
+}
+
+
+def put(path, content):
+    """Writes text as UTF-8 with its line ends untouched, compressed if the name says so."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = content.encode() if isinstance(content, str) else content
+    path.write_bytes(COMPRESSORS.get(path.suffix.lower(), bytes)(content))
+    return path
+
+
+def save(path, records):
+    """Writes records in the format that the name says. A name without an extension is a saved data set."""
+    kind = path.suffixes[0].lower() if path.suffix else None
+    if kind is None:
+        from datasets import Dataset
+
+        Dataset.from_list(records).save_to_disk(path, num_shards=min(2, len(records)))
+    elif kind == ".parquet":
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.Table.from_pylist(records), path, row_group_size=len(records) // 3 + 1)
+    elif kind == ".jsonl":
+        put(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+    elif kind == ".json":
+        put(path, json.dumps(records, indent=2))
+    else:
+        cells = io.StringIO()
+        writer = csv.writer(cells, delimiter={".csv": ",", ".tsv": "\t"}[kind])
+        writer.writerow(records[0])
+        writer.writerows([json.dumps(v) if isinstance(v, list) else v for v in record.values()] for record in records)
+        put(path, cells.getvalue())
+    return path
+
+
+def planned(*paths, shard_bytes=1 << 20, output=None, **keys):
+    corpus = Corpus(CorpusSettings(path=tuple(map(os.fspath, paths)) or None, **keys), output and str(output))
+    return corpus, Plan.restored(json.loads(json.dumps(survey(corpus, shard_bytes, lambda _: None))))
+
+
+def read(*paths, **keys):
+    corpus, plan = planned(*paths, **keys)
+    reader = ShardReader(corpus, plan)
+    return [document for number in range(len(plan.shards)) for document in reader.read(number)]
+
+
+def texts(*paths, **keys):
+    return [document.text for document in read(*paths, **keys)]
+
+
+def ids(*paths, **keys):
+    return [document.id for document in read(*paths, **keys)]
+
+
+def refusal(*paths, **keys):
+    with pytest.raises(WordtableError) as error:
+        read(*paths, **keys)
+    return str(error.value)
+
+
+def tuples(table, *columns):
+    return list(zip(*(table[column].to_pylist() for column in columns), strict=True))
