@@ -1,0 +1,118 @@
+"""All contestants on the same texts, in turns, so that a noisy machine slows them alike."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from transformers import AutoTokenizer
+
+OURS, BASELINE, LIMIT = "wordtable", "baseline", "products alone"
+
+
+def contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str, dict[str, Any]]]:
+    """The Python, the entry and the options of each. Without native bf16, nobody runs in it."""
+    here = sys.executable
+    found: dict[str, tuple[str, str, dict[str, Any]]] = {
+        OURS: (here, "ours.stage", {"precision": "auto"}),
+        BASELINE: (here, "peers.baseline", {"dtype": "float32"}),
+        LIMIT: (here, "limit.products", {"dtype": "bfloat16" if bf16 else "float32"}),
+    }
+    if bf16:
+        found["wordtable, fp32"] = (here, "ours.stage", {"precision": "fp32"})
+        found["baseline, bf16"] = (here, "peers.baseline", {"dtype": "bfloat16"})
+    if peers:
+        for name, precision in [("fp32", "f32"), *[("bf16", "bf16")] * bf16]:
+            found[f"OpenVINO, {name}"] = (peers, "peers.openvino", {"precision": precision})
+        found["sentence-transformers"] = (peers, "peers.sentence_transformers", {})
+        found["flair, one at a time"] = (peers, "peers.flair", {"batch": 1})
+        found["flair, batches of 32"] = (peers, "peers.flair", {"batch": 32})
+    return found
+
+
+class Process:
+    def __init__(self, python: str, entry: str, options: dict[str, Any], model: str) -> None:
+        # CI=true turns OpenVINO's usage reports off.
+        env = os.environ | {
+            "PYTHONPATH": str(Path(__file__).parents[1]),
+            "CI": "true",
+            "TRANSFORMERS_VERBOSITY": "error",
+        }
+        env |= {"PYTHONWARNINGS": "ignore", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+        command, began = [python, "-m", "bench.contestant", json.dumps([entry, model, options])], time.perf_counter()
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
+        self.run(["The first vectors."])
+        self.start_up = time.perf_counter() - began
+
+    def run(self, texts: list[str], with_vectors: bool = False) -> dict[str, Any]:
+        assert self._process.stdin
+        assert self._process.stdout
+        pickle.dump((texts, with_vectors), self._process.stdin)
+        self._process.stdin.flush()
+        return pickle.load(self._process.stdout)
+
+    def close(self) -> None:
+        self._process.communicate()
+
+
+def first_texts(texts: list[str], model: str, tokens: int) -> tuple[list[str], int]:
+    """No text is repeated, which only wordtable would gain from, and none is so long that a peer would truncate it."""
+    tokenizer, chosen, total = AutoTokenizer.from_pretrained(model), [], 0
+    for text in dict.fromkeys(texts):
+        if total < tokens and (length := len(tokenizer(text, verbose=False).input_ids)) <= 512:
+            chosen.append(text)
+            total += length
+    return chosen, total
+
+
+def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, field: dict[str, Any]) -> list[Any]:
+    processes = {name: Process(*contestant, model) for name, contestant in field.items()}
+    races = []
+    for corpus, every_text in corpora.items():
+        texts, total = first_texts(every_text, model, tokens)
+        # The run that gives the vectors also warms up.
+        agreement = _agreement(model, texts[: max(len(texts) // 4, 1)], processes)
+        runs: dict[str, list[dict[str, Any]]] = {name: [] for name in processes}
+        for turn in range(rounds):
+            for name in list(processes)[:: -1 if turn % 2 else 1]:
+                runs[name].append(processes[name].run(texts))
+                print(f"{model}, {corpus}, {name}: {runs[name][-1]['seconds']:.2f} s", file=sys.stderr)
+        results = {
+            name: {
+                "seconds": [run["seconds"] for run in runs[name]],
+                "memory": runs[name][-1]["memory"],
+                "start_up": process.start_up,
+                "cosine": agreement.get(name),
+            }
+            for name, process in processes.items()
+        }
+        steps = {step: sum(run["steps"][step] for run in runs[OURS]) for step in runs[OURS][0]["steps"]}
+        facts = {"model": model, "corpus": corpus, "texts": len(texts), "tokens": total}
+        races.append(facts | {"results": results, "steps": steps})
+    for process in processes.values():
+        process.close()
+    return races
+
+
+def _agreement(model: str, texts: list[str], processes: dict[str, Process]) -> dict[str, list[float]]:
+    """The mean and the least cosine with the baseline's tokens, pooled over the same characters."""
+    found = {name: process.run(texts, with_vectors=True).get("vectors") for name, process in processes.items()}
+    places = AutoTokenizer.from_pretrained(model)(texts, return_offsets_mapping=True).offset_mapping
+    agreement = {}
+    for name in (name for name in found if found[name]):
+        cosines = []
+        for (vectors, spans), (tokens, _), offsets in zip(found[name], found[BASELINE], places, strict=True):
+            ours, right = np.array(vectors), np.array(tokens)
+            if spans is not None:
+                (start, end), (first, last) = np.array(spans).T[:, :, None], np.array(offsets).T
+                shares = (first < end) & (last > start)
+                ours, right = ours[shares.any(axis=1)], (shares @ right)[shares.any(axis=1)]
+            lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(right, axis=1)
+            cosines += ((ours * right).sum(axis=1) / np.maximum(lengths, 1e-30)).tolist()
+        agreement[name] = [float(np.mean(cosines)), min(cosines)]
+    return agreement
