@@ -12,11 +12,11 @@ from .job import signals
 
 def _stop_with_parent() -> None:
     os.read(0, 1)  # returns when the parent closes the pipe, or dies
-    signals.be_quiet()
     os.kill(os.getpid(), signal.SIGTERM)
 
 
 if __name__ == "__main__":
+    signals.be_quiet()  # the parent speaks for the whole command
     signals.listen()
     settings = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_stop_with_parent, daemon=True).start()

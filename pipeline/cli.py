@@ -8,13 +8,13 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from . import messages
-from .errors import UNFINISHED, WordtableError, cause
+from .errors import WordtableError, cause
 from .job import signals
 from .settings.declare import build, unknown_key
 from .settings.manual import help_text
 from .settings.overrides import as_typed
 from .settings.schema import Settings
-from .settings.secrets import secrets_in
+from .settings.secrets import secrets_in, secrets_typed, spelled_out
 
 
 def main() -> NoReturn:
@@ -23,6 +23,7 @@ def main() -> NoReturn:
         print(help_text(every_key="all" in arguments))
         sys.exit(0 if arguments else 2)
     signals.listen()
+    messages.hide(secrets_typed(arguments))
     signals.leave(exit_status(_run_hydra, arguments))
 
 
@@ -51,6 +52,27 @@ class _Unsuccessful(Exception):
     """Carries a stage's exit status through Hydra, which drops what a job returns."""
 
 
+class _Refused(BaseException):
+    """Not an Exception, which Hydra would turn into a warning when a callback raises it."""
+
+
+class SweepCheck:
+    """A Hydra callback. It runs before a sweep's config is stored, however the sweep was asked for."""
+
+    def on_multirun_start(self, config: Any, **_: Any) -> None:
+        from omegaconf import OmegaConf
+
+        values: Any = OmegaConf.to_container(config)
+        swept = values.pop("hydra")["sweeper"].get("params") or {}
+        for key in spelled_out(values | swept):
+            raise _Refused(key)
+
+    def __getattr__(self, event: str) -> Any:
+        if not event.startswith("on_"):
+            raise AttributeError(event)
+        return lambda **_: None
+
+
 def _job(config: Any) -> None:
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
@@ -59,7 +81,7 @@ def _job(config: Any) -> None:
     signals.listen()  # a launcher may have started this job in a process of its own
     values = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     status = exit_status(lambda: run_stage(build(Settings, values)))
-    if status == UNFINISHED or (status and HydraConfig.get().mode is RunMode.RUN):
+    if signals.was_stopped() or (status and HydraConfig.get().mode is RunMode.RUN):
         signals.leave(status)
     if status:  # the rest of the sweep goes on, and Hydra names the job that failed
         raise _Unsuccessful(status)
@@ -74,11 +96,17 @@ def _run_hydra(arguments: list[str]) -> int:
 
     sys.argv[1:] = as_typed(arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise, where it would print a traceback and exit
-    ConfigStore.instance().store("settings", asdict(Settings()))
+    callbacks = {"hydra": {"callbacks": {"sweep_check": {"_target_": f"{__name__}.SweepCheck"}}}}
+    ConfigStore.instance().store("settings", asdict(Settings()) | callbacks)
     try:
         hydra.main("pkg://wordtable.conf", "config", version_base="1.3")(_job)()
     except _Unsuccessful as ended:
         return ended.args[0]
+    except _Refused as refused:
+        raise WordtableError(
+            f"{refused} holds a credential, and Hydra stores a sweep's config in the sweep folder.\n"
+            "Put it in the environment, and leave the key out or give it as ${oc.env:NAME}."
+        ) from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if str(error).startswith("Could not override '"):
             raise unknown_key(str(error).split("'")[1], Settings) from None

@@ -1,7 +1,9 @@
 """Log lines on standard error and in the table's own log, with credentials blanked."""
 
+import contextlib
 import logging
 import sys
+import threading
 from collections.abc import Iterable
 
 from tqdm import tqdm
@@ -17,9 +19,13 @@ def hide(secrets: Iterable[str]) -> None:
 
 def safe(text: str) -> str:
     text = redact(text)
-    for secret in _secrets:
+    for secret in sorted(_secrets, key=len, reverse=True):  # one may lie inside another
         text = text.replace(secret, "***")
     return text
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 class Formatter(logging.Formatter):
@@ -31,10 +37,12 @@ class Formatter(logging.Formatter):
 class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if not getattr(record, "beside_a_bar", False):  # a progress line, which the bar already shows
-            tqdm.write(self.format(record), file=sys.stderr)
+            with contextlib.suppress(OSError):  # a closed pipe or a full log disk is no reason to stop the work
+                tqdm.write(self.format(record), file=sys.stderr)
 
 
 def log_to_stderr() -> None:
+    tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed process can leave behind
     handler = _AboveTheBar()
     handler.setFormatter(Formatter())
     for name in ("wordtable", "hydra"):

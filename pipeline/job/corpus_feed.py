@@ -52,7 +52,7 @@ class CorpusFeed:
 
         reading = replace(settings.corpus, path=None, storage_options=None, max_bad_records=0)
         key = [FORMAT_VERSION, reading, settings.output.shard_bytes, [source.stamp for source in sources]]
-        self._plan = plan = Plan.restored(peers.once("plan", key, make_plan))
+        self._plan = plan = Plan.restored(peers.once("plan", "plan the corpus", key, make_plan))
         if plan.bad_records > settings.corpus.max_bad_records:
             raise WordtableError(
                 f"{plan.bad_record_reports[0]}\nThe corpus has {plan.bad_records} bad records, "

@@ -10,7 +10,7 @@ from ..locations import RECORDS
 from ..settings.schema import Settings
 from ..settings.secrets import recorded
 from ..table.card import CARD, MARK, card
-from ..table.manifest import JOB, MANIFEST, lost_shards, make_manifest, read_job, read_manifest
+from ..table.manifest import JOB, MANIFEST, lost_shards, make_manifest, read_job, read_manifest, required_job
 from ..table.shards import DATA, SHARD_NAME, BadShard, read_footer, shard_name, write_shard
 from ..table.store import Store
 from .identity import other_inputs, other_model, other_settings, refusal
@@ -36,6 +36,12 @@ def refuse_foreign_files(store: Store) -> None:
         )
 
 
+def taken_over(store: Store) -> WordtableError:
+    return WordtableError(
+        f"Another run has replaced or removed the table in {store.url}. Give each its own output.dir."
+    )
+
+
 def finished_manifest(store: Store) -> dict[str, Any] | None:
     manifest = read_manifest(store)
     return manifest if manifest and not lost_shards(store, manifest) else None
@@ -56,7 +62,7 @@ def settle(store: Store, peers: Peers, settings: Settings, wanted: dict[str, Any
             return False
         return stored is not None and store.exists(JOB)
 
-    with peers.turn("job", is_settled) as ours:
+    with peers.turn("job", "set up the folder", is_settled) as ours:
         if ours:
             stored = read_job(store)
             if stored and differences(stored):
@@ -66,7 +72,7 @@ def settle(store: Store, peers: Peers, settings: Settings, wanted: dict[str, Any
                 wanted = {key: stored[key] for key in wanted}
             store.write_json(f"{RECORDS}/config.json", recorded(settings))
             store.write_json(JOB, wanted)
-    job = store.read_json(JOB)
+    job = required_job(store)
     if found := differences(job):
         raise refusal(store.url, found)
     if (manifest := read_manifest(store)) and lost_shards(store, manifest):
@@ -110,9 +116,7 @@ class Folder:
     def still_ours(self) -> dict[str, str]:
         """Gives what marks a shard as this job's, unless another run has taken the folder over."""
         if (self.store.read_json(JOB) or {}).get("fingerprint") != self.job["fingerprint"]:
-            raise WordtableError(
-                f"Another run has replaced or removed the table in {self.store.url}. Give each its own output.dir."
-            )
+            raise taken_over(self.store)
         return {"fingerprint": self.job["fingerprint"]}
 
     def finish(self, output: Output, peers: Peers) -> None:
@@ -152,7 +156,7 @@ class Folder:
     def _footer(self, name: str) -> dict[str, Any] | None:
         try:
             footer = read_footer(self.store, name)
-            if footer["fingerprint"] != self.job["fingerprint"]:
+            if footer.get("fingerprint") != self.job["fingerprint"]:
                 raise BadShard("it belongs to another table")
         except FileNotFoundError:
             return None

@@ -42,7 +42,8 @@ def table_settings(settings: Settings) -> dict[str, Any]:
 
 def describe_model(files: ModelFiles, peers: Peers) -> dict[str, Any]:
     stamps = [stamp(*locate("model.name", str(path))) for path in files.shaping()]
-    return {"name": files.name, "revision": files.revision, "files": peers.once("model", stamps, files.digests)}
+    digests = peers.once("model", "hash the model's files", stamps, files.digests)
+    return {"name": files.name, "revision": files.revision, "files": digests}
 
 
 def describe_job(settings: Settings, inputs: list[dict[str, str]], model: dict[str, Any]) -> dict[str, Any]:

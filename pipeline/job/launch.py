@@ -4,6 +4,7 @@ A rank only says where in the plan to begin. A wrong one costs time, never a sha
 """
 
 import contextlib
+import logging
 import os
 import pickle
 import subprocess
@@ -12,6 +13,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ..settings.schema import Settings, WorkerSettings
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_END = 10
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ def find_role(worker: WorkerSettings, env: Mapping[str, str] = os.environ) -> Ro
         role = Role(number("RANK", 0) % count, count, number("LOCAL_RANK", 0), False)
     else:
         # A batch script that does not call srun is one process, however many tasks were booked.
-        count = max(number("SLURM_STEP_NUM_TASKS", 1 if "SLURM_GTIDS" in env else number("SLURM_NTASKS", 1)), 1)
+        single = "SLURM_GTIDS" in env or "SLURM_PROCID" not in env  # so is a command in salloc's shell
+        count = max(number("SLURM_STEP_NUM_TASKS", 1 if single else number("SLURM_NTASKS", 1)), 1)
         alone = count <= number("SLURM_STEP_NUM_NODES", 1) and "ACCELERATE_MIXED_PRECISION" not in env
         role = Role(number("SLURM_PROCID", 0) % count, count, number("SLURM_LOCALID", 0), alone)
     if "SLURM_ARRAY_TASK_ID" not in env or "SUBMITIT_EXECUTOR" in env:  # submitit's array is a sweep, a table each
@@ -48,6 +54,15 @@ def find_role(worker: WorkerSettings, env: Mapping[str, str] = os.environ) -> Ro
     first, step = number("SLURM_ARRAY_TASK_MIN", 0), max(number("SLURM_ARRAY_TASK_STEP", 1), 1)
     tasks = max(number("SLURM_ARRAY_TASK_COUNT", (number("SLURM_ARRAY_TASK_MAX", first) - first) // step + 1), 1)
     return role.within(Role((number("SLURM_ARRAY_TASK_ID", first) - first) // step % tasks, tasks))
+
+
+def warn_if_left_alone(env: Mapping[str, str] = os.environ) -> None:
+    """accelerate sets MASTER_ADDR when asked for several processes, even where it then starts one."""
+    if {"ACCELERATE_USE_CPU", "MASTER_ADDR"} <= env.keys() and "RANK" not in env:
+        log.warning(
+            "accelerate launch gave this process no rank, so it has probably started only one. "
+            "Add --multi_gpu, which also works on CPU, or use worker.processes=N."
+        )
 
 
 @contextlib.contextmanager
@@ -72,6 +87,10 @@ def more_workers(settings: Settings, role: Role, processes: int) -> Iterator[Rol
     finally:
         for child in children:
             assert child.stdin
-            child.stdin.close()
+            with contextlib.suppress(OSError):
+                child.stdin.close()
         for child in children:
-            child.wait()
+            try:
+                child.wait(_SECONDS_TO_END)
+            except subprocess.TimeoutExpired:  # it hangs in a driver, say, and its shards have been taken over
+                child.kill()

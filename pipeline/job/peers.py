@@ -4,6 +4,7 @@ A claim is advice, not a lock: it counts only while its worker shows signs of li
 """
 
 import contextlib
+import logging
 import os
 import socket
 import time
@@ -19,15 +20,17 @@ from ..errors import WordtableError
 from ..locations import RECORDS
 from ..table.store import UNFINISHED_FILES, Store
 
+log = logging.getLogger(__name__)
+
 WORKERS, _CLAIMS, _ANSWERS = (f"{RECORDS}/{name}" for name in ("workers", "claims", "answers"))
 
 
 def worker_name() -> str:
-    """`machine-cores-pid-random`. Within a machine a pid can be looked up; workers on the same cores share them."""
+    """`machine-cores-pid-start-random`. On one machine a pid can be looked up, and the same cores are shared."""
     namespace = os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     parts = [xxh3_64_hexdigest(str(part).encode())[:8] for part in ((socket.gethostname(), namespace), cores)]
-    return "-".join([*parts, str(os.getpid()), uuid.uuid4().hex[:6]])
+    return "-".join([*parts, str(os.getpid()), _start_of(psutil.Process()), uuid.uuid4().hex[:6]])
 
 
 class Peers:
@@ -65,7 +68,7 @@ class Peers:
         return [worker for worker in self._store.list(WORKERS) if self.is_alive(worker)]
 
     def on_these_cores(self) -> int:
-        mine = self.name.rsplit("-", 2)[0]
+        mine = "-".join(self.name.split("-")[:2])
         return max(sum(worker.startswith(mine) and _is_running(worker) for worker in self._store.list(WORKERS)), 1)
 
     def is_taken(self, name: str) -> bool:
@@ -90,19 +93,28 @@ class Peers:
             time.sleep(pause := min(pause * 1.3, 2.0))
 
     @contextlib.contextmanager
-    def turn(self, name: str, needless: Callable[[], bool]) -> Iterator[bool]:
+    def turn(self, name: str, doing: str, needless: Callable[[], bool]) -> Iterator[bool]:
         """Waits until the thing is done, or is ours to do. Gives whether it is."""
-        self.wait(lambda: needless() or self.take(name))
+        began, told = time.monotonic(), 0
+
+        def ready() -> bool:
+            nonlocal told
+            if (waited := time.monotonic() - began) > 5 + 60 * told:
+                told += 1
+                log.info("Waiting for another worker to %s (%.0f s so far).", doing, waited)
+            return needless() or self.take(name)
+
+        self.wait(ready)
         try:
             yield name in self._held and not needless()
         finally:
             self.release(name)
 
-    def once(self, question: str, key: Any, answer: Callable[[], Any]) -> Any:
+    def once(self, question: str, doing: str, key: Any, answer: Callable[[], Any]) -> Any:
         """One worker works the answer out and stores it; the others, now or in a later run, read it."""
         name = f"{question}-{xxh3_64_hexdigest(ascii(key).encode())}"
         path = f"{_ANSWERS}/{name}.json"
-        with self.turn(name, lambda: self._store.exists(path)) as ours:
+        with self.turn(name, doing, lambda: self._store.exists(path)) as ours:
             if ours:
                 self._store.write_json(path, answer(), replace=False, indent=None)
         return self._store.read_json(path)
@@ -112,17 +124,18 @@ class Peers:
         for folder in (UNFINISHED_FILES, WORKERS):
             for name in self._store.list(folder):
                 worker = name.partition(".")[0]
-                # A worker writes its first sign of life through an unfinished file, so a new one is let be.
-                if worker != self.name and not self.is_alive(worker) and not self._is_new(folder, name):
+                if worker != self.name and self._is_gone(worker, f"{folder}/{name}"):
                     self._store.remove(f"{folder}/{name}")
         if finished:
             self._store.clear(_CLAIMS)
             self._store.abandon_uploads()
 
-    def _is_new(self, folder: str, name: str) -> bool:
-        if name.split("-")[0] == self.name.split("-")[0]:
-            return _is_running(name)
-        return time.time() + self._clock_ahead - (_modified(self._store, f"{folder}/{name}") or 0) < self._patience
+    def _is_gone(self, worker: str, file: str) -> bool:
+        if worker.split("-")[0] == self.name.split("-")[0]:
+            return not _is_running(worker)
+        # A worker writes its first sign of life through an unfinished file, so without one the file's age decides.
+        seen = self._last_seen(worker) or _modified(self._store, file) or 0
+        return time.time() + self._clock_ahead - seen >= self._patience
 
     def _free_slot(self, name: str) -> str | None:
         """A dead worker's claim is not replaced but followed by the next number, which only one worker can get."""
@@ -147,8 +160,16 @@ def _modified(store: Store, name: str) -> float | None:
 
 def _is_running(worker: str) -> bool:
     try:
-        return psutil.Process(int(worker.split("-")[2])).status() != psutil.STATUS_ZOMBIE
-    except (psutil.NoSuchProcess, ValueError, IndexError):
+        _, _, pid, start, _ = worker.split("-")
+        process = psutil.Process(int(pid))
+        return process.status() != psutil.STATUS_ZOMBIE and _start_of(process) == start
+    except (psutil.NoSuchProcess, ValueError):
         return False
     except psutil.AccessDenied:
         return True
+
+
+def _start_of(process: psutil.Process) -> str:
+    """Tells a worker from a later process with its pid. On Linux, setting the clock moves both terms alike."""
+    booted = psutil.boot_time() if psutil.LINUX else 0
+    return str(abs(round((process.create_time() - booted) * 100)))

@@ -5,14 +5,16 @@ import time
 from typing import Any
 
 from ..errors import WordtableError
+from ..messages import counted
 from ..model.files import find_model
 from ..table.card import summary
 from ..table.manifest import read_job, read_manifest
+from ..table.shards import DATA
 from ..table.store import Store
 from . import signals
-from .folder import PARTIAL, Folder, finished_manifest, refuse_foreign_files, settle
+from .folder import PARTIAL, Folder, finished_manifest, refuse_foreign_files, settle, taken_over
 from .identity import describe_job, describe_model, other_inputs, other_model, other_settings, refusal
-from .launch import Role, find_role, more_workers
+from .launch import Role, find_role, more_workers, warn_if_left_alone
 from .peers import Peers, worker_name
 from .progress import log_file, size_text
 from .recipe import Recipe
@@ -28,6 +30,8 @@ def make_table(recipe: Recipe) -> None:
     differences = other_settings(stored, settings) if stored else []
     if differences and not settings.output.overwrite:
         raise refusal(store.url, differences)
+    store.require_folder(DATA)
+    warn_if_left_alone()
     peers = Peers(store, settings.worker.patience)
     with peers.present(), log_file(store, role.rank):
         if not differences and (manifest := finished_manifest(store)) and _is_current(manifest, recipe, store, peers):
@@ -35,10 +39,11 @@ def make_table(recipe: Recipe) -> None:
         else:
             speed = _work(recipe, store, peers, role)
             manifest = read_manifest(store)
-        assert manifest
+        if not manifest:
+            raise taken_over(store)
         store.clear(PARTIAL)
         peers.tidy(finished=True)
-        log.info("Finished: %s rows in %s; %s.", f"{manifest['rows']:,}", store.url, speed)
+        log.info("Finished: %s in %s; %s.", counted(manifest["rows"], "row"), store.url, speed)
         if not manifest["rows"]:
             log.warning("The table has no rows: the corpus has no words, or none that the settings ask for.")
     print(summary(manifest, store.url, speed))
@@ -50,12 +55,14 @@ def _is_current(manifest: dict[str, Any], recipe: Recipe, store: Store, peers: P
     differences = other_inputs(manifest, recipe.feed.inputs(peers, bar=True))
     try:
         files = find_model(model.name, model.revision, trust_remote_code=model.trust_remote_code, download=False)
+    except WordtableError:
+        files = None
+    # The hub's cache may hold only some of a model's files, such as its tokenizer.
+    if files and (not files.revision or before["files"].keys() <= {path.name for path in files.shaping()}):
         differences += other_model(manifest, describe_model(files, peers))
-    except WordtableError:  # it is not on this machine, so its name has to do
-        if model.name != before["name"] or model.revision not in (
-            manifest["settings"]["model.revision"],
-            before["revision"],
-        ):
+    else:  # it is not on this machine, so its name has to do
+        revisions = (manifest["settings"]["model.revision"], before["revision"])
+        if model.name != before["name"] or model.revision not in revisions:
             return False
     if differences and not recipe.settings.output.overwrite:
         raise refusal(store.url, differences)
@@ -85,10 +92,11 @@ def _work(recipe: Recipe, store: Store, peers: Peers, role: Role) -> str:
         folder = Folder(store, job)
         peers.tidy(finished=False)
         left = len(folder.missing())
-        log.info("%s of text in %d shards, %d still to do.", size_text(sum(feed.sizes)), folder.total, left)
+        text = size_text(sum(feed.sizes))
+        log.info("%s of text in %s, %s still to do.", text, counted(folder.total, "shard"), f"{left:,}")
         one_each = gpu_count(device) if role.alone and model.device in (None, "cuda") else 1
         with more_workers(settings, role, min(settings.worker.processes or one_each, max(left, 1))) as role:
-            runner.start(device, lambda name, trial: bool(peers.once(name, job["fingerprint"], trial)))
+            runner.start(device, lambda name, trial: bool(peers.once(name, f"try {name}", job["fingerprint"], trial)))
             log.info(
                 "Worker %d of %d runs %s on %s: %s backend, %s.",
                 *(role.rank, role.count, model.name, device, runner.backend, runner.precision),
@@ -96,5 +104,7 @@ def _work(recipe: Recipe, store: Store, peers: Peers, role: Role) -> str:
             worker, began = Worker(recipe, engine, folder, peers, role), time.monotonic()
             worker.run()
             seconds = time.monotonic() - began
+    if not worker.shards:
+        return "no shard was left for this worker"
     whose = "" if role.count == 1 else f" by worker {role.rank} of {role.count}"
-    return f"{worker.words / seconds:,.0f} words a second{whose} ({worker.shards:,} shards in {seconds:.1f} s)"
+    return f"{worker.words / seconds:,.0f} words a second{whose} ({counted(worker.shards, 'shard')} in {seconds:.1f} s)"

@@ -14,6 +14,7 @@ from ..errors import UNFINISHED
 _SECONDS_TO_TIDY = 4.0
 _tidy = False
 _quiet = False
+_received = 0
 
 
 class Stopped(BaseException):
@@ -34,9 +35,19 @@ def listen() -> None:
 
 
 def be_quiet() -> None:
-    """For a stop that the user did not ask for and need not hear of."""
+    """For a process whose stop the user need not hear of."""
     global _quiet
     _quiet = True
+
+
+def was_stopped() -> bool:
+    return bool(_received)
+
+
+def check() -> None:
+    """Raises Stopped again. Python drops an exception that is raised while it runs a finalizer."""
+    if _received:
+        raise Stopped(_received)
 
 
 @contextlib.contextmanager
@@ -64,9 +75,13 @@ def leave(status: int) -> NoReturn:
 
 
 def _stop(number: int, _: FrameType | None) -> None:
+    global _received
+    if _received:  # a scheduler and a launcher may each send one, and the second must not break off the tidying
+        return
+    _received = number
     if not _tidy:
         os._exit(Stopped(number).report())
-    deadline = threading.Timer(_SECONDS_TO_TIDY, os._exit, [UNFINISHED])
+    deadline = threading.Timer(_SECONDS_TO_TIDY, lambda: os._exit(Stopped(number).report()))
     deadline.daemon = True
     deadline.start()
     raise Stopped(number)

@@ -14,10 +14,12 @@ import torch
 
 from ..engine import Engine, Prepared
 from ..errors import WordtableError
+from ..messages import counted
 from ..pieces.layout import STATUSES
 from ..pooling.vectors import Part
 from ..table.manifest import joined
 from ..table.shards import write_shard
+from . import signals
 from .folder import Folder
 from .launch import Role
 from .peers import Peers
@@ -27,7 +29,9 @@ from .threads import Writers, ahead
 
 log = logging.getLogger(__name__)
 
-_STALE = 50  # so many shards found done by others, and a new listing is cheaper than asking about each
+# A worker lists the shards anew after finding this part of its round, and at least so many, done by others.
+# Each listing then leaves a shorter round, so their number grows only with the logarithm of the shards.
+_STALE_PART, _STALE_LEAST = 8, 50
 
 
 class Worker:
@@ -52,7 +56,7 @@ class Worker:
                 if missing := folder.missing():
                     self._take_over(missing)
                 else:
-                    with peers.turn("finish", folder.is_finished) as ours:
+                    with peers.turn("finish", "write the manifest", folder.is_finished) as ours:
                         if ours:
                             folder.finish(self._output, peers)
 
@@ -75,6 +79,7 @@ class Worker:
             self._clock = time.monotonic()
             with closing(ahead(read, lambda item: (item[0], self._feed.prepare(item[1])), self._depth)) as ready:
                 for number, prepared in ready:
+                    signals.check()
                     # Claimed only now, so that reading ahead keeps no shard from an idle worker.
                     if self._peers.take(str(number)) and not self._folder.is_done(number):
                         self._embed(number, prepared, progress)
@@ -88,7 +93,7 @@ class Worker:
         for number in numbers:
             done = self._folder.is_done(number)
             found_done += done
-            if self._feed.seeks and found_done > _STALE:
+            if self._feed.seeks and found_done > max(len(numbers) // _STALE_PART, _STALE_LEAST):
                 self._stale = True
                 return
             if done or self._peers.is_taken(str(number)):
@@ -98,7 +103,9 @@ class Worker:
 
     def _embed(self, number: int, prepared: Prepared, progress: Progress) -> None:
         size, words, runner = self._feed.sizes[number], len(prepared.layout.status), self._engine.runner
-        self._announce_size(words / size)
+        if self._unsized:
+            self._announce_size(prepared, self._unsized / size)
+            self._unsized = 0
         self._share_cores()
         counts = np.bincount(prepared.layout.status, minlength=len(STATUSES)).tolist()
         facts: dict[str, Any] = {
@@ -140,22 +147,28 @@ class Worker:
         finally:
             self._peers.release(str(number))
 
-    def _announce_size(self, words_a_byte: float) -> None:
-        """Once, by the first shard. Partial results are smaller than this, and their size cannot be told ahead."""
-        if self._unsized and not self._output.merge:
-            kind, store = self._output.schema.field("embedding").type, self._folder.store
-            rows = self._unsized * words_a_byte
-            expected = rows * (kind.list_size * kind.value_type.byte_width + 12)
+    def _announce_size(self, first: Prepared, times: float) -> None:
+        """What is left to do has `times` the text of this worker's first shard."""
+        kind, store = self._output.schema.field("embedding").type, self._folder.store
+        row_bytes = kind.list_size * kind.value_type.byte_width + 12
+        if self._output.merge:  # a sum for each distinct word of each shard, and a copy while they are merged
+            expected = 2 * len(set(first.rows.words)) * times * row_bytes
+            log.info("Expect about %s of working files. The table will be smaller.", size_text(expected))
+        else:
+            rows = len(first.layout.status) * times
+            expected = rows * row_bytes
             log.info("Expect about %s rows and %s in the shards still to do.", f"{rows:,.0f}", size_text(expected))
-            if store.local and (free := shutil.disk_usage(store.root).free) < expected:
-                log.warning("The disk has only %s free. Make room, or use output.dtype=float16.", size_text(free))
-        self._unsized = 0
+        if store.local and (free := shutil.disk_usage(store.root).free) < expected:
+            halve = ", or use output.dtype=float16" * (self._output.dtype == "float32" and not self._output.merge)
+            log.warning("The disk has only %s free. Make room%s.", size_text(free), halve)
 
     def _share_cores(self) -> None:
+        if self._engine.runner.device.type != "cpu":
+            return
         threads = self._threads or (self._cores and max(self._cores // self._peers.on_these_cores(), 1))
-        if threads and self._engine.runner.device.type == "cpu" and threads != torch.get_num_threads():
+        if threads and threads != torch.get_num_threads():
             torch.set_num_threads(threads)
-            log.info("The model now has %d CPU thread%s.", threads, "s" * (threads != 1))
+            log.info("The model now has %s.", counted(threads, "CPU thread"))
 
 
 def _cores() -> int | None:

@@ -1,5 +1,6 @@
 """Keeps credentials out of everything that is printed or stored."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -8,9 +9,14 @@ from urllib.parse import unquote
 
 from .schema import Settings
 
-# An S3 secret may hold a slash, so the password runs to the @ whatever it holds.
-USER_IN_URL = re.compile(r"(?<=://)(?P<user>[^\s/:@]+)(?::(?P<password>[^\s@]*))?@")
-_QUERY = re.compile(r"(https?://[^\s?]+)\?[^\s'\"]+")
+# A password may hold a slash, as S3's secrets do, or an @. It runs to the @ before the host.
+USER_IN_URL = re.compile(r"(?<=://)(?P<user>[^\s/:@]+)(?::(?P<password>(?:(?!://)[^\s@])*(?:@[^\s@/]*)*))?@")
+# Outside the web a ? is usually a glob's, so there only name=value counts as a query.
+_QUERY = re.compile(r"(https?://[^\s?]+|://[^\s?]+(?=\?[\w-]+=))\?[^\s'\"]+")
+_SECRET_NAME = re.compile("key|secret|token|password|credential|connection_string", re.IGNORECASE)
+_TYPED_VALUE = re.compile(r"[^\s{}:,'\"]++(?!\s*:)")  # in {name: value}, a word that no colon follows
+_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")
+_SHORTEST = 6  # blanking a shorter secret would garble ordinary words
 
 
 def redact(text: str) -> str:
@@ -26,10 +32,32 @@ def secrets_in(settings: Settings) -> list[str]:
     """Values to blank in messages, because a library may repeat them outside a URL."""
     options = [section.storage_options for section in (settings.corpus, settings.output, settings.table)]
     found = [text for text in _texts(options) if "://" not in text]
+    found += [os.environ.get(name, "") for name in _VARIABLES]
     for text in _texts(asdict(settings)):
         for match in USER_IN_URL.finditer(text):
             found += [form for part in match.groups() if part for form in (part, unquote(part))]
-    return [secret for secret in found if len(secret) >= 6]  # blanking a shorter one would garble ordinary words
+    return [secret for secret in found if len(secret) >= _SHORTEST]
+
+
+def secrets_typed(arguments: list[str]) -> list[str]:
+    """The same for a command line that may not parse, because the error then quotes it."""
+    typed = [argument.partition("=") for argument in arguments]
+    values = [value for key, _, value in typed if "storage_options" in key]
+    found = values + [part for value in values for part in _TYPED_VALUE.findall(value)]
+    return [secret for secret in found if len(secret) >= _SHORTEST and "//" not in secret]
+
+
+def spelled_out(values: Any, key: str = "") -> Iterator[str]:
+    """The keys of an unresolved config that hold a credential itself, not an interpolation that gives one."""
+    if isinstance(values, dict):
+        for name, value in values.items():
+            yield from spelled_out(value, f"{key}.{name}" if key else name)
+    elif any(
+        redact(text) != text or _SECRET_NAME.search(key.partition("storage_options")[2])
+        for text in _texts(values)
+        if "${" not in text
+    ):
+        yield key
 
 
 def _cleaned(value: Any) -> Any:

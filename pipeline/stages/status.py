@@ -10,6 +10,7 @@ from ..errors import UNFINISHED
 from ..job.folder import Folder
 from ..job.peers import Peers, worker_name
 from ..locations import RECORDS
+from ..messages import counted
 from ..settings.schema import Settings
 from ..table.manifest import lost_shards, read_job, read_manifest, required_job
 from ..table.shards import BadShard, read_footer
@@ -49,16 +50,15 @@ def _report(store: Store, workers: int) -> dict[str, Any]:
 
 
 def _worded(report: dict[str, Any], url: str) -> str:
-    workers = f"{report['workers']} worker{'s' * (report['workers'] != 1)} running"
+    workers = f"{counted(report['workers'], 'worker')} running"
     if report["shards_total"] is None:
         return f"{url} is unfinished: it has no plan yet; {workers}."
-    shards = f"{report['shards_done']:,} of {report['shards_total']:,} shards done"
+    shards = f"{report['shards_done']:,} of {counted(report['shards_total'], 'shard')} done"
     if report["complete"]:
-        return f"{url} is complete: {shards}, {report['rows']:,} rows."
+        return f"{url} is complete: {shards}, {counted(report['rows'], 'row')}."
     lines = [f"{url} is unfinished: {shards}; {workers}."]
     if report["words_per_second"] is not None:
         left = tqdm.format_interval(report["seconds_left"])
-        lines.append(
-            f"{report['words_per_second']:,} words a second, {left} left{'' if report['workers'] else ' for one worker'}."
-        )
+        whose = "" if report["workers"] else " for one worker"
+        lines.append(f"{report['words_per_second']:,} words a second, {left} left{whose}.")
     return "\n".join(lines + ["The command that started it goes on from here."] * (not report["workers"]))

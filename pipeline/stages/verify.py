@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from ..errors import UNFINISHED
 from ..job.folder import Folder
+from ..messages import counted
 from ..settings.schema import Settings
 from ..table.manifest import MANIFEST, columns_of, read_manifest, required_job
-from ..table.shards import DATA, BadShard, checksum_of, read_footer
+from ..table.shards import DATA, BadShard, checksum_of, read_end
 from ..table.store import Store
 
 
@@ -34,31 +34,29 @@ def run(settings: Settings) -> int:
         problems += [f"{DATA}/{name}: it is not part of the table, and readers would pick it up" for name in strays]
         problems = problems or _check_totals(manifest, list(results.values()))
     if problems:
-        redone = (
-            "the whole table, because the sums are not kept" if manifest and job["stage"] == "types" else "just those"
-        )
+        merged = manifest and job["stage"] == "types"
         print("\n".join(problems))
-        print(f"Remove the files named above from {store.url}, and run the command that made it: that redoes {redone}.")
+        print(f"Remove any file named above from {store.url}, and run the command that made the table.")
+        print("That embeds the whole corpus again: the sums are not kept." if merged else "That redoes just those.")
         return 1
     if not manifest:
-        print(f"{store.url} is unfinished; its {len(listed):,} of {job['planned_shards']:,} shards so far are sound.")
+        planned = counted(job["planned_shards"], "shard")
+        print(f"{store.url} is unfinished; what it has is sound: {len(listed):,} of {planned}.")
         return UNFINISHED
-    print(
-        f"{store.url} is sound: {len(listed):,} shards, {manifest['rows']:,} rows; checksums, counts and schema agree."
-    )
+    size = f"{counted(len(listed), 'shard')}, {counted(manifest['rows'], 'row')}"
+    print(f"{store.url} is sound: {size}; checksums, counts and schema agree.")
     return 0
 
 
 def _check(store: Store, name: str, listed: dict[str, Any], table: dict[str, Any]) -> Any:
     """The shard's footer, or what is wrong with it."""
     try:
-        footer = read_footer(store, name)
+        footer, metadata = read_end(store, name)
         if footer["fingerprint"] != table["fingerprint"]:
             return "it belongs to another table"
         if {checksum_of(store, name), listed.get("checksum", footer["checksum"])} != {footer["checksum"]}:
             return "its checksum is wrong"
-        with store.open(name) as file:
-            columns = columns_of(pq.read_schema(file))
+        columns = columns_of(metadata.schema.to_arrow_schema())
     except FileNotFoundError:
         return "it is missing"
     except (BadShard, pa.ArrowException, KeyError) as problem:

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from ..messages import counted
+
 CARD = "README.md"
 MARK = "<!-- Written by wordtable, which replaces this file when it replaces the table. -->"
 
@@ -69,12 +71,12 @@ def summary(manifest: dict[str, Any], url: str, speed: str) -> str:
 def _counts(manifest: dict[str, Any]) -> str:
     statuses = manifest["status_counts"]
     shards = len(manifest["shards"])
-    skipped = f" ({manifest['bad_records']:,} bad records skipped)" if manifest["bad_records"] else ""
+    skipped = f" ({counted(manifest['bad_records'], 'bad record')} skipped)" if manifest["bad_records"] else ""
     lines = [f"documents  {manifest['documents']:,}{skipped}"] if manifest["stage"] != "vocab" else []
     lines += [
         f"words      {sum(statuses.values()):,}",
         "status     " + ", ".join(f"{name} {count:,}" for name, count in reversed(statuses.items())),
-        f"rows       {manifest['rows']:,} of {manifest['dim']} dimensions, in {shards:,} shard{'s' * (shards != 1)}",
+        f"rows       {manifest['rows']:,} of {manifest['dim']} dimensions, in {counted(shards, 'shard')}",
         f"model      {manifest['model']['name']}: {manifest['backend']} backend, {manifest['precision']}, "
         f"on {manifest['device']}",
     ]

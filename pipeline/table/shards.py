@@ -1,6 +1,7 @@
 """One Parquet file for each shard. Its footer is the only record that it is complete."""
 
 import json
+import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,7 @@ SHARD_NAME = re.compile(r"train-\d{5,}-of-\d{5,}\.parquet")
 _FOOTER_KEY = "wordtable"
 _LEAST_ROWS, _MOST_ROWS = 16_000, 32_000  # in a row group
 _GROUP_BYTES = 24 << 20  # enough for a row group even with fewer rows
+_TAIL_BYTES = 1 << 16  # holds the footer of all but very large shards
 
 
 class BadShard(Exception):
@@ -64,23 +66,31 @@ def write_shard(
 
 def read_footer(store: Store, name: str) -> dict[str, Any]:
     """The shard's facts, with its rows, its size and the checksum of the whole file."""
-    with store.open(name) as file:
-        try:
-            metadata = pq.read_metadata(file)
-            footer = json.loads(metadata.metadata[_FOOTER_KEY.encode()])
-        except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
-            if getattr(error, "errno", None):  # the storage failed, which says nothing about the file
-                raise
-            raise BadShard("it is not a whole Parquet file from wordtable") from None
-        file.seek(footer["crc32_bytes"])
-        rest = file.read()
-    size, crc = footer["crc32_bytes"] + len(rest), zlib.crc32(rest, footer["crc32"])
-    return footer | {"rows": metadata.num_rows, "bytes": size, "checksum": _checksum(crc)}
+    return read_end(store, name)[0]
+
+
+def read_end(store: Store, name: str) -> tuple[dict[str, Any], pq.FileMetaData]:
+    """Bytes are fetched first and parsed after, so that a failure of the storage is never taken for a bad shard."""
+    with store.reading(name) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - _TAIL_BYTES, 0))
+        tail = file.read()
+        needed = int.from_bytes(tail[-8:-4], "little") + _TAIL_BYTES // 2  # with what precedes Parquet's metadata
+        if tail.endswith(b"PAR1") and len(tail) < min(needed, size):
+            file.seek(max(size - needed, 0))
+            tail = file.read()
+    try:
+        metadata = pq.read_metadata(pa.BufferReader(tail))
+        footer = json.loads(metadata.metadata[_FOOTER_KEY.encode()])
+        crc = zlib.crc32(tail[footer["crc32_bytes"] - (size - len(tail)) :], footer["crc32"])
+        return footer | {"rows": metadata.num_rows, "bytes": size, "checksum": _checksum(crc)}, metadata
+    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):
+        raise BadShard("it is not a whole Parquet file from wordtable") from None
 
 
 def checksum_of(store: Store, name: str) -> str:
     crc = 0
-    with store.open(name) as file:
+    with store.reading(name) as file:
         while block := file.read(1 << 24):
             crc = zlib.crc32(block, crc)
     return _checksum(crc)
