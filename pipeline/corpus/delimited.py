@@ -21,7 +21,7 @@ def read_delimited(lines: Lines, columns: Columns, delimiter: str) -> Iterator[D
     delimiter = settings.delimiter or delimiter
     for _ in islice(lines, settings.skip_rows):
         pass
-    line, header, hint = _header(lines, columns, delimiter)
+    line, header, spaced, hint = _header(lines, columns, delimiter)
     if not header:
         return
     places = {
@@ -29,7 +29,7 @@ def read_delimited(lines: Lines, columns: Columns, delimiter: str) -> Iterator[D
     }
     width = max(place for place, name in enumerate(header, 1) if name.strip())
     lines.resume()
-    for line, cells in _rows(lines, lines, delimiter, settings.quoted):
+    for line, cells in _rows(lines, lines, delimiter, settings.quoted, spaced):
         if len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
             advice = "A cell that holds the delimiter or a line end must be in quotes"
             yield BadRecord(line, f"it has {len(cells)} cells, and the header has {len(header)}. {advice}")
@@ -37,8 +37,8 @@ def read_delimited(lines: Lines, columns: Columns, delimiter: str) -> Iterator[D
             yield columns.document({wanted: cells[place] for wanted, place in places.items()}, line)
 
 
-def _header(lines: Lines, columns: Columns, delimiter: str) -> tuple[int, list[str], str]:
-    """The header's line and cells, and what to advise if a column is not among them."""
+def _header(lines: Lines, columns: Columns, delimiter: str) -> tuple[int, list[str], bool, str]:
+    """Its line and cells, whether a space follows each delimiter, and what to advise if a column is not there."""
     settings, first = columns.settings, lines.number + 1
     main = settings.words_column or settings.text_column or ""
     source, again = tee(lines)
@@ -50,17 +50,26 @@ def _header(lines: Lines, columns: Columns, delimiter: str) -> tuple[int, list[s
         raise
     if lines.undecodable:
         raise lines.wrong_encoding(lines.undecodable)
+    spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    if spaced and settings.quoted:
+        header = [name.strip().strip('"') for name in header]
     if not header or matching(main, header):
-        return line, header, ""
+        return line, header, spaced, ""
     otherwise = "Name the right one. If these are not the file's headings, check corpus.delimiter and corpus.skip_rows."
-    return line, header, _real_header(main, again, first, delimiter) or otherwise
+    return line, header, spaced, _real_header(main, again, first, delimiter) or otherwise
 
 
-def _rows(source: Iterator[str], lines: Lines, delimiter: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    source: Iterator[str], lines: Lines, delimiter: str, quoted: bool, spaced: bool = False
+) -> Iterator[tuple[int, list[str]]]:
     """Rows with a cell filled, each with its first line."""
     csv.field_size_limit(MAX_DOCUMENT_CHARS)
     reader = csv.reader(
-        source, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, strict=True
+        source,
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=spaced,
+        strict=True,
     )
     while True:
         line = lines.number + 1

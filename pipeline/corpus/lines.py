@@ -29,7 +29,7 @@ class Lines:
             raise StopIteration
         self.number += 1
         if self.number == 1:
-            line = line.removeprefix("\ufeff")
+            line = self._without_mark(line)
         # UTF-16 without a byte-order mark is valid UTF-8, with a NUL beside each ASCII character.
         if self.number <= 3 and line.count("\0") * 3 > len(line) > 3:
             raise self.wrong_encoding(self.number)
@@ -66,7 +66,14 @@ class Lines:
             text.encode()
         except UnicodeError:
             raise WordtableError(f"{self.name}: {self.encoding_problem}.") from None
-        return None if len(text) > most else text.removeprefix("\ufeff")
+        return None if len(text) > most else self._without_mark(text)
+
+    def _without_mark(self, text: str) -> str:
+        if text.startswith("\xef\xbb\xbf"):  # UTF-8's byte-order mark, as cp1252 and Latin-1 read it
+            raise WordtableError(
+                f"{self.name} says that it is UTF-8, and corpus.encoding={self._encoding}. Leave that out."
+            )
+        return text.removeprefix("\ufeff")
 
     @property
     def encoding_problem(self) -> str:

@@ -41,10 +41,11 @@ def test_habits_change_nothing(tmp_path, name, habit):
         'id,text\n,\n1,"Un café, merci"\n , \n2,NA\n"",""\n3,007\n,\n',
         'id,text,,\n1,"Un café, merci",,\n2,NA\n3,007,,,\n',
         '\ufeff"text","id"\n"Un café, merci","1"\n"NA","2"\n"007","3"\n',
+        '"id", "text", x\n1, "Un café, merci", a\n2, NA, b\n3, 007, c\n',
     ],
-    ids=["empty rows", "empty columns", "all quoted"],
+    ids=["empty rows", "empty columns", "all quoted", "a space after each comma"],
 )
-def test_spreadsheet_leftovers_change_nothing(tmp_path, content):
+def test_ways_to_write_a_csv_change_nothing(tmp_path, content):
     assert texts(put(tmp_path / "a.csv", content)) == TEXTS
 
 
@@ -76,6 +77,11 @@ def test_another_encoding_must_be_named(tmp_path, name, encoding):
     path = put(tmp_path / name, CLEAN[name].encode(encoding))
     assert re.match(rf"{name}.*corpus\.encoding", refusal(path))
     assert texts(path, encoding=encoding, shard_bytes=1) == TEXTS
+
+
+@pytest.mark.parametrize("name", CLEAN)
+def test_a_file_marked_as_utf8_is_not_read_as_something_else(tmp_path, name):
+    assert "says that it is UTF-8" in refusal(put(tmp_path / name, "\ufeff" + CLEAN[name]), encoding="cp1252")
 
 
 def test_a_stray_byte_is_found_on_its_line(tmp_path):
