@@ -83,9 +83,11 @@ def adapted(
 
     blank = sum(not found for found in sources.values())
     notes.append(
-        f"{len(known):,} known pieces keep their rows, and {len(ids) - len(known) - blank:,} new ones start as the "
-        "mean of their old pieces." + f" {blank:,} have no old pieces and start as the mean of all rows." * (blank > 0)
+        f"Known pieces, which keep their rows: {len(known):,}. "
+        f"New ones, which start as the mean of their old pieces: {len(ids) - len(known) - blank:,}."
     )
+    if blank:
+        notes.append(f"New ones without old pieces, which start as the mean of all rows: {blank:,}.")
     if not grows:
         notes.append("With a new tokenizer, the model needs further training before its contextual vectors are good.")
     return chain(small.items(), tokenizer_files.items(), checkpoint.rewritten(rows, shift)), said + notes

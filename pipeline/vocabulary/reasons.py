@@ -17,14 +17,16 @@ REMEDIES = {
     WHOLE: "",
     "erased by the normaliser": "remove it from the text, or use a byte-level BPE tokenizer, which erases nothing",
     "an added token matches inside the word": "name that token in tokenizer.reserved, in stage=convert_tokenizer",
-    "letter case": f"lowercase the text, train with tokenizer.lowercase=true, or {_KEEP}",
+    "letter case": f"use that casing, train with tokenizer.lowercase=true, or {_KEEP}",
     "cut at punctuation before the model": f"{_KEEP}; a larger vocabulary does not help",
     "cut before the model": f"{_KEEP}; a larger vocabulary does not help",
     "over the length limit": f"shorten it, or {_KEEP}",
     "a character outside the alphabet": f"train on text that has the character, or {_KEEP}",
     "in the vocabulary, but never chosen": _KEEP,
     "whole only with no space before it": _KEEP,
-    "seen fewer than min_frequency times": f"train on more text or with a lower tokenizer.min_frequency, or {_KEEP}",
+    "seen fewer than min_frequency times": (
+        f"train on text that has it more often, lower tokenizer.min_frequency if it was seen at all, or {_KEEP}"
+    ),
     "the vocabulary was full": f"train with a larger tokenizer.vocab_size, or {_KEEP}",
     "not in the vocabulary": f"{_KEEP}, in stage=adapt_model if a model goes with the tokenizer",
 }

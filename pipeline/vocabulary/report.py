@@ -1,5 +1,6 @@
 """An audit as one HTML file, with no script and no outside request."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from html import escape
@@ -10,10 +11,11 @@ from .summary import share
 
 _SHOWN = 200
 _MOST_PIECES = 40
+_MOST_BANDS = 7  # so that their ranges fit below them
 _KINDS = {"whole": "#4477aa", "split": "#eeaa44", "unknown": "#bb3355"}
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff; max-width: 62rem; margin: 2rem auto;
-  padding: 0 1rem }
+  min-width: 46rem; padding: 0 1rem }
 h1 { font-size: 1.5rem; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem }
 table { border-collapse: collapse } .wide { width: 100% } p { color: #57606a; margin: .3rem 0 }
 th, td { text-align: left; vertical-align: top; padding: .3rem .7rem; border-bottom: 1px solid #e1e4e8 }
@@ -39,7 +41,6 @@ def as_html(findings: list[Finding], name: str, unknown: str | None) -> str:
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>Audit of {escape(name)}</title>
 <style>{_STYLE}</style>
@@ -75,12 +76,12 @@ def _table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]], wide: boo
 
 def _plot(findings: list[Finding]) -> str:
     """A stacked bar for each band of counts. Bands double, or grow faster where there would be too many."""
-    doublings = findings[0].count.bit_length() // 14 + 1
+    doublings = max(math.ceil(findings[0].count.bit_length() / _MOST_BANDS), 1)
     bands = defaultdict(list)
     for found in findings:
         bands[(found.count.bit_length() - 1) // doublings].append(found)
     left, top, width, height = 50, 50, 900, 200
-    step = min(width / len(bands), 120)
+    step = min(width / len(bands), 150)
     parts = []
     for place, (kind, colour) in enumerate(_KINDS.items()):
         x = left + 90.0 * place
@@ -100,9 +101,10 @@ def _plot(findings: list[Finding]) -> str:
                 f'<rect x="{x + 4:.1f}" y="{y:.1f}" width="{step - 8:.1f}" height="{tall:.1f}" fill="{colour}">'
                 f"<title>{kind}: {escape(share(kinds.count(kind), len(members)))} of {len(members):,}</title></rect>"
             )
-        low, middle = int(2 ** (band * doublings)) if band >= 0 else 0, x + step / 2
+        low, high = (int(2 ** (edge * doublings)) for edge in (band, band + 1))
+        middle, counts = x + step / 2, f"{low:,}" if high == low + 1 else f"{low:,}–{high - 1:,}"
         parts.append(_label(middle, top - 6, f"{sum(found.n_pieces for found in members) / len(members):.2f}"))
-        parts.append(_label(middle, top + height + 16, f"{low:,}" + "+" * (low > 1 or (low == 1 and doublings > 1))))
+        parts.append(_label(middle, top + height + 16, counts))
     parts.append(_label(left + step * len(bands) / 2, top + height + 38, "occurrences of a word"))
     about = "Shares of whole, split and unknown words by frequency"
     return f'<svg viewBox="0 0 960 300" role="img" aria-label="{about}">{"".join(parts)}</svg>'

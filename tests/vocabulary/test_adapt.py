@@ -45,7 +45,7 @@ def outputs(folder, name, text=TEXT):
 def test_listed_words_get_the_mean_of_their_pieces_and_extract_runs(shop, tiny):
     words = ["wordtable", "token-embeddings"]
     folder = adapt(shop, tiny, keep_whole=words)
-    assert "30,522 known pieces keep their rows, and 2 new ones" in shop.said
+    assert "keep their rows: 30,522. New ones, which start as the mean of their old pieces: 2." in shop.said
     assert "further training" not in shop.said
     before, old, new = AutoTokenizer.from_pretrained(tiny), matrix(tiny), matrix(folder)
     means = torch.stack([old[before(word, add_special_tokens=False).input_ids].mean(0) for word in words])

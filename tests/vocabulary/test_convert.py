@@ -169,7 +169,13 @@ def test_a_corpus_shows_where_the_ids_differ(shop):
 def test_text_that_spells_a_special_token_is_counted_apart(shop):
     shop.convert(sentencepiece_model(shop)[0], f"corpus.path={shop.lines(['the <unk> lawn', 'the lawn'])}")
     assert "in 1 of 2 documents" in shop.said
-    assert "text that spells a special token" in shop.said
+    assert "the only difference is text that spells a special token" in shop.said
+
+
+def test_a_special_token_does_not_hide_a_later_difference(shop):
+    trained = shop.train(corpus=["the The"] * 2)
+    shop.convert(trained / "vocab.txt", f"corpus.path={shop.lines(['[MASK] The'])}", lowercase=True)
+    assert ":1 without its special tokens, from piece 0:\n    source:    The(" in shop.said
 
 
 def test_a_vocabulary_with_holes_gets_no_vocab_txt(shop):

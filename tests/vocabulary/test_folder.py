@@ -35,8 +35,8 @@ def test_files_and_loaders(shop, kind, lowercase):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_loaders_on_wikitext(shop, data, kind):
-    corpus = data / "wikitext-2"
-    lines = [line for line in (corpus / "valid.txt").read_text("utf-8").split("\n") if line.strip()]
+    corpus = data / "wikitext-2/valid.txt"
+    lines = [line for line in corpus.read_text("utf-8").split("\n") if line.strip()]
     check_loaders(shop.train(kind, corpus=corpus), kind, lines[::40] + TEXTS)
 
 

@@ -10,7 +10,7 @@ from tests.vocabulary.workshop import EXAMPLES, ids, load, pieces, transformers_
 def test_multilingual_bert_splits_a_word_in_capitals_for_its_case(shop):
     said = shop.run("stage=audit", f"tokenizer.path={MBERT}", "audit.ask=[only,ONLY]").splitlines()
     assert said[:2] == ["only  ->  only  (whole)", "ONLY  ->  ON ##L ##Y  (letter case: only is whole)"]
-    assert said[2].startswith("    remedy: lowercase")
+    assert said[2].startswith("    remedy: use that casing")
     assert not any(shop.folder.iterdir())
 
 
