@@ -64,7 +64,8 @@ class CorpusFeed:
         self.counts = {name: getattr(plan, name) for name in counted}
         named = "corpus.dataset" if settings.corpus.dataset else "corpus.path"
         found = [{"key": named, "name": s.name, "digest": d} for s, d in zip(sources, plan.digests, strict=False)]
-        return found + list_input("words.only", settings.words.only, self._targets and sorted(self._targets.entries))
+        only = sorted(self._targets.entries) if self._targets else None
+        return found + list_input("words.only", settings.words.only, only)
 
     def start(self, engine: "Engine") -> None:
         self._engine, self._reader = engine, ShardReader(self.corpus, self._plan)

@@ -184,13 +184,14 @@ class Store:
     def _move(self, hidden: str, target: str, replace: bool) -> None:
         if self.local and not replace:
             try:
-                return os.link(hidden, target)  # unlike a rename it never replaces, and it is atomic on NFS too
+                os.link(hidden, target)  # unlike a rename it never replaces, and it is atomic on NFS too
+                return
             except OSError as error:
                 if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):  # a file system without links
                     raise
         if not replace and self.fs.exists(target):
             raise FileExistsError(target)
-        return os.replace(hidden, target) if self.local else self.fs.mv(hidden, target)
+        (os.replace if self.local else self.fs.mv)(hidden, target)
 
     @contextlib.contextmanager
     def worded(

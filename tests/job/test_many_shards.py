@@ -1,0 +1,66 @@
+"""A worker's search for work in a plan of 100,000 shards. The folder is a set, and embedding a shard adds to it."""
+
+from types import SimpleNamespace
+from unittest.mock import MagicMock, patch
+
+import pytest
+
+from wordtable.job import worker as module
+from wordtable.job.launch import Role
+from wordtable.table.shards import shard_name
+
+TOTAL = 100_000
+
+
+class CountingFolder:
+    total = TOTAL
+
+    def __init__(self):
+        self.done, self.listings, self.questions, self.finished = set(), 0, 0, False
+
+    def missing(self):
+        self.listings += 1
+        assert self.listings <= 100
+        return [number for number in range(TOTAL) if number not in self.done]
+
+    def is_done(self, number):
+        self.questions += 1
+        return number in self.done
+
+    def is_finished(self):
+        return self.finished
+
+    def still_ours(self):
+        return {}
+
+    def finish(self, output, peers):
+        self.finished = True
+
+
+def unthreaded(items, work, depth):
+    return (work(item) for item in items)
+
+
+@pytest.mark.parametrize("rivals", [0, 1, 20])
+def test_listings_do_not_follow_the_number_of_shards(rivals):
+    """Rivals work just ahead of the worker, which is where they outdate its listing fastest."""
+    folder, embedded = CountingFolder(), []
+
+    def embed(self, number, prepared, progress):
+        embedded.append(number)
+        folder.done.update(range(number, min(number + 1 + rivals, TOTAL)))
+        self.shards += 1
+
+    feed = SimpleNamespace(sizes=[1] * TOTAL, seeks=True, read=int, prepare=int)
+    peers = MagicMock(take=lambda name: True, is_taken=lambda name: False, release=lambda name: None)
+    with patch.object(module.Worker, "_embed", embed), patch.object(module, "ahead", unthreaded):
+        module.Worker(MagicMock(feed=feed), MagicMock(), folder, peers, Role(3, 100)).run()
+    assert len(folder.done) == TOTAL
+    assert len(embedded) == len(set(embedded))
+    assert folder.listings <= (60 if rivals else 3)
+    assert folder.questions <= 2 * TOTAL
+
+
+def test_name_order_stays_corpus_order_beyond_five_digits():
+    names = [shard_name(number, TOTAL + 1) for number in (9, 99_999, 100_000)]
+    assert names == sorted(names)

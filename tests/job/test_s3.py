@@ -1,0 +1,155 @@
+"""Against the real server that scripts/s3_server.sh starts on 127.0.0.1."""
+
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.job.processes import EMBED, ROOT, before, killed_before, meet, until
+from tests.job.tables import SHARDS, assert_same_rows, corpus_text, shards
+from tests.running import stage
+from wordtable import WordtableError, open_table
+from wordtable.table.store import Store
+
+s3fs = pytest.importorskip("s3fs", reason="the s3 extra is not installed")
+pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS's `weed` is not on PATH")
+
+KEY, SECRET = "madeupkey123", "made/up+secret456"
+
+
+def free_ports(count):
+    while True:
+        first = random.SystemRandom().randrange(20_000, 30_000)  # below those that the kernel hands out
+        with suppress(OSError), ExitStack() as stack:
+            for port in range(first, first + count):
+                stack.enter_context(socket.create_server(("127.0.0.1", port)))
+            return range(first, first + count)
+
+
+@pytest.fixture(scope="module")
+def endpoint(tmp_path_factory):
+    folder, ports = tmp_path_factory.mktemp("s3"), free_ports(8)
+    env = os.environ | {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen([ROOT / "scripts/s3_server.sh", folder, str(ports[0])], env=env, stderr=log)
+
+    def is_up():
+        assert server.poll() is None, (folder / "log").read_text()
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", ports[0])) == 0
+
+    try:
+        until(is_up)
+        yield f"http://127.0.0.1:{ports[0]}"
+    finally:
+        server.kill()
+        server.wait()
+        for port in ports:
+            for path in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                path.unlink()
+
+
+@pytest.fixture
+def options(endpoint, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    return {"key": KEY, "secret": SECRET, "endpoint_url": endpoint}
+
+
+@pytest.fixture
+def fs(options):
+    fs = s3fs.S3FileSystem(**options, use_listings_cache=False)
+    fs.makedirs("bucket", exist_ok=True)
+    return fs
+
+
+@pytest.fixture
+def place(fs, tmp_path):
+    fs.pipe(f"bucket/{tmp_path.name}/corpus.txt", corpus_text().encode())
+    return f"bucket/{tmp_path.name}"
+
+
+@pytest.fixture
+def s3_job(base, place, endpoint):
+    """One credential is in a URL and one in a setting."""
+    return [
+        *base,
+        f"corpus.path=s3://{KEY}:{SECRET}@{place}/corpus.txt",
+        f"output.dir=s3://{place}/out",
+        f"output.storage_options={{key:{KEY},secret:'{SECRET}',endpoint_url:'{endpoint}'}}",
+    ]
+
+
+def uploads(fs, place):
+    bucket, _, prefix = place.partition("/")
+    return fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix).get("Uploads", [])
+
+
+def test_written_killed_resumed_and_read(start, s3_job, fs, place, options, right, tmp_path):
+    first = start(*s3_job, mishaps=[killed_before("s3fs.core:S3File.commit", 5)])
+    assert first.wait() == -signal.SIGKILL, first.stderr
+    done = {name: info["ETag"] for name, info in fs.find(f"{place}/out/data", detail=True).items()}
+    assert len(done) == 4
+    assert uploads(fs, place)
+    assert stage(*s3_job, "stage=status") == 75
+    with pytest.raises(WordtableError, match="unfinished"):
+        open_table(f"s3://{place}/out", storage_options=options)
+
+    together = before(EMBED, 1, meet, tmp_path / "working", 2)
+    workers = [start(*s3_job, rank=rank, of=3, mishaps=[together]) for rank in (1, 2)]
+    assert [worker.wait() for worker in workers] == [0, 0], [worker.stderr for worker in workers]
+    now = {name: info["ETag"] for name, info in fs.find(f"{place}/out/data", detail=True).items()}
+    assert done.items() <= now.items()
+    assert [name.rpartition("/")[2] for name in now] == list(shards(right))
+    assert not uploads(fs, place)
+    assert stage(*s3_job, "stage=status") == stage(*s3_job, "stage=verify") == 0
+    assert_same_rows(open_table(f"s3://{place}/out", storage_options=options).rows(), pq.read_table(right / "data"))
+
+    stored = fs.cat(fs.find(f"{place}/out"))
+    assert {"_manifest.json", "README.md", "config.json"} <= {name.rpartition("/")[2] for name in stored}
+    assert any(name.endswith(".log") for name in stored)
+    said = [(worker.stdout + worker.stderr).encode() for worker in (first, *workers)]
+    assert not [text for text in [*stored.values(), *said] if KEY.encode() in text or SECRET.encode() in text]
+
+
+def test_an_edited_object_is_refused_and_overwrite_replaces_the_table(s3_job, fs, place, options):
+    stage(*s3_job)
+    fs.pipe(f"{place}/corpus.txt", corpus_text().encode())
+    stage(*s3_job)
+    fs.pipe(f"{place}/corpus.txt", corpus_text().replace("bank", "tank").encode())
+    with pytest.raises(WordtableError, match=r"corpus\.txt \(corpus.path\) has changed"):
+        stage(*s3_job)
+    assert len(fs.ls(f"{place}/out/data")) == SHARDS
+    stage(*s3_job, "output.overwrite=true", "stage=types")
+    words = open_table(f"s3://{place}/out", storage_options=options).rows(["word"])["word"].to_pylist()
+    assert "tank" in words
+    assert "bank" not in words
+    assert len(fs.ls(f"{place}/out/data")) == 1
+    assert not fs.find(f"{place}/out/.wordtable/partial")
+
+
+def test_the_first_writer_wins(place, options):
+    store = Store("output.dir", f"s3://{place}", options)
+    assert [store.write("claim", name, replace=False) for name in (b"first", b"second")] == [True, False]
+    with pytest.raises(FileExistsError), store.writing("claim", replace=False) as file:
+        file.write(b"third")
+    assert store.read("claim") == b"first"
+
+
+def test_wrong_credentials_get_a_few_lines_without_them(start, s3_job, place):
+    worker = start(*s3_job, f"output.dir=s3://{KEY}:not-the-secret@{place}/out")
+    assert worker.wait() == 1
+    assert worker.stderr.startswith("error: Cannot read")
+    assert "credentials" in worker.stderr
+    assert len(worker.stderr.splitlines()) == 2
+    assert KEY not in worker.stderr
+    assert "not-the-secret" not in worker.stderr

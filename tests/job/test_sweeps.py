@@ -1,0 +1,61 @@
+import shutil
+import signal
+
+import pytest
+
+from tests.job.processes import EMBED, before, send
+from tests.job.tables import assert_same, manifest, shards
+from tests.models import tiny_model
+
+
+@pytest.fixture
+def sweep(job, tmp_path):
+    return [*job, f"hydra.sweep.dir={tmp_path}/sweep", f"output.dir={tmp_path}/${{hydra:job.num}}"]
+
+
+def test_the_example_goes_on_after_a_signal(start, corpus, tmp_path):
+    model = tiny_model(tmp_path / "model", num_hidden_layers=6)
+    command = ["+experiment=layer_sweep", f"corpus.path={corpus}", f"model.name={model}", f"hydra.sweep.dir={tmp_path}"]
+    assert start(*command, mishaps=[before(EMBED, 2, send, signal.SIGTERM)]).wait() == 75
+    (first,) = [path.parent for path in tmp_path.glob("*/_manifest.json")]
+    done = shards(first)
+    assert start(*command).wait() == 0
+    assert shards(first) == done
+    made = {path.name: manifest(path)["settings"] for path in tmp_path.glob("layer*")}
+    assert {name: (values["model.layers"], values["pooling"]) for name, values in made.items()} == {
+        f"layer{layer}-{pooling}": ([layer], pooling) for layer in (3, 6) for pooling in ("mean", "first")
+    }
+
+
+def test_a_job_that_fails_does_not_end_the_sweep(start, sweep, right, tmp_path):
+    process = start("-m", *sweep, "model.layers=[9],[-1]")
+    assert process.wait() == 1
+    assert "model.layers asks for layer 9" in process.stderr
+    assert "Traceback" not in process.stderr
+    assert_same(tmp_path / "1", right)
+
+
+def test_status_reports_on_every_table_of_a_sweep(start, unfinished, right, tmp_path):
+    complete = shutil.copytree(right, tmp_path / "complete")
+    process = start("-m", "stage=status", f"output.dir={unfinished},{complete}", f"hydra.sweep.dir={tmp_path}/sweep")
+    assert process.wait() == 75
+    assert f"{unfinished} is unfinished" in process.stdout
+    assert f"{complete} is complete" in process.stdout
+
+
+def test_the_submitit_launcher(start, sweep, right, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher", reason="the submitit extra is not installed")
+    process = start("-m", *sweep, "hydra/launcher=submitit_local")
+    assert process.wait() == 0, process.stderr
+    assert_same(tmp_path / "0", right)
+
+
+@pytest.mark.parametrize("asked", [["-m"], ["hydra.mode=MULTIRUN"], ["+experiment=layer_sweep"]])
+@pytest.mark.parametrize(
+    "given", ["table.path=s3://name:hidden-value@bucket/a", "table.storage_options={secret:hidden-value}"]
+)
+def test_a_sweep_stores_no_credential(asked, given, start, sweep, tmp_path):
+    process = start(*asked, *sweep, given)
+    assert process.wait() == 1
+    assert "Put it in the environment" in process.stderr
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hidden-value" in path.read_bytes()]
