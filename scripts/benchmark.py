@@ -46,7 +46,7 @@ def texts_in(path: Path) -> list[str]:
 
 
 def narrowed(model: str, folder: Path) -> str:
-    """One random layer with this model's tokenizer and width. It holds what the model holds for a batch, in less time."""
+    """One random layer with this model's tokenizer and width. A batch takes as much memory in it, and less time."""
     config = AutoConfig.from_pretrained(model, num_hidden_layers=1)
     AutoModel.from_config(config).save_pretrained(folder)
     AutoTokenizer.from_pretrained(model).save_pretrained(folder)
@@ -65,7 +65,7 @@ def main() -> None:
         figures["races"] = []
         for model in asked.models:
             tokens = asked.tokens * (3 if AutoConfig.from_pretrained(model).hidden_size < 768 else 1)
-            races = race.race(model, corpora, tokens, asked.rounds, race.contestants(bf16, asked.venv - peers))
+            races = race.race(model, corpora, tokens, asked.rounds, race.contestants(bf16, asked.peers))
             print(*map(report.race_text, races), sep="\n", flush=True)
             figures["races"] += races
         report.plot(figures["races"], asked.out / "speed.png")

@@ -92,9 +92,7 @@ def speed(model: str, device: torch.device, megabytes: float, folder: Path) -> N
             folder / "corpus.txt", folder / "table", {"name": model, "device": str(device), **keys}, dtype=dtype
         )
         rate, made = tokens / (time.perf_counter() - began - loading), open_table(folder / "table").manifest or {}
-        print(
-            f"{rate:12,.0f} tokens a second: {made['backend']}, {made['precision']}, to {dtype}; {rate / baseline:.1f} times"
-        )
+        print(f"{rate:12,.0f} tokens a second: {made['backend']}, {made['precision']}, {dtype}, {rate / baseline:.1f}x")
         shutil.rmtree(folder / "table")
 
 

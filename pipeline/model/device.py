@@ -40,10 +40,10 @@ def gpu_count(device: torch.device) -> int:
 
 
 def native_precisions(device: torch.device) -> list[str]:
-    """The 16-bit formats that are faster here than fp32, the safer one first."""
+    """The 16-bit formats that are faster here than fp32, the more exact one first."""
     if device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
-        return ["bf16"] * (major >= 8) + ["fp16"] * (major >= 7)
+        return ["fp16"] * (major >= 7) + ["bf16"] * (major >= 8)
     if device.type == "cpu" and torch.backends.mkldnn.is_available():
         # oneDNN also "supports" bf16 on plain AVX-512, by an emulation that is slower than fp32.
         found = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}

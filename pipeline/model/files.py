@@ -77,7 +77,7 @@ def find_model(
     except Exception as error:  # the hub's client and its HTTP library each have errors of their own
         raise WordtableError(
             f"{key}={name} is no folder here, and the hub does not give it: {cause(error)}.\n"
-            "Check the name and model.revision. For a private model run `hf auth login`; without a network, "
+            f"Check the name and {key.partition('.')[0]}.revision. For a private model run `hf auth login`; without a network, "
             "fetch it beforehand with `hf download`."
         ) from None
     return ModelFiles(name, folder, folder.name, trust_remote_code)

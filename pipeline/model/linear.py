@@ -13,7 +13,7 @@ class Linear:
     """One product for one or more `nn.Linear` layers that read the same input."""
 
     def __init__(self, layers: list[nn.Linear], dtype: torch.dtype, device: torch.device) -> None:
-        weights = [layer.weight.to(device, dtype) for layer in layers]
+        weights: list[Tensor] = [layer.weight.to(device, dtype) for layer in layers]
         self._weight = weights[0] if len(weights) == 1 else torch.cat(weights)
         biases = [layer.bias for layer in layers if layer.bias is not None]
         self._bias = torch.cat(biases).to(device, dtype) if biases else None
@@ -26,8 +26,8 @@ class Linear:
         """[tokens, in] to [tokens, out], in this layer's precision."""
         x = x.to(self._dtype)
         if self._onednn:
-            fused = ("gelu", [], "none") if gelu else ("none", [], "")
-            return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, *fused)
+            then, variant = ("gelu", "none") if gelu else ("none", "")
+            return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, then, [], variant)
         y = functional.linear(x, self._weight, self._bias)
         return functional.gelu(y) if gelu else y
 

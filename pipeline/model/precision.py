@@ -5,10 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# The fidelity limits are 0.9999 for the mean cosine, 0.999 for 99% of words and 0.98 for any.
-# The trial is short and a corpus has rarer tokens, so it must clear them with room to spare.
-_LEAST_MEAN = 0.99993
-_LEAST_OF_ANY = 0.998
+# In bf16 a short trial is not enough: GPT-2 and T5 pass it, and then stray on one word in some thousands.
+_MEASURED_IN_BF16 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "bart", "llama")
+
+# The mean and the least cosine that the trial must reach. Its texts are harder than a usual corpus.
+# fp16 rounds eight times as finely as bf16, so a sound model passes with room for whatever the trial lacks.
+_BARS = {"bf16": (0.9999, 0.99), "fp16": (0.99999, 0.999)}
 
 # Prose, other scripts, numbers, code and noise: rare tokens stray furthest in 16 bits.
 TRIAL_TEXTS = [
@@ -25,11 +27,12 @@ TRIAL_TEXTS = [
 
 
 def is_ruled_out(config: Any, precision: str) -> bool:
-    """Families that fail on rare input, which a short trial could miss."""
-    return config.model_type == "modernbert" or (precision == "fp16" and config.model_type.endswith("t5"))
+    if precision == "bf16":
+        return config.model_type not in _MEASURED_IN_BF16
+    return config.model_type == "modernbert" or config.model_type.endswith("t5")  # one strays, the other overflows
 
 
-def holds(found: Tensor, exact: Tensor) -> bool:
+def holds(found: Tensor, exact: Tensor, precision: str) -> bool:
     """Both are [tokens, dim]."""
-    cosine = torch.cosine_similarity(found.cpu().double(), exact.cpu().double())
-    return bool(cosine.mean() >= _LEAST_MEAN and cosine.min() >= _LEAST_OF_ANY)
+    cosine, (mean, least) = torch.cosine_similarity(found.cpu().double(), exact.cpu().double()), _BARS[precision]
+    return bool(cosine.mean() >= mean and cosine.min() >= least)

@@ -16,7 +16,7 @@ from ..pooling.pool import combine
 from ..settings.schema import ModelSettings, WindowSettings
 from ..words.text import Ints, Text
 from . import backends, precision
-from .device import default_batch_tokens, native_precisions
+from .device import default_batch_tokens, is_out_of_memory, native_precisions
 from .files import ModelFiles
 from .load import layer_indices, load_config, load_encoder, load_tokenizer, usable_positions
 
@@ -92,7 +92,7 @@ class Runner:
                 self._use(name)
                 if agree(name, self._passes_trial):
                     return
-            log.info("%s does not hold the fidelity limits in %s.", self._files.name, name)
+            log.info("%s is not known to hold the fidelity limits in %s.", self._files.name, name)
         self._use("fp32")
 
     @torch.inference_mode()
@@ -106,7 +106,13 @@ class Runner:
         ]
         exact = backends.reference(self._encoder, self.layers, "fp32", self.device)
         right = torch.cat([combine(exact(ids, np.array([len(ids)])), self._settings.combine) for ids in windows])
-        return precision.holds(self.states(np.concatenate(windows), np.array([len(ids) for ids in windows])), right)
+        try:
+            found = self.states(np.concatenate(windows), np.array([len(ids) for ids in windows]))
+        except RuntimeError as error:  # some families have an operation that does not run in 16 bits
+            if is_out_of_memory(error):
+                raise
+            return False
+        return precision.holds(found, right, self.precision)
 
     def _embedding_matrix(self, entries: int) -> Tensor:
         encoder = self._encoder

@@ -1,13 +1,14 @@
 """Running text to pieces with true offsets, for any fast tokenizer."""
 
 import json
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-from tokenizers import Regex, Tokenizer, models, normalizers
+from tokenizers import Encoding, Regex, Tokenizer, models, normalizers
 
 from ..words.text import Ints, Text, offsets
 
@@ -33,9 +34,10 @@ class Splitter:
         self.unknown_id: int = -1 if tokenizer.unk_token_id is None else tokenizer.unk_token_id
         framed = backend.encode("a")
         inner = [place for place, sequence in enumerate(framed.sequence_ids) if sequence is not None]
-        self._backend = _without_special_entries(backend, set(tokenizer.all_special_ids))
-        _keep_offsets_at_the_start(self._backend)
-        self._dropped_id = _mark_dropped_characters(self._backend)
+        self._backend, self._mending = backend, threading.Lock()
+        self._reachable = _reachable_special_entries(backend, set(tokenizer.all_special_ids))
+        _keep_offsets_at_the_start(backend)
+        self._dropped_id = _mark_dropped_characters(backend)
         self._prefix, prefix_ids = self._read_prefix(prefix or "")
         self._prefix_pieces = len(prefix_ids)
         # What stands before and after the pieces in every window.
@@ -43,11 +45,12 @@ class Splitter:
         self.tail: list[int] = framed.ids[inner[-1] + 1 :]
 
     def split(self, texts: Sequence[str], text: Text) -> Pieces:
-        ids, places, counts = [], [], []
+        ids, places = [], []
+        counts: list[int] = []
         for group in _groups([self._prefix + one for one in texts] if self._prefix else texts):
-            encodings = self._backend.encode_batch(group, add_special_tokens=False)
+            encodings, found = self._encode(group)
             counts += map(len, encodings)
-            ids.append(np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int64))
+            ids.append(found)
             pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
             places.append(np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(ids[-1])))
         document = np.repeat(np.arange(len(texts)), counts)
@@ -62,10 +65,22 @@ class Splitter:
         return Pieces(all_ids, spans[:, 0], spans[:, 1], offsets(np.bincount(document, minlength=len(texts))))
 
     def spell(self, ids: Ints) -> list[str]:
-        return [self._spelling(piece) for piece in ids.tolist()]
+        return [self._backend.id_to_token(piece).removeprefix(_OUT_OF_REACH) for piece in ids.tolist()]
 
-    def _spelling(self, piece: int) -> str:
-        return self._backend.id_to_token(piece).removeprefix(_OUT_OF_REACH)
+    def _encode(self, texts: list[str]) -> tuple[list[Encoding], Ints]:
+        """Taking special entries out of reach costs seconds for a large vocabulary, so it waits until one is hit."""
+        reachable = self._reachable
+        encodings = self._backend.encode_batch(texts, add_special_tokens=False)
+        ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int64)
+        if reachable and np.isin(ids, list(reachable)).any():
+            tokens = "".join(chain.from_iterable(encoding.tokens for encoding in encodings))
+            if any(name in tokens for name in reachable.values()):  # else they are truly unknown characters
+                with self._mending:
+                    if self._reachable:
+                        self._backend = _out_of_reach(self._backend, reachable)
+                        self._reachable = {}
+                return self._encode(texts)
+        return encodings, ids
 
     def _read_prefix(self, prefix: str) -> tuple[str, list[int]]:
         """What to put before each document, and the prefix's own pieces.
@@ -74,31 +89,34 @@ class Splitter:
         prefix is tokenized together with the document. Any other stays apart, lest it fuse with the first word.
         """
         if not prefix[-1:].isspace():
-            return "", self._backend.encode(prefix, add_special_tokens=False).ids if prefix else []
-        joined = self._backend.encode(prefix + "a", add_special_tokens=False)
+            return "", self._encode([prefix])[1].tolist() if prefix else []
+        (joined,), _ = self._encode([prefix + "a"])
         return prefix, [piece for piece, (_, end) in zip(joined.ids, joined.offsets, strict=True) if end <= len(prefix)]
 
 
 def _groups(texts: Sequence[str]) -> Iterator[list[str]]:
     sizes = offsets(np.fromiter(map(len, texts), np.int64, len(texts)))[:-1] // _CHARS_A_CALL
     edges = [0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(texts)]
-    for first, last in zip(edges, edges[1:], strict=False):
+    for first, last in pairwise(edges):
         yield list(texts[first:last])
 
 
 _OUT_OF_REACH = " \0 "  # no text matches an entry that starts so
 
 
-def _without_special_entries(backend: Tokenizer, special: set[int]) -> Tokenizer:
+def _reachable_special_entries(backend: Tokenizer, special: set[int]) -> dict[int, str]:
     """XLM-R and T5 hold `<s>` and its like in the vocabulary itself, where plain text would match them."""
+    if isinstance(backend.model, models.BPE):  # its merges refer to entries by name, so they cannot be renamed
+        return {}
     special |= {number for number, token in backend.get_added_tokens_decoder().items() if token.special}
     names = {number: name for number in special if (name := backend.model.id_to_token(number))}
-    reachable = {n for n, name in names.items() if n in backend.encode(name, add_special_tokens=False).ids}
-    if not reachable or isinstance(backend.model, models.BPE):  # BPE's merges refer to entries by name
-        return backend
+    return {n: name for n, name in names.items() if n in backend.encode(name, add_special_tokens=False).ids}
+
+
+def _out_of_reach(backend: Tokenizer, names: dict[int, str]) -> Tokenizer:
     state = json.loads(backend.to_str())
     model = state["model"]
-    for number in reachable:
+    for number in names:
         if isinstance(model["vocab"], list):
             model["vocab"][number][0] = _OUT_OF_REACH + names[number]
         else:
@@ -106,7 +124,7 @@ def _without_special_entries(backend: Tokenizer, special: set[int]) -> Tokenizer
             if model.get("unk_token") == names[number]:
                 model["unk_token"] = _OUT_OF_REACH + names[number]
     for token in state["added_tokens"]:
-        if token["id"] in reachable:
+        if token["id"] in names:
             token["content"] = _OUT_OF_REACH + token["content"]
     rebuilt = Tokenizer.from_str(json.dumps(state))
     rebuilt.encode_special_tokens = True

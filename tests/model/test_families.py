@@ -95,9 +95,26 @@ def test_auto_in_bf16_holds_the_limits(backend):
 
 
 @pytest.mark.usefixtures("with_bf16")
-@pytest.mark.parametrize("model", [{"initializer_range": 1.0}, {"kind": "modernbert", "pad_token_id": 0}])
-def test_auto_keeps_fp32_for_a_model_that_strays(model, tmp_path):
+def test_multilingual_bert_passes_the_trial():
+    """Of the measured models it comes closest to the bar, and without bf16 it would lose half its speed."""
+    assert WordEmbedder(MBERT)._engine.runner.precision == "bf16"
+
+
+@pytest.mark.usefixtures("with_bf16")
+@pytest.mark.parametrize(
+    "model",
+    [{"initializer_range": 1.0}, {"kind": "modernbert", "pad_token_id": 0}, {"kind": "gpt2"}, {"kind": "albert"}],
+)
+def test_auto_keeps_fp32_for_a_model_that_strays_or_was_never_measured(model, tmp_path):
     assert WordEmbedder(tiny_model(tmp_path, **model))._engine.runner.precision == "fp32"
+
+
+@pytest.mark.parametrize("kind", TINY)
+def test_auto_holds_the_limits_where_fp16_is_native(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "native_precisions", lambda device: ["fp16", "bf16"])
+    model = tiny_model(tmp_path, kind, **TINY[kind][1])
+    table = WordEmbedder(model).embed(TEXTS)
+    assert_faithful(vectors(table), Plain(model).vectors(TEXTS, table))
 
 
 def test_a_precision_that_was_asked_for_runs_with_a_warning(tiny, logged):
