@@ -38,7 +38,8 @@ class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if not getattr(record, "beside_a_bar", False):  # a progress line, which the bar already shows
             with contextlib.suppress(OSError):  # a closed pipe or a full log disk is no reason to stop the work
-                tqdm.write(self.format(record), file=sys.stderr)
+                wipe = "\r\x1b[K" if sys.stderr.isatty() else ""  # the line may hold another process's bar
+                tqdm.write(wipe + self.format(record), file=sys.stderr)
 
 
 def log_to_stderr() -> None:

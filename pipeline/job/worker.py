@@ -155,7 +155,7 @@ class Worker:
             expected = 2 * len(set(first.rows.words)) * times * row_bytes
             log.info("Expect about %s of working files. The table will be smaller.", size_text(expected))
         else:
-            rows = len(first.layout.status) * times
+            rows = float(f"{len(first.layout.status) * times:.2g}")
             expected = rows * row_bytes
             log.info("Expect about %s rows and %s in the shards still to do.", f"{rows:,.0f}", size_text(expected))
         if store.local and (free := shutil.disk_usage(store.root).free) < expected:
