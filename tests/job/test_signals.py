@@ -1,17 +1,28 @@
 import os
 import signal
 import threading
+from functools import partial
 
 import pytest
 
 from tests.job.processes import EMBED, before, send
 from tests.job.tables import assert_same, leftovers, shards
 from tests.running import stage
+from wordtable.job import signals
+
+
+def tidy_for(seconds):
+    """A mishap that sets the time to tidy up, so that no test depends on how busy the machine is."""
+    return partial(_set_time_to_tidy, seconds)
+
+
+def _set_time_to_tidy(seconds):
+    signals._SECONDS_TO_TIDY = seconds
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT], ids=lambda number: number.name)
 def test_a_signal_stops_the_worker_tidily(number, start, job, out, right):
-    worker = start(*job, mishaps=[before(EMBED, 4, send, number)])
+    worker = start(*job, mishaps=[tidy_for(1000), before(EMBED, 4, send, number)])
     assert worker.wait() == 75
     assert worker.stderr.endswith(f"Stopped by {number.name}. The same command goes on from here.\n")
     assert "Traceback" not in worker.stderr
@@ -36,7 +47,7 @@ def test_a_signal_outside_the_shards(function, start, job, out, right):
 
 def test_a_second_signal_does_not_break_off_the_tidying(start, job, out):
     again = before("wordtable.job.threads:Writers.close", 1, send, signal.SIGTERM)
-    worker = start(*job, mishaps=[before(EMBED, 2, send, signal.SIGUSR1), again])
+    worker = start(*job, mishaps=[before(EMBED, 2, send, signal.SIGUSR1), again, tidy_for(1000)])
     assert worker.wait() == 75
     assert "Stopped by SIGUSR1" in worker.stderr
     assert not list(out.glob(".wordtable/workers/*"))
@@ -58,7 +69,8 @@ def signal_and_hang():
 
 
 def test_a_write_that_hangs_does_not_hold_up_the_stop(start, job, out):
-    assert start(*job, mishaps=[before("wordtable.job.folder:Folder.still_ours", 1, signal_and_hang)]).wait() == 75
+    hanging = before("wordtable.job.folder:Folder.still_ours", 1, signal_and_hang)
+    assert start(*job, mishaps=[hanging, tidy_for(0.2)]).wait() == 75
     assert not shards(out)
 
 

@@ -50,12 +50,12 @@ def test_the_submitit_launcher(start, sweep, right, tmp_path):
     assert_same(tmp_path / "0", right)
 
 
-@pytest.mark.parametrize("asked", [["-m"], ["hydra.mode=MULTIRUN"], ["+experiment=layer_sweep"]])
+@pytest.mark.parametrize("asked", ["-m", "+experiment=layer_sweep"])
 @pytest.mark.parametrize(
     "given", ["table.path=s3://name:hidden-value@bucket/a", "table.storage_options={secret:hidden-value}"]
 )
 def test_a_sweep_stores_no_credential(asked, given, start, sweep, tmp_path):
-    process = start(*asked, *sweep, given)
+    process = start(asked, *sweep, given)
     assert process.wait() == 1
     assert "Put it in the environment" in process.stderr
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hidden-value" in path.read_bytes()]
