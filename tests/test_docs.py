@@ -1,0 +1,68 @@
+"""The manual's recipes, run in the order of their page."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.running import command, stage
+from tests.texts import ROOT
+from wordtable import open_table
+from wordtable.settings.manual import keys_table
+
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def blocks(page, languages):
+    return re.findall(rf"^```({languages})\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+def run_shell(block):
+    """Plain commands run in this process, which spares importing torch for each."""
+    lines = block.replace("\\\n", "").splitlines()
+    if all(re.fullmatch(r"wordtable( +\S*=\S+)+", line) and "+experiment" not in line for line in lines):
+        return max(stage(*shlex.split(line)[1:]) for line in lines)
+    path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+    return subprocess.run(["bash", "-ec", block], env=os.environ | {"PATH": path}, timeout=300).returncode
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.usefixtures("clone")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh|python")])
+def test_the_recipes_run(page):
+    for language, block in blocks(page, "sh|python"):
+        if language == "python":
+            exec(block, {})
+        elif not block.startswith("scripts/"):  # those install the package and run these very tests
+            assert run_shell(block) == 0, block
+
+
+def test_settings_can_come_from_a_file(clone):
+    (clone / "my_confs" / "experiment").mkdir(parents=True)
+    (clone / "my_confs" / "experiment" / "nightly.yaml").write_text(blocks("keys.md", "yaml")[0][1])
+    assert command("--config-dir", "my_confs", "+experiment=nightly").returncode == 0
+    assert open_table("out/nightly").vectors().dtype == "float16"
+
+
+def test_the_page_of_keys_is_current():
+    assert PAGES["keys.md"].endswith(keys_table())
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    folder = ROOT if page == "README.md" else ROOT / "docs"
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        path = folder / (target or page)
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
