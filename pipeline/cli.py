@@ -1,5 +1,6 @@
 """The entry point, and the only module that knows Hydra."""
 
+import gc
 import os
 import sys
 import traceback
@@ -29,6 +30,7 @@ def main() -> NoReturn:
 
 def exit_status(action: Any, *arguments: Any) -> int:
     """Runs a process's work, and turns the way it ends into a message and a status."""
+    gc.set_threshold(200_000)  # by default the collector takes over a second of importing torch and transformers
     messages.log_to_stderr()
     try:
         return action(*arguments) or 0

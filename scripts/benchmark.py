@@ -28,7 +28,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--sentences", type=Path, default=DATA / "ud" / "en_ewt-ud-dev.conllu", help="or plain text")
     parser.add_argument("--paragraphs", type=Path, default=DATA / "wikitext-2" / "valid.txt", help="one on each line")
-    parser.add_argument("--tokens", type=int, default=12_000, help="in a race; a narrow model gets three times as many")
+    parser.add_argument("--tokens", type=int, default=8000, help="in a race; a narrow model gets three times as many")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("out/benchmark"), help="for figures.json and speed.png")
     found = parser.parse_args()
@@ -70,7 +70,7 @@ def main() -> None:
             figures["races"] += races
         report.plot(figures["races"], asked.out / "speed.png")
     if "host" in asked.parts:
-        figures["host"] = {model: host.rates(model, corpora["paragraphs"] * 4, asked.rounds) for model in asked.models}
+        figures["host"] = {model: host.rates(model, corpora["paragraphs"] * 3, asked.rounds) for model in asked.models}
         print(report.by_model("tokens a second", figures["host"], "{:,.0f}"), flush=True)
     if "memory" in asked.parts:
         small = narrowed(asked.models[0], asked.out / "one-layer")
@@ -84,7 +84,7 @@ def main() -> None:
         }
         print(report.by_model("peak bytes", figures["memory"], "{:,.0f}"), flush=True)
     if "start-up" in asked.parts:
-        figures["start-up"] = {m: footprint.start_up(m, find_model(m).folder, asked.rounds) for m in asked.models}
+        figures["start-up"] = {m: footprint.start_up(str(find_model(m).folder), 2 * asked.rounds) for m in asked.models}
         print(report.by_model("seconds", figures["start-up"], "{:.2f}"))
     (asked.out / "figures.json").write_text(json.dumps(figures, indent=1))
 

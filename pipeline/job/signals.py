@@ -1,6 +1,7 @@
 """Stopping on a signal. A table is safe to kill at any moment, so a stop only has to be quick and tidy."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -71,6 +72,7 @@ def leave(status: int) -> NoReturn:
             stream.flush()
     if status:
         os._exit(status)
+    gc.freeze()  # spares the interpreter a last collection, of a second or more
     sys.exit(0)
 
 

@@ -48,6 +48,9 @@ class _Bar(tqdm):
         options.pop("name", None)
         super().__init__(*arguments, **options | {"disable": None, "delay": 1, "leave": False})
 
+    def display(self, *arguments: Any, **options: Any) -> Any:
+        return bool(self.n) and super().display(*arguments, **options)
+
 
 def find_model(
     name: str,

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _ROWS = 1024  # the batch for which oneDNN picks its weight layout; any other works too
+# With AVX2, oneDNN's fused GELU takes a tenth of a layer's time, and torch's separate one a fiftieth.
+_FUSING_PAYS = torch.backends.cpu.get_cpu_capability() != "AVX2"
 
 
 class Linear:
@@ -25,11 +27,13 @@ class Linear:
     def __call__(self, x: Tensor, *, gelu: bool = False) -> Tensor:
         """[tokens, in] to [tokens, out], in this layer's precision."""
         x = x.to(self._dtype)
-        if self._onednn:
-            then, variant = ("gelu", "none") if gelu else ("none", "")
-            return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, then, [], variant)
-        y = functional.linear(x, self._weight, self._bias)
-        return functional.gelu(y) if gelu else y
+        if not self._onednn:
+            y = functional.linear(x, self._weight, self._bias)
+        elif gelu and _FUSING_PAYS:
+            return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "gelu", [], "none")
+        else:
+            y = torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
+        return torch.ops.aten.gelu_(y) if gelu else y
 
     def plus(self, x: Tensor, residual: Tensor) -> Tensor:
         """`residual + self(x)`. The residual stays in fp32, which is what keeps 16-bit products faithful."""

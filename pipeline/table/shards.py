@@ -20,6 +20,7 @@ _FOOTER_KEY = "wordtable"
 _LEAST_ROWS, _MOST_ROWS = 16_000, 32_000  # in a row group
 _GROUP_BYTES = 24 << 20  # enough for a row group even with fewer rows
 _TAIL_BYTES = 1 << 16  # holds the footer of all but very large shards
+_PAGES = {"data_page_size": 256 << 10, "write_batch_size": 65_536}  # a page that stays in the cache is written faster
 
 
 class BadShard(Exception):
@@ -55,7 +56,7 @@ def write_shard(
     options = {"use_dictionary": small, "write_statistics": small, "compression": dict.fromkeys(small, "snappy")}
     with store.writing(name, replace=False) as file:
         sink = _Checksummed(file)
-        with pq.ParquetWriter(sink, schema, write_batch_size=16_384, **options) as writer:
+        with pq.ParquetWriter(sink, schema, **_PAGES, **options) as writer:
             for group in _row_groups(tables):
                 groups = -(-len(group) // _MOST_ROWS)
                 writer.write_table(group, row_group_size=-(-len(group) // groups))

@@ -7,7 +7,6 @@ import tempfile
 import time
 from itertools import accumulate, cycle, takewhile, tee
 from pathlib import Path
-from statistics import median
 
 import psutil
 
@@ -31,16 +30,16 @@ def peak_memory(model: str, texts: list[str], overrides: list[str]) -> dict[str,
     return peaks
 
 
-def start_up(model: str, folder_of_model: Path, rounds: int) -> dict[str, float]:
-    """Seconds for a corpus of one word, beside those for importing torch and transformers and loading the model."""
+def start_up(model: str, rounds: int) -> dict[str, float]:
+    """Seconds for a corpus of one word, and for only importing torch and transformers and loading a model's folder."""
     ours, bare = [], []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "corpus.txt").write_text("word")
         for _ in range(rounds):
             ours.append(_watch(_command(model, Path(folder)))[0])
-            bare.append(_watch([sys.executable, "-c", _LOAD_ONLY, str(folder_of_model)])[0])
+            bare.append(_watch([sys.executable, "-c", _LOAD_ONLY, model])[0])
             shutil.rmtree(Path(folder, "table"))
-    return {"wordtable": median(ours), "importing and loading alone": median(bare)}
+    return {"wordtable": min(ours), "importing and loading alone": min(bare)}
 
 
 def _command(model: str, folder: Path, *overrides: str) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import random
 import subprocess
 import sys
 import time
@@ -11,6 +12,8 @@ from typing import Any
 
 import numpy as np
 from transformers import AutoTokenizer
+
+from .peers import BATCH
 
 OURS, BASELINE, LIMIT = "wordtable", "baseline", "products alone"
 
@@ -60,21 +63,27 @@ class Process:
         self._process.communicate()
 
 
-def first_texts(texts: list[str], model: str, tokens: int) -> tuple[list[str], int]:
-    """No text is repeated, which only wordtable would gain from, and none is so long that a peer would truncate it."""
-    tokenizer, chosen, total = AutoTokenizer.from_pretrained(model), [], 0
-    for text in dict.fromkeys(texts):
-        if total < tokens and (length := len(tokenizer(text, verbose=False).input_ids)) <= 512:
-            chosen.append(text)
-            total += length
-    return chosen, total
+def sample(texts: list[str], model: str, tokens: int) -> tuple[list[str], int]:
+    """Evenly spaced batches of the sorted corpus, shuffled. The peers then pad as little as on the whole of it.
+
+    No text is repeated, which only wordtable would gain from, and none is so long that a peer would truncate it.
+    """
+    lengths = dict(
+        zip(texts, map(len, AutoTokenizer.from_pretrained(model)(texts, verbose=False).input_ids), strict=True)
+    )
+    ordered = sorted((text for text in lengths if lengths[text] <= 512), key=lengths.__getitem__)
+    batches = [ordered[at : at + BATCH] for at in range(0, len(ordered), BATCH)]
+    count = min(max(round(len(batches) * tokens / sum(lengths[text] for text in ordered)), 1), len(batches))
+    chosen = [text for number in range(count) for text in batches[int((number + 0.5) * len(batches) / count)]]
+    random.Random(0).shuffle(chosen)
+    return chosen, sum(lengths[text] for text in chosen)
 
 
 def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, field: dict[str, Any]) -> list[Any]:
     processes = {name: Process(*contestant, model) for name, contestant in field.items()}
     races = []
     for corpus, every_text in corpora.items():
-        texts, total = first_texts(every_text, model, tokens)
+        texts, total = sample(every_text, model, tokens)
         # The run that gives the vectors also warms up.
         agreement = _agreement(model, texts[: max(len(texts) // 4, 1)], processes)
         runs: dict[str, list[dict[str, Any]]] = {name: [] for name in processes}
