@@ -1,4 +1,4 @@
-"""The reference: transformers' own fp32 forward on one document, pooled word by word. It shares no code with the product."""
+"""The reference, which shares no code with the product: transformers' fp32 forward, pooled word by word."""
 
 import numpy as np
 import torch

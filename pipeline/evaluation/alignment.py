@@ -71,7 +71,7 @@ def read_pairs(path: str, links_path: str, first_index: int) -> list[Pair]:
             if not all(0 <= index < words for index, words in zip(place, sure.shape, strict=True)):
                 raise WordtableError(
                     f"{links_path}:{number}: the link {link} lies outside its sentences, with words counted from "
-                    f"{first_index}.\nIf this file counts from {1 - first_index}, set evaluate.first_index={1 - first_index}."
+                    f"{first_index}.\nIf the file counts otherwise, set evaluate.first_index={1 - first_index}."
                 )
             possible[place] = True
             sure[place] |= match[2] == "-"

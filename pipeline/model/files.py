@@ -80,8 +80,8 @@ def find_model(
     except Exception as error:  # the hub's client and its HTTP library each have errors of their own
         raise WordtableError(
             f"{key}={name} is no folder here, and the hub does not give it: {cause(error)}.\n"
-            f"Check the name and {key.partition('.')[0]}.revision. For a private model run `hf auth login`; without a network, "
-            "fetch it beforehand with `hf download`."
+            f"Check the name and {key.partition('.')[0]}.revision. For a private model run `hf auth login`; "
+            "without a network, fetch it beforehand with `hf download`."
         ) from None
     return ModelFiles(name, folder, folder.name, trust_remote_code)
 

@@ -80,7 +80,7 @@ def load_encoder(files: ModelFiles, config: Any) -> Any:
     if absent := sorted(name for name in absent if not name.startswith(unread)):
         raise WordtableError(
             f"The checkpoint of {files.name} is missing {len(absent)} of the encoder's weights, or has them in another "
-            f"shape, such as {absent[0]}. They would be random.\nUse a complete checkpoint that matches its config.json."
+            f"shape, such as {absent[0]}. They would be random.\nUse a whole checkpoint that matches its config.json."
         )
     if config.is_encoder_decoder or config.model_type in _T5_FAMILY:
         model = model.get_encoder()

@@ -16,7 +16,8 @@ _BARS = {"bf16": (0.9999, 0.99), "fp16": (0.99999, 0.999)}
 TRIAL_TEXTS = [
     "The ferry left before dawn, and by the time the harbour lights had sunk behind us most of the passengers were "
     "asleep. I stayed on deck. A retired schoolteacher told me that she had made the crossing every spring since 1987, "
-    "although nobody was waiting for her on the island any more; she simply liked to see whether the puffins were back.",
+    "although nobody was waiting for her on the island any more; "
+    "she simply liked to see whether the puffins were back.",
     "Thanks!",
     "lol no idea tbh... ask @sam_k?? 😀 http://example.org/a?b=1 #fail",
     "Q3 revenue rose 4.7% to $12,480,000 (see Table 2b); EBITDA fell. ---------- ==== ***",

@@ -32,7 +32,7 @@ class Windows:
 
 
 def plan_windows(edges: Ints, words: Alignment, rows: Alignment, shape: WindowShape) -> Windows:
-    """`edges` bound the documents' pieces. Cuts fall between `words`, so a row's vector is the same in any selection."""
+    """`edges` bound the documents' pieces. Cuts fall between `words`, so `words.only` changes no row's vector."""
     start, end = _cover(edges, words, shape)
     regular = len(start)
     with_pieces, low, high = rows.extents()
