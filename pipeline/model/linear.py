@@ -15,10 +15,10 @@ class Linear:
     """One product for one or more `nn.Linear` layers that read the same input."""
 
     def __init__(self, layers: list[nn.Linear], dtype: torch.dtype, device: torch.device) -> None:
-        weights: list[Tensor] = [layer.weight.to(device, dtype) for layer in layers]
-        self._weight = weights[0] if len(weights) == 1 else torch.cat(weights)
+        weights = [layer.weight.to(device, dtype) for layer in layers]
+        self._weight = weights[0] if len(weights) == 1 else torch.cat(tuple(weights))
         biases = [layer.bias for layer in layers if layer.bias is not None]
-        self._bias = torch.cat(biases).to(device, dtype) if biases else None
+        self._bias = torch.cat(tuple(biases)).to(device, dtype) if biases else None
         self._dtype = dtype
         self._onednn = device.type == "cpu" and has_onednn(dtype)
         if self._onednn:
