@@ -53,7 +53,7 @@ def plot(races: list[dict[str, Any]], path: Path) -> None:
         names = sorted(speeds, key=speeds.__getitem__)
         colours = ["#1f6fb2" if name.startswith(OURS) else "#b5bcc4" for name in names]
         bars = axes.barh(names, [speeds[name] for name in names], color=colours)
-        axes.bar_label(bars, fmt="{:,.0f}", padding=-30, fontsize=8)
+        axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=8)
         axes.axvline(limit, color="black", linestyle=":", linewidth=1)
         axes.set_title(_title(race), fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
