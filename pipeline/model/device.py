@@ -26,6 +26,8 @@ def choose_device(name: str | None, local_rank: int = 0) -> torch.device:
     try:
         device = torch.device(name)
         if device.type == "cuda":
+            if not torch.cuda.is_available():
+                raise RuntimeError(f"torch {torch.__version__} finds no GPU here")
             if device.index is None:
                 device = torch.device("cuda", local_rank % max(torch.cuda.device_count(), 1))
             torch.cuda.set_device(device)
