@@ -31,11 +31,23 @@ def tuned(encoder: Any, layers: tuple[int, ...], precision: str, device: torch.d
     model = family(encoder, max(layers), DTYPES[precision], device)
 
     def forward(ids: Ints, lengths: Ints) -> list[Tensor]:
+        tokens = len(ids)
+        if device.type == "cpu":
+            ids, lengths = rounded_up(ids, lengths)
         states = model.states(to_device(ids, device), Packing(lengths, device))
-        wanted = {layer: state for layer, state in enumerate(states) if layer in layers}
+        wanted = {layer: state[:tokens] for layer, state in enumerate(states) if layer in layers}
         return [wanted[layer] for layer in layers]
 
     return forward
+
+
+def rounded_up(ids: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+    """Adds a few windows of one token, so that batches come in few sizes.
+
+    oneDNN compiles and keeps kernels for each size that it meets, at nearly 2 MB a size.
+    """
+    spare = -len(ids) % (1 << max(len(ids).bit_length() - 6, 4))
+    return np.pad(ids, (0, spare), mode="edge"), np.pad(lengths, (0, spare), constant_values=1)
 
 
 def reference(encoder: Any, layers: tuple[int, ...], precision: str, device: torch.device) -> Backend:

@@ -8,6 +8,7 @@ from tests.plain import Plain, assert_exact, vectors
 from tests.texts import LINES
 from wordtable import WordEmbedder
 from wordtable.model.attention import Packing
+from wordtable.model.backends import rounded_up
 from wordtable.model.linear import has_onednn
 
 
@@ -35,3 +36,13 @@ def test_the_tuned_backend_runs_without_the_private_operators(tiny, monkeypatch)
         has_onednn.cache_clear()
     assert embedder._engine.runner.backend == "tuned"
     assert_exact(vectors(table), Plain(tiny).vectors(LINES, table))
+
+
+def test_batches_come_in_few_sizes_at_little_waste():
+    sizes = set()
+    for tokens in range(1, 4097):
+        ids, lengths = rounded_up(np.arange(tokens), np.array([tokens]))
+        assert tokens <= len(ids) == lengths.sum() <= tokens + max(15, tokens // 32)
+        assert (ids[:tokens] == np.arange(tokens)).all()
+        sizes.add(len(ids))
+    assert len(sizes) <= 128
