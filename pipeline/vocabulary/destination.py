@@ -8,6 +8,7 @@ from ..errors import WordtableError
 from ..job import signals
 from ..locations import RECORDS, locate
 from ..settings.schema import OutputSettings
+from ..settings.secrets import redact
 
 _LIST = ".wordtable-files.json"
 _PARTIAL = ".wordtable-partial"
@@ -17,8 +18,8 @@ class Destination:
     """Made before the work starts, so that a folder in the way costs no time."""
 
     def __init__(self, output: OutputSettings, holds: str) -> None:
-        self.url, self._holds, self._overwrite = output.required_dir(), holds, output.overwrite
-        self.fs, self.path = locate("output.dir", self.url, output.storage_options)
+        self.url, self._holds, self._overwrite = redact(output.required_dir()), holds, output.overwrite
+        self.fs, self.path = locate("output.dir", output.required_dir(), output.storage_options)
         self._replaceable()
 
     def write(self, files: Iterable[tuple[str, bytes]]) -> None:

@@ -52,3 +52,10 @@ def test_a_url_gets_the_same_files(shop):
     url = f"memory://{shop.folder.name}"
     shop.run(*TRAIN, f"output.dir={url}")
     assert dict(fsspec.get_mapper(url)) == contents(shop.train())
+
+
+def test_a_credential_in_the_address_is_not_shown():
+    from wordtable.settings.schema import OutputSettings
+    from wordtable.vocabulary.destination import Destination
+
+    assert "made-up" not in Destination(OutputSettings(dir="memory://key:made-up@bucket/out"), "a tokenizer").url
