@@ -1,6 +1,7 @@
 # The keys and their defaults come from pipeline/settings, which the entry point registers as `settings`.
 defaults:
   - settings
+  - model: null
   - _self_
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

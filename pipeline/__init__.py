@@ -8,11 +8,12 @@ from .errors import WordtableError
 if TYPE_CHECKING:
     from .embedder import WordEmbedder
     from .table.reader import open_table
+    from .table.vectors import vectors
 
-__all__ = ["WordEmbedder", "WordtableError", "open_table"]
+__all__ = ["WordEmbedder", "WordtableError", "open_table", "vectors"]
 
 # Imported on first use, so that `wordtable --help` does not wait for torch.
-_MODULES = {"WordEmbedder": ".embedder", "open_table": ".table.reader"}
+_MODULES = {"WordEmbedder": ".embedder", "open_table": ".table.reader", "vectors": ".table.vectors"}
 
 
 def __getattr__(name: str) -> Any:

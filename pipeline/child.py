@@ -7,7 +7,8 @@ import sys
 import threading
 
 from .cli import exit_status, run_stage
-from .job import signals
+from .runtime import signals
+from .runtime.cores import limit_spinning
 
 
 def _stop_with_parent() -> None:
@@ -18,6 +19,7 @@ def _stop_with_parent() -> None:
 if __name__ == "__main__":
     signals.be_quiet()  # the parent speaks for the whole command
     signals.listen()
+    limit_spinning()
     settings = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     signals.leave(exit_status(run_stage, settings))

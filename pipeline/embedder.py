@@ -1,102 +1,218 @@
 """Word vectors from Python."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
+import torch
 
-from .corpus.documents import MAX_DOCUMENT_CHARS, Document, Unreadable, check_unicode, too_long
-from .corpus.given import with_words
+from .checkpoint.files import find_checkpoint
+from .corpus.in_memory import iterate, read_documents
+from .corpus.word_list import read_word_list
 from .engine import Engine
 from .errors import WordtableError
+from .job.shrinking import Shrinker
 from .model.device import choose_device
-from .model.files import find_model
+from .model.source import ModelSource
 from .settings.declare import build
 from .settings.schema import ModelSettings, Settings
-from .table.columns import Occurrences
-from .words.rows import in_groups
+from .table.occurrences import Occurrences
+from .words.rows import group_documents
+from .words.sampling import Sample, Sampler
+from .words.selection import Selection
+from .words.targets import Targets
+
+Path = str | os.PathLike[str]
+
+_is_forked = threading.Event()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_is_forked.set)
 
 
 class WordEmbedder:
     """The code of `stage=extract`, for documents in memory. Each argument means what its config key means.
 
     >>> embedder = WordEmbedder("google-bert/bert-base-multilingual-cased", layers=[-1])
-    >>> table = embedder.embed(["Running text", ["words", "of", "my own"]])
+    >>> rows = embedder.embed(["Running text", ["words", "of", "my own"]])
+
+    `model` is a name, a folder, or a loaded model together with its `tokenizer`. Loaded objects are left as they are.
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = ModelSettings.name,
+        model: Path | torch.nn.Module = ModelSettings.name,
         *,
+        tokenizer: Any = None,
         revision: str | None = None,
-        layers: Sequence[int] = (-1,),
+        layers: Sequence[int] | str = (-1,),
         combine: str = "mean",
         pooling: str = "mean",
         prefix: str | None = None,
+        bos: bool = False,
+        special_tokens: bool = False,
+        tokenizer_options: dict[str, Any] | None = None,
         static: bool = False,
         precision: str = "auto",
         backend: str = "auto",
         rule: str = "unicode",
+        only: Path | Iterable[str] | None = None,
+        ignore_case: bool = False,
+        pattern: str | None = None,
+        max_per_word: int | None = None,
+        seed: int = 0,
         window_size: int | None = None,
         window_overlap: int | None = None,
         dtype: str = "float32",
+        projection: Path | None = None,
+        surprisal: bool = False,
         context_chars: int = 0,
         batch_tokens: int | None = None,
         device: str | None = None,
+        device_map: str | None = None,
         trust_remote_code: bool = False,
     ) -> None:
+        self._model = model if isinstance(model, torch.nn.Module) else None
+        self._tokenizer = tokenizer
+        _check_objects(model, tokenizer, revision=revision, device_map=device_map, tokenizer_options=tokenizer_options)
+        device = device or getattr(self._model, "device", None)
         values: dict[str, Any] = {
             "model": {
-                "name": os.fspath(model),
+                "name": type(model).__name__ if isinstance(model, torch.nn.Module) else os.fspath(model),
                 "revision": revision,
                 "layers": layers,
                 "combine": combine,
                 "prefix": prefix,
+                "bos": bos,
+                "special_tokens": special_tokens,
+                "tokenizer_options": tokenizer_options,
                 "static": static,
                 "precision": precision,
                 "backend": backend,
                 "batch_tokens": batch_tokens,
                 "device": device and str(device),
+                "device_map": device_map,
                 "trust_remote_code": trust_remote_code,
             },
             "pooling": pooling,
-            "words": {"rule": rule},
+            "words": {
+                "rule": rule,
+                "ignore_case": ignore_case,
+                "pattern": pattern,
+                "max_per_word": max_per_word,
+                "seed": seed,
+            },
             "window": {"size": window_size, "overlap": window_overlap},
-            "output": {"dtype": dtype, "context_chars": context_chars},
+            "output": {
+                "dtype": dtype,
+                "projection": os.fspath(projection) if isinstance(projection, os.PathLike) else projection,
+                "surprisal": surprisal,
+                "context_chars": context_chars,
+            },
         }
-        settings = build(Settings, values)
-        chosen = choose_device(settings.model.device)
-        self._engine = Engine(find_model(settings.model.name, revision, trust_remote_code=trust_remote_code), settings)
-        self._engine.runner.start(chosen)
-        self._columns = Occurrences(self._engine.runner.dim, dtype, context_chars)
+        self._settings: Settings = build(Settings, values)
+        self._only = _list_entries(only)
+        self._files = None if self._model is not None else find_checkpoint(self._settings.model)
+        self._digests: dict[str, str] | None = None
+        self._loaded: tuple[Engine, list[Any]] | None = None
+        shrinker = Shrinker(self._settings)
+        self._dim = shrinker.find_dim(self._load().dim)
+        self._projection = shrinker.borrow()[0] if projection else None
 
-    def embed(self, documents: Iterable[str | Sequence[str]]) -> pa.Table:
-        """A row for each word. A document is running text, or a list of your own words; its doc_id is its index."""
-        if isinstance(documents, str):
-            raise WordtableError("embed takes a list of documents. For one text, call embed([text]).")
-        tables = [self._columns.schema.empty_table()]
-        for group in in_groups(_documents(documents)):
-            prepared = self._engine.prepare(group)
-            for part in self._engine.embed(prepared, self._columns.dtype):
-                tables.append(prepared.occurrences(part, self._columns))
-        return pa.concat_tables(tables[1:] or tables)
+    def embed(
+        self,
+        documents: Iterable[str | Sequence[str]],
+        *,
+        spans: Iterable[Sequence[tuple[int, int]]] | None = None,
+        ids: Iterable[Any] | None = None,
+        only: Path | Iterable[str] | None = None,
+    ) -> pa.Table:
+        """Return a row for each word. A document is running text, or a list of your own words.
+
+        `spans` gives each text's (start, end) pairs, which get the rows instead. `ids` gives each doc_id, which is by
+        default the document's index. `only` lists the words and phrases to keep.
+        """
+        words, engine = self._settings.words, self._load()
+        entries = self._only if only is None else _list_entries(only)
+        selection = Selection(words, None if entries is None else Targets(entries, words.ignore_case))
+        columns = Occurrences(self._settings.output, self._dim, selection.target_entries)
+        groups: Iterable[Any] = group_documents(read_documents(documents, spans, ids))
+        sample = None
+        if words.max_per_word:
+            groups, sampler = list(groups), Sampler(selection)
+            for group in groups:
+                sampler.add_documents(group)
+            sample = Sample.of(sampler.result())
+        preparer, tables = engine.make_preparer(selection), []
+        for group in groups:
+            prepared = preparer.prepare(group, sample)
+            for chunk in engine.embed(prepared, self._settings.output.dtype, self._projection):
+                tables += [
+                    table.cast(columns.schema) for table in columns.make_tables(prepared, chunk.rows, chunk.arrays())
+                ]
+        return pa.concat_tables(tables or [columns.schema.empty_table()])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the weights out. The digests of their files stay, so that a cache keyed on this follows the model."""
+        if self._files and not self._digests:
+            self._digests = self._files.digests()
+        model = replace(self._settings.model, revision=self._files.revision) if self._files else self._settings.model
+        if self._files and not self._files.revision:
+            model = replace(model, name=str(self._files.folder.absolute()))
+        return vars(self) | {
+            "_settings": replace(self._settings, model=model),
+            "_files": None,
+            "_loaded": None,
+        }
+
+    def _load(self) -> Engine:
+        """Return the engine. It is made anew after unpickling, and after a caller's model has changed."""
+        if _is_forked.is_set():  # OpenMP's threads do not survive a fork, and a second one would wait for them
+            torch.set_num_threads(1)
+        state = (
+            []
+            if self._model is None
+            else [(one.data_ptr(), one.is_inference() or one._version) for one in self._model.parameters()]
+        )
+        if not self._loaded or self._loaded[1] != state:
+            self._loaded, settings = None, self._settings
+            if self._model is None and not self._files:
+                self._files = find_checkpoint(settings.model)
+                if self._files.digests() != self._digests:
+                    raise WordtableError(
+                        f"The files of {settings.model.name} have changed since this embedder was pickled.\n"
+                        "Make a new one."
+                    )
+            source = ModelSource(self._files or self._model, settings, self._tokenizer)  # type: ignore[arg-type]
+            self._loaded = Engine(source, settings, choose_device(settings.model.device)), state
+        return self._loaded[0]
 
 
-def _documents(items: Iterable[str | Sequence[str]]) -> Iterator[Document]:
-    for index, item in enumerate(items):
-        words = list(item) if isinstance(item, Iterable) and not isinstance(item, str | dict) else None
-        if isinstance(item, str):
-            document = Document(item)
-        elif words is not None and all(isinstance(word, str) for word in words):
-            document = with_words(words)
-        else:
-            raise WordtableError(f"Document {index} is {repr(item)[:60]}. Give a string, or a list of strings.")
-        if len(document.text) > MAX_DOCUMENT_CHARS:
-            raise too_long(f"Document {index}")
-        try:
-            check_unicode(document.text)
-        except Unreadable as problem:
-            raise WordtableError(f"Document {index} cannot be read: {problem}. Remove that character.") from None
-        document.index, document.id = index, str(index)
-        yield document
+def _check_objects(model: Any, tokenizer: Any, **for_names: Any) -> None:
+    is_loaded = isinstance(model, torch.nn.Module)
+    if not (hasattr(model, "config") if is_loaded else isinstance(model, str | os.PathLike)):
+        raise WordtableError(f"model is a {type(model).__name__}. Give a name, a folder or a model of transformers.")
+    if is_loaded and tokenizer is None:
+        raise WordtableError("A loaded model needs its tokenizer: WordEmbedder(model, tokenizer=tokenizer).")
+    for name, value in for_names.items():
+        if value and (tokenizer is not None if name == "tokenizer_options" else is_loaded):
+            raise WordtableError(
+                f"{name} is for loading by name, and what it applies to is already loaded. Leave it out."
+            )
+    if is_loaded and any(one.is_meta for one in model.parameters()):
+        raise WordtableError('Some weights of the model are offloaded. Give its name instead, with device_map="auto".')
+
+
+def _list_entries(only: Path | Iterable[str] | None) -> list[str] | None:
+    if only is None:
+        return None
+    if isinstance(only, str | os.PathLike):
+        if isinstance(only, str) and "://" not in only and not os.path.exists(os.path.expanduser(only)):
+            raise WordtableError(f"only={only!r} is no file. For one word, give only=[{only!r}].")
+        return read_word_list("only", os.fspath(only))
+    entries = list(iterate("only", only))
+    if not all(isinstance(entry, str) and entry.strip() for entry in entries):
+        raise WordtableError("only takes words and phrases, each a string that is not blank.")
+    return list(dict.fromkeys(entry.strip() for entry in entries))

@@ -1,59 +1,175 @@
-"""Documents to vectors: the parts joined in the order that the data goes. Every stage and WordEmbedder run this."""
+"""The engine's loop: prepared documents go through the model batch by batch, and come out as a vector for each row."""
 
-from collections.abc import Iterator, Sequence
+import gc
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
+import torch
+from torch import Tensor
 
-from .corpus.documents import Document
-from .model.files import ModelFiles
-from .model.runner import Runner
-from .pieces.layout import Layout, lay_out
-from .pieces.tokenizer import Pieces
-from .pooling.vectors import Advance, Part, embed
+from .errors import WordtableError
+from .model.device import is_out_of_memory, running_on, to_device, to_host
+from .model.encoder import Encoder, load_encoder, load_static_matrix
+from .model.source import ModelSource
+from .pieces.batches import BatchBudget, index_static_pieces, make_batches, split_chunks
+from .pieces.preparer import Prepared, Preparer
+from .pooling import PooledVectors, combine, pool
+from .projection import INT8_STEPS, Projection
 from .settings.schema import Settings
-from .table.columns import Occurrences
-from .words.rows import Rows, find_rows
-from .words.targets import Targets
+from .words.selection import Selection
+
+log = logging.getLogger(__name__)
+
+# Told how much of the rows is done, from 0 to 1, after each batch.
+Advance = Callable[[float], None]
+
+# Bytes of vectors in a chunk. Pinned memory comes in powers of two, and static vectors are quickest in the cache.
+_CHUNK_BYTES = {"cuda": 256 << 20, "static": 4 << 20, "other": 128 << 20}
 
 
 @dataclass(frozen=True)
-class Prepared:
-    documents: Sequence[Document]
-    rows: Rows
-    layout: Layout
+class VectorChunk:
+    """The results for a run of rows, which may still be on their way from the device."""
 
-    def vectors(self, part: Part) -> list[np.ndarray]:
-        return part.vectors(
-            lambda row: f"{self.rows.words[row][:60]!r} in {self.documents[self.rows.document[row]].id}"
-        )
+    prepared: Prepared
+    rows: range
+    precision: str
+    nbytes: int
+    _wait: Callable[[], dict[str, np.ndarray]]
 
-    def occurrences(self, part: Part, columns: Occurrences) -> pa.Table:
-        return columns.table(self.documents, self.rows, self.layout, part.rows, self.vectors(part)[0])
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Wait for `embedding`, and for `scale` and `surprisal` if asked for. Refuse values that are not finite."""
+        arrays = dict(self._wait())
+        if not np.isfinite(arrays.pop("extremes")).all():
+            finite = [np.isfinite(array).reshape(len(array), -1).all(axis=1) for array in arrays.values()]
+            ways = ["output.dtype=float32"] if arrays["embedding"].dtype == np.float16 else []
+            if self.precision != "fp32":
+                ways.append("model.precision=fp32")
+            advice = f"Try {' and '.join(ways)}." if ways else "The model's weights may be damaged."
+            word = self.prepared.name_row(self.rows[int(np.argmin(np.all(finite, axis=0)))])
+            raise WordtableError(f"The vector of {word} is NaN or infinite, so it was not written.\n{advice}")
+        return arrays
 
 
 class Engine:
-    def __init__(self, files: ModelFiles, settings: Settings) -> None:
-        self.runner = Runner(files, settings.model, settings.window, settings.static)
-        self._settings = settings
+    """A model that is loaded, proved and ready on its device."""
 
-    def prepare(self, documents: Sequence[Document], targets: Targets | None = None) -> Prepared:
-        """The host's share of the work. Several threads may do it at once."""
-        rows = find_rows(documents, self._settings.words.rule, targets)
-        splitter = self.runner.splitter
-        pieces = splitter.split([document.text for document in documents], rows.text)
-        return Prepared(documents, rows, lay_out(rows, pieces, splitter.unknown_id, self.runner.shape))
+    def __init__(self, source: ModelSource, settings: Settings, device: torch.device) -> None:
+        self.source, self.device, self._settings = source, device, settings
+        if settings.static and settings.output.surprisal:
+            raise WordtableError("output.surprisal needs the model to run. Leave model.static out.")
+        self.matrix = load_static_matrix(source, device) if settings.static else None
+        self.encoder: Encoder | None = None if settings.static else load_encoder(source, settings, device)
+        self.widths = self.encoder.widths if self.encoder else [0 if self.matrix is None else self.matrix.shape[1]]
+        self.dim = sum(self.widths) if settings.model.combine == "concat" else self.widths[0]
+        self.backend = self.encoder.forward.name if self.encoder else "static"
+        self.shape = self.encoder.shape if self.encoder else None
+        self.batch_tokens = self.encoder.batch_tokens if self.encoder else 1
 
-    def prepare_entries(self, words: list[str], ids: list[int]) -> Prepared:
-        """Vocabulary entries, each a document of one piece. Not every entry could be reached from text."""
-        documents = [Document("x", id="the vocabulary", spans=[(0, 1)], words=[word]) for word in words]
-        rows = find_rows(documents, self._settings.words.rule)
-        pieces = Pieces(np.array(ids), rows.start, rows.end, np.arange(len(ids) + 1))
-        return Prepared(documents, rows, lay_out(rows, pieces, self.runner.splitter.unknown_id, self.runner.shape))
+    @property
+    def precision(self) -> str:
+        return self.encoder.precision if self.encoder else "fp32"
+
+    def make_preparer(self, selection: Selection) -> Preparer:
+        return Preparer(self.source.splitter, self.shape, selection, bool(self.encoder and self.encoder.head))
 
     def embed(
-        self, prepared: Prepared, dtype: str, advance: Advance = lambda _: None, poolings: Sequence[str] = ()
-    ) -> Iterator[Part]:
-        """The device's share."""
-        return embed(self.runner, prepared.layout, poolings or [self._settings.pooling], dtype, advance)
+        self,
+        prepared: Prepared,
+        dtype: str = "float32",
+        projection: Projection | None = None,
+        *,
+        advance: Advance = lambda _: None,
+        poolings: Sequence[str] = (),
+        pinned: bool = False,
+    ) -> Iterator[VectorChunk]:
+        """Yield the rows' vectors chunk by chunk. Several poolings are joined end to end."""
+        poolings, total = poolings or [self._settings.pooling], len(prepared.rows)
+        kind = "cuda" if self.device.type == "cuda" else "other" if self.encoder else "static"
+        most_rows = max(_CHUNK_BYTES[kind] // (4 * self.dim * len(poolings)), 256)
+        most_tokens = 131_072 if kind == "cuda" else max(32_768, 8 * self.batch_tokens)  # many batches sort well
+        for rows in split_chunks(prepared.layout, most_tokens, most_rows):
+
+            def advance_within(share: float, rows: range = rows) -> None:
+                advance((rows.start + share * len(rows)) / total)
+
+            while True:
+                try:
+                    with running_on(self.device, self.precision):
+                        found = self._pool(prepared, rows, poolings, advance_within)
+                        found = self._shrink(
+                            found, prepared.layout.alignment.count[rows.start : rows.stop], dtype, projection
+                        )
+                except RuntimeError as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    self._halve_batch()
+                    continue
+                if (
+                    self.precision != "fp16"
+                    or self._settings.model.precision != "auto"
+                    or found["extremes"].isfinite().all()
+                ):
+                    break
+                self._fall_back()
+            advance_within(1.0)
+            size = sum(tensor.nbytes for tensor in found.values())
+            yield VectorChunk(prepared, rows, self.precision, size, to_host(found, pinned))
+
+    def _pool(self, prepared: Prepared, rows: range, poolings: Sequence[str], advance: Advance) -> dict[str, Tensor]:
+        layout, encoder, splitter = prepared.layout, self.encoder, self.source.splitter
+        if encoder is None:
+            assert self.matrix is not None
+            index = index_static_pieces(layout, rows)
+            return {"embedding": combine([pool(self.matrix, index, pooling) for pooling in poolings], "concat")}
+        pooled = [PooledVectors(len(rows), self.dim, pooling, self.device) for pooling in poolings]
+        found = {"surprisal": torch.zeros(len(rows), device=self.device)} if encoder.head else {}
+        pieces, done = max(int(layout.alignment.count[rows.start : rows.stop].sum()), 1), 0
+        for batch in make_batches(
+            layout, rows, splitter.head, splitter.tail, BatchBudget(self.batch_tokens, encoder.pads)
+        ):
+            layers = encoder.forward(batch.ids, batch.lengths, batch.wanted)
+            states = combine(layers[: len(encoder.widths)], self._settings.model.combine)
+            for vectors in pooled:
+                vectors.add(states, batch.index)
+            if encoder.head:
+                scored, tokens, ids = (to_device(array, self.device) for array in vars(batch.scored).values())
+                found["surprisal"].index_add_(0, scored, encoder.head.surprisal(layers[-1], tokens, ids))
+            done += len(batch.index.tokens)
+            advance(done / pieces)
+        return found | {"embedding": combine([vectors.values for vectors in pooled], "concat")}
+
+    def _shrink(
+        self, found: dict[str, Tensor], pieces: np.ndarray, dtype: str, projection: Projection | None
+    ) -> dict[str, Tensor]:
+        """Project and narrow the vectors on the device, so that less has to be copied from it."""
+        vectors = found.pop("embedding")
+        if projection:
+            mean, components = (to_device(array, self.device) for array in (projection.mean, projection.components))
+            vectors = (vectors.sub_(mean) @ components).mul_(to_device(pieces > 0, self.device)[:, None])
+        extremes = [edge for tensor in found.values() for edge in tensor.aminmax()]  # NaN shows here
+        if dtype == "int8":
+            scale = found["scale"] = vectors.abs().amax(dim=1) / INT8_STEPS
+            extremes.append(scale.amax())
+            vectors = vectors.div_(torch.where(scale > 0, scale, 1)[:, None]).round_()
+        else:
+            extremes += [edge.to(getattr(torch, dtype)).float() for edge in vectors.aminmax()]
+        return found | {"embedding": vectors.to(getattr(torch, dtype)), "extremes": torch.stack(extremes)}
+
+    def _halve_batch(self) -> None:
+        if self.batch_tokens == 1:
+            raise WordtableError(
+                f"{self.device} is out of memory even for one window.\n"
+                "Lower window.size, ask for fewer layers, free the device, or set model.device=cpu."
+            )
+        self.batch_tokens //= 2
+        log.warning("Out of memory on %s: going on with model.batch_tokens=%d.", self.device, self.batch_tokens)
+
+    def _fall_back(self) -> None:
+        """Load the model again in fp32, after freeing the copy that overflowed."""
+        log.warning("The model overflowed in fp16, so it goes on in fp32.")
+        self.encoder = None
+        gc.collect()
+        self.encoder = load_encoder(self.source, self._settings, self.device, "fp32")

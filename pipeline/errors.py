@@ -4,10 +4,10 @@ UNFINISHED = 75  # EX_TEMPFAIL: the exit status that tells a scheduler to run th
 
 
 class WordtableError(Exception):
-    """Its message gives the cause and the way out, so the command line shows it without a traceback."""
+    """A failure that the user can mend. The message gives the cause and the way out."""
 
 
 def cause(error: BaseException) -> str:
-    """A library's message, cut to one line that fits inside one of ours."""
+    """Shorten a library's error message to one line that fits inside one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:300].rstrip(".") if lines else type(error).__name__

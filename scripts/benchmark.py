@@ -6,19 +6,21 @@ python scripts/benchmark.py --peers .venv-peers/bin/python
 
 import argparse
 import json
+import logging as log
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
 
-from bench import footprint, host, race, report
+from bench import footprint, host, race, report, scale
+from wordtable.checkpoint.files import find_model
 from wordtable.model.device import native_precisions
-from wordtable.model.files import find_model
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MODELS = ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-multilingual-cased"]
-PARTS = ["race", "host", "memory", "start-up"]
+PARTS = ["race", "host", "memory", "start-up", "scale", "shards"]
 
 
 def arguments() -> argparse.Namespace:
@@ -29,6 +31,8 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--sentences", type=Path, default=DATA / "ud" / "en_ewt-ud-dev.conllu", help="or plain text")
     parser.add_argument("--paragraphs", type=Path, default=DATA / "wikitext-2" / "valid.txt", help="one on each line")
     parser.add_argument("--tokens", type=int, default=8000, help="in a race; a narrow model gets three times as many")
+    parser.add_argument("--without", nargs="+", default=[], help="leave out contestants with this in their name")
+    parser.add_argument("--files", type=int, default=25_000, help="for the part shards, which makes four of each")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("out/benchmark"), help="for figures.json and speed.png")
     found = parser.parse_args()
@@ -46,7 +50,7 @@ def texts_in(path: Path) -> list[str]:
 
 
 def narrowed(model: str, folder: Path) -> str:
-    """One random layer with this model's tokenizer and width. A batch takes as much memory in it, and less time."""
+    """Save one random layer with this model's tokenizer and width. A batch takes as much memory in it."""
     config = AutoConfig.from_pretrained(model, num_hidden_layers=1)
     AutoModel.from_config(config).save_pretrained(folder)
     AutoTokenizer.from_pretrained(model).save_pretrained(folder)
@@ -59,19 +63,29 @@ def main() -> None:
     asked.out.mkdir(parents=True, exist_ok=True)
     corpora = {"sentences": texts_in(asked.sentences), "paragraphs": texts_in(asked.paragraphs)}
     bf16 = "bf16" in native_precisions(torch.device("cpu"))
-    print(f"{torch.get_num_threads()} threads, {'with' if bf16 else 'without'} bf16, torch {torch.__version__}\n")
+    log.getLogger("wordtable").setLevel(log.ERROR)
+    print(
+        f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}, "
+        f"{'with' if bf16 else 'without'} bf16, torch {torch.__version__}\n"
+    )
     figures: dict[str, Any] = {}
+
+    def show(part: str, found: dict[str, dict[str, float]]) -> None:
+        figures[part] = found
+        print(report.format_figures(part, found), flush=True)
+
     if "race" in asked.parts:
-        figures["races"] = []
+        figures["races"], field = [], race.list_contestants(bf16, asked.peers)
+        field = {name: one for name, one in field.items() if not any(left in name for left in asked.without)}
         for model in asked.models:
             tokens = asked.tokens * (3 if AutoConfig.from_pretrained(model).hidden_size < 768 else 1)
-            races = race.race(model, corpora, tokens, asked.rounds, race.contestants(bf16, asked.peers))
+            races = race.race(model, corpora, tokens, asked.rounds, field)
             print(*map(report.race_text, races), sep="\n", flush=True)
             figures["races"] += races
         report.plot(figures["races"], asked.out / "speed.png")
+    paragraphs = corpora["paragraphs"]
     if "host" in asked.parts:
-        figures["host"] = {model: host.rates(model, corpora["paragraphs"] * 3, asked.rounds) for model in asked.models}
-        print(report.by_model("tokens a second", figures["host"], "{:,.0f}"), flush=True)
+        show(f"nanoseconds a token, {asked.models[-1]}", host.measure(asked.models[-1], paragraphs, asked.rounds))
     if "memory" in asked.parts:
         small = narrowed(asked.models[0], asked.out / "one-layer")
         runs = {
@@ -79,13 +93,18 @@ def main() -> None:
             "extract, static": ["model.static=true"],
             "types, static": ["stage=types", "model.static=true"],
         }
-        figures["memory"] = {
-            name: footprint.peak_memory(small, corpora["paragraphs"], keys) for name, keys in runs.items()
-        }
-        print(report.by_model("peak bytes", figures["memory"], "{:,.0f}"), flush=True)
+        show("peak bytes", {name: footprint.peak_memory(small, paragraphs, keys) for name, keys in runs.items()})
+        show("loading in bf16", {"peak over the 16-bit size": footprint.loading_memory()})
     if "start-up" in asked.parts:
-        figures["start-up"] = {m: footprint.start_up(str(find_model(m).folder), 2 * asked.rounds) for m in asked.models}
-        print(report.by_model("seconds", figures["start-up"], "{:.2f}"))
+        show(
+            "seconds",
+            {model: footprint.start_up(str(find_model(model).folder), asked.rounds) for model in asked.models},
+        )
+    if "scale" in asked.parts:
+        show(f"at scale, {asked.models[0]}", scale.measure(asked.models[0], paragraphs))
+    if "shards" in asked.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            show("many shards", {f"{asked.files:,} files": scale.many_shards(asked.files, Path(folder))})
     (asked.out / "figures.json").write_text(json.dumps(figures, indent=1))
 
 

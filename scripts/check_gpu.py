@@ -1,6 +1,7 @@
 """Checks the GPU path against transformers' fp32 forward on the CPU, then measures the whole stage on the GPU.
 
-Where the model cannot be downloaded, random weights of BERT-base's shape stand in. Exits with 1 if a check fails.
+It uses random weights of each tuned family, and so needs no network. --model adds a real one. It exits with 1 if a
+vector is wrong, if `auto` or the tuned backend fell back, or if variable-length attention is missing.
 """
 
 import argparse
@@ -14,32 +15,46 @@ from pathlib import Path
 import numpy as np
 import torch
 from tokenizers import BertWordPieceTokenizer
-from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, PreTrainedTokenizerFast, logging
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerFast, logging
 
-from bench.ours import extract
-from wordtable import WordEmbedder, WordtableError, open_table
+from bench.ours import run_loaded
+from wordtable import WordEmbedder, WordtableError, open_table, vectors
 from wordtable.model.attention import has_varlen
-from wordtable.model.device import DTYPES, choose_device, native_precisions
-from wordtable.model.files import find_model
-from wordtable.table.columns import vectors_of
+from wordtable.model.device import choose_device
 
 SAMPLE = Path(__file__).resolve().parents[1] / "examples" / "sample.txt"
+SMALL = {"hidden_size": 128, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 256}
+FAMILIES = {
+    "bert": {},
+    "roberta": {"max_position_embeddings": 514},
+    "distilbert": {"hidden_dim": 256},
+    "electra": {"embedding_size": 64},
+    "mpnet": {"max_position_embeddings": 514},
+    "modernbert": {"pad_token_id": 0},
+    "llama": {"num_key_value_heads": 1},
+    "qwen2": {"num_key_value_heads": 1},
+    "qwen3": {"num_key_value_heads": 1, "head_dim": 64},
+}
 
 
-def random_bert(folder: Path) -> str:
+def save_random(folder: Path, kind: str, **config: int) -> str:
     trained = BertWordPieceTokenizer(lowercase=False)
     trained.train([str(SAMPLE)], min_frequency=1, show_progress=False)
     trained = BertWordPieceTokenizer(trained.get_vocab(), lowercase=False)  # only now does it add [CLS] and [SEP]
-    PreTrainedTokenizerFast(tokenizer_object=trained._tokenizer, unk_token="[UNK]", pad_token="[PAD]").save_pretrained(
-        folder
-    )
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=trained._tokenizer, unk_token="[UNK]", pad_token="[PAD]")
+    tokenizer.save_pretrained(folder)
     torch.manual_seed(0)
-    BertModel(BertConfig()).save_pretrained(folder)
+    AutoModel.from_config(AutoConfig.for_model(kind, vocab_size=len(tokenizer), **config)).save_pretrained(folder)
     return str(folder)
 
 
+def report(holds: bool, text: str) -> bool:
+    print(f"{'ok    ' if holds else 'FAILED'} {text}", flush=True)
+    return bool(holds)
+
+
 def made_up_texts(size: int) -> list[str]:
-    """About so many bytes of sentences and paragraphs, no two alike."""
+    """Make about so many bytes of sentences and paragraphs, no two alike."""
     words, draw, texts = SAMPLE.read_text(encoding="utf-8").split(), random.Random(0), []
     while size > 0:
         texts.append(" ".join(draw.choices(words, k=draw.randrange(5, draw.choice([30, 200])))))
@@ -47,26 +62,27 @@ def made_up_texts(size: int) -> list[str]:
     return texts
 
 
-def parity(model: str, device: str) -> bool:
+def check_parity(name: str, model: str, device: str, is_tuned: bool) -> bool:
     texts, passed = made_up_texts(6000), True
-    exact = vectors_of(WordEmbedder(model, backend="reference", precision="fp32", device="cpu").embed(texts))
+    exact = vectors(WordEmbedder(model, backend="reference", precision="fp32", device="cpu").embed(texts))
     real = exact.any(axis=1)
-    for backend in ("auto", "reference"):
-        for precision in ("fp32", "auto"):
-            found = vectors_of(WordEmbedder(model, backend=backend, precision=precision, device=device).embed(texts))
-            a, b = found[real].astype(float), exact[real].astype(float)
-            worst = (np.abs(a - b).max(axis=1) / np.linalg.norm(b, axis=1)).max()
-            cosine = (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
-            faithful = cosine.mean() >= 0.9999 and np.mean(cosine >= 0.999) >= 0.99 and cosine.min() >= 0.98
-            holds = worst <= 1e-4 if precision == "fp32" else faithful
-            passed &= bool(holds)
-            figures = f"largest difference {worst:.1e}, cosine {cosine.mean():.6f} mean and {cosine.min():.5f} least"
-            print(f"{'ok    ' if holds else 'FAILED'} model.backend={backend} model.precision={precision}: {figures}")
+    for backend, precision in (("auto", "fp32"), ("auto", "auto"), ("reference", "fp32"), ("reference", "auto")):
+        embedder = WordEmbedder(model, backend=backend, precision=precision, device=device)
+        a, b, engine = vectors(embedder.embed(texts))[real].astype(float), exact[real].astype(float), embedder._load()
+        worst = (np.abs(a - b).max(axis=1) / np.linalg.norm(b, axis=1)).max()
+        cosine = (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+        faithful = cosine.mean() >= 0.9999 and np.mean(cosine >= 0.999) >= 0.99 and cosine.min() >= 0.98
+        # ModernBERT has no faster precision on a GPU, so fp32 is no fallback there.
+        is_fast = engine.precision != "fp32" or engine.source.config.model_type == "modernbert"
+        holds = worst <= 1e-4 if precision == "fp32" else faithful and is_fast
+        holds = holds and (engine.backend == "tuned" or backend == "reference" or not is_tuned)
+        figures = f"largest difference {worst:.1e}, cosine {cosine.mean():.6f} mean and {cosine.min():.5f} least"
+        passed &= report(holds, f"{name}, {precision}: ran {engine.backend} in {engine.precision}; {figures}")
     return passed
 
 
 def baseline_rate(model: str, device: torch.device, texts: list[str]) -> float:
-    """Tokens a second of transformers in fp32 with sorted batches of 32, copied back to the host."""
+    """Return the tokens a second of transformers in fp32 with sorted batches of 32, copied back to the host."""
     tokenizer, loaded = AutoTokenizer.from_pretrained(model), AutoModel.from_pretrained(model, dtype=torch.float32)
     loaded.to(device).eval()
     with torch.inference_mode():
@@ -79,7 +95,7 @@ def baseline_rate(model: str, device: torch.device, texts: list[str]) -> float:
     return sum(map(len, ids)) / (time.perf_counter() - began)
 
 
-def speed(model: str, device: torch.device, megabytes: float, folder: Path) -> None:
+def measure_speed(model: str, device: torch.device, megabytes: float, folder: Path) -> None:
     texts = made_up_texts(int(megabytes * 1e6))
     (folder / "corpus.txt").write_text("\n".join(texts), encoding="utf-8")
     tokens = sum(map(len, AutoTokenizer.from_pretrained(model)(texts, verbose=False).input_ids))
@@ -87,35 +103,39 @@ def speed(model: str, device: torch.device, megabytes: float, folder: Path) -> N
     print(f"{baseline:12,.0f} tokens a second: the baseline")
     runs = [({}, "float32"), ({}, "float16"), ({"precision": "fp32"}, "float32"), ({"static": True}, "float32")]
     for keys, dtype in runs:
-        began = time.perf_counter()
-        loading = extract(
-            folder / "corpus.txt", folder / "table", {"name": model, "device": str(device), **keys}, dtype=dtype
-        )
-        rate, made = tokens / (time.perf_counter() - began - loading), open_table(folder / "table").manifest or {}
+        values = {
+            "corpus": {"path": str(folder / "corpus.txt")},
+            "output": {"dir": str(folder / "table"), "dtype": dtype},
+        }
+        rate = tokens / run_loaded(values | {"model": {"name": model, "device": str(device), **keys}})
+        made = open_table(folder / "table").manifest or {}
         print(f"{rate:12,.0f} tokens a second: {made['backend']}, {made['precision']}, {dtype}, {rate / baseline:.1f}x")
         shutil.rmtree(folder / "table")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="google-bert/bert-base-multilingual-cased", help="or the word random")
+    parser.add_argument("--model", help="a real model to check and measure too; by default random weights are measured")
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--megabytes", type=float, default=16, help="of text; its table is about 600 times as large")
     asked = parser.parse_args()
     logging.disable_progress_bar()
+    logging.set_verbosity_error()
     device = choose_device(asked.device)
-    flash = [name for name in native_precisions(device) if has_varlen(device, DTYPES[name], 64, False)]
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device
-    print(f"{name}, torch {torch.__version__}; variable-length attention in: {', '.join(flash) or 'no precision'}")
+    print(f"{torch.cuda.get_device_name(device) if device.type == 'cuda' else device}, torch {torch.__version__}")
+    has_flash = all(
+        has_varlen(device, dtype, 64, causal) for dtype in (torch.float16, torch.bfloat16) for causal in (False, True)
+    )
+    passed = report(has_flash, "variable-length attention")
     with tempfile.TemporaryDirectory() as scratch:
-        try:
-            model = None if asked.model == "random" else str(find_model(asked.model).folder)
-        except WordtableError as error:
-            print(f"{error}\nGoing on with random weights.")
-            model = None
-        model = model or random_bert(Path(scratch, "model"))
-        passed = parity(model, asked.device)
-        speed(model, device, asked.megabytes, Path(scratch))
+        for kind, config in FAMILIES.items():
+            passed &= check_parity(kind, save_random(Path(scratch, kind), kind, **SMALL, **config), asked.device, True)
+        if asked.model:
+            passed &= check_parity(asked.model, asked.model, asked.device, False)
+        if asked.megabytes:
+            measure_speed(
+                asked.model or save_random(Path(scratch, "base"), "bert"), device, asked.megabytes, Path(scratch)
+            )
     return 0 if passed else 1
 
 

@@ -1,17 +1,15 @@
-"""Kills workers at seeded random moments, and checks that each resumed table equals an undisturbed one.
+"""Kills and pauses workers and loses their replies at seeded moments, and compares each table with an undisturbed one.
 
-    python scripts/faults.py --kills 100    # the fault trial
-    python scripts/faults.py --kills 0 --sharing 10    # how much is done twice, with all alive and with one of four
+    python scripts/faults.py --faults 300 --updates 200
+    python scripts/faults.py --faults 0 --sharing 5    # how much is done twice when all workers live
 
-Each worker is a process, forked from one that has imported the libraries, and runs a tiny random BERT. A moment is
-a phase of the run, a number of file operations into it, and a further delay. Then comes a real SIGKILL.
+Each worker is a process that runs a tiny random BERT. A moment is a phase of the run, a number of file operations
+into it, and a further delay. The signals are real.
 """
 
 import argparse
 import contextlib
-import gc
-import gzip
-import importlib
+import io
 import itertools
 import multiprocessing
 import os
@@ -19,234 +17,238 @@ import random
 import re
 import shutil
 import signal
-import string
 import sys
 import tempfile
-import threading
+import time
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 
-from wordtable.cli import exit_status, run_stage
-from wordtable.job import signals
+from trials.fixtures import make_model, make_text, write_text
+from trials.workers import Failure, Fault, Workers, require, warm_up
+from wordtable import WordtableError, open_table
+from wordtable.cli import run_stage
 from wordtable.settings.declare import build
 from wordtable.settings.schema import Settings
 
 SHARD_BYTES = 1500
-FORKS = multiprocessing.get_context("fork")
-# Each phase opens with a file operation on such a name, and has about so many more.
+KINDS = ("kill all", "pause", "kill one", "pause", "lose replies")
+# The function that opens each phase, and about how many file operations follow.
 PHASES = {
-    "starting": ("workers/", 12),
-    "planning": ("claims/plan", 30),
-    "recording the job": ("claims/job", 40),
-    "shards": ("claims/{shard}.", 25),
-    "manifest": ("claims/finish", 70),
+    "starting": ("wordtable.job.team:Team.__init__", 25),
+    "planning": ("wordtable.job.planner:FilePlanner.share", 70),
+    "recording": ("wordtable.job.run.record_job", 70),
+    "shards": ("wordtable.job.shard_embedder:ShardEmbedder.make", 60),
+    "finishing": ("wordtable.job.finish:Finisher.finish", 150),
+    "publishing": ("wordtable.job.finish:Finisher._publish", 90),
 }
 
 
 @dataclass(frozen=True)
-class Moment:
-    marker: str
-    operations: int
-    delay: float
-    everyone: bool  # the whole job dies, as in a pre-emption; otherwise only the worker that came to the moment
+class Scenario:
+    name: str
+    values: dict[str, Any]
+    before: Path | None  # what the folder holds at the start
+    right: Path  # and after an undisturbed run
 
 
-class Failure(Exception):
-    """The table broke one of its promises."""
+def run_well(values: dict[str, Any], out: Path, workers: int, label: str = "run") -> Workers:
+    started = Workers(values, out, workers, label=label)
+    require(set(statuses := started.wait()) == {0}, f"undisturbed workers ended with {statuses}")
+    return started
 
 
-def make_model(folder: Path) -> None:
-    """Also loads it once, so that every forked worker finds the libraries imported."""
-    import torch
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    letters = string.ascii_lowercase
-    entries = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *letters, *(f"##{letter}" for letter in letters)]
-    transformers.BertTokenizer(vocab={entry: number for number, entry in enumerate(entries)}).save_pretrained(folder)
-    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
-    torch.manual_seed(0)
-    transformers.BertModel(transformers.BertConfig(vocab_size=len(entries), **shape)).save_pretrained(folder)
-    transformers.AutoTokenizer.from_pretrained(folder)
-    transformers.AutoModel.from_pretrained(folder)
-    for module in ("pandas", "wordtable.job.worker", "wordtable.stages.extract", "wordtable.pooling.merge"):
-        importlib.import_module(module)
-    gc.freeze()  # or each worker's collector would copy all that it shares with this process
+def make_values(root: Path, stage: str, corpus: Path, pooling: str = "mean", **output: Any) -> dict[str, Any]:
+    model = {"name": str(root / "model"), "precision": "fp32"}
+    keys = {"stage": stage, "corpus": {"path": str(corpus)}, "model": model, "pooling": pooling}
+    return keys | {"output": {"shard_bytes": SHARD_BYTES, **output}, "worker": {"patience": 1}}
 
 
-def make_corpus(path: Path, shards: int) -> None:
-    draw = random.Random(0)
-    words = ["".join(draw.choices(string.ascii_lowercase, k=draw.randint(1, 8))) for _ in range(400)]
-    text = ""
-    while len(text) < shards * SHARD_BYTES:
-        text += " ".join(draw.choices(words, k=draw.randint(1, 25))) + ".\n"
-    path.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
+@cache
+def make_scenario(root: Path, name: str, stage: str, ending: str, pooling: str = "mean") -> Scenario:
+    folder = root / f"{name}-{stage}-{pooling}{ending.replace('.', '-')}"
+    corpus, before, right = folder / "corpus", folder / "before", folder / "right"
+    texts = {f"{number}{ending}": make_text(3 * SHARD_BYTES + 400, number) for number in range(4)}
+    for file, text in texts.items():
+        write_text(corpus / file, text)
+    is_update = name in ("append", "sync")
+    values = make_values(
+        root, stage, corpus, pooling, **{"update": name} if is_update else {"overwrite": name == "overwrite"}
+    )
+    if name != "new":
+        run_well(values if is_update else values | {"pooling": "max"}, before, 1)
+        shutil.copytree(before, right)
+    if is_update:
+        write_text(corpus / f"4{ending}", make_text(7 * SHARD_BYTES, 4))
+        write_text(corpus / f"3{ending}", texts[f"3{ending}"] + make_text(SHARD_BYTES, 5))
+        (corpus / f"0{ending}").unlink()
+    if name == "sync":
+        write_text(corpus / f"2{ending}", make_text(2 * SHARD_BYTES, 6))
+    run_well(values, right, 1)
+    return Scenario(name, values, before if name != "new" else None, right)
 
 
-def work(values: dict[str, Any], log: Path, moment: Moment | None, pids: Any, fired: Any) -> None:
-    """One worker's process."""
-    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
-    os.dup2(1, 2)
-    if moment:
-        _arm(moment, values["output"]["dir"], pids, fired)
-    signals.listen()
-    signals.leave(exit_status(run_stage, build(Settings, values)))
+@cache
+def read_rows(folder: Path) -> pa.Table:
+    return open_table(folder).rows()
 
 
-def _arm(moment: Moment, folder: str, pids: Any, fired: Any) -> None:
-    seen = 0
-
-    def kill() -> None:
-        for pid in pids if moment.everyone else ():
-            if pid not in (0, os.getpid()):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    def watch(event: str, arguments: tuple[Any, ...]) -> None:
-        nonlocal seen
-        if event not in ("open", "os.link", "os.rename", "os.remove") or folder not in str(arguments):
-            return
-        # A claim is made by a link, and only the worker that goes on to do the thing gets that far.
-        if seen or (moment.marker in str(arguments) and event in ("os.link", "os.rename")):
-            seen += 1
-        if seen == moment.operations + 1 and fired.acquire(block=False):
-            if not moment.delay:
-                kill()
-            threading.Timer(moment.delay, kill).start()
-
-    sys.addaudithook(watch)
+def require_old_or_new(out: Path, scenario: Scenario) -> None:
+    """Check what a reader gets right now. During an update, that is always a whole table."""
+    is_update = scenario.name in ("append", "sync")
+    try:
+        rows = open_table(out).rows()
+    except WordtableError as error:
+        require(not is_update or "since it was opened" in str(error), f"the table does not open: {error}")
+        return
+    require(
+        any(rows.equals(read_rows(folder)) for folder in (scenario.before, scenario.right) if folder),
+        "a reader got a mix",
+    )
 
 
-def run(values: dict[str, Any], out: Path, count: int, moments: Sequence[Moment | None] = ()) -> list[int]:
-    """Runs so many workers to their end, and gives their statuses. Workers with the same moment share one kill."""
-    pids, fired = FORKS.RawArray("i", count), {moment: FORKS.Semaphore(1) for moment in moments}
-    workers = []
-    sys.stdout.flush()
-    for rank, moment in itertools.zip_longest(range(count), moments):
-        own = {"output": {"dir": str(out), "shard_bytes": SHARD_BYTES}, "worker": {"rank": rank, "count": count}}
-        arguments = (values | own, out.with_suffix(".log"), moment, pids, fired.get(moment))
-        workers.append(FORKS.Process(target=work, args=arguments, daemon=True))
-        workers[-1].start()
-        pids[rank] = workers[-1].pid
-    for rank, worker in enumerate(workers):
-        worker.join(300)
-        pids[rank] = 0
-    statuses = [worker.exitcode for worker in workers]
-    require(set(statuses) <= {0, -signal.SIGKILL}, f"the workers ended with {statuses} (None: still running)")
-    return [status or 0 for status in statuses]
-
-
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise Failure(problem)
-
-
-def finished_shards(out: Path) -> dict[Path, tuple[int, int]]:
-    return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in out.glob("data/*")}
-
-
-def require_equal(out: Path, right: Path) -> None:
+def require_finished(out: Path, right: Path) -> None:
     names = sorted(os.listdir(right / "data"))
     require(sorted(os.listdir(out / "data")) == names, "the shards have other names")
     for name in names:
         require(pq.read_table(out / "data" / name).equals(pq.read_table(right / "data" / name)), f"{name} differs")
     require((out / "README.md").read_text() == (right / "README.md").read_text(), "the card differs")
+    require(not (left := list(out.glob(".wordtable/partial/*"))), f"files are left over: {left}")
+    for stage in ("verify", "status"):
+        with contextlib.redirect_stdout(io.StringIO()) as said:
+            status = run_stage(build(Settings, {"stage": stage, "output": {"dir": str(out)}}))
+        require(not status, f"{stage} says: {said.getvalue()}")
 
 
-def require_finished(out: Path, right: Path) -> None:
-    require_equal(out, right)
-    left = [path.name for folder in ("tmp", "partial", "claims") for path in out.glob(f".wordtable/{folder}/*")]
-    require(not left, f"files are left over: {left}")
-    with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
-        require(not run_stage(build(Settings, {"stage": "verify", "output": {"dir": str(out)}})), "verify fails")
+def list_shards(out: Path) -> dict[Path, tuple[int, int]]:
+    return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in out.glob("data/*")}
 
 
-def kill_and_resume(values: dict[str, Any], out: Path, right: Path, moment: Moment, counts: Sequence[int]) -> None:
-    while -signal.SIGKILL not in run(values, out, counts[0], [moment] * counts[0]):
-        require(moment.operations or moment.delay, f"no worker came to {moment.marker}")
-        moment = replace(moment, operations=moment.operations // 2, delay=0)  # the run ended first: aim earlier
-        shutil.rmtree(out)
-    before = finished_shards(out)
-    if (out / "_manifest.json").exists():
-        require_equal(out, right)
-    require(not any(run(values, out, counts[1])), "a resumed worker died")
-    require(before.items() <= finished_shards(out).items(), "a finished shard was written again")
-    require_finished(out, right)
+def start_until_struck(
+    scenario: Scenario, out: Path, count: int, fault: Fault, wake_after: float | None
+) -> tuple[Workers, list[int | None]]:
+    """Run with a fault until the workers have ended or one is paused. If they end first, aim earlier and try again."""
+    while True:
+        shutil.rmtree(out, ignore_errors=True)
+        if scenario.before:
+            shutil.copytree(scenario.before, out)
+        workers, paused_at = Workers(scenario.values, out, count, fault), []
+
+        def is_time_to_wake(workers: Workers = workers, paused_at: list[float] = paused_at) -> bool:
+            if wake_after is not None and not paused_at and workers.find_paused() is not None:
+                paused_at.append(time.monotonic())
+            return bool(paused_at) and time.monotonic() - paused_at[0] > (wake_after or 0)
+
+        statuses = workers.wait(lambda: require_old_or_new(out, scenario), is_time_to_wake)
+        if workers.has_fired and (fault.kind == "lose replies" or set(statuses) != {0}):
+            return workers, statuses
+        require(set(statuses) == {0}, f"the workers ended with {statuses}")
+        require(fault.operations or fault.delay or fault.call > 1, f"no worker came to {fault.function}")
+        fault = replace(fault, operations=fault.operations // 2, delay=0, call=1)
 
 
-def job(root: Path, stage: str, corpus: str, shards: int) -> tuple[dict[str, Any], Path]:
-    """A job's settings, and its undisturbed table."""
-    path, right = root / f"{shards}-{corpus}", root / f"right-{stage}-{shards}-{corpus.replace('.', '-')}"
-    values = {"stage": stage, "corpus": {"path": str(path)}, "model": {"name": str(root / "model")}}
-    if not path.exists():
-        make_corpus(path, shards)
-    if not right.exists():
-        run(values, right, 1)
-    return values, right
+def suffer(scenario: Scenario, out: Path, fault: Fault, draw: random.Random) -> None:
+    """Strike a run, let other workers go on with it, and only then or meanwhile wake a paused worker."""
+    counts, wake_after = draw.sample(range(1, 5), 2), draw.choice([None, None, 1 + draw.random()])
+    workers, statuses = start_until_struck(scenario, out, counts[0], fault, wake_after)
+    require(set(statuses) <= {0, None, -signal.SIGKILL}, f"the workers ended with {statuses}")
+    if 0 in statuses and set(statuses) <= {0, -signal.SIGKILL}:
+        require(open_table(out).rows().equals(read_rows(scenario.right)), "status 0 without the table")
+    if wake_after is not None:
+        workers.wake()
+        workers.wait()
+    require_old_or_new(out, scenario)
+    done = list_shards(out)
+    run_well(scenario.values, out, counts[1], "resumed")
+    require(scenario.before or done.items() <= list_shards(out).items(), "a finished shard was written again")
+    require_finished(out, scenario.right)
+    done = list_shards(out)
+    workers.wake()
+    statuses = workers.wait(lambda: require_old_or_new(out, scenario))
+    require(set(statuses) <= {0, -signal.SIGKILL}, f"the workers ended with {statuses}")
+    require(list_shards(out) == done, "a worker that woke up changed the table")
+    require_finished(out, scenario.right)
 
 
-def fault_trial(root: Path, kills: int, seed: int) -> None:
-    draw, tally, shards = random.Random(seed), Counter[str](), 16
-    for number, phase in zip(range(kills), itertools.cycle([*PHASES, "shards", "shards", "manifest"])):
-        stage, corpus = draw.choice(["extract", "extract", "types"]), draw.choice(["text.txt", "text.txt.gz"])
-        marker, operations = PHASES[phase]
-        marker = marker.format(shard=draw.randrange(shards - 1))
-        moment = Moment(marker, draw.randrange(operations), draw.choice([0, draw.random() / 200]), draw.random() < 0.7)
-        counts = draw.sample(range(1, 5), 2)
-        whom = "all" if moment.everyone else "one"
-        print(f"{number + 1}: {stage} of {corpus}, {whom} of {counts[0]} killed in {phase}, resumed by {counts[1]}")
-        values, right = job(root, stage, corpus, shards)
-        kill_and_resume(values, root / f"trial-{number + 1}", right, moment, counts)
-        tally[phase] += 1
-    phases = ", ".join(f"{phase} {count}" for phase, count in tally.items())
-    print(f"{kills} kills ({phases}): every table equals the undisturbed one.")
+def overtake(scenario: Scenario, other: Scenario, out: Path, fault: Fault) -> None:
+    """Pause a job's only worker, and let a job with other settings replace its table."""
+    workers, _ = start_until_struck(scenario, out, 1, fault, None)
+    had_finished = "Finished:" in workers.logs[0].read_text()
+    run_well(other.values, out, 2, "other")
+    workers.wake()
+    (status,) = workers.wait()
+    if status:
+        require(
+            re.search("Another run has replaced|made otherwise", workers.logs[0].read_text()),
+            "it failed for another reason",
+        )
+    # A worker that was paused before its first look at the folder is the later job, and may replace the other's table.
+    require_finished(out, other.right if status or had_finished else scenario.right)
 
 
-def sharing_trial(root: Path, runs: int) -> None:
-    """Counts the shards that each worker says it embedded, against those that the table has."""
-    for corpus in ("text.txt", "text.txt.gz"):
-        values, right = job(root, "extract", corpus, 200)
-        total, embedded = len(os.listdir(right / "data")), 0
+def run_trial(root: Path, faults: int, seed: int, names: list[str]) -> None:
+    tallies = [Counter[str]() for _ in range(3)]
+    for number, kind, phase in zip(range(faults), itertools.cycle(KINDS), itertools.cycle([*PHASES, "publishing"])):
+        draw, (function, operations) = random.Random(f"{names} {seed} {number}"), PHASES[phase]
+        name, stage, ending = draw.choice(names), draw.choice(["extract", "types"]), draw.choice([".txt", ".txt.gz"])
+        call, delay = draw.randint(1, 3) if phase == "shards" else 1, draw.choice([0, 0, draw.random() / 200])
+        fault = Fault(kind, function, call, draw.randrange(operations), delay)
+        scenario, out = make_scenario(root, name, stage, ending), root / f"{names[0]}-{number + 1}" / "out"
+        out.parent.mkdir()
+        is_overtaken = kind == "pause" and name in ("new", "overwrite") and draw.random() < 0.35
+        print(f"{number + 1}: {name} {stage} of {ending}, {kind} in {phase}{', overtaken' if is_overtaken else ''}")
+        if is_overtaken:
+            overtake(scenario, make_scenario(root, "overwrite", stage, ending, "first"), out, fault)
+        else:
+            suffer(scenario, out, fault, draw)
+        shutil.rmtree(out.parent)
+        for tally, key in zip(tallies, (kind, phase, "overtaken" if is_overtaken else name), strict=True):
+            tally[key] += 1
+    counts = "; ".join(", ".join(f"{key} {count}" for key, count in tally.items()) for tally in tallies)
+    print(f"{faults} faults ({counts}): every table equals the undisturbed one.")
+
+
+def measure_sharing(root: Path, runs: int) -> None:
+    """Count the shards that four workers say they embedded, against those that the table has."""
+    for name in ("text.txt", "text.txt.gz"):
+        write_text(root / name, make_text(200 * SHARD_BYTES))
+        values, total, embedded = make_values(root, "extract", root / name) | {"worker": {}}, 0, 0
         for number in range(runs):
-            out = root / f"alive-{number}-{corpus.replace('.', '-')}"
-            run(values, out, 4)
-            require_finished(out, right)
-            embedded += _embedded(out)
-        print(f"{corpus}, four alive: {embedded - runs * total} of {runs * total} shards were done twice.")
-        out = root / f"survivor-{corpus.replace('.', '-')}"
-        deaths = [Moment(f"claims/{total * rank // 4 + 5}.", 8, 0, False) for rank in (1, 2, 3)]
-        statuses = run(values, out, 4, [None, *deaths])
-        require_finished(out, right)
-        dead = statuses.count(-signal.SIGKILL)
-        print(f"{corpus}, {dead} of four killed: the table was finished, {_embedded(out)} of {total} by survivors.")
-
-
-def _embedded(out: Path) -> int:
-    return sum(map(int, re.findall(r"Finished: .*\((\d+) shards? in", out.with_suffix(".log").read_text())))
+            logs = run_well(values, out := root / f"sharing-{number}-{name}", 4).logs
+            total += len(os.listdir(out / "data"))
+            embedded += sum(
+                int(count) for log in logs for count in re.findall(r"Finished: .*\((\d+) shards? in", log.read_text())
+            )
+        print(f"{name}, four workers: {embedded - total} of {total} shards were done twice.")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--faults", "--kills", type=int, default=300, help="while a table is made or replaced")
+    parser.add_argument("--updates", type=int, default=0, metavar="FAULTS", help="while a table is updated")
     parser.add_argument("--sharing", type=int, default=0, metavar="RUNS", help="runs of four workers to measure")
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = "1"  # the same threads give the same bits, so that tables can be compared exactly
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)  # the same threads give the same bits, so that tables can be compared exactly
     root = Path(tempfile.mkdtemp(prefix="wordtable-faults-"))
-    make_model(root / "model")
+    warm_up(make_model(root / "model"))
     try:
-        if options.kills:
-            fault_trial(root, options.kills, options.seed)
+        for faults, names in ((options.faults, ["new", "overwrite"]), (options.updates, ["append", "sync"])):
+            if faults:
+                run_trial(root, faults, options.seed, names)
         if options.sharing:
-            sharing_trial(root, options.sharing)
+            measure_sharing(root, options.sharing)
     except Failure as failure:
-        print(f"FAILED: {failure}. The tables and logs are kept in {root}.")
+        print(f"FAILED: {failure}. The tables and logs are kept in {root}.", flush=True)
+        for child in multiprocessing.active_children():
+            child.kill()
         return 1
     shutil.rmtree(root)
     return 0

@@ -5,7 +5,7 @@
 #   AWS_ACCESS_KEY_ID=... AWS_SECRET_ACCESS_KEY=... scripts/s3_server.sh FOLDER [PORT]
 #
 # The keys are any that you make up. FOLDER holds the objects. S3 answers on PORT, by default 8333, and the server
-# uses the seven ports after it for itself.
+# uses the seven ports after it for itself. S3_ADDRESS gives S3 another address to listen on.
 set -euo pipefail
 
 folder=${1:?give a folder for the objects}
@@ -20,7 +20,7 @@ mkdir -p "$folder"
 cd "$folder"
 # weed takes its one account from the two variables.
 exec weed server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 \
-    -s3 -s3.ip.bind=127.0.0.1 -s3.port="$port" -s3.port.grpc=$((port + 1)) -s3.port.iceberg=0 \
+    -s3 -s3.ip.bind="${S3_ADDRESS:-127.0.0.1}" -s3.port="$port" -s3.port.grpc=$((port + 1)) -s3.port.iceberg=0 \
     -master.port=$((port + 2)) -master.port.grpc=$((port + 3)) -master.telemetry=false \
     -master.electionTimeout=1s -master.volumeSizeLimitMB=256 \
     -volume.port=$((port + 4)) -volume.port.grpc=$((port + 5)) -volume.max=100 -volume.preStopSeconds=0 \

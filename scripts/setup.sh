@@ -1,21 +1,39 @@
 #!/usr/bin/env bash
-# Makes .venv in the clone and installs wordtable into it, with the extras named in $1, as in: scripts/setup.sh s3,evaluate
+# Makes .venv in the clone and installs wordtable into it, with any extras: scripts/setup.sh [--cuda] [s3,evaluate]
+# Where it finds no GPU it installs torch for the CPU. On a login node, --cuda asks for the CUDA build instead.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 TORCH=2.13.0
+cuda="" extras=""
+for argument in "$@"; do
+    case $argument in
+        --cuda) cuda=1 ;;
+        -*) echo "Usage: scripts/setup.sh [--cuda] [EXTRAS]" >&2 && exit 2 ;;
+        *) extras="[$argument]" ;;
+    esac
+done
 
 [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
 install() { .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"; }
+install_build() { install uv && .venv/bin/uv pip install --quiet --python .venv/bin/python "$@" "torch==$TORCH"; }
+has_cuda() { .venv/bin/python -c 'import sys, torch; sys.exit(not torch.version.cuda)' 2>/dev/null; }
 
-if ! .venv/bin/python -m pip show --quiet torch 2>/dev/null; then
+if [ -n "$cuda" ]; then
+    if ! has_cuda; then
+        echo "Installing torch $TORCH with CUDA into .venv" >&2
+        .venv/bin/python -m pip uninstall --quiet --yes torch 2>/dev/null
+        install "torch===$TORCH"  # three signs rule out a build such as $TORCH+cpu
+        has_cuda || { echo "pip's index has no CUDA build of torch $TORCH for this system." >&2 && exit 1; }
+    fi
+elif ! .venv/bin/python -m pip show --quiet torch 2>/dev/null; then
     echo "Installing torch $TORCH into .venv" >&2
     if [ "$(uname)" != Linux ] || nvidia-smi -L >/dev/null 2>&1; then
         install "torch==$TORCH"
-    # On Linux the usual build brings gigabytes of CUDA libraries. Where pip's index lacks the CPU build, uv finds it.
-    elif ! install "torch==$TORCH+cpu" 2>/dev/null; then
-        install uv
-        .venv/bin/uv pip install --quiet --python .venv/bin/python --torch-backend cpu "torch==$TORCH"
+    else
+        echo "There is no GPU here, so it is the CPU build. For jobs on GPU nodes, run scripts/setup.sh --cuda." >&2
+        # On Linux the usual build brings gigabytes of CUDA libraries. Where pip's index lacks the CPU build, uv finds it.
+        install "torch==$TORCH+cpu" 2>/dev/null || install_build --torch-backend cpu
     fi
 fi
 echo "Installing wordtable into .venv" >&2
-install --editable ".${1:+[$1]}"
+install --editable ".$extras"

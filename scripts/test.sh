@@ -1,7 +1,15 @@
 #!/usr/bin/env bash
 # Sets everything up and runs the tests. Arguments go to pytest.
+# With --quick first, it runs only those that are quick and need no network, and installs nothing that is there already.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-scripts/setup.sh test
+if [ "${1:-}" = --quick ]; then
+    shift
+    [ -x .venv/bin/pytest ] || scripts/setup.sh test
+    export HF_HUB_OFFLINE=1
+    set -- -m "not slow" "$@"
+else
+    scripts/setup.sh test
+fi
 # Each test process holds real models, so more than four would want too much memory.
 exec .venv/bin/python -m pytest -n auto --maxprocesses 4 --dist loadfile "$@"

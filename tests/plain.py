@@ -1,8 +1,10 @@
 """The reference, which shares no code with the product: transformers' fp32 forward, pooled word by word."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, PreTrainedTokenizerFast
 
 POOL = {
     "mean": lambda states: states.mean(0),
@@ -15,7 +17,9 @@ POOL = {
 
 class Plain:
     def __init__(self, name):
-        self.tokenizer = AutoTokenizer.from_pretrained(name)
+        # From a folder, the file as it is: AutoTokenizer may rebuild it after the model's type.
+        is_folder = (Path(name) / "tokenizer.json").is_file()
+        self.tokenizer = (PreTrainedTokenizerFast if is_folder else AutoTokenizer).from_pretrained(name)
         model = AutoModel.from_pretrained(name, dtype=torch.float32).eval()
         self.model = model.get_encoder() if model.config.is_encoder_decoder else model
 

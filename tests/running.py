@@ -5,13 +5,15 @@ import subprocess
 import sys
 from dataclasses import asdict
 
+import pytest
 from hydra import compose, initialize_config_module
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
+from wordtable import WordtableError
 from wordtable.cli import run_stage
 from wordtable.settings.declare import build
-from wordtable.settings.overrides import as_typed
+from wordtable.settings.overrides import quote_overrides
 from wordtable.settings.schema import Settings
 
 COMMAND = [sys.executable, "-m", "wordtable"]
@@ -21,13 +23,20 @@ def settings(*overrides):
     """The real config, composed with these overrides."""
     ConfigStore.instance().store("settings", asdict(Settings()))
     with initialize_config_module("wordtable.conf", version_base="1.3"):
-        config = compose("config", as_typed(list(overrides)))
+        config = compose("config", quote_overrides(list(overrides)))
     return build(Settings, OmegaConf.to_container(config, resolve=True))
 
 
 def stage(*overrides):
     """Runs a stage in this process, which saves importing torch again. Gives its exit status."""
     return run_stage(settings(*overrides))
+
+
+def refusal(*overrides):
+    """Run a stage that must refuse, and return its message."""
+    with pytest.raises(WordtableError) as error:
+        stage(*overrides)
+    return str(error.value)
 
 
 def command(*arguments, env=None, cwd=None):

@@ -58,6 +58,7 @@ def check(case):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: " ".join(case["words"])[:30])
+@pytest.mark.slow
 def test_our_cases(case):
     check(case)
 
@@ -69,6 +70,7 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("shared_case", cases, ids=[case["why"] for case in cases])
 
 
+@pytest.mark.slow
 def test_the_cases_beside_the_checkout(shared_case):
     check(shared_case)
 
@@ -76,6 +78,7 @@ def test_the_cases_beside_the_checkout(shared_case):
 @pytest.mark.parametrize(
     ("static", "begins"), [(False, [0.02206, -0.15721, -0.00913]), (True, [0.02204, -0.04144, -0.00041])]
 )
+@pytest.mark.slow
 def test_a_hyphenated_word_has_the_mean_of_all_its_pieces(static, begins):
     table = WordEmbedder(MBERT, static=static, precision="fp32").embed([EXAMPLE])
     assert len(table) == 8

@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
-from tests.running import command
-from tests.texts import SAMPLE
-from wordtable.settings.schema import STAGES
+from tests.running import command, settings
+from tests.texts import ROOT, SAMPLE
+from wordtable.settings.stages import STAGES
 
 
 def test_help_names_the_stages_and_imports_no_torch():
@@ -42,9 +43,21 @@ def test_a_run_writes_nothing_outside_its_folder(tiny, tmp_path):
         (f"output.dir={SAMPLE}/out", "output.dir="),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_a_few_lines_and_no_traceback(tiny, tmp_path, override, says):
     done = command(f"corpus.path={SAMPLE}", f"model.name={tiny}", "output.dir=out", override, cwd=tmp_path)
     assert done.returncode not in (0, 75)
     assert says in done.stderr
     assert len(done.stderr.splitlines()) <= 4
     assert not done.stdout
+
+
+@pytest.mark.parametrize("group", sorted(path.stem for path in ROOT.glob("conf/model/*.yaml")))
+def test_a_model_group_sets_all_that_suits_it_and_keys_still_win(group):
+    alone = settings(f"model={group}").model
+    assert "/" in alone.name
+    assert settings("+experiment=nightly", f"+model={group}", "model.layers=[2]").model == replace(alone, layers=(2,))
+
+
+def test_an_unknown_model_group_names_those_that_there_are():
+    assert "model cannot be 'nope': it takes one of bert, e5-small" in command("model=nope").stderr

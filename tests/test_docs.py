@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.conftest import SHARED
 from tests.running import command, stage
 from tests.texts import ROOT
 from wordtable import open_table
@@ -23,7 +24,7 @@ def blocks(page, languages):
 def run_shell(block):
     """Plain commands run in this process, which spares importing torch for each."""
     lines = block.replace("\\\n", "").splitlines()
-    if all(re.fullmatch(r"wordtable( +\S*=\S+)+", line) and "+experiment" not in line for line in lines):
+    if all(re.fullmatch(r"wordtable( +\S*=\S+)+", line) and "sweep" not in line for line in lines):
         return max(stage(*shlex.split(line)[1:]) for line in lines)
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
     return subprocess.run(["bash", "-ec", block], env=os.environ | {"PATH": path}, timeout=300).returncode
@@ -32,20 +33,25 @@ def run_shell(block):
 @pytest.fixture
 def clone(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "data").symlink_to(SHARED / "data")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("clone")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh|python")])
 def test_the_recipes_run(page):
     for language, block in blocks(page, "sh|python"):
+        if '"data/' in block and not os.path.exists("data"):
+            pytest.skip("the page's last recipe needs the public corpora in ../shared/data")
         if language == "python":
             exec(block, {})
         elif not block.startswith("scripts/"):  # those install the package and run these very tests
             assert run_shell(block) == 0, block
 
 
+@pytest.mark.slow
 def test_settings_can_come_from_a_file(clone):
     (clone / "my_confs" / "experiment").mkdir(parents=True)
     (clone / "my_confs" / "experiment" / "nightly.yaml").write_text(blocks("keys.md", "yaml")[0][1])

@@ -46,3 +46,24 @@ def test_an_unfinished_run_goes_on(name, capsys):
 def test_a_trained_tokenizer_still_knows_its_training(capsys):
     stage("stage=audit", "tokenizer.path=tokenizer", "audit.ask=[bank,account]")
     assert "training saw it" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["extract-updated", "extract-updating", "types-updated", "types-updating"])
+def test_an_updated_table_of_format_2_opens_and_takes_further_updates(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-2", tmp_path / "stored"))
+    keys = [f"stage={name.partition('-')[0]}", "corpus.path=incoming", "model.name=model", "model.precision=fp32"]
+    keys += ["output.shard_bytes=20", "output.dtype=int8", "output.dim=4", "output.update=sync"]
+    assert open_table(name).vectors().shape[1] == 4
+    assert stage("stage=verify", f"output.dir={name}") == (75 if name.endswith("ing") else 0)
+    stage(*keys, f"output.dir={name}")
+    (tmp_path / "stored/incoming/b.txt").unlink()
+    stage(*keys, f"output.dir={name}")
+    stage(*keys, "output.dim=null", f"output.projection={name}", "output.dir=once")
+    found, right = open_table(name), open_table("once")
+    assert found.rows(["word"]) == right.rows(["word"])
+    assert found.vectors() == pytest.approx(right.vectors(), abs=0.05)
+
+
+def test_a_card_of_format_1_is_renewed_so_that_datasets_tells_the_table_apart(stored):
+    run("extract", "extract")
+    assert "description: table " in (stored / "extract/README.md").read_text()

@@ -8,32 +8,43 @@ import pyarrow as pa
 from ..errors import WordtableError
 from ..settings.schema import CorpusSettings
 from .documents import BadRecord, Document, Unreadable, check_unicode
-from .given import with_words
-from .lists import as_list, as_spans, list_in_cell
+from .given import locate_words
+from .lists import as_list, parse_list
+from .spans import list_spans, locate_spans, pair_columns
+
+ABSENT = object()  # in place of the value of a column that a record lacks
 
 
 class Columns:
-    def __init__(self, settings: CorpusSettings) -> None:
+    def __init__(self, settings: CorpusSettings, extra: Mapping[str, str] | None = None) -> None:
+        """`extra` maps further columns, which are read like kept ones, to the keys that ask for them."""
         self.settings = settings
         renamed = [column.rpartition(" as ") for column in settings.keep_columns]
         self.kept = [old or new for old, _, new in renamed]
         self.kept_as = [new for _, _, new in renamed]
+        self._keys = dict.fromkeys(self.kept, "corpus.keep_columns")
+        extra = dict(extra or {})
+        if settings.context not in (None, "newdoc", "file"):
+            extra[settings.context] = "corpus.context"
+        for name, key in extra.items():
+            if name not in self.kept_as:
+                self.kept.append(name)
+                self.kept_as.append(name)
+                self._keys.setdefault(name, key)
         self.types: dict[str, pa.DataType] = {}  # of the kept columns, where the file being read declares them
         self.seen: dict[str, None] = {}  # where each record has its own columns: the names met so far, in order
         if not (settings.text_column or settings.words_column):
             raise WordtableError("corpus.text_column is not set. Name the column with the text.")
-        named = {
-            "corpus.text_column": settings.text_column,
-            "corpus.id_column": settings.id_column,
-            "corpus.words_column": settings.words_column,
-            "corpus.spans_column": settings.spans_column,
-        }
-        self._keys = dict.fromkeys(self.kept, "corpus.keep_columns") | {c: key for key, c in named.items() if c}
+        names = ("text_column", "id_column", "words_column", "spans_column")
+        self._needed = {column: f"corpus.{name}" for name in names if (column := getattr(settings, name))}
+        self._keys |= self._needed
         # Beside given words, a text column is welcome but only needed when the user has named one.
         self._optional = {"text"} - set(self.kept) if settings.words_column else set()
+        self._halves = (settings.spans_column or "").split(":") if (settings.spans_column or "").count(":") == 1 else []
+        self._keys |= dict.fromkeys(self._halves, "corpus.spans_column")
 
     def match(self, header: Sequence[str], where: str, hint: str = "") -> dict[str, str]:
-        """Each wanted column's name in a header that holds for the whole file."""
+        """Find each wanted column in a header that holds for the whole file."""
         found = {}
         for wanted in self._keys:
             names = matching(wanted, header)
@@ -41,13 +52,13 @@ class Columns:
                 raise WordtableError(f"{where}: {len(names)} columns are named {wanted!r}. Rename all but one.")
             if names:
                 found[wanted] = names[0]
-            elif wanted not in self._optional:
-                raise WordtableError(f"{where}: {self.missing(wanted, header)}.{hint and chr(10) + hint}")
+        for wanted in self._list_missing(found, self.kept):
+            raise WordtableError(f"{where}: {self.missing(wanted, header)}.{hint and chr(10) + hint}")
         self.seen |= dict.fromkeys(self.kept)
         return found
 
     def refuse_unless_among(self, header: Sequence[str], where: str, hint: str) -> None:
-        """For formats that fix where their text is."""
+        """Refuse any wanted column that a format with fixed columns does not have."""
         for wanted, key in self._keys.items():
             if (key != "corpus.text_column" or wanted != "text" or wanted in self.kept) and wanted not in header:
                 raise WordtableError(f"{where}: {self.missing(wanted, header)}.\n{hint}")
@@ -57,65 +68,105 @@ class Columns:
         return f"there is no column {wanted!r} ({self._keys[wanted]}). The columns are: {listed}"
 
     def pick(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """The wanted values of a record that names its own columns. It need not have every kept one."""
-        values = {}
-        for wanted, key in self._keys.items():
-            names = [wanted] if wanted in record else matching(wanted, record)
-            if len(names) == 1:
-                values[wanted] = record[names[0]]
-            elif key != "corpus.keep_columns" and wanted not in self._optional:
-                raise Unreadable(self.missing(wanted, record))
+        """Pick the wanted values from a record that names its own columns. Kept ones may be absent."""
+        values = {wanted: value for wanted in self._keys if (value := look_up(record, wanted)) is not ABSENT}
+        if len(values) < len(self._keys):
+            for wanted in self._list_missing(values, ()):
+                raise Unreadable(self.missing(wanted, _list_names(record)))
         if self.kept:
-            self.seen |= dict.fromkeys(record if len(self.seen) < 100 else values)
+            is_new = len(self.seen) < 100 and not self.seen.keys() >= record.keys()
+            self.seen |= dict.fromkeys([*_list_names(record), *values] if is_new else values)
         return values
 
     def document(self, values: Mapping[str, Any], line: int) -> Document | BadRecord:
         try:
-            document = self._content(values)
+            document = self._read_content(values)
             check_unicode(document.text)
             identity = values.get(self.settings.id_column or "")
             if identity is not None and identity != "":
                 document.id = str(identity)
                 check_unicode(document.id)
+            if self.kept:
+                document.kept = tuple(self._read_kept(name, values) for name in self.kept)
         except Unreadable as problem:
             return BadRecord(line, str(problem))
         document.line = line
-        if self.kept:
-            document.kept = tuple(self._kept_value(name, values) for name in self.kept)
         return document
 
-    def _kept_value(self, name: str, values: Mapping[str, Any]) -> Any:
-        """Where the words or spans are a list written in a cell, so are the tags beside them."""
+    def _list_missing(self, found: Collection[str], kept: Sequence[str]) -> list[str]:
+        """List the needed columns that were not found. A spans column `a:b` may be the two columns a and b."""
+        needed = [name for name in [*kept, *self._needed] if name not in self._optional]
+        if self._halves and self.settings.spans_column not in found:
+            needed = [*(name for name in needed if name != self.settings.spans_column), *self._halves]
+        return [name for name in needed if name not in found]
+
+    def _read_kept(self, name: str, values: Mapping[str, Any]) -> Any:
+        """Return a kept value. If the words or spans are a list written in a cell, parse the tags beside them too."""
         settings, value = self.settings, values.get(name)
         given = values.get(settings.words_column or settings.spans_column or "")
-        if not (isinstance(given, str) and isinstance(value, str)) or name in self.types:
-            return value
-        if name in (*settings.document_columns, settings.text_column, settings.id_column):
-            return value
-        found = list_in_cell(value)
-        return value or None if found is None else found
+        is_whole = name in (*self.types, *settings.document_columns, settings.text_column, settings.id_column)
+        if isinstance(given, str) and isinstance(value, str) and not is_whole:
+            found = parse_list(value)
+            value = value or None if found is None else found
+        if name == settings.spans_column and isinstance(value, list) and not is_whole:
+            spans = list_spans(value, name)
+            if all(isinstance(span, list | tuple) and len(span) == 3 for span in spans):
+                return [label for _, _, label in spans]
+        return value
 
-    def _content(self, values: Mapping[str, Any]) -> Document:
+    def _read_content(self, values: Mapping[str, Any]) -> Document:
         settings = self.settings
         text = values.get(settings.text_column or "")
         if settings.words_column and settings.words_column == settings.text_column:
             text = None
         if text is not None and not isinstance(text, str):
             advice = ". For a list of words, set corpus.words_column" if isinstance(text, list) else ""
+            if isinstance(text, dict) and text:
+                advice = f". Name a part of it, as in corpus.text_column={settings.text_column}.{next(iter(text))}"
             raise Unreadable(f"{settings.text_column!r} holds {repr(text)[:60]}, which is not text{advice}")
         if settings.words_column:
             words = as_list(values[settings.words_column], settings.words_column)
             for word in words:
                 if not isinstance(word, str):
                     raise Unreadable(f"{settings.words_column!r} holds {repr(word)[:60]}, which is not text")
-            return with_words(words, text)
+            return locate_words(words, text)
         text = text or ""
-        if settings.spans_column:
-            return Document(text, spans=as_spans(values[settings.spans_column], settings.spans_column, len(text)))
-        return Document(text)
+        if not (column := settings.spans_column):
+            return Document(text)
+        if column in values:
+            spans = list_spans(values[column], column)
+        else:
+            spans = pair_columns(values[self._halves[0]], values[self._halves[1]], column)
+        return Document(text, spans=locate_spans(spans, text, settings.span_unit))
 
 
 def matching(wanted: str, names: Collection[str]) -> list[str]:
-    """The exact name, else those that differ from it only in case or in the spaces around them."""
+    """Find the exact name, or else those that differ from it only in case or surrounding spaces."""
     exact = [name for name in names if name == wanted]
     return exact or [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+
+
+def look_up(value: Any, name: str) -> Any:
+    """Follow a name, dotted or not, into nested records. In a list of records it is followed into each."""
+    if isinstance(value, list):
+        found = [look_up(item, name) for item in value]
+        is_absent = found and all(item is ABSENT for item in found)
+        return ABSENT if is_absent else [None if item is ABSENT else item for item in found]
+    if not isinstance(value, Mapping):
+        return None if value is None else ABSENT
+    if len(names := [name] if name in value else matching(name, value)) == 1:
+        return value[names[0]]
+    for outer, inner in split_dotted(name):
+        if len(names := matching(outer, value)) == 1 and (found := look_up(value[names[0]], inner)) is not ABSENT:
+            return found
+    return ABSENT
+
+
+def split_dotted(name: str) -> list[tuple[str, str]]:
+    """List the ways to cut a name at one dot, the longest first part first."""
+    return [(name[:at], name[at + 1 :]) for at in reversed(range(len(name))) if name[at] == "."]
+
+
+def _list_names(record: Mapping[str, Any]) -> list[str]:
+    inner = [f"{name}.{part}" for name, value in record.items() if isinstance(value, dict) for part in value]
+    return [*record, *inner]

@@ -1,4 +1,4 @@
-"""What every format yields."""
+"""The document, which every format yields."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,10 +18,11 @@ class Document:
     kept: tuple[Any, ...] = ()  # a value for each of corpus.keep_columns
     respaced: bool = False  # the given words were not found in the text beside them, so `text` is made from them
     index: int = 0
+    continues: bool = False  # the model reads it after the document before it, with a space between
 
     @property
     def size(self) -> int:
-        """Bytes towards a shard's size. An empty document counts too, so that no shard grows without bound."""
+        """Count the bytes towards a shard's size. An empty document counts too, so that every shard ends."""
         return (len(self.text) if self.text.isascii() else len(self.text.encode())) + 1
 
 
@@ -42,7 +43,7 @@ def too_long(where: str) -> WordtableError:
 
 
 def check_unicode(text: str) -> None:
-    """Neither the tokenizer nor Parquet takes half of a surrogate pair, which JSON allows."""
+    """Refuse a lone surrogate, which JSON allows but neither the tokenizer nor Parquet takes."""
     if not text.isascii():
         try:
             text.encode()

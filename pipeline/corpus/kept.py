@@ -1,18 +1,18 @@
 """`corpus.keep_columns`: one type for each over the whole corpus, and its values spread over the rows."""
 
 import base64
+import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
+from ..arrays import Ints
 from ..errors import WordtableError, cause
-from ..words.text import Ints
-from .columns import Columns
+from .columns import Columns, matching
 from .documents import Document
 
-_BYTES_A_CHUNK = 1 << 30  # well inside the 2 GiB that one Arrow string array holds
 _BYTES_TYPED_AT_ONCE = 1 << 18
 _NO_TYPE = (pa.ArrowException, OverflowError, UnicodeError)
 _WAY_OUT = "Give its values one type, or leave it out."
@@ -26,34 +26,42 @@ class KeptColumn:
     type: pa.DataType  # in the table
     per_row: bool
 
-    def spread(self, values: list[Any], document: Ints, index: Ints) -> pa.Array | pa.ChunkedArray:
-        """From a value for each document to one for each row."""
+    def spread(self, values: list[Any], document: Ints, index: Ints) -> pa.Array:
+        """Expand a value for each document into a value for each row. Repeated text comes dictionary-encoded."""
         try:
-            return self._spread(values, document, index)
+            if self.per_row:
+                pairs = zip(document.tolist(), index.tolist(), strict=True)
+                return pa.array([values[d][i] if values[d] else None for d, i in pairs], self.type)
+            array = pa.array(values, self.type)
         except pa.ArrowInvalid as error:  # an integer beyond 2**53, where other records have fractions
             raise WordtableError(f"{_refusal(self.name)}: {cause(error)}.\n{_WAY_OUT}") from None
+        return (array.dictionary_encode() if self.is_shared else array).take(document)
 
-    def _spread(self, values: list[Any], document: Ints, index: Ints) -> pa.Array | pa.ChunkedArray:
-        if self.per_row:
-            pairs = zip(document.tolist(), index.tolist(), strict=True)
-            return pa.array([values[d][i] if values[d] else None for d, i in pairs], self.type)
-        array = pa.array(values, self.type)
-        chunks = min(array.nbytes * len(document) // _BYTES_A_CHUNK + 1, len(document))
-        return pa.chunked_array([array.take(chunk) for chunk in np.array_split(document, chunks)], self.type)
+    @property
+    def is_shared(self) -> bool:
+        """Tell whether a document's rows share one copy of its value."""
+        return not self.per_row and self.type in (pa.string(), pa.binary())
 
-    def stored(self) -> list[Any]:
-        return [self.name, base64.b64encode(pa.schema([("", self.type)]).serialize()).decode(), self.per_row]
+    def to_json(self) -> list[Any]:
+        return [self.name, _encode_type(self.type), self.per_row]
 
     @staticmethod
-    def restored(stored: list[Any]) -> "KeptColumn":
-        name, schema, per_row = stored
-        return KeptColumn(name, pa.ipc.read_schema(pa.py_buffer(base64.b64decode(schema))).types[0], per_row)
+    def from_json(stored: list[Any]) -> "KeptColumn":
+        return KeptColumn(stored[0], _decode_type(stored[1]), stored[2])
+
+
+def _encode_type(kind: pa.DataType) -> str:
+    return base64.b64encode(pa.schema([("", kind)]).serialize()).decode()
+
+
+def _decode_type(text: str) -> pa.DataType:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text))).types[0]
 
 
 def refuse_clashes(columns: Columns, taken: list[str]) -> None:
-    """Compared without case, as DuckDB and Spark compare column names."""
+    """Refuse kept names that the table already has. Case is ignored, as DuckDB and Spark ignore it."""
     seen = {name.casefold() for name in taken}
-    for old, new in zip(columns.kept, columns.kept_as, strict=True):
+    for old, new in list(zip(columns.kept, columns.kept_as, strict=True))[: len(columns.settings.keep_columns)]:
         if new.casefold() in seen:
             raise WordtableError(
                 f"corpus.keep_columns would give the table a second column named {new!r}.\n"
@@ -63,7 +71,7 @@ def refuse_clashes(columns: Columns, taken: list[str]) -> None:
 
 
 class KeptSurvey:
-    """Sees every document once, and then says what each kept column is."""
+    """Finds each kept column's type from the documents of a file, or from the summaries of many files."""
 
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
@@ -75,16 +83,15 @@ class KeptSurvey:
         self._declared: dict[str, pa.DataType] = {}  # by the file that those come from
 
     def see(self, document: Document) -> None:
-        """Takes a document just as it has been read."""
+        """Take a document just as it has been read."""
         if not self._columns.kept:
             return
         if self._size >= _BYTES_TYPED_AT_ONCE or self._columns.types is not self._declared:
-            self.settle()
+            self._take_in_waiting()
         self._waiting.append(document)
         self._size += document.size + 100
 
-    def settle(self) -> None:
-        """Takes the documents seen so far into account."""
+    def _take_in_waiting(self) -> None:
         documents, declared = self._waiting, self._declared
         self._waiting, self._size, self._declared = [], 0, self._columns.types
         for number, name in enumerate(self._columns.kept):
@@ -97,29 +104,63 @@ class KeptSurvey:
             except _NO_TYPE:
                 raise _no_one_type(name, self._types[number], documents, values, declared.get(name)) from None
 
-    def per_row(self) -> list[bool]:
-        """A column gives one value a row when most of its lists are as long as the given words or spans."""
-        whole = self._columns.settings.document_columns
-        return [
-            pa.types.is_list(kind) and fits > 0 and fits >= misfits and name not in whole
-            for name, kind, fits, misfits in zip(self._columns.kept, self._types, self._fits, self.misfits, strict=True)
-        ]
+    def summarize(self) -> dict[str, Any]:
+        """Return all that was seen as plain values."""
+        self._take_in_waiting()
+        types = [_encode_type(kind) for kind in self._types]
+        return {"types": types, "fits": self._fits, "misfits": self.misfits, "seen": list(self._columns.seen)}
 
-    def result(self) -> list[KeptColumn]:
-        columns = self._columns
-        for name, kind in zip(columns.kept, self._types, strict=True):
-            if name not in columns.seen and pa.types.is_null(kind):
+    def add_summary(self, summary: Mapping[str, Any], where: str) -> None:
+        self._columns.seen |= dict.fromkeys(summary["seen"])
+        for number, name in enumerate(self._columns.kept):
+            self._fits[number] += summary["fits"][number]
+            self.misfits[number] += summary["misfits"][number]
+            known, kind = self._types[number], _decode_type(summary["types"][number])
+            try:
+                self._types[number] = _unify(known, kind)
+            except _NO_TYPE:
+                raise WordtableError(
+                    f"{where}: {_refusal(name)}: it holds {kind} here and {known} in earlier files.\n{_WAY_OUT}"
+                ) from None
+
+    def result(self, fixed: Mapping[str, pa.DataType] | None = None) -> list[KeptColumn]:
+        """Decide each column. `fixed` has the types of a table that these files are added to."""
+        columns, found = self._columns, []
+        for number, (name, new_name) in enumerate(zip(columns.kept, columns.kept_as, strict=True)):
+            kind, fits = self._types[number], self._fits[number]
+            # A column gives one value a row when most of its lists are as long as the given words or spans.
+            is_list = pa.types.is_list(kind) and name not in columns.settings.document_columns
+            per_row = is_list and fits > 0 and fits >= self.misfits[number]
+            if fixed is None and pa.types.is_null(kind) and not matching(name, columns.seen):
                 raise WordtableError(f"In the whole corpus, {columns.missing(name, columns.seen)}.")
-        found = zip(columns.kept_as, self._types, self.per_row(), strict=True)
-        return [KeptColumn(name, _storable(kind.value_type if each else kind), each) for name, kind, each in found]
+            if fixed and new_name in fixed:
+                found.append(_fit_to_table(new_name, kind, [per_row, not per_row] if is_list else [False], fixed))
+            else:
+                found.append(KeptColumn(new_name, _storable(kind.value_type if per_row else kind), per_row))
+        return found
+
+
+def _fit_to_table(name: str, kind: pa.DataType, ways: list[bool], fixed: Mapping[str, pa.DataType]) -> KeptColumn:
+    for per_row in ways:
+        with contextlib.suppress(*_NO_TYPE):
+            if _unify(fixed[name], kind.value_type if per_row else kind) == fixed[name]:
+                return KeptColumn(name, fixed[name], per_row)
+    raise WordtableError(
+        f"The column {name!r} is {fixed[name]} in the table, and the new files hold {kind}.\n"
+        "Give their values the table's type, or make the table anew in another output.dir."
+    )
+
+
+def _unify(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    return pa.unify_schemas([pa.schema([("", one)]), pa.schema([("", other)])], promote_options="permissive").types[0]
 
 
 def _common(known: pa.DataType, values: list[Any], declared: pa.DataType | None) -> pa.DataType:
-    """The type that holds both what is known and these values."""
+    """Find the type that holds both the known type and these values."""
     kind = pa.array(values).type if declared is None else _plain(declared)
     if pa.types.is_floating(kind) and any(isinstance(value, bool) for value in values):
         raise pa.ArrowTypeError("true and false are not numbers")
-    kind = pa.unify_schemas([pa.schema([("", known)]), pa.schema([("", kind)])], promote_options="permissive").types[0]
+    kind = _unify(known, kind)
     if _depth(kind) > MAX_KEPT_NESTING:
         raise OverflowError(f"a kept value may be nested {MAX_KEPT_NESTING} levels deep at most")
     return kind
@@ -128,7 +169,7 @@ def _common(known: pa.DataType, values: list[Any], declared: pa.DataType | None)
 def _no_one_type(
     name: str, known: pa.DataType, documents: list[Document], values: list[Any], declared: pa.DataType | None
 ) -> WordtableError:
-    """Goes through the values one by one, to name the record that does not fit."""
+    """Build the error for a column of mixed types, naming the first record that does not fit."""
     where, reason = documents[-1].id, "the values up to here have no one type"
     for document, value in zip(documents, values, strict=True):
         try:
@@ -148,7 +189,7 @@ def _depth(kind: pa.DataType) -> int:
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
-    """The same values in the encoding that every Parquet reader takes."""
+    """Replace a type by the equivalent one that every Parquet reader takes."""
     if pa.types.is_dictionary(kind):
         return _plain(kind.value_type)
     if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
@@ -159,7 +200,7 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 
 def _storable(kind: pa.DataType) -> pa.DataType:
-    """Parquet has no struct without fields, and few readers like a column without a type."""
+    """Replace null types and empty structs, which Parquet or its readers refuse."""
     if pa.types.is_null(kind):
         return pa.string()
     if pa.types.is_list(kind):

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -13,9 +14,11 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from ..errors import WordtableError, cause
-from ..locations import RECORDS, is_local, locate, stamp
+from ..runtime.logs import list_some
 from ..settings.schema import CorpusSettings
 from ..settings.secrets import redact
+from ..storage.locations import is_local, locate, stamp
+from ..storage.ownership import find_own_files
 from .sources import FORMATS, Source, format_of, without_query
 
 log = logging.getLogger(__name__)
@@ -26,12 +29,15 @@ _BOOKKEEPING = {"_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db", "deskt
 _Entries = dict[str, dict[str, Any]]  # paths, each with what its file system says of it
 
 
-def find_sources(settings: CorpusSettings, output_dir: str | None) -> list[Source]:
+def find_sources(
+    settings: CorpusSettings, output_dir: str | None, *, may_be_empty: bool = False, quiet: bool = False
+) -> list[Source]:
+    """List the corpus's files in order. Unless `quiet`, log what is left out."""
     if settings.dataset:
-        from .dataset import dataset_sources
+        from .formats.dataset import dataset_sources
 
         sources = dataset_sources(settings)
-        return _named(sources, [posixpath.dirname(without_query(source.path)) for source in sources])
+        return _name_sources(sources, [posixpath.dirname(without_query(source.path)) for source in sources])
     if not settings.path:
         raise WordtableError("corpus.path is not set. Name a file, folder or glob, as in corpus.path=news.jsonl.")
     output = output_dir and (output_dir.partition("://")[2].rpartition("@")[2] or locate("output.dir", output_dir)[1])
@@ -39,7 +45,7 @@ def find_sources(settings: CorpusSettings, output_dir: str | None) -> list[Sourc
     for url in settings.path:
         fs, path = locate("corpus.path", url, settings.storage_options)
         try:
-            root, found = _expand(fs, path, url, settings, output)
+            root, found = _expand(fs, path, url, settings, output, may_be_empty, quiet)
         except WordtableError:
             raise
         except Exception as error:  # each file system has errors of its own
@@ -51,10 +57,10 @@ def find_sources(settings: CorpusSettings, output_dir: str | None) -> list[Sourc
             "corpus.subset, corpus.split and corpus.data_files choose among a data set's files, and corpus.path reads "
             "all that it names.\nLeave them out, or give the folder as corpus.dataset."
         )
-    return _named(sources, roots)
+    return _name_sources(sources, roots)
 
 
-def _named(sources: list[Source], roots: list[str]) -> list[Source]:
+def _name_sources(sources: list[Source], roots: list[str]) -> list[Source]:
     levels = zip(*(root.rstrip("/").split("/") for root in roots), strict=False)
     depth = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     depth = 0 if "" in roots else depth  # the top of an archive, whose paths do not start with a slash
@@ -64,9 +70,15 @@ def _named(sources: list[Source], roots: list[str]) -> list[Source]:
 
 
 def _expand(
-    fs: AbstractFileSystem, path: str, url: str, settings: CorpusSettings, output: str | None
+    fs: AbstractFileSystem,
+    path: str,
+    url: str,
+    settings: CorpusSettings,
+    output: str | None,
+    may_be_empty: bool,
+    quiet: bool,
 ) -> tuple[str, list[Source]]:
-    """One entry of `corpus.path`: the folder that names start from, and its files in order."""
+    """Expand one entry of `corpus.path` into its root folder and its files in order."""
     # A name that exists is taken as it is, whatever glob characters it holds.
     if fs.isfile(path):
         if not (kind := format_of(path, settings)):
@@ -86,16 +98,22 @@ def _expand(
     else:
         start = f"; relative ones start at {os.getcwd()}" if is_local(fs) else " and the connection"
         raise WordtableError(f"corpus.path={url} does not exist. Check the name{start}.")
-    files = dict(_Folder(fs, root, settings, output).files(matches))
+    folder = _Folder(fs, root, settings, output)
+    files = dict(folder.files(matches))
+    own = find_own_files(fs, list(files))
+    files = {file: info for file, info in files.items() if file not in own}
+    for reason, paths in {**folder.left_out, "wordtable wrote them": own}.items():
+        if paths and not quiet:
+            log.info("Not read, because %s: %s", reason, list_some(sorted(path[len(root) + 1 :] for path in paths)))
     formats = {file: "saved" if files[file].get("saved") else format_of(file, settings) for file in sorted(files)}
     if settings.format == "saved" and not any(info.get("saved") for info in files.values()):
         raise WordtableError(f"corpus.path={url} has no state.json, so it was not written by Dataset.save_to_disk.")
     others = [file[len(root) :].lstrip("/") for file, kind in formats.items() if not kind]
-    named = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
-    if len(others) == len(files):
-        advice = f"Set corpus.format to read {named}." if others else "Hidden files and output.dir are not corpus."
+    named = list_some(others)
+    if len(others) == len(files) and not may_be_empty:
+        advice = f"Set corpus.format to read {named}." if others else "Hidden files and wordtable's own are not corpus."
         raise WordtableError(f"corpus.path={url} holds no file to read.\n{advice}")
-    if others:
+    if others and not quiet:
         log.warning("Not read, because the extension names no format (corpus.format does): %s", named)
     for file, kind in formats.items():
         if kind and is_local(fs) and not os.path.isfile(file):
@@ -111,26 +129,27 @@ def _not_regular(what: str) -> WordtableError:
 
 
 def _glob(fs: AbstractFileSystem, pattern: str) -> _Entries:
-    """As in a shell, `*` goes through a link to a folder and `**` does not. fsspec's own goes through neither."""
+    """Match as a shell does: `*` follows a link to a folder and `**` does not. fsspec's glob follows neither."""
     if is_local(fs) and "**" not in pattern:
         return {path.rstrip("/"): {"type": "other"} for path in glob.glob(pattern)}
     return fs.glob(pattern, detail=True)
 
 
 class _Folder:
-    """Walks below a root, past hidden files and tables that wordtable wrote."""
+    """Walks below a root, past hidden files and output.dir."""
 
     def __init__(self, fs: AbstractFileSystem, root: str, settings: CorpusSettings, output: str | None) -> None:
         self._fs, self._root, self._settings = fs, root, settings
         self._real = os.path.realpath if is_local(fs) else str
         self._output = output if output and self._inside(output, root) else None
+        self.left_out: dict[str, list[str]] = defaultdict(list)  # by reason
 
     def files(self, entries: _Entries, above: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
         for path, info in entries.items():
             hidden = any(part.startswith(".") or part in _BOOKKEEPING for part in path[len(self._root) :].split("/"))
             if hidden or (self._output and self._inside(path, self._output)):
-                continue
-            if info["type"] == "file" or (info["type"] != "directory" and not self._fs.isdir(path)):
+                self.left_out["they are hidden" if hidden else "they are output.dir"].append(path)
+            elif info["type"] == "file" or (info["type"] != "directory" and not self._fs.isdir(path)):
                 yield path, info
             elif not any(self._inside(folder, path) for folder in above):  # else a link back to a folder above
                 yield from self._below(path, (*above, path))
@@ -152,7 +171,7 @@ class _Folder:
                         f"{folder} lacks {file['filename']}, which its state.json lists. Copy it again."
                     )
                 yield paths[file["filename"]], entries[paths[file["filename"]]] | {"saved": True}
-        elif RECORDS not in paths:
+        else:
             yield from self.files(entries, above)
 
     def _inside(self, path: str, folder: str) -> bool:

@@ -1,15 +1,25 @@
-"""Words, tags and spans in the shapes that tools store them in."""
+"""Parsing a list that was written into a cell as JSON, by Python or by NumPy."""
 
 import ast
 import json
+import re
 import warnings
 from typing import Any
 
 from .documents import Unreadable
 
+_TOKEN = re.compile(
+    r"""\s*(?:
+        (?P<value>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[-+]?\d+\.?\d*(?:e[-+]?\d+)?|True|False|None)
+      | (?P<nan>nan) | (?P<elided>\.\.\.) | (?P<type>,\s*dtype=[^)]*)
+      | (?P<call>array|np\.\w+)?(?P<opening>[\[({]) | (?P<closing>[\])}]) | (?P<mark>[,:])
+    )""",
+    re.VERBOSE,
+)
 
-def list_in_cell(cell: str) -> list[Any] | None:
-    """The list in a CSV cell, written as JSON or as pandas writes it."""
+
+def parse_list(cell: str) -> list[Any] | None:
+    """Parse the list in a cell, or return None if it holds something else."""
     if not cell.lstrip().startswith("["):
         return None
     try:
@@ -18,39 +28,34 @@ def list_in_cell(cell: str) -> list[Any] | None:
         pass
     try:
         with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(cell)
+            value = ast.literal_eval(_insert_commas(cell.strip()))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
-    # NumPy prints ['a' 'b'], which Python would read as the one word ab.
-    return value if isinstance(value, list) and repr(value) == cell else None
+    return value if isinstance(value, list) else None
+
+
+def _insert_commas(cell: str) -> str:
+    """Rewrite what NumPy prints as Python. Left as it is, Python would read ['a' 'b'] as the one word ab."""
+    parts, at, after_value = [], 0, False
+    while at < len(cell):
+        if not (token := _TOKEN.match(cell, at)):
+            raise ValueError(cell)
+        at, kind = token.end(), token.lastgroup or ""
+        if kind == "elided":
+            if after_value:
+                raise Unreadable(f"NumPy left the middle out of the list {cell[:40]!r}. Save it with to_json instead")
+            raise ValueError(cell)
+        if after_value and kind in ("value", "nan", "opening"):
+            parts.append(",")
+        parts.append({"nan": "None", "type": ""}.get(kind, token[kind]))
+        after_value = kind not in ("opening", "mark")
+    return "".join(parts)
 
 
 def as_list(value: Any, column: str) -> list[Any]:
     if value is None or value == "":
         return []
-    found = list_in_cell(value) if isinstance(value, str) else value
-    if not isinstance(found, list):
+    found = parse_list(value) if isinstance(value, str) else value
+    if not isinstance(found, list | tuple):
         raise Unreadable(f"{column!r} holds {repr(value)[:60]}, which is not a list, as JSON or Python writes one")
-    return found
-
-
-def as_spans(value: Any, column: str, length: int) -> list[tuple[int, int]]:
-    """A list of spans or one alone, each a pair or an object with `start` and `end`."""
-    if isinstance(value, dict):
-        starts, ends = value.get("start"), value.get("end")
-        several = isinstance(starts, list) and isinstance(ends, list) and len(starts) == len(ends)
-        value = list(zip(value["start"], value["end"], strict=True)) if several else [value]
-    spans = as_list(value, column)
-    return [_span(span, length) for span in ([spans] if spans and type(spans[0]) is int else spans)]
-
-
-def _span(span: Any, length: int) -> tuple[int, int]:
-    pair = [span.get("start"), span.get("end")] if isinstance(span, dict) else span
-    if not isinstance(pair, list | tuple) or len(pair) != 2 or any(type(edge) is not int for edge in pair):
-        raise Unreadable(f"the span {repr(span)[:60]} is not [start, end] in whole numbers")
-    start, end = pair
-    if not 0 <= start <= end <= length:
-        raise Unreadable(
-            f"the span [{start}, {end}] lies outside its text of {length} characters, or ends before it starts"
-        )
-    return start, end
+    return list(found)

@@ -1,27 +1,32 @@
-"""Walks a corpus's records in order, from its start or from any place that an earlier walk noted."""
+"""Reading a corpus's records in order, from a file's start or from any place that an earlier reading noted."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing, suppress
 from functools import partial
 from itertools import dropwhile, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import WordtableError, cause
+from ..runtime.logs import one_line
+from ..settings.declare import changed_keys
 from ..settings.schema import CorpusSettings
-from .arrow import read_parquet, read_saved
-from .columns import Columns
-from .conll import read_conll, read_conllu
-from .delimited import read_delimited
+from .columns import Columns, matching
 from .documents import MAX_DOCUMENT_CHARS, BadRecord, Document, too_long
-from .json_records import read_json, read_jsonl
-from .lines import Lines
+from .formats.arrow import read_parquet, read_saved
+from .formats.conll import read_conll, read_conllu
+from .formats.delimited import read_delimited
+from .formats.json_records import read_json, read_jsonl
+from .formats.lines import Lines
+from .formats.text import read_text
 from .listing import find_sources
 from .sources import Source
-from .text import read_text
 
 log = logging.getLogger(__name__)
 
-_LINE_FORMATS: dict[str, Callable[[Lines, Columns], Iterator[Document | BadRecord]]] = {
+Record = Document | BadRecord
+
+_LINE_FORMATS: dict[str, Callable[[Lines, Columns], Iterator[Record]]] = {
     "text": read_text,
     "jsonl": read_jsonl,
     "csv": partial(read_delimited, delimiter=","),
@@ -31,141 +36,239 @@ _LINE_FORMATS: dict[str, Callable[[Lines, Columns], Iterator[Document | BadRecor
 }
 _ROW_FORMATS = {"parquet": read_parquet, "saved": read_saved}
 
-Record = Document | BadRecord
+# The keys that only some formats read.
+_READ_BY = {
+    "corpus.unit": {"text"},
+    "corpus.delimiter": {"csv", "tsv", "conll", "dataset"},
+    "corpus.quoted": {"csv", "tsv"},
+    "corpus.skip_rows": {"csv", "tsv"},
+    "corpus.columns": {"conll"},
+    "corpus.encoding": {*_LINE_FORMATS, "json", "dataset"},
+    "corpus.text_column": {"jsonl", "json", "csv", "tsv", "dataset", *_ROW_FORMATS},
+}
+_RECORDS_TRIED = 1000
 
 
 class Place(NamedTuple):
-    """A point between two records."""
+    """A point between two records of a file."""
 
-    index: int = 0  # type: ignore[assignment]  # records before it, in the whole corpus
-    source: int = 0
-    line: int = 0  # lines or rows before it, in its source
-    offset: int | None = None  # what `seek` takes, where the source has one
+    record: int = 0  # records before it
+    line: int = 0  # lines or rows before it
+    offset: int | None = None  # what `seek` takes, where the file has one
+    notes: dict[str, Any] | None = None  # what the records before it pass on
 
 
 class Corpus:
-    def __init__(self, settings: CorpusSettings, output_dir: str | None = None) -> None:
-        self.settings = settings
-        self.columns = Columns(settings)
-        self.sources = find_sources(settings, output_dir)
-        self.names = [source.name for source in self.sources]  # what doc_id calls them
-        self.per_row: list[bool] = []  # for each kept column, once known: must it have a value for each given word?
+    def __init__(
+        self,
+        settings: CorpusSettings,
+        output_dir: str | None = None,
+        extra: Mapping[str, str] | None = None,
+        may_be_empty: bool = False,
+    ) -> None:
+        self.settings, self._output_dir, self._extra = settings, output_dir, extra
+        self.columns = self.new_columns()
+        self.sources = find_sources(settings, output_dir, may_be_empty=may_be_empty)
+        formats = {source.format for source in self.sources}
+        for key in changed_keys(settings):
+            if formats and not formats & _READ_BY.get(key, formats):
+                log.warning("%s is ignored: it does not apply to %s.", key, " or ".join(sorted(formats)))
+        if settings.span_unit != "character" and not settings.spans_column:
+            log.warning("corpus.span_unit is ignored without corpus.spans_column.")
+        for name in set(settings.document_columns) - set(self.columns.kept):
+            log.warning("corpus.document_columns names %s, which is not kept.", name)
+        if settings.context == "newdoc" and not formats <= {"conll", "conllu"}:
+            raise WordtableError("corpus.context=newdoc needs CoNLL or CoNLL-U files. Give file, or a column's name.")
+
+    def new_columns(self) -> Columns:
+        return Columns(self.settings, self._extra)
+
+    def list_again(self) -> list[Source]:
+        return find_sources(self.settings, self._output_dir, may_be_empty=True, quiet=True)
 
     def documents(self) -> Iterator[Document]:
-        """Every good document, once through, for a stage that needs no plan."""
-        walk = Walk(self)
-        bad = good = 0
-        for record in islice(walk, self.settings.limit):
-            if isinstance(record, Document):
-                good += 1
-                yield record
-            else:
-                bad += 1
-                log.warning("Skipped %s", self.tolerate(record, walk.source, bad))
-        if not good:
+        """Yield every good document once, for a stage that needs no plan."""
+        index = bad = bad_files = 0
+        for source in self.sources:
+            walk = Walk(source, self.columns)
+            try:
+                if self.settings.max_bad_files:  # a file is skipped whole, so it is read through first
+                    sum(1 for _ in Walk(source, self.columns))
+            except WordtableError as error:
+                bad_files += 1
+                log.warning("Skipped %s", self.tolerate_file(str(error), bad_files))
+                continue
+            for record in islice(walk, self.settings.limit and self.settings.limit - index):
+                if isinstance(record, Document):
+                    record.index = index
+                    yield record
+                else:
+                    bad += 1
+                    log.warning("Skipped %s", self.tolerate(describe_bad(record, source), source, bad))
+                index += 1
+            if walk.warning:
+                log.warning(walk.warning)
+        if index == bad:
             raise self.empty()
 
-    def tolerate(self, record: BadRecord, source: int, count: int) -> str:
-        """The report on the `count`th bad record, raised as an error if that is one too many."""
-        report = f"{self.sources[source].name}:{record.line}: {record.problem}."
-        most = self.settings.max_bad_records
-        if count > most:
-            over = f"That is more than corpus.max_bad_records={most}. " if most else ""
-            raise WordtableError(f"{report}\n{over}Mend it, or let corpus.max_bad_records=N skip up to N such records.")
-        return report
+    def check_beginning(self, source: Source) -> None:
+        """Read a file's first records, in which most mistakes show long before a model is loaded."""
+        columns = self.new_columns()
+        with closing(Walk(source, columns)) as walk:
+            for record in islice(walk, _RECORDS_TRIED):
+                if isinstance(record, BadRecord) and not self.settings.max_bad_records:
+                    self.tolerate(describe_bad(record, source), source, 1)
+                if isinstance(record, Document) and columns.seen.keys() >= set(columns.kept):
+                    return
+        unseen = [name for name in columns.kept if not matching(name, columns.seen)] if walk.record else []
+        for name in unseen:
+            log.warning("In the first %d records, %s.", walk.record, columns.missing(name, columns.seen))
 
-    def empty(self) -> WordtableError:
+    def tolerate(self, report: str, source: Source, count: int) -> str:
+        """Return the report on the `count`th bad record, or raise it if that is one too many."""
+        most = self.settings.max_bad_records
+        if count <= most:
+            return report
+        if not self._has_good_record(source):
+            raise WordtableError(f"{report}\nNo other record there can be read either. Check the keys and the format.")
+        over = f"That is more than corpus.max_bad_records={most}. " if most else ""
+        raise WordtableError(f"{report}\n{over}Mend it, or let corpus.max_bad_records=N skip up to N such records.")
+
+    def tolerate_file(self, problem: str, count: int) -> str:
+        """Return the report on the `count`th unreadable file, or raise it if that is one too many."""
+        if count > self.settings.max_bad_files:
+            raise WordtableError(f"{problem}\nThat is more than corpus.max_bad_files={self.settings.max_bad_files}.")
+        return problem.partition("\n")[0]
+
+    def empty(self, reports: list[str] | None = None) -> WordtableError:
         named = self.settings.dataset or ", ".join(self.settings.path or ())
-        return WordtableError(f"The corpus is empty: {named} holds no document that can be read. Check corpus.path.")
+        hint = f"\n{reports[0]}" if reports else " Check corpus.path."
+        return WordtableError(f"The corpus is empty: {named} holds no document that can be read.{hint}")
+
+    def _has_good_record(self, source: Source) -> bool:
+        for other in [source, *self.sources[:10]]:
+            with suppress(WordtableError), closing(Walk(other, self.new_columns())) as walk:
+                if any(isinstance(record, Document) for record in islice(walk, _RECORDS_TRIED)):
+                    return True
+        return False
+
+
+def describe_bad(record: BadRecord, source: Source) -> str:
+    return f"{one_line(source.name)}:{record.line}: {record.problem}."
 
 
 class Walk:
-    """An iterator over records that can say where it is."""
+    """An iterator over one file's records that can say where it is.
 
-    def __init__(self, corpus: Corpus, start: Place | None = None) -> None:
+    `per_row` says for each kept column whether it must have a value for each given word.
+    """
+
+    def __init__(
+        self, source: Source, columns: Columns, start: Place | None = None, per_row: list[bool] | None = None
+    ) -> None:
         start = start or Place()
-        self.index, self.source = start.index, start.source
-        self._corpus = corpus
+        self.source, self.record = source, start.record
+        self._columns, self._per_row, self._shown = columns, per_row or [], one_line(source.name)
         self._lines: Lines | None = None
-        self._row = start.line
-        self._records = self._all(start)
+        self._row, self._notes, self._group_size = start.line, dict(start.notes or {}), 0
+        self._records = self._read_checked(start)
 
     def __iter__(self) -> Iterator[Record]:
         return self._records
 
+    @property
+    def warning(self) -> str | None:
+        if self._columns.settings.context == "newdoc" and self.record > 1 and "newdoc" not in self._notes:
+            return f"{self._shown} marks no new document, so corpus.context=newdoc reads all of it as one text."
+        return self._lines.warning if self._lines else None
+
     def place(self) -> Place:
-        """Just after the last record that was yielded."""
+        """Return the place just after the last record that was yielded."""
         if self._lines is None:
-            return Place(self.index, self.source, self._row)
-        offset = self._lines.tell() if self._corpus.sources[self.source].seeks else None
-        return Place(self.index, self.source, self._lines.number, offset)
+            return Place(self.record, self._row, None, dict(self._notes))
+        offset = self._lines.tell() if self.source.seeks else None
+        return Place(self.record, self._lines.number, offset, dict(self._notes))
 
     def close(self) -> None:
         self._records.close()
 
-    def _all(self, start: Place) -> Generator[Record, None, None]:
-        for number in range(start.source, len(self._corpus.sources)):
-            source, name = self._corpus.sources[number], self._corpus.names[number]
-            self.source, self._lines = number, None
-            try:
-                for record in self._read(source, start if self.source == start.source else Place()):
-                    self._row = record.line
-                    if self._lines and self._lines.undecodable >= record.line:
-                        record = BadRecord(self._lines.undecodable, self._lines.encoding_problem)
-                    if self._corpus.per_row and isinstance(record, Document):
-                        record = _with_fitting_lists(record, self._corpus)
-                    if isinstance(record, Document):
-                        if len(record.text) > MAX_DOCUMENT_CHARS:
-                            raise too_long(f"{source.name}:{record.line}")
-                        record.index = self.index
-                        record.id = record.id or f"{name}:{record.line}"
-                    self.index += 1
-                    yield record
-            except (WordtableError, MemoryError):
-                raise
-            except Exception as error:  # every decompressor, file system and reader has errors of its own
-                raise WordtableError(
-                    f"{source.name} cannot be read as {source.format}: {cause(error)}.\n"
-                    "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format."
-                ) from None
+    def _read_checked(self, start: Place) -> Generator[Record, None, None]:
+        try:
+            for record in self._read(start):
+                self._row = record.line
+                if self._lines and self._lines.undecodable >= record.line:
+                    record = BadRecord(self._lines.undecodable, self._lines.encoding_problem)
+                if self._per_row and isinstance(record, Document):
+                    record = self._check_lists(record)
+                if isinstance(record, Document):
+                    if len(record.text) > MAX_DOCUMENT_CHARS:
+                        raise too_long(f"{self._shown}:{record.line}")
+                    record.id = record.id or f"{self.source.name}:{record.line}"
+                if self._columns.settings.context:
+                    self._join_context(record)
+                self.record += 1
+                yield record
+        except (WordtableError, MemoryError):
+            raise
+        except Exception as error:  # every decompressor, file system and reader has errors of its own
+            raise WordtableError(
+                f"{self._shown} cannot be read as {self.source.format}: {cause(error)}.\n"
+                "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format."
+            ) from None
 
-    def _read(self, source: Source, start: Place) -> Iterator[Record]:
-        columns, kind = self._corpus.columns, source.format
+    def _read(self, start: Place) -> Iterator[Record]:
+        source, columns, kind = self.source, self._columns, self.source.format
         columns.types = {}
         if kind == "dataset":
-            from .dataset import read_dataset
+            from .formats.dataset import read_dataset
 
-            yield from read_dataset(source.name, columns, start.line)
+            yield from read_dataset(self._shown, columns, start.line)
             return
         if kind == "json" and _has_a_record_a_line(source, columns.settings):
             kind = "jsonl"
         with source.open() as stream:
             if kind in _ROW_FORMATS:
-                yield from _ROW_FORMATS[kind](stream, source.name, columns, start.line)
+                yield from _ROW_FORMATS[kind](stream, self._shown, columns, start.line)
                 return
-            lines = Lines(stream, source.name, columns.settings.encoding, keep_line_ends=kind in ("csv", "tsv"))
+            lines = Lines(stream, self._shown, columns.settings.encoding, keep_line_ends=kind in ("csv", "tsv"))
             if kind == "json":
                 yield from dropwhile(lambda record: record.line <= start.line, read_json(lines, columns))
             else:
                 lines.start_at(start.line, start.offset)
-                self._lines = lines
+                self._lines, lines.notes = lines, self._notes
                 yield from _LINE_FORMATS[kind](lines, columns)
 
+    def _check_lists(self, document: Document) -> Record:
+        rows = len(document.spans or ())
+        for name, value, per_row in zip(self._columns.kept, document.kept, self._per_row, strict=True):
+            if per_row and value is not None and len(value) != rows:
+                return BadRecord(
+                    document.line,
+                    f"{name!r} has {len(value)} values for {rows} words or spans, where most records have one for "
+                    f"each (corpus.document_columns=[{name}] would copy the list whole)",
+                )
+        return document
 
-def _with_fitting_lists(document: Document, corpus: Corpus) -> Record:
-    rows = len(document.spans or ())
-    for name, value, per_row in zip(corpus.columns.kept, document.kept, corpus.per_row, strict=True):
-        if per_row and value is not None and len(value) != rows:
-            return BadRecord(
-                document.line,
-                f"{name!r} has {len(value)} values for {rows} words or spans, where most records have one for each "
-                f"(corpus.document_columns=[{name}] would copy the list whole)",
-            )
-    return document
+    def _join_context(self, record: Record) -> None:
+        """Mark a document that belongs to the group of the one before it. A bad record ends a group."""
+        context, group = self._columns.settings.context, None
+        if isinstance(record, Document):
+            if context in ("file", "newdoc"):
+                group = self._notes.get("newdoc", 0) if context == "newdoc" else 0
+            elif (value := record.kept[self._columns.kept_as.index(context or "")]) not in (None, ""):
+                group = repr(value)
+            record.continues = group is not None and group == self._notes.get("group")
+            self._group_size = (self._group_size + 1 if record.continues else 0) + len(record.text)
+            if self._group_size > MAX_DOCUMENT_CHARS:
+                raise WordtableError(
+                    f"{self._shown}:{record.line}: a group of corpus.context={context} is longer than the limit of "
+                    f"{MAX_DOCUMENT_CHARS:,} characters.\nGroup by something smaller."
+                )
+        self._notes["group"] = group
 
 
 def _has_a_record_a_line(source: Source, settings: CorpusSettings) -> bool:
-    """`Dataset.to_json` and the large web corpora write JSON Lines under the name .json."""
+    """Recognise JSON Lines under the name .json, as `Dataset.to_json` and the large web corpora write it."""
     with source.open() as stream:
         head = stream.read(64).decode(settings.encoding, "ignore").lstrip("\ufeff \t\r\n")
     return head.startswith("{") and not head[1:].lstrip(" ").startswith(("\r", "\n"))

@@ -13,8 +13,8 @@ from typing import IO, Any
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
-from ..locations import is_local
 from ..settings.schema import CorpusSettings
+from ..storage.locations import is_local
 
 FORMATS = {
     "text": (".txt", ".text"),
@@ -49,7 +49,7 @@ class Source:
 
     @property
     def seeks(self) -> bool:
-        """Whether a reader can go to a record without reading all that lies before it."""
+        """Tell whether a reader can go to a record without reading all that lies before it."""
         if self.format in ("json", "saved", "dataset") or self.compression:
             return False
         return "http" not in self.fs.protocol  # not every web server takes a range
@@ -69,7 +69,7 @@ def format_of(path: str, settings: CorpusSettings) -> str | None:
 
 
 def _extensions(path: str) -> tuple[str, str | None]:
-    """The extension that names the format, and the one that names the compression."""
+    """Return the extension that names the format, and the one that names the compression."""
     stem, last = posixpath.splitext(without_query(path).lower())
     return (posixpath.splitext(stem)[1], last) if last in _DECOMPRESSORS else (last, None)
 

@@ -1,11 +1,11 @@
 """A file with a word or phrase on each line."""
 
 from ..errors import WordtableError, cause
-from ..locations import locate
+from ..storage.locations import locate
 
 
 def read_lines(key: str, url: str) -> list[str]:
-    """The lines of the small UTF-8 file that a key names, without their line ends."""
+    """Read the lines of the small UTF-8 file that a key names, without their line ends."""
     fs, path = locate(key, url)
     try:
         with fs.open(path, "rt", encoding="utf-8-sig") as file:
@@ -22,7 +22,7 @@ def read_lines(key: str, url: str) -> list[str]:
 
 
 def read_word_list(key: str, url: str) -> list[str]:
-    """Each entry once, in the file's order, without the spaces around it."""
+    """Read each entry once, in the file's order, without the spaces around it."""
     words = list(dict.fromkeys(word for line in read_lines(key, url) if (word := line.strip())))
     if not words:
         raise WordtableError(f"{key}={url} is empty. Write one word on each line.")

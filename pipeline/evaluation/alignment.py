@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..corpus.given import with_words
+from ..corpus.given import locate_words
 from ..corpus.word_list import read_lines
 from ..errors import WordtableError
 from ..settings.schema import Settings
-from .grid import Grid, Scores, unit
+from .all_layers import AllLayersEmbedder, Scores, unit
 
+_WORD = re.compile(r"[^ \t]+")  # other whitespace, such as U+3000, may be a word that the links count
 _LINK = re.compile(r"(\d+)([-p?])(\d+)")
 
 
@@ -23,17 +24,19 @@ class Pair(NamedTuple):
     possible: np.ndarray  # the sure links are among these
 
 
-def task(settings: Settings, path: str) -> Callable[[Grid], Scores]:
+def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder], Scores]:
     if not settings.evaluate.links:
         raise WordtableError("evaluate.links is not set. Name the file of gold links, such as 1-1 2p3 on each line.")
     pairs = read_pairs(path, settings.evaluate.links, settings.evaluate.first_index)
 
-    def score(grid: Grid) -> Scores:
-        rows = (v for _, v in grid.words([with_words(side) for pair in pairs for side in (pair.source, pair.target)]))
+    def score(embedder: AllLayersEmbedder) -> Scores:
+        rows = (
+            v for _, v in embedder.embed([locate_words(side) for pair in pairs for side in (pair.source, pair.target)])
+        )
         hits = size = np.zeros(())
         for pair in pairs:
             source, target = (unit(np.stack(list(islice(rows, len(side))), axis=2)) for side in pair[:2])
-            links = mutual_best(source @ target.swapaxes(-1, -2))  # [poolings, layers, source words, target words]
+            links = find_mutual_best(source @ target.swapaxes(-1, -2))  # [poolings, layers, source words, target words]
             hits = hits + (links & pair.sure).sum(axis=(-1, -2)) + (links & pair.possible).sum(axis=(-1, -2))
             size = size + links.sum(axis=(-1, -2)) + pair.sure.sum()
         return Scores("alignment error rate", 1 - hits / size, True, f"{len(pairs):,} sentence pairs")
@@ -41,7 +44,7 @@ def task(settings: Settings, path: str) -> Callable[[Grid], Scores]:
     return score
 
 
-def mutual_best(similarity: np.ndarray) -> np.ndarray:
+def find_mutual_best(similarity: np.ndarray) -> np.ndarray:
     sources, targets = similarity.shape[-2:]
     forward = similarity.argmax(axis=-1)[..., :, None] == np.arange(targets)
     backward = similarity.argmax(axis=-2)[..., None, :] == np.arange(sources)[:, None]
@@ -60,7 +63,7 @@ def read_pairs(path: str, links_path: str, first_index: int) -> list[Pair]:
     for number, (sentence, line) in enumerate(zip(sentences, links, strict=False), 1):
         if not (sentence + line).strip():
             continue
-        sides = [side.split() for side in sentence.split("|||")]
+        sides = [_WORD.findall(side) for side in sentence.split("|||")]
         if len(sides) != 2 or not all(sides):
             raise WordtableError(f"{path}:{number}: a line must be a sentence, then |||, then its translation.")
         sure, possible = (np.zeros((len(sides[0]), len(sides[1])), bool) for _ in range(2))

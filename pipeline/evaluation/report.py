@@ -5,38 +5,38 @@ from typing import IO, Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from .grid import POOLINGS, Scores
+from .all_layers import POOLINGS, Scores
 
 
-def best(scores: Scores) -> tuple[int, int]:
-    """The pooling and the layer. Of equals, the default pooling and the cheaper layer win."""
+def find_best(scores: Scores) -> tuple[int, int]:
+    """Return the best pooling and layer. Of equals, the default pooling and the cheaper layer win."""
     values = np.round(scores.values, 4) * (-1 if scores.lower_is_better else 1)
     pooling, layer = np.unravel_index(np.nan_to_num(values, nan=-np.inf).argmax(), values.shape)
     return int(pooling), int(layer)
 
 
-def overrides(scores: Scores) -> list[str]:
-    pooling, layer = best(scores)
+def list_overrides(scores: Scores) -> list[str]:
+    pooling, layer = find_best(scores)
     return [f"model.layers=[{layer}]", f"pooling={POOLINGS[pooling]}"]
 
 
-def as_text(scores: Scores) -> str:
-    chosen = best(scores)
+def format_text(scores: Scores) -> str:
+    chosen = find_best(scores)
     lines = [f"{_axis(scores)}: {scores.basis}", "layer" + "".join(f"{pooling:>9} " for pooling in POOLINGS)]
     for layer, row in enumerate(scores.values.T):
         cells = (f"{value:9.4f}{'*' if (pooling, layer) == chosen else ' '}" for pooling, value in enumerate(row))
         lines.append(f"{layer:5}" + "".join(cells))
-    layers, pooling = overrides(scores)
+    layers, pooling = list_overrides(scores)
     return "\n".join([*map(str.rstrip, lines), f"Use: '{layers}' {pooling}"])
 
 
-def as_json(scores: Scores, model: str) -> dict[str, Any]:
+def make_record(scores: Scores, model: str) -> dict[str, Any]:
     rows = [
         {"layer": layer, "pooling": POOLINGS[pooling], "score": None if np.isnan(value) else round(float(value), 6)}
         for (layer, pooling), value in np.ndenumerate(scores.values.T)
     ]
     facts = {"measure": scores.measure, "lower_is_better": scores.lower_is_better, "basis": scores.basis}
-    return {"model": model, **facts, "overrides": overrides(scores), "scores": rows}
+    return {"model": model, **facts, "overrides": list_overrides(scores), "scores": rows}
 
 
 def draw(scores: Scores, title: str, file: IO[bytes]) -> None:
@@ -44,7 +44,7 @@ def draw(scores: Scores, title: str, file: IO[bytes]) -> None:
     axes = figure.subplots()
     for name, values, marker in zip(POOLINGS, scores.values, "o^vsx", strict=True):
         axes.plot(values, marker=marker, markersize=4, linestyle=":" if name == "sum" else "-", label=name)
-    pooling, layer = best(scores)
+    pooling, layer = find_best(scores)
     axes.plot(layer, scores.values[pooling, layer], "o", markersize=13, fillstyle="none", color="black", label="best")
     axes.set(xlabel="layer", ylabel=_axis(scores))
     axes.xaxis.get_major_locator().set_params(integer=True)

@@ -7,25 +7,25 @@ from collections.abc import Callable
 import numpy as np
 from scipy.stats import spearmanr
 
-from ..corpus.given import alone
+from ..corpus.given import word_as_document
 from ..corpus.reader import Corpus
 from ..corpus.word_list import read_lines
 from ..errors import WordtableError
 from ..settings.schema import Settings
 from ..words.targets import Targets
-from .grid import Grid, Scores, unit
+from .all_layers import AllLayersEmbedder, Scores, unit
 
 
-def task(settings: Settings, path: str) -> Callable[[Grid], Scores]:
+def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder], Scores]:
     pairs = read_pairs(path)
     words = sorted({word for first, second, _ in pairs for word in (first, second)})
     corpus = Corpus(settings.corpus, settings.output.dir) if settings.corpus.path or settings.corpus.dataset else None
 
-    def score(grid: Grid) -> Scores:
+    def score(embedder: AllLayersEmbedder) -> Scores:
         if corpus:
-            found = grid.words(corpus.documents(), Targets(words))
+            found = embedder.embed(corpus.documents(), Targets(words))
         else:
-            found = grid.words([alone(word, settings.model.prefix) for word in words])
+            found = embedder.embed([word_as_document(word, settings.model.prefix) for word in words])
         sums: dict[str, np.ndarray] = {}  # a sum has the cosines of the mean
         for word, vectors in found:
             key = " ".join(word.split())
@@ -48,7 +48,7 @@ def task(settings: Settings, path: str) -> Callable[[Grid], Scores]:
 
 
 def read_pairs(path: str) -> list[tuple[str, str, float]]:
-    """Two words and a rating on each line. The rating is the first number after the words; a header may come first."""
+    """Read two words and a rating from each line. The rating is the first number. A header may come first."""
     pairs = []
     lines = [(n, line) for n, line in enumerate(read_lines("evaluate.path", path), 1) if line.strip(" \t,;")]
     for place, (number, line) in enumerate([(n, line) for n, line in lines if not line.startswith("#")]):

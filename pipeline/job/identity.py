@@ -1,101 +1,183 @@
 """What a table is made from, and whether a run asks for the same."""
 
 import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
+from ..checkpoint.files import ModelFiles
+from ..corpus.file_plan import EMPTY_DIGEST
 from ..errors import WordtableError
-from ..locations import locate, stamp
-from ..model.files import ModelFiles
-from ..settings.declare import declared_keys
+from ..runtime.logs import one_line
+from ..settings.declare import build, declared_keys
 from ..settings.schema import Settings
-from ..settings.secrets import recorded
-from ..table.shards import FORMAT_VERSION
-from .peers import Peers
+from ..settings.secrets import redact, strip_credentials
+from ..settings.stages import reads_key
+from ..storage.locations import locate, stamp
+from ..table.records import Input, JobRecord, ModelRecord
+from .claims import Claims
 
-_ALL_STAGES = ("stage", "model.", "pooling", "window.", "output.dtype", "output.shard_bytes")
-_SECTIONS = {
-    "extract": ("corpus.", "words.", "output.context_chars"),
-    "types": ("corpus.", "words.", "types."),
-    "vocab": ("vocab.",),
-}
-# These name files, which are compared by content instead, or have no bearing on the rows.
-_FREE = {
-    *("corpus.path", "corpus.data_files", "corpus.max_bad_records", "words.only", "vocab.words"),
-    *("model.name", "model.revision", "model.batch_tokens", "model.device", "model.trust_remote_code"),
-}
+# Format 1 hashed these keys whatever their values. Any other is hashed only where it does not have its default.
+_ALWAYS_HASHED = [
+    "stage",
+    "pooling",
+    "corpus.dataset",
+    "corpus.subset",
+    "corpus.split",
+    "corpus.format",
+    "corpus.unit",
+    "corpus.encoding",
+    "corpus.delimiter",
+    "corpus.quoted",
+    "corpus.skip_rows",
+    "corpus.columns",
+    "corpus.text_column",
+    "corpus.id_column",
+    "corpus.words_column",
+    "corpus.spans_column",
+    "corpus.keep_columns",
+    "corpus.document_columns",
+    "corpus.limit",
+    "words.rule",
+    "model.layers",
+    "model.combine",
+    "model.prefix",
+    "model.static",
+    "model.precision",
+    "model.backend",
+    "window.size",
+    "window.overlap",
+    "output.dtype",
+    "output.shard_bytes",
+    "output.context_chars",
+    "types.min_count",
+    "types.lowercase",
+    "vocab.all_entries",
+]
 
 
-def table_settings(settings: Settings) -> dict[str, Any]:
-    """The keys that this stage reads, by dotted name, without credentials."""
-    values = recorded(settings)
+def record_settings(settings: Settings, only: str = "recorded") -> dict[str, Any]:
+    """Return the keys that the stage reads and that have the flag `only`, by dotted name, without credentials."""
+    values = strip_credentials(settings)
     values["model"]["static"] = settings.static
+    values["corpus"]["quoted"] = settings.corpus.quoted is not False  # unset differs only in what is refused
     found = {}
-    for key, _ in declared_keys(Settings):
+    for key, declared in declared_keys(Settings):
         section, _, name = key.partition(".")
-        if key.startswith(_ALL_STAGES + _SECTIONS[settings.stage]) and name != "storage_options":
+        if declared.metadata[only] and reads_key(settings.stage, key):
             found[key] = values[section][name] if name else values[section]
     return found
 
 
-def describe_model(files: ModelFiles, peers: Peers) -> dict[str, Any]:
-    stamps = [stamp(*locate("model.name", str(path))) for path in files.shaping()]
-    digests = peers.once("model", "hash the model's files", stamps, files.digests)
-    return {"name": files.name, "revision": files.revision, "files": digests}
+def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
+    """Take over the settings that decided a table's vectors. Those that say where the model runs stay as they are."""
+    own = ("model.device", "model.device_map", "model.trust_remote_code", "model.batch_tokens")
+    values: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in record.settings.items():
+        if key not in own:
+            values[key.partition(".")[0]][key.partition(".")[2]] = value
+    values["model"]["revision"] = record.model.revision
+    model = replace(settings.model, **values["model"])
+    window = build(type(settings.window), values["window"])
+    return replace(settings, model=model, window=window, pooling=record.settings["pooling"])
 
 
-def describe_job(settings: Settings, inputs: list[dict[str, str]], model: dict[str, Any]) -> dict[str, Any]:
-    values = table_settings(settings)
-    shaping = [{key: values[key] for key in values.keys() - _FREE}, [one["digest"] for one in inputs], model["files"]]
-    return {
-        "format_version": FORMAT_VERSION,
-        "stage": settings.stage,
-        "fingerprint": xxh3_128_hexdigest(json.dumps(shaping, sort_keys=True).encode()),
-        "settings": values,
-        "model": model,
-        "inputs": inputs,
-    }
+def describe_model(files: ModelFiles, claims: Claims) -> ModelRecord:
+    stamps = {name: stamp(*locate("model.name", str(path))) for name, path in files.shaping().items()}
+    digests = claims.compute_once("model", "hash the model's files", stamps, files.digests)
+    return ModelRecord(name=files.name, revision=files.revision, files=digests)
 
 
-def other_settings(stored: dict[str, Any], settings: Settings) -> list[str]:
-    if stored["stage"] != settings.stage:
-        return [f"stage was {stored['stage']} and is now {settings.stage}"]
+def describe_list(key: str, url: str | None, entries: Sequence[str] | None) -> list[Input]:
+    """Describe a word list as one of a job's inputs, if there is one."""
+    if not url or not entries:
+        return []
+    return [Input(key=key, name=redact(url), digest=xxh3_128_hexdigest("\n".join(entries).encode()))]
+
+
+def compute_fingerprint(settings: Settings, inputs: Sequence[Input], model: ModelRecord) -> str:
+    defaults = record_settings(Settings(stage=settings.stage), "shapes_rows")
+    values = record_settings(settings, "shapes_rows")
+    values = {key: value for key, value in values.items() if key in _ALWAYS_HASHED or value != defaults[key]}
+    hashed = [values, [one.digest for one in _trim_empty(inputs)], model.files]
+    return xxh3_128_hexdigest(json.dumps(hashed, sort_keys=True).encode())
+
+
+def compare_settings(stored: JobRecord, settings: Settings) -> list[str]:
+    if stored.stage != settings.stage:
+        return [f"stage was {stored.stage} and is now {settings.stage}"]
     # A key that an earlier release did not have counts as its default.
-    before = table_settings(Settings(stage=settings.stage)) | stored["settings"]
+    before = record_settings(Settings(stage=settings.stage)) | stored.settings
     return [
         f"{key} was {json.dumps(before[key], ensure_ascii=False)} and is now {json.dumps(now, ensure_ascii=False)}"
-        for key, now in table_settings(settings).items()
-        if key not in _FREE and before[key] != now
+        for key, now in record_settings(settings, "shapes_rows").items()
+        if before[key] != now
     ]
 
 
-def other_inputs(stored: dict[str, Any], inputs: list[dict[str, str]]) -> list[str]:
-    before = stored["inputs"]
-    if all(a and b and (a["key"], a["digest"]) == (b["key"], b["digest"]) for a, b in zip_longest(before, inputs)):
+def compare_inputs(stored: JobRecord, inputs: Sequence[Input]) -> list[str]:
+    """List how the inputs differ by content. In a table that was updated they go by name, and not by order."""
+    pairs = zip_longest(_trim_empty(stored.inputs), _trim_empty(inputs))
+    if not stored.generation and all(a and b and (a.key, a.digest) == (b.key, b.digest) for a, b in pairs):
         return []
-    old, new = ({f"{one['name']} ({one['key']})": one["digest"] for one in side} for side in (before, inputs))
-    found = [f"the content of {name} has changed" for name in old if name in new and old[name] != new[name]]
-    found += [f"{name} is new" for name in new if name not in old]
-    found += [f"{name} is gone" for name in old if name not in new]
-    return found or ["the files of corpus.path are in another order, or have other contents"]
+    old, new = _index_by_name(stored.inputs), _index_by_name(inputs)
+    found = [
+        f"the content of {_describe(new[at])} has changed"
+        for at in old
+        if at in new and old[at].digest != new[at].digest
+    ]
+    found += [f"{_describe(one)} is new" for at, one in new.items() if at not in old]
+    found += [f"{_describe(one)} is gone" for at, one in old.items() if at not in new]
+    return found or (
+        [] if stored.generation else ["the files of corpus.path are in another order, or have other contents"]
+    )
 
 
-def other_model(stored: dict[str, Any], model: dict[str, Any]) -> list[str]:
-    before = stored["model"]
-    changed = sorted({name for name, _ in before["files"].items() ^ model["files"].items()})
+def find_renamed(stored: JobRecord, inputs: Sequence[Input]) -> list[str]:
+    """List the corpus's files that have another name than in the table, where the contents are the same."""
+    pairs = () if stored.generation else zip(_trim_empty(stored.inputs), _trim_empty(inputs), strict=True)
+    return [
+        one_line(f"{old.name} is now named {new.name}") for old, new in pairs if old.is_corpus and old.name != new.name
+    ]
+
+
+def compare_model(stored: JobRecord, model: ModelRecord) -> list[str]:
+    before = stored.model
+    changed = sorted({name for name, _ in before.files.items() ^ model.files.items()})
     if not changed:
         return []
-    if before["name"] != model["name"]:
-        return [f"model.name was {before['name']} and is now {model['name']}"]
-    pin = f" (model.revision={before['revision']} gives the earlier ones)" if before["revision"] else ""
-    return [f"the weights or other files of model.name={model['name']} have changed: {', '.join(changed)}{pin}"]
+    if before.name != model.name:
+        return [f"model.name was {before.name} and is now {model.name}"]
+    pin = f" (model.revision={before.revision} gives the earlier ones)" if before.revision else ""
+    return [f"the weights or other files of model.name={model.name} have changed: {', '.join(changed)}{pin}"]
 
 
-def refusal(url: str, differences: list[str]) -> WordtableError:
-    listed = differences[:6] + [f"and {len(differences) - 6} more"] * (len(differences) > 6)
+def refuse_other_table(url: str, differences: Sequence[str], may_update: bool = False) -> WordtableError:
+    more = f"; and {len(differences) - 6} more" if len(differences) > 6 else ""
+    update = " output.update=append adds new files, and sync also follows changes." if may_update else ""
     return WordtableError(
-        f"output.dir={url} holds a table that was made otherwise: {'; '.join(listed)}.\n"
-        "Go back to what it was made with, choose another output.dir, or replace it with output.overwrite=true."
+        f"output.dir={url} holds a table that was made otherwise: {'; '.join(differences[:6])}{more}.\n"
+        "Go back to what it was made with, choose another output.dir, "
+        f"or replace it with output.overwrite=true.{update}"
     )
+
+
+def _index_by_name(inputs: Sequence[Input]) -> Mapping[tuple[str, str], Input]:
+    """Key the inputs that have content. A key that names a single file is compared by that file's content alone."""
+    return {(one.key, one.name if one.is_corpus else ""): one for one in inputs if one.digest != EMPTY_DIGEST}
+
+
+def _describe(one: Input) -> str:
+    return f"{one_line(one.name)} ({one.key})"
+
+
+def _trim_empty(inputs: Sequence[Input]) -> list[Input]:
+    """Leave out the empty files at the corpus's end, which format 1 did not record."""
+    files = [one for one in inputs if one.is_corpus]
+    while files and files[-1].digest == EMPTY_DIGEST:
+        files.pop()
+    return [*files, *(one for one in inputs if not one.is_corpus)]

@@ -30,7 +30,7 @@ class Role:
         return replace(self, rank=outer.rank * self.count + self.rank, count=outer.count * self.count)
 
     def share(self, shards: int) -> range:
-        """One stretch of the plan, so that a source that cannot seek is skipped through only once."""
+        """Return this worker's stretch of the plan. It is contiguous, so that a stream is read only once."""
         return range(-(-shards * self.rank // self.count), -(-shards * (self.rank + 1) // self.count))
 
 
@@ -57,7 +57,7 @@ def find_role(worker: WorkerSettings, env: Mapping[str, str] = os.environ) -> Ro
 
 
 def warn_if_left_alone(env: Mapping[str, str] = os.environ) -> None:
-    """accelerate sets MASTER_ADDR when asked for several processes, even where it then starts one."""
+    """Warn if accelerate was asked for several processes and started one. It sets MASTER_ADDR all the same."""
     if {"ACCELERATE_USE_CPU", "MASTER_ADDR"} <= env.keys() and "RANK" not in env:
         log.warning(
             "accelerate launch gave this process no rank, so it has probably started only one. "
@@ -66,8 +66,8 @@ def warn_if_left_alone(env: Mapping[str, str] = os.environ) -> None:
 
 
 @contextlib.contextmanager
-def more_workers(settings: Settings, role: Role, processes: int) -> Iterator[Role]:
-    """Makes this process the first of `processes`, and gives its role. The others end when it does."""
+def start_workers(settings: Settings, role: Role, processes: int) -> Iterator[Role]:
+    """Start further workers, and yield this process's role as the first of them. The others end when it does."""
     children = []
     try:
         for local in range(1, processes):

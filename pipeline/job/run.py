@@ -1,110 +1,251 @@
-"""A job from its first check to its summary."""
+"""A job from its first check to its summary.
 
+The folder alone says what is left to do. A worker reads its state, takes the one step that follows, and reads it again,
+so it can be killed or overtaken at any point.
+"""
+
+import contextlib
 import logging
-import time
-from typing import Any
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
 
-from ..errors import WordtableError
-from ..messages import counted
-from ..model.files import find_model
-from ..table.card import summary
-from ..table.manifest import read_job, read_manifest
-from ..table.shards import DATA
-from ..table.store import Store
-from . import signals
-from .folder import PARTIAL, Folder, finished_manifest, refuse_foreign_files, settle, taken_over
-from .identity import describe_job, describe_model, other_inputs, other_model, other_settings, refusal
-from .launch import Role, find_role, more_workers, warn_if_left_alone
-from .peers import Peers, worker_name
-from .progress import log_file, size_text
-from .recipe import Recipe
+from ..corpus.plan import InputChanged
+from ..errors import WordtableError, cause
+from ..runtime import signals
+from ..runtime.logs import list_some, pluralize
+from ..settings.schema import Settings
+from ..storage.output_folder import TABLE, OutputFolder
+from ..storage.ownership import DATA, JOB, MANIFEST, SUMS
+from ..storage.store import STAGED, Revoked, Store
+from ..table.card import make_summary
+from ..table.manifest import read_job, read_run, read_settled
+from ..table.records import JobRecord, Manifest
+from .claims import CLAIMS, make_worker_name
+from .finish import clear_up_table
+from .folder import JobFolder
+from .identity import compare_inputs, compare_settings, find_renamed, refuse_other_table
+from .launch import find_role, warn_if_left_alone
+from .recording import abandon_update, read_plan, record_job, reopen_table
+from .reporting import log_to_folder, record_last_error
+from .table_job import TableJob
+from .team import Team
+from .worker import MOST_SETBACKS
 
 log = logging.getLogger(__name__)
 
-
-def make_table(recipe: Recipe) -> None:
-    settings, role = recipe.settings, find_role(recipe.settings.worker)
-    store = Store("output.dir", settings.output.required_dir(), settings.output.storage_options, worker_name())
-    refuse_foreign_files(store)
-    stored = read_job(store)
-    differences = other_settings(stored, settings) if stored else []
-    if differences and not settings.output.overwrite:
-        raise refusal(store.url, differences)
-    store.require_folder(DATA)
-    warn_if_left_alone()
-    peers = Peers(store, settings.worker.patience)
-    with peers.present(), log_file(store, role.rank):
-        if not differences and (manifest := finished_manifest(store)) and _is_current(manifest, recipe, store, peers):
-            speed = "the table was already complete"
-        else:
-            speed = _work(recipe, store, peers, role)
-            manifest = read_manifest(store)
-        if not manifest:
-            raise taken_over(store)
-        store.clear(PARTIAL)
-        peers.tidy(finished=True)
-        log.info("Finished: %s in %s; %s.", counted(manifest["rows"], "row"), store.url, speed)
-        if not manifest["rows"]:
-            log.warning("The table has no rows: the corpus has no words, or none that the settings ask for.")
-    print(summary(manifest, store.url, speed))
+_ANY = "any"  # in place of the run that an update is to start from
 
 
-def _is_current(manifest: dict[str, Any], recipe: Recipe, store: Store, peers: Peers) -> bool:
-    """Whether a finished table is the one asked for. The model is neither loaded nor fetched for this."""
-    model, before = recipe.settings.model, manifest["model"]
-    differences = other_inputs(manifest, recipe.feed.inputs(peers, bar=True))
-    try:
-        files = find_model(model.name, model.revision, trust_remote_code=model.trust_remote_code, download=False)
-    except WordtableError:
-        files = None
-    # The hub's cache may hold only some of a model's files, such as its tokenizer.
-    if files and (not files.revision or before["files"].keys() <= {path.name for path in files.shaping()}):
-        differences += other_model(manifest, describe_model(files, peers))
-    else:  # it is not on this machine, so its name has to do
-        revisions = (manifest["settings"]["model.revision"], before["revision"])
-        if model.name != before["name"] or model.revision not in revisions:
-            return False
-    if differences and not recipe.settings.output.overwrite:
-        raise refusal(store.url, differences)
-    return not differences
+def make_table(settings: Settings, open_job: Callable[[Team], TableJob]) -> None:
+    """Make, finish or update the table in output.dir, together with any other workers, and print its summary."""
+    store = OutputFolder(settings.output, TABLE, writer=make_worker_name()).store
+    rank = find_role(settings.worker).rank
+    with record_last_error(store, rank):
+        team = Team(settings, store, _choose_scratch(store))
+        seen = read_job(store)
+        # This is checked again later. A job that reads a table takes settings from it, so there it has to wait.
+        if (
+            seen
+            and not (settings.output.overwrite or settings.table.path)
+            and (differences := compare_settings(seen, settings))
+        ):
+            raise refuse_other_table(store.url, differences)
+        job = open_job(team)
+        warn_if_left_alone()
+        if team.claims.store is store:
+            for folder in (DATA, STAGED):
+                store.require_folder(folder)
+        with (
+            signals.graceful_stop(),
+            team.claims.present(),
+            log_to_folder(team.claims.store, rank),
+            contextlib.closing(team),
+        ):
+            team.claims.remove_traces_of_dead()
+            driver = _Driver(job, team, seen)
+            if settings.worker.plan_only:
+                print(driver.estimate())
+                return
+            manifest = driver.complete()
+            job.conclude(manifest)
+            team.claims.store.clear(CLAIMS)
+            team.claims.remove_traces_of_dead()
+            while read_run(store, MANIFEST) != manifest.run:  # status 0 speaks of the folder as it is now
+                manifest = driver.complete()
+            speed = job.speed or ("the table was already " + ("up to date" if settings.output.update else "complete"))
+            log.info("Finished: %s in %s; %s.", pluralize(manifest.rows, "row"), store.url, speed)
+            if not manifest.rows:
+                log.warning("The table has no rows: the corpus has no words, or none that the settings ask for.")
+    print(make_summary(manifest, store.url, speed))
 
 
-def _work(recipe: Recipe, store: Store, peers: Peers, role: Role) -> str:
-    """Gives this worker's speed, in words."""
-    settings, feed, model = recipe.settings, recipe.feed, recipe.settings.model
-    files = find_model(model.name, model.revision, trust_remote_code=model.trust_remote_code)
-    from ..engine import Engine
-    from ..model.device import choose_device, gpu_count
-    from .worker import Worker
+def _choose_scratch(store: Store) -> Store:
+    """Return the folder itself, or memory if it holds a table and is read-only: that can still be found complete."""
+    if store.exists(MANIFEST):
+        try:
+            store.write(probe := f"{STAGED}/{store.writer}.probe", b"", durable=False)
+            store.remove(probe)
+        except WordtableError:
+            return Store(store.key, f"memory://{uuid.uuid4().hex}", writer=store.writer)
+    return store
 
-    # The model is loaded before anything is recorded, so that a wrong setting leaves nothing to overwrite.
-    device = choose_device(model.device, role.local_rank)
-    engine = Engine(files, settings)
-    runner = engine.runner
-    with signals.tidying():
-        wanted = describe_job(settings, feed.inputs(peers, role.local_rank == 0), describe_model(files, peers))
-        feed.start(engine)
-        window = runner.shape and {"pieces": runner.shape.capacity, "overlap": runner.shape.overlap}
-        job = settle(
-            store, peers, settings, wanted | feed.counts | {"window": window, "planned_shards": len(feed.sizes)}
+
+class _Driver:
+    def __init__(self, job: TableJob, team: Team, seen: JobRecord | None) -> None:
+        self._job, self._team, self._store, self._claims = job, team, team.store, team.claims
+        self._output = job.settings.output
+        # output.overwrite is about the table that the user could have known of, and not one made since.
+        self._replaceable = seen.run if seen and self._output.overwrite else None
+        self._seen = seen and seen.run
+        # A worker that joins a running job is done when that is. One that resumes an abandoned job then updates.
+        self._wants_update = True
+        self._updated_from = read_run(self._store, MANIFEST)
+        self._has_warned = self._has_restarted = False
+        self._state: tuple[str | None, str | None] = (None, None)  # the runs of the job record and the manifest
+
+    def complete(self) -> Manifest:
+        for _ in range(MOST_SETBACKS):
+            reason = "other workers keep changing it"
+            try:
+                if manifest := self._take_step():
+                    return manifest
+            except Revoked as revoked:
+                reason = cause(revoked.__cause__ or revoked)
+            except WordtableError:
+                if not self._has_state_changed():  # else the error may come from files that another worker has cleared
+                    raise
+        raise WordtableError(f"The table in {self._store.url} cannot be finished: {reason}.\nCheck the storage.")
+
+    def estimate(self) -> str:
+        stored, manifest, lost = self._read_state()
+        is_finished = bool(stored and manifest and manifest.run == stored.run)
+        if not stored or self._compare(stored, manifest, not is_finished):
+            return self._job.estimate(None, None)
+        if is_finished and self._may_update(stored, manifest):
+            return self._job.estimate(stored, manifest)
+        return "The table is already complete." if is_finished and not lost else self._job.estimate(stored, None)
+
+    def _has_state_changed(self) -> bool:
+        return (read_run(self._store, JOB), read_run(self._store, MANIFEST)) != self._state
+
+    def _read_state(self) -> tuple[JobRecord | None, Manifest | None, list[str]]:
+        while True:
+            run = read_run(self._store, JOB)
+            manifest, lost = read_settled(self._store)
+            stored = manifest if manifest and run in (None, manifest.run) else read_job(self._store)
+            self._state = run, manifest.run if manifest else None
+            if not self._has_state_changed():
+                break
+        # Format 1 did not record what a row is.
+        return (
+            stored and replace(stored, row=stored.row or self._job.row),
+            manifest and replace(manifest, row=manifest.row or self._job.row),
+            lost,
         )
-        feed.adopt_names(job["inputs"])
-        folder = Folder(store, job)
-        peers.tidy(finished=False)
-        left = len(folder.missing())
-        text = size_text(sum(feed.sizes))
-        log.info("%s of text in %s, %s still to do.", text, counted(folder.total, "shard"), f"{left:,}")
-        one_each = gpu_count(device) if role.alone and model.device in (None, "cuda") else 1
-        with more_workers(settings, role, min(settings.worker.processes or one_each, max(left, 1))) as role:
-            runner.start(device, lambda name, trial: bool(peers.once(name, f"try {name}", job["fingerprint"], trial)))
-            log.info(
-                "Worker %d of %d runs %s on %s: %s backend, %s.",
-                *(role.rank, role.count, model.name, device, runner.backend, runner.precision),
+
+    def _take_step(self) -> Manifest | None:
+        """Return the manifest if nothing is left to do."""
+        stored, manifest, lost = self._read_state()
+        is_finished = bool(stored and manifest and manifest.run == stored.run)
+        differences = self._compare(stored, manifest, not is_finished or bool(lost)) if stored else []
+        if not stored or differences:
+            self._replace(stored, differences)
+        elif not (manifest and is_finished):
+            self._work(JobRecord(**stored.job_fields()))
+        elif lost and not manifest.generation and not self._may_update(stored, manifest):
+            reopen_table(self._store, self._claims, manifest)
+        else:
+            if self._claims.store is self._store:
+                clear_up_table(self._store, self._claims, manifest)
+            is_due = (
+                self._wants_update and self._updated_from in (manifest.run, _ANY) and self._may_update(stored, manifest)
             )
-            worker, began = Worker(recipe, engine, folder, peers, role), time.monotonic()
-            worker.run()
-            seconds = time.monotonic() - began
-    if not worker.shards:
-        return "no shard was left for this worker"
-    whose = "" if role.count == 1 else f" by worker {role.rank} of {role.count}"
-    return f"{worker.words / seconds:,.0f} words a second{whose} ({counted(worker.shards, 'shard')} in {seconds:.1f} s)"
+            return None if (is_due or lost) and self._begin_update(manifest, lost) else manifest
+        return None
+
+    def _compare(self, stored: JobRecord, manifest: Manifest | None, has_work: bool) -> list[str]:
+        """List how the stored job differs from ours. Raise instead, unless it may be replaced."""
+        job, follows = self._job, self._may_update(stored, manifest)
+        differences, is_corpus = compare_settings(stored, job.settings), False
+        if stored.generation and not manifest:
+            differences.append(f"it was updated, and has lost its {MANIFEST}")
+        if not differences:
+            inputs = job.list_inputs(stored, corpus=not follows)
+            differences = compare_inputs(stored, inputs)
+            is_corpus = any("corpus." in one for one in differences)
+            if is_corpus and self._output.update:
+                differences.insert(
+                    0, "it lacks the sums that an update needs, which only a run with output.update keeps"
+                )
+            if not differences and (renamed := find_renamed(stored, inputs)):
+                differences = renamed if stored.run == self._replaceable else []
+                if not differences and not self._has_warned:
+                    self._has_warned = True
+                    log.warning(
+                        "%s. The table keeps the old names, also in doc_id; output.overwrite=true redoes it.",
+                        list_some(renamed),
+                    )
+            differences += job.compare_tools(stored, has_work)
+        if differences and stored.run != self._replaceable:
+            if stored.run != self._seen:
+                raise WordtableError(
+                    f"Another run has replaced the table in {self._store.url}: {differences[0]}.\n"
+                    "Give each its own output.dir."
+                )
+            raise refuse_other_table(self._store.url, differences, is_corpus and not stored.merged)
+        return differences
+
+    def _may_update(self, stored: JobRecord, manifest: Manifest | None) -> bool:
+        if not self._output.update or not stored.merged:
+            return bool(self._output.update)
+        needed = {*(entry.name for entry in manifest.sums), *manifest.totals} if manifest else set()
+        return stored.keeps_sums and needed <= set(self._store.list(SUMS))
+
+    def _replace(self, stored: JobRecord | None, differences: list[str]) -> None:
+        if self._has_state_changed():
+            return
+        if not stored and self._seen:
+            raise WordtableError(
+                f"Another run has replaced or removed the table in {self._store.url}. Run the command again."
+            )
+        record_job(self._store, self._claims, self._job.settings, self._job.draft(), stored, differences)
+        self._seen = self._seen or read_run(self._store, JOB)
+        self._wants_update = False
+
+    def _begin_update(self, base: Manifest, lost: list[str]) -> bool:
+        """Record an update. Return False if the table is up to date."""
+        if not (draft := self._job.draft_update(base, lost)):
+            return False
+        if differences := self._compare(base, base, True):
+            self._replace(base, differences)
+            return True
+        update = draft.record.updates[-1]
+        log.info(
+            "Updating: %s new, %d grown, %d to redo, %d gone.",
+            *(pluralize(update.files_added, "file"), update.files_grown, update.files_redone, update.files_dropped),
+        )
+        record_job(self._store, self._claims, self._job.settings, draft, base)
+        self._updated_from = base.run
+        return True
+
+    def _work(self, job: JobRecord) -> None:
+        if self._wants_update and job.run == self._seen:
+            is_other_mode = bool(job.generation) and job.updates[-1].mode != self._output.update
+            if is_other_mode or not self._claims.is_alive(read_plan(self._store, job).get("recorded_by", "")):
+                self._updated_from = _ANY
+        folder = JobFolder(self._store, job)
+        try:
+            self._job.work(folder)
+        except InputChanged as change:
+            folder.guard()
+            may_restart = self._output.update == "sync" or (self._output.update and self._output.overwrite)
+            if self._has_restarted or not (job.generation or may_restart):
+                raise
+            self._has_restarted, reason = True, cause(change)
+            if job.generation:
+                log.warning("%s. The update is planned anew.", reason)
+                abandon_update(self._store, self._claims, job)
+                self._wants_update, self._updated_from = True, _ANY
+            else:
+                self._replace(job, [reason])

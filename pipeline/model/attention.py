@@ -8,60 +8,78 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from ..words.text import Ints, offsets, ranges
+from ..arrays import Ints, offsets, ranges
 from .device import to_device
 
 
 class Packing:
-    """One batch's lengths, in the forms that the kernels take."""
+    """A batch's window lengths, and attention that stays inside each window."""
 
     def __init__(self, lengths: Ints, device: torch.device) -> None:
         self._lengths, self._device = lengths, device
-        self._longest = int(lengths.max())
-        self._positions = ranges(np.zeros_like(lengths), lengths)
-        self.positions = to_device(self._positions, device)  # [tokens], from 0 in each window
+        self.longest = int(lengths.max())
+        self.positions = to_device(ranges(np.zeros_like(lengths), lengths), device)  # [tokens], from 0 in each window
         self._runs = [(length, len(list(run))) for length, run in groupby(lengths.tolist())]
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, *, causal: bool = False, reach: int | None = None) -> Tensor:
-        """[tokens, heads, size] to [tokens, heads * size]. A token sees at most `reach` others on each side."""
+    def attend(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        *,
+        causal: bool = False,
+        reach: int | None = None,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        """Attend, [tokens, heads, size] to [tokens, heads * size]. A token sees `reach` others on each side.
+
+        `bias`, [1, heads, longest, longest], is added to the scores.
+        """
         if k.shape[1] != q.shape[1]:
             k, v = (x.repeat_interleave(q.shape[1] // k.shape[1], dim=1) for x in (k, v))
-        if reach is not None and reach >= self._longest - 1:
+        if reach is not None and reach >= self.longest - 1:
             reach = None
         if self._device.type == "cpu":
-            return self.by_runs(q.float(), k.float(), v.float(), causal, reach).flatten(1)
-        if has_varlen(self._device, q.dtype, q.shape[2], causal):
+            return self.by_runs(q.float(), k.float(), v.float(), causal, reach, bias).flatten(1)
+        if bias is None and has_varlen(self._device, q.dtype, q.shape[2], causal):
             return self.by_varlen(q, k, v, causal, reach).flatten(1)
-        return self.by_padding(q, k, v, causal, reach).flatten(1)
+        return self.by_padding(q, k, v, causal, reach, bias).flatten(1)
 
-    def by_runs(self, q: Tensor, k: Tensor, v: Tensor, causal: bool, reach: int | None) -> Tensor:
-        """One call for each run of equal lengths: no wasted work, at a cost in calls that suits a CPU."""
+    def by_runs(
+        self, q: Tensor, k: Tensor, v: Tensor, causal: bool, reach: int | None, bias: Tensor | None = None
+    ) -> Tensor:
+        """Attend with one call for each run of equal lengths. No work is wasted, which suits a CPU."""
         sizes = [length * count for length, count in self._runs]
         results = []
         for (length, count), *run in zip(self._runs, q.split(sizes), k.split(sizes), v.split(sizes), strict=True):
             rq, rk, rv = (x.unflatten(0, (count, length)).transpose(1, 2) for x in run)
             mask = None if reach is None or reach >= length - 1 else self._near(length, reach)
+            mask = mask if bias is None else bias[:, :, :length, :length]
             result = scaled_dot_product_attention(rq, rk, rv, attn_mask=mask, is_causal=causal)
             results.append(result.transpose(1, 2).flatten(0, 1))
         return results[0] if len(results) == 1 else torch.cat(results)
 
     def by_varlen(self, q: Tensor, k: Tensor, v: Tensor, causal: bool, reach: int | None) -> Tensor:
-        """One flash attention call for the whole batch."""
+        """Attend with one flash attention call for the whole batch."""
         from torch.nn.attention.varlen import varlen_attn
 
         window = (-1, 0) if causal else (-1, -1) if reach is None else (reach, reach)
-        result = varlen_attn(q, k, v, self._edges, self._edges, self._longest, self._longest, window_size=window)
+        result = varlen_attn(q, k, v, self._edges, self._edges, self.longest, self.longest, window_size=window)
         assert isinstance(result, Tensor)
         return result
 
-    def by_padding(self, q: Tensor, k: Tensor, v: Tensor, causal: bool, reach: int | None) -> Tensor:
-        """One call on a padded copy, for a GPU where flash attention is not to be had, as in fp32."""
+    def by_padding(
+        self, q: Tensor, k: Tensor, v: Tensor, causal: bool, reach: int | None, bias: Tensor | None = None
+    ) -> Tensor:
+        """Attend on padded copies, for a GPU without flash attention, as in fp32."""
         source, back, real = self._padding
         pq, pk, pv = (x[source].transpose(1, 2) for x in (q, k, v))  # [windows, heads, longest, size]
         # Padding lies to the right, where a causal token never looks. A padding query sees all, to stay finite.
         mask = None if causal else real[:, None, None, :]
         if mask is not None and reach is not None:
-            mask = (mask & self._near(self._longest, reach)) | ~real[:, None, :, None]
+            mask = (mask & self._near(self.longest, reach)) | ~real[:, None, :, None]
+        if mask is not None and bias is not None:
+            mask = torch.where(mask, bias.to(q.dtype), -torch.inf)
         result = scaled_dot_product_attention(pq, pk, pv, attn_mask=mask, is_causal=causal)
         return result.transpose(1, 2).flatten(0, 1)[back]
 
@@ -75,14 +93,14 @@ class Packing:
 
     @cached_property
     def _padding(self) -> tuple[Tensor, ...]:
-        real = np.arange(self._longest) < self._lengths[:, None]
-        source = offsets(self._lengths)[:-1, None] + np.arange(self._longest) * real
+        real = np.arange(self.longest) < self._lengths[:, None]
+        source = offsets(self._lengths)[:-1, None] + np.arange(self.longest) * real
         return tuple(to_device(array, self._device) for array in (source, np.flatnonzero(real), real))
 
 
 @cache
 def has_varlen(device: torch.device, dtype: torch.dtype, size: int, causal: bool) -> bool:
-    """Its signature and what it supports differ between torch versions and GPUs, so it is tried before use."""
+    """Test variable-length attention, whose signature and support differ between torch versions and GPUs."""
     if device.type != "cuda" or dtype == torch.float32:
         return False
     packing = Packing(np.array([9, 4]), device)

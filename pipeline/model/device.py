@@ -1,57 +1,110 @@
-"""Which device runs the model, what it can do natively, and copies to and from it that do not block."""
+"""Choosing the device, what it can do natively, and copies to and from it that do not block."""
 
+import contextlib
+import glob
+import logging
 import os
-from collections.abc import Callable
-from unittest.mock import patch
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..errors import WordtableError, cause
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+log = logging.getLogger(__name__)
 
-# Where accelerate sees these it joins a process group, and waits for workers that may never start.
-_GROUP = ("LOCAL_RANK", "RANK", "WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+# For each precision, the type in which torch holds the weights.
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16} | dict.fromkeys(("fp32", "tf32", "int16"), torch.float32)
+
+_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "NVIDIA_VISIBLE_DEVICES")
+_NO_GPU = ("", "-1", "none", "void", "NoDevFiles")
 
 
-def choose_device(name: str | None, local_rank: int = 0) -> torch.device:
-    if name is None:
-        from accelerate import PartialState
-
-        alone = {key: value for key, value in os.environ.items() if key not in _GROUP}
-        with patch.dict(os.environ, alone, clear=True):
-            name = PartialState(cpu=os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true").device.type
+def choose_device(name: str | None, local_rank: int | None = None) -> torch.device:
+    """Resolve model.device to this process's own device, without changing the state of torch or accelerate."""
     try:
-        device = torch.device(name)
+        device = torch.device(name) if name else _default_device()
         if device.type == "cuda":
             if not torch.cuda.is_available():
                 raise RuntimeError(f"torch {torch.__version__} finds no GPU here")
             if device.index is None:
-                device = torch.device("cuda", local_rank % max(torch.cuda.device_count(), 1))
-            torch.cuda.set_device(device)
+                rank = (
+                    int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())) if local_rank is None else local_rank
+                )
+                device = torch.device("cuda", rank % max(torch.cuda.device_count(), 1))
         torch.zeros(1, device=device)
     except (RuntimeError, AssertionError, AttributeError) as error:
         raise WordtableError(f"model.device={name} cannot be used: {cause(error)}. Try model.device=cpu.") from None
     return device
 
 
-def gpu_count(device: torch.device) -> int:
-    return torch.cuda.device_count() if device.type == "cuda" else 1
+def _default_device() -> torch.device:
+    """Take accelerate's device if the caller has set its state up. Setting it up here would join a process group."""
+    from accelerate import PartialState, state
+
+    if state.is_initialized() or PartialState._shared_state:
+        return torch.device(PartialState().device)
+    if os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true":
+        return torch.device("cpu")
+    if found := torch.accelerator.current_accelerator(check_available=True):
+        return torch.device(found.type)
+    if sign := find_sign_of_gpu():
+        build = (
+            "has no CUDA support: scripts/setup.sh --cuda installs it"
+            if torch.version.cuda is None
+            else "cannot use it: check the driver with nvidia-smi"
+        )
+        log.warning(
+            "THIS JOB RUNS ON THE CPU although it has a GPU (%s). torch %s %s. model.device=cpu accepts this, and "
+            "model.device=cuda makes it an error.",
+            *(sign, torch.__version__, build),
+        )
+    return torch.device("cpu")
+
+
+def find_sign_of_gpu(env: Mapping[str, str] = os.environ) -> str | None:
+    """Name what shows that this job was given an NVIDIA GPU."""
+    for name in _GPU_VARIABLES:
+        if name in env:
+            is_none = env[name] in _NO_GPU or (name, env[name]) == ("SLURM_GPUS_ON_NODE", "0")
+            return None if is_none else f"{name}={env[name]}"
+    return min(glob.glob("/dev/nvidia[0-9]*"), default=None)
 
 
 def native_precisions(device: torch.device) -> list[str]:
-    """The 16-bit formats that are faster here than fp32, the more exact one first."""
+    """List the floating-point formats that are faster here than fp32, in the order in which to try them."""
     if device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
-        return ["fp16"] * (major >= 7) + ["bf16"] * (major >= 8)
-    if device.type == "cpu" and torch.backends.mkldnn.is_available():
+        return ["fp16", "bf16", "tf32"] if major >= 8 else ["fp16"] if major == 7 else []
+    if (
+        device.type == "cpu"
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    ):
         # oneDNN also "supports" bf16 on plain AVX-512, by an emulation that is slower than fp32.
         found = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
         if found.get("avx512_bf16") or getattr(torch.cpu, "_is_avx512_bf16_supported", bool)():
             return ["bf16"]
     return []
+
+
+@contextlib.contextmanager
+def running_on(device: torch.device, precision: str) -> Iterator[None]:
+    """Set torch up for one forward pass, and put the caller's settings back afterwards."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.inference_mode())
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+            # cuDNN's attention builds a plan for each new shape, and batches come in many.
+            stack.enter_context(
+                sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+            )
+            matmul = torch.backends.cuda.matmul
+            stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+            matmul.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+        yield
 
 
 def default_batch_tokens(device: torch.device, hidden: int) -> int:
@@ -67,24 +120,24 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
-def to_host(*tensors: Tensor) -> Callable[[], list[np.ndarray]]:
-    """Starts the copies and gives a function that waits for them. On CUDA they overlap the next batches."""
-    if tensors[0].device.type != "cuda":
-        arrays = [tensor.cpu().numpy() for tensor in tensors]
+def to_host(tensors: Mapping[str, Tensor], pinned: bool) -> Callable[[], dict[str, np.ndarray]]:
+    """Start copying tensors, and return a function that waits for them. Pinned copies overlap the next batches."""
+    device = next(iter(tensors.values())).device
+    if device.type != "cuda" or not pinned:
+        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
         return lambda: arrays
-    device = tensors[0].device
     stream = torch.cuda.Stream(device)  # taken from torch's pool
     stream.wait_stream(torch.cuda.current_stream(device))
-    pinned = [torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True) for tensor in tensors]
-    with torch.cuda.stream(stream):
-        for target, tensor in zip(pinned, tensors, strict=True):
-            target.copy_(tensor, non_blocking=True)
+    with torch.cuda.device(device), torch.cuda.stream(stream):  # or pinning would set up a context on the first GPU
+        copies = {name: torch.empty(one.shape, dtype=one.dtype, pin_memory=True) for name, one in tensors.items()}
+        for name, tensor in tensors.items():
+            copies[name].copy_(tensor, non_blocking=True)
             tensor.record_stream(stream)
     copied = stream.record_event()
 
-    def wait() -> list[np.ndarray]:
+    def wait() -> dict[str, np.ndarray]:
         copied.synchronize()
-        return [tensor.numpy() for tensor in pinned]
+        return {name: tensor.numpy() for name, tensor in copies.items()}
 
     return wait
 

@@ -1,10 +1,11 @@
-"""Which pieces belong to which word: those that share with it a character that is not whitespace."""
+"""Aligning pieces with words: a piece belongs to each word with which it shares a non-whitespace character."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..words.text import Flags, Ints, Text, offsets
+from ..arrays import Flags, Ints, offsets
+from ..words.text import Text
 from .tokenizer import Pieces
 
 
@@ -19,14 +20,14 @@ class Alignment:
     shared: Flags  # [rows], a piece reaches outside the word
 
     def extents(self) -> tuple[Ints, Ints, Ints]:
-        """The rows that have pieces, with the first piece of each and the one past its last."""
+        """Return the rows that have pieces, with the first piece of each and the one past its last."""
         rows = np.flatnonzero(self.count)
         first = self.first[rows]
         return rows, self.solid[first], self.solid[first + self.count[rows] - 1] + 1
 
 
 class Aligner:
-    """Counts places in characters that are not whitespace. Sharing one is then a plain overlap of ranges."""
+    """Finds the pieces of words. It counts offsets in non-whitespace characters, so sharing one is a plain overlap."""
 
     def __init__(self, text: Text, pieces: Pieces, unknown_id: int) -> None:
         self._rank = offsets(~text.is_space)
@@ -36,6 +37,10 @@ class Aligner:
         self._start = np.minimum.accumulate(start[self._solid][::-1])[::-1].copy()
         self._end = np.maximum.accumulate(end[self._solid])
         self._unknown = offsets(pieces.ids[self._solid] == unknown_id)
+
+    def rank(self, places: Ints) -> Ints:
+        """Count the non-whitespace characters before each offset."""
+        return self._rank[places]
 
     def align(self, starts: Ints, ends: Ints) -> Alignment:
         start, end = self._rank[starts], self._rank[ends]

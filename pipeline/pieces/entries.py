@@ -5,24 +5,25 @@ from typing import Any
 
 from tokenizers import decoders
 
+from .markers import find_markers
+
 # Entries that hold a place and stand for no text. <S> and <T> are multilingual BERT's.
 _UNUSED = re.compile(r"\[unused\d+\]|<unused\d+>|madeupword\d+|<[ST]>")
 
 
 def all_entries(tokenizer: Any) -> dict[str, int]:
-    """Each entry as the tokenizer spells it, with its id, in id order."""
+    """Map each entry, as the tokenizer spells it, to its id, in id order."""
     return dict(sorted(tokenizer.backend_tokenizer.get_vocab().items(), key=lambda entry: entry[1]))
 
 
 def whole_words(tokenizer: Any) -> dict[str, int]:
-    """Each entry that can be a word in the middle of a sentence, as a person spells it."""
+    """Map each entry that can be a word in mid-sentence, as a person spells it, to its id."""
     backend, entries = tokenizer.backend_tokenizer, all_entries(tokenizer)
     added = backend.get_added_tokens_decoder()
     special = {*tokenizer.all_special_ids, *(number for number, token in added.items() if token.special)}
-    inside = getattr(backend.model, "continuing_subword_prefix", None)
-    ending = getattr(backend.model, "end_of_word_suffix", None)
-    byte_level = decoders.ByteLevel() if "ByteLevel" in repr(backend.pre_tokenizer) else None
-    marked = "▁" in repr(backend.pre_tokenizer) + repr(backend.normalizer)
+    markers = find_markers(backend)
+    inside, ending, space = markers.inside, markers.ending, markers.space
+    byte_level = decoders.ByteLevel() if markers.byte_level else None
 
     def spelling(entry: str, number: int) -> str:
         if number in added:  # a word that someone added, unless it looks like markup
@@ -35,8 +36,8 @@ def whole_words(tokenizer: Any) -> dict[str, int]:
             word = byte_level.decode([entry])
             complete = word.count("\ufffd") == entry.count("ï¿½")  # else it ends inside a character
             return word.removeprefix(" ") if complete and (ending or word.startswith(" ")) else ""
-        if marked:
-            return entry[1:].replace("▁", " ") if entry.startswith("▁") else ""
+        if space:
+            return entry[1:].replace(space, " ") if entry.startswith(space) else ""
         return entry
 
     words: dict[str, int] = {}

@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 from tokenizers import Encoding, Regex, Tokenizer, models, normalizers
 
-from ..words.text import Ints, Text, offsets
+from ..arrays import Ints, offsets
+from ..errors import WordtableError, cause
+from .markers import BYTE_LEVEL_SPACE, component_steps
 
+_HIDING = threading.Lock()
 _CHARS_A_CALL = 250_000  # the tokenizer holds about 100 bytes for each character of a call
 
 
@@ -24,27 +27,38 @@ class Pieces:
 
 
 class Splitter:
-    """Takes over a tokenizer from transformers and changes it in place: pass one that nothing else uses."""
+    """Splits text into pieces. It takes over a tokenizer and changes it in place: pass one that nothing else uses."""
 
-    def __init__(self, tokenizer: Any, prefix: str | None = None) -> None:
+    def __init__(
+        self, tokenizer: Any, prefix: str | None = None, *, special_tokens: bool = False, bos: int | None = None
+    ) -> None:
         backend: Tokenizer = tokenizer.backend_tokenizer
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True
-        self.unknown_id: int = -1 if tokenizer.unk_token_id is None else tokenizer.unk_token_id
-        framed = backend.encode("a")
-        inner = [place for place, sequence in enumerate(framed.sequence_ids) if sequence is not None]
-        self._backend, self._mending = backend, threading.Lock()
-        self._reachable = _reachable_special_entries(backend, set(tokenizer.all_special_ids))
+        self.unknown_id = _find_unknown_id(tokenizer)
+        head, tail = _read_template(backend)
+        self._space_id = _stop_trimming_offsets(backend)
+        self._backend, self._special_tokens = backend, special_tokens
+        self._reachable = {} if special_tokens else _reachable_special_entries(backend, set(tokenizer.all_special_ids))
         _keep_offsets_at_the_start(backend)
         self._dropped_id = _mark_dropped_characters(backend)
+        backend.encode_special_tokens = not special_tokens
         self._prefix, prefix_ids = self._read_prefix(prefix or "")
         self._prefix_pieces = len(prefix_ids)
         # What stands before and after the pieces in every window.
-        self.head: list[int] = framed.ids[: inner[0]] + prefix_ids
-        self.tail: list[int] = framed.ids[inner[-1] + 1 :]
+        self.head: list[int] = head + prefix_ids
+        self.tail: list[int] = tail
+        self.starts_with_special = bool(head)
+        if bos is not None and self.head[:1] != [bos]:
+            self.head.insert(0, bos)
 
-    def split(self, texts: Sequence[str], text: Text) -> Pieces:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._backend.encode_special_tokens = not self._special_tokens  # a pickled tokenizer forgets it
+
+    def split(self, texts: Sequence[str], starts: Ints) -> Pieces:
+        """Tokenize each text as a whole. `starts` says where each begins in the joined text."""
         ids, places = [], []
         counts: list[int] = []
         for group in _groups([self._prefix + one for one in texts] if self._prefix else texts):
@@ -56,26 +70,37 @@ class Splitter:
         document = np.repeat(np.arange(len(texts)), counts)
         all_ids, spans = np.concatenate(ids), np.concatenate(places).reshape(-1, 2) - len(self._prefix)
         keep = all_ids != self._dropped_id
+        for at in np.flatnonzero(~keep) if self._special_tokens else ():  # the text may really spell that token
+            keep[at] = self._backend.id_to_token(self._dropped_id) in texts[document[at]][slice(*spans[at].clip(0))]
         if self._prefix:
-            place = np.arange(len(all_ids)) - offsets(np.array(counts))[document]
+            place = np.arange(len(all_ids)) - offsets(np.array(counts, np.int64))[document]
             keep &= (place >= self._prefix_pieces) | (spans[:, 1] > 0)
         if not keep.all():
             all_ids, spans, document = all_ids[keep], spans[keep], document[keep]
-        spans = np.maximum(spans, 0) + text.starts[document, None]
-        return Pieces(all_ids, spans[:, 0], spans[:, 1], offsets(np.bincount(document, minlength=len(texts))))
+        spans = np.maximum(spans, 0) + starts[document, None]
+        ends = np.where(all_ids == self._space_id, spans[:, 0], spans[:, 1])
+        return Pieces(all_ids, spans[:, 0], ends, offsets(np.bincount(document, minlength=len(texts))))
 
     def spell(self, ids: Ints) -> list[str]:
         return [self._backend.id_to_token(piece).removeprefix(_OUT_OF_REACH) for piece in ids.tolist()]
 
     def _encode(self, texts: list[str]) -> tuple[list[Encoding], Ints]:
-        """Taking special entries out of reach costs seconds for a large vocabulary, so it waits until one is hit."""
+        """Tokenize some texts. Hiding special entries takes seconds in a large vocabulary, so it waits for a hit."""
         reachable = self._reachable
-        encodings = self._backend.encode_batch(texts, add_special_tokens=False)
+        try:
+            encodings = self._backend.encode_batch(texts, add_special_tokens=False)
+        except Exception as error:  # the library raises nothing more specific
+            words = (word for text in texts for word in text.split())
+            word = next((word for word in words if _try_encoding(self._backend, word) is None), texts[0])
+            raise WordtableError(
+                f"The tokenizer cannot read {word[:60]!r}: {cause(error)}.\n"
+                "It has no unknown token for what its vocabulary lacks. Take such text out, or choose another model."
+            ) from None
         ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int64)
         if reachable and np.isin(ids, list(reachable)).any():
             tokens = "".join(chain.from_iterable(encoding.tokens for encoding in encodings))
             if any(name in tokens for name in reachable.values()):  # else they are truly unknown characters
-                with self._mending:
+                with _HIDING:
                     if self._reachable:
                         self._backend = _out_of_reach(self._backend, reachable)
                         self._reachable = {}
@@ -83,7 +108,7 @@ class Splitter:
         return encodings, ids
 
     def _read_prefix(self, prefix: str) -> tuple[str, list[int]]:
-        """What to put before each document, and the prefix's own pieces.
+        """Return what to put before each document, and the prefix's own pieces.
 
         In a byte-level tokenizer the space that ends a prefix is part of the next word's first piece, so such a
         prefix is tokenized together with the document. Any other stays apart, lest it fuse with the first word.
@@ -92,6 +117,43 @@ class Splitter:
             return "", self._encode([prefix])[1].tolist() if prefix else []
         (joined,), _ = self._encode([prefix + "a"])
         return prefix, [piece for piece, (_, end) in zip(joined.ids, joined.offsets, strict=True) if end <= len(prefix)]
+
+
+def _try_encoding(backend: Tokenizer, text: str, special_tokens: bool = False) -> Encoding | None:
+    try:
+        return backend.encode(text, add_special_tokens=special_tokens)
+    except Exception:  # a tokenizer without an unknown token
+        return None
+
+
+def _read_template(backend: Tokenizer) -> tuple[list[int], list[int]]:
+    """Find the special tokens that go before and after a text, from the first text that gives a piece."""
+    for text in chain("a", (backend.decode([number]) for number in range(backend.get_vocab_size()))):
+        framed = _try_encoding(backend, text, special_tokens=True)
+        if framed and (inner := [place for place, sequence in enumerate(framed.sequence_ids) if sequence is not None]):
+            return framed.ids[: inner[0]], framed.ids[inner[-1] + 1 :]
+    raise WordtableError("The tokenizer gives no piece for any of its own entries. Its files may be damaged.")
+
+
+def _find_unknown_id(tokenizer: Any) -> int:
+    """Find the id that the tokenizer's model gives to unknown text, whatever its config calls the unknown token."""
+    model = tokenizer.backend_tokenizer.model
+    if not isinstance(model, models.Unigram):
+        found = model.token_to_id(model.unk_token) if model.unk_token else None
+    elif (found := tokenizer.unk_token_id) is None:
+        found = json.loads(model.__getstate__())["unk_id"]
+    return -1 if found is None else int(found)
+
+
+def _stop_trimming_offsets(backend: Tokenizer) -> int:
+    """Turn off the trimming of spaces from offsets. Return the id of a lone space if it was on, else -1.
+
+    Trimming also takes a character off for a space that the tokenizer itself put in, as it does after an added token.
+    """
+    trims = any(step.get("trim_offsets") for step in component_steps(backend.post_processor))
+    backend.post_processor = None
+    space = backend.token_to_id(BYTE_LEVEL_SPACE) if trims else None
+    return -1 if space is None else int(space)
 
 
 def _groups(texts: Sequence[str]) -> Iterator[list[str]]:
@@ -105,12 +167,12 @@ _OUT_OF_REACH = " \0 "  # no text matches an entry that starts so
 
 
 def _reachable_special_entries(backend: Tokenizer, special: set[int]) -> dict[int, str]:
-    """XLM-R and T5 hold `<s>` and its like in the vocabulary itself, where plain text would match them."""
+    """Find the special entries that plain text would match, as it does `<s>` in XLM-R and T5."""
     if isinstance(backend.model, models.BPE):  # its merges refer to entries by name, so they cannot be renamed
         return {}
     special |= {number for number, token in backend.get_added_tokens_decoder().items() if token.special}
     names = {number: name for number in special if (name := backend.model.id_to_token(number))}
-    return {n: name for n, name in names.items() if n in backend.encode(name, add_special_tokens=False).ids}
+    return {n: name for n, name in names.items() if (found := _try_encoding(backend, name)) and n in found.ids}
 
 
 def _out_of_reach(backend: Tokenizer, names: dict[int, str]) -> Tokenizer:
@@ -132,7 +194,7 @@ def _out_of_reach(backend: Tokenizer, names: dict[int, str]) -> Tokenizer:
 
 
 def _keep_offsets_at_the_start(backend: Tokenizer) -> None:
-    """When SentencePiece's normaliser deletes a text's first characters, all its offsets shift left.
+    """Keep offsets from shifting left when SentencePiece's normaliser deletes a text's first characters.
 
     Deleting the same characters one step earlier gives the same pieces with true offsets.
     """
@@ -145,9 +207,9 @@ def _keep_offsets_at_the_start(backend: Tokenizer) -> None:
 
 
 def _mark_dropped_characters(backend: Tokenizer) -> int:
-    """BPE without an unknown token skips what it lacks, and the offsets after that shift left.
+    """Make a special token stand in for the unknown one that a BPE model lacks, and return its id.
 
-    With a special token standing in for the unknown one they stay true. Gives its id, so that it can be taken out.
+    Such a model skips what it cannot spell, which shifts the offsets after it. The stand-in is taken out afterwards.
     """
     model = backend.model
     if isinstance(model, models.BPE) and not model.unk_token:

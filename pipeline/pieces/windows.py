@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..words.text import Ints, ranges
+from ..arrays import Ints, ranges
+from ..errors import WordtableError
+from ..settings.schema import WindowSettings
 from .align import Alignment
 
 CUT = -1  # in place of a window, for a row that no window can hold
@@ -28,15 +30,36 @@ class Windows:
     causal: bool
 
     def of_pieces(self, pieces: Ints) -> Ints:
-        return _best(self.start[: self.regular], self.end[: self.regular], pieces, pieces + 1, self.causal)
+        return _choose_window(self.start[: self.regular], self.end[: self.regular], pieces, pieces + 1, self.causal)
+
+
+def shape_windows(window: WindowSettings, limit: int, frame: int, causal: bool, name: str) -> WindowShape:
+    """Fit the settings to a model that takes `limit` tokens, `frame` of which are special tokens and the prefix."""
+    size = window.size or min(limit, 2048)
+    if size > limit:
+        raise WordtableError(f"window.size={size} is more than {name} takes. Its limit is {limit}.")
+    if size <= frame:
+        raise WordtableError(
+            f"A window of {size} tokens has no room beside the {frame} of the special tokens and model.prefix.\n"
+            "Raise window.size, or shorten the prefix."
+        )
+    capacity = size - frame
+    if window.overlap is not None and window.overlap >= capacity:
+        raise WordtableError(
+            f"window.overlap={window.overlap} leaves no room: a window holds {capacity} pieces of text. Lower it."
+        )
+    return WindowShape(capacity, min(size // 4, capacity // 2) if window.overlap is None else window.overlap, causal)
 
 
 def plan_windows(edges: Ints, words: Alignment, rows: Alignment, shape: WindowShape) -> Windows:
-    """`edges` bound the documents' pieces. Cuts fall between `words`, so `words.only` changes no row's vector."""
+    """Cut the documents into windows, and choose one for each row.
+
+    `edges` bound the documents' pieces. Cuts fall between `words`, so `words.only` changes no row's vector.
+    """
     start, end = _cover(edges, words, shape)
     regular = len(start)
     with_pieces, low, high = rows.extents()
-    best = _best(start, end, low, high, shape.causal)
+    best = _choose_window(start, end, low, high, shape.causal)
     # A span or phrase that straddles a cut, and is longer than the overlap, gets a window around it.
     astride = np.flatnonzero((best == CUT) & (high - low <= shape.capacity))
     if len(astride):
@@ -58,7 +81,7 @@ def _cover(edges: Ints, words: Alignment, shape: WindowShape) -> tuple[Ints, Int
     long = np.flatnonzero(lengths > shape.capacity)
     if not len(long):
         return start, end
-    cuts = _cuts(int(edges[-1]), words, shape.capacity)
+    cuts = _find_cuts(int(edges[-1]), words, shape.capacity)
     found = []
     for first, last in zip(np.searchsorted(cuts, edges[long]), np.searchsorted(cuts, edges[long + 1]), strict=True):
         found += _slide(cuts[first : last + 1].tolist(), shape)
@@ -67,8 +90,8 @@ def _cover(edges: Ints, words: Alignment, shape: WindowShape) -> tuple[Ints, Int
     return np.concatenate([start, more[:, 0]])[order], np.concatenate([end, more[:, 1]])[order]
 
 
-def _cuts(total: int, words: Alignment, capacity: int) -> Ints:
-    """The places between pieces where a window may start or end. No two neighbours are over `capacity` apart."""
+def _find_cuts(total: int, words: Alignment, capacity: int) -> Ints:
+    """List the places between pieces where a window may start or end. No two neighbours are over `capacity` apart."""
     _, low, high = words.extents()
     inside = np.cumsum(np.bincount(low + 1, minlength=total + 1) - np.bincount(high, minlength=total + 1))
     cuts = np.flatnonzero(inside == 0)
@@ -87,8 +110,8 @@ def _slide(cuts: list[int], shape: WindowShape) -> list[tuple[int, int]]:
     return windows
 
 
-def _best(start: Ints, end: Ints, low: Ints, high: Ints, causal: bool) -> Ints:
-    """For each range of pieces, the window with the most context on its poorer side; if causal, on its left."""
+def _choose_window(start: Ints, end: Ints, low: Ints, high: Ints, causal: bool) -> Ints:
+    """Choose for each range of pieces the window with the most context on its poorer side; if causal, on its left."""
     first, last = np.searchsorted(end, high), np.searchsorted(start, low, "right") - 1  # those that hold it
     best = np.where(first <= last, first, CUT)
     several = np.flatnonzero(first < last)

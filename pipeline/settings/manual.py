@@ -5,12 +5,13 @@ from dataclasses import Field
 from typing import Any
 
 from .declare import declared_keys, describe
-from .schema import STAGES, Settings
+from .schema import Settings
+from .stages import STAGES
 
 _COMMON = (
     "corpus.path corpus.format corpus.unit corpus.text_column corpus.keep_columns corpus.limit words.rule words.only "
     "model.name model.layers model.static model.precision pooling output.dir output.dtype output.context_chars "
-    "output.overwrite"
+    "output.update output.overwrite"
 )
 
 
@@ -22,7 +23,7 @@ def help_text(every_key: bool) -> str:
         "  wordtable stage=vocab model.name=google-bert/bert-base-cased output.dir=out/vocab",
         "",
         "Stages (stage=extract is the default):",
-        *(f"  {name:<19}{meaning}" for name, meaning in STAGES.items()),
+        *(f"  {name:<19}{stage.meaning}" for name, stage in STAGES.items()),
         "",
         "Keys:" if every_key else "Common keys (`wordtable --help all` lists the rest):",
     ]
@@ -31,7 +32,7 @@ def help_text(every_key: bool) -> str:
             takes = describe(declared)
             text = declared.metadata["meaning"] + (f" ({takes})" if takes.startswith("one of") else "")
             text += f". Default: {_default(declared)}" if _default(declared) else ""
-            lines.append(textwrap.fill(text, 110, initial_indent=f"  {key:<25}", subsequent_indent=" " * 27))
+            lines.append(textwrap.fill(text, 110, initial_indent=f"  {key:<26}", subsequent_indent=" " * 28))
     lines += [
         "",
         "Hydra's flags work too: -m for a sweep, --config-dir DIR, --cfg job, --hydra-help.",
@@ -52,5 +53,5 @@ def keys_table() -> str:
 def _default(declared: Field[Any]) -> str:
     value = declared.default
     if isinstance(value, tuple):
-        return str(list(value))
+        return "[" + ",".join(map(str, value)) + "]"
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

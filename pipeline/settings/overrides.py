@@ -12,8 +12,8 @@ _SWEEP = re.compile(r".*,.*[^,]|(range|choice|glob|sort|shuffle)\(.*\)", re.DOTA
 _ITEM = re.compile(r"""\s*('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+?)\s*(?:,|$)""")
 
 
-def as_typed(arguments: list[str]) -> list[str]:
-    """Quotes the values of keys that take text.
+def quote_overrides(arguments: list[str]) -> list[str]:
+    """Quote the values of keys that take text.
 
     Left alone, Hydra reads `007` as 7, trims the space from `passage: ` and rejects `notes [1].txt` or `café`.
     """
@@ -24,12 +24,13 @@ def as_typed(arguments: list[str]) -> list[str]:
     for argument in arguments:
         if match := _OVERRIDE.fullmatch(argument):
             plus, key, value = match.groups()
+            plus = "" if key == "model" and not value.startswith("{") else plus  # the group is among the defaults
             if sweep and (redact(value) != value or ".storage_options" in key):
                 raise WordtableError(
                     f"{key} may hold a credential, and Hydra stores a sweep's overrides in the sweep folder.\n"
                     "Put it in the environment instead, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for S3."
                 )
-            if key not in kinds and ".storage_options." not in key and key.partition(".")[0] in groups and "." in key:
+            if key not in kinds and "_options." not in key and key.partition(".")[0] in groups and "." in key:
                 raise unknown_key(key, Settings)
             if not (sweep and _SWEEP.fullmatch(value)):
                 argument = f"{plus}{key}={_value(key, value, kinds.get(key, ()))}"
@@ -40,13 +41,13 @@ def as_typed(arguments: list[str]) -> list[str]:
 def _value(key: str, value: str, kinds: tuple[object, ...]) -> str:
     takes_list = tuple[str, ...] in kinds
     if takes_list and value.startswith("[") and value.endswith("]"):
-        return "[" + ",".join(_quoted(item) for item in _ITEM.findall(value[1:-1].strip())) + "]"
-    if (takes_list or str in kinds) and (value != "null" or key == "neighbors.word"):
-        return _quoted(value)
+        return "[" + ",".join(_quote(item) for item in _ITEM.findall(value[1:-1].strip())) + "]"
+    if (takes_list or str in kinds) and (value != "null" or key in ("neighbors.word", "neighbors.text")):
+        return _quote(value)
     return value
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
     if len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"":
         return text
     # In Hydra's grammar a backslash is special only before a quote, the closing one included.

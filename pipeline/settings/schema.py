@@ -1,27 +1,14 @@
-"""The stages, and the keys of those that make or read tables."""
+"""The keys of the stages that make or read tables."""
 
 import codecs
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..errors import WordtableError
-from .declare import Section, setting
+from .declare import Section, run_setting, setting
+from .stages import STAGES
 from .tokenizers import AuditSettings, TokenizerSettings
-
-STAGES = {
-    "extract": "a corpus to a table with a row for each word occurrence",
-    "types": "a corpus to a table with a row for each distinct word",
-    "vocab": "a model's vocabulary, or a word list, to a table",
-    "status": "how far the table in output.dir has come",
-    "verify": "check the checksums, counts and schema of the table in output.dir",
-    "neighbors": "the rows of table.path nearest to a word",
-    "export": "table.path as word2vec, projector or NumPy files",
-    "evaluate": "score every layer and pooling on rated data",
-    "audit": "which words a tokenizer splits, and why",
-    "train_tokenizer": "a corpus to a tokenizer folder",
-    "convert_tokenizer": "tokenizer files to a folder that loads everywhere",
-    "adapt_model": "a model and a tokenizer to a model folder",
-}
 
 Format = Literal["text", "jsonl", "json", "csv", "tsv", "parquet", "conllu", "conll", "saved"]
 Pooling = Literal["mean", "first", "last", "max", "sum"]
@@ -29,29 +16,40 @@ Pooling = Literal["mean", "first", "last", "max", "sum"]
 
 @dataclass(frozen=True)
 class CorpusSettings(Section):
-    key = "corpus"
+    group = "corpus"
 
-    path: tuple[str, ...] | None = setting(None, "A file, folder, glob or fsspec URL, or a list of these")
+    path: tuple[str, ...] | None = setting(
+        None, "A file, folder, glob or fsspec URL, or a list of these", shapes_rows=False
+    )
     dataset: str | None = setting(None, "Instead of a path: what datasets.load_dataset takes, streamed")
     subset: str | None = setting(None, "The data set's configuration")
     split: str | None = setting(None, "The data set's split; by default its only one, else train")
-    data_files: tuple[str, ...] | None = setting(None, "The data set's files, as load_dataset takes them")
+    data_files: tuple[str, ...] | None = setting(
+        None, "The data set's files, as load_dataset takes them", shapes_rows=False
+    )
     format: Format | None = setting(None, "By default, the file's extension decides")
     unit: Literal["line", "paragraph", "file"] = setting("line", "What a document is in plain text")
     encoding: str = setting("utf-8", "The encoding of text files, by its Python name")
     delimiter: str | None = setting(None, "The character between cells, or the word tab; by default the format's")
-    quoted: bool = setting(True, "CSV and TSV cells are quoted as spreadsheets do it; false takes quotes as text")
+    quoted: bool | None = setting(None, "false takes quotes in CSV and TSV as text; true allows any quoted cell")
     skip_rows: int = setting(0, "Lines above the header of a CSV or TSV file", least=0)
     columns: tuple[str, ...] | None = setting(None, "Names for the columns of a CoNLL file, one of them word")
     text_column: str | None = setting("text", "The column with the text")
     id_column: str | None = setting(None, "The column that gives doc_id")
     words_column: str | None = setting(None, "A column of lists: your own words")
-    spans_column: str | None = setting(None, "A column of [start, end] lists: a row for each span")
+    spans_column: str | None = setting(None, "A column of spans, or start:end for two columns: a row for each")
+    span_unit: Literal["character", "utf16", "byte"] = setting("character", "What the given offsets count")
+    context: str | None = setting(None, "newdoc, file or a column: the model reads each such group as one text")
     keep_columns: tuple[str, ...] = setting((), "Columns to copy to the rows; 'old as new' renames one")
     document_columns: tuple[str, ...] = setting((), "Kept lists to copy whole even when as long as the words")
     limit: int | None = setting(None, "Read only so many documents", least=1)
-    max_bad_records: int = setting(0, "How many unreadable records may be skipped, each one reported", least=0)
-    storage_options: dict[str, Any] | None = setting(None, "Passed to fsspec; never recorded")
+    max_bad_records: int = setting(
+        0, "How many unreadable records may be skipped, each one reported", least=0, shapes_rows=False
+    )
+    max_bad_files: int = setting(
+        0, "How many unreadable files may be skipped, each one reported", least=0, shapes_rows=False
+    )
+    storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,27 +70,53 @@ class CorpusSettings(Section):
 
 @dataclass(frozen=True)
 class WordSettings(Section):
-    key = "words"
+    group = "words"
 
     rule: Literal["unicode", "whitespace"] = setting("unicode", "Where words end, unless the corpus gives them")
-    only: str | None = setting(None, "A file of words and phrases, one a line: rows for these alone")
+    only: str | None = setting(None, "A file of words and phrases, one a line: rows for these alone", shapes_rows=False)
+    match: str = setting("word", "The per-word column that words.only is compared with, such as lemma")
+    ignore_case: bool = setting(False, "Match words.only and words.pattern in any letter case")
+    pattern: str | None = setting(None, "Rows only for words that this regular expression matches in full")
+    max_per_word: int | None = setting(None, "A uniform sample of at most so many rows for each entry or word", least=1)
+    seed: int = setting(0, "Decides the sample of words.max_per_word", least=0, most=2**63 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            re.compile(self.pattern or "")
+        except re.error as error:
+            raise WordtableError(f"words.pattern={self.pattern} is not a regular expression: {error}.") from None
 
 
 @dataclass(frozen=True)
 class ModelSettings(Section):
-    key = "model"
+    group = "model"
 
-    name: str = setting("sentence-transformers/all-MiniLM-L6-v2", "A hub name or a local folder")
-    revision: str | None = setting(None, "A branch, tag or commit on the hub")
-    layers: tuple[int, ...] = setting((-1,), "Indices into hidden_states: 0 is the embedding output, -1 the last")
+    name: str = setting("sentence-transformers/all-MiniLM-L6-v2", "A hub name or a local folder", shapes_rows=False)
+    revision: str | None = setting(None, "A branch, tag or commit on the hub", shapes_rows=False)
+    layers: tuple[int, ...] | Literal["all"] = setting(
+        (-1,), "Indices into hidden_states: 0 is the embedding output, -1 the last"
+    )
     combine: Literal["mean", "sum", "concat"] = setting("mean", "How several layers become one, before pooling")
     prefix: str | None = setting(None, "Text that the model reads at the start of each window; it gives no row")
+    bos: bool = setting(False, "Start each window with the model's BOS token, unless its tokenizer does already")
+    special_tokens: bool = setting(False, "Read text that spells a special token, such as [MASK], as that token")
+    tokenizer_options: dict[str, Any] | None = setting(None, "Passed to the tokenizer's loader")
     static: bool | None = setting(None, "Pool the input embedding matrix, with no forward pass; default only in vocab")
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "auto is the fastest that stays faithful")
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int16"] = setting(
+        "auto", "auto is the fastest that stays faithful"
+    )
     backend: Literal["auto", "reference"] = setting("auto", "reference is transformers' own forward")
-    batch_tokens: int | None = setting(None, "Tokens in a batch; by default it suits the device", least=1)
-    device: str | None = setting(None, "Such as cpu or cuda:1; by default accelerate chooses")
-    trust_remote_code: bool = setting(False, "Let the model's own Python code run")
+    batch_tokens: int | None = setting(
+        None, "Tokens in a batch; by default it suits the device", least=1, shapes_rows=False
+    )
+    device: str | None = setting(
+        None, "Such as cpu or cuda:1; by default this worker's own GPU, if any", shapes_rows=False
+    )
+    device_map: Literal["auto"] | None = setting(
+        None, "Have accelerate spread the model over this worker's devices", shapes_rows=False
+    )
+    trust_remote_code: bool = setting(False, "Let the model's own Python code run", shapes_rows=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -102,7 +126,7 @@ class ModelSettings(Section):
 
 @dataclass(frozen=True)
 class WindowSettings(Section):
-    key = "window"
+    group = "window"
 
     size: int | None = setting(None, "Tokens in a window; by default the model's limit, at most 2,048", least=1)
     overlap: int | None = setting(None, "Tokens that two windows share; by default a quarter of the size", least=0)
@@ -110,14 +134,22 @@ class WindowSettings(Section):
 
 @dataclass(frozen=True)
 class OutputSettings(Section):
-    key = "output"
+    group = "output"
 
-    dir: str | None = setting(None, "A local folder or fsspec URL")
-    dtype: Literal["float32", "float16"] = setting("float32", "How vectors are stored")
+    dir: str | None = run_setting(None, "A local folder or fsspec URL")
+    dtype: Literal["float32", "float16", "int8"] = setting(
+        "float32", "How vectors are stored; int8 adds a scale column"
+    )
+    dim: int | None = setting(None, "Centre the vectors and project them onto so many principal components", least=1)
+    projection: str | None = setting(None, "A table whose projection is used instead", shapes_rows=False)
+    surprisal: bool = setting(False, "Adds each word's surprisal in bits, from a causal model")
     shard_bytes: int = setting(1_000_000, "Text in one shard; a document is never divided", least=1, most=200_000_000)
     context_chars: int = setting(0, "Adds a context column with so many characters on each side", least=0, most=5000)
-    overwrite: bool = setting(False, "Replace a result made with other settings; removes only wordtable's files")
-    storage_options: dict[str, Any] | None = setting(None, "Passed to fsspec; never recorded")
+    update: Literal["append", "sync"] | None = run_setting(
+        None, "Add new files to the table; sync also follows changes and removals"
+    )
+    overwrite: bool = run_setting(False, "Replace a result made with other settings; removes only wordtable's files")
+    storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
 
     def required_dir(self) -> str:
         if not self.dir:
@@ -127,13 +159,19 @@ class OutputSettings(Section):
 
 @dataclass(frozen=True)
 class WorkerSettings(Section):
-    key = "worker"
+    group = "worker"
 
-    rank: int | None = setting(None, "This worker's number; by default from accelerate, torchrun or Slurm", least=0)
-    count: int | None = setting(None, "How many workers there are", least=1)
-    processes: int | None = setting(None, "Processes that this command starts; by default one for each GPU", least=1)
-    threads: int | None = setting(None, "CPU threads for the model; by default a share of the cores", least=1)
-    patience: int = setting(30, "Seconds of silence after which a worker's shard is taken over", least=1)
+    rank: int | None = run_setting(None, "This worker's number; by default from accelerate, torchrun or Slurm", least=0)
+    count: int | None = run_setting(None, "How many workers there are", least=1)
+    processes: int | None = run_setting(
+        None, "Processes that this command starts; by default one for each GPU", least=1
+    )
+    threads: int | None = run_setting(None, "CPU threads for the model; by default a share of the cores", least=1)
+    preparers: int | None = run_setting(
+        None, "Processes that tokenize for this worker; by default some beside a GPU", least=0
+    )
+    plan_only: bool = run_setting(False, "Check and plan the corpus, say what to expect, and stop")
+    patience: int = run_setting(30, "Seconds of silence after which a worker's shard is taken over", least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -145,33 +183,36 @@ class WorkerSettings(Section):
 
 @dataclass(frozen=True)
 class StatusSettings(Section):
-    key = "status"
+    group = "status"
 
     json: bool = setting(False, "Report as JSON")
 
 
 @dataclass(frozen=True)
 class VocabSettings(Section):
-    key = "vocab"
+    group = "vocab"
 
-    words: str | None = setting(None, "A file of words and phrases, one a line; by default the model's own words")
+    words: str | None = setting(
+        None, "A file of words and phrases, one a line; by default the model's own words", shapes_rows=False
+    )
     all_entries: bool = setting(False, "Every entry as the tokenizer spells it, not only the whole words")
 
 
 @dataclass(frozen=True)
 class TypesSettings(Section):
-    key = "types"
+    group = "types"
 
+    by: tuple[str, ...] = setting(("word",), "The columns whose distinct values each get a mean")
     min_count: int = setting(1, "Leave out words seen less often", least=1)
     lowercase: bool = setting(False, "Count words that differ only in case as one; the model still reads the case")
 
 
 @dataclass(frozen=True)
 class TableSettings(Section):
-    key = "table"
+    group = "table"
 
-    path: str | None = setting(None, "The folder or fsspec URL of a finished table")
-    storage_options: dict[str, Any] | None = setting(None, "Passed to fsspec; never recorded")
+    path: str | None = setting(None, "The folder or fsspec URL of a finished table", shapes_rows=False)
+    storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
 
     def required_path(self) -> str:
         if not self.path:
@@ -181,25 +222,36 @@ class TableSettings(Section):
 
 @dataclass(frozen=True)
 class NeighborsSettings(Section):
-    key = "neighbors"
+    group = "neighbors"
 
     word: str | None = setting(None, "The word to look up")
+    text: str | None = setting(None, "Instead of a word: a text with one word in [brackets]")
+    same_word: bool = setting(False, "List only usages of the word itself")
     k: int = setting(10, "How many rows to list", least=1)
 
 
 @dataclass(frozen=True)
+class CompareSettings(Section):
+    group = "compare"
+
+    key: str = setting("word", "The column with the items to rank, such as lemma")
+    by: str | None = setting(None, "The column with the groups to compare, such as period")
+    top: int = setting(20, "How many items get a plot on the page", least=0, most=500)
+
+
+@dataclass(frozen=True)
 class ExportSettings(Section):
-    key = "export"
+    group = "export"
 
     format: Literal["word2vec", "word2vec_binary", "projector", "npy"] = setting("word2vec", "The files to write")
 
 
 @dataclass(frozen=True)
 class EvaluateSettings(Section):
-    key = "evaluate"
+    group = "evaluate"
 
     task: Literal["similarity", "alignment", "probe"] | None = setting(None, "What to score")
-    path: str | None = setting(None, "Rated pairs, parallel sentences or a treebank")
+    path: str | None = setting(None, "Rated pairs, parallel sentences or a treebank", shapes_rows=False)
     links: str | None = setting(None, "alignment: the gold links, a line for each sentence pair")
     first_index: int = setting(1, "alignment: the number that the links give to a first word", least=0, most=1)
     tag: str = setting("upos", "probe: the column to predict")
@@ -222,6 +274,7 @@ class Settings(Section):
     types: TypesSettings = field(default_factory=TypesSettings)
     table: TableSettings = field(default_factory=TableSettings)
     neighbors: NeighborsSettings = field(default_factory=NeighborsSettings)
+    compare: CompareSettings = field(default_factory=CompareSettings)
     export: ExportSettings = field(default_factory=ExportSettings)
     evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
     tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)

@@ -23,13 +23,13 @@ def redact(text: str) -> str:
     return _QUERY.sub(r"\1", USER_IN_URL.sub("", text))
 
 
-def recorded(settings: Settings) -> dict[str, Any]:
-    """The settings as nested plain values that are safe to store."""
-    return _cleaned(asdict(settings))
+def strip_credentials(settings: Settings) -> dict[str, Any]:
+    """Return the settings as nested plain values that are safe to store."""
+    return _clean(asdict(settings))
 
 
-def secrets_in(settings: Settings) -> list[str]:
-    """Values to blank in messages, because a library may repeat them outside a URL."""
+def find_secrets(settings: Settings) -> list[str]:
+    """List the credentials in the settings and the environment, to be blanked if a library repeats them."""
     options = [section.storage_options for section in (settings.corpus, settings.output, settings.table)]
     found = [text for text in _texts(options) if "://" not in text]
     found += [os.environ.get(name, "") for name in _VARIABLES]
@@ -39,19 +39,19 @@ def secrets_in(settings: Settings) -> list[str]:
     return [secret for secret in found if len(secret) >= _SHORTEST]
 
 
-def secrets_typed(arguments: list[str]) -> list[str]:
-    """The same for a command line that may not parse, because the error then quotes it."""
+def find_typed_secrets(arguments: list[str]) -> list[str]:
+    """List the credentials on a command line, to be blanked if it does not parse and the error quotes it."""
     typed = [argument.partition("=") for argument in arguments]
     values = [value for key, _, value in typed if "storage_options" in key]
     found = values + [part for value in values for part in _TYPED_VALUE.findall(value)]
     return [secret for secret in found if len(secret) >= _SHORTEST and "//" not in secret]
 
 
-def spelled_out(values: Any, key: str = "") -> Iterator[str]:
-    """The keys of an unresolved config that hold a credential itself, not an interpolation that gives one."""
+def find_credential_keys(values: Any, key: str = "") -> Iterator[str]:
+    """Yield the keys of an unresolved config that hold a literal credential, not an interpolation."""
     if isinstance(values, dict):
         for name, value in values.items():
-            yield from spelled_out(value, f"{key}.{name}" if key else name)
+            yield from find_credential_keys(value, f"{key}.{name}" if key else name)
     elif any(
         redact(text) != text or _SECRET_NAME.search(key.partition("storage_options")[2])
         for text in _texts(values)
@@ -60,11 +60,11 @@ def spelled_out(values: Any, key: str = "") -> Iterator[str]:
         yield key
 
 
-def _cleaned(value: Any) -> Any:
+def _clean(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _cleaned(item) for key, item in value.items() if key != "storage_options"}
+        return {key: _clean(item) for key, item in value.items() if key != "storage_options"}
     if isinstance(value, tuple):
-        return [_cleaned(item) for item in value]
+        return [_clean(item) for item in value]
     return redact(value) if isinstance(value, str) else value
 
 

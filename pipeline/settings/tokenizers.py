@@ -9,7 +9,7 @@ from .declare import Section, setting
 
 @dataclass(frozen=True)
 class TokenizerSettings(Section):
-    key = "tokenizer"
+    group = "tokenizer"
 
     path: str | None = setting(None, "An existing tokenizer: hub name, folder or file")
     revision: str | None = setting(None, "A branch, tag or commit, where tokenizer.path is a hub name")
@@ -34,13 +34,13 @@ class TokenizerSettings(Section):
 
     @property
     def least_count(self) -> int:
-        """`min_frequency` stays unset until the user gives it, because audit must know whether they did."""
+        """Return `min_frequency` or its default. The key stays unset, because audit must know if it was given."""
         return self.min_frequency or 2
 
 
 @dataclass(frozen=True)
 class AuditSettings(Section):
-    key = "audit"
+    group = "audit"
 
     words: str | None = setting(None, "A file of words, one a line, to audit instead of a corpus")
     ask: tuple[str, ...] = setting((), "Words to audit without a file, as in [only,ONLY]")

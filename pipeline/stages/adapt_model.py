@@ -1,15 +1,15 @@
 """A model and a tokenizer to a model folder."""
 
+from ..checkpoint.files import find_checkpoint
 from ..errors import WordtableError
-from ..model.files import find_model
 from ..settings.schema import Settings
-from ..vocabulary.adapting import adapted
-from ..vocabulary.destination import Destination
-from ..vocabulary.roles import completed
-from ..vocabulary.sources import load_source, of_model
-from ..vocabulary.summary import side_effects
-from ..vocabulary.tally import has_corpus, tally
-from ..vocabulary.whole import extended, listed_words
+from ..storage.output_folder import OutputFolder
+from ..tokenizer_tools.adapt.model_folder import adapt_model
+from ..tokenizer_tools.load.sources import load_from_model, load_source
+from ..tokenizer_tools.load.special_tokens import complete_special_tokens
+from ..tokenizer_tools.train.corpus_counts import count_corpus, has_corpus
+from ..tokenizer_tools.whole_words.keep_whole import extend_vocabulary, read_keep_whole
+from ..tokenizer_tools.whole_words.summary import describe_side_effects
 
 
 def run(settings: Settings) -> None:
@@ -19,20 +19,20 @@ def run(settings: Settings) -> None:
             "There is nothing to adapt the model to.\n"
             "Name a file of words in tokenizer.keep_whole, or a new tokenizer in tokenizer.path."
         )
-    destination = Destination(settings.output, "a model")
-    words = listed_words(wanted)
-    files = find_model(model.name, model.revision, trust_remote_code=model.trust_remote_code)
-    old = new = of_model(files).bundle
+    destination = OutputFolder(settings.output, "a model")
+    words = read_keep_whole(wanted)
+    files = find_checkpoint(model)
+    old = new = load_from_model(files, model.tokenizer_options).bundle
     notes: list[str] = []
     if wanted.path:
         source = load_source(settings)
-        new, taken = completed(source.bundle, wanted.template)
+        new, taken = complete_special_tokens(source.bundle, wanted.template)
         notes += source.notes + taken
-    result = extended(new, words, wanted.reserved)
+    result = extend_vocabulary(new, words, wanted.reserved)
     if words and has_corpus(settings):
-        notes.append(side_effects(new.tokenizer, result.tokenizer, tally(settings).words, words))
+        notes.append(describe_side_effects(new.tokenizer, result.tokenizer, count_corpus(settings).words, words))
     elif words:
         notes.append("Other words may use the new entries as pieces. With corpus.path, this run counts how many do.")
-    folder, said = adapted(files, old, result, wanted.max_length)
+    folder, said = adapt_model(files, old, result, wanted.max_length)
     destination.write(folder)
     print(f"Saved the model in {destination.url}.", *said, *notes, sep="\n")

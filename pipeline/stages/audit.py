@@ -5,13 +5,13 @@ import logging
 from ..corpus.word_list import read_word_list
 from ..errors import WordtableError
 from ..settings.schema import Settings
-from ..vocabulary.bundle import Training
-from ..vocabulary.destination import Destination
-from ..vocabulary.findings import as_parquet, as_text, examine
-from ..vocabulary.probe import Probe
-from ..vocabulary.report import as_html
-from ..vocabulary.sources import load_source
-from ..vocabulary.tally import has_corpus, tally
+from ..storage.output_folder import OutputFolder
+from ..tokenizer_tools.audit.findings import as_parquet, as_text, examine
+from ..tokenizer_tools.audit.report import as_html
+from ..tokenizer_tools.bundle import Training
+from ..tokenizer_tools.inspector import TokenizerInspector
+from ..tokenizer_tools.load.sources import load_source
+from ..tokenizer_tools.train.corpus_counts import count_corpus, has_corpus
 
 log = logging.getLogger(__name__)
 
@@ -23,24 +23,24 @@ def run(settings: Settings) -> None:
         raise WordtableError(
             "There is nothing to audit. Set corpus.path, audit.words=FILE or 'audit.ask=[some,words]'."
         )
-    destination = Destination(settings.output, "an audit") if settings.output.dir else None
+    destination = OutputFolder(settings.output, "an audit") if settings.output.dir else None
     source = load_source(settings)
     for note in source.notes if source.is_bare else ():
         log.info(note)
-    probe, training = Probe(source.bundle.tokenizer), source.bundle.training
+    inspector, training = TokenizerInspector(source.bundle.tokenizer), source.bundle.training
 
     counts = dict.fromkeys(asked, 1)
     least = settings.tokenizer.min_frequency if training is None else None
     if has_corpus(settings):
-        counted = tally(settings, probe if least else None)
+        counted = count_corpus(settings, inspector if least else None)
         counts = {word: counted.words[word] for word in asked} or counted.words
         training = Training(least, True, counted.seen()) if least else training
     elif least:
         raise WordtableError("tokenizer.min_frequency needs the text that was trained on. Name it in corpus.path.")
-    findings = examine(probe, counts, training)
+    findings = examine(inspector, counts, training)
 
     if destination:
-        page = as_html(findings, settings.tokenizer.path or settings.model.name, probe.unknown)
+        page = as_html(findings, settings.tokenizer.path or settings.model.name, inspector.unknown)
         destination.write([("words.parquet", as_parquet(findings)), ("report.html", page.encode())])
     print(as_text(findings, every_word=bool(asked) and not destination))
     if destination:

@@ -4,14 +4,14 @@ import logging
 
 from ..errors import WordtableError
 from ..settings.schema import Settings
-from ..vocabulary.comparison import differences
-from ..vocabulary.destination import Destination
-from ..vocabulary.folder import folder_files
-from ..vocabulary.roles import completed
-from ..vocabulary.sources import load_source
-from ..vocabulary.summary import reserved_ids, side_effects, whole_share
-from ..vocabulary.tally import documents, has_corpus, tally
-from ..vocabulary.whole import extended, listed_words
+from ..storage.output_folder import OutputFolder
+from ..tokenizer_tools.audit.id_comparison import compare_ids
+from ..tokenizer_tools.load.sources import load_source
+from ..tokenizer_tools.load.special_tokens import complete_special_tokens
+from ..tokenizer_tools.save.folder import make_folder_files
+from ..tokenizer_tools.train.corpus_counts import count_corpus, documents, has_corpus
+from ..tokenizer_tools.whole_words.keep_whole import extend_vocabulary, read_keep_whole
+from ..tokenizer_tools.whole_words.summary import describe_reserved_ids, describe_side_effects, describe_whole_share
 
 log = logging.getLogger(__name__)
 
@@ -20,22 +20,22 @@ def run(settings: Settings) -> None:
     wanted = settings.tokenizer
     if not wanted.path:
         raise WordtableError("tokenizer.path is not set. Name a file, a folder or a tokenizer on the hub.")
-    destination = Destination(settings.output, "a tokenizer")
-    words = listed_words(wanted)
+    destination = OutputFolder(settings.output, "a tokenizer")
+    words = read_keep_whole(wanted)
     source = load_source(settings)
     if not source.is_bare and (wanted.lowercase or wanted.strip_accents or wanted.add_prefix_space):
         log.warning("This source has its own normaliser: lowercase, strip_accents and add_prefix_space are not used.")
-    bundle, taken = completed(source.bundle, wanted.template)
-    result = extended(bundle, words, wanted.reserved)
+    bundle, taken = complete_special_tokens(source.bundle, wanted.template)
+    result = extend_vocabulary(bundle, words, wanted.reserved)
     tokenizer = result.tokenizer
-    files, notes = folder_files(result, wanted.max_length)
+    files, notes = make_folder_files(result, wanted.max_length)
     if wanted.reserved:
-        notes.append(reserved_ids(tokenizer, wanted.reserved))
+        notes.append(describe_reserved_ids(tokenizer, wanted.reserved))
     if has_corpus(settings):
-        counts = tally(settings).words
+        counts = count_corpus(settings).words
         if words:
-            notes.append(side_effects(bundle.tokenizer, tokenizer, counts, words))
-        notes += [whole_share(tokenizer, counts), differences(source, tokenizer, documents(settings))]
+            notes.append(describe_side_effects(bundle.tokenizer, tokenizer, counts, words))
+        notes += [describe_whole_share(tokenizer, counts), compare_ids(source, tokenizer, documents(settings))]
     destination.write(files.items())
 
     kind, size = type(tokenizer.model).__name__, tokenizer.get_vocab_size()

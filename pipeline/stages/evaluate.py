@@ -1,13 +1,14 @@
 """Scores every layer and pooling of a model on the user's rated data."""
 
-import io
+import json
 import os
 from importlib import import_module
 from importlib.util import find_spec
 
 from ..errors import WordtableError
+from ..runtime.logs import say
 from ..settings.schema import Settings
-from ..table.results import results_folder
+from ..storage.output_folder import RESULTS, OutputFolder
 
 
 def run(settings: Settings) -> None:
@@ -19,14 +20,13 @@ def run(settings: Settings) -> None:
     if not all(map(find_spec, ("scipy", "sklearn", "matplotlib"))):
         raise WordtableError('stage=evaluate needs SciPy, scikit-learn and Matplotlib: pip install ".[evaluate]".')
     from ..evaluation import report
-    from ..evaluation.grid import Grid
+    from ..evaluation.all_layers import AllLayersEmbedder
 
-    score = import_module(f"..evaluation.{name}", __package__).task(settings, path)  # reads and checks the data
-    with results_folder(settings.output, ["scores.json", "scores.png"]) as store:
-        scores = score(Grid(settings))
-        print(report.as_text(scores))
-        plot = io.BytesIO()
-        report.draw(scores, f"{settings.model.name} on {os.path.basename(path).partition('?')[0]}", plot)
-        store.write("scores.png", plot.getvalue())
-        store.write_json("scores.json", report.as_json(scores, settings.model.name))
-    print(f"Plot and scores: {store.url}/scores.png, {store.url}/scores.json")
+    score = import_module(f"..evaluation.{name}", __package__).prepare_task(settings, path)  # reads and checks the data
+    folder = OutputFolder(settings.output, RESULTS, ["scores.json", "scores.png"])
+    scores = score(AllLayersEmbedder(settings))
+    say(report.format_text(scores))
+    title = f"{settings.model.name} on {os.path.basename(path).partition('?')[0]}"
+    record = json.dumps(report.make_record(scores, settings.model.name), indent=1).encode()
+    folder.write([("scores.png", lambda file: report.draw(scores, title, file)), ("scores.json", record)])
+    print(f"Plot and scores: {folder.url}/scores.png, {folder.url}/scores.json")

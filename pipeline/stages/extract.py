@@ -1,24 +1,56 @@
 """A corpus to a table with one row for each word occurrence."""
 
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from ..corpus.kept import refuse_clashes
-from ..job.corpus_feed import CorpusFeed
-from ..job.recipe import Output, Recipe
+from ..job.corpus_source import CorpusSource
+from ..job.embedding import EmbeddingJob
 from ..job.run import make_table
+from ..job.table_job import ShardOutput, Shards
+from ..job.team import Team
+from ..pieces.preparer import Prepared
 from ..settings.schema import Settings
-from ..table.columns import OWN_COLUMNS, Occurrences
+from ..table.occurrences import Occurrences, count_rows
+from ..table.records import Tally
+from ..words.selection import Selection
 
 if TYPE_CHECKING:
-    from ..engine import Engine
+    from ..engine import VectorChunk
+    from ..model.source import ModelSource
 
 
 def run(settings: Settings) -> None:
-    feed, dtype, context = CorpusFeed(settings), settings.output.dtype, settings.output.context_chars
-    refuse_clashes(feed.corpus.columns, [*OWN_COLUMNS, *["context"] * bool(context)])
+    def open_job(team: Team) -> EmbeddingJob:
+        source = CorpusSource(settings, team)
+        refuse_clashes(
+            source.corpus.columns, Occurrences(settings.output, 1, source.selection.target_entries).schema.names
+        )
+        make_output = partial(_make_output, settings, source.selection)
+        return EmbeddingJob(
+            settings, team, source, make_output, "each occurrence of a word in a corpus, in the corpus's order"
+        )
 
-    def output(engine: "Engine") -> Output:
-        columns = Occurrences(engine.runner.dim, dtype, context, feed.kept)
-        return Output(columns.schema, dtype, lambda shard, parts: (shard.occurrences(part, columns) for part in parts))
+    make_table(settings, open_job)
 
-    make_table(Recipe(settings, feed, output))
+
+def _make_output(
+    settings: Settings, selection: Selection, shards: Shards, model: "ModelSource", dim: int, keeps_sums: bool
+) -> ShardOutput:
+    kept = shards.kept[: len(settings.corpus.keep_columns)]
+    columns = Occurrences(settings.output, dim, selection.target_entries, kept)
+
+    def make_tables(prepared: Prepared, chunks: Iterable["VectorChunk"]) -> Iterator[pa.Table]:
+        for chunk in chunks:
+            yield from columns.make_tables(prepared, chunk.rows, chunk.arrays())
+
+    def count(rows: pa.Table) -> Tally:
+        entries = rows["target"] if columns.entries is not None else None
+        if entries is None and selection.targets:
+            entries = pa.array(map(selection.targets.find_entry, rows["word"].to_pylist()), pa.string())
+        return count_rows(rows["status"], entries)
+
+    return ShardOutput(columns.schema, settings.output.dtype, make_tables, columns.estimate_bytes, count)

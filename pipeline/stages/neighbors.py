@@ -1,19 +1,99 @@
-"""The rows of a table nearest to a word."""
+"""The rows of a table nearest to a word, or to one usage of it."""
 
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Flags
+from ..corpus.documents import Document, Unreadable, check_unicode
 from ..errors import WordtableError
-from ..settings.schema import Settings
-from ..table.exports import on_one_line
-from ..table.nearest import nearest
-from ..table.reader import open_table
+from ..settings.schema import ModelSettings, Settings
+from ..table.labels import format_cell, list_kept_columns, list_key_columns
+from ..table.nearest import find_nearest, find_word_column, is_word, refuse_absent_word, sum_word
+from ..table.reader import Table, open_table, projection_of, record_of
+
+_BRACKETED = re.compile(r"(?<!\\)\[([^\[\]]*[^\[\]\\])\]")
 
 
 def run(settings: Settings) -> None:
-    if settings.neighbors.word is None:
-        raise WordtableError("neighbors.word is not set. Name the word to look up, as in neighbors.word=river.")
+    wanted = settings.neighbors
+    if (wanted.word is None) == (wanted.text is None):
+        raise WordtableError(
+            "Set either neighbors.word, as in neighbors.word=river, or 'neighbors.text=The [court] ruled'."
+        )
     table = open_table(settings.table.required_path(), storage_options=settings.table.storage_options)
-    columns = ["word", *(name for name in ("doc_id", "word_index", "context") if name in table.schema.names)]
-    for row in nearest(table, settings.neighbors.word, settings.neighbors.k, columns).to_pylist():
-        if "context" in row:
-            row["context"] = " ".join(row["context"].split())
-        word, *place = (on_one_line(str(row[name])) for name in columns)
-        print(word, f"{row['cosine']:.4f}", *place, sep="\t")
+    if wanted.text is not None:
+        word, query = _embed_usage(settings, table, _parse_usage(wanted.text))
+    else:
+        word, query = wanted.word or "", sum_word(table, wanted.word or "")
+    if not query.any():
+        raise WordtableError(f"The vector of {word!r} is zeros, because the tokenizer drops it. It has no neighbours.")
+
+    def is_wanted(rows: pa.Table) -> Flags:
+        is_same = is_word(table, rows, word)
+        return is_same if wanted.same_word else ~is_same | (wanted.text is not None)
+
+    places = (
+        []
+        if record_of(table).merged
+        else [name for name in ("doc_id", "word_index", "context") if name in table.schema.names]
+    )
+    columns = list(
+        dict.fromkeys([find_word_column(table), *list_key_columns(table), *places, *list_kept_columns(table)])
+    )
+    rows, cosines = find_nearest(table, query, wanted.k, columns, is_wanted)
+    if wanted.same_word and not len(rows):
+        raise refuse_absent_word(table, word)
+    for row, cosine in zip(rows.to_pylist(), cosines.tolist(), strict=True):
+        if row.get("context") and "context" in places:
+            row["context"] = " ".join(str(row["context"]).split())
+        cells = [format_cell(row[name]) for name in columns]
+        print(cells[0], f"{cosine:.4f}", *cells[1:], sep="\t")
+
+
+def _parse_usage(text: str) -> Document:
+    matches = list(_BRACKETED.finditer(text))
+    if len(matches) != 1 or not matches[0][1].strip():
+        raise WordtableError(
+            r"neighbors.text needs one word in brackets, as in 'The [court] ruled'. Write other brackets as \[ and \]."
+        )
+    parts = (text[: matches[0].start()], matches[0][1], text[matches[0].end() :])
+    before, word, after = (re.sub(r"\\([\[\]])", r"\1", part) for part in parts)
+    try:
+        check_unicode(text)
+    except Unreadable as problem:
+        raise WordtableError(f"neighbors.text cannot be read: {problem}.") from None
+    start = len(before) + len(word) - len(word.lstrip())
+    return Document(before + word + after, id="neighbors.text", spans=[(start, start + len(word.strip()))])
+
+
+def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str, np.ndarray]:
+    """Read the usage with the table's own model and settings. model.name may say where that model now is."""
+    from ..checkpoint.files import find_checkpoint
+    from ..engine import Engine
+    from ..job.identity import adopt_model_settings, compare_model
+    from ..model.device import choose_device
+    from ..model.source import ModelSource
+    from ..table.records import ModelRecord
+    from ..words.selection import Selection
+
+    record, given = record_of(table), settings.model
+    settings = adopt_model_settings(settings, record)
+    model = replace(settings.model, precision="fp32")
+    if given.name != ModelSettings.name or given.revision:
+        model = replace(
+            model, name=given.name if given.name != ModelSettings.name else model.name, revision=given.revision
+        )
+    settings, files = replace(settings, model=model), find_checkpoint(model)
+    if differences := compare_model(
+        record, ModelRecord(name=files.name, revision=files.revision, files=files.digests())
+    ):
+        raise WordtableError(
+            f"This is not the table's own model: {differences[0]}.\nSet model.name to a copy of the one that made it."
+        )
+    engine = Engine(ModelSource(files, settings), settings, choose_device(model.device))
+    prepared = engine.make_preparer(Selection(settings.words)).prepare([usage])
+    (chunk,) = engine.embed(prepared, projection=projection_of(table))
+    return prepared.rows.words[0].as_py(), chunk.arrays()["embedding"][0]

@@ -7,58 +7,100 @@ from typing import Any
 from tqdm import tqdm
 
 from ..errors import UNFINISHED
-from ..job.folder import Folder
-from ..job.peers import Peers, worker_name
-from ..locations import RECORDS
-from ..messages import counted
+from ..job.claims import Claims, make_worker_name
+from ..job.finish import list_strays
+from ..job.folder import JobFolder
+from ..job.planner import count_planned
+from ..job.reporting import LAST_ERROR
+from ..runtime.logs import pluralize, say
 from ..settings.schema import Settings
-from ..table.manifest import lost_shards, read_job, read_manifest, required_job
+from ..storage.locations import RECORDS
+from ..storage.store import Store
+from ..table.manifest import read_job, read_settled, require_job
+from ..table.records import JobRecord
 from ..table.shards import BadShard, read_footer
-from ..table.store import Store
 
-_SAMPLE = 20  # shards whose footers give the rate
+_MOST_FOOTERS = 200  # with more finished shards, a sample of them gives the rate and the rows
 
 
 def run(settings: Settings) -> int:
-    store = Store("output.dir", settings.output.required_dir(), settings.output.storage_options, worker_name())
-    report = _report(store, len(Peers(store, settings.worker.patience).alive()))
-    print(json.dumps(report) if settings.status.json else _worded(report, store.url))
+    store = Store("output.dir", settings.output.required_dir(), settings.output.storage_options, make_worker_name())
+    report = _make_report(store, len(Claims(store, settings.worker.patience).list_alive()))
+    say(json.dumps(report) if settings.status.json else _format_report(report, store.url))
     return 0 if report["complete"] else UNFINISHED
 
 
-def _report(store: Store, workers: int) -> dict[str, Any]:
-    report: dict[str, Any] = {"complete": False, "shards_done": 0, "shards_total": None, "workers": workers}
-    report |= {"rows": None, "words_per_second": None, "seconds_left": None}
-    if manifest := read_manifest(store):
-        total, lost = len(manifest["shards"]), len(lost_shards(store, manifest))
-        report |= {"shards_done": total - lost, "shards_total": total}
-        return report if lost else report | {"complete": True, "rows": manifest["rows"], "seconds_left": 0}
-    if not read_job(store) and store.list(RECORDS):
-        return report
-    folder = Folder(store, required_job(store))
-    missing = set(folder.missing())
-    done = [number for number in range(folder.total) if number not in missing]
-    report |= {"shards_done": len(done), "shards_total": folder.total}
-    footers = []
-    for number in done[:: len(done) // _SAMPLE + 1]:
-        with contextlib.suppress(FileNotFoundError, BadShard):
-            footers.append(read_footer(store, folder.name(number)))
-    if seconds := sum(footer["seconds"] for footer in footers) / max(workers, 1):
-        report["words_per_second"] = round(sum(sum(footer["status_counts"].values()) for footer in footers) / seconds)
-        report["seconds_left"] = round(seconds / len(footers) * len(missing), 1)
+def _make_report(store: Store, workers: int) -> dict[str, Any]:
+    manifest, lost = read_settled(store)
+    job = read_job(store) if store.list(RECORDS) else require_job(store)
+    planned = count_planned(store)
+    files = planned or ((sum(one.is_corpus for one in job.inputs),) * 2 if job else (None, None))
+    report: dict[str, Any] = {
+        "complete": False,
+        "phase": "planning",
+        "shards_done": 0,
+        "shards_total": None,
+        "workers": workers,
+    }
+    report |= {"rows": None, "rows_so_far": 0, "words_per_second": None, "seconds_left": None}
+    report |= {"files_planned": files[0], "files_total": files[1], "last_error": store.read_json(LAST_ERROR)}
+    report["updates"] = [update.to_json() for update in manifest.updates] if manifest else []
+    if job and not (manifest and manifest.run == job.run):
+        return report | _measure_progress(store, job, workers)
+    if manifest:
+        rows = sum(shard.rows for shard in manifest.shards if shard.name not in lost)
+        report |= {
+            "shards_done": len(manifest.shards) - len(lost),
+            "shards_total": len(manifest.shards),
+            "rows_so_far": rows,
+        }
+        if lost or (manifest.generation and list_strays(store, manifest)):
+            return report | {"phase": "embedding" if lost else "finishing"}
+        if not (planned and workers):
+            return report | {"complete": True, "phase": "complete", "rows": manifest.rows, "seconds_left": 0}
     return report
 
 
-def _worded(report: dict[str, Any], url: str) -> str:
-    workers = f"{counted(report['workers'], 'worker')} running"
-    if report["shards_total"] is None:
-        return f"{url} is unfinished: it has no plan yet; {workers}."
-    shards = f"{report['shards_done']:,} of {counted(report['shards_total'], 'shard')} done"
+def _measure_progress(store: Store, job: JobRecord, workers: int) -> dict[str, Any]:
+    files = JobFolder(store, job).list_done()
+    done, words, seconds, sampled = sum(map(len, files.values())), 0, 0.0, 0
+    for name in list(files)[:: len(files) // _MOST_FOOTERS + 1]:
+        with contextlib.suppress(FileNotFoundError, BadShard):
+            footer = read_footer(store, name)
+            words, seconds = words + sum(footer.status_counts.values()), seconds + footer.seconds / max(workers, 1)
+            sampled += len(files[name])
+    phase = "embedding" if done < job.planned_shards else "merging" if job.merged else "finishing"
+    report: dict[str, Any] = {"phase": phase, "shards_done": done, "shards_total": job.planned_shards}
+    if seconds:
+        report["words_per_second"] = round(words / seconds)
+        report["seconds_left"] = round(seconds / sampled * (job.planned_shards - done), 1)
+    return report | {"rows_so_far": round(words * done / max(sampled, 1))}
+
+
+def _format_report(report: dict[str, Any], url: str) -> str:
+    workers = f"{pluralize(report['workers'], 'worker')} running"
+    shards = f"{report['shards_done']:,} of {pluralize(report['shards_total'] or 0, 'shard')} done"
     if report["complete"]:
-        return f"{url} is complete: {shards}, {counted(report['rows'], 'row')}."
-    lines = [f"{url} is unfinished: {shards}; {workers}."]
+        lines = [f"{url} is complete: {shards}, {pluralize(report['rows'], 'row')}."]
+    elif report["phase"] == "planning":
+        files = (
+            f"{report['files_planned']:,} of {pluralize(report['files_total'], 'file')} planned"
+            if report["files_total"]
+            else "it has no plan yet"
+        )
+        lines = [f"{url} is unfinished: {files}; {workers}."]
+    else:
+        lines = [f"{url} is unfinished: {shards}; {workers}."]
     if report["words_per_second"] is not None:
         left = tqdm.format_interval(report["seconds_left"])
         whose = "" if report["workers"] else " for one worker"
         lines.append(f"{report['words_per_second']:,} words a second, {left} left{whose}.")
-    return "\n".join(lines + ["The command that started it goes on from here."] * (not report["workers"]))
+    if report["updates"]:
+        lines.append(
+            f"{pluralize(len(report['updates']), 'update')}, the last begun at {report['updates'][-1]['time']}."
+        )
+    if error := report["last_error"]:
+        lines.append(f"The last error, at {error['time']}: {error['message'].splitlines()[0]}")
+    if not report["complete"] and not report["workers"]:
+        lines.append("The command that started it goes on from here.")
+    return "\n".join(lines)

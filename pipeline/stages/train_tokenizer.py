@@ -2,36 +2,36 @@
 
 from ..settings.schema import Settings
 from ..settings.tokenizers import TokenizerSettings
-from ..vocabulary.destination import Destination
-from ..vocabulary.folder import folder_files
-from ..vocabulary.summary import reserved_ids, side_effects, whole_share
-from ..vocabulary.tally import tally
-from ..vocabulary.training import train, untrained
-from ..vocabulary.whole import listed_words
+from ..storage.output_folder import OutputFolder
+from ..tokenizer_tools.save.folder import make_folder_files
+from ..tokenizer_tools.train.corpus_counts import count_corpus
+from ..tokenizer_tools.train.training import build_untrained, train
+from ..tokenizer_tools.whole_words.keep_whole import read_keep_whole
+from ..tokenizer_tools.whole_words.summary import describe_reserved_ids, describe_side_effects, describe_whole_share
 
 
 def run(settings: Settings) -> None:
     wanted = settings.tokenizer
-    destination = Destination(settings.output, "a tokenizer")
-    words = listed_words(wanted)
-    counted = tally(settings, untrained(wanted, words))
+    destination = OutputFolder(settings.output, "a tokenizer")
+    words = read_keep_whole(wanted)
+    counted = count_corpus(settings, build_untrained(wanted, words))
     bundle, plain = train(wanted, counted, words, settings.words.rule)
-    files, notes = folder_files(bundle, wanted.max_length)
+    files, notes = make_folder_files(bundle, wanted.max_length)
     destination.write(files.items())
 
     print(f"Saved a {wanted.kind} tokenizer in {destination.url}.", *notes, sep="\n")
     if wanted.reserved:
-        print(reserved_ids(bundle.tokenizer, wanted.reserved))
+        print(describe_reserved_ids(bundle.tokenizer, wanted.reserved))
     if words:
-        print(side_effects(plain, bundle.tokenizer, counted.words, words))
+        print(describe_side_effects(plain, bundle.tokenizer, counted.words, words))
     print(_size(bundle.tokenizer.get_vocab_size(), wanted))
-    print(whole_share(bundle.tokenizer, counted.words))
+    print(describe_whole_share(bundle.tokenizer, counted.words))
 
 
 def _size(size: int, wanted: TokenizerSettings) -> str:
     line = f"Vocabulary size: {size}."
     if size < wanted.vocab_size:
-        lower = " or a lower tokenizer.min_frequency" * (wanted.least_count > 1)
+        lower = " or a lower tokenizer.min_frequency" if wanted.least_count > 1 else ""
         return (
             f"{line} tokenizer.vocab_size={wanted.vocab_size} could not be reached: nothing else was seen often "
             f"enough. More text{lower} gives more entries."

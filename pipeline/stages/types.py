@@ -1,5 +1,6 @@
-"""A corpus to a table with one row for each distinct word: the mean over its contexts."""
+"""A corpus, or a table of occurrences, to a table with the mean vector of each distinct word or other key."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,45 +8,99 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from ..arrays import group_rows
 from ..errors import WordtableError
-from ..job.corpus_feed import CorpusFeed
-from ..job.recipe import Output, Recipe
+from ..job.corpus_source import CorpusSource
+from ..job.embedding import EmbeddingJob
 from ..job.run import make_table
+from ..job.table_job import ShardOutput, Shards, TableJob
+from ..job.team import Team
+from ..pieces.preparer import Prepared
+from ..runtime import signals
+from ..settings.declare import reset_keys
 from ..settings.schema import Settings
-from ..table.columns import vector_column
+from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
+from ..table.records import Tally
+from ..words.selection import Selection
 
 if TYPE_CHECKING:
-    from ..engine import Engine, Prepared
-    from ..pooling.vectors import Part
+    from ..engine import VectorChunk
+    from ..model.source import ModelSource
+
+log = logging.getLogger(__name__)
+
+# Sums that are kept for updates are also grouped by these, so that a file's share can be taken out and counted.
+_FINER = [("doc_index", pa.int64()), ("status", pa.string()), ("target", pa.string())]
+_HEAPS = 0.6  # a vocabulary grows about as this power of the text
 
 
 def run(settings: Settings) -> None:
-    if settings.corpus.keep_columns:
-        raise WordtableError("corpus.keep_columns belongs to stage=extract: a row of types is from many documents.")
-    make_table(Recipe(settings, CorpusFeed(settings), partial(_output, settings)))
+    by = settings.types.by
+    taken = {"count", "embedding", "scale"} if settings.output.dtype == "int8" else {"count", "embedding"}
+    if not by or len({*taken, *(name.casefold() for name in by)}) < len(taken) + len(by):
+        raise WordtableError(f"types.by must name columns, each once, other than {' and '.join(sorted(taken))}.")
+    row = f"each distinct {' and '.join(by)}, with the mean of its vectors, the most frequent first"
 
+    if settings.table.path and (settings.corpus.path or settings.corpus.dataset):
+        log.warning("table.path is ignored, because there is a corpus. Leave that out to read the table.")
+        settings = reset_keys(settings, ["table.path"])
 
-def _output(settings: Settings, engine: "Engine") -> Output:
-    from ..pooling.merge import merged
-    from ..pooling.sums import Sums, sums_schema
+    def open_job(team: Team) -> TableJob:
+        if settings.table.path:
+            from ..job.regrouping import RegroupingJob
 
-    schema = sums_schema(engine.runner.dim)
-
-    def tables(shard: "Prepared", parts: Iterable["Part"]) -> Iterator[pa.Table]:
-        sums = Sums("float32")
-        for part in parts:
-            span = slice(part.rows.start, part.rows.stop)
-            words = (
-                [word.lower() for word in shard.rows.words[span]]
-                if settings.types.lowercase
-                else shard.rows.words[span]
+            return RegroupingJob(settings, team, row)
+        if any(name.rpartition(" as ")[2] not in by for name in settings.corpus.keep_columns):
+            raise WordtableError(
+                "corpus.keep_columns belongs to stage=extract: a row of types is from many documents.\n"
+                "types.by names the columns to group by."
             )
-            pooled = np.minimum(shard.layout.alignment.count[span], 1)
-            sums.add(
-                pa.table([words, np.ones_like(pooled), pooled, vector_column(shard.vectors(part)[0])], schema=schema)
-            )
-        if (total := sums.total()) is not None:
-            yield total
+        own = [*PLACE_COLUMNS, "target"] if settings.words.only else PLACE_COLUMNS
+        source = CorpusSource(settings, team, {name: "types.by" for name in by if name not in own})
+        return EmbeddingJob(settings, team, source, partial(_make_output, settings, source.selection), row, merged=True)
 
-    merge = partial(merged, dim=engine.runner.dim, dtype=settings.output.dtype, min_count=settings.types.min_count)
-    return Output(schema, "float32", tables, merge)
+    make_table(settings, open_job)
+
+
+def _make_output(
+    settings: Settings, selection: Selection, shards: Shards, model: "ModelSource", dim: int, keeps_sums: bool
+) -> ShardOutput:
+    with signals.graceful_stop(False):
+        from ..aggregate.means import Grouping
+        from ..aggregate.sums import Sums
+        from ..job.merging import Merger
+
+    kept = [column for column in shards.kept if column.name in settings.types.by]
+    columns = Occurrences(settings.output, dim, selection.entries, kept)
+    own = Occurrences(settings.output, dim, columns.entries)
+    types = {**PLACE_COLUMNS, "target": pa.string()} | {column.name: column.type for column in kept}
+    grouping = Grouping({name: types[name] for name in settings.types.by}, dim, settings, bool(selection.targets))
+    schema = grouping.sums_schema("float32", _FINER if keeps_sums else ())
+
+    def make_tables(prepared: Prepared, chunks: Iterable["VectorChunk"]) -> Iterator[pa.Table]:
+        sums = Sums(schema)
+        for chunk in chunks:
+            rows, pieces = chunk.rows, prepared.layout.alignment.count[chunk.rows.start : chunk.rows.stop]
+            column = partial(columns.make_column, prepared=prepared, portion=rows, arrays={})
+            table = grouping.make_occurrences(column, pieces, chunk.arrays()["embedding"])
+            if keeps_sums:
+                doc_index, status = (own.make_column(name, prepared, rows, {}) for name in ("doc_index", "status"))
+                target = (
+                    own.make_column("target", prepared, rows, {}) if own.entries else pa.nulls(len(rows), pa.string())
+                )
+                table = table.append_column("doc_index", [shards.find_file_starts(doc_index.to_numpy())])
+                table = table.append_column("status", status).append_column("target", target)
+            sums.add(table)
+        yield sums.total()
+
+    def estimate_bytes(prepared: Prepared, times: float) -> float:
+        if not len(prepared.rows):
+            return 0
+        keys = [columns.make_column(name, prepared, range(len(prepared.rows)), {}) for name in grouping.keys]
+        shard = len(group_rows(keys)[1]) * 4 * dim
+        return float(shard * (times + 8 * times**_HEAPS if keeps_sums else np.minimum(2 * times, 4 * times**_HEAPS)))
+
+    def count(sums: pa.Table) -> Tally:
+        return count_rows(sums["status"], sums["target"], sums["count"])
+
+    return ShardOutput(schema, "float32", make_tables, estimate_bytes, count, Merger(grouping))

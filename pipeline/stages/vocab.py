@@ -6,32 +6,49 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from ..job.recipe import Output, Recipe
+from ..arrays import offsets, ranges
+from ..job.embedding import EmbeddingJob
 from ..job.run import make_table
-from ..job.word_feed import WordFeed
+from ..job.table_job import ShardOutput, Shards
+from ..job.word_source import WordSource
 from ..settings.schema import Settings
-from ..table.columns import status_column, vector_column, vector_type
-from ..words.text import offsets, ranges
+from ..table.occurrences import status_column
+from ..table.vectors import vector_column, vector_fields
 
 if TYPE_CHECKING:
-    from ..engine import Engine, Prepared
-    from ..pooling.vectors import Part
+    from ..engine import VectorChunk
+    from ..model.source import ModelSource
+
+_ROW = "each word of a vocabulary, without context"
 
 
 def run(settings: Settings) -> None:
-    make_table(Recipe(settings, WordFeed(settings), partial(_output, settings.output.dtype)))
+    make_output = partial(_make_output, settings.output.dtype)
+    make_table(settings, lambda team: EmbeddingJob(settings, team, WordSource(settings), make_output, _ROW))
 
 
-def _output(dtype: str, engine: "Engine") -> Output:
-    fields = [("word", pa.string()), ("pieces", pa.list_(pa.string())), ("n_pieces", pa.int32())]
-    schema = pa.schema([*fields, ("status", pa.string()), ("embedding", vector_type(dtype, engine.runner.dim))])
+def _make_output(dtype: str, shards: Shards, model: "ModelSource", dim: int, keeps_sums: bool) -> ShardOutput:
+    fields = [
+        ("word", pa.string()),
+        ("pieces", pa.list_(pa.string())),
+        ("n_pieces", pa.int32()),
+        ("status", pa.string()),
+    ]
+    schema = pa.schema([*fields, *vector_fields(dtype, dim)])
 
-    def table(shard: "Prepared", part: "Part") -> pa.Table:
-        span, alignment = slice(part.rows.start, part.rows.stop), shard.layout.alignment
+    def make_rows(chunk: "VectorChunk") -> pa.Table:
+        prepared, span, arrays = chunk.prepared, slice(chunk.rows.start, chunk.rows.stop), chunk.arrays()
+        alignment = prepared.layout.alignment
         count = alignment.count[span]
-        spelled = engine.runner.splitter.spell(shard.layout.ids[alignment.solid[ranges(alignment.first[span], count)]])
+        spelled = model.splitter.spell(prepared.layout.ids[alignment.solid[ranges(alignment.first[span], count)]])
         pieces = pa.ListArray.from_arrays(offsets(count).astype(np.int32), pa.array(spelled, pa.string()))
-        status, vectors = status_column(shard.layout, part.rows), vector_column(shard.vectors(part)[0])
-        return pa.table([shard.rows.words[span], pieces, count.astype(np.int32), status, vectors], schema=schema)
+        columns = [prepared.rows.words[span], pieces, count.astype(np.int32), status_column(prepared, chunk.rows)]
+        return pa.table([*columns, vector_column(arrays.pop("embedding")), *arrays.values()], schema=schema)
 
-    return Output(schema, dtype, lambda shard, parts: (table(shard, part) for part in parts))
+    row_bytes = dim * np.dtype(dtype).itemsize + 20
+    return ShardOutput(
+        schema,
+        dtype,
+        lambda _, chunks: map(make_rows, chunks),
+        lambda prepared, times: len(prepared.rows) * times * row_bytes,
+    )

@@ -1,5 +1,6 @@
 """A table as the files that other tools read. Row n of the table is always vector n of the export."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -9,33 +10,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .columns import vector_column
-from .reader import Table
+from .labels import escape_line, format_cell, list_key_columns, read_labels
+from .reader import Table, record_of
+from .vectors import VECTORS, vector_column
+
+log = logging.getLogger(__name__)
 
 Writer = Callable[[Table, IO[bytes]], None]
 
-_SPACE = re.compile(r"[\s\x00]")
-_UNSAFE = re.compile(r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029]|^[\s\ufeff]|\s$")
-_NAMED = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
-
-
-def on_one_line(word: str) -> str:
-    """Escapes all that could end a line or a cell, or be trimmed. No two words come out the same."""
-    return _UNSAFE.sub(lambda match: _NAMED.get(match[0]) or rf"\u{ord(match[0]):04x}", word) or r"\e"
-
-
-def _words(table: Table) -> Iterator[str]:
-    for rows in table.row_groups(["word"]):
-        yield from rows["word"].to_pylist()
+_SPACE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]")
+_SMALL = 300  # the projector takes a column whose cells average at most so many characters
 
 
 def _keys(table: Table) -> Iterator[str]:
-    """word2vec keys: whitespace becomes _, and a key met again gets #2, #3 and so on."""
-    words = set(_words(table))
+    """Yield word2vec keys: whitespace and control characters become _, and a repeated key gets #2, #3 and so on."""
+    words = set(read_labels(table))
     plain = {_SPACE.sub("_", word) or "_" for word in words}
     used: set[str] = set()
     repeats: Counter[str] = Counter()
-    for word in _words(table):
+    for word in read_labels(table):
         key = stem = _SPACE.sub("_", word) or "_"
         if stem in used or (stem != word and stem in words):  # a word that is really spelled so keeps the key
             while key in plain:
@@ -47,7 +40,7 @@ def _keys(table: Table) -> Iterator[str]:
 
 
 def _numbers(table: Table, separator: str) -> Iterator[str]:
-    """Each vector as the shortest decimals that read back as the same float32."""
+    """Format each vector as the shortest decimals that read back as the same float32."""
     for _, vectors in table.batches(4096, columns=[]):
         yield from pc.binary_join(
             vector_column(vectors.astype(np.float32)).cast(pa.list_(pa.string())), separator
@@ -68,8 +61,32 @@ def _word2vec_binary(table: Table, file: IO[bytes]) -> None:
 
 
 def _word_list(table: Table, file: IO[bytes]) -> None:
-    for word in _words(table):
-        file.write(on_one_line(word).encode() + b"\n")
+    for word in read_labels(table):
+        file.write(escape_line(word).encode() + b"\n")
+
+
+def _metadata(table: Table, file: IO[bytes]) -> None:
+    """Write the label and every small column. The projector wants a header if and only if there are several."""
+    keys, is_scaled = list_key_columns(table), record_of(table).settings["output.dtype"] == "int8"
+    names = [
+        field.name
+        for field in table.schema
+        if not pa.types.is_nested(field.type) and not (is_scaled and field.name == "scale")
+    ]
+    sample = next(table.row_groups(names), table.schema.empty_table())[:1000]
+    texts = [name for name in names if pa.types.is_string(sample[name].type) or pa.types.is_binary(sample[name].type)]
+    large = [
+        name
+        for name in texts
+        if name not in (*keys, "context") and (pc.mean(pc.binary_length(sample[name])).as_py() or 0) > _SMALL
+    ]
+    if left_out := [name for name in table.schema.names if name in large or name not in (*names, VECTORS, "scale")]:
+        log.info("Not in metadata.tsv, because they hold lists or long texts: %s.", ", ".join(left_out))
+    names = [*keys, *(name for name in names if name not in (*keys, *large))]
+    file.write("\t".join(map(escape_line, names)).encode() + b"\n")
+    for rows in table.row_groups(names):
+        for values in zip(*(column.to_pylist() for column in rows.columns), strict=True):
+            file.write("\t".join(map(format_cell, values)).encode() + b"\n")
 
 
 def _tensor(table: Table, file: IO[bytes]) -> None:
@@ -84,7 +101,7 @@ def _projector_config(table: Table, file: IO[bytes]) -> None:
 
 
 def _npy(table: Table, file: IO[bytes]) -> None:
-    size = table.schema.field("embedding").type.value_type.byte_width
+    size = 2 if pa.types.is_float16(table.schema.field(VECTORS).type.value_type) else 4
     header = {"descr": f"<f{size}", "fortran_order": False, "shape": (len(table), table.dim)}
     np.lib.format.write_array_header_1_0(file, header)
     for _, vectors in table.batches(columns=[]):
@@ -94,6 +111,6 @@ def _npy(table: Table, file: IO[bytes]) -> None:
 FORMATS: dict[str, dict[str, Writer]] = {
     "word2vec": {"vectors.txt": _word2vec},
     "word2vec_binary": {"vectors.bin": _word2vec_binary},
-    "projector": {"vectors.tsv": _tensor, "metadata.tsv": _word_list, "projector_config.pbtxt": _projector_config},
+    "projector": {"vectors.tsv": _tensor, "metadata.tsv": _metadata, "projector_config.pbtxt": _projector_config},
     "npy": {"vectors.npy": _npy, "words.txt": _word_list},
 }

@@ -1,33 +1,32 @@
-"""`_manifest.json`, which exists if and only if the table is complete, and the job record that precedes it."""
+"""Reading the job record, and `_manifest.json`, which exists if and only if the folder holds a complete table."""
 
-from collections import Counter
+import re
 from importlib.metadata import version
 from typing import Any
 
 import pyarrow as pa
 
 from ..errors import WordtableError
-from ..locations import RECORDS
-from .shards import DATA, FORMAT_VERSION
-from .store import Store
-
-MANIFEST = "_manifest.json"
-JOB = f"{RECORDS}/job.json"
+from ..storage.ownership import DATA, JOB, MANIFEST
+from ..storage.store import Store
+from .records import FORMAT_VERSION, JobRecord, Manifest
 
 _LIBRARIES = ("wordtable", "torch", "transformers", "tokenizers", "pyarrow", "datasets", "accelerate", "icu4py")
-_SHARD_FACTS = ("rows", "bytes", "checksum", "backend", "precision", "device")
+_RUN = re.compile(rb'\{\s*"format_version": (?:2,\s*"run"|1,\s*"stage": "\w+",\s*"fingerprint"): "(\w+)"')
 
 
-def read_manifest(store: Store) -> dict[str, Any] | None:
-    return _read(store, MANIFEST)
+def read_manifest(store: Store) -> Manifest | None:
+    stored = read_record(store, MANIFEST)
+    return Manifest.from_json(stored) if stored else None
 
 
-def read_job(store: Store) -> dict[str, Any] | None:
-    """What the table is made from. A manifest says all of that too, should the hidden folder be lost."""
-    return _read(store, JOB) or _read(store, MANIFEST)
+def read_job(store: Store) -> JobRecord | None:
+    """Read what the table is made from. A manifest says all of that too, should the hidden folder be lost."""
+    stored = read_record(store, JOB) or read_record(store, MANIFEST)
+    return JobRecord.from_json(stored) if stored else None
 
 
-def required_job(store: Store) -> dict[str, Any]:
+def require_job(store: Store) -> JobRecord:
     if job := read_job(store):
         return job
     raise WordtableError(
@@ -36,43 +35,18 @@ def required_job(store: Store) -> dict[str, Any]:
     )
 
 
-def lost_shards(store: Store, manifest: dict[str, Any]) -> list[str]:
-    present = set(store.list(DATA))
-    return [shard["name"] for shard in manifest["shards"] if shard["name"] not in present]
+def read_run(store: Store, name: str) -> str | None:
+    """Read which run a job record or a manifest is of, at a cost that does not follow the number of inputs."""
+    head = store.read(name, 256)
+    if head is None:
+        return None
+    if match := _RUN.match(head):
+        return match[1].decode()
+    stored = read_record(store, name)  # someone has saved it with its keys in another order
+    return JobRecord.from_json(stored).run if stored else None
 
 
-def make_manifest(
-    job: dict[str, Any], schema: pa.Schema, shards: dict[str, dict[str, Any]], work: list[dict[str, Any]]
-) -> dict[str, Any]:
-    """`shards` are the footers of the table's files, and `work` those of the files that the model's output went to."""
-    statuses: Counter[str] = Counter()
-    for footer in work:
-        statuses.update(footer["status_counts"])
-    return job | {
-        "rows": sum(footer["rows"] for footer in shards.values()),
-        "dim": schema.field("embedding").type.list_size,
-        "status_counts": dict(statuses),
-        "columns": columns_of(schema),
-        **{fact: joined([footer[fact] for footer in work]) for fact in ("backend", "precision", "device")},
-        "versions": {library: version(library) for library in _LIBRARIES},
-        "shards": [
-            {"name": name, **{fact: footer[fact] for fact in _SHARD_FACTS if fact in footer}}
-            for name, footer in shards.items()
-        ],
-    }
-
-
-def columns_of(schema: pa.Schema) -> dict[str, str]:
-    # Parquet renames a list's items.
-    return {field.name: str(field.type).replace("<element: ", "<item: ") for field in schema}
-
-
-def joined(values: list[str]) -> str:
-    """One name where all agree, else the names joined by +."""
-    return "+".join(sorted({name for value in values for name in value.split("+")}))
-
-
-def _read(store: Store, name: str) -> dict[str, Any] | None:
+def read_record(store: Store, name: str) -> Any:
     found = store.read_json(name)
     if found is not None and not (isinstance(found, dict) and {"format_version", "fingerprint"} <= found.keys()):
         raise WordtableError(f"{store.url}/{name} was not written by wordtable. Choose another {store.key}.")
@@ -82,3 +56,26 @@ def _read(store: Store, name: str) -> dict[str, Any] | None:
             "Upgrade wordtable."
         )
     return found
+
+
+def find_lost_shards(store: Store, manifest: Manifest) -> list[str]:
+    present = set(store.list(DATA))
+    return [shard.name for shard in manifest.shards if shard.name not in present]
+
+
+def read_settled(store: Store) -> tuple[Manifest | None, list[str]]:
+    """Read the manifest and list its lost shards, starting over if an update came between the two."""
+    while True:
+        manifest = read_manifest(store)
+        lost = find_lost_shards(store, manifest) if manifest else []
+        if not (manifest and lost) or read_run(store, MANIFEST) == manifest.run:
+            return manifest, lost
+
+
+def describe_columns(schema: pa.Schema) -> dict[str, str]:
+    # Parquet renames a list's items.
+    return {field.name: str(field.type).replace("<element: ", "<item: ") for field in schema}
+
+
+def list_versions() -> dict[str, str]:
+    return {library: version(library) for library in _LIBRARIES}

@@ -1,101 +1,177 @@
 """Reading a table from Python."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+from xxhash import xxh3_128_hexdigest
 
 from ..errors import WordtableError, cause
-from .columns import vectors_of
-from .manifest import lost_shards, read_manifest, required_job
-from .shards import DATA, SHARD_NAME, read_batches
-from .store import Store
+from ..projection import Projection
+from ..storage.ownership import DATA, MANIFEST, PROJECTION, SHARD_NAME
+from ..storage.store import Store
+from .manifest import read_record, read_run, require_job
+from .records import JobRecord, Manifest, ShardEntry
+from .shards import BadShard, ShardFile, open_shard, read_footer
+from .vectors import VECTORS, restore_vectors, vectors_of
 
 
 class Table:
-    """What `open_table` gives. Rows come in the table's order, and are read only when asked for."""
+    """What `open_table` gives. Rows come in the table's order, and are read only when asked for.
+
+    Each shard is checked against the state in which the table was opened, so a table that is replaced or updated
+    meanwhile gives its old rows or an error.
+    """
 
     def __init__(self, store: Store, allow_unfinished: bool = False) -> None:
         self._store = store
-        job = required_job(store)
-        self.manifest: dict[str, Any] | None = read_manifest(store)
-        lost = lost_shards(store, self.manifest) if self.manifest else []
-        self.complete = self.manifest is not None and not lost
+        while True:
+            self.manifest: dict[str, Any] | None = read_record(store, MANIFEST)
+            self._record: JobRecord = Manifest.from_json(self.manifest) if self.manifest else require_job(store)
+            try:
+                self._open(allow_unfinished)
+                break
+            except WordtableError:
+                if read_run(store, MANIFEST) in (
+                    None,
+                    self.manifest and self._record.run,
+                ):  # else an update came between
+                    raise
+        self.dim: int = self.schema.field(VECTORS).type.list_size
+        self._stored_type = vectors_of(self.schema.empty_table()).dtype
+
+    def _open(self, allow_unfinished: bool) -> None:
+        record, present = self._record, set(self._store.list(DATA))
+        listed = record.shards if isinstance(record, Manifest) else []
+        lost = [shard.name for shard in listed if shard.name not in present]
+        self.complete = bool(listed) and not lost
         if not self.complete and not allow_unfinished:
             raise WordtableError(
-                f"The table in {store.url} is unfinished{f': {lost[0]} is missing' if lost else ''}.\n"
+                f"The table in {self._store.url} is unfinished{f': {lost[0]} is missing' if lost else ''}.\n"
                 "Run the command that made it again; from Python, allow_unfinished=True reads what is there."
             )
-        names = [shard["name"] for shard in self.manifest["shards"]] if self.manifest else store.list(DATA)
-        self._shards = [f"{DATA}/{name}" for name in names if SHARD_NAME.fullmatch(name) and name not in lost]
+        self._shards = [shard for shard in listed if shard.name in present]
+        for name in sorted(filter(SHARD_NAME.fullmatch, present)) if not listed else ():
+            with self._explain_errors(name):
+                if (footer := read_footer(self._store, f"{DATA}/{name}")).run == record.run:
+                    self._shards.append(ShardEntry.of(name, footer))
         if not self._shards:
-            raise WordtableError(f"The table in {store.url} has no finished shard yet (stage={job['stage']}).")
-        self.schema: pa.Schema = self._metadata(self._shards[0]).schema.to_arrow_schema().remove_metadata()
-        self.dim: int = self.schema.field("embedding").type.list_size
+            raise WordtableError(f"The table in {self._store.url} has no finished shard yet (stage={record.stage}).")
+        with self._open_shard(self._shards[0]) as shard:
+            self.schema: pa.Schema = shard.schema
 
     def __len__(self) -> int:
-        if self.manifest and self.complete:
-            return int(self.manifest["rows"])
-        return sum(self._metadata(shard).num_rows for shard in self._shards)
+        return sum(shard.rows for shard in self._shards)
 
     def rows(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """All rows, with these columns or all of them."""
-        empty = self.schema.empty_table().select(self._known(columns))
+        """Read all rows, with these columns or all of them."""
+        empty = self.schema.empty_table().select(self._check_columns(columns))
         return pa.concat_tables(list(self.row_groups(empty.column_names)) or [empty])
 
     def vectors(self) -> np.ndarray:
-        """[rows, dim]"""
-        whole, at = np.empty((len(self), self.dim), vectors_of(self.schema.empty_table()).dtype), 0
-        for group in self.row_groups(["embedding"]):
-            whole[at : at + len(group)] = vectors_of(group)
-            at += len(group)
+        """Read all vectors, [rows, dim]."""
+        is_scaled = self._stored_type == np.int8
+        whole, at = np.empty((len(self), self.dim), np.float32 if is_scaled else self._stored_type), 0
+        if is_scaled:
+            for _, vectors in self.batches(columns=[]):
+                whole[at : (at := at + len(vectors))] = vectors
+            return whole
+        for entry in self._shards:
+            with self._open_shard(entry) as shard:
+                for number in range(shard.metadata.num_row_groups):
+                    shard.read_vectors(number, whole[at : (at := at + shard.metadata.row_group(number).num_rows)])
         return whole
 
     def batches(
         self, size: int = 32_000, columns: Sequence[str] | None = None
     ) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        """At most `size` rows at a time, with their vectors. By default the rows have every other column."""
+        """Yield at most `size` rows at a time, with their vectors. By default the rows have every other column."""
         if size < 1:
             raise WordtableError(f"A batch cannot have {size} rows.")
-        names = [name for name in self._known(columns) if columns is not None or name != "embedding"]
-        for group in self.row_groups(list(dict.fromkeys([*names, "embedding"]))):
-            vectors = vectors_of(group)
+        names = [name for name in self._check_columns(columns) if columns is not None or name != VECTORS]
+        needed = [VECTORS, "scale"] if self._stored_type == np.int8 else [VECTORS]
+        for group in self.row_groups(list(dict.fromkeys([*names, *needed]))):
+            vectors = restore_vectors(group)
             for at in range(0, len(group), size):
                 yield group.select(names).slice(at, size), vectors[at : at + size]
 
-    def _known(self, columns: Sequence[str] | None) -> list[str]:
+    def row_groups(self, columns: list[str]) -> Iterator[pa.Table]:
+        """Yield these columns alone, in the portions in which they are stored."""
+        for number in range(len(self._shards)):
+            yield from read_shard(self, number, columns)
+
+    def _check_columns(self, columns: Sequence[str] | None) -> list[str]:
         for name in columns or ():
             if name not in self.schema.names:
                 raise WordtableError(f"The table has no column {name!r}. It has {', '.join(self.schema.names)}.")
         return list(self.schema.names if columns is None else columns)
 
-    def row_groups(self, columns: list[str]) -> Iterator[pa.Table]:
-        """These columns alone, in the portions in which they are stored."""
-        for shard in self._shards:
-            try:
-                for group in read_batches(self._store, shard, self._known(columns)):
-                    yield group.replace_schema_metadata()
-            except (pa.ArrowInvalid, OSError) as error:
-                raise self._damaged(shard, error) from None
+    @contextlib.contextmanager
+    def _open_shard(self, entry: ShardEntry) -> Iterator[ShardFile]:
+        with self._explain_errors(entry.name), open_shard(self._store, f"{DATA}/{entry.name}") as shard:
+            if (shard.footer.checksum, shard.footer.rows) != (entry.checksum, entry.rows):
+                raise BadShard("it is not the file that the manifest lists")
+            yield shard
 
-    def _metadata(self, shard: str) -> pq.FileMetaData:
+    @contextlib.contextmanager
+    def _explain_errors(self, name: str) -> Iterator[None]:
         try:
-            with self._store.open(shard) as file:
-                return pq.read_metadata(file)
-        except (pa.ArrowInvalid, OSError) as error:
-            raise self._damaged(shard, error) from None
-
-    def _damaged(self, shard: str, error: Exception) -> WordtableError:
-        return WordtableError(
-            f"{self._store.url}/{shard} cannot be read: {cause(error)}.\nstage=verify says how to have it redone."
-        )
+            yield
+        except (BadShard, pa.ArrowInvalid, OSError) as error:
+            problem = f"{self._store.url}/{DATA}/{name} cannot be read: {cause(error)}."
+            is_same = self.manifest is None or read_run(self._store, MANIFEST) == self._record.run
+            advice = (
+                "stage=verify says how to have it redone."
+                if is_same
+                else "The table has been replaced or updated since it was opened. Open it again."
+            )
+            raise WordtableError(f"{problem}\n{advice}") from None
 
 
 def open_table(
     path: str | os.PathLike[str], *, allow_unfinished: bool = False, storage_options: dict[str, Any] | None = None
 ) -> Table:
-    """Opens the table in a folder or at an fsspec URL. An unfinished one is refused unless you allow it."""
+    """Open the table in a folder or at an fsspec URL. An unfinished one is refused unless you allow it."""
     return Table(Store("table.path", os.fspath(path), storage_options), allow_unfinished)
+
+
+# What follows is for the stages. It is kept off the class, whose methods are public.
+
+
+def record_of(table: Table) -> Manifest:
+    assert isinstance(table._record, Manifest)
+    return table._record
+
+
+def read_shard(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:
+    with table._open_shard(table._shards[number]) as shard:
+        yield from shard.read_groups(table._check_columns(columns))
+
+
+def require_columns(table: Table, key: str, names: Sequence[str]) -> None:
+    """Refuse names that are not columns with a single value in each row."""
+    usable = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+    for name in names:
+        if name not in usable:
+            raise WordtableError(
+                f"{key} names {name!r}, and the table has no such column of single values. "
+                f"It has {', '.join(usable)}.\n"
+                "corpus.keep_columns copies a corpus's columns to a table."
+            )
+
+
+def read_projection(store: Store, record: JobRecord) -> Projection | None:
+    """Read the projection that a table's vectors went through."""
+    if not record.projection:
+        return None
+    content = store.read(PROJECTION)
+    if content is None or xxh3_128_hexdigest(content) != record.projection["digest"]:
+        raise WordtableError(f"{store.url}/{PROJECTION} is missing, or is not the table's own. Copy the table again.")
+    return Projection.from_bytes(content)
+
+
+def projection_of(table: Table) -> Projection | None:
+    return read_projection(table._store, table._record)

@@ -1,78 +1,85 @@
-"""One Parquet file for each shard. Its footer is the only record that it is complete."""
+"""Writing and reading the Parquet file of one shard. Its footer is the only record that it is complete."""
 
+import contextlib
 import json
 import os
-import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from zlib_ng.zlib_ng import crc32
 
-from .store import Store
-
-FORMAT_VERSION = 1
-DATA = "data"
-SHARD_NAME = re.compile(r"train-\d{5,}-of-\d{5,}\.parquet")
+from ..storage.store import Guard, Store
+from .records import FORMAT_VERSION, Footer
+from .vector_pages import VectorFileWriter, read_vectors
+from .vectors import VECTORS, vector_column
 
 _FOOTER_KEY = "wordtable"
 _LEAST_ROWS, _MOST_ROWS = 16_000, 32_000  # in a row group
 _GROUP_BYTES = 24 << 20  # enough for a row group even with fewer rows
 _TAIL_BYTES = 1 << 16  # holds the footer of all but very large shards
-_PAGES = {"data_page_size": 256 << 10, "write_batch_size": 65_536}  # a page that stays in the cache is written faster
 
 
 class BadShard(Exception):
     """The file is not a whole shard."""
 
 
-def shard_name(number: int, total: int) -> str:
+def shard_name(number: int, total: int, generation: int = 0) -> str:
     width = max(5, len(str(total)))  # one width for all, so that name order is corpus order
-    return f"train-{number:0{width}}-of-{total:0{width}}.parquet"
+    update = f"u{generation:05}-" if generation else ""
+    return f"train-{update}{number:0{width}}-of-{total:0{width}}.parquet"
+
+
+def rewritten_name(name: str, generation: int) -> str:
+    """Name the version of a shard that an update has taken rows from. It sorts where the old one did."""
+    return f"{name.partition('.')[0]}.u{generation:05}.parquet"
 
 
 class _Checksummed:
     """Takes the CRC-32 of what passes through, which spares reading the file again."""
-
-    closed = False
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self.crc = self.size = 0
 
     def write(self, data: Any) -> None:
+        self.crc = crc32(data, self.crc)
         self._file.write(data)
-        self.crc = zlib.crc32(data, self.crc)
         self.size += len(data)
 
 
 def write_shard(
-    store: Store, name: str, schema: pa.Schema, tables: Iterable[pa.Table], facts: Callable[[], dict[str, Any]]
+    store: Store,
+    name: str,
+    schema: pa.Schema,
+    tables: Iterable[pa.Table],
+    facts: Callable[[], dict[str, Any]],
+    guard: Guard | None = None,
+    group_bytes: int = _GROUP_BYTES,
 ) -> None:
-    """`facts` is called after the last table. Raises FileExistsError if another worker finished the shard first."""
-    # On vectors, dictionaries, statistics and compression cost time and save little.
-    small = [field.name for field in schema if field.name != "embedding" and not pa.types.is_nested(field.type)]
-    options = {"use_dictionary": small, "write_statistics": small, "compression": dict.fromkeys(small, "snappy")}
-    with store.writing(name, replace=False) as file:
+    """Write a shard, or raise FileExistsError if another worker was first. `facts` is called after the last table.
+
+    A `group_bytes` below the default divides larger tables, for a file that will be read in small parts.
+    """
+    with store.writing(name, replace=False, guard=guard) as file:
         sink = _Checksummed(file)
-        with pq.ParquetWriter(sink, schema, **_PAGES, **options) as writer:
-            for group in _row_groups(tables):
-                groups = -(-len(group) // _MOST_ROWS)
-                writer.write_table(group, row_group_size=-(-len(group) // groups))
-            # A file cannot hold its own checksum, but it can hold the checksum so far.
-            footer = {"format_version": FORMAT_VERSION, **facts(), "crc32": sink.crc, "crc32_bytes": sink.size}
-            writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(footer)})
+        writer = VectorFileWriter(sink, schema)
+        for group in _make_row_groups(tables, group_bytes):
+            writer.write_row_group(group)
+        # A file cannot hold its own checksum, but it can hold the checksum so far.
+        footer = {"format_version": FORMAT_VERSION, **facts(), "crc32": sink.crc, "crc32_bytes": sink.size}
+        writer.finish({_FOOTER_KEY: json.dumps(footer)})
 
 
-def read_footer(store: Store, name: str) -> dict[str, Any]:
-    """The shard's facts, with its rows, its size and the checksum of the whole file."""
-    return read_end(store, name)[0]
+class ShardFile:
+    """An open shard. Its footer and its rows come from the same file, whatever takes the name meanwhile."""
 
-
-def read_end(store: Store, name: str) -> tuple[dict[str, Any], pq.FileMetaData]:
-    """Bytes are fetched first and parsed after, so that a failure of the storage is never taken for a bad shard."""
-    with store.reading(name) as file:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        # Bytes are fetched first and parsed after, so that a failure of the storage is never taken for a bad shard.
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - _TAIL_BYTES, 0))
         tail = file.read()
@@ -80,41 +87,91 @@ def read_end(store: Store, name: str) -> tuple[dict[str, Any], pq.FileMetaData]:
         if tail.endswith(b"PAR1") and len(tail) < min(needed, size):
             file.seek(max(size - needed, 0))
             tail = file.read()
-    try:
-        metadata = pq.read_metadata(pa.BufferReader(tail))
-        footer = json.loads(metadata.metadata[_FOOTER_KEY.encode()])
-        crc = zlib.crc32(tail[footer["crc32_bytes"] - (size - len(tail)) :], footer["crc32"])
-        return footer | {"rows": metadata.num_rows, "bytes": size, "checksum": _checksum(crc)}, metadata
-    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):
-        raise BadShard("it is not a whole Parquet file from wordtable") from None
+        try:
+            self.metadata = pq.read_metadata(pa.BufferReader(tail))
+            self.schema: pa.Schema = self.metadata.schema.to_arrow_schema().remove_metadata()
+            self.facts = json.loads(self.metadata.metadata[_FOOTER_KEY.encode()])
+            crc = crc32(tail[self.facts["crc32_bytes"] - (size - len(tail)) :], self.facts["crc32"])
+            bounds = self.list_bounds("doc_index")
+            doc_range = [min(bounds)[0], max(last for _, last in bounds)] if bounds else None
+            found = {
+                "rows": self.metadata.num_rows,
+                "bytes": size,
+                "checksum": _format_crc(crc),
+                "doc_range": doc_range,
+            }
+            self.footer = Footer.from_json({"run": self.facts["fingerprint"]} | self.facts | found)
+        except (pa.ArrowException, OSError, KeyError, TypeError, ValueError, AttributeError):
+            raise BadShard("it is not a whole Parquet file from wordtable") from None
+
+    def list_bounds(self, column: str) -> list[tuple[int, int]]:
+        """List the least and the greatest value of an integer column in each row group. Empty if it has none."""
+        leaves = [self.metadata.schema.column(number).path for number in range(self.metadata.num_columns)]
+        if column not in leaves or not pa.types.is_integer(self.schema.field(column).type):
+            return []
+        groups = (self.metadata.row_group(number) for number in range(self.metadata.num_row_groups))
+        statistics = (group.column(leaves.index(column)).statistics for group in groups)
+        return [(found.min, found.max) for found in statistics]
+
+    def read_groups(
+        self, columns: Sequence[str] | None = None, groups: Iterable[int] | None = None
+    ) -> Iterator[pa.Table]:
+        """Yield one row group at a time."""
+        names = list(self.schema.names if columns is None else columns)
+        parquet, others = pq.ParquetFile(self._file, metadata=self.metadata), [one for one in names if one != VECTORS]
+        for number in range(self.metadata.num_row_groups) if groups is None else groups:
+            table = parquet.read_row_group(number, others).replace_schema_metadata()
+            arrays = dict(zip(table.column_names, table.columns, strict=True))
+            if VECTORS in names:
+                kind = self.schema.field(VECTORS).type
+                shape = (self.metadata.row_group(number).num_rows, kind.list_size)
+                vectors = np.empty(shape, kind.value_type.to_pandas_dtype())
+                self.read_vectors(number, vectors)
+                arrays[VECTORS] = vector_column(vectors)
+            schema = pa.schema([self.schema.field(name) for name in names])
+            yield pa.table([arrays[name] for name in names], schema=schema) if names else table
+
+    def read_vectors(self, number: int, out: np.ndarray) -> None:
+        """Read one row group's vectors, as they are stored, into `out`."""
+        if self.footer.format_version > 1:
+            read_vectors(self._file, self.metadata.row_group(number), out)
+        else:
+            column = pq.ParquetFile(self._file, metadata=self.metadata).read_row_group(number, [VECTORS])[VECTORS]
+            out[:] = column.combine_chunks().flatten().to_numpy().reshape(out.shape)
 
 
-def checksum_of(store: Store, name: str) -> str:
+@contextlib.contextmanager
+def open_shard(store: Store, name: str) -> Iterator[ShardFile]:
+    with store.reading(name) as file:
+        yield ShardFile(file)
+
+
+def read_footer(store: Store, name: str) -> Footer:
+    with open_shard(store, name) as shard:
+        return shard.footer
+
+
+def compute_checksum(store: Store, name: str) -> str:
     crc = 0
     with store.reading(name) as file:
         while block := file.read(1 << 24):
-            crc = zlib.crc32(block, crc)
-    return _checksum(crc)
+            crc = crc32(block, crc)
+    return _format_crc(crc)
 
 
-def read_batches(store: Store, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    """A row group at a time."""
-    with store.open(name) as file:
-        parquet = pq.ParquetFile(file)
-        for group in range(parquet.num_row_groups):
-            yield parquet.read_row_group(group, columns)
-
-
-def _checksum(crc: int) -> str:
+def _format_crc(crc: int) -> str:
     return f"crc32:{crc:08x}"
 
 
-def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _make_row_groups(tables: Iterable[pa.Table], group_bytes: int) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
-    for table in tables:
-        held += [table] if len(table) else []
-        if sum(map(len, held)) >= _LEAST_ROWS or sum(part.nbytes for part in held) >= _GROUP_BYTES:
-            yield pa.concat_tables(held)
-            held = []
-    if held:
-        yield pa.concat_tables(held)
+    rows = size = 0
+    for table in chain(tables, [None]):
+        if table is not None and len(table):
+            held.append(table)
+            rows, size = rows + len(table), size + table.nbytes
+        if held and (table is None or rows >= _LEAST_ROWS or size >= group_bytes):
+            groups = max(-(-rows // _MOST_ROWS), size // group_bytes if group_bytes < _GROUP_BYTES else 1)
+            step, whole = -(-rows // groups), pa.concat_tables(held)
+            yield from (whole.slice(at, step) for at in range(0, rows, step))
+            held, rows, size = [], 0, 0

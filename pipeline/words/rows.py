@@ -1,15 +1,16 @@
-"""The rows that some documents give, before any tokenizer or model is asked."""
+"""Deciding the rows of some documents, without a tokenizer or a model."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 
+from ..arrays import Flags, Ints, offsets
 from ..corpus.documents import Document
 from .rules import find_words
-from .targets import Targets
-from .text import Flags, Ints, Text, offsets
+from .text import Text
 
 
 @dataclass(frozen=True)
@@ -19,57 +20,75 @@ class Rows:
     index: Ints  # [rows], word_index
     start: Ints  # [rows], in `text`
     end: Ints
-    words: list[str]
+    words: pa.Array
     twin: Flags  # [rows], a given word with the same span as its neighbour, as `de` and `le` in `du`
     whole: tuple[Ints, Ints]  # the starts and ends of all words, with a row or not: windows are cut between them
+    entry: Ints | None = None  # [rows], with words.only: which entry of the list each row matches
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def take(self, rows: Ints) -> "Rows":
+        columns = {name: getattr(self, name)[rows] for name in ("document", "index", "start", "end", "twin")}
+        entry = None if self.entry is None else self.entry[rows]
+        return replace(self, words=self.words.take(rows), entry=entry, **columns)
 
 
-def find_rows(documents: Sequence[Document], rule: str, targets: Targets | None = None) -> Rows:
+def find_rows(documents: Sequence[Document], rule: str) -> Rows:
+    """Find a row for each word: those that the corpus gives, or else those of the rule."""
     text = Text([document.text for document in documents])
     given = [number for number, document in enumerate(documents) if document.spans is not None]
     has_words = np.array([document.words is not None for document in documents], bool)
-    has_spans = any(documents[number].words is None for number in given)
     start, end = (np.zeros(0, np.int64),) * 2 if has_words.all() else find_words(text, rule)
     document = np.repeat(np.arange(len(documents)), np.diff(np.searchsorted(start, text.starts)))
     whole = start, end
     if given:
-        document, start, end = _with_given(documents, given, text, document, start, end)
-        whole = whole if has_spans else (start, end)
+        document, start, end = _insert_given(documents, given, text, document, start, end)
+        whole = whole if has_spans(documents) else (start, end)
     first = offsets(np.bincount(document, minlength=len(documents)))
     index = np.arange(len(document)) - first[document]
-    words = text.slices(start, end)
-    for number in np.flatnonzero(has_words).tolist():
-        words[first[number] : first[number + 1]] = documents[number].words or []
+    if given:
+        spelled = text.slices(start, end)
+        for number in np.flatnonzero(has_words).tolist():
+            spelled[first[number] : first[number + 1]] = documents[number].words or []
+    words = pa.array(spelled, pa.string()) if given else text.take(start, end)
     same = (start[1:] == start[:-1]) & (end[1:] == end[:-1]) & has_words[document[1:]]
     twin = np.zeros(len(document), bool)
     twin[1:] |= same
     twin[:-1] |= same
-    if targets is None:
-        return Rows(text, document, index, start, end, words, twin, whole)
-    head, tail = targets.find(words, start, end, document, phrases=not has_spans)
-    phrases = text.slices(start[head], end[tail])
-    words = [words[h] if h == t else phrase for h, t, phrase in zip(head.tolist(), tail.tolist(), phrases, strict=True)]
-    return Rows(text, document[head], index[head], start[head], end[tail], words, twin[head] & (head == tail), whole)
+    return Rows(text, document, index, start, end, words, twin, whole)
 
 
-def in_groups(documents: Iterable[Document], size: int = 1_000_000) -> Iterator[list[Document]]:
-    """Lists of about `size` bytes of text: enough for array code to pay, and little enough to hold."""
+def has_spans(documents: Sequence[Document]) -> bool:
+    """Tell whether some rows are spans, which unlike words may overlap and come in any order."""
+    return any(document.spans is not None and document.words is None for document in documents)
+
+
+def group_documents(documents: Iterable[Document], size: int = 1_000_000) -> Iterator[list[Document]]:
+    """Yield lists of about `size` bytes of text: enough for array code to pay, and little enough to hold."""
     group: list[Document] = []
     held = 0
     for document in documents:
-        group.append(document)
-        held += document.size
-        if held >= size:
+        if held >= size and not document.continues:
             yield group
             group, held = [], 0
+        group.append(document)
+        held += document.size
     if group:
         yield group
 
 
-def _with_given(
+def number_contexts(documents: Sequence[Document]) -> Ints:
+    """Number the runs of documents that the model reads as one text. Without corpus.context each is its own."""
+    begins = np.fromiter((not document.continues for document in documents), bool, len(documents))
+    begins[:1] = True
+    return np.cumsum(begins) - 1
+
+
+def _insert_given(
     documents: Sequence[Document], given: list[int], text: Text, document: Ints, start: Ints, end: Ints
 ) -> tuple[Ints, Ints, Ints]:
-    """Puts the corpus's own spans in place of the rule's words, in the documents that have them."""
+    """Put the corpus's own spans in place of the rule's words, in the documents that have them."""
     lists = [documents[number].spans or [] for number in given]
     owner = np.repeat(given, [len(spans) for spans in lists])
     spans = np.fromiter(chain.from_iterable(chain.from_iterable(lists)), np.int64).reshape(-1, 2)

@@ -3,36 +3,38 @@
 import unicodedata
 from operator import itemgetter
 
+import icu4py
 import numpy as np
 from icu4py.breakers import WordBreaker
 
-from .text import Flags, Ints, Text
+from ..arrays import Flags, Ints
+from .text import Text
 
 _HYPHENS = (0x2D, 0x2010, 0x2011)
 
 
 def find_words(text: Text, rule: str) -> tuple[Ints, Ints]:
-    """The start and end of each word, in order."""
+    """Return the start and end of each word, in order."""
     if rule == "whitespace":
         edges = np.flatnonzero(np.diff(text.is_space, prepend=True))
         return edges[::2], edges[1::2]
-    return _join_hyphenated(text, *_trimmed(text, _boundaries(text)))
+    return _join_hyphenated(text, *_trim_spaces(text, _find_boundaries(text)))
 
 
 def split_words(texts: list[str], rule: str) -> list[str]:
-    """The words of some texts, as strings."""
+    """Split some texts into words, as strings."""
     text = Text(texts)
     return text.slices(*find_words(text, rule))
 
 
-def _boundaries(text: Text) -> Ints:
+def _find_boundaries(text: Text) -> Ints:
     ends = np.fromiter(map(itemgetter(1), WordBreaker(text.string, "und").segments()), np.int64)
     wide = np.flatnonzero(text.codes > 0xFFFF)  # ICU counts each of these as two
     return ends - np.searchsorted(wide + np.arange(len(wide)), ends) if len(wide) else ends
 
 
-def _trimmed(text: Text, ends: Ints) -> tuple[Ints, Ints]:
-    """ICU joins a mark to the space before it, and a narrow no-break space to the word beside it."""
+def _trim_spaces(text: Text, ends: Ints) -> tuple[Ints, Ints]:
+    """Trim whitespace from ICU's segments, which join a mark or a narrow no-break space to a neighbour."""
     starts = np.concatenate([[0], ends[:-1]])
     word = (ends - starts > 1) | ~text.is_space[starts]
     starts, ends = starts[word], ends[word]
@@ -58,3 +60,8 @@ def _join_hyphenated(text: Text, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
 def _is(codes: np.ndarray, categories: str) -> Flags:
     distinct, inverse = np.unique(codes, return_inverse=True)
     return np.array([unicodedata.category(chr(code))[0] in categories for code in distinct.tolist()], bool)[inverse]
+
+
+def describe_rule(rule: str) -> str | None:
+    """Name the version of ICU if the rule depends on it. Another version may end words elsewhere."""
+    return f"ICU {icu4py.icu_version}" if rule == "unicode" else None

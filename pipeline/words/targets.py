@@ -1,10 +1,17 @@
-"""`words.only`: the listed words and phrases, wherever they occur."""
+"""`words.only`: finding the listed words and phrases wherever they occur."""
 
+import logging
 from bisect import bisect_right
+from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
-from .text import Ints
+from ..arrays import Flags, Ints
+
+log = logging.getLogger(__name__)
+
+_MOST_SEARCHED = 200  # with more entries, searching a text for each costs more than finding its words
 
 
 class Targets:
@@ -14,37 +21,56 @@ class Targets:
     `n't`, and a dictionary cuts Chinese or Thai by what lies around.
     """
 
-    def __init__(self, entries: list[str]) -> None:
-        self.entries = entries
-        self._whole = {*entries, *(" ".join(entry.split()) for entry in entries)}
-        self._sorted = sorted(self._whole)
+    def __init__(self, entries: Sequence[str], ignore_case: bool = False) -> None:
+        self.entries, self._ignore_case = list(entries), ignore_case
+        self._numbers: dict[str, int] = {}
+        for number, entry in enumerate(entries):
+            first = self._numbers.setdefault(self._fold(" ".join(entry.split())), number)
+            self._numbers.setdefault(self._fold(entry), first)
+            if first != number:
+                log.warning("words.only: %r matches the same words as %r, which gets the rows.", entry, entries[first])
+        self._sorted = sorted(self._numbers)
+        self._first_words = {(entry.split() or [""])[0] for entry in self._sorted}
 
-    def find(self, words: list[str], starts: Ints, ends: Ints, document: Ints, phrases: bool) -> tuple[Ints, Ints]:
-        """The first and last word of each match, ordered by both."""
-        whole, distinct = self._whole, set(words)
-        beginnings = {word for word in distinct if word.strip() and self._begins(word)} if phrases else set()
-        wanted = beginnings | (distinct & whole)
+    def may_occur_in(self, text: str) -> bool:
+        """Search a text for the entries' characters, which is much quicker than finding its words."""
+        return len(self._first_words) > _MOST_SEARCHED or any(map(self._fold(text).__contains__, self._first_words))
+
+    def find_entry(self, word: str) -> str | None:
+        """Return the entry that a row with this word was made for."""
+        number = self._numbers.get(self._fold(" ".join(word.split())))
+        return None if number is None else self.entries[number]
+
+    def find(self, words: pa.Array, document: Ints, starts: Ints, ends: Ints | None, phrases: bool) -> Ints:
+        """Return the first word, the last word and the entry of each match, [3, matches], in order.
+
+        Words that touch by `starts` and `ends` join without a space. Without `ends`, none do.
+        """
+        coded = words.dictionary_encode()
+        spelled, codes = [self._fold(word) for word in coded.dictionary.to_pylist()], coded.indices.to_numpy()
+        begins: Flags = np.array([phrases and bool(word.strip()) and self._begins(word) for word in spelled], bool)
+        listed: Flags = np.array([word in self._numbers for word in spelled], bool)
         matches = []
-        for first in [number for number, word in enumerate(words) if word in wanted]:
-            last, phrase = first, words[first]
-            if phrase in whole:
-                matches.append((first, last))
-            if phrase not in beginnings:
-                continue
-            for following in range(first + 1, len(words)):
+        for first in np.flatnonzero((begins | listed)[codes]).tolist():
+            last, phrase = first, spelled[codes[first]]
+            if phrase in self._numbers:
+                matches.append((first, last, self._numbers[phrase]))
+            for following in range(first + 1, len(codes)) if begins[codes[first]] else ():
                 if document[following] != document[first]:
                     break
-                if words[following].strip():  # given words may be empty, or whitespace
-                    phrase += ("" if starts[following] == ends[last] else " ") + words[following]
+                if (word := spelled[codes[following]]).strip():  # given words may be empty, or whitespace
+                    phrase += word if ends is not None and starts[following] == ends[last] else " " + word
                     last = following
-                    if phrase in whole:
-                        matches.append((first, last))
+                    if phrase in self._numbers:
+                        matches.append((first, last, self._numbers[phrase]))
                     if not self._begins(phrase):
                         break
-        found = np.array(matches, np.int64).reshape(-1, 2)
-        return found[:, 0], found[:, 1]
+        return np.array(matches, np.int64).reshape(-1, 3).T
+
+    def _fold(self, text: str) -> str:
+        return text.casefold() if self._ignore_case else text
 
     def _begins(self, phrase: str) -> bool:
-        """Whether some longer entry starts so."""
+        """Tell whether some longer entry starts with this phrase."""
         after = bisect_right(self._sorted, phrase)
         return after < len(self._sorted) and self._sorted[after].startswith(phrase)

@@ -1,39 +1,45 @@
 """Many documents as one string, so that what follows is array code."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+from ..arrays import Flags, Ints, offsets, ranges
 
 _LAST_SPACE = 0x3000
 _IS_SPACE = np.array([chr(code).isspace() for code in range(_LAST_SPACE + 2)])
 
 
 class Text:
-    """The documents, each followed by a line feed. All places are code points from the start of the first."""
+    """The documents, each followed by a line feed. All offsets are code points from the start of the first."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         self.string = "\n".join(texts) + "\n"
         self.starts: Ints = offsets(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)  # [documents + 1]
-        self.codes = np.frombuffer(self.string.encode("utf-32-le"), np.uint32)
-        self.is_space: Flags = _IS_SPACE.take(self.codes, mode="clip")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"string": self.string, "starts": self.starts}  # the rest is five times as large, and quick to redo
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        return np.frombuffer(self.string.encode("utf-32-le"), np.uint32)
+
+    @cached_property
+    def is_space(self) -> Flags:
+        return _IS_SPACE.take(self.codes, mode="clip")
 
     def slices(self, starts: Ints, ends: Ints) -> list[str]:
         string = self.string
         return [string[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
-
-def offsets(counts: NDArray[np.integer] | Flags) -> Ints:
-    """Where each of several runs starts, and the last one ends."""
-    edges = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=edges[1:])
-    return edges
-
-
-def ranges(starts: Ints, counts: Ints) -> Ints:
-    """`range(start, start + count)` for each pair, joined."""
-    edges = offsets(counts)
-    return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], counts)
+    def take(self, starts: Ints, ends: Ints) -> pa.Array:
+        """Return the same slices as an Arrow array, without making a Python string for each."""
+        data = np.frombuffer(self.string.encode(), np.uint8)
+        if len(data) != len(self.string):
+            first_bytes = np.flatnonzero(data & 0xC0 != 0x80)
+            starts, ends = first_bytes[starts], first_bytes[ends]
+        edges, content = offsets(ends - starts).astype(np.int32), data[ranges(starts, ends - starts)]
+        return pa.StringArray.from_buffers(len(starts), pa.py_buffer(edges), pa.py_buffer(content))

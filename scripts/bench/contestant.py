@@ -20,13 +20,14 @@ class Result(NamedTuple):
     vectors: Callable[[], list[tuple[Any, Any]]] | None = None
     start_up: float = 0.0  # seconds of this run that went into loading
     steps: dict[str, float] | None = None
+    precision: str = ""  # what model.precision came to
 
 
 Run = Callable[[list[str]], Result]
 
 
 def peak_memory() -> int:
-    """In bytes. On Linux, getrusage would count the process that started this one too."""
+    """Return this process's peak memory in bytes. On Linux, getrusage would count its parent too."""
     if sys.platform == "linux":
         with open("/proc/self/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
@@ -48,7 +49,7 @@ def serve(entry: str, model: str, options: dict[str, Any]) -> None:
         answer = {"seconds": time.perf_counter() - began - result.start_up, "memory": peak_memory()}
         if with_vectors and result.vectors:  # as lists, since the two venvs may differ in NumPy
             answer["vectors"] = [(vectors.tolist(), spans) for vectors, spans in result.vectors()]
-        pickle.dump(answer | {"steps": result.steps}, answers)
+        pickle.dump(answer | {"steps": result.steps, "precision": result.precision}, answers)
         answers.flush()
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -9,6 +10,10 @@ from itertools import accumulate, cycle, takewhile, tee
 from pathlib import Path
 
 import psutil
+import torch
+import transformers
+
+from trials.fixtures import make_model, make_tokenizer
 
 _LOAD_ONLY = """
 import os, sys, torch
@@ -16,12 +21,21 @@ from transformers import AutoModel, AutoTokenizer
 AutoTokenizer.from_pretrained(sys.argv[1]), AutoModel.from_pretrained(sys.argv[1])
 os._exit(0)
 """
+_LOAD_IN_BF16 = """
+import sys, wordtable
+def read(name):
+    return next(int(line.split()[1]) * 1024 for line in open("/proc/self/status") if line.startswith(name))
+wordtable.WordEmbedder(sys.argv[2], precision="bf16", backend=sys.argv[3], device="cpu")  # imports the libraries
+before = read("VmRSS")
+wordtable.WordEmbedder(sys.argv[1], precision="bf16", backend=sys.argv[3], device="cpu")
+print(read("VmHWM") - before)
+"""
 
 
 def peak_memory(model: str, texts: list[str], overrides: list[str]) -> dict[str, int]:
-    """Bytes, for 2 MB and 20 MB of text. Every document differs, so that none is run only once."""
+    """Return the bytes for 3 MB and 30 MB of text. Every document differs, so that none is run only once."""
     peaks = {}
-    for megabytes in (2, 20):
+    for megabytes in (3, 30):
         with tempfile.TemporaryDirectory() as folder:
             lines, counted = tee(f"{number} {text}\n" for number, text in enumerate(cycle(texts)))
             sizes = takewhile(lambda size, most=megabytes * 10**6: size <= most, accumulate(map(len, counted)))
@@ -30,8 +44,30 @@ def peak_memory(model: str, texts: list[str], overrides: list[str]) -> dict[str,
     return peaks
 
 
+def loading_memory() -> dict[str, float]:
+    """Return the peak of loading a model in bf16, beyond the libraries, over its 16-bit size."""
+    found = {}
+    config = transformers.LlamaConfig(
+        vocab_size=8000, hidden_size=1024, intermediate_size=4096, num_hidden_layers=16, num_attention_heads=16
+    )
+    for stored in (torch.bfloat16, torch.float32):
+        with tempfile.TemporaryDirectory() as folder:
+            model = transformers.AutoModel.from_config(config, dtype=stored)
+            model.save_pretrained(folder)
+            make_tokenizer().save_pretrained(folder)
+            for backend in ("auto", "reference"):
+                done = subprocess.run(
+                    [sys.executable, "-c", _LOAD_IN_BF16, folder, str(make_model(Path(folder, "tiny"))), backend],
+                    capture_output=True,
+                    text=True,
+                    check=True,
+                )
+                found[f"stored in {stored}, model.backend={backend}"] = int(done.stdout) / (2 * model.num_parameters())
+    return found
+
+
 def start_up(model: str, rounds: int) -> dict[str, float]:
-    """Seconds for a corpus of one word, and for only importing torch and transformers and loading a model's folder."""
+    """Time a corpus of one word, and only importing torch and transformers and loading a model's folder."""
     ours, bare = [], []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "corpus.txt").write_text("word")
@@ -48,7 +84,7 @@ def _command(model: str, folder: Path, *overrides: str) -> list[str]:
 
 
 def _watch(command: list[str]) -> tuple[float, int]:
-    """Its seconds, and the most resident memory seen."""
+    """Run a command. Return its seconds, and the most resident memory seen."""
     with tempfile.TemporaryFile("w+") as log:
         began, peak = time.perf_counter(), 0
         process = psutil.Popen(command, stdout=log, stderr=log)

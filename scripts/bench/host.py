@@ -1,12 +1,15 @@
-"""What would starve a GPU: each step around the model alone on one core, then the whole stage without a model."""
+"""What would starve a GPU: each step around the model alone on one core, and how long it holds Python's lock."""
 
+import ctypes
 import os
+import pickle
 import shutil
+import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from typing import Any
 from unittest.mock import patch
 
@@ -14,94 +17,131 @@ import numpy as np
 import torch
 from transformers import AutoTokenizer
 
+from wordtable import open_table
+from wordtable.checkpoint.files import find_model
+from wordtable.corpus.documents import Document
+from wordtable.corpus.file_plan import FileTask, plan_file
 from wordtable.corpus.reader import Corpus
-from wordtable.engine import Engine, Prepared
-from wordtable.model.files import find_model
-from wordtable.pieces.batches import batches, parts
-from wordtable.pieces.layout import lay_out
-from wordtable.pooling.pool import Vectors
+from wordtable.model.source import ModelSource
+from wordtable.pieces.batches import BatchBudget, make_batches, split_chunks
+from wordtable.pieces.preparer import Prepared, Preparer
+from wordtable.pieces.windows import shape_windows
 from wordtable.settings.declare import build
-from wordtable.settings.schema import Settings
-from wordtable.table.columns import Occurrences
+from wordtable.settings.schema import OutputSettings, Settings
+from wordtable.storage.store import Store
+from wordtable.table.occurrences import Occurrences
 from wordtable.table.shards import write_shard
-from wordtable.table.store import Store
-from wordtable.words.rows import find_rows
+from wordtable.words.selection import Selection
 
-from .ours import extract
+from .ours import run_loaded
 
-TOGETHER = ("reading", "words", "tokenizer", "alignment and windows")
-_BATCH, _PART = 65_536, 131_072  # tokens, as on a large GPU
+_BATCH, _CHUNK = 65_536, 131_072  # tokens, as on a large GPU
 
 
-def rates(model: str, texts: list[str], rounds: int) -> dict[str, float]:
-    """Tokens a second."""
-    with tempfile.TemporaryDirectory() as name:
+def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, float]]:
+    """Return the nanoseconds a token of each step, at best. Files go to memory, where there is such a folder."""
+    cores, found = torch.get_num_threads(), {}
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as name:
         folder, corpus = Path(name), Path(name) / "corpus.txt"
-        corpus.write_text("\n".join(texts), encoding="utf-8")
-        tokens, steps = _steps(model, corpus)
-        seconds: dict[str, list[float]] = {}
-        cores = torch.get_num_threads()
-        for _ in range(rounds):
-            torch.set_num_threads(1)
-            with patch.dict(os.environ, TOKENIZERS_PARALLELISM="false"):
-                for step, run in steps.items():
-                    seconds.setdefault(step, []).append(_seconds(run))
-            torch.set_num_threads(cores)
-            for dtype in ("float32", "float16"):
-                began = time.perf_counter()
-                loading = extract(corpus, folder / dtype, {"name": model, "static": True}, dtype=dtype)
-                seconds.setdefault(f"the static stage, {dtype}, all cores", []).append(
-                    time.perf_counter() - began - loading
-                )
-                shutil.rmtree(folder / dtype)
-    typical = {step: median(times) for step, times in seconds.items()}
-    typical["reading to alignment, together"] = sum(typical[step] for step in TOGETHER)
-    return {step: tokens / taken for step, taken in typical.items()}
+        corpus.write_text("\n".join(f"{number} {text}" for number, text in enumerate(texts)), encoding="utf-8")
+        tokens, steps = _list_steps(model, corpus)
+        torch.set_num_threads(1)
+        with patch.dict(os.environ, TOKENIZERS_PARALLELISM="false"):
+            for step, run in steps.items():
+                cpu = min(_time(run, folder / "written") for _ in range(rounds))
+                found[step] = {"CPU": cpu, "holding the lock": min(_time_lock(run), cpu)}
+        torch.set_num_threads(cores)
+        for dtype in ("float32", "float16"):
+            values = {"corpus": {"path": str(corpus)}, "model": {"name": model, "static": True}}
+            times = [
+                run_loaded(values | {"output": {"dir": f"{folder}/{turn}", "dtype": dtype}}, time.process_time)
+                for turn in range(rounds)
+            ]
+            found[f"the static stage, {dtype}"] = {"CPU": min(times)}
+            found[f"open_table's vectors, {dtype}"] = {
+                "CPU": min(_time(open_table(folder / "0").vectors) for _ in range(rounds))
+            }
+            for turn in range(rounds):
+                shutil.rmtree(folder / str(turn))
+    return {step: {kind: 1e9 * seconds / tokens for kind, seconds in times.items()} for step, times in found.items()}
 
 
-def _steps(model: str, corpus: Path) -> tuple[int, dict[str, Callable[[], Any]]]:
-    settings = build(Settings, {"corpus": {"path": str(corpus)}, "model": {"name": model}})
-    engine = Engine(find_model(model), settings)
-    runner, splitter = engine.runner, engine.runner.splitter
+def _list_steps(model: str, path: Path) -> tuple[int, dict[str, Callable[[], Any]]]:
+    settings = build(Settings, {"corpus": {"path": str(path)}, "model": {"name": model}})
+    source, corpus = ModelSource(find_model(model), settings), Corpus(settings.corpus)
+    splitter, dim = source.splitter, source.guess_width(settings)
+    preparer = Preparer(splitter, shape_windows(settings.window, 512, 2, False, model), Selection(settings.words))
     bare = AutoTokenizer.from_pretrained(model).backend_tokenizer
     bare.no_truncation()
     bare.no_padding()
-    documents = list(Corpus(settings.corpus, None).documents())
-    texts, prepared = [document.text for document in documents], engine.prepare(documents)
-    rows, layout = prepared.rows, prepared.layout
-    pieces, spans = splitter.split(texts, rows.text), parts(layout, _PART, _PART)
-
-    def batched() -> list[Any]:
-        return [(part, list(batches(layout, part, splitter.head, splitter.tail, _BATCH))) for part in spans]
-
-    ready, states = batched(), torch.ones(_BATCH, runner.dim)
-
-    def pool() -> None:
-        for part, of_part in ready:
-            vectors = Vectors(len(part), runner.dim, "mean", states.device)
-            for batch in of_part:
-                vectors.add(states, batch.picks)
-
-    vectors = np.random.default_rng(0).random((max(map(len, spans)), runner.dim), np.float32)
-    return len(layout.ids), {
-        "bare tokenizer": lambda: bare.encode_batch(texts, add_special_tokens=False),
-        "reading": lambda: list(Corpus(settings.corpus, None).documents()),
-        "words": lambda: find_rows(documents, "unicode"),
-        "tokenizer": lambda: splitter.split(texts, rows.text),
-        "alignment and windows": lambda: lay_out(rows, pieces, splitter.unknown_id, runner.shape),
-        "batches": batched,
-        "pooling on the CPU": pool,
-        "writing float32": lambda: _write(prepared, spans, vectors, corpus.parent / "shard"),
+    documents = list(corpus.documents())
+    prepared, answer = preparer.prepare(documents), pickle.dumps(preparer.lay_out(documents))
+    chunks = split_chunks(prepared.layout, _CHUNK, _CHUNK)
+    steps: dict[str, Callable[[], Any]] = {
+        "bare tokenizer": lambda: bare.encode_batch([one.text for one in documents], add_special_tokens=False),
+        "reading and checking": lambda: plan_file(corpus, FileTask(corpus.sources[0]), 10**6, int),
+        "words, pieces and windows": lambda: preparer.prepare(documents),
+        "to and from a tokenizing process": lambda: (
+            pickle.dumps([[getattr(one, name) for one in documents] for name in Document.__slots__]),
+            pickle.loads(answer),
+        ),
+        "batches": lambda: [
+            list(make_batches(prepared.layout, chunk, splitter.head, splitter.tail, BatchBudget(_BATCH)))
+            for chunk in chunks
+        ],
     }
+    for dtype in ("float32", "float16"):
+        vectors = np.random.default_rng(0).random((max(map(len, chunks)), dim), np.float32).astype(dtype)
+        steps[f"writing {dtype}"] = lambda vectors=vectors: _write(prepared, chunks, vectors, path.parent / "written")
+        steps[f"a raw write of its vectors, {dtype}"] = lambda vectors=vectors: _write_raw(
+            chunks, vectors, path.parent / "written"
+        )
+    return len(prepared.layout.ids), steps
 
 
-def _write(prepared: Prepared, spans: list[range], vectors: np.ndarray, folder: Path) -> None:
-    columns = Occurrences(vectors.shape[1], "float32")
-    tables = (columns.table(prepared.documents, prepared.rows, prepared.layout, s, vectors[: len(s)]) for s in spans)
+def _write(prepared: Prepared, chunks: list[range], vectors: np.ndarray, folder: Path) -> None:
+    columns = Occurrences(OutputSettings(dtype=vectors.dtype.name), vectors.shape[1])
+    tables = (
+        table for rows in chunks for table in columns.make_tables(prepared, rows, {"embedding": vectors[: len(rows)]})
+    )
     write_shard(Store("output.dir", str(folder)), f"{time.time_ns()}.parquet", columns.schema, tables, dict)
 
 
-def _seconds(run: Callable[[], Any]) -> float:
-    began = time.perf_counter()
+def _write_raw(chunks: list[range], vectors: np.ndarray, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    with open(folder / str(time.time_ns()), "wb") as file:
+        for rows in chunks:
+            file.write(vectors[: len(rows)].data)
+
+
+def _time(run: Callable[[], Any], written: Path | None = None) -> float:
+    began = time.process_time()
     run()
+    seconds = time.process_time() - began
+    if written:
+        shutil.rmtree(written, ignore_errors=True)
+    return seconds
+
+
+def _time_lock(run: Callable[[], Any]) -> float:
+    """Run on another thread, and add up the gaps in which this one, waking every 0.1 ms, cannot get the lock."""
+    interval, held, thread = sys.getswitchinterval(), 0.0, threading.Thread(target=run)
+    sleep = ctypes.CDLL(None).usleep
+    idle = min(_time_call(sleep) for _ in range(200))
+    sys.setswitchinterval(1)
+    last = time.perf_counter()
+    thread.start()
+    while True:
+        gap = -last + (last := time.perf_counter())
+        held += gap - idle if gap > 1.5 * idle else 0
+        if not thread.is_alive():
+            break
+        sleep(100)
+    sys.setswitchinterval(interval)
+    return held
+
+
+def _time_call(sleep: Callable[[int], Any]) -> float:
+    began = time.perf_counter()
+    sleep(100)
     return time.perf_counter() - began

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -13,26 +14,28 @@ from unittest.mock import patch
 
 import numpy as np
 
-from wordtable import engine, open_table
+from wordtable import open_table
 from wordtable.cli import run_stage
-from wordtable.job import run as job
-from wordtable.job import worker
-from wordtable.job.corpus_feed import CorpusFeed
+from wordtable.engine import Engine
+from wordtable.job import embedding
+from wordtable.job.corpus_shards import CorpusShards
+from wordtable.job.folder import JobFolder
 from wordtable.model.attention import Packing
-from wordtable.model.linear import Linear
-from wordtable.model.runner import Runner
-from wordtable.pooling.pool import Vectors
+from wordtable.model.int16 import Int16Weights
+from wordtable.model.linear import FloatWeights
+from wordtable.model.tuned import TunedBackend
+from wordtable.pooling import PooledVectors
 from wordtable.settings.declare import build
 from wordtable.settings.schema import Settings
 
 from .contestant import Result, Run
 
-_LOADING = [(job, "find_model"), (job, "describe_model"), (Runner, "__init__"), (Runner, "start")]
+_ENGINES: dict[str, Engine] = {}
 
 
 @contextlib.contextmanager
 def clocked(places: dict[str, list[tuple[Any, str]]], clock: Callable[[], float]) -> Iterator[Counter[str]]:
-    """Seconds spent in each group of functions. A call from within the same group counts once."""
+    """Count the seconds spent in each group of functions. A call from within the same group counts once."""
     spent: Counter[str] = Counter()
 
     def timed(step: str, function: Any) -> Any:
@@ -53,38 +56,63 @@ def clocked(places: dict[str, list[tuple[Any, str]]], clock: Callable[[], float]
         yield spent
 
 
-def extract(corpus: Path, out: Path, model: dict[str, Any], **output: Any) -> float:
-    """Runs the stage, and gives the seconds of it that went into finding, hashing and loading the model."""
-    values = {"corpus": {"path": str(corpus)}, "model": model, "output": {"dir": str(out), **output}}
-    with clocked({"loading": _LOADING}, time.perf_counter) as spent, contextlib.redirect_stdout(io.StringIO()):
-        run_stage(build(Settings, values))
-    return spent["loading"]
+def run_loaded(values: dict[str, Any], clock: Callable[[], float] = time.perf_counter) -> float:
+    """Run a stage, and return its seconds without start-up: finding, hashing and loading the model, done only once."""
+    load, loading = embedding.EmbeddingJob._engine.func, 0.0
+
+    def find_engine(job: Any) -> Engine:
+        nonlocal loading
+        began = clock()
+        if (key := repr(values["model"])) not in _ENGINES:
+            _ENGINES[key] = load(job)
+        loading += clock() - began
+        return _ENGINES[key]
+
+    finding = {"finding": [(embedding, "find_checkpoint"), (embedding, "describe_model")]}
+    with (
+        patch.object(embedding.EmbeddingJob, "_engine", property(find_engine)),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        if repr(values["model"]) not in _ENGINES:
+            with tempfile.TemporaryDirectory() as folder:
+                Path(folder, "a.txt").write_text("word")
+                first = {
+                    "corpus": {"path": f"{folder}/a.txt"},
+                    "model": values["model"],
+                    "output": {"dir": f"{folder}/t"},
+                }
+                run_stage(build(Settings, first))
+        with clocked(finding, clock) as spent:
+            began, loading = clock(), 0.0
+            run_stage(build(Settings, values))
+            return clock() - began - loading - spent["finding"]
 
 
 def stage(model: str, precision: str) -> Run:
     scratch = tempfile.TemporaryDirectory()
     on_main = {
-        "model": [(Runner, "states")],
-        "products": [(Linear, "__call__"), (Linear, "plus")],
+        "model": [(TunedBackend, "__call__")],
+        "matrix multiplications": [(FloatWeights, "multiply"), (Int16Weights, "multiply")],
         "attention": [(Packing, "attend")],
-        "pooling": [(Vectors, "add")],
+        "pooling": [(PooledVectors, "add")],
     }
-    beside = {"preparing": [(CorpusFeed, "read"), (engine.Engine, "prepare")], "writing": [(worker, "write_shard")]}
+    beside = {"preparing": [(CorpusShards, "read"), (CorpusShards, "prepare")], "writing": [(JobFolder, "write")]}
 
     def run(texts: list[str]) -> Result:
-        folder = Path(tempfile.mkdtemp(dir=scratch.name))
-        (folder / "corpus.txt").write_text("\n".join(texts), encoding="utf-8")
+        began, corpus, table = time.perf_counter(), Path(scratch.name, "corpus.txt"), Path(scratch.name, "table")
+        shutil.rmtree(table, ignore_errors=True)
+        corpus.write_text("\n".join(texts), encoding="utf-8")
+        values = {"corpus": {"path": str(corpus)}, "output": {"dir": str(table)}}
         with clocked(on_main, time.perf_counter) as steps, clocked(beside, time.thread_time) as threads:
-            loading = extract(
-                folder / "corpus.txt", folder / "table", {"name": model, "precision": precision, "device": "cpu"}
-            )
-        steps["norms and the rest of the model"] = steps.pop("model") - steps["products"] - steps["attention"]
-        return Result(lambda: _words(folder / "table"), loading, {**steps, **threads})
+            seconds = run_loaded(values | {"model": {"name": model, "precision": precision, "device": "cpu"}})
+        steps["the rest of the model"] = steps.pop("model") - steps["matrix multiplications"] - steps["attention"]
+        ran = (open_table(table).manifest or {})["precision"]
+        return Result(lambda: _read_words(table), time.perf_counter() - began - seconds, {**steps, **threads}, ran)
 
     return run
 
 
-def _words(folder: Path) -> list[tuple[Any, Any]]:
+def _read_words(folder: Path) -> list[tuple[Any, Any]]:
     table = open_table(folder)
     document, *span = (column.to_numpy() for column in table.rows(["doc_index", "start", "end"]).columns)
     edges = np.flatnonzero(np.diff(document)) + 1

@@ -1,6 +1,8 @@
 """Other ways to vectors, each used as its own documentation uses it. None of them writes a file."""
 
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,6 +11,8 @@ from transformers import AutoModel, AutoTokenizer
 from .contestant import Result, Run
 
 BATCH = 32
+_EXAMPLE = {name: torch.ones(2, 8, dtype=torch.int64) for name in ("input_ids", "attention_mask")}
+_SAMPLE = Path(__file__).resolve().parents[2] / "examples" / "sample.txt"
 
 
 def _sorted_batches(model: str, forward: Callable[[dict[str, Any]], Any]) -> Run:
@@ -34,12 +38,54 @@ def baseline(model: str, dtype: str) -> Run:
 
 
 def openvino(model: str, precision: str) -> Run:
+    """Run in f32, in bf16, or with weights and activations in int8 as NNCF's quantization for transformers gives."""
     import openvino as ov
 
-    example = {name: torch.ones(2, 8, dtype=torch.int64) for name in ("input_ids", "attention_mask")}
-    converted = ov.convert_model(AutoModel.from_pretrained(model, torchscript=True).eval(), example_input=example)
-    compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": precision})
+    converted = ov.convert_model(AutoModel.from_pretrained(model, torchscript=True).eval(), example_input=_EXAMPLE)
+    if precision == "int8":
+        import nncf
+
+        tokenizer, lines = AutoTokenizer.from_pretrained(model), _SAMPLE.read_text(encoding="utf-8").splitlines()
+        calibration = [{name: tokenizer(line, return_tensors="np")[name] for name in _EXAMPLE} for line in lines]
+        converted = nncf.quantize(
+            converted, nncf.Dataset(calibration), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(lines)
+        )
+    compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": precision.replace("int8", "f32")})
     return _sorted_batches(model, lambda batch: compiled({name: ids.numpy() for name, ids in batch.items()})[0])
+
+
+def onnx_runtime(model: str, precision: str) -> Run:
+    """Run after ONNX Runtime's fusions for BERT, in f32 or with its dynamic int8 quantization."""
+    import onnx
+    import onnxruntime
+    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    loaded = AutoModel.from_pretrained(
+        model, torchscript=True, attn_implementation="eager", add_pooling_layer=False
+    ).eval()
+    with tempfile.TemporaryDirectory() as folder:
+        path, axes = f"{folder}/model.onnx", {name: {0: "batch", 1: "tokens"} for name in _EXAMPLE}
+        torch.onnx.export(
+            loaded, tuple(_EXAMPLE.values()), path, input_names=list(_EXAMPLE), dynamic_axes=axes, dynamo=False
+        )
+        optimize_model(path, "bert", loaded.config.num_attention_heads, loaded.config.hidden_size).save_model_to_file(
+            path
+        )
+        if precision == "int8":
+            options = {
+                "per_channel": True,
+                "reduce_range": True,
+                "extra_options": {"DefaultTensorType": onnx.TensorProto.FLOAT},
+            }
+            quantize_dynamic(
+                path, path := f"{folder}/int8.onnx", op_types_to_quantize=["MatMul", "Attention"], **options
+            )
+        session = onnxruntime.InferenceSession(path)
+    kinds = {one.name: "int32" if "int32" in one.type else "int64" for one in session.get_inputs()}
+    return _sorted_batches(
+        model, lambda batch: session.run(None, {name: batch[name].numpy().astype(kinds[name]) for name in kinds})[0]
+    )
 
 
 def sentence_transformers(model: str) -> Run:

@@ -13,27 +13,25 @@ from typing import Any
 import numpy as np
 from transformers import AutoTokenizer
 
-from .peers import BATCH
-
-OURS, BASELINE, LIMIT = "wordtable", "baseline", "products alone"
+OURS, BASELINE = "wordtable", "baseline"
 
 
-def contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str, dict[str, Any]]]:
-    """The Python, the entry and the options of each. Without native bf16, nobody runs in it."""
+def list_contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str, dict[str, Any]]]:
+    """List the Python, the entry and the options of each. Without native bf16, nobody runs in it."""
     here = sys.executable
     found: dict[str, tuple[str, str, dict[str, Any]]] = {
         OURS: (here, "ours.stage", {"precision": "auto"}),
+        "wordtable, fp32": (here, "ours.stage", {"precision": "fp32"}),
         BASELINE: (here, "peers.baseline", {"dtype": "float32"}),
-        LIMIT: (here, "limit.products", {"dtype": "bfloat16" if bf16 else "float32"}),
     }
     if bf16:
-        found["wordtable, fp32"] = (here, "ours.stage", {"precision": "fp32"})
         found["baseline, bf16"] = (here, "peers.baseline", {"dtype": "bfloat16"})
     if peers:
-        for name, precision in [("fp32", "f32"), *[("bf16", "bf16")] * bf16]:
-            found[f"OpenVINO, {name}"] = (peers, "peers.openvino", {"precision": precision})
+        for precision in ("f32", "bf16", "int8") if bf16 else ("f32", "int8"):
+            found[f"OpenVINO, {precision.replace('f32', 'fp32')}"] = (peers, "peers.openvino", {"precision": precision})
+        for precision in ("fp32", "int8"):
+            found[f"ONNX Runtime, {precision}"] = (peers, "peers.onnx_runtime", {"precision": precision})
         found["sentence-transformers"] = (peers, "peers.sentence_transformers", {})
-        found["flair, one at a time"] = (peers, "peers.flair", {"batch": 1})
         found["flair, batches of 32"] = (peers, "peers.flair", {"batch": 32})
     return found
 
@@ -64,19 +62,14 @@ class Process:
 
 
 def sample(texts: list[str], model: str, tokens: int) -> tuple[list[str], int]:
-    """Evenly spaced batches of the sorted corpus, shuffled. The peers then pad as little as on the whole of it.
-
-    No text is repeated, which only wordtable would gain from, and none is so long that a peer would truncate it.
-    """
+    """Draw texts at random. None repeats, which only wordtable would gain from, or is over a peer's limit."""
     lengths = dict(
         zip(texts, map(len, AutoTokenizer.from_pretrained(model)(texts, verbose=False).input_ids), strict=True)
     )
-    ordered = sorted((text for text in lengths if lengths[text] <= 512), key=lengths.__getitem__)
-    batches = [ordered[at : at + BATCH] for at in range(0, len(ordered), BATCH)]
-    count = min(max(round(len(batches) * tokens / sum(lengths[text] for text in ordered)), 1), len(batches))
-    chosen = [text for number in range(count) for text in batches[int((number + 0.5) * len(batches) / count)]]
-    random.Random(0).shuffle(chosen)
-    return chosen, sum(lengths[text] for text in chosen)
+    drawn = [text for text in random.Random(0).sample(list(lengths), len(lengths)) if lengths[text] <= 512]
+    totals = np.cumsum([lengths[text] for text in drawn])
+    count = min(int(np.searchsorted(totals, tokens)) + 1, len(drawn))
+    return drawn[:count], int(totals[count - 1])
 
 
 def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, field: dict[str, Any]) -> list[Any]:
@@ -85,7 +78,7 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
     for corpus, every_text in corpora.items():
         texts, total = sample(every_text, model, tokens)
         # The run that gives the vectors also warms up.
-        agreement = _agreement(model, texts[: max(len(texts) // 4, 1)], processes)
+        agreement = _agreement(model, texts[: max(len(texts) // 5, 1)], processes)
         runs: dict[str, list[dict[str, Any]]] = {name: [] for name in processes}
         for turn in range(rounds):
             for name in list(processes)[:: -1 if turn % 2 else 1]:
@@ -101,7 +94,13 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
             for name, process in processes.items()
         }
         steps = {step: sum(run["steps"][step] for run in runs[OURS]) for step in runs[OURS][0]["steps"]}
-        facts = {"model": model, "corpus": corpus, "texts": len(texts), "tokens": total}
+        facts = {
+            "model": model,
+            "corpus": corpus,
+            "texts": len(texts),
+            "tokens": total,
+            "precision": runs[OURS][0]["precision"],
+        }
         races.append(facts | {"results": results, "steps": steps})
     for process in processes.values():
         process.close()
@@ -109,7 +108,7 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
 
 
 def _agreement(model: str, texts: list[str], processes: dict[str, Process]) -> dict[str, list[float]]:
-    """The mean and the least cosine with the baseline's tokens, pooled over the same characters."""
+    """Compare with the baseline's tokens, pooled alike: the mean cosine, the share over 0.999, and the least."""
     found = {name: process.run(texts, with_vectors=True).get("vectors") for name, process in processes.items()}
     places = AutoTokenizer.from_pretrained(model)(texts, return_offsets_mapping=True).offset_mapping
     agreement = {}
@@ -123,5 +122,5 @@ def _agreement(model: str, texts: list[str], processes: dict[str, Process]) -> d
                 ours, right = ours[shares.any(axis=1)], (shares @ right)[shares.any(axis=1)]
             lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(right, axis=1)
             cosines += ((ours * right).sum(axis=1) / np.maximum(lengths, 1e-30)).tolist()
-        agreement[name] = [float(np.mean(cosines)), min(cosines)]
+        agreement[name] = [float(np.mean(cosines)), float(np.mean(np.array(cosines) >= 0.999)), min(cosines)]
     return agreement

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from wordtable import WordtableError
+from wordtable.corpus.file_plan import FilePlan, plan_file
+from wordtable.corpus.plan import Plan, ShardReader, plan_shards
 from wordtable.corpus.reader import Corpus
-from wordtable.corpus.survey import Plan, ShardReader, survey
 from wordtable.settings.schema import CorpusSettings
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -60,12 +61,21 @@ def save(path, records):
 
 def planned(*paths, shard_bytes=1 << 20, output=None, **keys):
     corpus = Corpus(CorpusSettings(path=tuple(map(os.fspath, paths)) or None, **keys), output and str(output))
-    return corpus, Plan.restored(json.loads(json.dumps(survey(corpus, shard_bytes, lambda _: None))))
+    stored = {}
+
+    def plan_files(tasks):
+        for task in tasks:
+            if (key := repr(task)) not in stored:
+                stored[key] = json.dumps(plan_file(corpus, task, shard_bytes, lambda _: None).to_json())
+            yield FilePlan.from_json(json.loads(stored[key]))
+
+    plan = plan_shards(corpus, corpus.sources, shard_bytes, plan_files)
+    return corpus, Plan.from_json(json.loads(json.dumps(plan.to_json())))
 
 
 def read(*paths, **keys):
     corpus, plan = planned(*paths, **keys)
-    reader = ShardReader(corpus, plan)
+    reader = ShardReader(corpus, plan, corpus.sources)
     return [document for number in range(len(plan.shards)) for document in reader.read(number)]
 
 

@@ -8,8 +8,8 @@ import pytest
 from tests.corpus.files import COMPRESSORS, planned, put, read, refusal, save, texts, tuples
 from tests.running import command
 from wordtable import open_table
-from wordtable.corpus import json_records
 from wordtable.corpus.documents import MAX_DOCUMENT_CHARS
+from wordtable.corpus.formats import json_records
 
 TEXTS = ["Un café, merci", "NA", "007"]
 CLEAN = {
@@ -60,9 +60,19 @@ def test_a_record_with_empty_text_is_a_document(tmp_path):
         ("id;text\n1;Un café, merci\n2;NA\n3;007\n", {"delimiter": ";"}),
         ('"id";"text"\n1;"Un café, merci"\n2;"NA"\n3;"007"\n', {"delimiter": ";"}),
         (CLEAN["a.tsv"], {"delimiter": "tab"}),
+        ("sep=;\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
+    ],
+)
+def test_a_separator_that_is_beyond_doubt_needs_no_key(tmp_path, content, keys):
+    assert texts(put(tmp_path / "a.csv", content)) == texts(tmp_path / "a.csv", **keys) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("content", "keys"),
+    [
         ("Orders, May\n\n" + CLEAN["a.csv"], {"skip_rows": 2}),
         ('"Spring" orders\n' + CLEAN["a.csv"], {"skip_rows": 1}),
-        ("sep=;\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
+        ("Orders\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
     ],
 )
 def test_the_message_gives_the_keys_that_mend_a_csv(tmp_path, content, keys):
@@ -185,7 +195,7 @@ def test_an_empty_corpus_is_an_error(tmp_path, name, content):
 
 
 def test_the_command_shows_a_message_without_a_traceback(tmp_path):
-    done = command(f"corpus.path={put(tmp_path / 'a.csv', 'id;text')}", f"output.dir={tmp_path / 'out'}")
+    done = command(f"corpus.path={put(tmp_path / 'a.csv', 'id;body')}", f"output.dir={tmp_path / 'out'}")
     assert done.returncode == 1
     assert done.stderr.startswith("error: a.csv:1: there is no column 'text'")
     assert len(done.stderr.splitlines()) == 2
@@ -201,7 +211,7 @@ def test_a_document_over_the_limit_is_refused(tmp_path, name):
 def test_the_limit_holds_for_a_document_of_many_lines(tmp_path):
     line = "a" * 9999 + "\n"
     path = put(tmp_path / "a.txt", line * (MAX_DOCUMENT_CHARS // len(line)))
-    assert planned(path, unit="file")[1].documents == 1
+    assert planned(path, unit="file")[1].records == 1
     assert "corpus.unit" in refusal(put(path, path.read_text() + line), unit="paragraph")
 
 

@@ -59,7 +59,7 @@ def test_lists_as_pandas_writes_them_into_csv(tmp_path):
     assert by_words.kept == by_spans.kept == (["A", "B"],)
 
 
-@pytest.mark.parametrize("cell", ["['a' 'b']", "a b", "[a]", "[1]", "[null]"])
+@pytest.mark.parametrize("cell", ["['a' 1]", "a b", "[a]", "[1]", "[null]"])
 def test_a_cell_that_is_no_list_of_words_is_refused(tmp_path, cell):
     assert refusal(put(tmp_path / "a.csv", f"tokens\n{cell}\n"), words_column="tokens").startswith(
         "a.csv:2: 'tokens' holds"

@@ -10,11 +10,11 @@ import pytest
 
 from tests.corpus.files import planned, put, read, refusal, save, tuples
 from wordtable import WordtableError
-from wordtable.corpus.kept import MAX_KEPT_NESTING, KeptColumn
+from wordtable.corpus.kept import MAX_KEPT_NESTING
 
 
 def kinds(*paths, **keys):
-    return [(column.type, column.per_row) for column in map(KeptColumn.restored, planned(*paths, **keys)[1].kept)]
+    return [(column.type, column.per_row) for column in planned(*paths, **keys)[1].kept]
 
 
 def test_json_values_get_one_type_over_all_shards(tmp_path, extract):
@@ -64,7 +64,7 @@ def test_values_of_no_one_type_are_refused_by_record(tmp_path, values, files):
     records = [{"text": "a", "x": value} for value in (None, *values, None)]
     for number in range(files):
         save(tmp_path / f"{number}.jsonl", records[number * 2 :][: 4 // files])
-    where = "0.jsonl:3" if files == 1 else "1.jsonl:1"
+    where = "0.jsonl:3" if files == 1 else "1.jsonl:1" if values[1] == 2**70 else "1.jsonl"  # types differ by file
     assert refusal(tmp_path, keep_columns=("x",)).startswith(f"{where}: 'x' (corpus.keep_columns)")
 
 

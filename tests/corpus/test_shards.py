@@ -6,7 +6,7 @@ import pytest
 
 from tests.corpus.files import planned, put, save
 from wordtable import WordtableError
-from wordtable.corpus.survey import ShardReader
+from wordtable.corpus.plan import ShardReader
 
 WORDS = ["a", "bank", "été", "今天", "😀", '"', ",", "#", "007", "x" * 700]
 
@@ -53,8 +53,8 @@ def test_seeking_to_a_shard_equals_reading_through(tmp_path, name, keys):
         expected = list(corpus.documents())
         for shard_bytes in (1 if paths else 1500, chance.randint(500, 3000)):
             corpus, plan = planned(*paths, shard_bytes=shard_bytes, **given)
-            assert (plan.kept, plan.digests, plan.bad_records) == (whole.kept, whole.digests, whole.bad_records)
-            reader, numbers = ShardReader(corpus, plan), range(len(plan.shards))
+            assert (plan.kept, plan.segments) == (whole.kept, whole.segments)
+            reader, numbers = ShardReader(corpus, plan, corpus.sources), range(len(plan.shards))
             shards = {number: reader.read(number) for number in chance.sample(numbers, len(numbers))}
             assert [document for number in numbers for document in shards[number]] == expected
 
@@ -71,4 +71,4 @@ def test_a_file_edited_after_planning_is_noticed(tmp_path):
     corpus, plan = planned(put(tmp_path / "a.txt", "one\ntwo\n"))
     put(tmp_path / "a.txt", "one\ntoo\n")
     with pytest.raises(WordtableError, match=r"has changed.*a\.txt"):
-        ShardReader(corpus, plan).read(0)
+        ShardReader(corpus, plan, corpus.sources).read(0)

@@ -7,16 +7,18 @@ from tests.corpus.files import EXAMPLES, put, read, tuples
 from tests.plain import Plain, assert_exact, vectors
 from wordtable import WordtableError, open_table
 from wordtable.corpus.documents import Document
-from wordtable.corpus.given import with_words
-from wordtable.model.runner import Runner
-from wordtable.words.rows import find_rows
+from wordtable.corpus.given import locate_words
+from wordtable.engine import Engine
+from wordtable.model.tuned import TunedBackend
+from wordtable.settings.schema import WordSettings
+from wordtable.words.selection import Selection
 from wordtable.words.targets import Targets
 
 
 def found(documents, entries, rule="unicode"):
     documents = [Document(one) if isinstance(one, str) else one for one in documents]
-    rows = find_rows(documents, rule, Targets(entries))
-    return list(zip(rows.document.tolist(), rows.index.tolist(), rows.words, strict=True))
+    rows = Selection(WordSettings(rule=rule), Targets(entries)).find_rows(documents)
+    return list(zip(rows.document.tolist(), rows.index.tolist(), rows.words.to_pylist(), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -50,11 +52,11 @@ def test_an_entry_matches_however_the_corpus_divides_it():
         (1, 1, "doesn't"),
         (2, 0, "Học sinh đọc"),
     ]
-    assert found([with_words(["well", "-", "known"], "well-known")], ["well-known"]) == [(0, 0, "well-known")]
+    assert found([locate_words(["well", "-", "known"], "well-known")], ["well-known"]) == [(0, 0, "well-known")]
 
 
 def test_empty_given_words_neither_break_nor_double_a_match():
-    document = with_words(["", "New", "", " ", "York", ""], "New  York")
+    document = locate_words(["", "New", "", " ", "York", ""], "New  York")
     assert found([document], ["New", "New York", "New York City"]) == [(0, 1, "New"), (0, 1, "New  York")]
 
 
@@ -84,17 +86,23 @@ def test_a_target_has_the_tag_of_its_first_word(tmp_path, extract):
 
 
 def test_windows_without_a_target_never_reach_the_model(tmp_path, extract, tiny, monkeypatch):
-    seen, states = [], Runner.states
+    seen, states = [], TunedBackend.__call__
 
-    def watched(runner, ids, lengths):
+    def watched(backend, ids, lengths, wanted=None):
         seen.extend(np.split(ids, np.cumsum(lengths)[:-1]))
-        return states(runner, ids, lengths)
+        return states(backend, ids, lengths, wanted)
 
     filler = "the old man and the sea " * 30
     corpus = put(tmp_path / "a.txt", f"{filler}\n{filler}bank {filler}bank\nno target\n")
     overrides = [f"corpus.path={corpus}", "window.size=32"]
     everything = extract(*overrides, static=False)
-    monkeypatch.setattr(Runner, "states", watched)
+    embed = Engine.embed
+
+    def embed_watched(*arguments, **options):  # by now the probe has run
+        monkeypatch.setattr(TunedBackend, "__call__", watched)
+        return embed(*arguments, **options)
+
+    monkeypatch.setattr(Engine, "embed", embed_watched)
     rows = extract(*overrides, f"words.only={put(tmp_path / 'only.txt', 'bank')}", static=False)
     bank = Plain(tiny).tokenizer.convert_tokens_to_ids("bank")
     assert [bank in window for window in seen] == [True, True]

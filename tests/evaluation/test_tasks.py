@@ -11,6 +11,7 @@ from tests.plain import vectors
 from tests.running import stage
 from tests.texts import LINES, SAMPLE
 from wordtable import WordEmbedder, WordtableError
+from wordtable.evaluation import alignment
 from wordtable.evaluation.similarity import read_pairs
 
 PAIRS = [("river", "bank", 6.5), ("kite", "herons", 4), ("Stradivarius", "canoe", 0.5), ("bookshop", "account", 2)]
@@ -113,3 +114,10 @@ def test_bad_data_is_named(evaluate, tmp_path, task, content, links, says):
     (tmp_path / "links").write_text(links)
     with pytest.raises(WordtableError, match=says):
         evaluate(task, content, f"evaluate.links={tmp_path}/links")
+
+
+def test_an_ideographic_space_is_a_word_that_the_links_count(tmp_path):
+    (tmp_path / "pairs").write_text("a \u3000 b ||| x y\n", encoding="utf-8")
+    (tmp_path / "links").write_text("3-2\n")
+    (pair,) = alignment.read_pairs(str(tmp_path / "pairs"), str(tmp_path / "links"), 1)
+    assert (pair.source, pair.sure[2, 1]) == (["a", "\u3000", "b"], True)

@@ -12,15 +12,15 @@ import pytest
 from tests.job.processes import EMBED, GIVE_UP, before, free_port, send, until
 from tests.job.tables import assert_same, shards
 from tests.running import stage
-from wordtable.job.peers import Peers, worker_name
-from wordtable.table.store import Store
+from wordtable.job.claims import Claims, make_worker_name
+from wordtable.storage.store import Store
 
 
 def on_loopback(command):
     """A launcher listens on every interface, so where the system allows it gets a network of its own."""
     private = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     allowed = subprocess.run(["env", *private, "true"], capture_output=True).returncode == 0
-    return private * allowed + command
+    return private + command if allowed else command
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,7 @@ def on_loopback(command):
     ],
     ids=["accelerate", "torchrun"],
 )
+@pytest.mark.slow
 def test_a_launcher_gives_the_table_of_one_process(launcher, count, job, out, right):
     command = [sys.executable, "-m", *launcher.format(free_port()).split(), "-m", "wordtable", *job]
     done = subprocess.run(on_loopback(command), capture_output=True, text=True, timeout=GIVE_UP)
@@ -43,7 +44,7 @@ def test_a_launcher_gives_the_table_of_one_process(launcher, count, job, out, ri
 
 
 def pretend_two_gpus():
-    patch("wordtable.model.device.gpu_count", return_value=2).start()
+    patch("torch.cuda.device_count", return_value=2).start()
 
 
 def die_once_the_other_works(out):
@@ -90,6 +91,6 @@ def test_cpu_workers_share_the_cores(others, env, setting, threads, job, out, mo
     with ExitStack() as stack, patch.dict(os.environ, env), patch("torch.set_num_threads") as chosen:
         stack.enter_context(patch("torch.get_num_threads", return_value=1))
         for _ in range(others):
-            stack.enter_context(Peers(Store("output.dir", str(out), None, worker_name()), 30).present())
+            stack.enter_context(Claims(Store("output.dir", str(out), None, make_worker_name()), 30).present())
         stage(*job, "corpus.limit=6", *setting)
     assert {call.args[0] for call in chosen.call_args_list} == threads

@@ -1,5 +1,6 @@
 """A worker's search for work in a plan of 100,000 shards. The folder is a set, and embedding a shard adds to it."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest.mock import MagicMock, patch
 
@@ -13,12 +14,12 @@ TOTAL = 100_000
 
 
 class CountingFolder:
-    total = TOTAL
+    total, job = TOTAL, SimpleNamespace(run="run")
 
     def __init__(self):
         self.done, self.listings, self.questions, self.finished = set(), 0, 0, False
 
-    def missing(self):
+    def list_missing(self):
         self.listings += 1
         assert self.listings <= 100
         return [number for number in range(TOTAL) if number not in self.done]
@@ -30,10 +31,10 @@ class CountingFolder:
     def is_finished(self):
         return self.finished
 
-    def still_ours(self):
-        return {}
+    def guard(self):
+        pass
 
-    def finish(self, output, peers):
+    def finish(self):
         self.finished = True
 
 
@@ -42,19 +43,21 @@ def unthreaded(items, work, depth):
 
 
 @pytest.mark.parametrize("rivals", [0, 1, 20])
+@pytest.mark.slow
 def test_listings_do_not_follow_the_number_of_shards(rivals):
     """Rivals work just ahead of the worker, which is where they outdate its listing fastest."""
     folder, embedded = CountingFolder(), []
 
-    def embed(self, number, prepared, progress):
+    def make(number, *_):
         embedded.append(number)
         folder.done.update(range(number, min(number + 1 + rivals, TOTAL)))
-        self.shards += 1
 
-    feed = SimpleNamespace(sizes=[1] * TOTAL, seeks=True, read=int, prepare=int)
-    peers = MagicMock(take=lambda name: True, is_taken=lambda name: False, release=lambda name: None)
-    with patch.object(module.Worker, "_embed", embed), patch.object(module, "ahead", unthreaded):
-        module.Worker(MagicMock(feed=feed), MagicMock(), folder, peers, Role(3, 100)).run()
+    maker = SimpleNamespace(
+        sizes=[1] * TOTAL, seeks=True, depth=1, read=int, prepare=int, make=make, writing=nullcontext
+    )
+    claims = MagicMock(take=lambda name: True, is_taken=lambda name: False, release=lambda name: None)
+    with patch.object(module, "prefetch", unthreaded):
+        module.Worker(folder, claims, Role(3, 100), maker, folder.finish).run()
     assert len(folder.done) == TOTAL
     assert len(embedded) == len(set(embedded))
     assert folder.listings <= (60 if rivals else 3)

@@ -9,8 +9,8 @@ from tests.job.tables import assert_same, manifest, shards
 from tests.models import tiny_model
 from tests.running import stage
 from wordtable import WordtableError
-from wordtable.job import run
-from wordtable.model.files import ModelFiles
+from wordtable.checkpoint.files import ModelFiles
+from wordtable.job import embedding
 
 
 @pytest.fixture(params=["finished", "unfinished"])
@@ -93,7 +93,7 @@ def test_an_edit_during_the_run(start, job, out, corpus):
 
 def test_a_hub_model_of_which_only_the_tokenizer_is_cached(finished, job, tiny, tmp_path, monkeypatch, capsys):
     cached = shutil.copytree(tiny, tmp_path / "snapshot", ignore=shutil.ignore_patterns("*.safetensors"))
-    monkeypatch.setattr(run, "find_model", lambda name, *_, **__: ModelFiles(name, cached, "0123abc"))
+    monkeypatch.setattr(embedding, "find_checkpoint", lambda model, **_: ModelFiles(model.name, cached, "0123abc"))
     stage(*job)
     assert "already complete" in capsys.readouterr().out
 
@@ -104,7 +104,7 @@ def test_all_workers_may_be_told_to_overwrite(start, job, out, right, tmp_path):
     for path in theirs:
         path.parent.mkdir(exist_ok=True)
         path.write_text("mine")
-    together = before("wordtable.job.run.settle", 1, meet, tmp_path / "ready", 3)
+    together = before("wordtable.job.run.record_job", 1, meet, tmp_path / "ready", 3)
     workers = [start(*job, "output.overwrite=true", rank=rank, of=4, mishaps=[together]) for rank in range(3)]
     assert [worker.wait() for worker in workers] == [0] * 3
     assert sum(worker.stderr.count("Replacing the table") for worker in workers) == 1
@@ -117,7 +117,7 @@ def test_all_workers_may_be_told_to_overwrite(start, job, out, right, tmp_path):
 
 
 def test_a_kill_while_overwriting_leaves_no_mixture(start, finished, job, right):
-    dying = killed_before("wordtable.table.store:Store.remove", 9)
+    dying = killed_before("os.rename", 7)
     assert start(*job, "pooling=max", "output.overwrite=true", mishaps=[dying]).wait() == -signal.SIGKILL
     assert 0 < len(shards(finished)) < len(shards(right))
     assert not (finished / "_manifest.json").exists()

@@ -9,17 +9,22 @@ import subprocess
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from tests.job.processes import EMBED, ROOT, before, killed_before, meet, until
+from tests.corpus.files import put
+from tests.job.processes import EMBED, ROOT, before, killed_before, meet, send, until
 from tests.job.tables import SHARDS, assert_same_rows, corpus_text, shards
 from tests.running import stage
 from wordtable import WordtableError, open_table
-from wordtable.table.store import Store
+from wordtable.storage.store import Revoked, Store
 
 s3fs = pytest.importorskip("s3fs", reason="the s3 extra is not installed")
-pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS's `weed` is not on PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS's `weed` is not on PATH"),
+]
 
 KEY, SECRET = "madeupkey123", "made/up+secret456"
 
@@ -95,7 +100,7 @@ def uploads(fs, place):
 
 
 def test_written_killed_resumed_and_read(start, s3_job, fs, place, options, right, tmp_path):
-    first = start(*s3_job, mishaps=[killed_before("s3fs.core:S3File.commit", 5)])
+    first = start(*s3_job, mishaps=[killed_before("s3fs.core:S3File.commit", 7)])
     assert first.wait() == -signal.SIGKILL, first.stderr
     done = {name: info["ETag"] for name, info in fs.find(f"{place}/out/data", detail=True).items()}
     assert len(done) == 4
@@ -153,3 +158,57 @@ def test_wrong_credentials_get_a_few_lines_without_them(start, s3_job, place):
     assert len(worker.stderr.splitlines()) == 2
     assert KEY not in worker.stderr
     assert "not-the-secret" not in worker.stderr
+
+
+@pytest.mark.parametrize("name", ["extract", "types"])
+def test_an_update_whose_publisher_is_paused_and_overtaken(name, start, s3_job, base, fs, place, options, tmp_path):
+    texts = {f"{number}.txt": corpus_text(3)[300 * number :] for number in range(3)}
+    job = [
+        *s3_job,
+        f"stage={name}",
+        f"corpus.path=s3://{KEY}:{SECRET}@{place}/in",
+        "output.update=sync",
+        "worker.patience=2",
+    ]
+
+    def read():
+        rows = open_table(f"s3://{place}/out", storage_options=options).rows()
+        return rows.drop_columns("doc_index") if name == "extract" else rows
+
+    fs.pipe({f"{place}/in/{file}": texts[file].encode() for file in ("0.txt", "1.txt")})
+    stage(*job)
+    old = read()
+    fs.pipe(f"{place}/in/2.txt", texts["2.txt"].encode())
+    fs.rm(f"{place}/in/0.txt")
+    paused = start(*job, mishaps=[before("wordtable.storage.s3.copy", 1, send, signal.SIGSTOP)])
+    until(lambda: psutil.Process(paused.pid).status() == psutil.STATUS_STOPPED)
+    assert read() == old
+    stage(*job)
+    done = {file: info["ETag"] for file, info in fs.find(f"{place}/out/data", detail=True).items()}
+    os.kill(paused.pid, signal.SIGCONT)
+    assert paused.wait() == 0, paused.stderr
+    assert {file: info["ETag"] for file, info in fs.find(f"{place}/out/data", detail=True).items()} == done
+    assert stage(*s3_job, "stage=verify") == 0
+    for file in ("1.txt", "2.txt"):
+        put(tmp_path / "in" / file, texts[file])
+    stage(*base, f"stage={name}", f"corpus.path={tmp_path}/in", f"output.dir={tmp_path}/once")
+    assert_same_rows(read(), open_table(tmp_path / "once").rows(read().column_names))
+
+
+@pytest.mark.parametrize("action", ["write", "copy", "remove"])
+def test_an_action_that_is_overtaken_after_its_check_does_nothing(action, place, options):
+    slow, quick = (Store("output.dir", f"s3://{place}", options) for _ in range(2))
+    slow.write(name := "data/train-0", b"old")
+
+    def overtake():
+        quick.revoke_staged()
+        quick.write(name, b"new")
+
+    with suppress(Revoked):
+        if action == "write":
+            slow.write(name, b"late", guard=overtake)
+        elif action == "copy":
+            slow.copy("corpus.txt", name, overtake)
+        else:
+            slow.remove_guarded([name], overtake)
+    assert slow.read(name) == b"new"

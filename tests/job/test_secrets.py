@@ -1,7 +1,7 @@
 import pytest
 
 from tests.running import settings
-from wordtable.settings.secrets import recorded, redact, secrets_in
+from wordtable.settings.secrets import find_secrets, redact, strip_credentials
 
 
 @pytest.mark.parametrize(
@@ -23,8 +23,8 @@ def test_a_url_loses_its_credentials_and_nothing_else(url, shown):
 def test_credentials_are_known_wherever_they_are_given_and_never_recorded(monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hidden-in-env")
     given = settings("corpus.path=s3://name:hidden%2Furl@bucket/a.txt", "output.storage_options={a:{b:hidden-option}}")
-    assert {"hidden-in-env", "hidden%2Furl", "hidden/url", "hidden-option"} <= set(secrets_in(given))
-    assert "hidden" not in str(recorded(given))
+    assert {"hidden-in-env", "hidden%2Furl", "hidden/url", "hidden-option"} <= set(find_secrets(given))
+    assert "hidden" not in str(strip_credentials(given))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from tests.job.processes import EMBED, before, send
 from tests.job.tables import assert_same, leftovers, shards
 from tests.running import stage
-from wordtable.job import signals
+from wordtable.runtime import signals
 
 
 def tidy_for(seconds):
@@ -35,7 +35,11 @@ def test_a_signal_stops_the_worker_tidily(number, start, job, out, right):
 
 @pytest.mark.parametrize(
     "function",
-    ["wordtable.engine:Engine.__init__", "wordtable.job.corpus_feed.survey", "wordtable.job.folder.make_manifest"],
+    [
+        "wordtable.engine:Engine.__init__",
+        "wordtable.job.corpus_source.plan_shards",
+        "wordtable.job.finish:Finisher._publish",
+    ],
     ids=["loading", "planning", "finishing"],
 )
 def test_a_signal_outside_the_shards(function, start, job, out, right):
@@ -46,7 +50,7 @@ def test_a_signal_outside_the_shards(function, start, job, out, right):
 
 
 def test_a_second_signal_does_not_break_off_the_tidying(start, job, out):
-    again = before("wordtable.job.threads:Writers.close", 1, send, signal.SIGTERM)
+    again = before("wordtable.runtime.threads:Writers.close", 1, send, signal.SIGTERM)
     worker = start(*job, mishaps=[before(EMBED, 2, send, signal.SIGUSR1), again, tidy_for(1000)])
     assert worker.wait() == 75
     assert "Stopped by SIGUSR1" in worker.stderr
@@ -69,7 +73,7 @@ def signal_and_hang():
 
 
 def test_a_write_that_hangs_does_not_hold_up_the_stop(start, job, out):
-    hanging = before("wordtable.job.folder:Folder.still_ours", 1, signal_and_hang)
+    hanging = before("wordtable.table.vector_pages:VectorFileWriter.finish", 1, signal_and_hang)
     assert start(*job, mishaps=[hanging, tidy_for(0.2)]).wait() == 75
     assert not shards(out)
 

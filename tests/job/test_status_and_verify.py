@@ -8,9 +8,9 @@ import pytest
 from tests.job.tables import SHARDS, assert_same, manifest, shards
 from tests.running import stage
 from wordtable import WordtableError
-from wordtable.job.peers import Peers, worker_name
-from wordtable.table.shards import checksum_of, read_footer, write_shard
-from wordtable.table.store import Store
+from wordtable.job.claims import Claims, make_worker_name
+from wordtable.storage.store import Store
+from wordtable.table.shards import compute_checksum, read_footer, write_shard
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_an_unfinished_table(unfinished, ask):
 def test_rate_and_time_left_follow_the_shards_and_the_workers(unfinished, ask):
     files = [pq.read_metadata(path) for path in unfinished.glob("data/*")]
     seconds = sum(json.loads(file.metadata[b"wordtable"])["seconds"] for file in files)
-    one, two = (Peers(Store("output.dir", str(unfinished), None, worker_name()), 30) for _ in range(2))
+    one, two = (Claims(Store("output.dir", str(unfinished), None, make_worker_name()), 30) for _ in range(2))
     with one.present(), two.present():
         report = json.loads(ask("status", "status.json=true", "worker.patience=1000")[1])
     assert report == {
@@ -49,14 +49,20 @@ def test_rate_and_time_left_follow_the_shards_and_the_workers(unfinished, ask):
         "shards_done": 7,
         "shards_total": SHARDS,
         "workers": 2,
+        "phase": "embedding",
+        "files_planned": 1,
+        "files_total": 1,
+        "last_error": None,
+        "updates": [],
         "rows": None,
+        "rows_so_far": sum(file.num_rows for file in files),
         "words_per_second": pytest.approx(2 * sum(file.num_rows for file in files) / seconds, abs=1),
         "seconds_left": pytest.approx(seconds / 7 * 5 / 2, abs=0.06),
     }
 
 
 def test_a_run_that_is_still_planning(out, ask):
-    with Peers(Store("output.dir", str(out), None, worker_name()), 30).present():
+    with Claims(Store("output.dir", str(out), None, make_worker_name()), 30).present():
         assert ask("status", "worker.patience=1000") == (
             75,
             f"{out} is unfinished: it has no plan yet; 1 worker running.\n",
@@ -130,7 +136,7 @@ def test_verify_compares_counts_and_schema(change, named, finished, ask):
 
 def test_a_footer_longer_than_the_first_read(out):
     store, table = Store("output.dir", str(out)), pa.table({"word": ["a", "b"]})
-    write_shard(store, "shard", table.schema, [table], lambda: {"long": "x" * 200_000})
+    write_shard(store, "shard", table.schema, [table], lambda: {"fingerprint": "", "long": "x" * 200_000})
     footer = read_footer(store, "shard")
-    assert (footer["rows"], footer["bytes"]) == (2, (out / "shard").stat().st_size)
-    assert footer["checksum"] == checksum_of(store, "shard")
+    assert (footer.rows, footer.bytes) == (2, (out / "shard").stat().st_size)
+    assert footer.checksum == compute_checksum(store, "shard")

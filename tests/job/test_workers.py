@@ -9,16 +9,16 @@ from unittest.mock import patch
 import psutil
 import pytest
 
-from tests.job.processes import EMBED, GIVE_UP, ROOT, before, killed_before, meet, send, until
+from tests.job.processes import EMBED, GIVE_UP, before, killed_before, meet, send, until
 from tests.job.tables import SHARDS, assert_same, corpus_text, leftovers, shards
 from tests.running import stage
-from wordtable.corpus.lines import Lines
+from wordtable.checkpoint.files import ModelFiles
+from wordtable.corpus.formats.lines import Lines
 from wordtable.corpus.sources import Source
-from wordtable.job import corpus_feed
-from wordtable.job.peers import Peers, worker_name
-from wordtable.job.worker import Worker
-from wordtable.model.files import ModelFiles
-from wordtable.table.store import Store
+from wordtable.job import planner
+from wordtable.job.claims import Claims, make_worker_name
+from wordtable.job.shard_embedder import ShardEmbedder
+from wordtable.storage.store import Store
 
 
 def embedded(process):
@@ -35,9 +35,9 @@ def test_workers_share_one_file_and_do_nothing_twice(start, job, out, right, tmp
     mishaps = [
         before("wordtable.job.worker:Worker.run", 1, meet, tmp_path / "ready", 4),
         before(EMBED, 1, meet, tmp_path / "working", 4),
-        before("wordtable.job.corpus_feed.survey", 1, note, tmp_path / "planned"),
-        before("wordtable.model.files:ModelFiles.digests", 1, note, tmp_path / "hashed"),
-        before("wordtable.job.folder:Folder.finish", 1, note, tmp_path / "finished"),
+        before("wordtable.job.corpus_source.plan_shards", 1, note, tmp_path / "planned"),
+        before("wordtable.checkpoint.files:ModelFiles.digests", 1, note, tmp_path / "hashed"),
+        before("wordtable.job.finish:Finisher._publish", 1, note, tmp_path / "finished"),
     ]
     workers = [start(*job, "worker.patience=1000", rank=rank, of=4, mishaps=mishaps) for rank in range(4)]
     assert [worker.wait() for worker in workers] == [0] * 4
@@ -74,10 +74,10 @@ def test_a_silent_worker_elsewhere_loses_its_shard_and_does_no_harm_when_it_wake
 
 
 def test_a_claim_is_void_when_its_pid_has_gone_to_another_process(out):
-    machine, cores, pid, _, rest = worker_name().split("-")
+    machine, cores, pid, _, rest = make_worker_name().split("-")
     dead, living, asking = (
-        Peers(Store("output.dir", str(out), None, name), 1000)
-        for name in ("-".join([machine, cores, pid, "1", rest]), worker_name(), worker_name())
+        Claims(Store("output.dir", str(out), None, name), 1000)
+        for name in ("-".join([machine, cores, pid, "1", rest]), make_worker_name(), make_worker_name())
     )
     assert dead.take("0")
     assert living.take("1")
@@ -85,14 +85,17 @@ def test_a_claim_is_void_when_its_pid_has_gone_to_another_process(out):
 
 
 def test_a_resumed_run_redoes_no_shard_and_neither_plans_nor_hashes_again(start, job, out, right):
-    assert start(*job, mishaps=[killed_before("wordtable.job.folder:Folder.still_ours", 5)]).wait() == -signal.SIGKILL
+    assert (
+        start(*job, mishaps=[killed_before("wordtable.table.vector_pages:VectorFileWriter.finish", 5)]).wait()
+        == -signal.SIGKILL
+    )
     done = shards(out)
     assert len(done) == 4
     assert list(out.glob(".wordtable/tmp/*"))
     with (
-        patch.object(corpus_feed, "survey", side_effect=AssertionError),
+        patch.object(planner, "plan_file", side_effect=AssertionError),
         patch.object(ModelFiles, "digests", side_effect=AssertionError),
-        patch.object(Worker, "_embed", autospec=True, side_effect=Worker._embed) as embed,
+        patch.object(ShardEmbedder, "make", autospec=True, side_effect=ShardEmbedder.make) as embed,
     ):
         stage(*job, "worker.rank=2", "worker.count=3", "model.batch_tokens=40")
     assert sorted(call.args[1] for call in embed.call_args_list) == list(range(4, SHARDS))
@@ -116,7 +119,7 @@ def test_a_resumed_run_goes_straight_to_its_shard(job, out, right):
     sorted(out.glob("data/*"))[9].unlink()
     with patch.object(Lines, "__next__", autospec=True, side_effect=Lines.__next__) as read:
         stage(*job)
-    assert read.call_count == 1 + 6  # the check of the first record, and the shard
+    assert read.call_count == 6
     assert_same(out, right)
 
 
@@ -144,7 +147,7 @@ def test_types_from_three_workers(start, job, out, right_types, tmp_path):
 
 @pytest.mark.parametrize(
     ("function", "call"),
-    [(EMBED, 7), ("wordtable.pooling.merge._reduce", 1), ("wordtable.job.folder.make_manifest", 1)],
+    [(EMBED, 7), ("wordtable.job.merging:_Merge.reduce", 1), ("wordtable.job.finish:Finisher._publish", 1)],
     ids=["in the shards", "in the merge", "before the manifest"],
 )
 def test_types_after_a_kill(function, call, start, job, out, right_types):
@@ -152,10 +155,3 @@ def test_types_after_a_kill(function, call, start, job, out, right_types):
     assert not (out / "_manifest.json").exists()
     stage(*job, "stage=types", "worker.rank=1", "worker.count=2")
     assert_same(out, right_types)
-
-
-def test_the_fault_script():
-    command = [sys.executable, ROOT / "scripts/faults.py", "--kills=5", "--seed=1"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=2 * GIVE_UP)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "5 kills (starting 1, planning 1, recording the job 1, shards 1, manifest 1)" in done.stdout

@@ -11,7 +11,7 @@ from tests.job.processes import EMBED, before
 from tests.job.tables import SHARDS, assert_same, manifest, shards
 from tests.running import stage
 from wordtable import WordtableError
-from wordtable.table.store import Store
+from wordtable.storage.store import Store
 
 
 def test_a_full_disk_leaves_no_bad_shard(start, job, out, right):

@@ -8,7 +8,15 @@ from transformers import AutoModel, AutoTokenizer
 
 from tests.models import tiny_model
 
-for module in ("hydra", "pandas", "s3fs", "wordtable.cli", "wordtable.job.worker", "wordtable.pooling.merge"):
+for module in (
+    "hydra",
+    "pandas",
+    "s3fs",
+    "wordtable.cli",
+    "wordtable.job.shard_embedder",
+    "wordtable.job.merging",
+    "wordtable.job.embedding",
+):
     importlib.import_module(module)
 with tempfile.TemporaryDirectory() as folder:
     AutoModel.from_pretrained(tiny_model(folder))

@@ -7,7 +7,8 @@ from tests.models import GPT2, MBERT, MINILM, ROBERTA, T5, XLMR, tiny_model
 from tests.plain import Plain, assert_exact, assert_faithful, vectors
 from tests.texts import LINES
 from wordtable import WordEmbedder
-from wordtable.model import runner
+from wordtable.model import precision as precisions
+from wordtable.model.int16 import best_level
 
 # The long one passes the reach of ModernBERT's sliding attention.
 TEXTS = [*LINES[1:3], *LINES[7:11], "Yes.", " ".join(LINES[:5])]
@@ -20,18 +21,20 @@ REAL = {
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "tuned",  # has a task head
     "answerdotai/ModernBERT-base": "tuned",
     "HuggingFaceTB/SmolLM2-135M-Instruct": "tuned",
-    "sentence-transformers/all-mpnet-base-v2": "reference",
+    "sentence-transformers/all-mpnet-base-v2": "tuned",
     "facebook/bart-base": "reference",
     T5: "reference",
     GPT2: "reference",
 }
 TINY = {
     "deberta-v2": ("reference", {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}),
-    "electra": ("reference", {"embedding_size": 32}),
+    "electra": ("tuned", {"embedding_size": 16}),
     "albert": ("reference", {"embedding_size": 16}),
+    "mpnet": ("tuned", {}),
+    "gpt2": ("reference", {}),
     "camembert": ("tuned", {}),
-    "qwen2": ("tuned", {"num_key_value_heads": 1, "tokenizer": GPT2}),
-    "qwen3": ("reference", {"num_key_value_heads": 1, "head_dim": 16, "tokenizer": GPT2}),
+    "qwen2": ("tuned", {"num_key_value_heads": 1}),
+    "qwen3": ("tuned", {"num_key_value_heads": 1, "head_dim": 16}),
 }
 
 
@@ -40,11 +43,14 @@ def check(name, backend):
     plain = Plain(name)
     layers, right = [plain.model.config.num_hidden_layers // 2, -1], None
     runs = [("auto", "fp32", assert_exact), ("auto", "auto", assert_faithful)]
-    for asked, precision, assert_close in runs + [("reference", "fp32", assert_exact)] * (backend == "tuned"):
+    if best_level():
+        runs.append(("auto", "int16", assert_faithful))
+    if backend == "tuned":
+        runs.append(("reference", "fp32", assert_exact))
+    for asked, precision, assert_close in runs:
         embedder = WordEmbedder(name, layers=layers, combine="concat", backend=asked, precision=precision)
-        assert embedder._engine.runner.backend == (backend if asked == "auto" else asked)
-        if precision == "auto" and embedder._engine.runner.precision == "fp32":
-            continue
+        assert embedder._load().backend == (backend if asked == "auto" else asked)
+        assert precision != "int16" or embedder._load().precision == "int16"
         table = embedder.embed(TEXTS)
         right = plain.vectors(TEXTS, table, layers) if right is None else right
         for found, exact in zip(np.hsplit(vectors(table), 2), np.hsplit(right, 2), strict=True):
@@ -82,22 +88,24 @@ def test_a_prefix_is_read_and_gives_no_row(name, prefix):
 @pytest.fixture
 def with_bf16(monkeypatch):
     """A processor without bf16 still computes in it, slowly, so the choice can be tested anywhere."""
-    monkeypatch.setattr(runner, "native_precisions", lambda device: ["bf16"])
+    monkeypatch.setattr(precisions, "native_precisions", lambda device: ["bf16"])
 
 
 @pytest.mark.usefixtures("with_bf16")
 @pytest.mark.parametrize("backend", ["auto", "reference"])
+@pytest.mark.slow
 def test_auto_in_bf16_holds_the_limits(backend):
     embedder = WordEmbedder(MINILM, backend=backend)
     table = embedder.embed(TEXTS)
-    assert backend == "reference" or embedder._engine.runner.precision == "bf16"
+    assert embedder._load().precision == "bf16"
     assert_faithful(vectors(table), Plain(MINILM).vectors(TEXTS, table))
 
 
 @pytest.mark.usefixtures("with_bf16")
-def test_multilingual_bert_passes_the_trial():
-    """Of the measured models it comes closest to the bar, and without bf16 it would lose half its speed."""
-    assert WordEmbedder(MBERT)._engine.runner.precision == "bf16"
+@pytest.mark.slow
+def test_multilingual_bert_fails_the_trial_in_bf16():
+    """In bf16, under 99% of its English words reach a cosine of 0.999."""
+    assert WordEmbedder(MBERT)._load().precision == ("int16" if best_level() else "fp32")
 
 
 @pytest.mark.usefixtures("with_bf16")
@@ -105,18 +113,20 @@ def test_multilingual_bert_passes_the_trial():
     "model",
     [{"initializer_range": 1.0}, {"kind": "modernbert", "pad_token_id": 0}, {"kind": "gpt2"}, {"kind": "albert"}],
 )
-def test_auto_keeps_fp32_for_a_model_that_strays_or_was_never_measured(model, tmp_path):
-    assert WordEmbedder(tiny_model(tmp_path, **model))._engine.runner.precision == "fp32"
+def test_auto_avoids_bf16_for_a_model_that_strays_or_was_never_measured(model, tmp_path):
+    assert WordEmbedder(tiny_model(tmp_path, **model))._load().precision in ("int16", "fp32")
 
 
 @pytest.mark.parametrize("kind", TINY)
 def test_auto_holds_the_limits_where_fp16_is_native(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "native_precisions", lambda device: ["fp16", "bf16"])
+    monkeypatch.setattr(precisions, "native_precisions", lambda device: ["fp16", "bf16"])
     model = tiny_model(tmp_path, kind, **TINY[kind][1])
-    table = WordEmbedder(model).embed(TEXTS)
+    embedder = WordEmbedder(model)
+    table = embedder.embed(TEXTS)
+    assert embedder._load().precision == "fp16"
     assert_faithful(vectors(table), Plain(model).vectors(TEXTS, table))
 
 
 def test_a_precision_that_was_asked_for_runs_with_a_warning(tiny, logged):
-    assert WordEmbedder(tiny, precision="bf16")._engine.runner.precision == "bf16"
+    assert WordEmbedder(tiny, precision="bf16")._load().precision == "bf16"
     assert "unchecked against the fidelity limits" in logged.text

@@ -8,8 +8,8 @@ from tests.plain import Plain, assert_exact, vectors
 from tests.texts import LINES
 from wordtable import WordEmbedder
 from wordtable.model.attention import Packing
-from wordtable.model.backends import rounded_up
 from wordtable.model.linear import has_onednn
+from wordtable.model.tuned import round_up_batch
 
 
 @pytest.mark.parametrize("way", ["by_runs", "by_padding"])
@@ -34,14 +34,14 @@ def test_the_tuned_backend_runs_without_the_private_operators(tiny, monkeypatch)
         assert not has_onednn(torch.float32)
     finally:
         has_onednn.cache_clear()
-    assert embedder._engine.runner.backend == "tuned"
+    assert embedder._load().backend == "tuned"
     assert_exact(vectors(table), Plain(tiny).vectors(LINES, table))
 
 
 def test_batches_come_in_few_sizes_at_little_waste():
     sizes = set()
     for tokens in range(1, 4097):
-        ids, lengths = rounded_up(np.arange(tokens), np.array([tokens]))
+        ids, lengths = round_up_batch(np.arange(tokens), np.array([tokens]))
         assert tokens <= len(ids) == lengths.sum() <= tokens + max(15, tokens // 32)
         assert (ids[:tokens] == np.arange(tokens)).all()
         sizes.add(len(ids))

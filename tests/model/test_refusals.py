@@ -34,6 +34,7 @@ def test_a_setting_that_the_model_cannot_meet(tiny, arguments, says):
         WordEmbedder(tiny, **arguments)
 
 
+@pytest.mark.slow
 def test_roberta_takes_two_positions_fewer_than_it_declares(tmp_path):
     model = tiny_model(tmp_path, "roberta", ROBERTA, max_position_embeddings=34)
     assert len(WordEmbedder(model).embed(["word " * 100])) == 100

@@ -2,28 +2,33 @@ import random
 
 import numpy as np
 import pytest
+import torch
 
-from tests.models import GPT2, tiny_model
+from tests.models import tiny_model
 from tests.plain import POOL, Plain, assert_exact, vectors
 from tests.running import settings, stage
 from tests.texts import LINES
 from wordtable import WordEmbedder, open_table
+from wordtable.checkpoint.files import find_model
 from wordtable.corpus.documents import Document
 from wordtable.engine import Engine
-from wordtable.model.files import find_model
+from wordtable.model.source import ModelSource
 from wordtable.words.rules import split_words
+from wordtable.words.selection import Selection
 
 LONG = " ".join(LINES[:7])
 
 
 def laid_out(model, text, *overrides):
-    prepared = Engine(find_model(str(model)), settings(*overrides)).prepare([Document(text)])
+    chosen = settings("model.precision=fp32", *overrides)
+    engine = Engine(ModelSource(find_model(str(model)), chosen), chosen, torch.device("cpu"))
+    prepared = engine.make_preparer(Selection(chosen.words)).prepare([Document(text)])
     return prepared.rows, prepared.layout.windows, *prepared.layout.alignment.extents()[1:]
 
 
 @pytest.fixture(scope="module")
 def causal(tmp_path_factory):
-    return tiny_model(tmp_path_factory.mktemp("causal"), "llama", GPT2)
+    return tiny_model(tmp_path_factory.mktemp("causal"), "llama")
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -59,7 +64,9 @@ def test_a_word_has_the_vector_that_its_window_alone_gives_it(tiny, prefix):
 def test_a_word_longer_than_a_window_is_pooled_over_all_its_pieces(causal, pooling, batch_tokens):
     """Layer 0 of a model with rotary positions is the embedding matrix, so the static vector is the answer."""
     model, text = causal, ["a " + "-".join(LONG.split()[:4] * 5) + " b"]
-    table = WordEmbedder(model, layers=[0], pooling=pooling, window_size=8, batch_tokens=batch_tokens).embed(text)
+    table = WordEmbedder(
+        model, layers=[0], pooling=pooling, precision="fp32", window_size=8, batch_tokens=batch_tokens
+    ).embed(text)
     assert table["status"].to_pylist() == ["ok", "cut", "ok"]
     assert_exact(vectors(table), vectors(WordEmbedder(model, static=True, pooling=pooling).embed(text)))
 

@@ -9,8 +9,9 @@ from tests.plain import POOL, Plain, assert_exact, vectors
 from tests.running import stage
 from tests.texts import LINES, SAMPLE
 from wordtable import WordEmbedder, WordtableError
-from wordtable.model import runner
-from wordtable.model.runner import Runner
+from wordtable.model import encoder
+from wordtable.model import precision as precisions
+from wordtable.model.tuned import TunedBackend
 
 
 @pytest.mark.parametrize("pooling", POOL)
@@ -34,36 +35,40 @@ def test_static_vectors_pool_rows_of_the_embedding_matrix(tiny, pooling):
 
 
 def test_a_repeated_document_reaches_the_model_once(tiny, monkeypatch):
-    windows, states = [], Runner.states
+    windows, states = [], TunedBackend.__call__
     embedder = WordEmbedder(tiny)
-    monkeypatch.setattr(Runner, "states", lambda self, ids, n: windows.append(len(n)) or states(self, ids, n))
+    monkeypatch.setattr(
+        TunedBackend, "__call__", lambda self, ids, n, _: windows.append(len(n)) or states(self, ids, n, _)
+    )
     found = vectors(embedder.embed(["the bank", "a river", "the bank"]))
     assert sum(windows) == 2
     assert (found[:2] == found[4:]).all()
 
 
 def with_room_for(tokens, monkeypatch):
-    states = Runner.states
+    states = TunedBackend.__call__
 
-    def cramped(self, ids, lengths):
+    def cramped(self, ids, lengths, wanted):
         if len(ids) > tokens:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return states(self, ids, lengths)
+        return states(self, ids, lengths, wanted)
 
-    monkeypatch.setattr(Runner, "states", cramped)
+    monkeypatch.setattr(TunedBackend, "__call__", cramped)
 
 
 def test_out_of_memory_halves_the_batch_and_goes_on(tiny, monkeypatch, logged):
     right = vectors(WordEmbedder(tiny, precision="fp32").embed(LINES))
-    with_room_for(70, monkeypatch)
-    assert_exact(vectors(WordEmbedder(tiny, precision="fp32", batch_tokens=256).embed(LINES)), right)
-    assert "model.batch_tokens=64" in logged.text
+    embedder = WordEmbedder(tiny, precision="fp32", batch_tokens=512)
+    with_room_for(140, monkeypatch)
+    assert_exact(vectors(embedder.embed(LINES)), right)
+    assert "model.batch_tokens=128" in logged.text
 
 
 def test_out_of_memory_for_one_window_names_the_way_out(tiny, monkeypatch):
+    embedder = WordEmbedder(tiny, precision="fp32")
     with_room_for(5, monkeypatch)
     with pytest.raises(WordtableError, match=r"window\.size"):
-        WordEmbedder(tiny, precision="fp32").embed(LINES)
+        embedder.embed(LINES)
 
 
 def altered(tiny, folder, name, change):
@@ -90,9 +95,9 @@ def test_a_value_too_large_for_float16_is_never_written(tiny, tmp_path):
 
 def test_auto_goes_on_in_fp32_where_fp16_overflows(tiny, tmp_path, monkeypatch):
     model = altered(tiny, tmp_path / "model", "encoder.layer.0.intermediate.dense.bias", lambda w: w.fill_(1e5))
-    monkeypatch.setattr(runner, "native_precisions", lambda device: ["fp16"])
-    monkeypatch.setattr(Runner, "_passes_trial", lambda self: True)
+    monkeypatch.setattr(precisions, "native_precisions", lambda device: ["fp16"])
+    monkeypatch.setattr(encoder, "is_faithful", lambda *_: True)
     embedder = WordEmbedder(model)
-    assert embedder._engine.runner.precision == "fp16"
+    assert embedder._load().precision == "fp16"
     table = embedder.embed(LINES)
     assert_exact(vectors(table), Plain(model).vectors(LINES, table))

@@ -35,7 +35,7 @@ def test_settings_are_frozen():
         ("model.layers=[last]", "whole number"),
         ("corpus.limit=0", "from 1"),
         ("corpus.limit=true", "whole number"),
-        ("output.dtype=int8", "one of float32, float16"),
+        ("output.dtype=int4", "one of float32, float16"),
         ("corpus.encoding=klingon", "is unknown"),
         ("stage=embed", "one of extract"),
         ("worker.rank=1", "go together"),

@@ -8,7 +8,8 @@ from tests.plain import vectors
 from tests.running import stage
 from tests.texts import LINES, awkward
 from wordtable import open_table
-from wordtable.pooling import merge, sums
+from wordtable.aggregate import sums
+from wordtable.job import merging
 
 
 @pytest.fixture
@@ -43,8 +44,9 @@ def test_it_equals_a_group_by(run, tmp_path):
 
 
 def test_with_many_partitions_and_shards(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(merge, "PARTITION_BYTES", 10_000)
-    monkeypatch.setattr(merge, "SHARD_BYTES", 5000)
+    monkeypatch.setattr(merging, "RANGE_BYTES", 10_000)
+    monkeypatch.setattr(merging, "SHARD_BYTES", 5000)
+    monkeypatch.setattr(merging, "_GROUP_BYTES", 2000)
     monkeypatch.setattr(sums, "_BYTES_HELD", 1000)
     assert_group_by(run("types"), run("extract"))
     assert len(list((tmp_path / "types" / "data").iterdir())) > 5
@@ -64,3 +66,23 @@ def test_only_some_words(run, tmp_path):
 
 def test_no_word_is_frequent_enough(run):
     assert len(run("types", "types.min_count=100000")) == 0
+
+
+def test_a_phrase_is_one_word_whatever_its_whitespace(tiny, tmp_path):
+    (tmp_path / "a.txt").write_text("New York, New\nYork and New  York")
+    (tmp_path / "only").write_text("New York")
+    keys = [f"corpus.path={tmp_path}/a.txt", "corpus.unit=file", f"words.only={tmp_path}/only", f"model.name={tiny}"]
+    stage("stage=types", *keys, f"output.dir={tmp_path}/out")
+    assert open_table(tmp_path / "out").rows(["word", "count"]).to_pylist() == [{"word": "New York", "count": 3}]
+
+
+def test_sums_are_folded_as_the_run_goes(run, tmp_path, monkeypatch):
+    merge, left = merging.Merger.merge, []
+    monkeypatch.setattr(
+        merging.Merger,
+        "merge",
+        lambda *given: left.extend(tmp_path.glob("types/.wordtable/partial/*")) or merge(*given),
+    )
+    run("types", "output.shard_bytes=50")
+    assert open_table(tmp_path / "types").manifest["planned_shards"] > 60
+    assert 0 < len(left) <= 9

@@ -20,6 +20,7 @@ def matrix_of(plain):
     return plain.model.get_input_embeddings().weight.detach().numpy()
 
 
+@pytest.mark.slow
 def test_multilingual_bert(tmp_path):
     plain, table = Plain(MBERT), vocab(MBERT, tmp_path)
     assert table.column_names == ["word", "pieces", "n_pieces", "status", "embedding"]

@@ -12,7 +12,7 @@ WORD2VEC = {"word2vec": "vectors.txt", "word2vec_binary": "vectors.bin"}
 def export(table, form, out, *overrides):
     stage("stage=export", f"table.path={table}", f"export.format={form}", f"output.dir={out}", *overrides)
     if form in WORD2VEC:
-        assert [path.name for path in out.iterdir()] == [WORD2VEC[form]]
+        assert [path.name for path in out.glob("[!.]*")] == [WORD2VEC[form]]
         return KeyedVectors.load_word2vec_format(out / WORD2VEC[form], binary=form != "word2vec")
     return None
 
@@ -48,6 +48,9 @@ def test_awkward_and_repeated_words_get_keys_of_their_own(tables, tmp_path, form
 def test_a_word_list_has_one_line_for_each_vector(tables, tmp_path, form, names, read):
     export(tables / "awkward", form, tmp_path)
     lines = (tmp_path / names).read_text(encoding="utf-8").splitlines()
+    if form == "projector":
+        assert lines[0].split("\t")[:3] == ["word", "doc_index", "doc_id"]
+        lines = [line.split("\t")[0] for line in lines[1:]]
     spelled = [line.encode("raw_unicode_escape").decode("unicode_escape") if line != r"\e" else "" for line in lines]
     assert spelled == AWKWARD_WORDS
     assert (read(tmp_path) == open_table(tables / "awkward").vectors()).all()

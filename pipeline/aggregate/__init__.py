@@ -1,0 +1,1 @@
+"""Mean vectors by key: partial sums, and their merge."""

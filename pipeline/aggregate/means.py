@@ -1,0 +1,86 @@
+"""What `stage=types` groups by, and how sums become its rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import WordtableError
+from ..projection import round_to_int8
+from ..settings.schema import Settings
+from ..table.vectors import VECTORS, vector_column, vector_fields, vectors_of
+from .sums import make_sums_schema, name_keys
+
+
+@dataclass(frozen=True)
+class Grouping:
+    keys: Mapping[str, pa.DataType]  # the columns of types.by
+    dim: int
+    settings: Settings
+    has_phrases: bool  # a word may hold any run of whitespace, which counts as one space
+
+    def __post_init__(self) -> None:
+        for name, kind in self.keys.items():
+            if pa.types.is_nested(kind):
+                raise WordtableError(f"types.by names {name!r}, which is {kind} and not one value for each word.")
+        if self.settings.types.lowercase and not self._cased:
+            raise WordtableError("types.lowercase needs a column of text in types.by.")
+
+    @property
+    def _cased(self) -> str | None:
+        """Name the column that types.lowercase applies to."""
+        return (
+            "word"
+            if "word" in self.keys
+            else next((name for name, kind in self.keys.items() if kind == pa.string()), None)
+        )
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema(
+            [*self.keys.items(), ("count", pa.int64()), *vector_fields(self.settings.output.dtype, self.dim)]
+        )
+
+    @property
+    def order(self) -> list[tuple[str, str]]:
+        return [("count", "descending"), *((name, "ascending") for name in self.keys)]
+
+    def sums_schema(self, dtype: str = "float32", finer: Sequence[tuple[str, pa.DataType]] = ()) -> pa.Schema:
+        return make_sums_schema(list(self.keys.values()), self.dim, dtype, finer)
+
+    def make_keys(self, column: Callable[[str], pa.Array | pa.ChunkedArray]) -> dict[str, pa.Array]:
+        """Normalise the keys' columns, and give them their names in a table of sums."""
+        keys = {}
+        for name, key in zip(self.keys, name_keys(len(self.keys)), strict=True):
+            keys[key] = column(name)
+            if name == "word" and self.has_phrases:
+                keys[key] = _respell(keys[key], lambda word: " ".join(word.split()))
+            if name == self._cased and self.settings.types.lowercase:
+                keys[key] = _respell(keys[key], str.lower)
+        return keys
+
+    def make_occurrences(
+        self, column: Callable[[str], pa.Array | pa.ChunkedArray], pieces: np.ndarray, vectors: np.ndarray
+    ) -> pa.Table:
+        """Turn rows into sums of one occurrence each."""
+        pooled = np.minimum(pieces, 1).astype(np.int64)
+        counts = {"count": np.ones_like(pooled), "pooled": pooled}
+        return pa.table({**self.make_keys(column), **counts, VECTORS: vector_column(vectors)})
+
+    def make_means(self, sums: pa.Table) -> pa.Table:
+        """Turn complete sums into the table's rows, in its order."""
+        sums = sums.filter(sums["count"].to_numpy() >= self.settings.types.min_count)
+        pooled = sums["pooled"].to_numpy()[:, None]
+        means, dtype = vectors_of(sums) / np.maximum(pooled, 1) * (pooled > 0), self.settings.output.dtype
+        with np.errstate(over="ignore"):
+            means, *scale = round_to_int8(means) if dtype == "int8" else (means.astype(dtype),)
+        if not np.isfinite(means).all():
+            raise WordtableError("A word's mean is too large for float16. Set output.dtype=float32.")
+        columns = [*(sums[key] for key in name_keys(len(self.keys))), sums["count"], vector_column(means), *scale]
+        return pa.table(columns, schema=self.schema).sort_by(self.order)
+
+
+def _respell(column: pa.Array | pa.ChunkedArray, change: Callable[[str], str]) -> pa.Array:
+    coded = (column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column).dictionary_encode()
+    return pa.array([word and change(word) for word in coded.dictionary.to_pylist()], pa.string()).take(coded.indices)

@@ -1,0 +1,91 @@
+"""Sums of vectors by key, in memory that follows the number of distinct keys.
+
+A table of sums has the key's columns (`key0`, `key1` and so on), `hash` of the key, `count` of the occurrences,
+`pooled` for those of them that had pieces, and `embedding`, the sum of their vectors. Any further column is part of
+what rows are grouped by. Files of sums are sorted by `hash`, so that they can be merged a range at a time.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch.nn.functional import embedding_bag
+from xxhash import xxh3_64_intdigest
+
+from ..arrays import group_rows, offsets
+from ..table.vectors import VECTORS, vector_column, vector_type, vectors_of
+
+COUNTS = ("count", "pooled")
+HASHES = 1 << 63  # every hash is below this
+_BYTES_HELD = 32 << 20
+
+
+def name_keys(count: int) -> list[str]:
+    return [f"key{number}" for number in range(count)]
+
+
+def make_sums_schema(
+    keys: Sequence[pa.DataType], dim: int, dtype: str, finer: Sequence[tuple[str, pa.DataType]] = ()
+) -> pa.Schema:
+    numbers = [(name, pa.int64()) for name in (*COUNTS, "hash")]
+    return pa.schema(
+        [*zip(name_keys(len(keys)), keys, strict=True), *finer, *numbers, (VECTORS, vector_type(dtype, dim))]
+    )
+
+
+def hash_keys(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
+    """Hash each row's values. It is part of the stored format."""
+    texts = [column if pa.types.is_binary(column.type) else column.cast(pa.string()) for column in columns]
+    joined = pc.binary_join_element_wise(*(text.cast(pa.binary()).fill_null(b"\1") for text in texts), b"\0")
+    return (np.fromiter(map(xxh3_64_intdigest, joined.to_pylist()), np.uint64, len(joined)) >> np.uint64(1)).astype(
+        np.int64
+    )
+
+
+class Sums:
+    def __init__(self, schema: pa.Schema) -> None:
+        self._schema = schema
+        self._groups = [name for name in schema.names if name not in (*COUNTS, "hash", VECTORS)]
+        self._dtype = schema.field(VECTORS).type.value_type.to_pandas_dtype()
+        self._tables: list[pa.Table] = []
+
+    def add(self, table: pa.Table) -> None:
+        """Add sums, or single occurrences. Their `hash` may be missing."""
+        self._tables += [table] if len(table) else []
+        if self._tables and sum(held.nbytes for held in self._tables[1:]) > max(_BYTES_HELD, self._tables[0].nbytes):
+            self._tables = [self._add_up()]
+
+    def total(self) -> pa.Table:
+        """Return a row for each group, in order of `hash`."""
+        if not self._tables:
+            return self._schema.empty_table()
+        table = self._add_up()
+        if "hash" not in table.column_names:
+            table = table.append_column(
+                "hash", [hash_keys([table[name] for name in self._groups if name.startswith("key")])]
+            )
+        return table.select(self._schema.names).sort_by([(name, "ascending") for name in ("hash", *self._groups)])
+
+    def _add_up(self) -> pa.Table:
+        carried = (
+            [*self._groups, "hash"] if all("hash" in table.column_names for table in self._tables) else self._groups
+        )
+        plain = pa.schema([self._schema.field(name) for name in (*carried, *COUNTS)])
+        rows = pa.concat_tables(table.select(plain.names).cast(plain) for table in self._tables)
+        group, first = group_rows([rows[name] for name in self._groups])
+        vectors = np.concatenate([vectors_of(table) for table in self._tables], dtype=self._dtype)
+        order, starts = np.argsort(group, kind="stable"), offsets(np.bincount(group))[:-1]
+        sums = embedding_bag(torch.from_numpy(order), torch.from_numpy(vectors), torch.from_numpy(starts), mode="sum")
+        table = rows.select(carried).take(first)
+        for name in COUNTS:
+            table = table.append_column(name, [np.add.reduceat(rows[name].to_numpy()[order], starts)])
+        return table.append_column(VECTORS, vector_column(sums.numpy()))
+
+
+def negate_sums(table: pa.Table) -> pa.Table:
+    for name in (*COUNTS, VECTORS):
+        column = vector_column(-vectors_of(table)) if name == VECTORS else pc.negate(table[name])
+        table = table.set_column(table.schema.get_field_index(name), name, column)
+    return table

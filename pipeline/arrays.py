@@ -1,0 +1,34 @@
+"""Array types and index arithmetic that every step uses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+def offsets(counts: NDArray[np.integer] | Flags) -> Ints:
+    """Return where each of several consecutive runs starts, and where the last one ends."""
+    edges = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=edges[1:])
+    return edges
+
+
+def ranges(starts: Ints, counts: Ints) -> Ints:
+    """Concatenate `range(start, start + count)` for each pair."""
+    edges = offsets(counts)
+    return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], counts)
+
+
+def group_rows(columns: Sequence[pa.Array | pa.ChunkedArray]) -> tuple[Ints, Ints]:
+    """Group rows by their values, null being one. Return each row's group, and each group's first row."""
+    group = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+        codes = coded.indices.fill_null(len(coded.dictionary)).to_numpy()
+        _, first, group = np.unique(group * (len(coded.dictionary) + 1) + codes, True, True)
+    return group, first

@@ -1,0 +1,78 @@
+"""Loading a model's config, and reporting the parts of a checkpoint that will not run."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import transformers
+
+from ..errors import WordtableError, cause
+from .files import ModelFiles
+
+log = logging.getLogger(__name__)
+
+_OWN_CODE = (
+    "{} needs its own Python code, which wordtable does not run unasked.\n"
+    "If you have read it and trust it, set model.trust_remote_code=true."
+)
+
+
+@contextlib.contextmanager
+def loading(files: ModelFiles, part: str) -> Iterator[dict[str, Any]]:
+    """Keep transformers quiet, and turn its failures into WordtableError. Yield the options for `from_pretrained`."""
+    logs = transformers.logging
+    verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity_error()
+    logs.disable_progress_bar()
+    try:
+        yield {"trust_remote_code": files.trust_remote_code}
+    except (WordtableError, MemoryError):
+        raise
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            raise WordtableError(_OWN_CODE.format(files.name)) from None
+        raise WordtableError(
+            f"The {part} of {files.name} cannot be loaded: {cause(error)}.\n"
+            "model.name must be a text model that transformers can load, with its config, tokenizer and weights."
+        ) from None
+    finally:
+        logs.set_verbosity(verbosity)
+        if bars:
+            logs.enable_progress_bar()
+
+
+def load_config(files: ModelFiles) -> Any:
+    with loading(files, "config") as options:
+        return transformers.AutoConfig.from_pretrained((files.base or files).folder, **options)
+
+
+def check_own_code(files: ModelFiles, config: Any) -> None:
+    """Refuse a model whose own class would be replaced by one of transformers, unless that is its namesake."""
+    named = getattr(config, "auto_map", None) or {}
+    classes = [name.rpartition(".")[2] for auto, name in named.items() if auto.startswith("AutoModel")]
+    if not classes or files.trust_remote_code:
+        return
+    if not all(hasattr(transformers, name) for name in classes):
+        raise WordtableError(_OWN_CODE.format(files.name))
+    log.warning(
+        "%s has its own code for %s. transformers' class of that name runs instead; "
+        "model.trust_remote_code=true runs the model's own.",
+        *(files.name, classes[0]),
+    )
+
+
+def warn_of_skipped_modules(files: ModelFiles) -> None:
+    """Name what sentence-transformers would do to each token or text and wordtable does not."""
+    pooled = False
+    for module in list(files.read_json("modules.json"))[1:]:
+        kind = module.get("type", "")
+        pooled = pooled or kind.rpartition(".")[2] == "Pooling"
+        if not pooled:
+            log.warning(
+                "%s has a module for each token, %s in %s, which is not applied: the vectors are the transformer's.",
+                *(files.name, kind, module.get("path")),
+            )
+    config = files.read_json("config_sentence_transformers.json")
+    if prompt := (config.get("prompts") or {}).get(config.get("default_prompt_name")):
+        log.warning("%s has the default prompt %r, which is read only if model.prefix gives it.", files.name, prompt)

@@ -1,0 +1,154 @@
+"""Loading the tokenizer that a model's folder holds. Every stage does it here.
+
+transformers rebuilds a tokenizer from its class, and may take the class and its defaults from the model's type. Where
+the result splits text otherwise than tokenizer.json does, the file wins.
+"""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import transformers
+from tokenizers import Tokenizer, normalizers, pre_tokenizers
+
+from ..errors import WordtableError
+from .config import loading
+from .files import ModelFiles
+
+log = logging.getLogger(__name__)
+
+_NOT_SUPPORTED = (
+    "Such a model is not supported, because words are aligned by the offsets that only a fast tokenizer gives. "
+    "Choose a model that has a tokenizer.json."
+)
+_TEXTS = ["Hello, WORLD: it's Oxford (1,234.5)", "café-42 naïve Über", "東京 Москва ภาษา", "x_y = [a+b]/2; don't!"]
+_ENTRIES_TRIED = 300
+# Options in tokenizer_config.json that have always overruled tokenizer.json.
+_NORMALIZER_OPTIONS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
+_TEMPLATE_OPTIONS = {"add_bos_token", "add_eos_token", "src_lang", "language"}
+
+
+def load_tokenizer(files: ModelFiles, options: Mapping[str, Any] | None = None) -> Any:
+    """Load a fast tokenizer. `options` is model.tokenizer_options."""
+    source = files
+    if files.base and not any((files.folder / name).is_file() for name in ("tokenizer.json", "tokenizer_config.json")):
+        source = files.base
+    options = dict(options or {})
+    tokenizer = plain = _load(source, {})
+    if options:
+        tokenizer = _load(source, options)
+        if tokenizer.backend_tokenizer.to_str() == plain.backend_tokenizer.to_str():
+            log.warning("model.tokenizer_options=%s changes nothing in the tokenizer of %s.", options, files.name)
+    stated = source.read_json("tokenizer_config.json")
+    if (source.folder / "tokenizer.json").is_file():
+        if _is_overridden(plain, source, stated):
+            log.warning(
+                "transformers rebuilds the tokenizer of %s as a %s, which splits text otherwise. "
+                "Its tokenizer.json is used as it is.",
+                *(files.name, type(plain).__name__),
+            )
+            tokenizer = _wrap(_read_file(source, tokenizer, stated | options), tokenizer)
+    elif "do_lower_case" not in stated | options:
+        _warn_of_default_case(tokenizer.backend_tokenizer, files.name)
+    if files.lowercases:
+        backend = tokenizer.backend_tokenizer
+        backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [backend.normalizer])])
+        log.info("%s reads its text in lower case, as its sentence_bert_config.json asks.", files.name)
+    if language := getattr(tokenizer, "src_lang", None):
+        if isinstance(language, str) and not _knows_language(tokenizer):
+            raise WordtableError(f"{files.name} has no language {language}. Check model.tokenizer_options.")
+        log.info("The text is read as %s. 'model.tokenizer_options={src_lang:CODE}' names another language.", language)
+    return tokenizer
+
+
+def require_offsets(tokenizer: Any, name: str) -> None:
+    """Refuse a tokenizer that gives no offsets, or has no vocabulary."""
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise WordtableError(f"{name} has no fast tokenizer, only {type(tokenizer).__name__}.\n{_NOT_SUPPORTED}")
+    # Without its files, transformers makes a tokenizer of the special tokens alone, and every word is unknown.
+    if tokenizer.backend_tokenizer.get_vocab_size() <= len(set(tokenizer.all_special_ids)) + 1:
+        raise WordtableError(
+            f"{name} has no vocabulary file for a fast tokenizer.\nCopy the model's tokenizer.json into its folder."
+        )
+
+
+def _load(files: ModelFiles, options: Mapping[str, Any]) -> Any:
+    try:
+        with loading(files, "fast tokenizer") as trust:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **{**options, **trust})
+    except WordtableError as error:
+        if "trust_remote_code" in str(error):
+            raise
+        advice = "Check model.tokenizer_options." if options else _NOT_SUPPORTED
+        raise WordtableError(f"{str(error).splitlines()[0]}\n{advice}") from None
+    require_offsets(tokenizer, files.name)
+    return tokenizer
+
+
+def _knows_language(tokenizer: Any) -> bool:
+    """Tell whether the language has a token. One that lacks it is silently read as the unknown token."""
+    return tokenizer.unk_token_id not in tokenizer.backend_tokenizer.encode("").ids
+
+
+def _read_file(files: ModelFiles, loaded: Any, stated: Mapping[str, Any]) -> Tokenizer:
+    """Read tokenizer.json, with the options and the added tokens that the files beside it state."""
+    with loading(files, "tokenizer.json"):
+        own = Tokenizer.from_file(str(files.folder / "tokenizer.json"))
+    own.no_truncation()
+    own.no_padding()
+    if isinstance(own.normalizer, normalizers.BertNormalizer):
+        for option in _NORMALIZER_OPTIONS.keys() & stated.keys():
+            setattr(own.normalizer, _NORMALIZER_OPTIONS[option], stated[option])
+    if isinstance(own.pre_tokenizer, pre_tokenizers.ByteLevel) and stated.get("add_prefix_space") is not None:
+        own.pre_tokenizer.add_prefix_space = stated["add_prefix_space"]
+    if _TEMPLATE_OPTIONS & stated.keys():
+        own.post_processor = loaded.backend_tokenizer.post_processor
+    added = sorted(loaded.backend_tokenizer.get_added_tokens_decoder().items())
+    known = {token.content for token in own.get_added_tokens_decoder().values()}
+    own.add_tokens([token for _, token in added if token.content not in known])
+    return own
+
+
+def _is_overridden(loaded: Any, files: ModelFiles, stated: Mapping[str, Any]) -> bool:
+    """Compare the two on mixed text, on entries from all over the vocabulary, and on its last entries."""
+    if type(loaded).__module__.startswith("transformers_modules"):  # the model's own class is its tokenizer
+        return False
+    own, theirs = _read_file(files, loaded, stated), loaded.backend_tokenizer
+    theirs.no_truncation()
+    theirs.no_padding()
+    size = own.get_vocab_size()
+    numbers = [*range(0, size, size // _ENTRIES_TRIED + 1), *range(max(size - _ENTRIES_TRIED, 0), size)]
+    words = filter(str.isalnum, (own.decode([number]).strip() for number in numbers))
+    return any(_try_ids(own, text) != _try_ids(theirs, text) for text in [*_TEXTS, *(f"a {word}" for word in words)])
+
+
+def _try_ids(tokenizer: Tokenizer, text: str) -> list[int] | None:
+    try:
+        return list(tokenizer.encode(text).ids)
+    except Exception:  # it has no unknown token; the library raises nothing more specific
+        return None
+
+
+def _wrap(backend: Tokenizer, loaded: Any) -> Any:
+    roles = {role: str(token) for role, token in loaded.special_tokens_map.items() if isinstance(token, str)}
+    kept = ("model_max_length", "model_input_names", "padding_side", "truncation_side", "chat_template")
+    wrapped = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, **roles, **{name: getattr(loaded, name) for name in kept}
+    )
+    wrapped.backend_tokenizer.post_processor = backend.post_processor
+    return wrapped
+
+
+def _warn_of_default_case(backend: Tokenizer, name: str) -> None:
+    if backend.normalizer is None or backend.normalizer.normalize_str("A").strip() != "a":
+        return
+    if cased := [entry for entry in backend.get_vocab() if entry.isalpha() and entry.isascii() and not entry.islower()]:
+        log.warning(
+            "The files of %s do not say whether to lowercase, so transformers does, although the vocabulary has "
+            "entries such as %r. For a cased model set 'model.tokenizer_options={do_lower_case:false}'.",
+            *(name, min(cased)),
+        )

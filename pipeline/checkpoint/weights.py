@@ -1,0 +1,181 @@
+"""Loading a checkpoint's weights, finding the part that reads text, and refusing what would give wrong vectors."""
+
+import contextlib
+import logging
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import safe_open
+
+from ..errors import WordtableError
+from ..runtime.logs import list_some
+from .adapter import merge_adapter, require_peft
+from .config import loading
+from .files import ADAPTER_CONFIG, ModelFiles
+
+log = logging.getLogger(__name__)
+
+_T5_FAMILY = ("t5", "mt5", "umt5")  # these have a class that loads the encoder alone
+_TEXT_PARTS = ("language_model", "text_model", "text_encoder", "bert_model")  # transformers' names for a text side
+_STORED_TYPES = {"F16": torch.float16, "BF16": torch.bfloat16}
+_CONSTANTS = (
+    "position_ids",
+    "token_type_ids",
+    "inv_freq",
+    "masked_bias",
+    "attn.bias",
+    "attention.bias",
+    "_float_tensor",
+)
+
+
+@dataclass(frozen=True)
+class Weights:
+    whole: Any  # as transformers loaded it
+    text: Any  # the module in it that turns ids into hidden states
+    skipped: tuple[str, ...] = ()  # the checkpoint's task heads
+
+
+def load_weights(files: ModelFiles, config: Any, dtype: torch.dtype, *, head: bool = False, **placing: Any) -> Weights:
+    """Load a model, with its language-model head if `head`. Weights stored in `dtype` are mapped and not copied."""
+    if files.has_adapter:
+        require_peft(files)
+    refusals = []
+    for loader in _list_loaders(files, config, head):
+        try:
+            weights = _load(loader, files, config, dtype, head, placing)
+        except WordtableError as refusal:
+            refusals.append(refusal)
+            continue
+        if files.has_adapter:
+            merge_adapter(weights.whole, files)
+            weights = Weights(weights.whole, find_text_part(weights.whole), weights.skipped)
+        weights.whole.eval().requires_grad_(False)
+        return weights
+    raise refusals[0]
+
+
+def borrow_weights(model: Any) -> Weights:
+    """Copy the modules of a caller's model and share its tensors, so that the original stays as it is."""
+    shared: dict[int, Any] = {id(one): torch.nn.Parameter(one.detach(), False) for one in model.parameters()}
+    if hasattr(model.base_model, "layers_are_rescaled"):  # RWKV's forward rewrites its own weights
+        shared = {}
+    whole = deepcopy(model, shared).eval()
+    if hasattr(whole, "peft_config"):
+        whole = whole.get_base_model() if hasattr(whole, "get_base_model") else whole
+    return Weights(whole, find_text_part(whole))
+
+
+def stored_dtype(files: ModelFiles, config: Any, has_adapter: bool) -> torch.dtype:
+    """Find the type that most of the weights are stored in. A config may name another than its files hold."""
+    if has_adapter:  # merging in 16 bits would round most of an adapter away
+        return torch.float32
+    sizes: Counter[str] = Counter()
+    for path in files.weights():
+        if path.suffix != ".safetensors":
+            return getattr(config, "dtype", None) or torch.float32
+        with loading(files, "weights"), safe_open(path, "pt") as file:
+            for name in file.keys():  # noqa: SIM118 - it is no mapping
+                sizes[file.get_slice(name).get_dtype()] += prod(file.get_slice(name).get_shape())
+    return _STORED_TYPES.get(max(sizes, key=sizes.__getitem__, default=""), torch.float32)
+
+
+def find_text_part(model: Any) -> Any:
+    """Find the text side of a model with several, then the stack under its head, then an encoder-decoder's encoder."""
+    part = next((module for name, module in model.named_modules() if name.rpartition(".")[2] in _TEXT_PARTS), model)
+    part = getattr(part, "base_model", part)
+    config = getattr(part, "config", model.config)
+    if getattr(config, "is_encoder_decoder", False) or config.model_type in _T5_FAMILY:
+        part = part.get_encoder()
+    if not hasattr(part, "config"):  # some encoders are plain modules
+        part.config = config
+    return part
+
+
+def position_offset(model: Any) -> int:
+    """Return the first row of the position table. RoBERTa and its kin start after the padding token's id."""
+    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return 0 if padding is None else int(padding) + 1
+
+
+def usable_positions(model: Any) -> int:
+    declared = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    declared = getattr(model.config, "max_position_embeddings", None) or declared
+    return declared - position_offset(model) if isinstance(declared, int) and declared > 0 else 512
+
+
+def _list_loaders(files: ModelFiles, config: Any, head: bool) -> list[Any]:
+    """List the classes to try: the general one, then the one that the checkpoint was saved from."""
+    if head:
+        return [transformers.AutoModelForCausalLM]
+    own = [name for name in getattr(config, "auto_map", None) or () if name.startswith("AutoModel")]
+    if own and files.trust_remote_code:
+        return [getattr(transformers, min(own, key=len))]
+    general = transformers.AutoModelForTextEncoding if config.model_type in _T5_FAMILY else transformers.AutoModel
+    with contextlib.suppress(ImportError, AttributeError):
+        return [general, getattr(transformers, (config.architectures or ["none"])[0])]
+    return [general]
+
+
+def _load(loader: Any, files: ModelFiles, config: Any, dtype: torch.dtype, head: bool, placing: Any) -> Weights:
+    with loading(files, "weights") as trust, _without_adapter(files.base or files) as folder:
+        options = {"dtype": dtype, "output_loading_info": True, "ignore_mismatched_sizes": True}
+        model, report = loader.from_pretrained(folder, **options, **placing, **trust)
+        text = find_text_part(model)
+    absent = sorted([*report["missing_keys"], *(mismatch[0] for mismatch in report["mismatched_keys"])])
+    tensors = model.state_dict(keep_vars=True)
+    used = {id(tensor) for name, tensor in text.state_dict(keep_vars=True).items() if "pooler." not in name}
+    if missing := [name for name in absent if id(tensors.get(name)) in used]:
+        raise WordtableError(
+            f"The checkpoint of {files.name} is missing {len(missing)} of the encoder's weights, or has them in "
+            f"another shape, such as {missing[0]}. They would be random.\n"
+            "Use a whole checkpoint that matches its config.json."
+        )
+    if head and (headless := [name for name in absent if "pooler." not in name]):
+        raise WordtableError(
+            f"output.surprisal needs a language-model head, and the checkpoint of {files.name} lacks {headless[0]}.\n"
+            "Choose a causal language model, such as model=gpt2."
+        )
+    unused = sorted(name for name in report["unexpected_keys"] if not name.endswith(_CONSTANTS))
+    if inside := [name for name in unused if _lies_in(name, model, text)]:
+        raise WordtableError(
+            f"The checkpoint of {files.name} has {len(inside)} weights inside the encoder that transformers "
+            f"{transformers.__version__} does not use, such as {inside[0]}, so the vectors would not be this model's.\n"
+            "Its config.json does not match its weights, or transformers no longer has this variant of the model."
+        )
+    return Weights(model, text, tuple(sorted({name.rpartition(".")[0] or name for name in unused})))
+
+
+def report_skipped(weights: Weights, name: str) -> None:
+    if weights.skipped:
+        log.info("Not used, since they lie outside the encoder of %s: %s.", name, list_some(weights.skipped, 3))
+
+
+def _lies_in(name: str, model: Any, text: Any) -> bool:
+    """Tell whether a weight's name leads into one of the text part's own modules."""
+    path = next(path for path, module in model.named_modules() if module is text)
+    inside = tuple(f"{path}.{child}.".lstrip(".") for child, _ in text.named_children() if child != "pooler")
+    prefix = f"{model.base_model_prefix}."
+    return any(form.startswith(inside) for form in (name, name.removeprefix(prefix), prefix + name))
+
+
+@contextlib.contextmanager
+def _without_adapter(files: ModelFiles) -> Iterator[Path]:
+    """Yield the folder less its adapter, which transformers would apply or not, depending on what is installed."""
+    if not files.has_adapter:
+        yield files.folder
+        return
+    with tempfile.TemporaryDirectory() as name:
+        for path in files.folder.absolute().iterdir():
+            if path.name != ADAPTER_CONFIG:
+                Path(name, path.name).symlink_to(path)
+        yield Path(name)

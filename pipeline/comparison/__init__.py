@@ -1,0 +1,1 @@
+"""How the usages of each word differ between groups, such as periods, and a page that shows it."""

@@ -1,0 +1,79 @@
+"""A sample of some keys' usages, each with its sentence and its place in a plane."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..table.labels import list_kept_columns
+from ..table.reader import Table, record_of
+from .distances import is_blank
+
+MOST_IN_A_GROUP = 200
+_REACH = 150  # characters on each side of the word
+
+
+class Usage(NamedTuple):
+    group: Any
+    x: float
+    y: float
+    before: str
+    word: str
+    after: str
+    doc_id: str
+
+
+def find_text_column(table: Table) -> str | None:
+    """Name the column that has the text around each word: the kept text itself, or else `context`."""
+    settings = record_of(table).settings
+    for column, name in zip(settings["corpus.keep_columns"], list_kept_columns(table), strict=True):
+        if column.partition(" as ")[0] == settings["corpus.text_column"] and pa.types.is_string(
+            table.schema.field(name).type
+        ):
+            return name
+    return "context" if settings["output.context_chars"] else None
+
+
+def sample_usages(table: Table, key: str, by: str, keys: Sequence[Any]) -> dict[Any, list[Usage]]:
+    """Draw a seeded sample from each group of each key, and lay each key's out by two principal components."""
+    text, random = find_text_column(table), np.random.default_rng(0)
+    reach = record_of(table).settings["output.context_chars"] if text == "context" else 0
+    columns = list(dict.fromkeys([key, by, "doc_id", "word", "start", "end", *filter(None, [text])]))
+    held: dict[tuple[Any, Any], list[tuple[np.ndarray, Usage]]] = defaultdict(list)
+    seen: dict[tuple[Any, Any], int] = defaultdict(int)
+    wanted = pa.array(keys, table.schema.field(key).type)
+    for rows, vectors in table.batches(2048, columns) if keys else ():
+        chosen = np.flatnonzero(pc.is_in(rows[key], wanted).to_numpy() & ~is_blank(rows[by]) & vectors.any(axis=1))
+        for at, group in zip(
+            chosen.tolist(), zip(*(rows[name].take(chosen).to_pylist() for name in (key, by)), strict=True), strict=True
+        ):
+            seen[group] += 1
+            slot = len(held[group]) if seen[group] <= MOST_IN_A_GROUP else int(random.integers(seen[group]))
+            if slot < MOST_IN_A_GROUP:
+                (row,) = rows.slice(at, 1).to_pylist()
+                usage = Usage(group[1], 0, 0, *_cut_sentence(row, text, reach), row["doc_id"])
+                held[group][slot : slot + 1] = [(vectors[at].astype(np.float32), usage)]
+    return {name: _lay_out([one for group, some in held.items() if group[0] == name for one in some]) for name in keys}
+
+
+def _cut_sentence(row: dict[str, Any], column: str | None, reach: int) -> tuple[str, str, str]:
+    """Split the text at the word. With a `reach`, the column holds only so many characters before it."""
+    text = (row[column] if column else None) or ""
+    start = min(row["start"], reach) if reach else row["start"]
+    end = start + row["end"] - row["start"]
+    if not text[start:end]:
+        return "", row["word"], ""
+    return text[max(start - _REACH, 0) : start], text[start:end], text[end : end + _REACH]
+
+
+def _lay_out(usages: list[tuple[np.ndarray, Usage]]) -> list[Usage]:
+    vectors = np.stack([vector / np.linalg.norm(vector) for vector, _ in usages])
+    vectors -= vectors.mean(axis=0)
+    plane = vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:2].T
+    plane = np.pad(plane, ((0, 0), (0, 2 - plane.shape[1])))
+    plane -= (plane.min(axis=0) + plane.max(axis=0)) / 2
+    plane /= max(np.abs(plane).max(), 1e-9)
+    return [usage._replace(x=x, y=y) for (_, usage), (x, y) in zip(usages, plane.tolist(), strict=True)]

@@ -1,0 +1,104 @@
+"""`corpus.dataset`: whatever `datasets.load_dataset` takes, streamed."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from dataclasses import fields
+from itertools import chain
+from typing import Any
+
+from ...errors import WordtableError, cause
+from ...settings.schema import CorpusSettings
+from ...storage.locations import locate, stamp
+from ..columns import Columns
+from ..documents import BadRecord, Document
+from ..sources import Source, format_of
+from . import arrow
+
+# Options that leave a file what its extension says. Any other is one that only datasets understands.
+_HARMLESS = {"features", "chunksize", "block_size", "use_threads"}
+
+
+def dataset_sources(settings: CorpusSettings) -> list[Source]:
+    """Have datasets find the split's files. Plain text, CSV and JSON are then read as `corpus.path` reads them.
+
+    Its own readers of these guess types, so that a date in a JSON string comes back as a timestamp, and they take
+    a cut-off zstd file for a whole one.
+    """
+    assert settings.dataset
+    builder, split = _builder(settings)
+    files = []
+    for url in map(str, (builder.config.data_files or {}).get(split, [])):
+        fs, path = locate("corpus.dataset", url, settings.storage_options)
+        mark = url if url.startswith("hf://") else stamp(fs, path)  # a hub file's URL names its commit
+        files.append(Source(path, format_of(path, settings) or "", mark, fs))
+    if files and _are_plain(files, builder):
+        return files
+    whole = "\n".join(file.stamp for file in files) or str(uuid.uuid4())
+    return [Source(settings.dataset.rstrip("/"), "dataset", whole)]
+
+
+def _are_plain(files: list[Source], builder: Any) -> bool:
+    import datasets
+
+    formats = {file.format for file in files}
+    if builder.name not in ("csv", "json", "text") or not formats <= {"csv", "tsv", "json", "jsonl", "text"}:
+        return False
+    options = {field.name for field in fields(builder.config)} - {f.name for f in fields(datasets.BuilderConfig)}
+    default = type(builder.config)()
+    changed = {name: value for name in options if (value := getattr(builder.config, name)) != getattr(default, name)}
+    if formats == {"tsv"} and changed.get("sep") == "\t":
+        del changed["sep"]
+    return changed.keys() <= _HARMLESS
+
+
+def read_dataset(name: str, columns: Columns, skip: int) -> Iterator[Document | BadRecord]:
+    builder, split = _builder(columns.settings)
+    if builder.name == "csv":
+        builder = _as_text(builder, split, columns.settings)
+    tables = iter(builder.as_streaming_dataset(split).with_format("arrow").iter(batch_size=256))
+    if (first := next(tables, None)) is not None:
+        names = arrow.match_schema(first.schema, name, columns)
+        yield from arrow.documents(chain([first], tables), names, columns, 0, skip)
+
+
+def _builder(settings: CorpusSettings, **options: Any) -> tuple[Any, str]:
+    import datasets
+
+    assert settings.dataset
+    if any(os.path.exists(os.path.join(settings.dataset, name)) for name in ("state.json", "dataset_dict.json")):
+        raise WordtableError(f"{settings.dataset} was written by save_to_disk. Give it as corpus.path instead.")
+    datasets.disable_progress_bars()
+    try:
+        builder = datasets.load_dataset_builder(
+            settings.dataset,
+            settings.subset,
+            data_files=settings.data_files and list(settings.data_files),
+            storage_options=settings.storage_options,
+            **options,
+        )
+    except Exception as error:
+        raise WordtableError(
+            f"corpus.dataset={settings.dataset} cannot be opened: {cause(error)}.\n"
+            "Check the name, corpus.subset and the network; `hf auth login` opens a private data set."
+        ) from None
+    splits = [str(split) for split in builder.config.data_files or ["train"]]
+    split = settings.split or (splits[0] if len(splits) == 1 else "train")
+    if split not in splits:
+        raise WordtableError(
+            f"{settings.dataset} has no split {split}. Set corpus.split to one of {', '.join(splits)}."
+        )
+    return builder, split
+
+
+def _as_text(builder: Any, split: str, settings: CorpusSettings) -> Any:
+    """Make a CSV builder keep cells as text. pandas would turn NA into nothing and 007 into 7."""
+    options: dict[str, Any] = {"sep": settings.delimiter} if settings.delimiter else {}
+    options |= {"encoding": settings.encoding} if settings.encoding != "utf-8" else {}
+    features = builder.info.features  # what the data set's card declares holds, except for text
+    if features:
+        texts = [name for name, feature in features.items() if getattr(feature, "dtype", None) == "string"]
+    else:
+        texts = list(next(iter(_builder(settings, **options)[0].as_streaming_dataset(split)), {}))
+    options |= {"keep_default_na": False, "na_values": {name: [""] for name in features or () if name not in texts}}
+    return _builder(settings, converters=dict.fromkeys(texts, str), **options)[0]

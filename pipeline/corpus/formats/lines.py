@@ -1,0 +1,91 @@
+"""Reading a text file as numbered lines, from its start or from a noted offset."""
+
+from collections.abc import Iterator
+from io import TextIOWrapper
+from typing import IO, Any
+
+from ...errors import WordtableError
+from ..documents import MAX_DOCUMENT_CHARS, too_long
+
+
+class Lines:
+    def __init__(self, stream: IO[bytes], name: str, encoding: str, *, keep_line_ends: bool = False) -> None:
+        self.name = name
+        self.number = 0  # lines read so far
+        self.undecodable = 0  # the last line that had bytes outside the encoding
+        self._encoding = encoding
+        self._text = TextIOWrapper(stream, encoding, "surrogateescape", "" if keep_line_ends else None)
+        self._start: tuple[int, int | None] = (0, None)
+        self.notes: dict[str, Any] = {}  # what a format carries from one record to the next, such as a document's id
+        self.warning: str | None = None  # the first doubt that a format has about the file
+
+    def warn(self, warning: str) -> None:
+        self.warning = self.warning or warning
+
+    def __iter__(self) -> Iterator[str]:
+        return self
+
+    def __next__(self) -> str:
+        try:
+            line = self._text.readline(MAX_DOCUMENT_CHARS + 3)
+        except UnicodeError:
+            raise self.wrong_encoding(self.number + 1) from None
+        if not line:
+            raise StopIteration
+        self.number += 1
+        if self.number == 1:
+            line = self._without_mark(line)
+        # UTF-16 without a byte-order mark is valid UTF-8, with a NUL beside each ASCII character.
+        if self.number <= 3 and line.count("\0") * 3 > len(line) > 3:
+            raise self.wrong_encoding(self.number)
+        if not line.isascii():
+            try:
+                line.encode()
+            except UnicodeEncodeError:
+                self.undecodable = self.number
+                if line.startswith(("\udcff\udcfe", "\udcfe\udcff")):
+                    raise self.wrong_encoding(self.number) from None
+        if len(line) > MAX_DOCUMENT_CHARS + 2:
+            raise too_long(f"{self.name}:{self.number}")
+        return line
+
+    def start_at(self, number: int, offset: int | None) -> None:
+        self._start = (number, offset)
+
+    def resume(self) -> None:
+        """Go to the place given to `start_at`. A format calls this once it has read its header."""
+        number, offset = self._start
+        if offset is not None and number > self.number:
+            self._text.seek(offset)
+            self.number = number
+        while self.number < number and self._text.readline():
+            self.number += 1
+
+    def tell(self) -> int:
+        return self._text.tell()
+
+    def rest(self, most: int) -> str | None:
+        """Read all the text that is left, or return None if that is over `most` characters."""
+        try:
+            text = self._text.read(most + 1)
+            text.encode()
+        except UnicodeError:
+            raise WordtableError(f"{self.name}: {self.encoding_problem}.") from None
+        return None if len(text) > most else self._without_mark(text)
+
+    def _without_mark(self, text: str) -> str:
+        if text.startswith("\xef\xbb\xbf"):  # UTF-8's byte-order mark, as cp1252 and Latin-1 read it
+            raise WordtableError(
+                f"{self.name} says that it is UTF-8, and corpus.encoding={self._encoding}. Leave that out."
+            )
+        return text.removeprefix("\ufeff")
+
+    @property
+    def encoding_problem(self) -> str:
+        return (
+            f"it is not {self._encoding.upper()} text. Name the file's encoding, "
+            "as in corpus.encoding=cp1252 or corpus.encoding=utf-16"
+        )
+
+    def wrong_encoding(self, line: int) -> WordtableError:
+        return WordtableError(f"{self.name}:{line}: {self.encoding_problem}.")

@@ -1,0 +1,85 @@
+"""Documents from what a Python caller passes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from itertools import zip_longest
+from typing import Any
+
+import pyarrow as pa
+
+from ..errors import WordtableError
+from .documents import MAX_DOCUMENT_CHARS, Document, Unreadable, check_unicode, too_long
+from .given import locate_words
+from .spans import list_spans, locate_spans
+
+_END = object()
+
+
+def read_documents(documents: Any, spans: Any = None, ids: Any = None) -> Iterator[Document]:
+    """Check and yield the documents. `spans` and `ids` have an item for each."""
+    given = {"documents": documents} | {
+        name: items for name, items in {"spans": spans, "ids": ids}.items() if items is not None
+    }
+    columns = [iterate(name, items) for name, items in given.items()]
+    for index, values in enumerate(zip_longest(*columns, fillvalue=_END)):
+        found = dict(zip(given, values, strict=True))
+        if short := [name for name, value in found.items() if value is _END]:
+            raise WordtableError(
+                f"{short[0]} has only {index} items. Give one for each document, in each of {' and '.join(given)}."
+            )
+        try:
+            document = _make_document(index, found)
+            check_unicode(document.text + (document.id or ""))
+        except Unreadable as problem:
+            raise WordtableError(f"Document {index} cannot be read: {problem}.") from None
+        yield document
+
+
+def iterate(name: str, items: Any) -> Iterator[Any]:
+    """Iterate over a list, a column or a generator. Refuse what would give letters or the names of columns."""
+    if isinstance(items, str | bytes):
+        one = "For one text, call embed([text])." if name == "documents" else f"For one item, give {name}=[item]."
+        raise WordtableError(f"embed takes a list of {name}. {one}")
+    if (
+        isinstance(items, Mapping)
+        or hasattr(items, "columns")
+        or hasattr(items, "num_columns")
+        or (hasattr(items, "features") and not _is_column(items))
+    ):
+        raise WordtableError(
+            f'embed takes a list of {name}, not a whole {type(items).__name__}. Give one column, as in data["text"].'
+        )
+    if not isinstance(items, Iterable):
+        raise WordtableError(f"embed takes a list of {name}, not {repr(items)[:60]}.")
+    return (item.as_py() if isinstance(item, pa.Scalar) else item for item in items)
+
+
+def _is_column(items: Any) -> bool:
+    return hasattr(items, "column_name")  # as a column of a Hugging Face data set has
+
+
+def _make_document(index: int, found: Mapping[str, Any]) -> Document:
+    item = found["documents"]
+    words = list(item) if isinstance(item, Iterable) and not isinstance(item, str | bytes | Mapping | Set) else None
+    if isinstance(item, str):
+        document = Document(str(item))
+    elif words is not None and all(isinstance(word, str) for word in words):
+        document = locate_words(list(map(str, words)))
+    else:
+        raise WordtableError(f"Document {index} is {repr(item)[:60]}. Give a string, or a list of strings.")
+    if len(document.text) > MAX_DOCUMENT_CHARS:
+        raise too_long(f"Document {index}")
+    if "spans" in found:
+        if words is not None:
+            raise WordtableError(
+                f"Document {index} is a list of words, and spans count the characters of a text. Give a string."
+            )
+        document.spans = locate_spans(list_spans(_as_lists(found["spans"]), "spans"), document.text, advise=False)
+    identity = found.get("ids")
+    document.index, document.id = index, str(index if identity is None else identity)
+    return document
+
+
+def _as_lists(value: Any) -> Any:
+    """Turn tuples and arrays, however nested, into lists."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(map(_as_lists, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,94 @@
+"""Spans in the shapes and units that annotation tools store them in."""
+
+import re
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..arrays import offsets
+from .documents import Unreadable
+from .lists import as_list
+
+_RANGE = r"\(?\s*(\d+)\s*[:,-]\s*(\d+)\s*\)?"
+_RANGES = re.compile(rf"\s*{_RANGE}(?:[,;|\s]+{_RANGE})*\s*")
+_NUMBER = re.compile(r"\s*(-?\d{1,18})(?:\.0)?\s*")
+_UNITS = {"character": "characters", "utf16": "UTF-16 units", "byte": "bytes"}
+_OTHER_UNIT = "If the offsets count UTF-16 units or bytes, set corpus.span_unit"
+
+
+def list_spans(value: Any, column: str) -> list[Any]:
+    """Turn a cell into a list with an item for each span, whether it holds several or one alone."""
+    if isinstance(value, str) and _RANGES.fullmatch(value):
+        return re.findall(_RANGE, value)
+    if isinstance(value, dict):
+        if not isinstance(value.get("start"), list):
+            return [value]
+        columns = {name: items for name, items in value.items() if isinstance(items, list)}
+        if len(set(map(len, columns.values()))) > 1:
+            raise Unreadable(f"the lists in {column!r} differ in length")
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    spans = as_list(value, column)
+    return [spans] if spans and _as_number(spans[0]) is not None else spans
+
+
+def pair_columns(starts: Any, ends: Any, column: str) -> list[Any]:
+    """Make spans of a column of starts and a column of ends. Two empty cells are no span."""
+    if _as_number(starts) is not None:
+        return [(starts, ends)]
+    return list_spans({"start": as_list(starts, column), "end": as_list(ends, column)}, column)
+
+
+def locate_spans(spans: list[Any], text: str, unit: str = "character", advise: bool = True) -> list[tuple[int, int]]:
+    """Check each span against its text, and return it in Python indices."""
+    length, to_index = _measure(text, unit)
+    advice = "" if text.isascii() or not advise else f". {_OTHER_UNIT}"
+    found = []
+    for span in spans:
+        start, end = _read_edges(span)
+        if not 0 <= start <= end <= length:
+            raise Unreadable(
+                f"the span [{start}, {end}] lies outside its text of {length} {_UNITS[unit]}, or ends before it "
+                f"starts{advice}"
+            )
+        found.append((to_index(start), to_index(end)))
+        stated, actual = span.get("text") if isinstance(span, dict) else None, text[slice(*found[-1])]
+        if isinstance(stated, str) and stated.split() != actual.split():
+            raise Unreadable(f"the span [{start}, {end}] says it is {stated[:60]!r}, and is {actual[:60]!r}{advice}")
+    return found
+
+
+def _read_edges(span: Any) -> tuple[int, int]:
+    edges = re.findall(_RANGE, span)[0] if isinstance(span, str) and re.fullmatch(_RANGE, span) else span
+    edges = [span.get("start"), span.get("end")] if isinstance(span, dict) else edges
+    start, end = (
+        map(_as_number, edges[:2]) if isinstance(edges, list | tuple) and len(edges) in (2, 3) else (None, None)
+    )
+    if start is None or end is None:
+        raise Unreadable(f"the span {repr(span)[:60]} is not [start, end] in whole numbers")
+    return start, end
+
+
+def _as_number(value: Any) -> int | None:
+    if isinstance(value, str):
+        match = _NUMBER.fullmatch(value)
+        return int(match[1]) if match else None
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    return int(value) if is_whole and not isinstance(value, bool) else None
+
+
+def _measure(text: str, unit: str) -> tuple[int, Callable[[int], int]]:
+    """Return the text's length in a unit, and a function from an offset in that unit to a Python index."""
+    if unit == "character" or text.isascii():
+        return len(text), int
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    edges = offsets(1 + np.searchsorted([0x10000] if unit == "utf16" else [0x80, 0x800, 0x10000], codes, "right"))
+
+    def to_index(offset: int) -> int:
+        index = int(np.searchsorted(edges, offset))
+        if edges[index] != offset:
+            raise Unreadable(f"the offset {offset} lies inside a character. Check corpus.span_unit={unit}")
+        return index
+
+    return int(edges[-1]), to_index

@@ -1,0 +1,69 @@
+"""Every layer and every pooling from one pass of the model."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+
+from ..checkpoint.files import find_checkpoint
+from ..corpus.documents import Document
+from ..engine import Engine
+from ..model.device import choose_device
+from ..model.source import ModelSource
+from ..runtime.progress import Progress
+from ..settings.schema import Pooling, Settings
+from ..words.rows import group_documents
+from ..words.selection import Selection
+from ..words.targets import Targets
+
+log = logging.getLogger(__name__)
+
+POOLINGS: tuple[str, ...] = get_args(Pooling)
+
+
+@dataclass(frozen=True)
+class Scores:
+    measure: str
+    values: np.ndarray  # [poolings, layers]
+    lower_is_better: bool
+    basis: str  # what was scored
+
+
+class AllLayersEmbedder:
+    def __init__(self, settings: Settings) -> None:
+        model = replace(settings.model, layers="all", combine="concat", static=False)
+        settings = self._settings = replace(settings, model=model)
+        engine = self._engine = Engine(
+            ModelSource(find_checkpoint(model), settings), settings, choose_device(model.device)
+        )
+        self.layers, self.hidden = len(engine.widths), max(engine.widths)
+        log.info("%s runs on %s: %s backend, %s.", model.name, engine.device, engine.backend, engine.precision)
+
+    def embed(self, documents: Iterable[Document], targets: Targets | None = None) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each row's word and its vectors, [poolings, layers, hidden]. A narrower layer is padded with zeros."""
+        total = sum(document.size for document in documents) if isinstance(documents, list) else None
+        preparer, widths = (
+            self._engine.make_preparer(Selection(self._settings.words, targets)),
+            np.array(self._engine.widths),
+        )
+        with closing(Progress("Embedding", total, bar=True)) as progress:
+            for group in group_documents(documents, 20_000):
+                prepared = preparer.prepare(group)
+                for chunk in self._engine.embed(prepared, poolings=POOLINGS):
+                    vectors = np.zeros((len(chunk.rows), len(POOLINGS), self.layers, self.hidden), np.float32)
+                    found = chunk.arrays()["embedding"].reshape(len(chunk.rows), len(POOLINGS), -1)
+                    for layer, states in enumerate(np.split(found, np.cumsum(widths)[:-1], axis=2)):
+                        vectors[:, :, layer, : widths[layer]] = states
+                    yield from zip(
+                        prepared.rows.words[chunk.rows.start : chunk.rows.stop].to_pylist(), vectors, strict=True
+                    )
+                progress.words += len(prepared.rows)
+                progress.advance(sum(document.size for document in group))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale to length 1 along the last axis. Zeros stay zeros."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)

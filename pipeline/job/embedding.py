@@ -1,0 +1,246 @@
+"""The job of any table whose vectors come from a model."""
+
+import contextlib
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..checkpoint.files import ModelFiles, find_checkpoint
+from ..errors import WordtableError
+from ..pieces.preparer import Preparer
+from ..runtime import signals
+from ..runtime.logs import list_some, pluralize
+from ..runtime.progress import format_size
+from ..settings.schema import Settings
+from ..table.manifest import find_lost_shards
+from ..table.records import Input, JobRecord, Manifest, Update
+from ..words.rules import describe_rule
+from .corpus_source import CorpusSource
+from .finish import Finisher
+from .folder import JobFolder
+from .identity import compare_model, compute_fingerprint, describe_model, record_settings
+from .preparers import start_preparers
+from .recording import Draft, read_job_projection, read_plan
+from .reporting import format_now
+from .shrinking import Shrinker
+from .table_job import ShardOutput, Shards, ShardSource
+from .team import Team
+from .worker import Worker
+
+if TYPE_CHECKING:
+    from ..engine import Engine
+    from ..model.source import ModelSource
+
+log = logging.getLogger(__name__)
+
+_SHARDS_FOR_ESTIMATE = 8
+_MUCH_UNKNOWN = 0.1
+
+# From the shards, the model's source, the dimensions of a row, and whether sums are kept.
+MakeOutput = Callable[[Shards, "ModelSource", int, bool], ShardOutput]
+
+
+class EmbeddingJob:
+    """A `TableJob`. It imports torch and loads the model only once there is work for them."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        team: Team,
+        source: ShardSource,
+        make_output: MakeOutput,
+        row: str,
+        merged: bool = False,
+    ) -> None:
+        self.settings, self.row, self._team, self._source = settings, row, team, source
+        self._make_output, self._merged, self._shrinker = make_output, merged, Shrinker(settings)
+        self.speed: str | None = None
+        self._shards = self._words = self._seconds = 0.0
+
+    @cached_property
+    def _files(self) -> ModelFiles:
+        return find_checkpoint(self.settings.model)
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        with signals.graceful_stop(False):
+            files = self._files
+            from ..engine import Engine
+            from ..model.device import choose_device
+            from ..model.source import ModelSource
+            from .shard_embedder import share_cores
+
+            device = choose_device(self.settings.model.device, self._team.role.local_rank)
+            share_cores(self.settings.worker, self._team.claims)
+            return Engine(ModelSource(files, self.settings), self.settings, device)
+
+    @property
+    def _word_rule(self) -> str | None:
+        uses_rule = isinstance(self._source, CorpusSource) and not self.settings.corpus.words_column
+        return describe_rule(self.settings.words.rule) if uses_rule else None
+
+    def list_inputs(self, stored: JobRecord, corpus: bool) -> list[Input]:
+        return [*self._source.list_inputs(stored, corpus), *self._shrinker.list_inputs(stored)]
+
+    def compare_tools(self, stored: JobRecord, has_work: bool) -> list[str]:
+        """Compare the model and ICU. For a table that needs no work, the model is not fetched."""
+        model, files = self.settings.model, None
+        if has_work and stored.word_rule not in (None, self._word_rule):
+            return [f"its words were found by {stored.word_rule}, and this icu4py has {self._word_rule}"]
+        if not has_work or self.settings.worker.plan_only:
+            with contextlib.suppress(WordtableError):
+                files = find_checkpoint(model, download=False)
+            # The hub's cache may hold only some of a model's files. Then its name has to do.
+            if not files or (files.revision and not stored.model.files.keys() <= files.shaping().keys()):
+                if model.name == stored.model.name and model.revision in (
+                    stored.settings["model.revision"],
+                    stored.model.revision,
+                ):
+                    return []
+                files = None
+        return compare_model(stored, describe_model(files or self._files, self._team.claims))
+
+    def draft(self) -> Draft:
+        # The model is loaded before anything is recorded, so that a wrong setting leaves nothing to overwrite.
+        settings, engine, claims = self.settings, self._engine, self._team.claims
+        dim = self._shrinker.find_dim(engine.dim)
+        planned, model = self._source.plan(engine.source), describe_model(self._files, claims)
+        inputs = [*planned.facts["inputs"], *self._shrinker.list_inputs()]
+        fingerprint = compute_fingerprint(settings, inputs, model)
+        shards = self._source.open_shards(inputs, planned.plan, engine.source)
+        self._make_output(shards, engine.source, dim, False)  # it refuses columns that the table cannot have
+
+        def draw(rows: int) -> Iterator[np.ndarray]:
+            for prepared in shards.draw(engine.make_preparer(self._source.selection), rows):
+                for chunk in engine.embed(prepared, advance=lambda _: claims.heartbeat()):
+                    yield chunk.arrays()["embedding"]
+
+        projection = self._shrinker.make_projection(engine.dim, model, claims, fingerprint, draw)
+        facts: dict[str, Any] = planned.facts | {"inputs": inputs}
+        record = JobRecord(
+            **facts,
+            run=uuid.uuid4().hex,
+            stage=settings.stage,
+            fingerprint=fingerprint,
+            row=self.row,
+            settings=record_settings(settings),
+            model=model,
+            window={"pieces": engine.shape.capacity, "overlap": engine.shape.overlap} if engine.shape else None,
+            word_rule=self._word_rule,
+            projection=projection.describe() if projection else None,
+            merged=self._merged,
+            keeps_sums=self._merged and bool(settings.output.update),
+        )
+        return Draft(record, planned.plan, projection)
+
+    def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
+        assert isinstance(self._source, CorpusSource)
+        mode, run = self.settings.output.update or "append", uuid.uuid4().hex
+        if not (found := self._source.plan_update(base, lost, mode == "sync")):
+            return None
+        planned, counts = found
+        inputs = [*planned.facts["inputs"], *self._shrinker.list_inputs(base)]
+        facts: dict[str, Any] = planned.facts | {"inputs": inputs}
+        record = replace(
+            JobRecord(**base.job_fields()),
+            **facts,
+            run=run,
+            fingerprint=compute_fingerprint(self.settings, inputs, base.model),
+            settings=record_settings(self.settings),
+            word_rule=base.word_rule or self._word_rule,
+            generation=base.generation + 1,
+            updates=[*base.updates, Update(run=run, mode=mode, time=format_now(), **counts)],
+        )
+        return Draft(record, planned.plan)
+
+    def work(self, folder: JobFolder) -> None:
+        job, team, settings = folder.job, self._team, self.settings
+        left = len(folder.list_missing())
+        engine, selection = self._engine, self._source.selection
+        from .shard_embedder import ShardEmbedder, count_preparers
+
+        team.recruit(max(left, 1))
+        shards = self._source.open_shards(job.inputs, read_plan(folder.store, job).get("plan"), engine.source)
+        projection = read_job_projection(folder.store, job)
+        dim = projection.components.shape[1] if projection else engine.dim
+        output = self._make_output(shards, engine.source, dim, job.keeps_sums)
+        log.info(
+            "%s of text in %s, %s still to do.",
+            format_size(sum(shards.sizes)),
+            pluralize(folder.total, "shard"),
+            f"{left:,}",
+        )
+        log.info(
+            "Worker %d of %d runs %s on %s: %s backend, %s.",
+            *(team.role.rank, team.role.count, settings.model.name, engine.device, engine.backend, engine.precision),
+        )
+        entries = selection.entries
+        finisher = Finisher(folder, team.claims, output.schema, output.merger, output.count_rows, entries, shards.found)
+        count = count_preparers(settings.worker, engine, team.claims, left)
+        with start_preparers(engine.make_preparer(selection), count) as preparer:
+            maker = ShardEmbedder(
+                engine, preparer, count, shards, output, projection, folder, team.claims, settings.worker
+            )
+            began = time.monotonic()
+            try:
+                Worker(folder, team.claims, team.role, maker, finisher.finish).run()
+            finally:
+                self._note_speed(maker.shards, maker.words, time.monotonic() - began)
+
+    def estimate(self, stored: JobRecord | None, base: Manifest | None) -> str:
+        settings, store = self.settings, self._team.store
+        with signals.graceful_stop(False):
+            from ..model.source import ModelSource
+            from .shard_embedder import describe_size
+
+            model = ModelSource(find_checkpoint(settings.model, weights=False), settings)
+        dim = self._shrinker.find_dim(model.guess_width(settings))
+        if base:
+            if not (draft := self.draft_update(base, find_lost_shards(store, base))):
+                return "The table is up to date."
+            inputs, plan = draft.record.inputs, draft.plan
+        elif stored:
+            inputs, plan = stored.inputs, read_plan(store, stored).get("plan")
+        else:
+            planned = self._source.plan(model)
+            inputs, plan = planned.facts["inputs"], planned.plan
+        shards = self._source.open_shards(inputs, plan, model)
+        numbers = JobFolder(store, stored).list_missing() if stored and not base else range(len(shards.sizes))
+        output = self._make_output(shards, model, dim, self._merged and bool(settings.output.update))
+        text, rows, size = sum(shards.sizes[number] for number in numbers), 0.0, 0.0
+        tried = numbers[:: -(-len(numbers) // _SHARDS_FOR_ESTIMATE) or 1]
+        for number in tried:
+            prepared = shards.prepare(Preparer(model.splitter, None, self._source.selection), shards.read(number))
+            weight = shards.sizes[number] / sum(shards.sizes[other] for other in tried)
+            rows += weight * len(prepared.rows) * text / shards.sizes[number]
+            size += weight * output.estimate_bytes(prepared, text / shards.sizes[number])
+        planned_text = f"Planned {format_size(text)} of text in {pluralize(len(numbers), 'shard')}."
+        return f"{planned_text}\nExpect {describe_size(rows, size, self._merged)}."
+
+    def conclude(self, manifest: Manifest) -> None:
+        if isinstance(self._source, CorpusSource):
+            self._source.conclude(manifest)
+        if never := [entry for entry, counts in (manifest.entries or {}).items() if not counts["found"]]:
+            hint = "" if self.settings.words.ignore_case else " words.ignore_case=true matches in any letter case."
+            log.warning("%d of the entries of words.only never matched: %s.%s", len(never), list_some(never, 20), hint)
+        words, unknown = sum(manifest.status_counts.values()), manifest.status_counts.get("unknown", 0)
+        if unknown > _MUCH_UNKNOWN * words:
+            log.warning(
+                "%.0f%% of the words have the status unknown: the tokenizer of %s cannot spell them, so their vectors "
+                "say little. Choose a model for this language, such as model=xlmr.",
+                *(100 * unknown / words, manifest.model.name),
+            )
+
+    def _note_speed(self, shards: int, words: int, seconds: float) -> None:
+        self._shards, self._words, self._seconds = self._shards + shards, self._words + words, self._seconds + seconds
+        role, self.speed = self._team.role, "no shard was left for this worker"
+        if self._shards:
+            whose = "" if role.count == 1 else f" by worker {role.rank} of {role.count}"
+            done = f"{pluralize(int(self._shards), 'shard')} in {self._seconds:.1f} s"
+            self.speed = f"{self._words / self._seconds:,.0f} words a second{whose} ({done})"

@@ -1,0 +1,102 @@
+"""Making a folder a job's own: recording a new table or an update, and replacing what was there."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..projection import Projection
+from ..settings.schema import Settings
+from ..settings.secrets import strip_credentials
+from ..storage.locations import RECORDS
+from ..storage.ownership import CARD, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
+from ..storage.store import Guard, Store
+from ..table.manifest import read_manifest, read_run
+from ..table.reader import read_projection
+from ..table.records import JobRecord, Manifest
+from .claims import Claims
+from .lock import hold_lock
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A job that is planned and not yet recorded."""
+
+    record: JobRecord
+    plan: Any = None  # plain values, from which any worker can read the job's shards
+    projection: Projection | None = None
+
+
+def record_job(
+    store: Store,
+    claims: Claims,
+    settings: Settings,
+    draft: Draft,
+    before: JobRecord | None,
+    differences: Sequence[str] = (),
+) -> None:
+    """Record the job, unless the folder has moved on from `before`. The first worker to get here decides for all."""
+    job, expected = draft.record, before and before.run
+
+    def has_moved_on() -> bool:
+        finished = read_run(store, MANIFEST)
+        return (read_run(store, JOB) or finished) != expected or (bool(job.generation) and finished != expected)
+
+    with hold_lock(store, claims, "set up the folder", has_moved_on) as guard:
+        if not guard:
+            return
+        if before and not job.generation:
+            log.info("Replacing the table in %s: %s.", store.url, "; ".join(differences[:3]))
+            _remove_table(store, before, guard)
+        store.write_json(f"{RUNS}/{job.run}.json", {"recorded_by": claims.name, "plan": draft.plan})
+        if draft.projection:
+            store.write(f"{RUNS}/{job.run}.safetensors", draft.projection.to_bytes())
+        store.write_json(f"{RECORDS}/config.json", strip_credentials(settings), indent=1, guard=guard)
+        store.write_json(JOB, job.to_json(), guard=guard)
+        if before:
+            store.revoke_staged()
+
+
+def read_plan(store: Store, job: JobRecord) -> dict[str, Any]:
+    """Read a job's `plan`, and the worker that it was `recorded_by`. Format 1 stored neither."""
+    return json.loads(store.read(f"{RUNS}/{job.run}.json") or b"{}")
+
+
+def read_job_projection(store: Store, job: JobRecord) -> Projection | None:
+    content = store.read(f"{RUNS}/{job.run}.safetensors") if job.projection else None
+    return Projection.from_bytes(content) if content else read_projection(store, job)
+
+
+def reopen_table(store: Store, claims: Claims, manifest: Manifest) -> None:
+    """Make a table that has lost shards an unfinished one again."""
+    with hold_lock(store, claims, "reopen the table", lambda: read_run(store, MANIFEST) != manifest.run) as guard:
+        present = set(store.list(DATA))
+        is_lost = any(shard.name not in present for shard in manifest.shards)
+        if guard and is_lost and read_run(store, JOB) in (None, manifest.run):
+            store.write_json(JOB, JobRecord(**manifest.job_fields()).to_json(), guard=guard)
+            store.remove_guarded([MANIFEST], guard)
+
+
+def abandon_update(store: Store, claims: Claims, job: JobRecord) -> None:
+    """Go back to the table that an unfinished update began from."""
+
+    def is_over() -> bool:
+        return read_run(store, JOB) != job.run or read_run(store, MANIFEST) == job.run
+
+    with hold_lock(store, claims, "call the update off", is_over) as guard:
+        if guard and (base := read_manifest(store)):
+            store.write_json(JOB, JobRecord(**base.job_fields()).to_json(), guard=guard)
+            store.revoke_staged()
+
+
+def _remove_table(store: Store, job: JobRecord, guard: Guard) -> None:
+    """Remove the manifest first and keep the job record, so that a kill leaves an unfinished table of the old kind."""
+    if not store.exists(JOB):
+        store.write_json(JOB, job.to_json(), guard=guard)
+    shards = [f"{DATA}/{name}" for name in store.list(DATA) if SHARD_NAME.fullmatch(name)]
+    work = [f"{folder}/{name}" for folder in (PARTIAL, SUMS) for name in store.list(folder)]
+    projection = [PROJECTION] if job.projection else []
+    store.remove_guarded([MANIFEST, CARD, *shards, *work, *projection], guard)

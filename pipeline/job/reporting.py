@@ -1,0 +1,77 @@
+"""What a run leaves in its folder for whoever monitors it: a log for each worker, and the last error."""
+
+import contextlib
+import logging
+import os
+import socket
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from ..errors import WordtableError
+from ..runtime.logs import Formatter, safe
+from ..storage.locations import RECORDS
+from ..storage.store import Store
+
+LAST_ERROR = f"{RECORDS}/last_error.json"
+
+
+def format_now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class _LogFile(logging.Handler):
+    """Appends to a local file. An object store cannot append, so there the file is written whole from time to time."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        super().__init__()
+        self._store, self._name, self._text, self._saved = store, name, "", time.monotonic()
+        self.setFormatter(Formatter())
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._text += self.format(record) + "\n"
+        if self._store.local or time.monotonic() - self._saved > 60:
+            self.save()
+
+    def save(self) -> None:
+        self._saved = time.monotonic()
+        content = self._text.encode(errors="backslashreplace")
+        with contextlib.suppress(OSError, WordtableError):  # a full disk is reported by the write that matters
+            if self._store.local:
+                os.makedirs(os.path.dirname(self._store.path(self._name)), exist_ok=True)
+                with open(self._store.path(self._name), "ab") as file:
+                    file.write(content)
+                self._text = ""
+            else:
+                self._store.write(self._name, content)
+
+
+@contextlib.contextmanager
+def log_to_folder(store: Store, rank: int) -> Iterator[None]:
+    handler = _LogFile(store, f"{RECORDS}/logs/{time.strftime('%Y%m%d-%H%M%S')}-worker-{rank}-{os.getpid()}.log")
+    logger = logging.getLogger("wordtable")
+    logger.addHandler(handler)
+    try:
+        yield
+    except Exception as error:
+        handler.emit(logging.makeLogRecord({"msg": str(error), "levelno": logging.ERROR, "levelname": "ERROR"}))
+        raise
+    finally:
+        logger.removeHandler(handler)
+        handler.save()
+
+
+@contextlib.contextmanager
+def record_last_error(store: Store, rank: int) -> Iterator[None]:
+    """Store the error that ends this block, if the folder has been used. A block that ends well clears it."""
+    try:
+        yield
+    except Exception as error:
+        message = safe(str(error) if isinstance(error, WordtableError) else f"{type(error).__name__}: {error}")
+        with contextlib.suppress(WordtableError):
+            if store.list(RECORDS):
+                facts = {"time": format_now(), "host": socket.gethostname(), "rank": rank, "message": message}
+                store.write_json(LAST_ERROR, facts, durable=False)
+        raise
+    with contextlib.suppress(WordtableError):
+        store.remove(LAST_ERROR)

@@ -1,0 +1,256 @@
+"""A model on its device that has proved to give its own vectors, and how it is loaded."""
+
+import contextlib
+import logging
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..arrays import Ints
+from ..checkpoint.weights import usable_positions
+from ..errors import WordtableError
+from ..pieces.windows import WindowShape, shape_windows
+from ..settings.schema import Settings
+from .attention import has_varlen
+from .device import DTYPES, default_batch_tokens, is_out_of_memory, native_precisions, running_on
+from .families.parts import Placement
+from .linear import BorrowedWeights, make_linear
+from .placement import MappedPages, Widened, place_model
+from .precision import is_exact, is_faithful, list_precisions
+from .probe import Prober, run_windows
+from .reference import ReferenceBackend, input_matrix
+from .source import ModelSource
+from .surprisal import LanguageHead, load_head
+from .tuned import TunedBackend, find_family
+
+log = logging.getLogger(__name__)
+
+_SINK = 3  # a first token so many times as long as the others is an attention sink
+
+
+@dataclass(frozen=True)
+class Encoder:
+    forward: TunedBackend | ReferenceBackend  # gives the chosen layers, then the last one if there is a head
+    precision: str
+    widths: list[int]  # of the chosen layers
+    shape: WindowShape
+    batch_tokens: int
+    pads: bool  # a batch takes as much memory as if every window were its longest
+    head: LanguageHead | None = None
+    scratch: Any = None  # a temporary folder that lives as long as the model
+
+
+def load_static_matrix(source: ModelSource, device: torch.device) -> Tensor:
+    return input_matrix(source.load(torch.float32).text).detach().to(device, torch.float32)
+
+
+def load_encoder(
+    source: ModelSource, settings: Settings, device: torch.device, precision: str | None = None
+) -> Encoder:
+    """Load the model in the fastest precision that it is asked for or that passes the trial."""
+    asked, spread = precision or settings.model.precision, bool(settings.model.device_map)
+    *faster, last = list_precisions(asked, source.config, device, spread=spread, surprisal=settings.output.surprisal)
+    for name in faster:
+        if encoder := _Builder(source, settings, device, name).build(with_trial=True):
+            return encoder
+        log.info("%s does not hold the fidelity limits in %s.", source.name, name)
+    if last in ("bf16", "fp16"):
+        slow = "" if last in native_precisions(device) else f" This {device.type} also runs it slower than fp32."
+        log.warning("model.precision=%s runs as asked, unchecked against the fidelity limits.%s", last, slow)
+    encoder = _Builder(source, settings, device, last).build(with_trial=False)
+    assert encoder
+    return encoder
+
+
+class _Builder:
+    """Probes a model while its weights still lie in the checkpoint's files, and then moves them to the device once."""
+
+    def __init__(self, source: ModelSource, settings: Settings, device: torch.device, precision: str) -> None:
+        self._source, self._settings, self._device, self._precision = source, settings, device, precision
+        is_narrow = DTYPES[precision] != torch.float32 or settings.model.device_map
+        self._weights = source.load(None if is_narrow else torch.float32, head=settings.output.surprisal)
+        self._pages = MappedPages(source.weight_files() if is_narrow else [])
+        frame = len(source.splitter.head) + len(source.splitter.tail)
+        self._shape = shape_windows(settings.window, usable_positions(self._weights.text), frame, False, source.name)
+        entries, size = source.ordinary_ids(), self._shape.capacity + frame
+        self._prober = Prober(
+            self._weights.text, source.name, source.splitter, entries, size, device, self._pages.count
+        )
+        self._windows = self._prober.make_probe_windows()
+        self._exact = self._find_reading_part()
+        for seed in range(1, 4):  # a single damaged embedding is reported later, with the word that has it
+            if not self._exact[-1].isfinite().all():
+                self._windows = self._prober.make_probe_windows(2 * seed)
+                self._exact = self._prober.run_exactly(self._windows)
+        if not self._exact[-1].isfinite().all():
+            raise WordtableError(f"{source.name} gives NaN or infinite vectors in fp32. Its weights may be damaged.")
+        self._prefer_whole_model()
+        self._chosen = self._choose_layers()
+        self._layers = (*self._chosen, len(self._exact) - 1) if settings.output.surprisal else self._chosen
+
+    def build(self, with_trial: bool) -> Encoder | None:
+        """Return the encoder, or None if it fails the trial."""
+        causal = self._prober.is_causal(self._windows, self._exact)
+        head = self._load_head(causal) if self._settings.output.surprisal else None
+        trial = self._prober.make_trial_windows() if with_trial else []
+        right = self._prober.run_exactly(trial) if trial else []
+        widths, hidden = [self._exact[layer].shape[1] for layer in self._chosen], self._exact[-1].shape[1]
+        scratch = tempfile.TemporaryDirectory(prefix="wordtable-offload-") if self._settings.model.device_map else None
+        try:
+            forward = self._build_tuned() or self._build_reference(scratch.name if scratch else None)
+        except torch.OutOfMemoryError:
+            raise WordtableError(
+                f"{self._source.name} does not fit on {self._device} in {self._precision}.\n"
+                "Set model.precision=bf16, or model.device_map=auto to spread it."
+            ) from None
+        self._pages.release()
+        if trial and not self._passes(forward, trial, right, lambda a, b: is_faithful(a, b, self._precision)):
+            return None
+        if causal:
+            self._warn_of_sink()
+        tokens = self._settings.model.batch_tokens or default_batch_tokens(self._device, hidden)
+        shape = replace(self._shape, causal=causal)
+        return Encoder(forward, self._precision, widths, shape, tokens, self._pads(forward, causal), head, scratch)
+
+    def _find_reading_part(self) -> list[Tensor]:
+        """Run the text side, or the whole model if that side cannot be called by itself."""
+        try:
+            return self._prober.run_exactly(self._windows)
+        except WordtableError as error:
+            whole = replace(self._prober, model=getattr(self._weights.whole, "base_model", self._weights.whole))
+            if whole.model is not self._weights.text and not getattr(whole.model.config, "is_encoder_decoder", False):
+                with contextlib.suppress(WordtableError):
+                    exact, self._prober = whole.run_exactly(self._windows), whole
+                    return exact
+            raise error
+
+    def _prefer_whole_model(self) -> None:
+        """Run all of a model with several sides if it can read text alone, and then differs from its text side."""
+        whole = getattr(self._weights.whole, "base_model", self._weights.whole)
+        if whole is self._weights.text or getattr(whole.config, "is_encoder_decoder", False):
+            return
+        prober = replace(self._prober, model=whole)
+        try:
+            exact = prober.run_exactly(self._windows)
+        except WordtableError:
+            return
+        if exact[-1].shape == self._exact[-1].shape and not is_exact(exact[-1], self._exact[-1]):
+            self._prober, self._exact = prober, exact
+
+    def _choose_layers(self) -> tuple[int, ...]:
+        """Resolve model.layers into indices that count from the start of `hidden_states`."""
+        model, name, depth = self._settings.model, self._source.name, len(self._exact) - 1
+        layers = range(depth + 1) if model.layers == "all" else model.layers
+        for layer in layers:
+            if not -depth - 1 <= layer <= depth:
+                raise WordtableError(
+                    f"model.layers asks for layer {layer}, and {name} has {depth} layers.\n"
+                    f"Choose from 0 (the embedding output) to {depth}, or from {-depth - 1} to -1 from the end."
+                )
+        widths = [self._exact[layer].shape[1] for layer in layers]
+        if 0 in widths:
+            usable = [layer for layer, state in enumerate(self._exact) if state.shape[1]]
+            advice = f"Choose model.layers from {usable}." if usable else "Choose another model."
+            raise WordtableError(f"Layer {layers[widths.index(0)]} of {name} has no state for each token.\n{advice}")
+        if len(set(widths)) > 1 and model.combine != "concat":
+            raise WordtableError(f"model.layers differ in width ({widths}). Set model.combine=concat.")
+        return tuple(layer % (depth + 1) for layer in layers)
+
+    def _build_tuned(self) -> TunedBackend | None:
+        """Build the packed path, if the model has one and it agrees with transformers."""
+        model, device, wanted = self._prober.model, self._device, self._settings.model
+        if wanted.backend != "auto" or wanted.device_map or not find_family(model):
+            return None
+
+        def borrow(layers: Any) -> BorrowedWeights:
+            return BorrowedWeights(layers, self._pages.count)
+
+        def convert(layers: Any) -> Any:
+            self._pages.count(sum(layer.weight.nbytes for layer in layers))
+            return make_linear(layers, self._precision, device)
+
+        # A narrow precision would hide a small fault, so the arithmetic is proved in fp32 first.
+        is_fp32 = self._precision == "fp32"
+        final, borrowed = Placement(device, convert, device), Placement(device, borrow, input_matrix(model).device)
+        try:
+            tuned = TunedBackend(model, self._layers, final if is_fp32 else borrowed)
+        except AttributeError:  # a caller has changed its modules
+            return None
+        if not self._passes(tuned, self._windows, self._exact, is_exact, "fp32"):
+            log.info("The tuned backend does not agree with transformers for %s.", self._source.name)
+            return None
+        return tuned if is_fp32 else TunedBackend(model, self._layers, final)
+
+    def _build_reference(self, offload_folder: str | None) -> ReferenceBackend:
+        model, dtype = self._prober.model, DTYPES[self._precision]
+        if not all(
+            is_exact(a, b)
+            for a, b in zip(self._prober.run_exactly(self._windows), self._exact, strict=True)
+            if a.shape[1]
+        ):
+            raise WordtableError(f"{self._source.name} gives other vectors each time that it reads the same text.")
+        padded_to = self._prober.find_padding_limit(self._windows, self._exact, self._layers)
+        if not padded_to:
+            log.info("Batching changes the vectors of %s, so each window runs alone.", self._source.name)
+        if offload_folder:
+            spread = self._source.load(dtype, device_map="auto", offload_folder=offload_folder)
+            model = spread.text if model is self._weights.text else spread.whole.base_model
+            return ReferenceBackend(model, self._layers, self._device, padded_to)
+        place_model(model, self._precision, self._device, self._pages.count)
+        return ReferenceBackend(model, self._layers, self._device, padded_to, None if dtype == torch.float32 else dtype)
+
+    def _passes(
+        self,
+        forward: Any,
+        windows: list[Ints],
+        exact: list[Tensor],
+        agree: Callable[[Tensor, Tensor], bool],
+        precision: str | None = None,
+    ) -> bool:
+        """Run the windows as one batch, and compare each chosen layer."""
+        try:
+            with running_on(self._device, precision or self._precision):
+                found = run_windows(forward, windows)
+        except (RuntimeError, TypeError, ValueError) as error:  # some operations do not run in 16 bits
+            if is_out_of_memory(error):
+                raise
+            return False
+        return all(agree(state, exact[layer]) for state, layer in zip(found, self._layers, strict=True))
+
+    def _load_head(self, causal: bool) -> LanguageHead:
+        name, whole, ids = self._source.name, self._weights.whole, self._windows[0]
+        if not causal:
+            raise WordtableError(
+                f"output.surprisal needs a causal model, and {name} reads in both directions, so its head does not "
+                "predict the next piece.\nChoose a causal language model, such as model=gpt2."
+            )
+        with running_on(self._device, "fp32"):
+            window = torch.from_numpy(ids).to(self._device)
+            with Widened(whole, self._device, self._pages.count):
+                logits = getattr(whole(input_ids=window[None]), "logits", None)
+            if logits is None or logits.ndim != 3:
+                raise WordtableError(f"output.surprisal needs a language-model head, and {name} has none.")
+            return load_head(whole, name, window, self._exact[-1][: len(ids)], logits[0])
+
+    def _warn_of_sink(self) -> None:
+        """Warn if a causal model parks its attention on the first token, and that token is a word's."""
+        lengths = [self._exact[layer][: len(self._windows[0])].norm(dim=1) for layer in self._chosen]
+        ratio = max(float(length[0] / length.median()) for length in lengths)
+        if ratio > _SINK and not self._source.splitter.head:
+            log.warning(
+                "In the chosen layers of %s, the first word of each window has a vector about %.0f times the usual "
+                "length, which ruins any mean that it enters. %s puts a token before it.",
+                *(self._source.name, ratio, "model.prefix" if self._source.bos_id is None else "model.bos=true"),
+            )
+
+    def _pads(self, forward: TunedBackend | ReferenceBackend, causal: bool) -> bool:
+        config = self._prober.model.config
+        if isinstance(forward, ReferenceBackend):
+            return True
+        size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        is_packed = config.model_type != "mpnet" and has_varlen(self._device, DTYPES[self._precision], size, causal)
+        return self._device.type != "cpu" and not is_packed

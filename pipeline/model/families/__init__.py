@@ -1,0 +1,1 @@
+"""The forward pass without padding, for each family that has one."""

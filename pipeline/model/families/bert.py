@@ -1,0 +1,92 @@
+"""BERT, RoBERTa, XLM-R, DistilBERT, ELECTRA and MPNet without padding."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...checkpoint.weights import position_offset
+from ..attention import Packing
+from .parts import Placement, take
+
+
+class Bert:
+    @staticmethod
+    def fits(config: Any) -> bool:
+        return (
+            config.model_type in ("bert", "roberta", "xlm-roberta", "camembert", "distilbert", "electra", "mpnet")
+            and getattr(config, "hidden_act", getattr(config, "activation", None)) == "gelu"
+            and not getattr(config, "is_decoder", False)
+        )
+
+    def __init__(self, model: Any, depth: int, place: Placement) -> None:
+        embeddings = model.embeddings
+        self._words, self._offset = place.table(embeddings.word_embeddings), position_offset(model)
+        self._positions = embeddings.position_embeddings.weight.to(place.device, torch.float32)
+        if types := getattr(embeddings, "token_type_embeddings", None):
+            self._positions = self._positions + types.weight[0].to(place.device)
+        self._norm = place.copy(embeddings.LayerNorm)
+        self._project = place.linear([model.embeddings_project]) if hasattr(model, "embeddings_project") else None
+        self._bias = _RelativeBias(model.encoder, place) if model.config.model_type == "mpnet" else None
+        blocks = model.transformer.layer if model.config.model_type == "distilbert" else model.encoder.layer
+        self._layers = [_Layer(block, model.config, place) for block in blocks[:depth]]
+
+    def states(self, ids: Tensor, packing: Packing, wanted: Tensor | None) -> Iterator[Tensor]:
+        """Yield each layer's states, [tokens, hidden]. The last has only the wanted tokens."""
+        x = self._norm(self._words(ids).add_(self._positions[self._number_positions(ids, packing)]))
+        x = self._project.multiply(x).float() if self._project else x
+        bias = self._bias(packing.longest) if self._bias else None
+        for layer in self._layers:
+            yield x
+            x = layer(x, packing, bias, wanted if layer is self._layers[-1] else None)
+        yield x if self._layers else take([x], wanted)[0]
+
+    def _number_positions(self, ids: Tensor, packing: Packing) -> Tensor:
+        """Number the tokens of each window. RoBERTa does not count a padding token that the text spells."""
+        if not self._offset:
+            return packing.positions
+        real = ids != self._offset - 1
+        before = real.cumsum(0) - real.long()
+        first = torch.arange(len(ids), device=ids.device) - packing.positions
+        return (before - before[first] + 1) * real + self._offset - 1
+
+
+class _RelativeBias:
+    """MPNet's attention bias for each distance between two tokens, which all its layers share."""
+
+    def __init__(self, encoder: Any, place: Placement) -> None:
+        reach = encoder.config.max_position_embeddings
+        places = torch.arange(reach)
+        buckets = encoder.relative_position_bucket(places - places[:, None]).to(place.device)
+        self._bias = place.copy(encoder.relative_attention_bias)(buckets).permute(2, 0, 1).contiguous()[None]
+
+    def __call__(self, length: int) -> Tensor:
+        return self._bias[:, :, :length, :length]
+
+
+class _Layer:
+    def __init__(self, block: Any, config: Any, place: Placement) -> None:
+        attention = block.attention
+        if config.model_type == "distilbert":
+            qkv = [attention.q_lin, attention.k_lin, attention.v_lin]
+            others = [attention.out_lin, block.ffn.lin1, block.ffn.lin2]
+            norms = [block.sa_layer_norm, block.output_layer_norm]
+        elif config.model_type == "mpnet":
+            qkv = [attention.attn.q, attention.attn.k, attention.attn.v]
+            others = [attention.attn.o, block.intermediate.dense, block.output.dense]
+            norms = [attention.LayerNorm, block.output.LayerNorm]
+        else:
+            qkv = [attention.self.query, attention.self.key, attention.self.value]
+            others = [attention.output.dense, block.intermediate.dense, block.output.dense]
+            norms = [attention.output.LayerNorm, block.output.LayerNorm]
+        self._heads = config.num_attention_heads
+        self._qkv = place.linear(qkv)
+        self._out, self._up, self._down = (place.linear([layer]) for layer in others)
+        self._attention_norm, self._output_norm = map(place.copy, norms)
+
+    def __call__(self, x: Tensor, packing: Packing, bias: Tensor | None, wanted: Tensor | None) -> Tensor:
+        q, k, v = self._qkv.multiply(x).unflatten(1, (3, self._heads, -1)).unbind(1)  # each [tokens, heads, size]
+        attended, x = take([packing.attend(q, k, v, bias=bias), x], wanted)
+        x = self._attention_norm(self._out.multiply(attended, residual=x))
+        return self._output_norm(self._down.multiply(self._up.multiply(x, gelu=True), residual=x))

@@ -1,0 +1,38 @@
+"""What the families share: placing a model's small parts on the device."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..linear import MakeLinear
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a family puts its weights. Only those of linear layers are narrowed; the rest computes in fp32."""
+
+    device: torch.device
+    linear: MakeLinear
+    table_device: torch.device  # of the embedding matrix, which stays in the type that it is stored in
+
+    def copy(self, module: nn.Module) -> nn.Module:
+        return deepcopy(module).to(self.device, torch.float32)
+
+    def table(self, embedding: nn.Embedding) -> "Lookup":
+        return Lookup(embedding.weight.to(self.table_device))
+
+
+@dataclass(frozen=True)
+class Lookup:
+    matrix: Tensor
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        return self.matrix[ids.to(self.matrix.device)].to(ids.device, torch.float32)
+
+
+def take(tensors: Sequence[Tensor], wanted: Tensor | None) -> Sequence[Tensor]:
+    """Keep only the wanted tokens, for the steps after the last attention."""
+    return tensors if wanted is None else [tensor[wanted] for tensor in tensors]

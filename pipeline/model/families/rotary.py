@@ -1,0 +1,86 @@
+"""ModernBERT and the Llama family without padding: rotary positions, gated feed-forward layers, norms in front."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..attention import Packing
+from .parts import Placement, take
+
+_FIXED_ROPE = ("default", "linear", "llama3")  # the others depend on the longest window in a batch
+
+
+class Rotary:
+    @staticmethod
+    def fits(config: Any) -> bool:
+        rope = getattr(config, "rope_parameters", None) or {}
+        if config.model_type == "modernbert":
+            return config.hidden_activation == "gelu" and all(r["rope_type"] in _FIXED_ROPE for r in rope.values())
+        return (
+            config.model_type in ("llama", "qwen2", "qwen3")
+            and config.hidden_act == "silu"
+            and rope.get("rope_type") in _FIXED_ROPE
+            and not getattr(config, "sliding_window", None)
+            and getattr(config, "is_causal", True)
+        )
+
+    def __init__(self, model: Any, depth: int, place: Placement) -> None:
+        causal = model.config.model_type != "modernbert"
+        self._words = place.table(model.get_input_embeddings())
+        self._first_norm = torch.nn.Identity() if causal else place.copy(model.embeddings.norm)
+        self._rope = place.copy(model.rotary_emb)
+        self._layers = [_Layer(block, model.config, causal, place) for block in model.layers[:depth]]
+        # Of transformers' hidden_states only the very last has the final norm applied.
+        final = model.norm if causal else model.final_norm
+        self._final_norm = place.copy(final) if depth == len(model.layers) else torch.nn.Identity()
+
+    def states(self, ids: Tensor, packing: Packing, wanted: Tensor | None) -> Iterator[Tensor]:
+        """Yield each layer's states, [tokens, hidden]. The last has only the wanted tokens."""
+        x = self._first_norm(self._words(ids))
+        angles = {}
+        for kind in {layer.kind for layer in self._layers}:
+            cos, sin = self._rope(x, packing.positions[None], *kind)
+            angles[kind] = cos[0, :, None], sin[0, :, None]  # each [tokens, 1, size]
+        for layer in self._layers:
+            yield x
+            x = layer(x, packing, *angles[layer.kind], wanted if layer is self._layers[-1] else None)
+        yield self._final_norm(x if self._layers else take([x], wanted)[0])
+
+
+class _Layer:
+    def __init__(self, block: Any, config: Any, causal: bool, place: Placement) -> None:
+        mlp, self._causal = block.mlp, causal
+        if causal:
+            attention = block.self_attn
+            groups = [[attention.q_proj, attention.k_proj, attention.v_proj], [attention.o_proj]]
+            groups += [[mlp.gate_proj, mlp.up_proj], [mlp.down_proj]]
+            norms = [block.input_layernorm, block.post_attention_layernorm]
+        else:
+            attention = block.attn
+            groups = [[attention.Wqkv], [attention.Wo], [mlp.Wi], [mlp.Wo]]
+            norms = [block.attn_norm, block.mlp_norm]
+        self.kind = () if causal else (block.attention_type,)  # ModernBERT has two sets of angles
+        self._reach = config.local_attention // 2 if self.kind == ("sliding_attention",) else None
+        self._size, self._heads = attention.head_dim, config.num_attention_heads
+        self._qkv, self._out, self._up, self._down = map(place.linear, groups)
+        self._attention_norm, self._mlp_norm = map(place.copy, norms)
+        self._head_norms = [place.copy(getattr(attention, n)) for n in ("q_norm", "k_norm") if hasattr(attention, n)]
+
+    def __call__(self, x: Tensor, packing: Packing, cos: Tensor, sin: Tensor, wanted: Tensor | None) -> Tensor:
+        qkv = self._qkv.multiply(self._attention_norm(x)).unflatten(1, (-1, self._size))  # [tokens, all heads, size]
+        shared = (qkv.shape[1] - self._heads) // 2  # heads of the keys, and of the values
+        qk, v = qkv[:, :-shared], qkv[:, -shared:]
+        if self._head_norms:  # Qwen3
+            parts = qk.float().split([self._heads, shared], dim=1)
+            qk = torch.cat([norm(part) for norm, part in zip(self._head_norms, parts, strict=True)], dim=1)
+        first, second = qk.chunk(2, dim=2)
+        qk = torch.addcmul(qk * cos, torch.cat([-second, first], dim=2), sin).to(v.dtype)
+        q, k = qk[:, : self._heads], qk[:, self._heads :]
+        attended, x = take([packing.attend(q, k, v, causal=self._causal, reach=self._reach), x], wanted)
+        x = self._out.multiply(attended, residual=x)
+        gate, value = self._up.multiply(self._mlp_norm(x)).chunk(2, dim=1)
+        activation = functional.silu if self._causal else functional.gelu
+        return self._down.multiply(activation(gate).mul_(value), residual=x)

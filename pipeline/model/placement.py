@@ -1,0 +1,92 @@
+"""Moving a transformers model to its device and precision, and running one in fp32 without moving it."""
+
+import ctypes
+import mmap
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
+from transformers.pytorch_utils import Conv1D
+
+from .device import DTYPES
+from .int16 import Int16Weights
+
+
+def place_model(model: nn.Module, precision: str, device: torch.device, after_each: Callable[[int], None]) -> None:
+    """Move a model weight by weight, in place. Matrices take the precision; vectors, such as a norm's, are fp32."""
+    tables = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
+    for tensor in [*model.parameters(), *model.buffers()]:
+        dtype = tensor.dtype
+        if dtype in DTYPES.values() and (id(tensor) not in tables or DTYPES[precision] == torch.float32):
+            dtype = DTYPES[precision] if isinstance(tensor, nn.Parameter) and tensor.ndim > 1 else torch.float32
+        if (tensor.device, tensor.dtype) != (device, dtype):
+            size, tensor.data = tensor.nbytes, tensor.data.to(device, dtype)
+            after_each(size)
+    module: Any
+    for module in model.modules():
+        if isinstance(module, nn.Embedding) and module.weight.dtype != torch.float32:
+            module.register_forward_hook(lambda _, __, output: output.float())  # so the residuals are fp32
+        if precision == "int16" and type(module) in (nn.Linear, Conv1D) and module.weight.numel():
+            weight = module.weight.T if type(module) is Conv1D else module.weight
+            module.forward = Int16Weights(weight, module.bias).multiply
+
+
+class Widened(TorchFunctionMode):
+    """Inside this mode, each of a model's tensors is copied to the device in fp32 for one operation at a time.
+
+    So the exact forward pass needs no second copy of a model that is held in 16 bits, or on another device.
+    """
+
+    def __init__(self, model: nn.Module, device: torch.device, after_each: Callable[[int], None]) -> None:
+        super().__init__()
+        tensors = [*model.parameters(), *model.buffers()]
+        self._device, self._after_each = device, after_each
+        self._foreign = {id(one): one for one in tensors if one.device != device or one.dtype != self._dtype(one)}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is functional.embedding and id(args[1]) in self._foreign:  # only the rows that are looked up
+            return func(args[0].to(args[1].device), *args[1:], **kwargs).to(self._device, torch.float32)
+        if getattr(func, "__name__", "") == "__get__" and id(args[0]) in self._foreign:
+            facts = {"dtype": self._dtype(args[0]), "device": self._device, "shape": args[0].shape}
+            if (name := getattr(func.__self__, "__name__", None)) in facts:
+                return facts[name]
+        if self._foreign:
+            args, kwargs = tree_map_only(Tensor, self._widen, (args, kwargs))
+        return func(*args, **kwargs)
+
+    def _widen(self, tensor: Tensor) -> Tensor:
+        if id(tensor) not in self._foreign:
+            return tensor
+        self._after_each(tensor.nbytes)
+        return tensor.to(self._device, self._dtype(tensor))
+
+    @staticmethod
+    def _dtype(tensor: Tensor) -> torch.dtype:
+        return torch.float32 if tensor.dtype in DTYPES.values() else tensor.dtype
+
+
+class MappedPages:
+    """Gives back the pages of weight files once they have been read, so that a model is not resident twice."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._paths = {str(path.resolve()): path.stat().st_size for path in paths}
+        self._read, self._step = 0, max(sum(self._paths.values()) // 40, 4 << 20)
+
+    def count(self, size: int) -> None:
+        self._read += size
+        if self._read >= self._step:
+            self.release()
+
+    def release(self) -> None:
+        self._read = 0
+        for mapping in psutil.Process().memory_maps(grouped=False) if psutil.LINUX and self._paths else ():
+            if mapping.path in self._paths and not (mapping.anonymous or mapping.swap):  # nothing was written to it
+                start, end = (int(address, 16) for address in mapping.addr.split("-"))
+                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)

@@ -1,0 +1,104 @@
+"""The reference backend: transformers' own forward pass."""
+
+import contextlib
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..arrays import Ints
+from .device import to_device
+
+
+class ReferenceBackend:
+    """Runs windows padded on the right, so that positions do not move.
+
+    Padding is used only up to `padded_to` tokens, the length at which it was shown to change nothing. Longer windows
+    run beside others of exactly their length. If `padded_to` is 0, each window runs alone.
+    """
+
+    name = "reference"
+
+    def __init__(
+        self,
+        model: Any,
+        layers: tuple[int, ...] | None,
+        device: torch.device,
+        padded_to: int = 0,
+        autocast: torch.dtype | None = None,
+    ) -> None:
+        self._model, self._layers, self._device, self._autocast = model, layers, device, autocast
+        self._padded_to = padded_to
+        for module in model.modules():
+            if hasattr(getattr(module, "config", None), "use_cache"):
+                module.config.use_cache = False
+        padding = getattr(model.config, "pad_token_id", None)
+        self._padding = padding if isinstance(padding, int) and 0 <= padding < len(input_matrix(model)) else 0
+
+    def __call__(self, ids: Ints, lengths: Ints, wanted: Ints | None = None) -> list[Tensor]:
+        """Return the states of the wanted tokens, or of all, for each layer. Without `layers`, for every layer."""
+
+        def batch_key(number: int) -> int:
+            length = int(lengths[number])
+            return number if not self._padded_to else length if length > self._padded_to else 0
+
+        counts = [len(list(run)) for _, run in groupby(range(len(lengths)), batch_key)]
+        groups = np.split(lengths, np.cumsum(counts)[:-1])
+        parts = np.split(ids, np.cumsum([group.sum() for group in groups])[:-1])
+        layers = zip(*map(self._forward, parts, groups), strict=True)
+        states = [found[0] if len(found) == 1 else torch.cat(found) for found in layers]
+        return states if wanted is None else [state[to_device(wanted, self._device)] for state in states]
+
+    def _forward(self, ids: Ints, lengths: Ints) -> list[Tensor]:
+        real = np.arange(lengths.max()) < lengths[:, None]
+        padded = np.full(real.shape, self._padding)
+        padded[real] = ids
+        cast = torch.autocast(self._device.type, self._autocast) if self._autocast else contextlib.nullcontext()
+        with cast, _left_unchanged(self._model):
+            output = self._model(
+                input_ids=to_device(padded, self._device),
+                attention_mask=to_device(real.astype(np.int64), self._device),
+                output_hidden_states=True,
+            )
+        states = list(output.hidden_states)
+        if isinstance(states[-1], tuple) or states[-1].ndim > 3:  # it holds several streams, not one for each token
+            states[-1] = output.last_hidden_state
+        back = to_device(np.flatnonzero(real), self._device)
+        chosen = states if self._layers is None else [states[layer] for layer in self._layers]
+        # Some models pad further for themselves. A layer without a state for each token comes back empty.
+        return [
+            state[:, : real.shape[1]].flatten(0, 1).to(self._device)[back].float()
+            if torch.is_tensor(state)
+            and state.ndim == 3
+            and len(state) == len(real)
+            and state.shape[1] >= real.shape[1]
+            else torch.empty(len(back), 0, device=self._device)
+            for state in chosen
+        ]
+
+
+def input_matrix(model: Any) -> Tensor:
+    """Return the input embedding matrix, or an empty one if the model does not look its tokens up in one."""
+    try:
+        matrix = model.get_input_embeddings().weight
+    except (NotImplementedError, AttributeError):
+        matrix = next((module.weight for module in model.modules() if isinstance(module, nn.Embedding)), None)
+    return matrix if torch.is_tensor(matrix) and matrix.ndim == 2 else torch.empty(0, 0)
+
+
+@contextlib.contextmanager
+def _left_unchanged(model: nn.Module) -> Iterator[None]:
+    """Undo what a forward pass does to the model's own modules. BigBird, for one, swaps its attention for good.
+
+    Attributes that the pass added stay, since they record such things as the hooks that it installed.
+    """
+    saved = [(module, dict(vars(module)), dict(module._modules)) for module in model.modules()]
+    try:
+        yield
+    finally:
+        if any(module._modules != children for module, _, children in saved):
+            for module, attributes, children in saved:
+                vars(module).update(attributes, _modules=children)

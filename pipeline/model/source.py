@@ -1,0 +1,85 @@
+"""A model before its weights are loaded: its config and tokenizer, and the way to its weights."""
+
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..arrays import Ints
+from ..checkpoint.config import check_own_code, load_config, warn_of_skipped_modules
+from ..checkpoint.files import ModelFiles
+from ..checkpoint.tokenizer import load_tokenizer, require_offsets
+from ..checkpoint.weights import Weights, borrow_weights, load_weights, report_skipped, stored_dtype
+from ..errors import WordtableError
+from ..pieces.tokenizer import Splitter
+from ..settings.schema import Settings
+from .reference import input_matrix
+
+
+class ModelSource:
+    """Stands for a checkpoint's files, or for a model and a tokenizer that a caller has loaded."""
+
+    def __init__(self, model: ModelFiles | torch.nn.Module, settings: Settings, tokenizer: Any = None) -> None:
+        wanted = settings.model
+        self._model, self._special_tokens, self._reported = model, wanted.special_tokens, False
+        if isinstance(model, ModelFiles):
+            self.name, self.config = model.name, load_config(model)
+            check_own_code(model, self.config)
+            warn_of_skipped_modules(model)
+        else:
+            self.name, self.config = type(model).__name__, model.config
+        if tokenizer is None:
+            assert isinstance(model, ModelFiles)
+            self.tokenizer = load_tokenizer(model, wanted.tokenizer_options)
+        else:
+            require_offsets(tokenizer, type(tokenizer).__name__)
+            self.tokenizer = deepcopy(tokenizer)
+        self.bos_id: int | None = self.tokenizer.bos_token_id
+        prefix, bos = (None, None) if settings.static else (wanted.prefix, self.bos_id if wanted.bos else None)
+        self.splitter = Splitter(self.tokenizer, prefix, special_tokens=wanted.special_tokens, bos=bos)
+        if wanted.bos and not settings.static and self.bos_id is None and not self.splitter.starts_with_special:
+            raise WordtableError(f"model.bos is set, and {self.name} has no BOS token. Use model.prefix instead.")
+
+    def load(self, dtype: torch.dtype | None, *, head: bool = False, **placing: Any) -> Weights:
+        """Load the weights on the host, by default in the type that they are stored in."""
+        if isinstance(self._model, ModelFiles):
+            dtype = dtype or stored_dtype(self._model.base or self._model, self.config, self._model.has_adapter)
+            weights = load_weights(self._model, self.config, dtype, head=head, **placing)
+        else:
+            weights = borrow_weights(self._model)
+        self._check_fit(weights.text)
+        if not self._reported:
+            report_skipped(weights, self.name)
+            self._reported = True
+        return weights
+
+    def guess_width(self, settings: Settings) -> int:
+        """Work the dimensions of a word's vector out from the config alone. The loaded model has the last word."""
+        config, model = self.config.get_text_config(), settings.model
+        if settings.static or model.combine != "concat":
+            return int(config.hidden_size)
+        return int(config.hidden_size * (config.num_hidden_layers + 1 if model.layers == "all" else len(model.layers)))
+
+    def weight_files(self) -> list[Path]:
+        return (self._model.base or self._model).weights() if isinstance(self._model, ModelFiles) else []
+
+    def ordinary_ids(self) -> Ints:
+        backend = self.tokenizer.backend_tokenizer
+        ids = np.arange(backend.get_vocab_size(with_added_tokens=False))
+        return np.setdiff1d(ids, [*self.tokenizer.all_special_ids, *backend.get_added_tokens_decoder()], True)
+
+    def _check_fit(self, model: Any) -> None:
+        rows = len(input_matrix(model))
+        if not rows or getattr(model, "main_input_name", "input_ids") in ("input_features", "input_values"):
+            raise WordtableError(f"{self.name} is a {self.config.model_type} model, which does not read text.")
+        backend = self.tokenizer.backend_tokenizer
+        added = backend.get_added_tokens_decoder()
+        reachable = [number for number, token in added.items() if self._special_tokens or not token.special]
+        needed = max([backend.get_vocab_size(False) - 1, *reachable, *self.splitter.head, *self.splitter.tail]) + 1
+        if needed > rows:
+            raise WordtableError(
+                f"The tokenizer of {self.name} has {needed:,} entries, and its model only {rows:,}.\n"
+                "They do not belong together. stage=adapt_model fits a model to a tokenizer."
+            )

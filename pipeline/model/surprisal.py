@@ -1,0 +1,53 @@
+"""Scoring pieces with a causal model's language-model head."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..errors import WordtableError
+
+_TOKENS, _ENTRIES = 512, 8192  # the block of logits that is held at one time
+_BITS = 1.4426950408889634  # in a nat
+
+
+class LanguageHead:
+    def __init__(self, model: Any, device: torch.device) -> None:
+        head, config = model.get_output_embeddings(), model.config.get_text_config()
+        self._weight = head.weight.to(device)
+        self._bias = None if head.bias is None else head.bias.to(device, torch.float32)
+        self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+        self._cap = getattr(config, "final_logit_softcapping", None)
+
+    def surprisal(self, states: Tensor, tokens: Tensor, ids: Tensor) -> Tensor:
+        """Compute -log2 p(ids[i]) from the last layer's `states[tokens[i]]`."""
+        blocks = zip(tokens.split(_TOKENS), ids.split(_TOKENS), strict=True)
+        return torch.cat([self._score(states[block], targets) for block, targets in blocks])
+
+    def _score(self, states: Tensor, ids: Tensor) -> Tensor:
+        totals, own = [], states.new_zeros(len(ids))
+        for first in range(0, len(self._weight), _ENTRIES):
+            block = slice(first, first + _ENTRIES)
+            bias = None if self._bias is None else self._bias[block]
+            logits = functional.linear(states, self._weight[block].float(), bias).mul_(self._scale)
+            logits = logits.div_(self._cap).tanh_().mul_(self._cap) if self._cap else logits
+            totals.append(logits.logsumexp(1))
+            place = (ids - first).clamp(0, logits.shape[1] - 1)
+            own = torch.where(place == ids - first, logits.gather(1, place[:, None])[:, 0], own)
+        return (torch.stack(totals).logsumexp(0) - own) * _BITS
+
+
+def load_head(model: Any, name: str, window: Tensor, last_states: Tensor, logits: Tensor) -> LanguageHead:
+    """Take a model's head, and refuse it unless it gives the model's own logits on a window."""
+    right = functional.cross_entropy(logits[:-1].float(), window[1:], reduction="none") * _BITS
+    try:
+        head = LanguageHead(model, window.device)
+        found = head.surprisal(last_states, torch.arange(len(right), device=window.device), window[1:])
+    except (AttributeError, RuntimeError):  # it is no linear layer, or reads other states
+        found = None
+    if found is None or not torch.allclose(found, right, atol=1e-3, rtol=1e-4):
+        raise WordtableError(
+            f"output.surprisal is not supported for {name}: its logits are not a linear map of its last layer."
+        )
+    return head

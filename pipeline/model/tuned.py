@@ -1,0 +1,56 @@
+"""The tuned backend: our own forward pass, without padding, for the families that have one."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..arrays import Ints
+from .attention import Packing
+from .device import to_device
+from .families.bert import Bert
+from .families.parts import Placement, take
+from .families.rotary import Rotary
+
+FAMILIES = (Bert, Rotary)
+
+
+def find_family(model: Any) -> type[Bert] | type[Rotary] | None:
+    """Find the family of a model. One with its own code may share a family's name and not its arithmetic."""
+    config = model.config
+    if getattr(config, "quantization_config", None) or not type(model).__module__.startswith("transformers.models."):
+        return None
+    return next((family for family in FAMILIES if family.fits(config)), None)
+
+
+class TunedBackend:
+    name = "tuned"
+
+    def __init__(self, model: Any, layers: tuple[int, ...], place: Placement) -> None:
+        family = find_family(model)
+        assert family
+        self._model, self._layers, self._device = family(model, max(layers), place), layers, place.device
+
+    def __call__(self, ids: Ints, lengths: Ints, wanted: Ints | None = None) -> list[Tensor]:
+        """Return the states of the wanted tokens, or of all, for each layer."""
+        count = len(ids if wanted is None else wanted)
+        if self._device.type == "cpu":
+            ids, lengths = round_up_batch(ids, lengths)
+            wanted = None if wanted is None else round_up_batch(wanted, lengths)[0]
+        rows, last = None if wanted is None else to_device(wanted, self._device), max(self._layers)
+        states = self._model.states(to_device(ids, self._device), Packing(lengths, self._device), rows)
+        found = {
+            layer: take([state], None if layer == last else rows)[0][:count]
+            for layer, state in enumerate(states)
+            if layer in self._layers
+        }
+        return [found[layer] for layer in self._layers]
+
+
+def round_up_batch(ids: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+    """Add a few windows of one token, so that batches come in few sizes.
+
+    oneDNN compiles and keeps kernels for each size that it meets, at nearly 2 MB a size.
+    """
+    spare = -len(ids) % (1 << max(len(ids).bit_length() - 6, 4))
+    return np.pad(ids, (0, spare), mode="edge"), np.pad(lengths, (0, spare), constant_values=1)

@@ -1,0 +1,67 @@
+"""The host's share of the work: from documents to rows, pieces and windows. It needs no model weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ..arrays import Ints, offsets
+from ..corpus.documents import Document
+from ..words.rows import Rows, find_rows, number_contexts
+from ..words.sampling import Sample, draw_priorities
+from ..words.selection import Selection, with_contexts
+from .layout import Layout, lay_out
+from .tokenizer import Pieces, Splitter
+from .windows import WindowShape
+
+
+@dataclass(frozen=True)
+class Prepared:
+    documents: Sequence[Document]
+    rows: Rows
+    layout: Layout
+
+    def name_row(self, row: int) -> str:
+        return f"{self.rows.words[row].as_py()[:60]!r} in {self.documents[self.rows.document[row]].id}"
+
+
+@dataclass(frozen=True)
+class Preparer:
+    """Several threads may use one at once, and it can be sent to another process."""
+
+    splitter: Splitter
+    shape: WindowShape | None  # a static run has no windows
+    selection: Selection
+    surprisal: bool = False
+
+    def prepare(self, documents: Sequence[Document], sample: Sample | None = None) -> Prepared:
+        numbers, rows, layout = self.lay_out(documents, sample)
+        return Prepared([documents[number] for number in numbers.tolist()], rows, layout)
+
+    def lay_out(self, documents: Sequence[Document], sample: Sample | None = None) -> tuple[Ints, Rows, Layout]:
+        """Return which of the documents were looked at, with their rows and layout."""
+        if sample is None:
+            numbers = self.selection.find_candidates(documents)
+        else:
+            numbers = with_contexts(documents, np.isin([document.index for document in documents], sample.doc_index))
+        documents = [documents[number] for number in numbers.tolist()]
+        rows = self.selection.find_rows(documents)
+        if sample is not None:
+            priorities = draw_priorities(documents, rows, self.selection.settings.seed)
+            rows = rows.take(np.flatnonzero(np.isin(priorities, sample.priority)))
+        context = number_contexts(documents)
+        edges = offsets(np.bincount(context))
+        needed, text_of_row = np.unique(context[rows.document], return_inverse=True)  # only these are tokenized
+        texts = [document.text for document in documents]
+        if len(edges) <= len(documents):
+            texts = [" ".join(texts[first:end]) for first, end in pairwise(edges.tolist())]
+        pieces = self.splitter.split([texts[number] for number in needed.tolist()], rows.text.starts[edges[needed]])
+        return numbers, rows, lay_out(rows, pieces, self.splitter, self.shape, text_of_row if self.surprisal else None)
+
+    def prepare_entries(self, words: list[str], ids: list[int]) -> Prepared:
+        """Prepare vocabulary entries, each as a document of one piece. Not every entry could be reached from text."""
+        documents = [Document("x", id="the vocabulary", spans=[(0, 1)], words=[word]) for word in words]
+        rows = find_rows(documents, "whitespace")
+        pieces = Pieces(np.array(ids, np.int64), rows.start, rows.end, np.arange(len(ids) + 1))
+        return Prepared(documents, rows, lay_out(rows, pieces, self.splitter, self.shape))

@@ -1,1 +1,0 @@
-"""Hidden states in, a vector for each word out."""

@@ -1,0 +1,66 @@
+"""Shrinking vectors: projection onto principal components, and rounding to 8 bits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load, save
+from xxhash import xxh3_128_hexdigest
+
+INT8_STEPS = 127
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Maps a vector v to `(v - mean) @ components`."""
+
+    mean: np.ndarray  # [model's dim]
+    components: np.ndarray  # [model's dim, dim], the one with the most variance first
+    variance_kept: float
+    fitted_rows: int
+
+    def to_bytes(self) -> bytes:
+        return save({name: np.ascontiguousarray(value) for name, value in vars(self).items()})
+
+    @staticmethod
+    def from_bytes(content: bytes) -> "Projection":
+        arrays = load(content)
+        return Projection(
+            arrays["mean"], arrays["components"], arrays["variance_kept"].item(), arrays["fitted_rows"].item()
+        )
+
+    def describe(self) -> dict[str, Any]:
+        """Return what a manifest says of it."""
+        facts = {"variance_kept": round(self.variance_kept, 4), "fitted_rows": self.fitted_rows}
+        return {"from_dim": len(self.mean), **facts, "digest": xxh3_128_hexdigest(self.to_bytes())}
+
+    def apply(self, vectors: np.ndarray) -> np.ndarray:
+        """Project [rows, model's dim] on the host. Zeros, the vector of a word without pieces, stay zeros."""
+        return (vectors - self.mean) @ self.components * vectors.any(axis=1, keepdims=True)
+
+
+class Moments:
+    """The running mean and scatter of a sample, in memory that follows the dimensions and not the rows."""
+
+    def __init__(self, dim: int) -> None:
+        self.rows, self._sum, self._scatter = 0, np.zeros(dim), np.zeros((dim, dim))
+
+    def add(self, vectors: np.ndarray) -> None:
+        vectors = vectors[vectors.any(axis=1)].astype(np.float64)
+        self.rows += len(vectors)
+        self._sum += vectors.sum(axis=0)
+        self._scatter += vectors.T @ vectors
+
+    def fit(self, dim: int) -> Projection:
+        mean = self._sum / max(self.rows, 1)
+        variances, axes = np.linalg.eigh(self._scatter / max(self.rows, 1) - np.outer(mean, mean))
+        variances, axes = variances[::-1].clip(0), axes[:, ::-1][:, :dim]
+        axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(dim)])  # the sign is otherwise arbitrary
+        kept = float(variances[:dim].sum() / variances.sum()) if variances.any() else 1.0
+        return Projection(mean.astype(np.float32), axes.astype(np.float32), kept, self.rows)
+
+
+def round_to_int8(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return [rows, dim] as int8, and for each row the scale that restores it."""
+    scale = (np.abs(vectors).max(axis=1, initial=0) / INT8_STEPS).astype(np.float32)
+    return np.rint(vectors / np.where(scale > 0, scale, 1)[:, None]).astype(np.int8), scale

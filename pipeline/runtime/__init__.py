@@ -1,0 +1,1 @@
+"""What a running process needs: signals, log lines, progress bars and threads."""

@@ -1,0 +1,44 @@
+"""How many cores this process may use."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+import psutil
+
+# OpenMP's idle threads spin for so many turns before they sleep. The default of 300,000 starves a busy machine.
+_SPIN_COUNT = "3000"
+
+
+def limit_spinning() -> None:
+    """Keep idle threads from hogging shared cores. It has effect only before torch is imported."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", _SPIN_COUNT)
+
+
+def count_cores() -> int:
+    """Count the physical cores that the affinity mask and a container's CPU quota allow."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed, read_quota() or allowed)
+
+
+def threads_are_fixed() -> bool:
+    """Tell whether the user has set OMP_NUM_THREADS. torchrun sets it to 1 by itself, which does not count."""
+    chosen = os.environ.get("OMP_NUM_THREADS")
+    return bool(chosen) and not (chosen == "1" and "TORCHELASTIC_RUN_ID" in os.environ)
+
+
+def read_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int | None:
+    """Read the tightest CPU quota, in whole cores, of this process's control group and those above it."""
+    quotas = []
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]  # version 1, or 2
+        path = Path(group.lstrip("/"))
+        for folder in (path, *path.parents):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                quota, period = " ".join((root / controllers / folder / name).read_text() for name in names).split()
+                if int(quota) > 0:
+                    quotas.append(max(math.floor(int(quota) / int(period)), 1))
+    return min(quotas, default=None)

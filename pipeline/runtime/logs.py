@@ -1,0 +1,80 @@
+"""Log lines on standard error and in the table's own log, with credentials blanked."""
+
+import contextlib
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+
+from tqdm import tqdm
+
+from ..settings.secrets import redact
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+_secrets: set[str] = set()
+
+
+def hide(secrets: Iterable[str]) -> None:
+    _secrets.update(secrets)
+
+
+def safe(text: str) -> str:
+    """Blank credentials in a message, and escape control characters other than line feeds and tabs."""
+    text = redact(text)
+    for secret in sorted(_secrets, key=len, reverse=True):  # one may lie inside another
+        text = text.replace(secret, "***")
+    return _CONTROL.sub(_escape, text)
+
+
+def one_line(text: str) -> str:
+    """Escape every control character in a file's name or a word, so that it cannot forge a line of a log."""
+    return _CONTROL.sub(_escape, text).replace("\n", r"\n")
+
+
+def _escape(match: re.Match[str]) -> str:
+    return ascii(match[0])[1:-1]
+
+
+def pluralize(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def list_some(names: Sequence[str], most: int = 5) -> str:
+    """Join the first few names, and count the rest."""
+    shown = ", ".join(map(one_line, names[:most]))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def say(text: str) -> None:
+    """Print a result. If its reader has gone, as `head` does, the stage still ends with its own status."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = "" if record.levelno <= logging.INFO else record.levelname.lower() + ": "
+        return safe(f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {level}{one_line(super().format(record))}")
+
+
+class _AboveTheBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not getattr(record, "beside_a_bar", False):  # a progress line, which the bar already shows
+            with contextlib.suppress(OSError):  # a closed pipe or a full log disk is no reason to stop the work
+                wipe = "\r\x1b[K" if sys.stderr.isatty() else ""  # the line may hold another process's bar
+                tqdm.write(wipe + self.format(record), file=sys.stderr)
+
+
+def log_to_stderr() -> None:
+    tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed process can leave behind
+    handler = _AboveTheBar()
+    handler.setFormatter(Formatter())
+    for name in ("wordtable", "hydra"):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO)

@@ -1,0 +1,90 @@
+"""Stopping on a signal. A table is safe to kill at any moment, so a stop only has to be quick and tidy."""
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+from typing import NoReturn
+
+from ..errors import UNFINISHED
+
+_SECONDS_TO_TIDY = 4.0
+_tidy = False
+_quiet = False
+_received = 0
+
+
+class Stopped(BaseException):
+    """Raised on a stop signal. It is no Exception, so that no library takes it for a failure and retries."""
+
+    def report(self) -> int:
+        name = signal.Signals(self.args[0]).name
+        if not _quiet:
+            with contextlib.suppress(OSError):
+                os.write(2, f"\nStopped by {name}. The same command goes on from here.\n".encode())
+        return UNFINISHED
+
+
+def listen() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGUSR1"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), _stop)
+
+
+def be_quiet() -> None:
+    """Suppress the message that this process prints when it is stopped."""
+    global _quiet
+    _quiet = True
+
+
+def was_stopped() -> bool:
+    return bool(_received)
+
+
+def check() -> None:
+    """Raise Stopped again. Python drops an exception that is raised while it runs a finalizer."""
+    if _received:
+        raise Stopped(_received)
+
+
+@contextlib.contextmanager
+def graceful_stop(tidy: bool = True) -> Iterator[None]:
+    """Make a signal raise Stopped inside this block, so that `finally` blocks run.
+
+    Outside it, or without `tidy`, a signal ends the process at once, because an exception in the
+    middle of importing torch aborts.
+    """
+    global _tidy
+    before, _tidy = _tidy, tidy
+    try:
+        yield
+    finally:
+        _tidy = before
+
+
+def leave(status: int) -> NoReturn:
+    """End the process. After a stop or a failure it does not wait for threads that are still reading ahead."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    if status:
+        os._exit(status)
+    gc.freeze()  # spares the interpreter a last collection, of a second or more
+    sys.exit(0)
+
+
+def _stop(number: int, _: FrameType | None) -> None:
+    global _received
+    if _received:  # a scheduler and a launcher may each send one, and the second must not break off the tidying
+        return
+    _received = number
+    if not _tidy:
+        os._exit(Stopped(number).report())
+    deadline = threading.Timer(_SECONDS_TO_TIDY, lambda: os._exit(Stopped(number).report()))
+    deadline.daemon = True
+    deadline.start()
+    raise Stopped(number)

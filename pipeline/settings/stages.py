@@ -1,0 +1,82 @@
+"""The stages, and the keys that each of them reads."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Stage:
+    meaning: str
+    reads: str | None = None  # keys and sections, with spaces between; by default every key
+    except_for: str = ""
+
+
+_FOLDER = "output.dir output.storage_options"
+_FILES = f"{_FOLDER} output.overwrite"
+_JOB = "model pooling window output worker"
+_TEXT = "corpus words.rule"
+_TOKENIZER = (
+    "model.trust_remote_code model.tokenizer_options tokenizer.path tokenizer.revision tokenizer.kind "
+    "tokenizer.lowercase tokenizer.strip_accents tokenizer.add_prefix_space"
+)
+_EXTENDING = "tokenizer.max_length tokenizer.reserved tokenizer.keep_whole"
+_TEXT_ONLY = "corpus.keep_columns corpus.document_columns corpus.context"
+
+STAGES = {
+    "extract": Stage("a corpus to a table with a row for each word occurrence", f"corpus words {_JOB}"),
+    "types": Stage(
+        "a corpus or a table to a table with the mean vector of each distinct word",
+        f"corpus words types table {_JOB}",
+        "output.context_chars output.surprisal",
+    ),
+    "vocab": Stage(
+        "a model's vocabulary, or a word list, to a table",
+        f"vocab {_JOB}",
+        "output.context_chars output.surprisal output.update",
+    ),
+    "status": Stage("how far the table in output.dir has come", f"{_FOLDER} status worker.patience"),
+    "verify": Stage("check the checksums, counts and schema of the table in output.dir", _FOLDER),
+    "neighbors": Stage(
+        "the rows of table.path nearest to a word or to one usage",
+        "table neighbors model.name model.revision model.device model.device_map model.trust_remote_code",
+    ),
+    "compare": Stage("rank the words of table.path by how their usage differs", f"table compare {_FILES}"),
+    "export": Stage("table.path as word2vec, projector or NumPy files", f"table export {_FILES}"),
+    "evaluate": Stage(
+        "score every layer and pooling on rated data",
+        f"evaluate {_TEXT} model window {_FILES}",
+        "model.layers model.combine model.static corpus.keep_columns",
+    ),
+    "audit": Stage(
+        "which words a tokenizer splits, and why",
+        f"audit {_TEXT} {_TOKENIZER} model.name model.revision tokenizer.min_frequency {_FILES}",
+        _TEXT_ONLY,
+    ),
+    "train_tokenizer": Stage(
+        "a corpus to a tokenizer folder",
+        f"{_TEXT} tokenizer.kind tokenizer.vocab_size tokenizer.min_frequency tokenizer.lowercase "
+        f"tokenizer.strip_accents {_EXTENDING} {_FILES}",
+        _TEXT_ONLY,
+    ),
+    "convert_tokenizer": Stage(
+        "tokenizer files to a folder that loads everywhere",
+        f"{_TEXT} {_TOKENIZER} tokenizer.template {_EXTENDING} {_FILES}",
+        _TEXT_ONLY,
+    ),
+    "adapt_model": Stage(
+        "a model and a tokenizer to a model folder",
+        f"{_TEXT} {_TOKENIZER} model.name model.revision tokenizer.template {_EXTENDING} {_FILES}",
+        _TEXT_ONLY,
+    ),
+}
+
+
+def reads_key(stage: str, key: str) -> bool:
+    """Tell whether a stage reads a key. A key that no stage lists counts as read by all."""
+
+    def is_among(names: str | None) -> bool:
+        return bool({key, key.partition(".")[0]} & set((names or "").split()))
+
+    own = STAGES[stage]
+    if is_among(own.except_for):
+        return False
+    return own.reads is None or is_among(own.reads) or not any(is_among(other.reads) for other in STAGES.values())

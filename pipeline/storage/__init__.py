@@ -1,0 +1,1 @@
+"""Local and remote folders, atomic writes, and the guard on an output folder."""

@@ -1,0 +1,203 @@
+"""What is stored about a table: the job record, the manifest and each shard's footer."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+FORMAT_VERSION = 2
+UNPLACED = -1  # in a range of doc_index: format 1 did not record it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    """A record that is kept as a JSON object. A field that an earlier format lacks has a default."""
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(**{name: value for name, value in stored.items() if name in cls.__dataclass_fields__})
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input(Stored):
+    key: str  # the setting that names it
+    name: str
+    digest: str
+    # The rest is for a file of the corpus.
+    stamp: str | None = None  # a hash of its place, size and times when it was read
+    ranges: list[list[int]] = field(default_factory=list)  # the first doc_index and the count of each run of records
+    documents: int = 0
+    bad_records: int = 0
+    respaced_documents: int = 0
+
+    @property
+    def is_corpus(self) -> bool:
+        return self.key.startswith("corpus.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRecord(Stored):
+    name: str
+    revision: str | None
+    files: dict[str, str]  # the digest of each
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tally(Stored):
+    """What went into some rows."""
+
+    status_counts: dict[str, int] = field(default_factory=dict)
+    entry_counts: dict[str, int] = field(default_factory=dict)  # rows for each entry of words.only that has any
+    backend: str = ""  # names are joined by + where workers differed
+    precision: str = ""
+    device: str = ""
+    seconds: float = 0.0
+
+    @staticmethod
+    def add_up(tallies: Iterable["Tally"]) -> "Tally":
+        tallies, statuses, entries = list(tallies), Counter[str](), Counter[str]()
+        for tally in tallies:
+            statuses.update(tally.status_counts)
+            entries.update(tally.entry_counts)
+        names: Any = {
+            fact: join_names(getattr(one, fact) for one in tallies) for fact in ("backend", "precision", "device")
+        }
+        seconds = round(sum(tally.seconds for tally in tallies), 4)
+        return Tally(status_counts=dict(statuses), entry_counts=dict(entries), seconds=seconds, **names)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footer(Tally):
+    """A shard's own record. `rows`, `bytes`, `checksum` and `doc_range` come from the file around it."""
+
+    format_version: int
+    fingerprint: str
+    run: str
+    rows: int
+    bytes: int
+    checksum: str
+    doc_range: list[int] | None  # its first and last doc_index
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardEntry(Stored):
+    name: str
+    rows: int
+    bytes: int
+    checksum: str
+    backend: str = ""
+    precision: str = ""
+    device: str = ""
+    doc_range: list[int] | None = None
+
+    @staticmethod
+    def of(name: str, footer: Footer) -> "ShardEntry":
+        return ShardEntry.from_json(footer.to_json() | {"name": name})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update(Stored):
+    """One line of a table's history."""
+
+    run: str
+    mode: str
+    time: str
+    files_added: int = 0
+    files_grown: int = 0
+    files_redone: int = 0
+    files_dropped: int = 0
+    documents_added: int = 0
+    rows: int = 0  # in the table afterwards
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobRecord(Stored):
+    """What a table is made from. It is written before the first shard, and all workers go by it."""
+
+    format_version: int = FORMAT_VERSION
+    run: str  # unique to this record. It comes first, so that a worker need read only the file's beginning
+    stage: str
+    fingerprint: str  # of all that shapes the rows
+    row: str = ""  # what a row of the table is, in words
+    settings: dict[str, Any]
+    model: ModelRecord
+    inputs: list[Input]
+    documents: int = 0
+    bad_records: int = 0
+    bad_record_reports: list[str] = field(default_factory=list)
+    bad_files: list[str] = field(default_factory=list)
+    respaced_documents: int = 0
+    window: dict[str, int] | None = None
+    word_rule: str | None = None  # the version of ICU
+    projection: dict[str, Any] | None = None
+    planned_shards: int
+    merged: bool = False  # the planned shards hold sums, which are merged into the table
+    keeps_sums: bool = False  # those are kept, so that the table can be updated
+    next_doc_index: int = 0
+    unplaced: list[int] | None = None  # the range of doc_index that the inputs without a place share
+    generation: int = 0  # how many updates lead to it
+    dropped: list[list[int]] = field(default_factory=list)  # the ranges of doc_index that this update takes out
+    lost: list[str] = field(default_factory=list)  # the shards that were missing when this update was planned
+    updates: list[Update] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        stored = _migrate_format_1(stored) if stored["format_version"] == 1 else stored
+        parts = {"model": ModelRecord.from_json(stored["model"])}
+        lists = {name: list(map(kind.from_json, stored[name])) for name, kind in _LISTS.items() if name in stored}
+        return super().from_json(stored | parts | lists)
+
+    def to_json(self) -> dict[str, Any]:
+        lists = {name: [one.to_json() for one in getattr(self, name)] for name in _LISTS if hasattr(self, name)}
+        return super().to_json() | {"format_version": FORMAT_VERSION, "model": self.model.to_json()} | lists
+
+    def job_fields(self) -> dict[str, Any]:
+        return {declared.name: getattr(self, declared.name) for declared in fields(JobRecord)}
+
+    @property
+    def began_in_format_1(self) -> bool:
+        return self.run == self.fingerprint
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest(JobRecord):
+    """The job record of a complete table, with what came of it."""
+
+    rows: int
+    dim: int
+    status_counts: dict[str, int]
+    entries: dict[str, dict[str, int]] | None = None  # for each entry of words.only: occurrences found, and kept
+    columns: dict[str, str]
+    backend: str
+    precision: str
+    device: str
+    versions: dict[str, str]
+    shards: list[ShardEntry]
+    sums: list[ShardEntry] = field(default_factory=list)  # kept for updates: the sums of each planned shard
+    totals: list[str] = field(default_factory=list)  # and the files with the sums over all of them
+
+
+_LISTS: dict[str, type[Stored]] = {"inputs": Input, "updates": Update, "shards": ShardEntry, "sums": ShardEntry}
+
+
+def join_names(values: Iterable[str]) -> str:
+    """Return one name where all agree, else the names joined by +."""
+    return "+".join(sorted({name for value in values for name in value.split("+") if name}))
+
+
+def overlaps(first: int, last: int, ranges: Sequence[Sequence[int]]) -> bool:
+    """Tell whether the doc_index values from `first` to `last` meet any of some (first, count) ranges."""
+    return any(start <= last and first < start + count and count > 0 for start, count in ranges)
+
+
+def _migrate_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    records = stored["documents"] + stored["bad_records"]
+    inputs = [
+        one | {"ranges": [[UNPLACED, UNPLACED]]} if one["key"].startswith("corpus.") else one
+        for one in stored["inputs"]
+    ]
+    facts = {"run": stored["fingerprint"], "merged": stored["stage"] == "types", "inputs": inputs}
+    return stored | facts | {"next_doc_index": records, "unplaced": [0, records]}

@@ -1,0 +1,115 @@
+"""A model folder for another tokenizer: its weights, its configs and the tokenizer's files."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from transformers.models.auto import tokenization_auto
+
+from ...checkpoint.config import load_config
+from ...checkpoint.files import ModelFiles
+from ...errors import WordtableError
+from ..bundle import Bundle, id_count
+from ..load.vocab_files import read_json
+from ..save.folder import as_json, make_folder_files
+from .row_sources import RowSources, find_by_role
+from .weights import Checkpoint
+
+_FIXED_PADDING = {"mpnet": 1}  # its code has the padding token's id written into it
+
+
+def adapt_model(
+    files: ModelFiles, old: Bundle, new: Bundle, max_length: int | None
+) -> tuple[Iterator[tuple[str, bytes]], list[str]]:
+    """Fit a model to a new tokenizer. Return the folder's files, made one at a time, and notes for the user."""
+    config = load_config(files)
+    _refuse_rebuilt(files, config.model_type)
+    checkpoint, origins = Checkpoint(files, config), RowSources(old, new)
+    if id_count(old.tokenizer) > checkpoint.rows:
+        raise WordtableError(
+            f"The tokenizer of {files.name} has {id_count(old.tokenizer)} ids and its model only {checkpoint.rows} "
+            "rows, so they do not belong together.\nPut the model's own tokenizer back, and name the other in "
+            "tokenizer.path."
+        )
+    ids = new.tokenizer.get_vocab()
+    known = {entry: row for entry in ids if (row := origins.known(entry)) is not None}
+    sources = {number: [known[entry]] if entry in known else origins.pieces(entry) for entry, number in ids.items()}
+    grows = old.tokenizer.get_vocab().items() <= ids.items()
+    spare = checkpoint.rows if grows else 0  # some models have more rows than entries, and those stay
+    rows = [
+        sources.get(number, [number] if number < spare else []) for number in range(max(id_count(new.tokenizer), spare))
+    ]
+
+    def renumber(key: str, number: int) -> int | None:
+        entry = old.tokenizer.id_to_token(number) if number >= 0 else None
+        roles = [key.removesuffix("_id"), *(role for role, name in old.roles.items() if name == entry)]
+        by_role = [find_by_role(new, role) for role in roles]
+        return next((ids[name] for name in [*by_role, entry] if name in ids), None)
+
+    text = config.get_text_config()
+    changes: dict[str, Any] = {} if grows else _token_ids(text.to_dict(), renumber)
+    notes, shift = [], 0
+    if config.model_type in _FIXED_PADDING:
+        entry = new.tokenizer.id_to_token(_FIXED_PADDING[config.model_type])
+        if entry != new.roles.get("pad_token"):
+            notes.append(f"{config.model_type} takes id 1 for padding when it numbers positions, and that is {entry}.")
+    elif checkpoint.positions_follow_padding and not grows:
+        if changes["pad_token_id"] is None:
+            raise WordtableError(
+                f"{files.name} needs a padding token, and the new tokenizer has none.\n"
+                "Add one with stage=convert_tokenizer tokenizer.template=bert."
+            )
+        shift = changes["pad_token_id"] - text.pad_token_id
+        changes["max_position_embeddings"] = text.max_position_embeddings + shift
+
+    saved = read_json(files.folder / "config.json")
+    saved.pop("tokenizer_class", None)
+    saved.get("text_config", saved).update(changes | {"vocab_size": len(rows)})
+    small = {"config.json": as_json(saved)}
+    if (path := files.folder / "generation_config.json").is_file():
+        generation = read_json(path)
+        small[path.name] = as_json(generation | ({} if grows else _token_ids(generation, renumber)))
+    if files.trust_remote_code:
+        small |= {path.name: path.read_bytes() for path in sorted(files.folder.glob("*.py"))}
+
+    # Limits and inputs are the model's: RoBERTa and DistilBERT take no type ids, whatever the tokenizer can give.
+    options = new.options | {"model_input_names": ["input_ids", "attention_mask"]} | old.options
+    if getattr(text, "type_vocab_size", 0) > 1:
+        options["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+    elif not grows:
+        options["model_input_names"] = ["input_ids", "attention_mask"]
+    if not grows and "chat_template" not in new.options:
+        options.pop("chat_template", None)
+    tokenizer_files, said = make_folder_files(replace(new, options=options, training=None), max_length)
+
+    blank = sum(not found for found in sources.values())
+    notes.append(
+        f"Known pieces, which keep their rows: {len(known):,}. "
+        f"New ones, which start as the mean of their old pieces: {len(ids) - len(known) - blank:,}."
+    )
+    if blank:
+        notes.append(f"New ones without old pieces, which start as the mean of all rows: {blank:,}.")
+    if not grows:
+        notes.append("With a new tokenizer, the model needs further training before its contextual vectors are good.")
+    return chain(small.items(), tokenizer_files.items(), checkpoint.rewrite(rows, shift)), said + notes
+
+
+def _token_ids(config: dict[str, Any], renumber: Callable[[str, int], int | None]) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    for key, value in config.items():
+        if key.endswith("_token_id") and isinstance(value, int):
+            changes[key] = renumber(key, value)
+        elif key.endswith("_token_id") and isinstance(value, list):
+            changes[key] = sorted({new for number in value if (new := renumber(key, number)) is not None}) or None
+    return changes
+
+
+def _refuse_rebuilt(files: ModelFiles, model_type: str) -> None:
+    fixed = tokenization_auto.TOKENIZER_MAPPING_NAMES.get(model_type)
+    overruled = getattr(tokenization_auto, "MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS", ())
+    if model_type in overruled and fixed not in (None, "TokenizersBackend"):
+        raise WordtableError(
+            f"Beside a {model_type} model, transformers rebuilds any tokenizer as a {fixed}, which would undo the "
+            f"change to {files.name}.\nChoose a model of another family."
+        )

@@ -1,0 +1,1 @@
+"""Explaining why a tokenizer splits words."""

@@ -1,0 +1,178 @@
+"""Finds out why a word is not one piece, by putting each possible cause to the tokenizer."""
+
+import unicodedata
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from ..bundle import Training
+from ..inspector import TokenizerInspector
+from ..patterns import UNSPACED_START
+from ..unigram import LONGEST
+
+WHOLE = "whole"
+_KEEP = "list it in tokenizer.keep_whole"
+
+REMEDIES = {
+    WHOLE: "",
+    "erased by the normaliser": "remove it from the text, or use a byte-level BPE tokenizer, which erases nothing",
+    "an added token matches inside the word": "name that token in tokenizer.reserved, in stage=convert_tokenizer",
+    "letter case": f"use that casing, train with tokenizer.lowercase=true, or {_KEEP}",
+    "cut at punctuation before the model": f"{_KEEP}; a larger vocabulary does not help",
+    "cut before the model": f"{_KEEP}; a larger vocabulary does not help",
+    "over the length limit": f"shorten it, or {_KEEP}",
+    "a character outside the alphabet": f"train on text that has the character, or {_KEEP}",
+    "in the vocabulary, but never chosen": _KEEP,
+    "whole only with no space before it": _KEEP,
+    "seen fewer than min_frequency times": (
+        f"train on text that has it more often, lower tokenizer.min_frequency if it was seen at all, or {_KEEP}"
+    ),
+    "the vocabulary was full": f"train with a larger tokenizer.vocab_size, or {_KEEP}",
+    "not in the vocabulary": f"{_KEEP}, in stage=adapt_model if a model goes with the tokenizer",
+}
+
+
+class Reason(NamedTuple):
+    cause: str  # a key of REMEDIES
+    evidence: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.evidence}" if self.evidence else self.cause
+
+
+class Examiner:
+    def __init__(self, inspector: TokenizerInspector, training: Training | None) -> None:
+        self.inspector, self.training = inspector, training
+
+    def reason(self, word: str, pieces: list[str]) -> Reason:
+        """Return the first cause that its test confirms."""
+        inspector = self.inspector
+        if inspector.is_whole(word, pieces):
+            return Reason(WHOLE)
+        if word == inspector.unknown:
+            return Reason("not in the vocabulary", "it is the unknown token itself")
+        for piece in pieces:
+            if (
+                piece in inspector.added
+                and inspector.normalized(piece) in inspector.normalized(word)
+                and len(pieces) > 1
+            ):
+                return Reason("an added token matches inside the word", piece)
+        units = inspector.word_units(word)
+        if not units:
+            return Reason("erased by the normaliser", "it gives no piece")
+        return (
+            self._letter_case(word, units)
+            or self._cut(word, units)
+            or self._too_long(units[0])
+            or self._alphabet(word, units[0])
+            or self._absent(word, units[0])
+        )
+
+    def _letter_case(self, word: str, units: list[str]) -> Reason | None:
+        inspector = self.inspector
+        entries = self._by_lowercase.get("".join(units).lower(), [])
+        mixed = [
+            inspector.tokenizer.decode([inspector.vocabulary[entry]]).strip() for entry in entries
+        ]  # such as iPhone
+        for other in dict.fromkeys([word.lower(), word.capitalize(), word.upper(), *mixed]):
+            is_recased = other != word and other.lower() == word.lower()
+            if is_recased and inspector.is_whole(other, inspector.pieces([other])[0]):
+                return Reason("letter case", f"{other} is whole")
+        return None
+
+    def _cut(self, word: str, units: list[str]) -> Reason | None:
+        if len(units) == 1:
+            return None
+        kinds = {unicodedata.category(char)[0] for char in word}
+        evidence = f"the pre-tokenizer makes {len(units)} parts of it"
+        if kinds & {"P", "S"} and len(self.inspector.word_units("".join(filter(_is_no_sign, word)))) < len(units):
+            return Reason("cut at punctuation before the model", evidence)
+        where = "spaces" if "Z" in kinds else "digits" if "N" in kinds else "marks" if "M" in kinds else "characters"
+        return Reason("cut before the model", f"{evidence}, at {where}")
+
+    def _too_long(self, unit: str) -> Reason | None:
+        inspector = self.inspector
+        if inspector.kind == "WordPiece" and len(unit) > (limit := inspector.model["max_input_chars_per_word"]):
+            return Reason("over the length limit", f"WordPiece gives up on a word of more than {limit} characters")
+        if (
+            inspector.kind == "Unigram"
+            and len(unit) > (limit := self._longest_piece)
+            and unit not in inspector.vocabulary
+        ):
+            return Reason("over the length limit", f"Unigram pieces have at most {limit} characters, with the space")
+        return None
+
+    def _alphabet(self, word: str, unit: str) -> Reason | None:
+        inspector, label = self.inspector, "a character outside the alphabet"
+        if inspector.kind == "WordLevel":
+            return None
+        if inspector.byte_level:
+            for char in word:
+                if not inspector.vocabulary.keys() >= set("".join(inspector.units(char))):
+                    return Reason(label, f"{_named(char)} has no entry, nor have all its bytes")
+            # Pieces that share a character are bytes of it.
+            offsets = inspector.encode([word])[0].offsets
+            starts = [start for (start, _), (_, last) in zip(offsets[1:], offsets, strict=False) if start < last]
+            for char in (word[start] for start in starts):
+                if len(inspector.spelled(inspector.encode([char])[0])) > 1:
+                    return Reason(label, f"{_named(char)} has no entry and is spelled in bytes")
+        covered = [piece.value for piece in inspector.tokenizer.model.tokenize(unit)]
+        if inspector.kind == "WordPiece" and covered != [inspector.unknown]:
+            return None
+        for place, char in enumerate(unit):
+            entry = (inspector.prefix if place else "") + char + (inspector.suffix if place == len(unit) - 1 else "")
+            in_a_piece = any(
+                char in piece and piece in inspector.vocabulary for piece in covered if piece != inspector.unknown
+            )
+            if entry not in inspector.vocabulary and not in_a_piece:
+                lacks = f"no {entry} form" if char in inspector.vocabulary else "no entry"
+                return Reason(label, f"{_named(char)} has {lacks}")
+        return None
+
+    def _absent(self, word: str, unit: str) -> Reason:
+        inspector, training = self.inspector, self.training
+        if unit + inspector.suffix in inspector.vocabulary:
+            why = "its pieces score higher" if inspector.kind == "Unigram" else "the merges lead elsewhere"
+            return Reason("in the vocabulary, but never chosen", why)
+        bare, is_spaced = unit.removeprefix(inspector.marker), not UNSPACED_START.match(word)
+        # Where the counts are known, they say more about a word that is an entry only as the end of others.
+        stood_bare = not training or not is_spaced or bare in training.counts
+        if (
+            stood_bare
+            and bare != unit
+            and [piece.value for piece in inspector.tokenizer.model.tokenize(bare)] == [bare]
+        ):
+            return Reason("whole only with no space before it")
+        if training is None:
+            return Reason("not in the vocabulary")
+        count = training.counts.get(unit, 0)
+        where = " after a space" if inspector.lead and is_spaced else ""
+        seen = f"training saw it {count} {'time' if count == 1 else 'times'}{where}"
+        if count < training.min_frequency:
+            evidence = f"{seen}, and min_frequency is {training.min_frequency}"
+            return Reason("seen fewer than min_frequency times", evidence)
+        return Reason("the vocabulary was full" if training.full else "not in the vocabulary", seen)
+
+    @cached_property
+    def _by_lowercase(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for entry in sorted(self.inspector.vocabulary):
+            if entry[1:] != entry[1:].lower():
+                found[entry.lower()].append(entry)
+        return found
+
+    @cached_property
+    def _longest_piece(self) -> int:
+        """Infer Unigram's length limit. A few longer entries were added later; many mean a higher limit."""
+        lengths = sorted(map(len, self.inspector.vocabulary))
+        over, at = sum(length > LONGEST for length in lengths), lengths.count(LONGEST)
+        return lengths[-1] if over > at and not self.training else LONGEST
+
+
+def _is_no_sign(char: str) -> bool:
+    return unicodedata.category(char)[0] not in "PS"
+
+
+def _named(char: str) -> str:
+    return f"{char} (U+{ord(char):04X})"

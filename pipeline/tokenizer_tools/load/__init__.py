@@ -1,0 +1,1 @@
+"""Loading a tokenizer from any kind of file or folder."""

@@ -1,0 +1,163 @@
+"""Loads an existing tokenizer from whatever the user has: a hub name, a folder, or a single file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from ...checkpoint.files import ModelFiles, find_checkpoint, find_model
+from ...errors import WordtableError, cause
+from ...settings.schema import Settings
+from ...settings.tokenizers import TokenizerSettings
+from ..bundle import ROLES, Bundle, Training, from_spec
+from ..save.folder import TRAINING
+from .sentence_piece import from_sentencepiece
+from .special_tokens import guess_roles
+from .vocab_files import from_vocab_json, from_vocab_txt, read_json
+
+_AS_IT_IS = ("PreTrainedTokenizerFast", "TokenizersBackend")  # the classes that do not rebuild tokenizer.json
+_OPTIONS = ("model_max_length", "model_input_names", "padding_side", "truncation_side", "chat_template")
+
+
+@dataclass(frozen=True)
+class Source:
+    bundle: Bundle
+    ids: Callable[[list[str]], list[list[int]]]  # the source's own answer for some texts, without special tokens
+    notes: list[str] = field(default_factory=list)
+    is_bare: bool = False  # the settings filled in what its files leave open
+    reader: str = "the source"  # whose answer `ids` is
+
+
+def load_source(settings: Settings) -> Source:
+    """Load tokenizer.path, or else the tokenizer of model.name."""
+    wanted = settings.tokenizer
+    if not wanted.path:
+        return load_from_model(find_checkpoint(settings.model, weights=False), settings.model.tokenizer_options)
+    path = Path(wanted.path).expanduser()
+    if path.is_file():
+        return _load_file(path, wanted)
+    if not path.exists() and (path.suffix in (".json", ".txt", ".model") or wanted.path.startswith((".", "/", "~"))):
+        raise WordtableError(f"tokenizer.path={wanted.path} does not exist. Give a file, a folder or a hub name.")
+    trust = settings.model.trust_remote_code
+    files = find_model(wanted.path, wanted.revision, weights=False, trust_remote_code=trust, key="tokenizer.path")
+    return _load_folder(files, wanted, settings.model.tokenizer_options)
+
+
+def load_from_model(files: ModelFiles, options: dict[str, Any] | None = None) -> Source:
+    """Load a model's tokenizer as `extract` loads it."""
+    config, whole = _config(files.folder), files.folder / "tokenizer.json"
+    if whole.is_file():
+        source = _load_tokenizer_json(whole, config)  # in any case, for its clear word on a broken file
+        if (
+            config.get("tokenizer_class") in _AS_IT_IS
+            and "auto_map" not in config
+            and not (options or files.lowercases)
+        ):
+            return source
+    from ...checkpoint.tokenizer import load_tokenizer
+
+    loaded = load_tokenizer(files, options)
+    roles = {role: str(token) for role in ROLES if (token := getattr(loaded, role))}
+    saved = _options({name: getattr(loaded, name) for name in _OPTIONS})
+    bundle = Bundle(_disable_limits(Tokenizer.from_str(loaded.backend_tokenizer.to_str())), roles, saved)
+    return Source(bundle, lambda texts: loaded(texts, add_special_tokens=False, verbose=False)["input_ids"])
+
+
+def _load_folder(files: ModelFiles, wanted: TokenizerSettings, options: dict[str, Any] | None) -> Source:
+    folder, config = files.folder, _config(files.folder)
+    names = {path.name for path in folder.iterdir()}
+    has_class = "tokenizer_class" in config
+    if "tokenizer.json" in names and not has_class and "config.json" not in names:
+        return _load_tokenizer_json(folder / "tokenizer.json", config)
+    leaves_case_open = "vocab.txt" in names and "tokenizer.json" not in names and "do_lower_case" not in config
+    if has_class or ("config.json" in names and not leaves_case_open):
+        return load_from_model(files, options)
+    for pattern in ("vocab.txt", "vocab.json", "*-vocab.txt", "*-vocab.json", "*.model", "*.spm"):
+        if found := sorted(folder.glob(pattern)):
+            if len(found) > 1:
+                raise WordtableError(f"{folder} holds both {found[0].name} and {found[1].name}. Name the file itself.")
+            stated = {"lowercase": config["do_lower_case"]} if "do_lower_case" in config else {}
+            return _load_file(found[0], replace(wanted, **stated))
+    raise WordtableError(
+        f"tokenizer.path={files.name} holds no tokenizer.\n"
+        "It needs a tokenizer.json, a vocab.txt, a vocab.json with merges.txt, or a SentencePiece model."
+    )
+
+
+def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
+    if path.suffix in (".model", ".spm"):
+        tokenizer, roles, reader = from_sentencepiece(path)
+        return Source(Bundle(tokenizer, guess_roles(tokenizer) | roles), reader.encode, reader="SentencePiece")
+    if path.name.endswith("merges.txt"):
+        merges, path = path, path.with_name(path.name.removesuffix("merges.txt") + "vocab.json")
+        if not path.is_file():
+            raise WordtableError(f"{merges} has no {path.name} beside it, which holds the ids. Put it there.")
+    if path.suffix == ".json":
+        if path.name == "tokenizer.json" or isinstance(read_json(path).get("model"), dict):
+            return _load_tokenizer_json(path, _config(path.parent) if path.name == "tokenizer.json" else {})
+        merges = path.with_name(path.name.rpartition("vocab.json")[0] + "merges.txt")
+        tokenizer, notes = from_vocab_json(path, merges, wanted)
+    else:
+        tokenizer, notes = from_vocab_txt(path, wanted)
+    roles = guess_roles(tokenizer)
+    tokenizer.add_special_tokens(list(dict.fromkeys(roles.values())))
+    # A vocabulary alone gives no ids, so it cannot show a wrong choice. A tokenizer.json beside it can.
+    if (whole := path.with_name("tokenizer.json")).is_file():
+        beside = cache(lambda: _load_tokenizer_json(whole, {}))
+        reader = f"the tokenizer.json beside {path.name}"
+        return Source(Bundle(tokenizer, roles), lambda texts: beside().ids(texts), notes, True, reader)
+    return Source(Bundle(tokenizer, roles), _ids_of(tokenizer), notes, True, f"{path.name}, read as above,")
+
+
+def _load_tokenizer_json(path: Path, config: dict[str, Any]) -> Source:
+    spec = read_json(path)
+    try:
+        tokenizer = from_spec(spec)
+    except (KeyboardInterrupt, MemoryError):
+        raise
+    except BaseException as error:  # on some faults the library panics, which is no Exception
+        raise WordtableError(
+            f"{path} is broken: it is JSON, but no tokenizer ({cause(error)}).\n"
+            "Fetch or save it again, or convert the vocab.txt or vocab.json that came with it."
+        ) from None
+    bounds = " and ".join(part for part in ("truncation", "padding") if spec.get(part))
+    notes = [f"Turned off the {bounds} that {path.name} applied to every text."] if bounds else []
+    vocabulary = _disable_limits(tokenizer).get_vocab()
+    if not vocabulary:
+        raise WordtableError(f"{path} has an empty vocabulary. Train the tokenizer before saving it.")
+    stated = {role: token["content"] if isinstance(token := config.get(role), dict) else token for role in ROLES}
+    roles = {role: str(token) for role, token in stated.items() if token in vocabulary} or guess_roles(tokenizer)
+    bundle = Bundle(tokenizer, roles, _options(config), _training(path.with_name(TRAINING)) if config else None)
+    return Source(bundle, _ids_of(tokenizer), notes)
+
+
+def _config(folder: Path) -> dict[str, Any]:
+    config: dict[str, Any] = {}
+    for name in ("special_tokens_map.json", "tokenizer_config.json"):
+        if (folder / name).is_file():
+            config |= read_json(folder / name)
+    if (template := folder / "chat_template.jinja").is_file():
+        config["chat_template"] = template.read_text("utf-8-sig")
+    return config
+
+
+def _options(config: dict[str, Any]) -> dict[str, Any]:
+    return {name: config[name] for name in _OPTIONS if config.get(name)}
+
+
+def _training(path: Path) -> Training | None:
+    record = read_json(path) if path.is_file() else {}
+    return Training(**record) if record.keys() == Training.__annotations__.keys() else None
+
+
+def _disable_limits(tokenizer: Tokenizer) -> Tokenizer:
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def _ids_of(tokenizer: Tokenizer) -> Callable[[list[str]], list[list[int]]]:
+    return lambda texts: [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]

@@ -1,0 +1,139 @@
+"""Reads a vocab.txt, or a vocab.json with its merges.txt, and says what it took for all that they leave open."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, pre_tokenizers
+
+from ...corpus.word_list import read_lines
+from ...errors import WordtableError, cause
+from ...settings.tokenizers import TokenizerSettings
+from .. import layouts
+
+_UNKNOWN = ("[UNK]", "<unk>", "<UNK>")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise WordtableError(f"{path} repeats the entry {repeated!r}. Each may occur only once: remove one.")
+        return found
+
+    try:
+        value = json.loads(path.read_text("utf-8-sig"), object_pairs_hook=once_each)
+    except ValueError as error:
+        raise WordtableError(
+            f"{path} is broken: it is not valid JSON ({cause(error)}).\nIt may be cut off. Fetch or save it again."
+        ) from None
+    if not isinstance(value, dict):
+        raise WordtableError(f"{path} is broken: it is not a JSON object. Fetch or save it again.")
+    return value
+
+
+def from_vocab_txt(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
+    lines = read_lines("tokenizer.path", str(path))
+    while lines and not lines[-1]:
+        lines.pop()
+    ids: dict[str, int] = {}
+    for number, entry in enumerate(lines):
+        if ids.setdefault(entry, number) != number:
+            raise WordtableError(
+                f"{path} repeats the entry {entry!r}, on lines {ids[entry] + 1} and {number + 1}. A line's place is "
+                "its id, so a duplicate leaves an id without an entry.\nIf a model was trained with this file, give "
+                f"one of the two lines another name, such as [unused-{number}]. Otherwise delete it."
+            )
+    if settings.kind == "wordlevel":
+        return _wordlevel(path, ids, settings)
+    strip = settings.lowercase if settings.strip_accents is None else settings.strip_accents
+    tokenizer = layouts.wordpiece(ids, settings.lowercase, strip, _unknown(path, ids))
+    return tokenizer, [f"Read {path.name} as WordPiece.", *_case_notes(path, ids, settings.lowercase, strip)]
+
+
+def from_vocab_json(path: Path, merges: Path, settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
+    ids = read_json(path)
+    if not ids or not all(type(number) is int and 0 <= number < 2**31 for number in ids.values()):
+        raise WordtableError(
+            f"{path} is neither a tokenizer.json, which has a model, nor a vocab.json, which maps entries to ids.\n"
+            "If it is broken, fetch or save it again. Otherwise name the folder that it lies in."
+        )
+    number, uses = Counter(ids.values()).most_common(1)[0]
+    if uses > 1:
+        raise WordtableError(f"{path} repeats the id {number}. Give each entry an id of its own.")
+    if settings.kind == "wordlevel":
+        return _wordlevel(path, ids, settings)
+    if not merges.is_file():
+        raise WordtableError(
+            f"{path} has no {merges.name} beside it, which BPE needs.\n"
+            "Put it there, or set tokenizer.kind=wordlevel if the entries are whole words."
+        )
+    pairs = _merges(merges, ids)
+    strip = bool(settings.strip_accents)
+    notes = _case_notes(path, ids, settings.lowercase, strip)
+    if any(entry.endswith("</w>") for entry in ids) and "Ġ" not in ids:
+        tokenizer = layouts.suffixed_bpe(ids, pairs, settings.lowercase, strip, _unknown(path, ids))
+        return tokenizer, [f"Read {path.name} as BPE over characters, with </w> at the end of a word.", *notes]
+    alphabet = set(pre_tokenizers.ByteLevel.alphabet())
+    if "Ġ" not in ids or not all(alphabet.issuperset(left + right) for left, right in pairs):
+        raise WordtableError(
+            f"{path} marks words neither with Ġ, as byte-level BPE does, nor with </w>, so it does not show how text "
+            "is cut.\nConvert the tokenizer.json or SentencePiece model that it came from."
+        )
+    space = settings.add_prefix_space
+    notes.append(
+        f"Nor does it say whether a space goes before a text: took {'a' if space else 'no'} space. "
+        f"tokenizer.add_prefix_space={_flag(not space)} changes that."
+    )
+    tokenizer = layouts.bpe(ids, pairs, settings.lowercase, strip, space)
+    return tokenizer, [f"Read {path.name} and {merges.name} as byte-level BPE.", *notes]
+
+
+def _merges(path: Path, ids: dict[str, int]) -> list[tuple[str, str]]:
+    pairs = []
+    for number, line in enumerate(read_lines("tokenizer.path", str(path)), 1):
+        if line and not (number == 1 and line.startswith("#version")):
+            left, _, right = line.partition(" ")
+            if not all(entry in ids for entry in (left, right, left + right)):
+                raise WordtableError(
+                    f"{path}:{number}: {line!r} is not two entries of the vocabulary that join to a third.\n"
+                    "Check that the two files belong together."
+                )
+            pairs.append((left, right))
+    return pairs
+
+
+def _wordlevel(path: Path, ids: dict[str, int], settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
+    strip = bool(settings.strip_accents)
+    tokenizer = layouts.wordlevel(ids, settings.lowercase, strip, True, _unknown(path, ids))
+    note = f"Read {path.name} as word-level, with words that end at whitespace."
+    return tokenizer, [note, *_case_notes(path, ids, settings.lowercase, strip)]
+
+
+def _unknown(path: Path, ids: dict[str, int]) -> str:
+    for name in _UNKNOWN:
+        if name in ids:
+            return name
+    raise WordtableError(
+        f"{path} has no unknown token among its {len(ids):,} entries, and this kind of tokenizer needs one.\n"
+        "Check that it is a vocabulary, and add [UNK] as its last entry."
+    )
+
+
+def _case_notes(path: Path, ids: dict[str, int], lowercase: bool, strip: bool) -> list[str]:
+    notes = [
+        f"{path.name} does not say whether to lowercase: took tokenizer.lowercase={_flag(lowercase)} and "
+        f"tokenizer.strip_accents={_flag(strip)}. Set either key to change that."
+    ]
+    capitals = any("A" <= char <= "Z" for entry in ids if not entry.startswith(("[", "<")) for char in entry)
+    if capitals == lowercase:
+        notes.append(
+            f"Its entries have {'' if capitals else 'no '}capital letters, so you probably want "
+            f"tokenizer.lowercase={_flag(not lowercase)}."
+        )
+    return notes
+
+
+def _flag(value: bool) -> str:
+    return str(value).lower()

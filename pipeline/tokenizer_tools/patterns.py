@@ -1,0 +1,44 @@
+"""Regular expressions for pre-tokenizers, in the syntax of Oniguruma, which the tokenizers library uses."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+from os.path import commonprefix
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# The same scripts by their blocks, for Python's own engine.
+UNSPACED_START = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff]")
+_LETTER = rf"[\p{{L}}\p{{M}}\p{{N}}&&[^{_UNSPACED}]]"  # of a script that puts spaces between words
+_JOINED = rf"[_{_LETTER}]"
+_HYPHEN = r"[\-\x{2010}\x{2011}]"
+
+# A place that is not between two letters.
+EDGE = rf"(?!\p{{M}})(?:(?<!{_LETTER})|(?!{_LETTER}))"
+# Nor at an underscore or hyphen that joins letters: token_5 has no such edge in token_5_extra or token_5-extra.
+WORD_EDGE = rf"(?!\p{{M}})(?:(?<!{_JOINED})|(?!{_HYPHEN}?{_JOINED}))(?:(?<!{_JOINED}{_HYPHEN})|(?!{_JOINED}))"
+
+# As near to words.rule=unicode as one gets without dictionaries.
+WORD = rf"{_JOINED}+(?:(?:{_HYPHEN}|(?<=\p{{L}})['’.](?=\p{{L}})|(?<=\p{{N}})[.,](?=\p{{N}})){_JOINED}+)*|(?=\S)\X"
+MARKED_WORD = r"▁?[\p{L}\p{M}\p{N}]+|▁?[^▁]"
+
+BERT_PUNCTUATION = r"\p{P}!-/:-@\[-`{-~"
+BERT_CHINESE = (
+    r"\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}\x{20000}-\x{2A6DF}\x{2A700}-\x{2B81F}"
+    r"\x{2B920}-\x{2CEAF}\x{2F800}-\x{2FA1F}"
+)
+GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+def any_of(words: Iterable[str]) -> str:
+    """Make a pattern for any of the words, the longest first. It is a trie, so a long list costs little more."""
+    rests = sorted(set(words))
+    branches = []
+    for _, alike in groupby(filter(None, rests), key=lambda rest: rest[0]):
+        group = list(alike)
+        shared = commonprefix(group)  # noqa: RUF071 - these are words, not paths
+        branches.append(escaped(shared) + (any_of(rest[len(shared) :] for rest in group) if len(group) > 1 else ""))
+    return f"(?:{'|'.join(branches)})" + ("?" if "" in rests else "")
+
+
+def escaped(text: str) -> str:
+    return "".join(char if char.isalnum() else rf"\x{{{ord(char):X}}}" for char in text)

@@ -1,0 +1,1 @@
+"""Saving a tokenizer as a folder."""

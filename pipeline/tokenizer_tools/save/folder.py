@@ -1,0 +1,58 @@
+"""The files of a tokenizer folder that loads in tokenizers and in transformers 4 and 5."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from ...pieces.markers import Spec, steps
+from ..bundle import Bundle, spec_of
+from .legacy_files import make_legacy_files
+
+TRAINING = "training.json"
+
+
+def make_folder_files(bundle: Bundle, max_length: int | None = None) -> tuple[dict[str, bytes], list[str]]:
+    """Return each file's content, and notes on what the legacy files cannot express."""
+    spec = spec_of(bundle.tokenizer)
+    vocabulary = bundle.tokenizer.get_vocab(with_added_tokens=False)
+    added = {token["content"]: token["id"] for token in spec["added_tokens"] if token["content"] not in vocabulary}
+    specials: dict[str, Any] = dict(bundle.roles)
+    named = set(bundle.roles.values())
+    if others := [t["content"] for t in spec["added_tokens"] if t["special"] and t["content"] not in named]:
+        specials["additional_special_tokens"] = others  # version 4 fails on a list under extra_special_tokens
+    config = _config(bundle, spec) | specials | ({"model_max_length": max_length} if max_length else {})
+    older, notes = make_legacy_files(spec)
+    files = {
+        "tokenizer.json": bundle.tokenizer.to_str(pretty=True).encode(),
+        "tokenizer_config.json": as_json(config),
+        "special_tokens_map.json": as_json(specials),
+        "added_tokens.json": as_json(added),
+    } | {name: text.encode() for name, text in older.items()}
+    if bundle.training:
+        files[TRAINING] = as_json(asdict(bundle.training))
+    return files, notes
+
+
+def as_json(value: Any) -> bytes:
+    return (json.dumps(value, ensure_ascii=False, indent=2) + "\n").encode()
+
+
+def _config(bundle: Bundle, spec: Spec) -> dict[str, Any]:
+    config = {
+        # The one class that both versions know and that takes tokenizer.json as it is, whatever model lies beside it.
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "model_max_length": 512,
+        "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+        "add_prefix_space": any(step.get("add_prefix_space") for step in steps(spec["pre_tokenizer"])),
+        "clean_up_tokenization_spaces": False,
+        "added_tokens_decoder": {
+            str(token["id"]): {key: value for key, value in token.items() if key != "id"}
+            for token in spec["added_tokens"]
+        },
+    }
+    if spec["model"]["type"] == "WordPiece":  # BertTokenizer rebuilds its normaliser from these
+        bert = next((step for step in steps(spec["normalizer"]) if step["type"] == "BertNormalizer"), {})
+        config["do_lower_case"] = bert.get("lowercase", False)
+        config["strip_accents"] = bert.get("strip_accents")
+        config["tokenize_chinese_chars"] = bert.get("handle_chinese_chars", False)
+    return config | bundle.options

@@ -1,0 +1,62 @@
+"""Counts a corpus in one pass: the user's words, and the units that a tokenizer's model would be handed."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tqdm import tqdm
+
+from ...corpus.documents import Document
+from ...corpus.reader import Corpus
+from ...errors import WordtableError
+from ...settings.schema import Settings
+from ...words.rows import find_rows, group_documents
+from ..inspector import TokenizerInspector
+from ..patterns import UNSPACED_START
+
+# Pre-tokenizers cut before spaces, so each distinct stretch between them needs to be pre-tokenized only once a group.
+_STRETCH = re.compile(r"[ \t\n]*[^ \t\n]+|[ \t\n]+")
+
+
+@dataclass
+class CorpusCounts:
+    words: Counter[str] = field(default_factory=Counter)
+    units: Counter[str] = field(default_factory=Counter)
+    unspaced: Counter[str] = field(default_factory=Counter)  # Chinese or Thai words, each as the unit it is alone
+    given: bool = False  # the corpus has its own words
+    touching: bool = False  # some word is not followed by whitespace
+
+    def seen(self) -> Counter[str]:
+        """Count how often training met each word, also where a unit is a whole clause."""
+        return self.units | self.unspaced
+
+
+def has_corpus(settings: Settings) -> bool:
+    return bool(settings.corpus.path or settings.corpus.dataset)
+
+
+def documents(settings: Settings) -> Iterable[Document]:
+    read = Corpus(settings.corpus, settings.output.dir).documents()
+    return tqdm(read, unit=" documents", delay=3, leave=False, disable=None)
+
+
+def count_corpus(settings: Settings, inspector: TokenizerInspector | None = None) -> CorpusCounts:
+    """Count the corpus's words and, if a tokenizer is given, its units."""
+    found = CorpusCounts()
+    for group in group_documents(documents(settings), 4_000_000):
+        rows = find_rows(group, settings.words.rule)
+        found.words.update(rows.words.to_pylist())
+        found.given |= any(document.words is not None for document in group)
+        found.touching |= not rows.text.is_space[rows.end].all()
+        if inspector:
+            stretches = Counter(stretch for document in group for stretch in _STRETCH.findall(document.text))
+            for stretch, count in stretches.items():
+                for unit in inspector.units(stretch):
+                    found.units[unit] += count
+    if not any(word.strip() for word in found.words):
+        raise WordtableError("The corpus is empty: its documents hold no words. Check corpus.path and its columns.")
+    if inspector and inspector.marker:
+        for word in filter(UNSPACED_START.match, found.words):
+            found.unspaced["".join(inspector.word_units(word))] += found.words[word]
+    return found

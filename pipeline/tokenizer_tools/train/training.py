@@ -1,0 +1,171 @@
+"""Trains each kind of tokenizer from counts, so that the result depends on nothing else."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, trainers
+
+from ...errors import WordtableError
+from ...settings.tokenizers import TokenizerSettings
+from .. import layouts
+from ..bundle import BERT_ROLES, Bundle, Training, from_spec, spec_of
+from ..inspector import TokenizerInspector
+from ..unigram import train_unigram
+from ..whole_words.keep_whole import keep_whole, refuse_erased
+from ..whole_words.protect_words import protect_words
+from .corpus_counts import CorpusCounts
+
+SPECIALS = list(BERT_ROLES.values())
+_CANDIDATES = 2  # for each entry that a Unigram vocabulary has room for
+
+
+class Trained(NamedTuple):
+    bundle: Bundle
+    plain: Tokenizer  # what the same settings give without keep_whole
+
+
+def build_untrained(settings: TokenizerSettings, words: list[str]) -> TokenizerInspector:
+    """Build the steps before the model, and check the word lists before any corpus is read."""
+    inspector = TokenizerInspector(_build_blank(settings))
+    refuse_erased(inspector, "tokenizer.keep_whole", words)
+    refuse_erased(inspector, "tokenizer.reserved", settings.reserved)
+    spellings: dict[str, str] = {}
+    for entry in settings.reserved:
+        spelling = inspector.normalized(entry)
+        if spelling in spellings:
+            raise WordtableError(
+                f"tokenizer.reserved has {spellings[spelling]!r} and {entry!r}, which are one entry to this "
+                "tokenizer.\nList it once."
+            )
+        spellings[spelling] = entry
+    return inspector
+
+
+def train(settings: TokenizerSettings, tally: CorpusCounts, words: list[str], rule: str) -> Trained:
+    at_spaces = not tally.touching if tally.given else rule == "whitespace"
+    counts = _word_counts(settings, tally, at_spaces) if settings.kind == "wordlevel" else tally.units
+    if not counts:
+        raise WordtableError("The corpus is empty once the normaliser has been over it. Check corpus.path.")
+    plain = _fit(settings, counts, [], at_spaces)
+    tokenizer = _fit(settings, counts, words, at_spaces) if words else plain
+    full = tokenizer.get_vocab_size() >= settings.vocab_size
+    seen = counts if settings.kind == "wordlevel" else tally.seen()
+    training = Training(settings.least_count, full, dict(sorted(seen.items())))
+    return Trained(Bundle(tokenizer, dict(BERT_ROLES), {}, training), plain)
+
+
+def _fit(settings: TokenizerSettings, counts: Mapping[str, int], words: list[str], at_spaces: bool) -> Tokenizer:
+    """Train until the size fits. Listed entries count too, and only training shows which it finds anyway."""
+    reserved = [entry for entry in settings.reserved if entry not in SPECIALS]
+    blank = _build_blank(settings, at_spaces)
+    spelled = keep_whole(blank, [], reserved).get_vocab()
+    fixed = sorted(spelled.keys() - blank.get_vocab().keys(), key=spelled.__getitem__)
+
+    def finished(learned: dict[str, float], merges: list[tuple[str, str]]) -> Tokenizer:
+        lowest = min(learned.values(), default=0.0)
+        entries = dict.fromkeys(SPECIALS, 0.0) | dict.fromkeys(fixed, lowest) | learned
+        tokenizer = _assemble(settings, entries, merges, at_spaces)
+        return keep_whole(_protect_entries(tokenizer) if settings.kind == "wordlevel" else tokenizer, words, reserved)
+
+    room = settings.vocab_size - len(SPECIALS)
+    larger: dict[str, float] = {}
+    while True:
+        learned, merges = _learn(settings, counts, max(room, 0))
+        tokenizer = finished(learned, merges)
+        excess = tokenizer.get_vocab_size() - settings.vocab_size
+        if excess < 0 and larger:  # only in Unigram, where a smaller vocabulary may learn more of the listed entries
+            dropped = [entry for entry in larger if tokenizer.token_to_id(entry) is None]
+            return finished(learned | {entry: larger[entry] for entry in dropped[:-excess]}, merges)
+        if excess <= 0 or len(learned) > room or not learned:
+            return tokenizer
+        room, larger = len(learned) - excess, learned
+
+
+def _protect_entries(tokenizer: Tokenizer) -> Tokenizer:
+    """Keep the pre-tokenizer from cutting word-level entries such as U.S. or 東京."""
+    inspector = TokenizerInspector(tokenizer)
+    cut = [word for word in inspector.vocabulary if word not in SPECIALS and len(inspector.units(word)) > 1]
+    return from_spec(inspector.spec | protect_words(inspector, [], cut)) if cut else tokenizer
+
+
+def _build_blank(settings: TokenizerSettings, at_spaces: bool = False) -> Tokenizer:
+    entries = [*SPECIALS, "▁"] if settings.kind == "unigram" else SPECIALS
+    return _assemble(settings, dict.fromkeys(entries, -1.0), [], at_spaces)
+
+
+def _assemble(
+    settings: TokenizerSettings, entries: dict[str, float], merges: list[tuple[str, str]], at_spaces: bool
+) -> Tokenizer:
+    ids = {entry: number for number, entry in enumerate(entries)}
+    normalizing = settings.lowercase, bool(settings.strip_accents)
+    match settings.kind:
+        case "wordpiece":
+            tokenizer = layouts.wordpiece(ids, *normalizing)
+        case "bpe":
+            tokenizer = layouts.bpe(ids, merges, *normalizing)
+        case "unigram":
+            tokenizer = layouts.unigram(entries, *normalizing)
+        case "wordlevel":
+            tokenizer = layouts.wordlevel(ids, *normalizing, at_spaces)
+    # In a byte-level tokenizer the space before [MASK] belongs to the word that is masked.
+    takes_space = "[MASK]" if settings.kind == "bpe" else None
+    tokenizer.add_special_tokens([AddedToken(s, lstrip=s == takes_space, normalized=False) for s in SPECIALS])
+    tokenizer.post_processor = layouts.bert_template(tokenizer, "[CLS]", "[SEP]")
+    return from_spec(spec_of(tokenizer))
+
+
+def _learn(
+    settings: TokenizerSettings, counts: Mapping[str, int], room: int
+) -> tuple[dict[str, float], list[tuple[str, str]]]:
+    """Learn the entries in order, with scores where the kind has them, and the merges.
+
+    Only an alphabet may exceed `room`.
+    """
+    least = settings.least_count
+    if settings.kind == "wordlevel":
+        frequent = sorted((word for word in counts if counts[word] >= least), key=lambda word: (-counts[word], word))
+        return dict.fromkeys(frequent[:room], 0.0), []
+    alphabet = sorted({char for unit in counts for char in unit})
+    if settings.kind == "unigram":
+        candidates, _ = _learn_merges(counts, sorted({"▁", *alphabet}), room * _CANDIDATES, least)
+        return train_unigram(candidates, counts, room), []
+    if settings.kind == "bpe":
+        entries, merges = _learn_merges(counts, sorted(pre_tokenizers.ByteLevel.alphabet()), room, least)
+    else:
+        inner = sorted({"##" + char for unit in counts for char in unit[1:]})
+        entries, merges = _learn_merges(counts, alphabet + inner, room, least, continuing_subword_prefix="##")
+    return dict.fromkeys(entries, 0.0), merges
+
+
+def _learn_merges(
+    counts: Mapping[str, int], alphabet: list[str], size: int, least: int, **options: str
+) -> tuple[list[str], list[tuple[str, str]]]:
+    """Run byte-pair merging, which is also how the library trains WordPiece."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(" ")
+    # Ties between merges go by id, and the trainer numbers ## pieces in hash order unless it gets them as specials.
+    trainer = trainers.BpeTrainer(
+        vocab_size=size, min_frequency=least, special_tokens=alphabet, show_progress=False, **options
+    )
+    tokenizer.train_from_iterator(_repeat_units(counts), trainer)
+    model = spec_of(tokenizer)["model"]
+    return sorted(model["vocab"], key=model["vocab"].get), [(left, right) for left, right in model["merges"]]
+
+
+def _repeat_units(counts: Mapping[str, int], most: int = 10_000) -> Iterator[str]:
+    """Turn counts back into text, which is what the trainer takes."""
+    for unit, count in counts.items():
+        for done in range(0, count, most):
+            yield (unit + " ") * min(most, count - done)
+
+
+def _word_counts(settings: TokenizerSettings, tally: CorpusCounts, at_spaces: bool) -> Counter[str]:
+    inspector = TokenizerInspector(_build_blank(settings, at_spaces))
+    counts: Counter[str] = Counter()
+    for word, count in tally.words.items():
+        entry = inspector.normalized(word).strip()
+        if inspector.units(entry) and not any(special in word for special in SPECIALS):
+            counts[entry] += count
+    # A treebank gives `do` and `n't`, and a model that reads its text meets `don't`.
+    return counts | tally.units if tally.given and tally.touching else counts

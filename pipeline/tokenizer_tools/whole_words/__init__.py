@@ -1,0 +1,1 @@
+"""Making listed words single pieces, and measuring the effect."""

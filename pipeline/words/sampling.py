@@ -1,0 +1,85 @@
+"""`words.max_per_word`: a uniform sample of each word's occurrences.
+
+Each occurrence gets a pseudo-random priority from the seed and its place in the corpus, and the lowest priorities are
+kept. So the sample does not depend on how the corpus is divided, or on the order in which its parts are seen.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Ints, offsets
+from ..corpus.documents import Document
+from .rows import Rows
+from .selection import Selection
+
+SAMPLE_SCHEMA = pa.schema({"key": pa.string(), "doc_index": pa.int64(), "priority": pa.uint64()})
+
+_LEAST_HELD = 200_000  # rows that may wait before the sample is trimmed again
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The chosen occurrences, in order of their documents."""
+
+    doc_index: Ints
+    priority: np.ndarray
+
+    @staticmethod
+    def of(table: pa.Table) -> "Sample":
+        table = table.select(["doc_index", "priority"]).sort_by("doc_index")
+        return Sample(table["doc_index"].to_numpy(), table["priority"].to_numpy())
+
+    def between(self, first: int, end: int) -> "Sample":
+        part = slice(*np.searchsorted(self.doc_index, [first, end]))
+        return Sample(self.doc_index[part], self.priority[part])
+
+
+def draw_priorities(documents: Sequence[Document], rows: Rows, seed: int) -> np.ndarray:
+    """Hash the seed, doc_index, word_index and length of each row with the SplitMix64 finaliser."""
+    doc_index = np.array([document.index for document in documents], np.int64)[rows.document]
+    state = np.zeros(len(rows), np.uint64)
+    for part in (np.full(len(rows), seed), doc_index, rows.index, rows.end - rows.start):
+        state = (state ^ part.astype(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> np.uint64(31)
+    return state
+
+
+class Sampler:
+    """Keeps the lowest priorities of each entry or word, in memory that follows the rows kept."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection, self._tables = selection, [SAMPLE_SCHEMA.empty_table()]
+        self.found: Counter[str] = Counter()  # the occurrences of each entry of words.only
+
+    def add_documents(self, documents: Sequence[Document]) -> None:
+        selection = self._selection
+        documents = [documents[number] for number in selection.find_candidates(documents)]
+        rows = selection.find_rows(documents)
+        if selection.targets and rows.entry is not None:
+            keys = [selection.targets.entries[number] for number in rows.entry.tolist()]
+            self.found.update(keys)
+        else:
+            keys = (
+                [word.casefold() for word in rows.words.to_pylist()] if selection.settings.ignore_case else rows.words
+            )
+        doc_index = np.array([document.index for document in documents], np.int64)[rows.document]
+        priority = draw_priorities(documents, rows, selection.settings.seed)
+        self.add_table(pa.table([keys, doc_index, priority], schema=SAMPLE_SCHEMA))
+
+    def add_table(self, table: pa.Table) -> None:
+        self._tables.append(table)
+        if sum(map(len, self._tables[1:])) > max(len(self._tables[0]), _LEAST_HELD):
+            self._tables = [self.result()]
+
+    def result(self) -> pa.Table:
+        table = pa.concat_tables(self._tables).combine_chunks()
+        key = table["key"].combine_chunks().dictionary_encode().indices.to_numpy()
+        order = np.lexsort((table["priority"].to_numpy(), key))
+        rank = np.arange(len(order)) - offsets(np.bincount(key))[key[order]]
+        return table.take(order[rank < (self._selection.settings.max_per_word or 0)])

@@ -1,0 +1,75 @@
+"""Choosing which words get a row, by `words.only`, `words.match` and `words.pattern`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Flags, Ints
+from ..corpus.documents import Document
+from ..settings.schema import WordSettings
+from .rows import Rows, find_rows, has_spans, number_contexts
+from .targets import Targets
+
+
+@dataclass(frozen=True)
+class Selection:
+    settings: WordSettings
+    targets: Targets | None = None
+    match_column: int | None = None  # where `Document.kept` has the column of words.match
+
+    @property
+    def entries(self) -> list[str] | None:
+        return self.targets.entries if self.targets else None
+
+    @property
+    def target_entries(self) -> list[str] | None:
+        """Return the values of the `target` column, or None if the table has no such column."""
+        words = self.settings
+        is_wanted = words.match != "word" or words.ignore_case or words.max_per_word
+        return self.entries if is_wanted else None
+
+    def find_candidates(self, documents: Sequence[Document]) -> Ints:
+        """List the documents that may have a row, and those that are their context."""
+        if self.targets is None or self.match_column is not None:
+            return np.arange(len(documents))
+        found = [document.words is not None or self.targets.may_occur_in(document.text) for document in documents]
+        return with_contexts(documents, np.array(found, bool))
+
+    def find_rows(self, documents: Sequence[Document]) -> Rows:
+        rows = find_rows(documents, self.settings.rule)
+        if self.targets:
+            rows = self._match_targets(self.targets, rows, documents)
+        if self.settings.pattern is not None:
+            pattern = re.compile(self.settings.pattern, re.IGNORECASE if self.settings.ignore_case else 0)
+            coded = rows.words.dictionary_encode()
+            fits = np.array([bool(pattern.fullmatch(word)) for word in coded.dictionary.to_pylist()], bool)
+            rows = rows.take(np.flatnonzero(fits[coded.indices.to_numpy()]))
+        return rows
+
+    def _match_targets(self, targets: Targets, rows: Rows, documents: Sequence[Document]) -> Rows:
+        compared, ends = rows.words, rows.end
+        if self.match_column is not None:
+            values = [document.kept[self.match_column] for document in documents]
+            places = zip(rows.document.tolist(), rows.index.tolist(), strict=True)
+            found = (
+                values[number][at] if isinstance(values[number], list) else values[number] for number, at in places
+            )
+            compared = pa.array(["" if value is None else str(value) for value in found], pa.string())
+        head, tail, entry = targets.find(
+            compared, rows.document, rows.start, ends if self.match_column is None else None, not has_spans(documents)
+        )
+        chosen, phrases = rows.take(head), np.flatnonzero(head != tail)
+        words = chosen.words.to_pylist()
+        for row, phrase in zip(phrases, rows.text.slices(chosen.start[phrases], ends[tail[phrases]]), strict=True):
+            words[row] = phrase
+        twin = chosen.twin & (head == tail)
+        return replace(chosen, end=ends[tail], words=pa.array(words, pa.string()), twin=twin, entry=entry)
+
+
+def with_contexts(documents: Sequence[Document], wanted: Flags) -> Ints:
+    """List the wanted documents together with the others of their corpus.context groups."""
+    context = number_contexts(documents)
+    return np.flatnonzero(np.isin(context, context[wanted]))

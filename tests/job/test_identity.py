@@ -1,0 +1,54 @@
+"""Every key that shapes the rows keeps a rerun from mixing two tables."""
+
+import json
+from typing import Literal, get_args, get_origin
+
+import pytest
+
+from tests.running import refusal, settings, stage
+from tests.texts import ROOT
+from wordtable.job.identity import compute_fingerprint
+from wordtable.settings.declare import alternatives, declared_keys
+from wordtable.settings.schema import Settings
+from wordtable.settings.stages import reads_key
+from wordtable.table.records import JobRecord
+
+SPECIAL = {
+    "corpus.encoding": "cp1252",
+    "model.layers": "[1]",
+    "model.tokenizer_options": "{do_lower_case:false}",
+    "corpus.quoted": "false",
+    "model.precision": "bf16",
+}
+
+
+def other_value(key, declared, stage_name):
+    kind = alternatives(declared.type)[0]
+    if key in SPECIAL or get_origin(kind) is Literal:
+        return SPECIAL.get(key) or next(value for value in get_args(kind) if value != declared.default)
+    if kind is bool:
+        return not (stage_name == "vocab" if key == "model.static" else declared.default)
+    return 7 if kind is int else "x"
+
+
+@pytest.mark.parametrize("name", ["extract", "types", "vocab"])
+@pytest.mark.slow
+def test_each_key_that_shapes_the_rows_is_refused(name, base, corpus, out):
+    job = [*base, f"stage={name}", f"output.dir={out}", *([] if name == "vocab" else [f"corpus.path={corpus}"])]
+    stage(*job)
+    keys = [
+        (key, declared)
+        for key, declared in declared_keys(Settings)
+        if declared.metadata["shapes_rows"] and reads_key(name, key) and key != "stage"
+    ]
+    assert len(keys) > 14
+    for key, declared in keys:
+        alone = ["corpus.path=null"] if key == "corpus.dataset" else []
+        assert f"{key} was" in refusal(*job, *alone, f"{key}={other_value(key, declared, name)}")
+
+
+@pytest.mark.parametrize("name", ["extract", "types"])
+def test_a_fingerprint_of_format_1_still_matches(name):
+    stored = JobRecord.from_json(json.loads((ROOT / "tests/stored/format-1" / name / "_manifest.json").read_text()))
+    wanted = settings(f"stage={name}", "model.precision=fp32", "output.shard_bytes=20")
+    assert compute_fingerprint(wanted, stored.inputs, stored.model) == stored.fingerprint

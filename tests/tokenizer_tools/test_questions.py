@@ -1,0 +1,57 @@
+"""The four questions that docs/tokenizers.md answers."""
+
+import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import AutoTokenizer
+
+from tests.models import MBERT
+from tests.tokenizer_tools.workshop import EXAMPLES, ids, load, pieces, transformers_ids
+
+
+@pytest.mark.slow
+def test_multilingual_bert_splits_a_word_in_capitals_for_its_case(shop):
+    said = shop.run("stage=audit", f"tokenizer.path={MBERT}", "audit.ask=[only,ONLY]").splitlines()
+    assert said[:2] == ["only  ->  only  (whole)", "ONLY  ->  ON ##L ##Y  (letter case: only is whole)"]
+    assert said[2].startswith("    remedy: use that casing")
+    assert not any(shop.folder.iterdir())
+
+
+def test_a_frequent_word_is_split_in_a_full_vocabulary_until_it_is_listed(shop):
+    row = shop.audit(shop.train(vocab_size=72), ["awesome"])["awesome"]
+    assert row["pieces"] == ["aw", "##es", "##ome"]
+    assert row["reason"] == "the vocabulary was full: training saw it 5 times"
+    kept = load(shop.train(vocab_size=72, keep_whole=EXAMPLES / "tokenizer-keep.txt"))
+    assert pieces(kept, "awesome, state-of-the-art") == ["awesome", ",", "state-of-the-art"]
+    assert kept.get_vocab_size() == 72
+
+
+def test_reserved_entries_match_whole_words_only(shop):
+    reserved = ["token_5", "token_6", "token_100"]
+    folder = shop.train("wordlevel", corpus=EXAMPLES / "tokenizer-tokens.txt", reserved=reserved, min_frequency=1)
+    words = ["token_1", "token_2_extra", "token_5_extra", "token_6_extra"]
+    expected = ["token_1", "[UNK]", "[UNK]", "[UNK]"]
+    tokenizer = load(folder)
+    assert tokenizer.encode(words, is_pretokenized=True, add_special_tokens=False).tokens == expected
+    assert pieces(tokenizer, " ".join(words)) == expected
+    loaded = AutoTokenizer.from_pretrained(folder)
+    assert loaded(words, is_split_into_words=True, add_special_tokens=False).tokens() == expected
+    assert tokenizer.encode(" ".join(reserved), add_special_tokens=False).ids == [5, 6, 7]
+    assert sorted(tokenizer.get_vocab().values()) == list(range(12))
+
+
+def test_a_special_token_that_cuts_words_is_found_and_mended(shop):
+    tokenizer = Tokenizer(models.WordLevel({"[UNK]": 0, "token_1": 1}, "[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.add_special_tokens(["token_5", "token_6"])
+    source = shop.saved(tokenizer)
+    row = shop.audit(source, ["token_5_extra"])["token_5_extra"]
+    assert (row["pieces"], row["reason"]) == (["token_5", "[UNK]"], "an added token matches inside the word: token_5")
+    mended = load(shop.convert(source, reserved=["token_5"]))
+    assert pieces(mended, "token_5 token_5_extra") == ["token_5", "[UNK]"]
+    assert mended.get_vocab() == tokenizer.get_vocab()
+
+
+def test_a_trained_vocabulary_converts_back_to_the_same_tokenizer(shop):
+    trained = shop.train()
+    converted = shop.convert(trained / "vocab.txt")
+    assert transformers_ids(AutoTokenizer.from_pretrained(converted)) == ids(load(trained))
