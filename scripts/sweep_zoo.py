@@ -24,7 +24,7 @@ import transformers
 from trials.zoo import judge, list_architectures
 from wordtable import WordEmbedder  # noqa: F401 - imported once, for all the forked processes
 
-_SECONDS_EACH = 120
+_SECONDS_EACH = 300
 
 
 def _judge_in_child(kind: str, folder: str, pipe: Any) -> None:

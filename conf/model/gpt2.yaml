@@ -1,4 +1,4 @@
-# English and causal, so it gives surprisal. The last layer serves the next piece more than the word itself.
+# English and causal, so it gives surprisal. Layers 4 to 8 tell parts of speech better than the last does.
 name: openai-community/gpt2
 bos: true
 layers: [6]

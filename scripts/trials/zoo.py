@@ -30,7 +30,7 @@ _INNER = """intermediate_size d_ff ffn_dim encoder_ffn_dim decoder_ffn_dim hidde
 _DEPTHS = """num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers num_decoder_layers
     num_encoder_layers depth"""
 _HEADS = """num_attention_heads num_heads n_head n_heads encoder_attention_heads decoder_attention_heads
-    num_key_value_heads attention_heads"""
+    num_key_value_heads attention_heads linear_num_heads"""
 _SMALL = {
     **dict.fromkeys(_WIDTHS.split(), 64),
     **dict.fromkeys(_INNER.split(), 96),
