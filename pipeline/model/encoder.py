@@ -19,7 +19,8 @@ from .attention import has_varlen
 from .device import DTYPES, default_batch_tokens, is_out_of_memory, native_precisions, running_on
 from .families.parts import Placement
 from .linear import BorrowedWeights, make_linear
-from .placement import MappedPages, Widened, place_model
+from .mapped_pages import MappedPages
+from .placement import Widened, place_model
 from .precision import is_exact, is_faithful, list_precisions
 from .probe import Prober, run_windows
 from .reference import ReferenceBackend, input_matrix
@@ -97,11 +98,12 @@ class _Builder:
         causal = self._prober.is_causal(self._windows, self._exact)
         head = self._load_head(causal) if self._settings.output.surprisal else None
         trial = self._prober.make_trial_windows() if with_trial else []
-        right = self._prober.run_exactly(trial) if trial else []
         widths, hidden = [self._exact[layer].shape[1] for layer in self._chosen], self._exact[-1].shape[1]
         scratch = tempfile.TemporaryDirectory(prefix="wordtable-offload-") if self._settings.model.device_map else None
         try:
-            forward = self._build_tuned() or self._build_reference(scratch.name if scratch else None)
+            tuned = self._prove_tuned()
+            right = self._run_in_fp32(tuned, trial) if trial else []
+            forward = self._narrow(tuned) if tuned else self._build_reference(scratch.name if scratch else None)
         except torch.OutOfMemoryError:
             raise WordtableError(
                 f"{self._source.name} does not fit on {self._device} in {self._precision}.\n"
@@ -160,8 +162,11 @@ class _Builder:
             raise WordtableError(f"model.layers differ in width ({widths}). Set model.combine=concat.")
         return tuple(layer % (depth + 1) for layer in layers)
 
-    def _build_tuned(self) -> TunedBackend | None:
-        """Build the packed path, if the model has one and it agrees with transformers."""
+    def _prove_tuned(self) -> TunedBackend | None:
+        """Build the packed path in fp32, if the model has one and it agrees with transformers.
+
+        A narrow precision would hide a small fault. So even then the proof is in fp32, on borrowed weights.
+        """
         model, device, wanted = self._prober.model, self._device, self._settings.model
         if wanted.backend != "auto" or wanted.device_map or not find_family(model):
             return None
@@ -169,21 +174,35 @@ class _Builder:
         def borrow(layers: Any) -> BorrowedWeights:
             return BorrowedWeights(layers, self._pages.count)
 
-        def convert(layers: Any) -> Any:
-            self._pages.count(sum(layer.weight.nbytes for layer in layers))
-            return make_linear(layers, self._precision, device)
-
-        # A narrow precision would hide a small fault, so the arithmetic is proved in fp32 first.
-        is_fp32 = self._precision == "fp32"
-        final, borrowed = Placement(device, convert, device), Placement(device, borrow, input_matrix(model).device)
+        final, borrowed = (
+            Placement(device, self._convert, device),
+            Placement(device, borrow, input_matrix(model).device),
+        )
         try:
-            tuned = TunedBackend(model, self._layers, final if is_fp32 else borrowed)
+            tuned = TunedBackend(model, self._layers, final if self._precision == "fp32" else borrowed)
         except AttributeError:  # a caller has changed its modules
             return None
-        if not self._passes(tuned, self._windows, self._exact, is_exact, "fp32"):
+        if not self._passes(tuned, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32"):
             log.info("The tuned backend does not agree with transformers for %s.", self._source.name)
             return None
-        return tuned if is_fp32 else TunedBackend(model, self._layers, final)
+        return tuned
+
+    def _run_in_fp32(self, proved: TunedBackend | None, windows: list[Ints]) -> list[Tensor]:
+        """Return the chosen layers. The packed path reads the weights once, and not once for each window."""
+        if proved is None:
+            exact = self._prober.run_exactly(windows)
+            return [exact[layer] for layer in self._layers]
+        with running_on(self._device, "fp32"):
+            return run_windows(proved, windows)
+
+    def _narrow(self, proved: TunedBackend) -> TunedBackend:
+        if self._precision == "fp32":
+            return proved
+        return TunedBackend(self._prober.model, self._layers, Placement(self._device, self._convert, self._device))
+
+    def _convert(self, layers: Any) -> Any:
+        self._pages.count(sum(layer.weight.nbytes for layer in layers))
+        return make_linear(layers, self._precision, self._device)
 
     def _build_reference(self, offload_folder: str | None) -> ReferenceBackend:
         model, dtype = self._prober.model, DTYPES[self._precision]
@@ -219,7 +238,7 @@ class _Builder:
             if is_out_of_memory(error):
                 raise
             return False
-        return all(agree(state, exact[layer]) for state, layer in zip(found, self._layers, strict=True))
+        return all(agree(state, right) for state, right in zip(found, exact, strict=True))
 
     def _load_head(self, causal: bool) -> LanguageHead:
         name, whole, ids = self._source.name, self._weights.whole, self._windows[0]

@@ -1,12 +1,8 @@
 """Moving a transformers model to its device and precision, and running one in fp32 without moving it."""
 
-import ctypes
-import mmap
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-import psutil
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -47,6 +43,7 @@ class Widened(TorchFunctionMode):
         super().__init__()
         tensors = [*model.parameters(), *model.buffers()]
         self._device, self._after_each = device, after_each
+        self._own = {id(one) for one in tensors}
         self._foreign = {id(one): one for one in tensors if one.device != device or one.dtype != self._dtype(one)}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -59,6 +56,8 @@ class Widened(TorchFunctionMode):
                 return facts[name]
         if self._foreign:
             args, kwargs = tree_map_only(Tensor, self._widen, (args, kwargs))
+        elif func is not functional.embedding and getattr(func, "__name__", "") != "__get__":
+            self._after_each(sum(one.nbytes for one in args if id(one) in self._own))
         return func(*args, **kwargs)
 
     def _widen(self, tensor: Tensor) -> Tensor:
@@ -70,23 +69,3 @@ class Widened(TorchFunctionMode):
     @staticmethod
     def _dtype(tensor: Tensor) -> torch.dtype:
         return torch.float32 if tensor.dtype in DTYPES.values() else tensor.dtype
-
-
-class MappedPages:
-    """Gives back the pages of weight files once they have been read, so that a model is not resident twice."""
-
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self._paths = {str(path.resolve()): path.stat().st_size for path in paths}
-        self._read, self._step = 0, max(sum(self._paths.values()) // 40, 4 << 20)
-
-    def count(self, size: int) -> None:
-        self._read += size
-        if self._read >= self._step:
-            self.release()
-
-    def release(self) -> None:
-        self._read = 0
-        for mapping in psutil.Process().memory_maps(grouped=False) if psutil.LINUX and self._paths else ():
-            if mapping.path in self._paths and not (mapping.anonymous or mapping.swap):  # nothing was written to it
-                start, end = (int(address, 16) for address in mapping.addr.split("-"))
-                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)

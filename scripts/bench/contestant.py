@@ -38,6 +38,8 @@ def serve(entry: str, model: str, options: dict[str, Any]) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what libraries print must not get among the answers
     module, name = entry.split(".")
+    if module == "ours":  # as the command does, before torch is imported
+        import_module("wordtable.runtime.cores").limit_spinning()
     run: Run = getattr(import_module(f"bench.{module}"), name)(model, **options)
     while True:
         try:

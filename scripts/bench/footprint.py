@@ -27,7 +27,7 @@ def read(name):
     return next(int(line.split()[1]) * 1024 for line in open("/proc/self/status") if line.startswith(name))
 wordtable.WordEmbedder(sys.argv[2], precision="bf16", backend=sys.argv[3], device="cpu")  # imports the libraries
 before = read("VmRSS")
-wordtable.WordEmbedder(sys.argv[1], precision="bf16", backend=sys.argv[3], device="cpu")
+wordtable.WordEmbedder(sys.argv[1], precision="bf16", backend=sys.argv[3], device="cpu").embed(["a word"])
 print(read("VmHWM") - before)
 """
 
@@ -45,7 +45,7 @@ def peak_memory(model: str, texts: list[str], overrides: list[str]) -> dict[str,
 
 
 def loading_memory() -> dict[str, float]:
-    """Return the peak of loading a model in bf16, beyond the libraries, over its 16-bit size."""
+    """Return the peak of loading a model in bf16 and running it once, beyond the libraries, over its 16-bit size."""
     found = {}
     config = transformers.LlamaConfig(
         vocab_size=8000, hidden_size=1024, intermediate_size=4096, num_hidden_layers=16, num_attention_heads=16

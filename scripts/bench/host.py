@@ -1,5 +1,6 @@
 """What would starve a GPU: each step around the model alone on one core, and how long it holds Python's lock."""
 
+import contextlib
 import ctypes
 import os
 import pickle
@@ -8,12 +9,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 import torch
 from transformers import AutoTokenizer
 
@@ -39,31 +42,43 @@ _BATCH, _CHUNK = 65_536, 131_072  # tokens, as on a large GPU
 
 
 def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, float]]:
-    """Return the nanoseconds a token of each step, at best. Files go to memory, where there is such a folder."""
-    cores, found = torch.get_num_threads(), {}
+    """Return the nanoseconds a token of each step, at best. Files go to memory, where there is such a folder.
+
+    The steps take turns, so that each meets a noisy machine at its quietest.
+    """
+    cpu: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as name:
         folder, corpus = Path(name), Path(name) / "corpus.txt"
         corpus.write_text("\n".join(f"{number} {text}" for number, text in enumerate(texts)), encoding="utf-8")
         tokens, steps = _list_steps(model, corpus)
-        torch.set_num_threads(1)
-        with patch.dict(os.environ, TOKENIZERS_PARALLELISM="false"):
-            for step, run in steps.items():
-                cpu = min(_time(run, folder / "written") for _ in range(rounds))
-                found[step] = {"CPU": cpu, "holding the lock": min(_time_lock(run), cpu)}
-        torch.set_num_threads(cores)
-        for dtype in ("float32", "float16"):
-            values = {"corpus": {"path": str(corpus)}, "model": {"name": model, "static": True}}
-            times = [
-                run_loaded(values | {"output": {"dir": f"{folder}/{turn}", "dtype": dtype}}, time.process_time)
-                for turn in range(rounds)
-            ]
-            found[f"the static stage, {dtype}"] = {"CPU": min(times)}
-            found[f"open_table's vectors, {dtype}"] = {
-                "CPU": min(_time(open_table(folder / "0").vectors) for _ in range(rounds))
+        with _on_one_thread():
+            held = {
+                step: min(_time_lock(run, folder / "written") for _ in range(rounds)) for step, run in steps.items()
             }
-            for turn in range(rounds):
-                shutil.rmtree(folder / str(turn))
-    return {step: {kind: 1e9 * seconds / tokens for kind, seconds in times.items()} for step, times in found.items()}
+            cores = psutil.Process().cpu_affinity()
+            psutil.Process().cpu_affinity(cores[:1])  # also for the threads that the static stage starts
+            for _ in range(rounds):
+                for step, run in steps.items():
+                    cpu[step].append(_time(run, folder / "written"))
+                for dtype in ("float32", "float16"):
+                    values = {"corpus": {"path": str(corpus)}, "model": {"name": model, "static": True}}
+                    values["output"] = {"dir": str(table := folder / "table"), "dtype": dtype}
+                    cpu[f"the static stage, {dtype}"].append(run_loaded(values, time.process_time))
+                    cpu[f"open_table's vectors, {dtype}"].append(_time(open_table(table).vectors, table))
+            psutil.Process().cpu_affinity(cores)
+    found = {step: {"CPU": 1e9 * min(times) / tokens} for step, times in cpu.items()}
+    for step, seconds in held.items():
+        found[step]["holding the lock"] = min(1e9 * seconds / tokens, found[step]["CPU"])
+    return found
+
+
+@contextlib.contextmanager
+def _on_one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with patch.dict(os.environ, TOKENIZERS_PARALLELISM="false"):
+        yield
+    torch.set_num_threads(threads)
 
 
 def _list_steps(model: str, path: Path) -> tuple[int, dict[str, Callable[[], Any]]]:
@@ -114,16 +129,15 @@ def _write_raw(chunks: list[range], vectors: np.ndarray, folder: Path) -> None:
             file.write(vectors[: len(rows)].data)
 
 
-def _time(run: Callable[[], Any], written: Path | None = None) -> float:
+def _time(run: Callable[[], Any], written: Path) -> float:
     began = time.process_time()
     run()
     seconds = time.process_time() - began
-    if written:
-        shutil.rmtree(written, ignore_errors=True)
+    shutil.rmtree(written, ignore_errors=True)
     return seconds
 
 
-def _time_lock(run: Callable[[], Any]) -> float:
+def _time_lock(run: Callable[[], Any], written: Path) -> float:
     """Run on another thread, and add up the gaps in which this one, waking every 0.1 ms, cannot get the lock."""
     interval, held, thread = sys.getswitchinterval(), 0.0, threading.Thread(target=run)
     sleep = ctypes.CDLL(None).usleep
@@ -138,6 +152,7 @@ def _time_lock(run: Callable[[], Any]) -> float:
             break
         sleep(100)
     sys.setswitchinterval(interval)
+    shutil.rmtree(written, ignore_errors=True)
     return held
 
 
