@@ -80,22 +80,25 @@ def planning(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     )
     for number in range(1, 300):
         shutil.copy(folder / "in" / "0.jsonl.gz", folder / "in" / f"{number}.jsonl.gz")
-    found = {}
-    for count in (1, 2):
-        keys = [
-            f"corpus.path={folder}/in",
-            f"model.name={model}",
-            f"output.dir={folder}/{count}",
-            "worker.plan_only=true",
-        ]
+    rates = np.array([[300 / _time_planning(model, folder, count) for count in (1, 2)] for _ in range(5)])
+    one, two = np.median(rates, axis=0)
+    return {
+        "MB a second, one worker": one,
+        "MB a second, two workers": two,
+        "two against one, the median of five turns": np.median(rates[:, 1] / rates[:, 0]),
+    }
+
+
+def _time_planning(model: str, folder: Path, count: int) -> float:
+    with tempfile.TemporaryDirectory(dir=folder) as out:
+        keys = [f"corpus.path={folder}/in", f"model.name={model}", f"output.dir={out}", "worker.plan_only=true"]
         command = [sys.executable, "-m", "wordtable", *keys, f"worker.count={count}"]
         for worker in [
             subprocess.Popen([*command, f"worker.rank={rank}"], stdout=subprocess.DEVNULL) for rank in range(count)
         ]:
             worker.wait()
-        times = [path.stat().st_mtime for path in folder.glob(f"{count}/.wordtable/plans/*")]
-        found[f"MB a second, {count} worker(s)"] = 300 / (max(times) - min(times))
-    return found
+        times = [path.stat().st_mtime for path in Path(out).glob(".wordtable/plans/*")]
+    return max(times) - min(times)
 
 
 def scratch_of_types(model: str, texts: list[str], folder: Path) -> dict[str, float]:
