@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from transformers import AutoTokenizer
 
+from .peers import BATCH
+
 OURS, BASELINE = "wordtable", "baseline"
 
 
@@ -72,6 +74,13 @@ def sample(texts: list[str], model: str, tokens: int) -> tuple[list[str], int]:
     return drawn[:count], int(totals[count - 1])
 
 
+def measure_padding(texts: list[str], model: str) -> float:
+    """Return the tokens in the baseline's sorted batches, padding included, for each real one."""
+    lengths = sorted(map(len, AutoTokenizer.from_pretrained(model)(texts).input_ids))
+    batches = [lengths[at : at + BATCH] for at in range(0, len(lengths), BATCH)]
+    return sum(len(batch) * batch[-1] for batch in batches) / sum(lengths)
+
+
 def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, field: dict[str, Any]) -> list[Any]:
     processes = {name: Process(*contestant, model) for name, contestant in field.items()}
     races = []
@@ -99,6 +108,7 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
             "corpus": corpus,
             "texts": len(texts),
             "tokens": total,
+            "padding": measure_padding(texts, model),
             "precision": runs[OURS][0]["precision"],
         }
         races.append(facts | {"results": results, "steps": steps})

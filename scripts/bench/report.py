@@ -47,7 +47,10 @@ def race_text(race: dict[str, Any]) -> str:
     ]
     total = sum(race["results"][OURS]["seconds"])
     steps = ", ".join(f"{step} {seconds / total:.1%}" for step, seconds in race["steps"].items())
-    title = f"### {_title(race)}\n\n{race['texts']:,} texts, {race['tokens']:,} tokens; auto is {race['precision']}."
+    title = (
+        f"### {_title(race)}\n\n{race['texts']:,} texts and {race['tokens']:,} tokens, which the baseline pads to "
+        f"{race['padding']:.2f} times as many; auto is {race['precision']}."
+    )
     return f"{title}\n\n{table(header, rows)}\nOf wordtable's time: {steps}.\n"
 
 
