@@ -8,6 +8,7 @@ from dataclasses import asdict
 import pytest
 from hydra import compose, initialize_config_module
 from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from wordtable import WordtableError
@@ -27,9 +28,19 @@ def settings(*overrides):
     return build(Settings, OmegaConf.to_container(config, resolve=True))
 
 
+def parse_settings(*overrides):
+    """Give what `settings` gives, without composing where only keys are set. Composing takes longer than most runs."""
+    config = OmegaConf.create()
+    for override in OverridesParser.create().parse_overrides(quote_overrides(list(overrides))):
+        if override.key_or_group in ("model", "experiment"):
+            return settings(*overrides)
+        OmegaConf.update(config, override.key_or_group, override.value())
+    return build(Settings, OmegaConf.to_container(config, resolve=True))
+
+
 def stage(*overrides):
-    """Runs a stage in this process, which saves importing torch again. Gives its exit status."""
-    return run_stage(settings(*overrides))
+    """Run a stage in this process, which saves importing torch again, and return its exit status."""
+    return run_stage(parse_settings(*overrides))
 
 
 def refusal(*overrides):

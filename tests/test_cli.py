@@ -20,6 +20,7 @@ def test_help_names_the_stages_and_imports_no_torch():
     assert "torch" not in shown.stderr
 
 
+@pytest.mark.slow
 def test_a_run_writes_nothing_outside_its_folder(tiny, tmp_path):
     done = command(f"corpus.path={SAMPLE}", f"model.name={tiny}", "output.dir=out", cwd=tmp_path)
     assert done.returncode == 0, done.stderr

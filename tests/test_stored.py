@@ -49,6 +49,7 @@ def test_a_trained_tokenizer_still_knows_its_training(capsys):
 
 
 @pytest.mark.parametrize("name", ["extract-updated", "extract-updating", "types-updated", "types-updating"])
+@pytest.mark.slow
 def test_an_updated_table_of_format_2_opens_and_takes_further_updates(name, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-2", tmp_path / "stored"))
     keys = [f"stage={name.partition('-')[0]}", "corpus.path=incoming", "model.name=model", "model.precision=fp32"]

@@ -194,6 +194,7 @@ def test_an_empty_corpus_is_an_error(tmp_path, name, content):
     assert "The corpus is empty" in refusal(put(tmp_path / name, content), max_bad_records=1)
 
 
+@pytest.mark.slow
 def test_the_command_shows_a_message_without_a_traceback(tmp_path):
     done = command(f"corpus.path={put(tmp_path / 'a.csv', 'id;body')}", f"output.dir={tmp_path / 'out'}")
     assert done.returncode == 1
@@ -202,6 +203,7 @@ def test_the_command_shows_a_message_without_a_traceback(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.jsonl", "a.json", "a.parquet"])
+@pytest.mark.slow
 def test_a_document_over_the_limit_is_refused(tmp_path, name):
     text = "a" * (MAX_DOCUMENT_CHARS + 1)
     path = put(tmp_path / name, text) if name == "a.txt" else save(tmp_path / name, [{"text": text}])

@@ -121,6 +121,7 @@ def assert_same_in_seven_forms(source, folder, extract, *overrides, static):
         assert extract(form, *overrides, static=static).drop_columns("doc_id").equals(first), form
 
 
+@pytest.mark.slow
 def test_the_sample_gives_the_same_words_and_vectors_in_seven_forms(tmp_path, extract):
     source = EXAMPLES / "corpus-reviews.csv"
     assert_same_in_seven_forms(source, tmp_path, extract, "corpus.keep_columns=[id,date]", static=False)

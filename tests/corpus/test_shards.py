@@ -43,6 +43,7 @@ CASES += [(name, {"encoding": code}) for name in (".txt", ".csv") for code in ("
 
 
 @pytest.mark.parametrize(("name", "keys"), CASES, ids=str)
+@pytest.mark.slow
 def test_seeking_to_a_shard_equals_reading_through(tmp_path, name, keys):
     for seed in range(3):
         chance, folder = random.Random(f"{name} {keys} {seed}"), tmp_path / str(seed)

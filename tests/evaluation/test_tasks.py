@@ -41,6 +41,7 @@ def unit(x):
 
 
 @pytest.mark.parametrize("over_corpus", [False, True])
+@pytest.mark.slow
 def test_similarity(evaluate, embed, capsys, over_corpus):
     text = "".join(f"{a}\t{b}\t{rating}\n" for a, b, rating in PAIRS)
     report, scores = evaluate("similarity", text, *[f"corpus.path={SAMPLE}"] * over_corpus)
@@ -94,6 +95,7 @@ def treebank(tag_of):
         (lambda word, draw: draw.choice("ABCDE"), 0, 0.35),  # noise is not learnt, as it would be on the training set
     ],
 )
+@pytest.mark.slow
 def test_probe(evaluate, tag_of, least, most):
     report, scores = evaluate("probe", treebank(tag_of), name="bank.conllu")
     assert all(least <= score <= most for score in scores.values())

@@ -118,6 +118,7 @@ def test_another_icu_may_not_go_on_with_a_table(unfinished, job, monkeypatch):
     assert "this icu4py has ICU 1.0" in refusal(*job)
 
 
+@pytest.mark.slow
 def test_a_complete_table_in_a_read_only_folder(finished, job):
     mount = [
         "unshare",

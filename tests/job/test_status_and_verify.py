@@ -94,6 +94,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.slow
 def test_verify_names_the_shard_and_its_advice_redoes_only_that(damage, finished, ask, job, right):
     bad = finished / "data/train-00003-of-00012.parquet"
     DAMAGE[damage](bad)

@@ -138,6 +138,7 @@ def test_any_sequence_of_changes_ends_as_one_go_does(keys, job, folder, out, tmp
         assert_like_one_go(keys, out)
 
 
+@pytest.mark.slow
 def test_a_lost_shard_of_an_updated_table_is_made_again(job, folder, out):
     stage(*job)
     (folder / "3.jsonl").write_text(records(3, 12))
@@ -157,6 +158,7 @@ def test_means_that_kept_no_sums_are_refused_with_a_way_out(job, folder, out):
 
 
 @pytest.mark.parametrize("gone", [[], [0], [1], [0, 2], [0, 1]], ids=str)
+@pytest.mark.slow
 def test_a_table_of_format_1_is_updated_in_place(gone, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored"))
     keys = ["model.name=model", "model.precision=fp32", "output.shard_bytes=20", "corpus.path=in", "output.dir=extract"]

@@ -103,6 +103,7 @@ def test_a_resumed_run_redoes_no_shard_and_neither_plans_nor_hashes_again(start,
     assert_same(out, right)
 
 
+@pytest.mark.slow
 def test_a_complete_table_is_recognised_without_torch(finished, job):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "wordtable", *job], capture_output=True, text=True, timeout=GIVE_UP

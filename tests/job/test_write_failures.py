@@ -30,6 +30,7 @@ def test_a_full_disk_leaves_no_bad_shard(start, job, out, right):
 @pytest.mark.parametrize(
     ("call", "name"), [("link", "data/train-00003"), ("replace", "README.md"), ("replace", "_manifest.json")]
 )
+@pytest.mark.slow
 def test_a_failed_write_says_what_happened(call, name, job, out, right):
     real = getattr(os, call)
 

@@ -122,6 +122,7 @@ def test_special_tokens_in_the_text_and_the_prefix(model):
         ("big_bird", {"block_size": 4, "num_random_blocks": 1, "pad_token_id": 0}),
     ],
 )
+@pytest.mark.slow
 def test_vectors_do_not_depend_on_neighbours_or_on_what_was_read_before(kind, config, tmp_path):
     model = tiny_model(tmp_path, kind, **config)
     rows = embed(model)
@@ -130,6 +131,7 @@ def test_vectors_do_not_depend_on_neighbours_or_on_what_was_read_before(kind, co
 
 
 @pytest.mark.parametrize("beside", [True, False])
+@pytest.mark.slow
 def test_an_adapter_is_applied_or_refused(beside, model, tiny, tmp_path, monkeypatch):
     import peft
 

@@ -63,6 +63,7 @@ def test_a_real_model_agrees_with_transformers(name):
 
 
 @pytest.mark.parametrize("kind", TINY)
+@pytest.mark.slow
 def test_a_random_model_in_a_local_folder_agrees_with_transformers(kind, tmp_path):
     check(tiny_model(tmp_path, kind, initializer_range=0.2, **TINY[kind][1]), TINY[kind][0])
 
@@ -118,6 +119,7 @@ def test_auto_avoids_bf16_for_a_model_that_strays_or_was_never_measured(model, t
 
 
 @pytest.mark.parametrize("kind", TINY)
+@pytest.mark.slow
 def test_auto_holds_the_limits_where_fp16_is_native(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(precisions, "native_precisions", lambda device: ["fp16", "bf16"])
     model = tiny_model(tmp_path, kind, **TINY[kind][1])

@@ -61,6 +61,7 @@ def test_a_word_has_the_vector_that_its_window_alone_gives_it(tiny, prefix):
 
 @pytest.mark.parametrize("pooling", POOL)
 @pytest.mark.parametrize("batch_tokens", [1, 1024])
+@pytest.mark.slow
 def test_a_word_longer_than_a_window_is_pooled_over_all_its_pieces(causal, pooling, batch_tokens):
     """Layer 0 of a model with rotary positions is the embedding matrix, so the static vector is the answer."""
     model, text = causal, ["a " + "-".join(LONG.split()[:4] * 5) + " b"]

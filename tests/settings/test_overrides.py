@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from tests.running import settings
+from tests.running import parse_settings, settings
 from wordtable import WordtableError
 
 
@@ -19,6 +19,19 @@ def test_lists_and_single_values():
     assert found.corpus.path == ("a b.txt", "c,d.txt")
     assert found.model.layers == (-2,)
     assert found.corpus.keep_columns == ("2024", "id as key")
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        [],
+        ["stage=types", "corpus.path=[a b.txt,007]", "model.layers=[-1,2]", "model.prefix=passage: ", "output.dim=8"],
+        ["pooling=max", "pooling=first", "+model.tokenizer_options.do_lower_case=false", "corpus.limit=null"],
+        ["model=gpt2", "+experiment=nightly"],
+    ],
+)
+def test_the_settings_of_stages_in_tests_are_those_that_hydra_composes(overrides):
+    assert parse_settings(*overrides) == settings(*overrides)
 
 
 def test_settings_are_frozen():

@@ -52,6 +52,7 @@ def test_the_table_has_the_documented_columns_files_and_summary(tiny, tmp_path, 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("empty_shards", [False, True])
+@pytest.mark.slow
 def test_five_readers_open_it_as_it_is(tiny, tmp_path, dtype, empty_shards):
     (tmp_path / "only.txt").write_text("kite\nlettre")
     out, only = tmp_path / "out", [f"words.only={tmp_path / 'only.txt'}"] * empty_shards

@@ -76,6 +76,7 @@ def test_a_phrase_is_one_word_whatever_its_whitespace(tiny, tmp_path):
     assert open_table(tmp_path / "out").rows(["word", "count"]).to_pylist() == [{"word": "New York", "count": 3}]
 
 
+@pytest.mark.slow
 def test_sums_are_folded_as_the_run_goes(run, tmp_path, monkeypatch):
     merge, left = merging.Merger.merge, []
     monkeypatch.setattr(

@@ -20,6 +20,7 @@ from wordtable.table.vectors import vector_column, vectors_of
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
 @pytest.mark.parametrize(("rows", "dim"), [(0, 4), (1, 1), (3, 5), (900, 384), (40_000, 3)])
+@pytest.mark.slow
 def test_every_reader_gets_the_vectors_that_were_written(dtype, rows, dim, tmp_path):
     vectors = (np.random.default_rng(rows).integers(-127, 128, (rows, dim)) / (1 if dtype == "int8" else 8)).astype(
         dtype
@@ -69,6 +70,7 @@ def test_datasets_loads_a_table_of_which_some_shards_are_empty(tiny, tmp_path):
 @pytest.mark.parametrize(
     "read", [lambda table: table.vectors(), lambda table: table.rows(), lambda table: list(table.batches())]
 )
+@pytest.mark.slow
 def test_a_table_that_was_replaced_under_its_reader_gives_an_error(read, tiny, tmp_path):
     table = open_table(make(tiny, tmp_path, "one two"))
     make(tiny, tmp_path, "three", "output.overwrite=true")

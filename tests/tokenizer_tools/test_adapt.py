@@ -64,6 +64,7 @@ def test_listed_words_get_the_mean_of_their_pieces_and_extract_runs(shop, tiny):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_new_tokenizer_of_each_kind(shop, kind):
     model = model_folder(shop)
     tokenizer = shop.train(kind, corpus=["the awesome straw"] * 3)
@@ -100,6 +101,7 @@ def test_a_task_head_is_kept(shop, name):
 
 @pytest.mark.parametrize("tied", [True, False])
 @pytest.mark.parametrize("name", ["BertForMaskedLM", "RobertaForMaskedLM", "GPT2LMHeadModel"])
+@pytest.mark.slow
 def test_a_language_head_scores_a_new_word_as_the_mean_of_its_pieces(shop, name, tied):
     model = model_folder(shop, name, tie_word_embeddings=tied)
     folder = adapt(shop, model, keep_whole=["straw"])

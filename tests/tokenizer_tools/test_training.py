@@ -9,6 +9,7 @@ from wordtable.errors import WordtableError
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_the_same_input_gives_the_same_bytes(shop, kind):
     # Here every merge ties with others, so any order that depends on hashing would show.
     corpus = shop.lines([" ".join(a + b + c for a in "abcdef" for b in "ghij" for c in "klmn")] * 2)

@@ -54,6 +54,7 @@ def test_listed_words_are_one_piece_everywhere(shop, kind, lowercase):
 
 @pytest.mark.parametrize("seed", [0, 1, 13])  # 13 gives Unigram a round that falls short of the size
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_random_lists(shop, kind, seed):
     rng = random.Random(seed)
     words = random_words(rng, 80)

@@ -40,6 +40,7 @@ def test_any_case_and_a_pattern(run):
     ]
 
 
+@pytest.mark.slow
 def test_a_sample_is_the_same_for_any_shards_and_counts_what_it_found(run):
     records = [{"text": f"bank {'river' if number % 50 == 0 else 'sea'} bank"} for number in range(200)]
     keys, only = ["words.max_per_word=10"], "bank\nriver"
@@ -58,6 +59,7 @@ def test_a_sample_is_the_same_for_any_shards_and_counts_what_it_found(run):
     assert Counter(run(records, *keys).rows()["word"].to_pylist()) == {"bank": 10, "sea": 10, "river": 4}
 
 
+@pytest.mark.slow
 def test_a_sample_is_uniform(tiny):
     drawn = Counter()
     for seed in range(40):
