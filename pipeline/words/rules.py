@@ -21,12 +21,6 @@ def find_words(text: Text, rule: str) -> tuple[Ints, Ints]:
     return _join_hyphenated(text, *_trim_spaces(text, _find_boundaries(text)))
 
 
-def split_words(texts: list[str], rule: str) -> list[str]:
-    """Split some texts into words, as strings."""
-    text = Text(texts)
-    return text.slices(*find_words(text, rule))
-
-
 def _find_boundaries(text: Text) -> Ints:
     ends = np.fromiter(map(itemgetter(1), WordBreaker(text.string, "und").segments()), np.int64)
     wide = np.flatnonzero(text.codes > 0xFFFF)  # ICU counts each of these as two

@@ -8,12 +8,12 @@ from tests.models import tiny_model
 from tests.plain import POOL, Plain, assert_exact, vectors
 from tests.running import settings, stage
 from tests.texts import LINES
+from tests.words.test_rules import split_words
 from wordtable import WordEmbedder, open_table
 from wordtable.checkpoint.files import find_model
 from wordtable.corpus.documents import Document
 from wordtable.engine import Engine
 from wordtable.model.source import ModelSource
-from wordtable.words.rules import split_words
 from wordtable.words.selection import Selection
 
 LONG = " ".join(LINES[:7])

@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 
 from tests.texts import awkward
-from wordtable.words.rules import find_words, split_words
+from wordtable.words.rules import find_words
 from wordtable.words.text import Text
+
+
+def split_words(texts, rule):
+    text = Text(texts)
+    return text.slices(*find_words(text, rule))
 
 
 @pytest.mark.parametrize(
