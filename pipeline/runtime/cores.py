@@ -8,7 +8,8 @@ from pathlib import Path
 import psutil
 
 # OpenMP's idle threads spin for so many turns before they sleep. The default of 300,000 starves a busy machine.
-_SPIN_COUNT = "3000"
+# With too few, they sleep between a model's operations, and a virtual machine is slow to wake them.
+_SPIN_COUNT = "10000"
 
 
 def limit_spinning() -> None:
