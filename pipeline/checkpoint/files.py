@@ -106,7 +106,7 @@ class _Bar(tqdm):
 
 def find_checkpoint(model: ModelSettings, *, weights: bool = True, download: bool = True) -> ModelFiles:
     """Find the files of the model that the settings name."""
-    trust = model.trust_remote_code
+    trust = bool(model.trust_remote_code)
     return find_model(model.name, model.revision, trust_remote_code=trust, weights=weights, download=download)
 
 

@@ -137,7 +137,7 @@ class Columns:
             spans = list_spans(values[column], column)
         else:
             spans = pair_columns(values[self._halves[0]], values[self._halves[1]], column)
-        return Document(text, spans=locate_spans(spans, text, settings.span_unit))
+        return Document(text, spans=locate_spans(spans, text, settings.span_unit or "character"))
 
 
 def matching(wanted: str, names: Collection[str]) -> list[str]:

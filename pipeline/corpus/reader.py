@@ -73,7 +73,7 @@ class Corpus:
         for key in changed_keys(settings):
             if formats and not formats & _READ_BY.get(key, formats):
                 log.warning("%s is ignored: it does not apply to %s.", key, " or ".join(sorted(formats)))
-        if settings.span_unit != "character" and not settings.spans_column:
+        if settings.span_unit and not settings.spans_column:
             log.warning("corpus.span_unit is ignored without corpus.spans_column.")
         for name in set(settings.document_columns) - set(self.columns.kept):
             log.warning("corpus.document_columns names %s, which is not kept.", name)

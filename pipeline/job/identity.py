@@ -65,6 +65,8 @@ def record_settings(settings: Settings, only: str = "recorded") -> dict[str, Any
     values = strip_credentials(settings)
     values["model"]["static"] = settings.static
     values["corpus"]["quoted"] = settings.corpus.quoted is not False  # unset differs only in what is refused
+    values["corpus"]["span_unit"] = settings.corpus.span_unit or "character"  # likewise
+    values["model"]["bos"] = bool(settings.model.bos)
     found = {}
     for key, declared in declared_keys(Settings):
         section, _, name = key.partition(".")

@@ -13,9 +13,9 @@ from ..checkpoint.files import ModelFiles
 from ..checkpoint.tokenizer import load_tokenizer, require_offsets
 from ..checkpoint.weights import Weights, borrow_weights, load_weights, report_skipped, stored_dtype
 from ..errors import WordtableError
-from ..pieces.tokenizer import Splitter
 from ..settings.schema import Settings
 from .reference import input_matrix
+from .splitting import make_splitter
 
 
 class ModelSource:
@@ -37,10 +37,7 @@ class ModelSource:
             require_offsets(tokenizer, type(tokenizer).__name__)
             self.tokenizer = deepcopy(tokenizer)
         self.bos_id: int | None = self.tokenizer.bos_token_id
-        prefix, bos = (None, None) if settings.static else (wanted.prefix, self.bos_id if wanted.bos else None)
-        self.splitter = Splitter(self.tokenizer, prefix, special_tokens=wanted.special_tokens, bos=bos)
-        if wanted.bos and not settings.static and self.bos_id is None and not self.splitter.starts_with_special:
-            raise WordtableError(f"model.bos is set, and {self.name} has no BOS token. Use model.prefix instead.")
+        self.splitter = make_splitter(self.tokenizer, self.config, settings, self.name)
 
     def load(self, dtype: torch.dtype | None, *, head: bool = False, **placing: Any) -> Weights:
         """Load the weights on the host, by default in the type that they are stored in."""

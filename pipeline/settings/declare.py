@@ -9,7 +9,13 @@ from typing import Any, ClassVar, Literal, Union, get_args, get_origin
 
 from ..errors import WordtableError
 
-_KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "a mapping such as {key:value}"}
+_KINDS = {
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    dict: "a mapping such as {key:value}",
+}
 
 
 def setting(
@@ -144,6 +150,8 @@ def _as(kind: Any, value: Any) -> Any:
         return None
     if kind is int and (hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())):
         return int(value)
+    if kind is float and isinstance(value, int):
+        return float(value)
     if kind is str and isinstance(value, int):  # a sweep over folders named 1, 2 and 3
         return str(value)
     return value if isinstance(value, get_origin(kind) or kind) else None

@@ -38,7 +38,9 @@ class CorpusSettings(Section):
     id_column: str | None = setting(None, "The column that gives doc_id")
     words_column: str | None = setting(None, "A column of lists: your own words")
     spans_column: str | None = setting(None, "A column of spans, or start:end for two columns: a row for each")
-    span_unit: Literal["character", "utf16", "byte"] = setting("character", "What the given offsets count")
+    span_unit: Literal["character", "utf16", "byte"] | None = setting(
+        None, "What the given offsets count; by default characters, unless the words show otherwise"
+    )
     context: str | None = setting(None, "newdoc, file or a column: the model reads each such group as one text")
     keep_columns: tuple[str, ...] = setting((), "Columns to copy to the rows; 'old as new' renames one")
     document_columns: tuple[str, ...] = setting((), "Kept lists to copy whole even when as long as the words")
@@ -79,6 +81,9 @@ class WordSettings(Section):
     pattern: str | None = setting(None, "Rows only for words that this regular expression matches in full")
     max_per_word: int | None = setting(None, "A uniform sample of at most so many rows for each entry or word", least=1)
     seed: int = setting(0, "Decides the sample of words.max_per_word", least=0, most=2**63 - 1)
+    max_unknown: float = setting(
+        0.5, "The largest share of the words that the tokenizer may fail to spell", least=0, most=1, shapes_rows=False
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,8 +103,10 @@ class ModelSettings(Section):
         (-1,), "Indices into hidden_states: 0 is the embedding output, -1 the last"
     )
     combine: Literal["mean", "sum", "concat"] = setting("mean", "How several layers become one, before pooling")
-    prefix: str | None = setting(None, "Text that the model reads at the start of each window; it gives no row")
-    bos: bool = setting(False, "Start each window with the model's BOS token, unless its tokenizer does already")
+    prefix: str | None = setting(
+        None, "Text before each window, which gives no row; by default the checkpoint's prompt, and '' is none"
+    )
+    bos: bool | None = setting(None, "Start each window with the model's BOS token; by default for a causal model")
     special_tokens: bool = setting(False, "Read text that spells a special token, such as [MASK], as that token")
     tokenizer_options: dict[str, Any] | None = setting(None, "Passed to the tokenizer's loader")
     static: bool | None = setting(None, "Pool the input embedding matrix, with no forward pass; default only in vocab")
@@ -116,7 +123,9 @@ class ModelSettings(Section):
     device_map: Literal["auto"] | None = setting(
         None, "Have accelerate spread the model over this worker's devices", shapes_rows=False
     )
-    trust_remote_code: bool = setting(False, "Let the model's own Python code run", shapes_rows=False)
+    trust_remote_code: bool | None = setting(
+        None, "For a checkpoint with its own code: true runs that, and false transformers' class", shapes_rows=False
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -236,6 +245,7 @@ class CompareSettings(Section):
 
     key: str = setting("word", "The column with the items to rank, such as lemma")
     by: str | None = setting(None, "The column with the groups to compare, such as period")
+    min_count: int = setting(5, "The usages that each of two groups needs", least=1)
     top: int = setting(20, "How many items get a plot on the page", least=0, most=500)
 
 

@@ -41,7 +41,7 @@ def load_source(settings: Settings) -> Source:
         return _load_file(path, wanted)
     if not path.exists() and (path.suffix in (".json", ".txt", ".model") or wanted.path.startswith((".", "/", "~"))):
         raise WordtableError(f"tokenizer.path={wanted.path} does not exist. Give a file, a folder or a hub name.")
-    trust = settings.model.trust_remote_code
+    trust = bool(settings.model.trust_remote_code)
     files = find_model(wanted.path, wanted.revision, weights=False, trust_remote_code=trust, key="tokenizer.path")
     return _load_folder(files, wanted, settings.model.tokenizer_options)
 
