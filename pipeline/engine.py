@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .errors import WordtableError
+from .model.checks import check_surprisal
 from .model.device import is_out_of_memory, running_on, to_device, to_host
 from .model.encoder import Encoder, load_encoder, load_static_matrix
 from .model.source import ModelSource
@@ -58,8 +59,7 @@ class Engine:
 
     def __init__(self, source: ModelSource, settings: Settings, device: torch.device) -> None:
         self.source, self.device, self._settings = source, device, settings
-        if settings.static and settings.output.surprisal:
-            raise WordtableError("output.surprisal needs the model to run. Leave model.static out.")
+        check_surprisal(settings, source.config, source.name)
         self.matrix = load_static_matrix(source, device) if settings.static else None
         self.encoder: Encoder | None = None if settings.static else load_encoder(source, settings, device)
         self.widths = self.encoder.widths if self.encoder else [0 if self.matrix is None else self.matrix.shape[1]]

@@ -63,6 +63,45 @@ def load_weights(files: ModelFiles, config: Any, dtype: torch.dtype, *, head: bo
     raise refusals[0]
 
 
+def build_skeleton(files: ModelFiles, config: Any, *, head: bool) -> Any:
+    """Build the model's text part without weights. Return None if only the weights can tell its class."""
+    loader = _list_loaders(files, config, head)[0]
+    try:
+        with loading(files, "weights") as trust, torch.device("meta"):
+            model = loader.from_config(deepcopy(config), dtype=torch.float32, **trust).eval()
+            text = find_text_part(model)
+    except WordtableError:
+        if head:
+            raise
+        return None
+    if head and (missing := _find_missing_head(files, model)):
+        raise _no_head_error(files, missing)
+    return text
+
+
+def _find_missing_head(files: ModelFiles, model: Any) -> str | None:
+    """Name the weight of the language-model head, if the checkpoint was saved without it and it is not tied."""
+    head = model.get_output_embeddings()
+    if files.has_adapter or head is None or getattr(model.config.get_text_config(), "tie_word_embeddings", True):
+        return None
+    name = next(f"{name}.weight" for name, module in model.named_modules() if module is head)
+    stored = set(files.read_json("model.safetensors.index.json").get("weight_map", ()))
+    for path in files.weights():
+        if path.suffix == ".safetensors":
+            with loading(files, "weights"), safe_open(path, "pt") as file:
+                stored.update(file.keys())
+    classes = [getattr(transformers, saved, None) for saved in model.config.architectures or ()]
+    is_headless = bool(classes) and all(saved and not saved.can_generate() for saved in classes)
+    return name if is_headless and name not in stored else None
+
+
+def _no_head_error(files: ModelFiles, lacking: str) -> WordtableError:
+    return WordtableError(
+        f"output.surprisal needs a language-model head, and the checkpoint of {files.name} lacks {lacking}.\n"
+        "Choose a causal language model, such as model=gpt2."
+    )
+
+
 def borrow_weights(model: Any) -> Weights:
     """Copy the modules of a caller's model and share its tensors, so that the original stays as it is."""
     shared: dict[int, Any] = {id(one): torch.nn.Parameter(one.detach(), False) for one in model.parameters()}
@@ -141,10 +180,7 @@ def _load(loader: Any, files: ModelFiles, config: Any, dtype: torch.dtype, head:
             "Use a whole checkpoint that matches its config.json."
         )
     if head and (headless := [name for name in absent if "pooler." not in name]):
-        raise WordtableError(
-            f"output.surprisal needs a language-model head, and the checkpoint of {files.name} lacks {headless[0]}.\n"
-            "Choose a causal language model, such as model=gpt2."
-        )
+        raise _no_head_error(files, headless[0])
     unused = sorted(name for name in report["unexpected_keys"] if not name.endswith(_CONSTANTS))
     if inside := [name for name in unused if _lies_in(name, model, text)]:
         raise WordtableError(

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from ..arrays import Ints
-from ..checkpoint.weights import usable_positions
 from ..errors import WordtableError
-from ..pieces.windows import WindowShape, shape_windows
+from ..pieces.windows import WindowShape
 from ..settings.schema import Settings
 from .attention import has_varlen
+from .checks import choose_layers, not_causal_error
 from .device import DTYPES, default_batch_tokens, is_out_of_memory, native_precisions, running_on
 from .families.parts import Placement
 from .linear import BorrowedWeights, make_linear
@@ -76,7 +76,7 @@ class _Builder:
         self._weights = source.load(None if is_narrow else torch.float32, head=settings.output.surprisal)
         self._pages = MappedPages(source.weight_files() if is_narrow else [])
         frame = len(source.splitter.head) + len(source.splitter.tail)
-        self._shape = shape_windows(settings.window, usable_positions(self._weights.text), frame, False, source.name)
+        self._shape = source.shape_windows(settings, self._weights.text)
         entries, size = source.ordinary_ids(), self._shape.capacity + frame
         self._prober = Prober(
             self._weights.text, source.name, source.splitter, entries, size, device, self._pages.count
@@ -90,7 +90,7 @@ class _Builder:
         if not self._exact[-1].isfinite().all():
             raise WordtableError(f"{source.name} gives NaN or infinite vectors in fp32. Its weights may be damaged.")
         self._prefer_whole_model()
-        self._chosen = self._choose_layers()
+        self._chosen = choose_layers(settings.model, [state.shape[1] for state in self._exact], source.name)
         self._layers = (*self._chosen, len(self._exact) - 1) if settings.output.surprisal else self._chosen
 
     def build(self, with_trial: bool) -> Encoder | None:
@@ -142,25 +142,6 @@ class _Builder:
             return
         if exact[-1].shape == self._exact[-1].shape and not is_exact(exact[-1], self._exact[-1]):
             self._prober, self._exact = prober, exact
-
-    def _choose_layers(self) -> tuple[int, ...]:
-        """Resolve model.layers into indices that count from the start of `hidden_states`."""
-        model, name, depth = self._settings.model, self._source.name, len(self._exact) - 1
-        layers = range(depth + 1) if model.layers == "all" else model.layers
-        for layer in layers:
-            if not -depth - 1 <= layer <= depth:
-                raise WordtableError(
-                    f"model.layers asks for layer {layer}, and {name} has {depth} layers.\n"
-                    f"Choose from 0 (the embedding output) to {depth}, or from {-depth - 1} to -1 from the end."
-                )
-        widths = [self._exact[layer].shape[1] for layer in layers]
-        if 0 in widths:
-            usable = [layer for layer, state in enumerate(self._exact) if state.shape[1]]
-            advice = f"Choose model.layers from {usable}." if usable else "Choose another model."
-            raise WordtableError(f"Layer {layers[widths.index(0)]} of {name} has no state for each token.\n{advice}")
-        if len(set(widths)) > 1 and model.combine != "concat":
-            raise WordtableError(f"model.layers differ in width ({widths}). Set model.combine=concat.")
-        return tuple(layer % (depth + 1) for layer in layers)
 
     def _prove_tuned(self) -> TunedBackend | None:
         """Build the packed path in fp32, if the model has one and it agrees with transformers.
@@ -243,10 +224,7 @@ class _Builder:
     def _load_head(self, causal: bool) -> LanguageHead:
         name, whole, ids = self._source.name, self._weights.whole, self._windows[0]
         if not causal:
-            raise WordtableError(
-                f"output.surprisal needs a causal model, and {name} reads in both directions, so its head does not "
-                "predict the next piece.\nChoose a causal language model, such as model=gpt2."
-            )
+            raise not_causal_error(name)
         with running_on(self._device, "fp32"):
             window = torch.from_numpy(ids).to(self._device)
             with Widened(whole, self._device, self._pages.count):

@@ -8,12 +8,22 @@ import numpy as np
 import torch
 
 from ..arrays import Ints
-from ..checkpoint.config import check_own_code, load_config, warn_of_skipped_modules
+from ..checkpoint.config import check_own_code, load_config
 from ..checkpoint.files import ModelFiles
 from ..checkpoint.tokenizer import load_tokenizer, require_offsets
-from ..checkpoint.weights import Weights, borrow_weights, load_weights, report_skipped, stored_dtype
+from ..checkpoint.weights import (
+    Weights,
+    borrow_weights,
+    build_skeleton,
+    load_weights,
+    report_skipped,
+    stored_dtype,
+    usable_positions,
+)
 from ..errors import WordtableError
+from ..pieces.windows import WindowShape, shape_windows
 from ..settings.schema import Settings
+from .checks import check_surprisal, choose_layers, trace_widths
 from .reference import input_matrix
 from .splitting import make_splitter
 
@@ -27,7 +37,6 @@ class ModelSource:
         if isinstance(model, ModelFiles):
             self.name, self.config = model.name, load_config(model)
             check_own_code(model, self.config)
-            warn_of_skipped_modules(model)
         else:
             self.name, self.config = type(model).__name__, model.config
         if tokenizer is None:
@@ -51,6 +60,27 @@ class ModelSource:
             report_skipped(weights, self.name)
             self._reported = True
         return weights
+
+    def check_settings(self, settings: Settings) -> None:
+        """Refuse what the run would refuse, as far as the config and the tokenizer show it. No weight is loaded."""
+        check_surprisal(settings, self.config, self.name)
+        if not isinstance(self._model, ModelFiles):
+            return
+        skeleton = build_skeleton(self._model, self.config, head=settings.output.surprisal)
+        if skeleton is None:
+            return
+        if not self._model.has_adapter:  # which may add entries and layers
+            self._check_fit(skeleton)
+        if settings.static:
+            return
+        self.shape_windows(settings, skeleton)
+        if not self._model.has_adapter and (widths := trace_widths(skeleton)):
+            choose_layers(settings.model, widths, self.name)
+
+    def shape_windows(self, settings: Settings, text: Any) -> WindowShape:
+        """Fit the window's settings to the positions of the model's text part."""
+        frame = len(self.splitter.head) + len(self.splitter.tail)
+        return shape_windows(settings.window, usable_positions(text), frame, False, self.name)
 
     def guess_width(self, settings: Settings) -> int:
         """Work the dimensions of a word's vector out from the config alone. The loaded model has the last word."""

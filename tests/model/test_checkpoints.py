@@ -81,13 +81,9 @@ def test_a_cased_vocabulary_alone_gets_a_warning_whose_advice_works(cased, logge
     assert embed(cased, ["Oxford"], tokenizer_options={"do_lower_case": False})["n_pieces"].to_pylist() == [1]
 
 
-def test_what_sentence_transformers_would_do_is_applied_or_named(cased, logged):
+def test_lower_case_is_applied_as_sentence_transformers_would(cased):
     edit(cased / "sentence_bert_config.json", do_lower_case=True)
-    (cased / "modules.json").write_text(
-        json.dumps([{"type": "Transformer"}, {"type": "models.Dense", "path": "1_Dense"}])
-    )
     assert embed(cased, ["Oxford"])["n_pieces"].to_pylist() == [6]
-    assert "models.Dense in 1_Dense, which is not applied" in logged.text
     assert "sentence_bert_config.json" in find_model(str(cased)).digests()
 
 

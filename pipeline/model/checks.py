@@ -1,0 +1,69 @@
+"""Refusing settings that a model cannot meet. A run and `worker.plan_only` share these checks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from ..errors import WordtableError
+from ..settings.schema import ModelSettings, Settings
+
+
+def choose_layers(model: ModelSettings, widths: Sequence[int], name: str) -> tuple[int, ...]:
+    """Resolve model.layers into indices from the start. `widths` has each of `hidden_states`; 0 is not per token."""
+    depth = len(widths) - 1
+    layers = range(depth + 1) if model.layers == "all" else model.layers
+    for layer in layers:
+        if not -depth - 1 <= layer <= depth:
+            raise WordtableError(
+                f"model.layers asks for layer {layer}, and {name} has {depth} layers.\n"
+                f"Choose from 0 (the embedding output) to {depth}, or from {-depth - 1} to -1 from the end."
+            )
+    chosen = [widths[layer] for layer in layers]
+    if 0 in chosen:
+        usable = [layer for layer, width in enumerate(widths) if width]
+        advice = f"Choose model.layers from {usable}." if usable else "Choose another model."
+        raise WordtableError(f"Layer {layers[chosen.index(0)]} of {name} has no state for each token.\n{advice}")
+    if len(set(chosen)) > 1 and model.combine != "concat":
+        raise WordtableError(f"model.layers differ in width ({chosen}). Set model.combine=concat.")
+    return tuple(layer % (depth + 1) for layer in layers)
+
+
+def check_surprisal(settings: Settings, config: Any, name: str) -> None:
+    """Refuse output.surprisal for a static run, and for a model whose config shows that it reads both ways."""
+    if not settings.output.surprisal:
+        return
+    if settings.static:
+        raise WordtableError("output.surprisal needs the model to run. Leave model.static out.")
+    if getattr(config, "auto_map", None):  # its own code may do anything
+        return
+    if not any(type(one) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING for one in (config, config.get_text_config())):
+        raise not_causal_error(name)
+    if any(getattr(config, flag, False) for flag in ("is_decoder", "causal", "is_encoder_decoder")):
+        return
+    if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or not getattr(config, "is_causal", True):
+        raise not_causal_error(name)
+
+
+def not_causal_error(name: str) -> WordtableError:
+    return WordtableError(
+        f"output.surprisal needs a causal model with its language-model head, and {name} reads in both directions "
+        "or has no such head.\nChoose a causal language model, such as model=gpt2."
+    )
+
+
+def trace_widths(skeleton: Any) -> list[int] | None:
+    """Find the width of each layer of a model without weights. Return None if its shapes depend on its values."""
+    from torch._subclasses import FakeTensorMode
+
+    length = 24
+    try:
+        with torch.no_grad(), torch.device("meta"), FakeTensorMode(allow_non_fake_inputs=True):
+            states = skeleton(input_ids=torch.zeros(1, length, dtype=torch.long), output_hidden_states=True)
+            shapes = [state.shape for state in states.hidden_states]
+    except Exception:  # each architecture fails in a way of its own, and the loaded model then decides
+        return None
+    if any(len(shape) != 3 for shape in shapes):
+        return None
+    return [shape[2] if shape[1] >= length else 0 for shape in shapes]
