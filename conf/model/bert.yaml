@@ -2,4 +2,4 @@
 name: google-bert/bert-base-uncased
 layers: [5]
 prefix: null
-bos: false
+bos: null

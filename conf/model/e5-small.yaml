@@ -2,4 +2,4 @@
 name: intfloat/e5-small-v2
 prefix: "query: "
 layers: [-1]
-bos: false
+bos: null

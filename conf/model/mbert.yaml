@@ -2,4 +2,4 @@
 name: google-bert/bert-base-multilingual-cased
 layers: [8]
 prefix: null
-bos: false
+bos: null

@@ -2,4 +2,4 @@
 name: sentence-transformers/all-MiniLM-L6-v2
 layers: [-1]
 prefix: null
-bos: false
+bos: null

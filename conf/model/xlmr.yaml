@@ -2,4 +2,4 @@
 name: FacebookAI/xlm-roberta-base
 layers: [8]
 prefix: null
-bos: false
+bos: null

@@ -16,6 +16,7 @@ _OWN_CODE = (
     "{} needs its own Python code, which wordtable does not run unasked.\n"
     "If you have read it and trust it, set model.trust_remote_code=true."
 )
+_BIDIRECTIONAL_WITH_CAUSAL_HEAD = ("bert-generation", "cpmant", "xlnet")
 
 
 @contextlib.contextmanager
@@ -47,6 +48,26 @@ def load_config(files: ModelFiles) -> Any:
         return transformers.AutoConfig.from_pretrained((files.base or files).folder, **options)
 
 
+def is_causal(config: Any, *, own_code: bool = False) -> bool:
+    """Tell whether the config shows a model that reads from left to right only. The probe has the last word."""
+    from transformers.models.auto import modeling_auto
+
+    text = config.get_text_config()
+    if getattr(config, "is_encoder_decoder", False) or not getattr(text, "is_causal", True):
+        return False
+    if getattr(text, "use_bidirectional_attention", None) in (True, "all"):
+        return False
+    own_classes = (getattr(config, "auto_map", None) or {}) if own_code else {}
+    if "AutoModel" in own_classes:  # such code often turns a decoder into an encoder, and the config does not show it
+        return False
+    if "AutoModelForCausalLM" in own_classes:
+        return True
+    kind = text.model_type
+    if kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES or kind in _BIDIRECTIONAL_WITH_CAUSAL_HEAD:
+        return bool(getattr(text, "is_decoder", False) or getattr(text, "causal", False))
+    return not {kind, config.model_type}.isdisjoint(modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
+
+
 def check_own_code(files: ModelFiles, config: Any) -> None:
     """Refuse a model whose own class would be replaced by one of transformers, unless that is its namesake."""
     named = getattr(config, "auto_map", None) or {}
@@ -73,6 +94,3 @@ def warn_of_skipped_modules(files: ModelFiles) -> None:
                 "%s has a module for each token, %s in %s, which is not applied: the vectors are the transformer's.",
                 *(files.name, kind, module.get("path")),
             )
-    config = files.read_json("config_sentence_transformers.json")
-    if prompt := (config.get("prompts") or {}).get(config.get("default_prompt_name")):
-        log.warning("%s has the default prompt %r, which is read only if model.prefix gives it.", files.name, prompt)

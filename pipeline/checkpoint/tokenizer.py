@@ -34,26 +34,21 @@ _TEMPLATE_OPTIONS = {"add_bos_token", "add_eos_token", "src_lang", "language"}
 
 def load_tokenizer(files: ModelFiles, options: Mapping[str, Any] | None = None) -> Any:
     """Load a fast tokenizer. `options` is model.tokenizer_options."""
-    source = files
-    if files.base and not any((files.folder / name).is_file() for name in ("tokenizer.json", "tokenizer_config.json")):
-        source = files.base
+    source = find_tokenizer_files(files)
     options = dict(options or {})
-    tokenizer = plain = _load(source, {})
+    tokenizer = plain = load_plain_tokenizer(source, {})
     if options:
-        tokenizer = _load(source, options)
+        tokenizer = load_plain_tokenizer(source, options)
         if tokenizer.backend_tokenizer.to_str() == plain.backend_tokenizer.to_str():
             log.warning("model.tokenizer_options=%s changes nothing in the tokenizer of %s.", options, files.name)
     stated = source.read_json("tokenizer_config.json")
-    if (source.folder / "tokenizer.json").is_file():
-        if _is_overridden(plain, source, stated):
-            log.warning(
-                "transformers rebuilds the tokenizer of %s as a %s, which splits text otherwise. "
-                "Its tokenizer.json is used as it is.",
-                *(files.name, type(plain).__name__),
-            )
-            tokenizer = _wrap(_read_file(source, tokenizer, stated | options), tokenizer)
-    elif "do_lower_case" not in stated | options:
-        _warn_of_default_case(tokenizer.backend_tokenizer, files.name)
+    if (source.folder / "tokenizer.json").is_file() and _is_overridden(plain, source, stated):
+        log.info(
+            "transformers rebuilds the tokenizer of %s as a %s, which splits text otherwise. "
+            "Its tokenizer.json is used as it is.",
+            *(files.name, type(plain).__name__),
+        )
+        tokenizer = _wrap(_read_file(source, tokenizer, stated | options), tokenizer)
     if files.lowercases:
         backend = tokenizer.backend_tokenizer
         backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [backend.normalizer])])
@@ -63,6 +58,13 @@ def load_tokenizer(files: ModelFiles, options: Mapping[str, Any] | None = None) 
             raise WordtableError(f"{files.name} has no language {language}. Check model.tokenizer_options.")
         log.info("The text is read as %s. 'model.tokenizer_options={src_lang:CODE}' names another language.", language)
     return tokenizer
+
+
+def find_tokenizer_files(files: ModelFiles) -> ModelFiles:
+    """Find the checkpoint that holds the tokenizer. An adapter without one uses its base model's."""
+    if files.base and not any((files.folder / name).is_file() for name in ("tokenizer.json", "tokenizer_config.json")):
+        return find_tokenizer_files(files.base)
+    return files
 
 
 def require_offsets(tokenizer: Any, name: str) -> None:
@@ -76,7 +78,8 @@ def require_offsets(tokenizer: Any, name: str) -> None:
         )
 
 
-def _load(files: ModelFiles, options: Mapping[str, Any]) -> Any:
+def load_plain_tokenizer(files: ModelFiles, options: Mapping[str, Any]) -> Any:
+    """Load the tokenizer as transformers builds it."""
     try:
         with loading(files, "fast tokenizer") as trust:
             tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **{**options, **trust})
@@ -141,14 +144,3 @@ def _wrap(backend: Tokenizer, loaded: Any) -> Any:
     )
     wrapped.backend_tokenizer.post_processor = backend.post_processor
     return wrapped
-
-
-def _warn_of_default_case(backend: Tokenizer, name: str) -> None:
-    if backend.normalizer is None or backend.normalizer.normalize_str("A").strip() != "a":
-        return
-    if cased := [entry for entry in backend.get_vocab() if entry.isalpha() and entry.isascii() and not entry.islower()]:
-        log.warning(
-            "The files of %s do not say whether to lowercase, so transformers does, although the vocabulary has "
-            "entries such as %r. For a cased model set 'model.tokenizer_options={do_lower_case:false}'.",
-            *(name, min(cased)),
-        )

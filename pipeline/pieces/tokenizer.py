@@ -29,9 +29,7 @@ class Pieces:
 class Splitter:
     """Splits text into pieces. It takes over a tokenizer and changes it in place: pass one that nothing else uses."""
 
-    def __init__(
-        self, tokenizer: Any, prefix: str | None = None, *, special_tokens: bool = False, bos: int | None = None
-    ) -> None:
+    def __init__(self, tokenizer: Any, prefix: str | None = None, *, special_tokens: bool = False) -> None:
         backend: Tokenizer = tokenizer.backend_tokenizer
         backend.no_truncation()
         backend.no_padding()
@@ -50,7 +48,10 @@ class Splitter:
         self.head: list[int] = head + prefix_ids
         self.tail: list[int] = tail
         self.starts_with_special = bool(head)
-        if bos is not None and self.head[:1] != [bos]:
+
+    def start_with(self, bos: int) -> None:
+        """Put a token first in every window, unless it is there."""
+        if self.head[:1] != [bos]:
             self.head.insert(0, bos)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

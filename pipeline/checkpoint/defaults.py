@@ -1,0 +1,138 @@
+"""Resolving the model keys that are unset from what the checkpoint says: the BOS, the prompt and the letter case.
+
+Only a new table or embedder resolves them. The code that loads a model takes its settings literally, so a table that
+goes on with its recorded values gets the pieces that it always got.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ..errors import WordtableError
+from ..settings.schema import ModelSettings, Settings
+from .config import is_causal, load_config
+from .files import ModelFiles
+from .tokenizer import find_tokenizer_files, load_plain_tokenizer, load_tokenizer, require_offsets
+
+if TYPE_CHECKING:
+    import torch
+
+_MARKUP = re.compile(r"\[.+\]|<.+>")
+_LEAST_CAPITALIZED_SHARE = 0.02
+
+
+def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module", tokenizer: Any = None) -> Settings:
+    """Fill in model.bos, model.prefix and the letter case where they are unset. No weights are loaded.
+
+    `tokenizer` is the caller's own, if any. A static run has no windows, and so gets neither a BOS nor a prompt.
+    """
+    wanted = settings.model
+    if tokenizer is not None:
+        require_offsets(tokenizer, type(tokenizer).__name__)
+    if isinstance(model, ModelFiles):
+        require_stated_trust(model, wanted)
+        if tokenizer is None:
+            wanted = replace(wanted, tokenizer_options=resolve_tokenizer_options(model, wanted.tokenizer_options))
+    if settings.static:
+        return replace(settings, model=wanted)
+
+    if wanted.prefix is None and isinstance(model, ModelFiles):
+        wanted = replace(wanted, prefix=_read_default_prompt(model))
+    config = load_config(model) if isinstance(model, ModelFiles) else model.config
+    needs_bos = wanted.bos is None and is_causal(config, own_code=_runs_own_model(model))
+    checks_prefix = wanted.prefix and not wanted.special_tokens
+    if tokenizer is None and (needs_bos or checks_prefix):
+        assert isinstance(model, ModelFiles)
+        tokenizer = load_tokenizer(model, wanted.tokenizer_options)
+    if checks_prefix:
+        _refuse_special_tokens(wanted.prefix or "", tokenizer)
+    if needs_bos:
+        wanted = replace(wanted, bos=not _starts_with_other_token(tokenizer))
+    return replace(settings, model=wanted)
+
+
+def require_stated_trust(files: ModelFiles, model: ModelSettings) -> None:
+    """Refuse a checkpoint with its own model, config or tokenizer class until the settings say which class runs."""
+    if model.trust_remote_code is None and (classes := _list_own_classes(files)):
+        raise WordtableError(
+            f"{files.name} comes with its own Python code ({', '.join(classes)}), which wordtable does not run "
+            "unasked. transformers' own classes may give other vectors.\n"
+            "If you have read the code and trust it, set model.trust_remote_code=true. "
+            "model.trust_remote_code=false runs transformers' classes, where it has any for this type of model."
+        )
+
+
+def resolve_tokenizer_options(files: ModelFiles, options: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """Add do_lower_case where nothing states the case, and transformers' default does not suit the vocabulary."""
+    given = None if options is None else dict(options)
+    source = find_tokenizer_files(files)
+    stated = source.read_json("tokenizer_config.json") | (given or {})
+    if "do_lower_case" in stated or files.lowercases or (source.folder / "tokenizer.json").is_file():
+        return given
+    tokenizer = load_plain_tokenizer(source, given or {})
+    entries = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
+    should_lowercase = not has_capitals(entries)
+    if _lowercases(tokenizer) == should_lowercase:
+        return given
+    resolved = (given or {}) | {"do_lower_case": should_lowercase}
+    has_the_option = _lowercases(load_plain_tokenizer(source, resolved)) == should_lowercase
+    return resolved if has_the_option else given
+
+
+def has_capitals(entries: Iterable[str]) -> bool:
+    """Tell whether a vocabulary is cased, in any script. Special tokens and a few stray capitals do not count."""
+    lettered = [entry for entry in entries if entry.lower() != entry.upper() and not _MARKUP.fullmatch(entry)]
+    capitalized = sum(entry != entry.lower() for entry in lettered)
+    return capitalized > max(1, _LEAST_CAPITALIZED_SHARE * len(lettered))
+
+
+def _lowercases(tokenizer: Any) -> bool:
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return normalizer is not None and "A" not in normalizer.normalize_str("A")
+
+
+def _read_default_prompt(files: ModelFiles) -> str | None:
+    """Read the text that sentence-transformers puts before every input unasked."""
+    config = files.read_json("config_sentence_transformers.json")
+    return (config.get("prompts") or {}).get(config.get("default_prompt_name")) or None
+
+
+def _list_own_classes(files: ModelFiles) -> list[str]:
+    """List the classes in the checkpoint's own code that would load its config, weights or tokenizer."""
+    classes = set()
+    for config in (
+        (files.base or files).read_json("config.json"),
+        find_tokenizer_files(files).read_json("tokenizer_config.json"),
+    ):
+        auto_map = config.get("auto_map") or {}
+        if isinstance(auto_map, list):  # the older form, of a slow and a fast tokenizer
+            auto_map = {"AutoTokenizer": auto_map}
+        for auto_class, names in auto_map.items():
+            if auto_class.startswith(("AutoConfig", "AutoModel", "AutoTokenizer")):
+                classes.update(names if isinstance(names, list) else [names])
+    return sorted(name.rpartition(".")[2] for name in classes if name)
+
+
+def _runs_own_model(model: "ModelFiles | torch.nn.Module") -> bool:
+    if isinstance(model, ModelFiles):
+        return model.trust_remote_code
+    return not type(model).__module__.startswith("transformers.")
+
+
+def _starts_with_other_token(tokenizer: Any) -> bool:
+    """Tell whether the tokenizer opens every text with a special token that is not its BOS, as XGLM's does."""
+    encoded = tokenizer("a", return_special_tokens_mask=True)
+    is_opened = encoded["special_tokens_mask"][:1] == [1]
+    return bool(is_opened and encoded["input_ids"][0] != tokenizer.bos_token_id)
+
+
+def _refuse_special_tokens(prefix: str, tokenizer: Any) -> None:
+    added = tokenizer.backend_tokenizer.get_added_tokens_decoder().values()
+    special = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
+    if spelled := sorted(token for token in special if token.strip() and token in prefix):
+        raise WordtableError(
+            f"model.prefix={prefix!r} spells the special token {spelled[0]}, which would be read as ordinary text.\n"
+            "Set model.special_tokens=true to read it as that token, in the corpus too, or give another model.prefix. "
+            "model.bos=true starts each window with the model's BOS."
+        )
