@@ -1,5 +1,6 @@
 """The rows of a table nearest to a word, or to one usage of it."""
 
+import logging
 import re
 from dataclasses import replace
 
@@ -9,10 +10,13 @@ import pyarrow as pa
 from ..arrays import Flags
 from ..corpus.documents import Document, Unreadable, check_unicode
 from ..errors import WordtableError
+from ..runtime.logs import pluralize
 from ..settings.schema import ModelSettings, Settings
-from ..table.labels import format_cell, list_kept_columns, list_key_columns
-from ..table.nearest import find_nearest, find_word_column, is_word, refuse_absent_word, sum_word
+from ..table.labels import count_unknown, list_kept_columns, list_key_columns, print_rows
+from ..table.nearest import find_nearest, find_word_column, is_word, sum_word
 from ..table.reader import Table, open_table, projection_of, record_of
+
+log = logging.getLogger(__name__)
 
 _BRACKETED = re.compile(r"(?<!\\)\[([^\[\]]*[^\[\]\\])\]")
 
@@ -45,12 +49,14 @@ def run(settings: Settings) -> None:
     )
     rows, cosines = find_nearest(table, query, wanted.k, columns, is_wanted)
     if wanted.same_word and not len(rows):
-        raise refuse_absent_word(table, word)
+        sum_word(table, word)  # refuses a word that is absent or unknown
+    if unknown := count_unknown(table):
+        log.info("Left out %s with the status unknown.", pluralize(unknown, "row"))
     for row, cosine in zip(rows.to_pylist(), cosines.tolist(), strict=True):
         if row.get("context") and "context" in places:
             row["context"] = " ".join(str(row["context"]).split())
-        cells = [format_cell(row[name]) for name in columns]
-        print(cells[0], f"{cosine:.4f}", *cells[1:], sep="\t")
+        cells = [row[name] for name in columns]
+        print_rows([[cells[0], f"{cosine:.4f}", *cells[1:]]])
 
 
 def _parse_usage(text: str) -> Document:

@@ -1,16 +1,27 @@
-"""A table as the files that other tools read. Row n of the table is always vector n of the export."""
+"""A table as the files that other tools read.
+
+In an export by row, row n of the table is vector n. An export by word leaves out the rows whose status is unknown.
+"""
 
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import IO
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .labels import escape_line, format_cell, list_key_columns, read_labels
+from .labels import (
+    count_unknown,
+    escape_line,
+    format_cell,
+    is_unknown,
+    list_key_columns,
+    list_status_column,
+    read_labels,
+)
 from .reader import Table, record_of
 from .vectors import VECTORS, vector_column
 
@@ -24,11 +35,11 @@ _SMALL = 300  # the projector takes a column whose cells average at most so many
 
 def _keys(table: Table) -> Iterator[str]:
     """Yield word2vec keys: whitespace and control characters become _, and a repeated key gets #2, #3 and so on."""
-    words = set(read_labels(table))
+    words = set(read_labels(table, known_only=True))
     plain = {_SPACE.sub("_", word) or "_" for word in words}
     used: set[str] = set()
     repeats: Counter[str] = Counter()
-    for word in read_labels(table):
+    for word in read_labels(table, known_only=True):
         key = stem = _SPACE.sub("_", word) or "_"
         if stem in used or (stem != word and stem in words):  # a word that is really spelled so keeps the key
             while key in plain:
@@ -39,23 +50,31 @@ def _keys(table: Table) -> Iterator[str]:
         yield key
 
 
-def _numbers(table: Table, separator: str) -> Iterator[str]:
+def _read_vectors(table: Table, known_only: bool) -> Iterator[np.ndarray]:
+    status = list_status_column(table) if known_only else []
+    for rows, vectors in table.batches(4096, status):
+        yield (vectors[~is_unknown(rows)] if status else vectors).astype("<f4")
+
+
+def _numbers(batches: Iterable[np.ndarray], separator: str) -> Iterator[str]:
     """Format each vector as the shortest decimals that read back as the same float32."""
-    for _, vectors in table.batches(4096, columns=[]):
-        yield from pc.binary_join(
-            vector_column(vectors.astype(np.float32)).cast(pa.list_(pa.string())), separator
-        ).to_pylist()
+    for vectors in filter(len, batches):
+        yield from pc.binary_join(vector_column(vectors).cast(pa.list_(pa.string())), separator).to_pylist()
+
+
+def _word2vec_header(table: Table) -> bytes:
+    return f"{len(table) - count_unknown(table)} {table.dim}\n".encode()
 
 
 def _word2vec(table: Table, file: IO[bytes]) -> None:
-    file.write(f"{len(table)} {table.dim}\n".encode())
-    for key, numbers in zip(_keys(table), _numbers(table, " "), strict=True):
+    file.write(_word2vec_header(table))
+    for key, numbers in zip(_keys(table), _numbers(_read_vectors(table, known_only=True), " "), strict=True):
         file.write(f"{key} {numbers}\n".encode())
 
 
 def _word2vec_binary(table: Table, file: IO[bytes]) -> None:
-    file.write(f"{len(table)} {table.dim}\n".encode())
-    vectors = (vector for _, batch in table.batches(columns=[]) for vector in batch.astype("<f4"))
+    file.write(_word2vec_header(table))
+    vectors = (vector for batch in _read_vectors(table, known_only=True) for vector in batch)
     for key, vector in zip(_keys(table), vectors, strict=True):
         file.write(key.encode() + b" " + vector.tobytes() + b"\n")
 
@@ -83,14 +102,23 @@ def _metadata(table: Table, file: IO[bytes]) -> None:
     if left_out := [name for name in table.schema.names if name in large or name not in (*names, VECTORS, "scale")]:
         log.info("Not in metadata.tsv, because they hold lists or long texts: %s.", ", ".join(left_out))
     names = [*keys, *(name for name in names if name not in (*keys, *large))]
-    file.write("\t".join(map(escape_line, names)).encode() + b"\n")
+    file.write(_metadata_line(names))
     for rows in table.row_groups(names):
         for values in zip(*(column.to_pylist() for column in rows.columns), strict=True):
-            file.write("\t".join(map(format_cell, values)).encode() + b"\n")
+            file.write(_metadata_line(values))
+
+
+def _metadata_line(values: Iterable[Any]) -> bytes:
+    """Join cells for the projector, which splits at tabs and knows no quoting.
+
+    A quote that starts a cell gets a backslash, because a CSV reader would read on to the next one.
+    """
+    cells = (f"\\{cell}" if cell.startswith('"') else cell for cell in map(format_cell, values))
+    return "\t".join(cells).encode() + b"\n"
 
 
 def _tensor(table: Table, file: IO[bytes]) -> None:
-    for numbers in _numbers(table, "\t"):
+    for numbers in _numbers(_read_vectors(table, known_only=False), "\t"):
         file.write(numbers.encode() + b"\n")
 
 
@@ -108,6 +136,7 @@ def _npy(table: Table, file: IO[bytes]) -> None:
         file.write(vectors.tobytes())
 
 
+BY_WORD = ("word2vec", "word2vec_binary")
 FORMATS: dict[str, dict[str, Writer]] = {
     "word2vec": {"vectors.txt": _word2vec},
     "word2vec_binary": {"vectors.bin": _word2vec_binary},

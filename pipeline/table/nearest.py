@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..arrays import Flags
 from ..errors import WordtableError
-from .labels import list_key_columns
+from .labels import is_unknown, list_key_columns, list_status_column
 from .reader import Table
 
 
@@ -25,13 +25,14 @@ def is_word(table: Table, rows: pa.Table, word: str) -> Flags:
 def find_nearest(
     table: Table, query: np.ndarray, k: int, columns: list[str], is_wanted: Callable[[pa.Table], Flags]
 ) -> tuple[pa.Table, np.ndarray]:
-    """Return the `k` nearest of the wanted rows, and their cosines."""
+    """Return the `k` nearest of the wanted rows, and their cosines. No row has the status unknown."""
+    columns = list(dict.fromkeys([*columns, *list_status_column(table)]))
     query = (query / np.linalg.norm(query)).astype(np.float32)
     best, cosines = table.schema.empty_table().select(columns), np.zeros(0, np.float32)
     for rows, vectors in table.batches(columns=columns):
         vectors = vectors.astype(np.float32, copy=False)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        wanted = np.flatnonzero((lengths > 0) & is_wanted(rows))
+        wanted = np.flatnonzero((lengths > 0) & ~is_unknown(rows) & is_wanted(rows))
         found = (vectors @ query)[wanted] / lengths[wanted]
         top = np.argsort(-found, kind="stable")[:k]
         best, cosines = pa.concat_tables([best, rows.take(wanted[top])]), np.concatenate([cosines, found[top]])
@@ -42,14 +43,27 @@ def find_nearest(
 
 def sum_word(table: Table, word: str) -> np.ndarray:
     """Add up the vectors of a word's rows, which gives the direction of their mean."""
-    total, seen = np.zeros(table.dim), False
-    for rows, vectors in table.batches(columns=[find_word_column(table)]):
+    total = np.zeros(table.dim)
+    found = 0
+    known = 0
+    for rows, vectors in table.batches(columns=list({find_word_column(table), *list_status_column(table)})):
         mine = is_word(table, rows, word)
-        total += vectors[mine].sum(axis=0, dtype=np.float64)
-        seen |= bool(mine.any())
-    if not seen:
+        usable = mine & ~is_unknown(rows)
+        total += vectors[usable].sum(axis=0, dtype=np.float64)
+        found += int(mine.sum())
+        known += int(usable.sum())
+    if not found:
         raise refuse_absent_word(table, word)
+    if not known:
+        raise refuse_unknown_word(word)
     return total
+
+
+def refuse_unknown_word(word: str) -> WordtableError:
+    return WordtableError(
+        f"The model's tokenizer cannot spell {word!r} (its status is unknown), so its vector is that of the unknown "
+        "token, and it has no neighbours.\nMake the table with a model.name that can spell it."
+    )
 
 
 def refuse_absent_word(table: Table, word: str) -> WordtableError:

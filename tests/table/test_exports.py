@@ -20,8 +20,9 @@ def export(table, form, out, *overrides):
 @pytest.mark.parametrize("form", WORD2VEC)
 def test_gensim_loads_it_and_finds_our_neighbours(tables, tmp_path, capsys, form):
     loaded, table = export(tables / "types", form, tmp_path), open_table(tables / "types")
-    assert loaded.index_to_key == table.rows()["word"].to_pylist()
-    assert (loaded.vectors == table.vectors()).all()
+    rows = [row for row in table.rows().to_pylist() if row.get("status") != "unknown"]
+    assert loaded.index_to_key == [row["word"] for row in rows]
+    assert loaded.vectors.tolist() == [row["embedding"] for row in rows]
     capsys.readouterr()
     stage("stage=neighbors", f"table.path={tables / 'types'}", "neighbors.word=bank", "neighbors.k=7")
     ours = [line.split("\t") for line in capsys.readouterr().out.splitlines()]
@@ -33,9 +34,9 @@ def test_gensim_loads_it_and_finds_our_neighbours(tables, tmp_path, capsys, form
 @pytest.mark.parametrize("form", WORD2VEC)
 def test_awkward_and_repeated_words_get_keys_of_their_own(tables, tmp_path, form):
     loaded = export(tables / "awkward", form, tmp_path)
-    keys = ["New_York#2", "New_York", "a_b", "c_d", "e_f", "g_h", "_", "_#2", "x", "x#3", "x#2", "\\n", "é😀"]
-    assert loaded.index_to_key == keys
-    assert (loaded.vectors == open_table(tables / "awkward").vectors()).all()
+    keys = ["New_York#2", "New_York", "a_b", "c_d", "e_f", "g_h", "_", "_#2", "x", "x#3", "x#2", "\\n"]
+    assert loaded.index_to_key == keys  # the last word, with its emoji, is unknown
+    assert (loaded.vectors == open_table(tables / "awkward").vectors()[:-1]).all()
 
 
 @pytest.mark.parametrize(
@@ -60,4 +61,4 @@ def test_an_export_is_not_replaced_unasked(tables, tmp_path):
     export(tables / "types", "word2vec", tmp_path)
     with pytest.raises(WordtableError, match=r"output\.overwrite=true"):
         export(tables / "awkward", "word2vec", tmp_path)
-    assert len(export(tables / "awkward", "word2vec", tmp_path, "output.overwrite=true")) == len(AWKWARD_WORDS)
+    assert len(export(tables / "awkward", "word2vec", tmp_path, "output.overwrite=true")) == len(AWKWARD_WORDS) - 1
