@@ -9,7 +9,8 @@ from html import escape
 from typing import Any
 
 from ..runtime.logs import one_line
-from .distances import Comparison
+from .ranking import Comparison
+from .significance import FALSE_DISCOVERY_RATE
 from .usages import MOST_IN_A_GROUP, Usage
 
 _MOST_RANKED = 2000
@@ -33,9 +34,10 @@ main { display: flex; flex-wrap: wrap; gap: 2rem; align-items: flex-start }
 #plots { grid-template-columns: repeat(auto-fill, minmax(20rem, 1fr)) }
 @media (max-width: 60rem) { #ranking { position: static } }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .1rem .5rem; text-align: right; border-bottom: 1px solid #eee }
+th, td { padding: .1rem .5rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #eee }
 th { position: sticky; top: 0; background: #fff }
-th:first-child, td:first-child { text-align: left }
+th:first-child, td:first-child { text-align: left; white-space: normal }
+.beyond-chance { font-weight: 600; background: #fff6dd }
 h2 { font-size: 1.1rem; margin: 0 }
 svg { width: 100%; border: 1px solid #ddd }
 circle { fill-opacity: .65 }
@@ -59,7 +61,7 @@ def make_page(
     comparison: Comparison, usages: Mapping[Any, Sequence[Usage]], key: str, by: str, has_text: bool
 ) -> bytes:
     anchors = {name: f"plot-{number}" for number, name in enumerate(usages)}
-    colours = {value: _COLOURS[number % len(_COLOURS)] for number, value in enumerate(comparison.values)}
+    colours = {value: _COLOURS[number % len(_COLOURS)] for number, value in enumerate(comparison.groups)}
     ranking = comparison.ranking
     cut = f" The first {_MOST_RANKED:,} of {len(ranking):,} lines are shown." if len(ranking) > _MOST_RANKED else ""
     hint = (
@@ -72,12 +74,15 @@ def make_page(
   content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
 <title>{_text(key)} by {_text(by)}</title><style>{_STYLE}</style></head>
 <body><h1>How each {_text(key)} differs by {_text(by)}</h1>
+<p><b>{_text(comparison.describe_findings())}</b> Such lines are starred and come first, by apd. The others follow by
+<b>p</b>: how often a random split of the documents differs as much. Allowing for the number of lines, about
+{FALSE_DISCOVERY_RATE:.0%} of those with a star may be chance all the same.</p>
 <p><b>apd</b> is the mean cosine distance over all pairs of one usage from each group, and <b>prototype</b> the cosine
 distance of the two means.{cut} A plot shows up to {MOST_IN_A_GROUP} usages from each group, on their first two
 principal components. {hint}</p>
 <main><div id="ranking"><table>
-<tr><th>{_text(key)}</th><th>groups</th><th>usages</th><th>apd</th><th>prototype</th></tr>
-{"".join(_make_line(line, anchors) for line in ranking[:_MOST_RANKED].to_pylist())}</table></div>
+<tr><th>{_text(key)}</th><th>groups</th><th>usages</th><th>apd</th><th>prototype</th><th>p</th></tr>
+{"".join(_make_line(line, anchors, comparison.is_ordered) for line in ranking[:_MOST_RANKED].to_pylist())}</table></div>
 <div id="plots">{"".join(_make_plot(name, usages[name], anchors[name], colours) for name in usages)}</div></main>
 <script>{_SCRIPT}</script></body></html>
 """.encode()
@@ -87,16 +92,18 @@ def _text(value: Any) -> str:
     return escape(one_line(str(value)))
 
 
-def _make_line(line: dict[str, Any], anchors: Mapping[Any, str]) -> str:
+def _make_line(line: dict[str, Any], anchors: Mapping[Any, str], is_ordered: bool) -> str:
     name = f"<bdi>{_text(line['key'])}</bdi>"
     cells = [
         f'<a href="#{anchors[line["key"]]}">{name}</a>' if line["key"] in anchors else name,
-        f"<bdi>{_text(line['first'])}</bdi> → <bdi>{_text(line['second'])}</bdi>",
+        f"<bdi>{_text(line['first'])}</bdi> {'→' if is_ordered else '·'} <bdi>{_text(line['second'])}</bdi>",
         f"{line['count_first']:,} · {line['count_second']:,}",
         f"{line['apd']:.3f}",
         f"{line['prototype']:.3f}",
+        f"{line['p_value']:.2g}{' ★' if line['beyond_chance'] else ''}",
     ]
-    return f"<tr><td>{'</td><td>'.join(cells)}</td></tr>\n"
+    row = '<tr class="beyond-chance">' if line["beyond_chance"] else "<tr>"
+    return f"{row}<td>{'</td><td>'.join(cells)}</td></tr>\n"
 
 
 def _make_plot(name: Any, usages: Sequence[Usage], anchor: str, colours: Mapping[Any, str]) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..table.labels import list_kept_columns
+from ..table.labels import is_unknown, list_kept_columns, list_status_column
 from ..table.reader import Table, record_of
-from .distances import is_blank
+from .batches import is_blank
 
 MOST_IN_A_GROUP = 200
 _REACH = 150  # characters on each side of the word
@@ -41,12 +41,15 @@ def sample_usages(table: Table, key: str, by: str, keys: Sequence[Any]) -> dict[
     """Draw a seeded sample from each group of each key, and lay each key's out by two principal components."""
     text, random = find_text_column(table), np.random.default_rng(0)
     reach = record_of(table).settings["output.context_chars"] if text == "context" else 0
-    columns = list(dict.fromkeys([key, by, "doc_id", "word", "start", "end", *filter(None, [text])]))
+    columns = list(
+        dict.fromkeys([key, by, "doc_id", "word", "start", "end", *list_status_column(table), *filter(None, [text])])
+    )
     held: dict[tuple[Any, Any], list[tuple[np.ndarray, Usage]]] = defaultdict(list)
     seen: dict[tuple[Any, Any], int] = defaultdict(int)
     wanted = pa.array(keys, table.schema.field(key).type)
     for rows, vectors in table.batches(2048, columns) if keys else ():
-        chosen = np.flatnonzero(pc.is_in(rows[key], wanted).to_numpy() & ~is_blank(rows[by]) & vectors.any(axis=1))
+        usable = ~is_blank(rows[by]) & ~is_unknown(rows) & vectors.any(axis=1)
+        chosen = np.flatnonzero(pc.is_in(rows[key], wanted).to_numpy() & usable)
         for at, group in zip(
             chosen.tolist(), zip(*(rows[name].take(chosen).to_pylist() for name in (key, by)), strict=True), strict=True
         ):

@@ -1,17 +1,20 @@
 """Ranks the words of a table by how much their usage differs between groups."""
 
 import logging
+from collections.abc import Iterator
+from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..comparison.distances import compare_groups
 from ..comparison.page import make_page
+from ..comparison.ranking import Comparison, compare_groups
 from ..comparison.usages import find_text_column, sample_usages
 from ..errors import WordtableError
 from ..runtime.logs import list_some, pluralize
 from ..settings.schema import Settings
 from ..storage.output_folder import RESULTS, OutputFolder
-from ..table.labels import format_cell
+from ..table.labels import print_rows
 from ..table.reader import open_table, record_of, require_columns
 
 log = logging.getLogger(__name__)
@@ -20,7 +23,8 @@ _RANKING, _PAGE = "comparison.parquet", "comparison.html"
 
 
 def run(settings: Settings) -> None:
-    key, by = settings.compare.key, settings.compare.by
+    key = settings.compare.key
+    by = settings.compare.by
     if not by or by == key:
         raise WordtableError(
             "compare.by must name the column with the groups, as in compare.by=period, and differ from compare.key."
@@ -33,18 +37,39 @@ def run(settings: Settings) -> None:
     require_columns(table, "compare.key", [key])
     require_columns(table, "compare.by", [by])
     folder = OutputFolder(settings.output, RESULTS, [_RANKING, _PAGE]) if settings.output.dir else None
-    comparison = compare_groups(table, key, by)
+    comparison = compare_groups(table, key, by, settings.compare.min_count)
     ranking = comparison.ranking
-    if comparison.rows_skipped:
-        log.warning("Left out %s without a vector, a %s or a %s.", pluralize(comparison.rows_skipped, "row"), key, by)
-    if alone := comparison.keys_skipped:
-        log.warning("Left out, because each is in only one group of %s: %s.", by, list_some(list(map(str, alone))))
+    _log_summary(comparison, key, by, settings.compare.min_count)
     if folder:
         top = list(dict.fromkeys(ranking["key"].to_pylist()))[: settings.compare.top]
         page = make_page(comparison, sample_usages(table, key, by, top), key, by, bool(find_text_column(table)))
         folder.write([(_RANKING, lambda file: pq.write_table(ranking, file)), (_PAGE, page)])
         log.info("Wrote %s/%s and %s.", folder.url, _RANKING, _PAGE)
-    print(*ranking.column_names, sep="\t")
+    print_rows(_format_ranking(ranking))
+
+
+def _log_summary(comparison: Comparison, key: str, by: str, min_count: int) -> None:
+    groups = list_some([str(group) for group in comparison.groups])
+    if comparison.is_ordered:
+        log.info("Compared consecutive groups of %s, in this order: %s.", by, groups)
+    else:
+        log.info("Compared every pair of groups, because %s has no one natural order: %s.", by, groups)
+    if comparison.unknown_rows:
+        log.info("Left out %s with the status unknown.", pluralize(comparison.unknown_rows, "row"))
+    if comparison.blank_rows:
+        log.info("Left out %s without a vector, a %s or a %s.", pluralize(comparison.blank_rows, "row"), key, by)
+    if comparison.rare_keys:
+        log.info(
+            "Left out %s without %s (compare.min_count) in each of two groups: %s.",
+            pluralize(len(comparison.rare_keys), "key"),
+            pluralize(min_count, "usage"),
+            list_some([str(name) for name in comparison.rare_keys]),
+        )
+    log.info("%s", comparison.describe_findings())
+
+
+def _format_ranking(ranking: pa.Table) -> Iterator[list[Any]]:
+    yield ranking.column_names
     for batch in ranking.to_batches(10_000):
-        for *cells, apd, prototype in zip(*batch.to_pydict().values(), strict=True):
-            print(*map(format_cell, cells), f"{apd:.6f}", f"{prototype:.6f}", sep="\t")
+        for *cells, apd, prototype, p_value, beyond_chance in zip(*batch.to_pydict().values(), strict=True):
+            yield [*cells, f"{apd:.6f}", f"{prototype:.6f}", f"{p_value:.6g}", str(beyond_chance).lower()]

@@ -66,14 +66,20 @@ class Page(HTMLParser):
 
 def test_distances_are_those_of_all_pairs_and_the_page_keeps_text_as_text(table, tmp_path, capsys):
     capsys.readouterr()
-    stage("stage=compare", f"table.path={table}", "compare.key=lemma", "compare.by=period", f"output.dir={tmp_path}")
-    header, *lines = (line.split("\t") for line in capsys.readouterr().out.splitlines())
-    assert header == "key first second count_first count_second apd prototype".split()
-    ranking = pq.read_table(tmp_path / "comparison.parquet").to_pylist()
-    assert [len(line) for line in lines] == [7] * 6
-    assert [float(line[5]) for line in lines] == pytest.approx(
-        sorted((row["apd"] for row in ranking), reverse=True), abs=1e-6
+    stage(
+        "stage=compare",
+        f"table.path={table}",
+        "compare.key=lemma",
+        "compare.by=period",
+        "compare.min_count=1",
+        f"output.dir={tmp_path}",
     )
+    header, *lines = (line.split("\t") for line in capsys.readouterr().out.splitlines())
+    assert header == "key first second count_first count_second apd prototype p_value beyond_chance".split()
+    ranking = pq.read_table(tmp_path / "comparison.parquet").to_pylist()
+    assert [len(line) for line in lines] == [9] * 6
+    for column, name in enumerate(["apd", "prototype", "p_value"], 5):
+        assert [float(line[column]) for line in lines] == pytest.approx([row[name] for row in ranking], abs=1e-6)
     assert {(row["first"], row["second"]) for row in ranking} == set(pairwise(["9", "10", "11"]))
     for row in ranking:
         one, other = (usages(table, lemma=row["key"], period=row[side]) for side in ("first", "second"))
@@ -106,7 +112,7 @@ def test_means_by_any_key_from_a_corpus_or_a_table(keys, table, tmp_path):
     stage("stage=types", "types.by=[lemma,period]", f"table.path={table}", f"output.dir={tmp_path}/b")
     for folder in "ab":
         rows = open_table(tmp_path / folder).rows()
-        assert (rows.column_names, len(rows)) == (["lemma", "period", "count", "embedding"], 9)
+        assert (rows.column_names[:4], len(rows)) == (["lemma", "period", "count", "embedding"], 9)
         for row in rows.to_pylist():
             right = usages(table, lemma=row["lemma"], period=row["period"])
             assert (row["count"], row["embedding"]) == (len(right), pytest.approx(right.mean(0), abs=1e-5))
@@ -146,5 +152,6 @@ def test_two_commands_rank_the_words_of_dwug(data, tmp_path):
         f"output.dir={tmp_path}/ranking",
     )
     ranking = pandas.read_parquet(tmp_path / "ranking/comparison.parquet").set_index("key")["apd"]
+    ranking = ranking.sort_values(ascending=False)
     assert list(ranking.index) == ["plane_nn", "part_nn", "prop_nn", "player_nn", "pin_vb", "pick_vb"]
     assert list(ranking) == pytest.approx([0.516929, 0.476523, 0.450575, 0.424615, 0.415021, 0.392411], abs=1e-5)

@@ -1,0 +1,73 @@
+"""Reads the rows that a comparison can use, gathered by key and group."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..arrays import Flags, Ints, group_rows, offsets
+from ..table.labels import is_unknown, list_status_column
+from ..table.reader import Table
+
+Cell = tuple[Any, Any]  # a key and a group
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Usable rows, sorted by cell. A part is the rows of one document in one cell."""
+
+    cells: list[Cell]
+    cell_edges: Ints  # where each cell's rows start, and where the last one's end
+    part_edges: Ints  # the same for the parts
+    doc_index: Ints
+    vectors: np.ndarray  # [rows, dim]
+    lengths: np.ndarray
+    unknown_rows: int
+    blank_rows: int  # without a vector, a key or a group
+
+    @property
+    def first_parts(self) -> Ints:
+        """Number each cell's first part, and end with the count of all parts."""
+        return np.searchsorted(self.part_edges, self.cell_edges)
+
+
+def read_batches(table: Table, key: str, by: str) -> Iterator[Batch]:
+    """Yield the same batches on every pass over a table."""
+    columns = list(dict.fromkeys([key, by, "doc_index", *list_status_column(table)]))
+    for rows, vectors in table.batches(8192, columns):
+        vectors = vectors.astype(np.float32, copy=False)
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        unknown = is_unknown(rows)
+        usable = np.flatnonzero((lengths > 0) & ~unknown & ~is_blank(rows[key]) & ~is_blank(rows[by]))
+        cell, first = group_rows(rows.select([key, by]).take(usable).columns)
+        names = rows.take(usable[first])
+        order = usable[np.argsort(cell, kind="stable")]
+        doc_index = rows["doc_index"].to_numpy()[order]
+        cell_edges = offsets(np.bincount(cell))
+        yield Batch(
+            cells=list(zip(names[key].to_pylist(), names[by].to_pylist(), strict=True)),
+            cell_edges=cell_edges,
+            part_edges=np.union1d(cell_edges, np.flatnonzero(np.diff(doc_index)) + 1),
+            doc_index=doc_index,
+            vectors=vectors[order],
+            lengths=lengths[order],
+            unknown_rows=int(unknown.sum()),
+            blank_rows=len(rows) - len(usable) - int(unknown.sum()),
+        )
+
+
+def read_groups(table: Table, by: str) -> set[Any]:
+    """Collect the distinct groups, without reading a vector."""
+    groups = set()
+    for rows in table.row_groups([by]):
+        groups.update(pc.unique(rows[by].filter(~is_blank(rows[by]))).to_pylist())
+    return groups
+
+
+def is_blank(column: pa.ChunkedArray) -> Flags:
+    """Tell where a value is missing. A CSV file gives empty text for that."""
+    blank = column.is_null(nan_is_null=True).to_numpy()
+    return blank | pc.equal(column, "").fill_null(True).to_numpy() if pa.types.is_string(column.type) else blank

@@ -1,0 +1,109 @@
+"""The natural order of groups: numbers, dates, months, weekdays, and numbered labels such as Q1 or week 9."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from itertools import permutations
+from typing import Any, NamedTuple
+
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_NAMES = {
+    name[:length]: (kind, number)
+    for kind, names in (("month", _MONTHS), ("weekday", _WEEKDAYS))
+    for number, name in enumerate(names.split(), 1)
+    for length in range(3, len(name) + 1)
+}
+_TOKEN = re.compile(r"(?P<digits>\d{1,30})(?:(?:st|nd|rd|th)\b)?|(?P<letters>[^\W\d_]+)|\S")
+_MOST_FIELDS = 4  # of a label without a year, whose fields are tried in every order
+
+Reading = list[tuple[float, ...]]  # a sort key for each label
+
+
+class _Label(NamedTuple):
+    pattern: tuple[str, ...]  # its tokens, with <number>, <month> or <weekday> for a field
+    fields: tuple[str, ...]  # the digits of each field
+
+
+def sort_naturally(values: Collection[Any]) -> list[Any] | None:
+    """Sort distinct values in their natural order. Return None if they have none, or can be read in several."""
+    if not all(isinstance(value, str) for value in values):
+        return None if any(isinstance(value, bytes) for value in values) else sorted(values)
+    texts = sorted(values)
+    orders = set()
+    for reading in _read_as_numbers(texts) or _read_as_labels(texts):
+        if len(set(reading)) < len(texts):  # two spellings of one place, such as 1 and 01
+            return None
+        orders.add(tuple(text for _, text in sorted(zip(reading, texts, strict=True))))
+    return list(orders.pop()) if len(orders) == 1 else None
+
+
+def _read_as_numbers(texts: Sequence[str]) -> list[Reading]:
+    try:
+        numbers = [int(text) if text.isdecimal() else float(text) for text in texts]
+    except ValueError:
+        return []
+    if not all(-math.inf < number < math.inf for number in numbers):
+        return []
+    readings: list[Reading] = [[(number,) for number in numbers]]
+    if all(re.fullmatch(r"\d{4}\.(0?[1-9]|1[0-2])", text) for text in texts):  # 2024.9 may be a month
+        readings.append([tuple(map(int, text.split("."))) for text in texts])
+    return readings
+
+
+def _read_as_labels(texts: Sequence[str]) -> list[Reading]:
+    """Give every plausible reading of labels that differ only in their numbers, months and weekdays."""
+    labels = [_parse_label(text) for text in texts]
+    if len({label.pattern for label in labels}) != 1:
+        return []
+    pattern = labels[0].pattern
+    columns = list(zip(*(label.fields for label in labels), strict=True))
+    readings: list[Reading] = [
+        [tuple(int(label.fields[field]) for field in order) for label in labels]
+        for order in _rank_fields(pattern, columns)
+    ]
+    if len(columns) == 2 and "<number>.<number>" in "".join(pattern) and not any(map(_is_year, columns[1:])):
+        readings.append([(float(".".join(label.fields)),) for label in labels])  # dose 0.25, or version 0.25
+    return readings
+
+
+def _parse_label(text: str) -> _Label:
+    pattern = []
+    fields = []
+    for token in _TOKEN.finditer(text.casefold()):
+        if token["digits"]:
+            pattern.append("<number>")
+            fields.append(token["digits"])
+        elif token["letters"] in _NAMES:
+            kind, number = _NAMES[token["letters"]]
+            pattern.append(f"<{kind}>")
+            fields.append(str(number))
+        elif not (token[0] == "." and pattern[-1:] in (["<month>"], ["<weekday>"])):  # Jan. beside May
+            pattern.append(token[0])
+    return _Label(tuple(pattern), tuple(fields))
+
+
+def _rank_fields(pattern: Sequence[str], columns: Sequence[Sequence[str]]) -> list[Sequence[int]]:
+    """List the orders, from the largest unit to the smallest, in which the fields may be meant."""
+    kinds = [token for token in pattern if token in ("<number>", "<month>", "<weekday>")]
+    numbers = [field for field, kind in enumerate(kinds) if kind == "<number>"]
+    months = [field for field, kind in enumerate(kinds) if kind == "<month>"]
+    weekdays = [field for field, kind in enumerate(kinds) if kind == "<weekday>"]
+    year = next((field for field in numbers if _is_year(columns[field])), None)
+    if year is not None:
+        rest = [field for field in numbers if field != year]
+        if months or numbers.index(year) != 2:
+            return [[year, *months, *rest, *weekdays]]
+        # In 3/1/2024 the month is either of the first two, unless it goes past 12.
+        orders = [[year, *pair, *rest[2:], *weekdays] for pair in permutations(rest[:2])]
+        return [order for order in orders if max(map(int, columns[order[1]])) <= 12]
+    is_time = "<number>:<number>" in "".join(pattern) and len(kinds) == pattern.count(":") + 1
+    is_day = len(months) == len(numbers) == 1 and any(len(digits) == 1 for digits in columns[numbers[0]])
+    if is_time or is_day:
+        return [[*months, *numbers, *weekdays]]
+    varying = [field for field, column in enumerate(columns) if len(set(column)) > 1]
+    return list(permutations(varying)) if len(varying) <= _MOST_FIELDS else []
+
+
+def _is_year(column: Sequence[str]) -> bool:
+    return all(len(digits) == 4 for digits in column)

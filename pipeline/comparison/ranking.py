@@ -1,0 +1,134 @@
+"""Pairs the groups of each key, and ranks the pairs by how much they differ."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import Flags
+from ..errors import WordtableError
+from ..runtime.logs import list_some, pluralize
+from ..table.reader import Table
+from .batches import Cell, read_batches, read_groups
+from .distances import TableSums, measure_apd, measure_prototype, sum_cells
+from .order import sort_naturally
+from .samples import MOST_DOCUMENTS, open_samples
+from .significance import PermutationTest, find_p_values
+
+MOST_UNORDERED_GROUPS = 100
+
+Pair = tuple[Cell, Cell]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ranking: pa.Table
+    groups: list[Any]  # in order
+    is_ordered: bool  # consecutive groups are compared, and not every pair
+    unknown_rows: int
+    blank_rows: int  # without a vector, a key or a group
+    rare_keys: list[Any]  # that have too few usages in all groups but one
+
+    def describe_findings(self) -> str:
+        passing = int(self.ranking["beyond_chance"].to_numpy().sum())
+        found = f"Beyond chance: {passing:,} of {pluralize(len(self.ranking), 'line')}."
+        if self.ranking["p_value"].to_numpy().min() == 1:
+            return f"{found} The test shuffles whole documents, so it needs several in each group."
+        return found
+
+
+def compare_groups(table: Table, key: str, by: str, min_count: int) -> Comparison:
+    """Compare the groups of each key. Pairs that differ beyond chance come first by apd, and the rest by p-value."""
+    groups, is_ordered = _order_groups(table, by)
+    sums = sum_cells(read_batches(table, key, by), table.dim)
+    pairs = _pair_cells(sums, groups, is_ordered, min_count)
+    if not pairs:
+        raise _refuse_without_pairs(sums, key, by, min_count)
+    p_values, beyond_chance = _test_pairs(table, key, by, sums, pairs)
+    summed = [(sums.cells[first], sums.cells[second]) for first, second in pairs]
+    ranking = pa.table(
+        {
+            "key": pa.array([name for (name, _), _ in pairs], table.schema.field(key).type),
+            "first": pa.array([group for (_, group), _ in pairs], table.schema.field(by).type),
+            "second": pa.array([group for _, (_, group) in pairs], table.schema.field(by).type),
+            "count_first": [one.count for one, _ in summed],
+            "count_second": [other.count for _, other in summed],
+            "apd": [measure_apd(one, other) for one, other in summed],
+            "prototype": [measure_prototype(one, other) for one, other in summed],
+            "p_value": p_values,
+            "beyond_chance": beyond_chance,
+        }
+    )
+    order = np.lexsort((-ranking["apd"].to_numpy(), np.where(beyond_chance, 0, p_values)))
+    compared = {name for (name, _), _ in pairs}
+    rare_keys = list(dict.fromkeys(name for name, _ in sums.cells if name not in compared))
+    return Comparison(ranking.take(order), groups, is_ordered, sums.unknown_rows, sums.blank_rows, rare_keys)
+
+
+def _order_groups(table: Table, by: str) -> tuple[list[Any], bool]:
+    """Return the groups, and whether their order is a natural one."""
+    groups = read_groups(table, by)
+    if len(groups) < 2:
+        found = f"only the value {groups.pop()!r}" if groups else "no value"
+        raise WordtableError(f"compare.by={by} has {found} in the table, and a comparison needs two groups.")
+    if ordered := sort_naturally(groups):
+        return ordered, True
+    if len(groups) > MOST_UNORDERED_GROUPS:
+        raise WordtableError(
+            f"compare.by={by} has {len(groups):,} values without one natural order "
+            f"({list_some([repr(group) for group in sorted(groups)])}), so every pair would be compared. "
+            f"The limit for that is {MOST_UNORDERED_GROUPS} groups.\n"
+            "Set compare.by to a column with fewer values, or with numbers or dates such as 2024-01-31."
+        )
+    return sorted(groups), False
+
+
+def _pair_cells(sums: TableSums, groups: Sequence[Any], is_ordered: bool, min_count: int) -> list[Pair]:
+    """Pair the groups in which a key is frequent enough, in the order of keys and groups."""
+    place = {group: number for number, group in enumerate(groups)}
+    frequent = defaultdict(list)
+    for (name, group), found in sums.cells.items():
+        if found.count >= min_count:
+            frequent[name].append((name, group))
+    pairs: list[Pair] = []
+    for name in sorted(frequent):
+        cells = sorted(frequent[name], key=lambda cell: place[cell[1]])
+        pairs += pairwise(cells) if is_ordered else combinations(cells, 2)
+    return pairs
+
+
+def _refuse_without_pairs(sums: TableSums, key: str, by: str, min_count: int) -> WordtableError:
+    counts = defaultdict(list)
+    for (name, _), found in sums.cells.items():
+        counts[name].append(found.count)
+    most = max((sorted(of_key)[-2] for of_key in counts.values() if len(of_key) > 1), default=0)
+    if most:
+        return WordtableError(
+            f"No {key} has {min_count} usages in each of two groups of {by}, so there is nothing to compare.\n"
+            f"Use more text, or set compare.min_count={most}, which is the most that any has."
+        )
+    if not counts:
+        return WordtableError(
+            f"No row can be compared: {sums.unknown_rows:,} have the status unknown, and {sums.blank_rows:,} lack a "
+            f"vector, a {key} or a {by}."
+        )
+    return WordtableError(f"Each {key} (compare.key) occurs in only one group of {by}, so there is nothing to compare.")
+
+
+def _test_pairs(table: Table, key: str, by: str, sums: TableSums, pairs: Sequence[Pair]) -> tuple[np.ndarray, Flags]:
+    """Sample the documents in a second pass, and test each pair. Return the p-values, and which are beyond chance."""
+    parts = {cell: sums.cells[cell].parts for pair in pairs for cell in pair}
+    # Pairs of one size use the same splits, which are drawn once if those pairs come in a row.
+    by_size = np.lexsort([[min(parts[pair[side]], MOST_DOCUMENTS) for pair in pairs] for side in (0, 1)])
+    with open_samples(parts, table.dim) as samples:
+        for batch in read_batches(table, key, by):
+            samples.add(batch)
+        p_values, beyond_chance = find_p_values(
+            len(pairs), lambda number: PermutationTest(*map(samples.read, pairs[by_size[number]]))
+        )
+    places = np.argsort(by_size)
+    return p_values[places], beyond_chance[places]

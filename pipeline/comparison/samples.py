@@ -1,0 +1,74 @@
+"""A sample of each cell's documents for the permutation test. It lies in a file, so that it takes no memory."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import IO
+
+import numpy as np
+
+from ..arrays import offsets, ranges
+from ..errors import WordtableError, cause
+from .batches import Batch, Cell
+
+MOST_DOCUMENTS = 200  # of one cell
+
+
+class Samples:
+    """Each cell has its own slots in the file. Where it has more parts than slots, they are taken at even steps."""
+
+    def __init__(self, file: IO[bytes], parts: Mapping[Cell, int], dim: int) -> None:
+        self._file = file
+        self._record = np.dtype([("doc_index", np.int64), ("count", np.int32), ("mean", np.float16, (dim,))])
+        self._numbers = {cell: number for number, cell in enumerate(parts)}
+        self._parts = np.array([*parts.values(), 1])  # the last stands for every cell that is not wanted
+        self._slots = np.append(np.minimum(self._parts[:-1], MOST_DOCUMENTS), 0)
+        self._first_slots = offsets(self._slots)
+        self._seen = np.zeros_like(self._parts)
+
+    def add(self, batch: Batch) -> None:
+        """Store the mean unit vector of each part of this batch that is in the sample."""
+        numbers = np.array([self._numbers.get(cell, -1) for cell in batch.cells], np.int64)
+        counts = np.diff(batch.first_parts)
+        owner = np.repeat(numbers, counts)
+        place = ranges(self._seen[numbers], counts)
+        self._seen[numbers] += counts
+        slot = place * self._slots[owner] // self._parts[owner]
+        next_slot = (place + 1) * self._slots[owner] // self._parts[owner]
+        chosen = np.flatnonzero(next_slot > slot)
+        starts = batch.part_edges[chosen]
+        sizes = batch.part_edges[chosen + 1] - starts
+
+        means = batch.vectors[starts] / batch.lengths[starts, None]
+        for at in np.flatnonzero(sizes > 1).tolist():
+            rows = slice(starts[at], starts[at] + sizes[at])
+            means[at] = (1 / batch.lengths[rows]) @ batch.vectors[rows] / sizes[at]
+        records = np.empty(len(chosen), self._record)
+        records["doc_index"] = batch.doc_index[starts]
+        records["count"] = sizes
+        records["mean"] = means
+
+        positions = (self._first_slots[owner] + slot)[chosen] * self._record.itemsize
+        _, firsts, lengths = np.unique(owner[chosen], return_index=True, return_counts=True)
+        for first, length in zip(firsts.tolist(), lengths.tolist(), strict=True):
+            self._file.seek(positions[first])
+            self._file.write(records[first : first + length].tobytes())
+
+    def read(self, cell: Cell) -> np.ndarray:
+        """Read a cell's records: the `doc_index`, `count` and `mean` of each part."""
+        number = self._numbers[cell]
+        self._file.seek(self._first_slots[number] * self._record.itemsize)
+        return np.frombuffer(self._file.read(self._slots[number] * self._record.itemsize), self._record)
+
+
+@contextlib.contextmanager
+def open_samples(parts: Mapping[Cell, int], dim: int) -> Iterator[Samples]:
+    """Make room for a sample of these cells, in a temporary file that has no name."""
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield Samples(file, parts, dim)
+    except OSError as error:
+        raise WordtableError(
+            f"The sample for p_value cannot be kept in {tempfile.gettempdir()}: {cause(error)}.\n"
+            "Set TMPDIR to a folder with more room, or raise compare.min_count."
+        ) from None
