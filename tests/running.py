@@ -12,12 +12,15 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from wordtable import WordtableError
-from wordtable.cli import run_stage
-from wordtable.settings.declare import build
+from wordtable.cli import build_settings, list_typed_keys, run_stage
 from wordtable.settings.overrides import quote_overrides
 from wordtable.settings.schema import Settings
 
 COMMAND = [sys.executable, "-m", "wordtable"]
+
+
+def typed_keys(overrides):
+    return list_typed_keys(quote_overrides(list(overrides)))
 
 
 def settings(*overrides):
@@ -25,7 +28,7 @@ def settings(*overrides):
     ConfigStore.instance().store("settings", asdict(Settings()))
     with initialize_config_module("wordtable.conf", version_base="1.3"):
         config = compose("config", quote_overrides(list(overrides)))
-    return build(Settings, OmegaConf.to_container(config, resolve=True))
+    return build_settings(config, typed_keys(overrides))
 
 
 def parse_settings(*overrides):
@@ -35,12 +38,12 @@ def parse_settings(*overrides):
         if override.key_or_group in ("model", "experiment"):
             return settings(*overrides)
         OmegaConf.update(config, override.key_or_group, override.value())
-    return build(Settings, OmegaConf.to_container(config, resolve=True))
+    return build_settings(config, typed_keys(overrides))
 
 
 def stage(*overrides):
     """Run a stage in this process, which saves importing torch again, and return its exit status."""
-    return run_stage(parse_settings(*overrides))
+    return run_stage(parse_settings(*overrides), typed_keys(overrides))
 
 
 def refusal(*overrides):

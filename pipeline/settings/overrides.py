@@ -8,47 +8,84 @@ from .schema import Settings
 from .secrets import redact
 
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
-_SWEEP = re.compile(r".*,.*[^,]|(range|choice|glob|sort|shuffle)\(.*\)", re.DOTALL)
-_ITEM = re.compile(r"""\s*('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+?)\s*(?:,|$)""")
+_SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle)\(.*\)", re.DOTALL)
+_QUOTED = "|".join(rf"{quote}(?:\\.|[^{quote}\\])*{quote}" for quote in "'\"")
+_ITEM = re.compile(rf"\s*({_QUOTED}|(?:\$\{{[^{{}}]*\}}|[^,])+?)\s*(?:,|$)", re.DOTALL)
+_SWEEP_TOKEN = re.compile(rf"(?:^|(?<=[,\[]))(?:{_QUOTED})|\\.|.", re.DOTALL)
+
+# The keys that name a place or a source, where ${...} is filled in. Any other text is literal.
+_INTERPOLATED = {
+    *("corpus.path", "corpus.dataset", "corpus.subset", "corpus.split", "corpus.data_files", "words.only"),
+    *("model.name", "model.revision", "model.device", "output.dir", "output.projection", "table.path", "vocab.words"),
+    *("evaluate.path", "evaluate.links", "tokenizer.path", "tokenizer.revision", "tokenizer.keep_whole", "audit.words"),
+    "stage",
+}
+_NEVER_EMPTY = ("neighbors.word", "neighbors.text")  # so null and '' are words
 
 
 def quote_overrides(arguments: list[str]) -> list[str]:
     """Quote the values of keys that take text.
 
-    Left alone, Hydra reads `007` as 7, trims the space from `passage: ` and rejects `notes [1].txt` or `café`.
+    Left alone, Hydra reads `007` as 7, trims the space from `passage: `, rejects `notes [1].txt` or `café`, and takes
+    the `${` of a pattern for an interpolation.
     """
     sweep = "-m" in arguments or "--multirun" in arguments
     kinds = {key: alternatives(declared.type) for key, declared in declared_keys(Settings)}
+    texts = {key for key, kind in kinds.items() if str in kind or tuple[str, ...] in kind}
     groups = {key.partition(".")[0] for key in kinds}
     typed = []
     for argument in arguments:
         if match := _OVERRIDE.fullmatch(argument):
             plus, key, value = match.groups()
             plus = "" if key == "model" and not value.startswith("{") else plus  # the group is among the defaults
-            if sweep and (redact(value) != value or ".storage_options" in key):
+            if sweep and key not in texts - _INTERPOLATED and (redact(value) != value or ".storage_options" in key):
                 raise WordtableError(
                     f"{key} may hold a credential, and Hydra stores a sweep's overrides in the sweep folder.\n"
                     "Put it in the environment instead, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for S3."
                 )
             if key not in kinds and "_options." not in key and key.partition(".")[0] in groups and "." in key:
                 raise unknown_key(key, Settings)
-            if not (sweep and _SWEEP.fullmatch(value)):
-                argument = f"{plus}{key}={_value(key, value, kinds.get(key, ()))}"
+            if key in texts and not (sweep and _SWEEP_FUNCTION.fullmatch(value)):
+                choices = _split_sweep(key, value) if sweep else [value]
+                value = ",".join(_quote_value(key, choice, tuple[str, ...] in kinds[key]) for choice in choices)
+            argument = f"{plus}{key}={value}"
         typed.append(argument)
     return typed
 
 
-def _value(key: str, value: str, kinds: tuple[object, ...]) -> str:
-    takes_list = tuple[str, ...] in kinds
+def _split_sweep(key: str, value: str) -> list[str]:
+    """Split a value at the commas outside brackets and quotes. Only a prefix keeps the spaces around it."""
+    choices = [""]
+    depth = 0
+    for token in _SWEEP_TOKEN.findall(value):
+        depth = max(depth + (token in ("(", "[", "{")) - (token in (")", "]", "}")), 0)
+        if token == "," and not depth:
+            choices.append("")
+        else:
+            choices[-1] += token
+    if len(choices) == 1 or not all(choices):  # a comma at an end is part of the text
+        return [value]
+    return [
+        choice if key == "model.prefix" and not _is_quoted(choice.strip()) else choice.strip() for choice in choices
+    ]
+
+
+def _quote_value(key: str, value: str, takes_list: bool) -> str:
+    if key not in _INTERPOLATED:
+        # In OmegaConf's grammar a backslash is special only before an interpolation.
+        value = re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + r"\${", value)
     if takes_list and value.startswith("[") and value.endswith("]"):
-        return "[" + ",".join(_quote(item) for item in _ITEM.findall(value[1:-1].strip())) + "]"
-    if (takes_list or str in kinds) and (value != "null" or key in ("neighbors.word", "neighbors.text")):
+        items = _ITEM.findall(value[1:-1].strip())
+        return "[" + ",".join(item if _is_quoted(item) else _quote(item) for item in items) + "]"
+    if key in _NEVER_EMPTY and value in ("null", "''", '""'):
         return _quote(value)
-    return value
+    return value if value == "null" or _is_quoted(value) else _quote(value)
+
+
+def _is_quoted(text: str) -> bool:
+    return bool(re.fullmatch(_QUOTED, text, re.DOTALL))
 
 
 def _quote(text: str) -> str:
-    if len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"":
-        return text
     # In Hydra's grammar a backslash is special only before a quote, the closing one included.
     return "'" + re.sub(r"(\\*)('|\Z)", lambda match: match[1] * 2 + (r"\'" if match[2] else ""), text) + "'"

@@ -59,3 +59,37 @@ def test_a_sweep_stores_no_credential(asked, given, start, sweep, tmp_path):
     assert process.wait() == 1
     assert "Put it in the environment" in process.stderr
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hidden-value" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    "swept",
+    [
+        ["-m", "pooling=mean,max", "output.dir=OUT"],
+        ["-m", "pooling=mean,max", "output.dtype=float32,int8", "output.dir=OUT/${pooling}"],
+        ["+experiment=layer_sweep", "output.dir=OUT"],
+    ],
+)
+def test_a_sweep_into_one_folder_is_refused_before_its_first_job(swept, start, sweep, tmp_path):
+    *keys, folder = swept
+    process = start(*keys, *sweep, "output.overwrite=true", folder.replace("OUT", f"{tmp_path}/out"))
+    assert process.wait() == 1
+    assert "Give each a folder of its own" in process.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_jobs_may_share_a_folder_where_none_replaces_another(start, job, right, tmp_path):
+    common = [f"hydra.sweep.dir={tmp_path}/sweep", f"output.dir={tmp_path}/out"]
+    assert start("-m", *job, *common, "stage=extract,verify", "worker.patience=5,6").wait() == 0
+    assert_same(tmp_path / "out", right)
+    assert start("-m", "stage=export", f"table.path={right}", "export.format=npy,projector", *common).wait() == 0
+    assert (tmp_path / "out/vectors.npy").is_file()
+
+
+@pytest.mark.parametrize(
+    "own", [["output.dir=${hydra:runtime.output_dir}/t"], ["hydra.job.chdir=true", "output.dir=t"]]
+)
+def test_the_folders_that_hydra_gives_its_jobs_are_separate(own, start, right, tmp_path):
+    export = ["stage=export", f"table.path={right},{right}/", "export.format=npy"]
+    process = start("-m", *export, f"hydra.sweep.dir={tmp_path}/sweep", *own)
+    assert process.wait() == 0, process.stderr
+    assert len(list(tmp_path.glob("sweep/*/t/vectors.npy"))) == 2

@@ -1,0 +1,105 @@
+"""Keys that a run would not read. One typed on the command line is refused; one from a shared config is left out."""
+
+import logging
+from collections.abc import Collection, Iterator
+
+from ..errors import WordtableError
+from .declare import changed_keys, declared_keys, reset_keys, value_of
+from .schema import Settings
+from .stages import STAGES, reads_key
+
+log = logging.getLogger(__name__)
+
+_KEYS = [key for key, _ in declared_keys(Settings)]
+
+
+def _select(names: str) -> list[str]:
+    """List the keys among these keys and sections."""
+    return [key for key in _KEYS if {key, key.partition(".")[0]} & set(names.split())]
+
+
+# These say where and how a run works, or what it tolerates. No result depends on them.
+OPERATIONAL_KEYS = frozenset(
+    _select(
+        "worker corpus.storage_options corpus.max_bad_records corpus.max_bad_files words.max_unknown model.backend "
+        "model.batch_tokens model.device model.device_map model.trust_remote_code output.overwrite "
+        "output.shard_bytes output.storage_options table.storage_options"
+    )
+) - {"worker.plan_only"}
+
+_REPORTS = ("status", "verify")  # they take the whole command line of the job that they report on
+_CORPUS_SOURCES = ("corpus.path", "corpus.dataset")
+_FIXED_BY_A_TABLE = _select("corpus words model window pooling output.update output.shard_bytes")
+_KEYS_OF_TASK = {
+    "alignment": _select("evaluate.links evaluate.first_index"),
+    "probe": _select("evaluate.tag evaluate.max_words evaluate.seed"),
+}
+
+
+def drop_unread_keys(settings: Settings, typed: Collection[str]) -> Settings:
+    """Refuse a `typed` key that the run would not obey, and reset the other keys that it does not read."""
+    unread = dict(_find_unread(settings, typed))
+    idle = {key: reason for key, reason in _find_idle(settings) if reads_key(settings.stage, key) and key not in unread}
+    changed = changed_keys(settings)
+    refusals = [reason for key, reason in (unread | idle).items() if key in typed and _asks_for_more(settings, key)]
+    if refusals and settings.stage not in _REPORTS:
+        raise WordtableError(refusals[0])
+    if unused := [key for key in changed if key in unread or key in idle]:
+        log.info("Not read by this run of stage=%s: %s.", settings.stage, ", ".join(unused))
+    return reset_keys(settings, unread)
+
+
+def _asks_for_more(settings: Settings, key: str) -> bool:
+    """Tell whether obeying the key could give another result than leaving it out."""
+    if key == "model.layers" and settings.static:  # not even the default layer is read
+        return True
+    return key not in OPERATIONAL_KEYS and key in changed_keys(settings) and value_of(settings, key) not in (False, "")
+
+
+def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield the keys that the run must not see, each with its refusal."""
+    stage = settings.stage
+    for key in _KEYS:
+        if not reads_key(stage, key):
+            readers = [name for name in STAGES if reads_key(name, key)]
+            stages = ", ".join(readers)
+            yield key, f"stage={stage} does not read {key}.\nLeave it out, or choose a stage that reads it: {stages}."
+    if stage == "types" and settings.table.path:
+        yield from _choose_corpus_or_table(settings, typed)
+    if stage == "evaluate" and (task := settings.evaluate.task):
+        unread = [key for other, keys in _KEYS_OF_TASK.items() if other != task for key in keys]
+        if task == "probe":
+            unread += [*_CORPUS_SOURCES, "words.rule"]
+        elif task == "alignment" or not _has_corpus(settings):
+            unread += _select("corpus words.rule")
+        for key in unread:
+            yield key, f"evaluate.task={task} does not read {key} here. Its data is evaluate.path.\nLeave {key} out."
+
+
+def _choose_corpus_or_table(settings: Settings, typed: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield the keys of the source that stage=types does not use. A table that was typed beats a config's corpus."""
+    if _has_corpus(settings) and "table.path" not in typed:
+        yield "table.path", "table.path does not go with a corpus. Leave one out."
+        return
+    for key in _FIXED_BY_A_TABLE:
+        yield key, f"{key} does not go with table.path, whose rows and vectors are taken as they are. Leave one out."
+
+
+def _find_idle(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Yield the keys that have no effect beside the others. They keep their values, which a table has recorded."""
+    if settings.static:
+        layers = settings.model.layers
+        combine = " model.combine" if layers == "all" or len(layers) > 1 else ""
+        for key in _select(f"model.layers model.prefix model.bos window{combine}"):
+            reason = f"A static run pools the model's input embeddings without running it, so it does not read {key}."
+            yield key, f"{reason}\nSet model.static=false to run the model, or leave {key} out."
+    words = settings.words
+    if not words.max_per_word:
+        yield "words.seed", "words.seed decides the sample of words.max_per_word. Set that too, or leave the seed out."
+    if not (words.only or words.pattern is not None or words.max_per_word):
+        reason = "words.ignore_case applies to words.only, words.pattern and words.max_per_word, and none is set."
+        yield "words.ignore_case", f"{reason}\nLeave it out. In stage=types, types.lowercase=true ignores the case."
+
+
+def _has_corpus(settings: Settings) -> bool:
+    return any(value_of(settings, key) for key in _CORPUS_SOURCES)
