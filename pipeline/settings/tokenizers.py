@@ -18,9 +18,11 @@ class TokenizerSettings(Section):
     min_frequency: int | None = setting(
         None, "How often an entry must be seen, by default 2; tells audit that the corpus is the training one", least=1
     )
-    lowercase: bool = setting(False, "Lowercase the text before splitting it")
-    strip_accents: bool | None = setting(None, "Remove accents; by default only for a bare vocab.txt that lowercases")
-    add_prefix_space: bool = setting(False, "For a bare vocab.json: read a text as if a space came before it")
+    lowercase: bool | None = setting(None, "Lowercase the text; by default only for a bare vocabulary without capitals")
+    strip_accents: bool | None = setting(
+        None, "Remove accents; by default only for a bare vocab.txt that lowercases and has none"
+    )
+    add_prefix_space: bool | None = setting(None, "For a bare vocab.json: read a text as if a space came before it")
     template: Literal["auto", "bert", "none"] = setting("auto", "The special tokens around a converted text or pair")
     max_length: int | None = setting(None, "The model_max_length to save; by default the source's, or 512", least=1)
     reserved: tuple[str, ...] = setting((), "Entries with fixed ids that are never pulled out of a word")

@@ -1,8 +1,11 @@
 """A model and a tokenizer to a model folder."""
 
+from dataclasses import replace
+
 from ..checkpoint.files import find_checkpoint
 from ..errors import WordtableError
 from ..settings.schema import Settings
+from ..settings.tokenizers import TokenizerSettings
 from ..storage.output_folder import OutputFolder
 from ..tokenizer_tools.adapt.model_folder import adapt_model
 from ..tokenizer_tools.load.sources import load_from_model, load_source
@@ -22,10 +25,12 @@ def run(settings: Settings) -> None:
     destination = OutputFolder(settings.output, "a model")
     words = read_keep_whole(wanted)
     files = find_checkpoint(model)
-    old = new = load_from_model(files, model.tokenizer_options).bundle
+    # With a new tokenizer, the keys under tokenizer are about that one, and model.tokenizer_options about the old.
+    own = replace(settings, tokenizer=TokenizerSettings()) if wanted.path else settings
+    old = new = load_from_model(files, own).bundle
     notes: list[str] = []
     if wanted.path:
-        source = load_source(settings)
+        source = load_source(replace(settings, model=replace(model, tokenizer_options=None)))
         new, taken = complete_special_tokens(source.bundle, wanted.template)
         notes += source.notes + taken
     result = extend_vocabulary(new, words, wanted.reserved)

@@ -1,6 +1,7 @@
 """Which words a tokenizer splits, and why."""
 
 import logging
+import os
 
 from ..corpus.word_list import read_word_list
 from ..errors import WordtableError
@@ -8,7 +9,7 @@ from ..settings.schema import Settings
 from ..storage.output_folder import OutputFolder
 from ..tokenizer_tools.audit.findings import as_parquet, as_text, examine
 from ..tokenizer_tools.audit.report import as_html
-from ..tokenizer_tools.bundle import Training
+from ..tokenizer_tools.audit.training import count_training, read_stored_training
 from ..tokenizer_tools.inspector import TokenizerInspector
 from ..tokenizer_tools.load.sources import load_source
 from ..tokenizer_tools.train.corpus_counts import count_corpus, has_corpus
@@ -27,21 +28,31 @@ def run(settings: Settings) -> None:
     source = load_source(settings)
     for note in source.notes if source.is_bare else ():
         log.info(note)
-    inspector, training = TokenizerInspector(source.bundle.tokenizer), source.bundle.training
+    inspector = TokenizerInspector(source.bundle.tokenizer)
+    record = source.bundle.training
 
     counts = dict.fromkeys(asked, 1)
-    least = settings.tokenizer.min_frequency if training is None else None
+    least = settings.tokenizer.min_frequency
+    training = read_stored_training(source.folder)
     if has_corpus(settings):
-        counted = count_corpus(settings, inspector if least else None)
+        counted = count_corpus(settings, inspector if least or record else None)
         counts = {word: counted.words[word] for word in asked} or counted.words
-        training = Training(least, True, counted.seen()) if least else training
-    elif least:
+        training = count_training(inspector, record, counted, least) or training
+    elif least and not (record or training):
         raise WordtableError("tokenizer.min_frequency needs the text that was trained on. Name it in corpus.path.")
-    findings = examine(inspector, counts, training)
+    if record and not training:
+        log.info("To see how often training saw each word, read the training text as it was read, with corpus.path.")
+    findings = examine(inspector, counts, training, is_ours=record is not None)
 
     if destination:
-        page = as_html(findings, settings.tokenizer.path or settings.model.name, inspector.unknown)
+        page = as_html(findings, _drop_folders(settings.tokenizer.path or settings.model.name), inspector.unknown)
         destination.write([("words.parquet", as_parquet(findings)), ("report.html", page.encode())])
     print(as_text(findings, every_word=bool(asked) and not destination))
     if destination:
         print(f"\nSaved words.parquet and report.html in {destination.url}.")
+
+
+def _drop_folders(name: str) -> str:
+    """Reduce a local path to its last part, because people share the report. A hub name stays."""
+    path = os.path.expanduser(name)
+    return os.path.basename(os.path.abspath(path)) if os.path.exists(path) else name

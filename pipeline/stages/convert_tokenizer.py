@@ -1,7 +1,5 @@
 """Tokenizer files to a folder that loads everywhere."""
 
-import logging
-
 from ..errors import WordtableError
 from ..settings.schema import Settings
 from ..storage.output_folder import OutputFolder
@@ -13,8 +11,6 @@ from ..tokenizer_tools.train.corpus_counts import count_corpus, documents, has_c
 from ..tokenizer_tools.whole_words.keep_whole import extend_vocabulary, read_keep_whole
 from ..tokenizer_tools.whole_words.summary import describe_reserved_ids, describe_side_effects, describe_whole_share
 
-log = logging.getLogger(__name__)
-
 
 def run(settings: Settings) -> None:
     wanted = settings.tokenizer
@@ -23,8 +19,6 @@ def run(settings: Settings) -> None:
     destination = OutputFolder(settings.output, "a tokenizer")
     words = read_keep_whole(wanted)
     source = load_source(settings)
-    if not source.is_bare and (wanted.lowercase or wanted.strip_accents or wanted.add_prefix_space):
-        log.warning("This source has its own normaliser: lowercase, strip_accents and add_prefix_space are not used.")
     bundle, taken = complete_special_tokens(source.bundle, wanted.template)
     result = extend_vocabulary(bundle, words, wanted.reserved)
     tokenizer = result.tokenizer

@@ -1,7 +1,6 @@
 """A tokenizer together with what its tokenizer.json does not say."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,12 +19,13 @@ ROLES = (*BERT_ROLES, "bos_token", "eos_token")
 
 
 @dataclass(frozen=True)
-class Training:
-    """The settings and counts with which a tokenizer was trained."""
+class TrainingRecord:
+    """What a tokenizer's folder says about its training. People share the folder, so this holds no word."""
 
     min_frequency: int
     full: bool  # it stopped for lack of room
-    counts: Mapping[str, int]  # of units: the stretches of text that the pre-tokenizer hands to the model
+    words: int  # the two sizes of the corpus, by which an audit knows it again
+    distinct_words: int
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Bundle:
     tokenizer: Tokenizer
     roles: dict[str, str]  # such as unk_token: [UNK]
     options: dict[str, Any] = field(default_factory=dict)  # for tokenizer_config.json
-    training: Training | None = None
+    training: TrainingRecord | None = None
 
 
 def spec_of(tokenizer: Tokenizer) -> Spec:

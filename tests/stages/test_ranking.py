@@ -119,7 +119,7 @@ def embed_planted(data, folder, sentences, usages):
 
 
 def test_a_planted_change_leads_with_a_real_model(data, tmp_path, capsys):
-    table = embed_planted(data, tmp_path, sentences=700, usages=8)
+    table = embed_planted(data, tmp_path, sentences=700, usages=15)
     leads = 0
     quiet = 0
     for seed, (word, _) in enumerate(PLANTED):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pyarrow.parquet as pq
 import pytest
@@ -171,3 +172,16 @@ def test_errors(shop):
     refused("cannot be read")
     weights.unlink()
     refused("has no model.safetensors")
+
+
+def test_what_sentence_transformers_does_to_each_token_is_kept_or_refused(shop, tiny):
+    model = shutil.copytree(tiny, shop.fresh())
+    prompt = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+    (model / "config_sentence_transformers.json").write_text(json.dumps(prompt))
+    modules = [{"type": f"sentence_transformers.models.{kind}", "path": ""} for kind in ("Transformer", "Dense")]
+    (model / "modules.json").write_text(json.dumps(modules))
+    with pytest.raises(WordtableError, match="a Dense module"):
+        shop.make("adapt_model", f"model.name={model}", keep_whole=["riverbank"])
+    (model / "modules.json").unlink()
+    folder = shop.make("adapt_model", f"model.name={model}", keep_whole=["riverbank"])
+    assert json.loads((folder / "config_sentence_transformers.json").read_text()) == prompt

@@ -44,12 +44,24 @@ def test_listing_a_word_is_a_remedy_wherever_it_is_offered(shop):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_rare_words_are_told_from_a_full_vocabulary(shop, kind):
-    corpus = ["so quick quick quick quick quick jumpy jumpy jumpy blowzed"]
-    found = shop.audit(shop.train(kind, corpus=corpus, vocab_size=5), ["jumpy", "blowzed"])
+    corpus = shop.lines(["so quick quick quick quick quick jumpy jumpy jumpy blowzed"])
+    found = shop.audit(shop.train(kind, corpus=corpus, vocab_size=5), ["jumpy", "blowzed"], f"corpus.path={corpus}")
     assert found["jumpy"]["reason"].startswith("the vocabulary was full: training saw it 3 times")
     assert found["blowzed"]["reason"].startswith("seen fewer than min_frequency times: training saw it 1 time")
     assert shop.audit(shop.train(kind, corpus=corpus), ["jumpy"])["jumpy"]["reason"] == "whole"
     assert shop.audit(shop.train(kind, corpus=corpus, min_frequency=1), ["blowzed"])["blowzed"]["reason"] == "whole"
+
+
+def test_only_the_training_text_gives_the_counts_of_training(shop, logged):
+    folder = shop.train(vocab_size=60, min_frequency=3)
+    other = f"corpus.path={shop.lines(['straw straw'])}"
+    for corpus in ([], [other]):
+        assert shop.audit(folder, ["straw"], *corpus)["straw"]["reason"] == "not in the vocabulary"
+    assert "read the training text as it was read, with corpus.path" in logged.text
+    found = shop.audit(folder, ["straw"], f"corpus.path={REVIEWS}")
+    assert found["straw"]["reason"].endswith("saw it 1 time, and min_frequency is 3")
+    found = shop.audit(folder, ["straw"], other, min_frequency=2)
+    assert found["straw"]["reason"] == "the vocabulary was full: training saw it 2 times"
 
 
 def test_anyones_tokenizer_gets_the_counts_from_its_corpus(shop):

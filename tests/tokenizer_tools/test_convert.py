@@ -8,7 +8,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import CharBPETokenizer, Tokenizer, models, pre_tokenizers
 from transformers import AutoTokenizer, BertConfig
 
-from tests.models import GPT2, MINILM, ROBERTA
+from tests.models import GPT2, MBERT, MINILM, ROBERTA
 from tests.tokenizer_tools.workshop import KINDS, REVIEWS, TEXTS, ids, load, pieces, transformers_ids
 from wordtable.errors import WordtableError
 
@@ -42,11 +42,9 @@ def sentencepiece_model(shop, **options):
 
 def test_a_vocab_txt_says_what_was_taken_and_which_key_changes_it(shop):
     vocabulary = shop.lines(BERT)
-    assert pieces(load(shop.convert(vocabulary)), "Cafés cafes") == ["[UNK]", "cafe", "##s"]
-    assert "does not say whether to lowercase: took tokenizer.lowercase=false" in shop.said
-    assert "you probably want tokenizer.lowercase=true" in shop.said
-    assert load(shop.convert(vocabulary, lowercase=True)).encode("Cafés").ids == [2, 5, 6, 3]
-    assert "probably" not in shop.said
+    assert load(shop.convert(vocabulary)).encode("Cafés").ids == [2, 5, 6, 3]
+    assert "Took tokenizer.lowercase=true and tokenizer.strip_accents=true" in shop.said
+    assert pieces(load(shop.convert(vocabulary, lowercase=False)), "Cafés cafes") == ["[UNK]", "cafe", "##s"]
     assert pieces(load(shop.convert(vocabulary, lowercase=True, strip_accents=False)), "Cafe Café") == ["cafe", "[UNK]"]
 
 
@@ -59,7 +57,8 @@ def test_a_vocab_txt_from_windows(shop):
 @pytest.mark.parametrize(
     ("model", "names", "keys"),
     [
-        (MINILM, ["vocab.txt"], {"lowercase": True}),
+        (MINILM, ["vocab.txt"], {}),
+        (MBERT, ["vocab.txt"], {}),
         (ROBERTA, ["vocab.json", "merges.txt"], {}),
     ],
 )

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer, BertConfig, BertModel, BertTokenizer
 
 from tests.tokenizer_tools.workshop import EXAMPLES, KINDS, TEXTS, contents, ids, load, transformers_ids
 
-EVERY = {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "training.json"}
+EVERY = {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"}
 OLDER = {"wordpiece": {"vocab.txt"}, "bpe": {"vocab.json", "merges.txt"}, "unigram": set(), "wordlevel": {"vocab.json"}}
 SHAPE = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
 

@@ -5,7 +5,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoTokenizer
 
 from tests.models import MBERT
-from tests.tokenizer_tools.workshop import EXAMPLES, ids, load, pieces, transformers_ids
+from tests.tokenizer_tools.workshop import EXAMPLES, REVIEWS, ids, load, pieces, transformers_ids
 
 
 @pytest.mark.slow
@@ -17,7 +17,7 @@ def test_multilingual_bert_splits_a_word_in_capitals_for_its_case(shop):
 
 
 def test_a_frequent_word_is_split_in_a_full_vocabulary_until_it_is_listed(shop):
-    row = shop.audit(shop.train(vocab_size=72), ["awesome"])["awesome"]
+    row = shop.audit(shop.train(vocab_size=72), ["awesome"], f"corpus.path={REVIEWS}")["awesome"]
     assert row["pieces"] == ["aw", "##es", "##ome"]
     assert row["reason"] == "the vocabulary was full: training saw it 5 times"
     kept = load(shop.train(vocab_size=72, keep_whole=EXAMPLES / "tokenizer-keep.txt"))

@@ -40,7 +40,7 @@ def test_words_pieces_and_the_name_stay_text(shop):
     source.write_text("[UNK]\n<\n>\n&\ncat\n##s\n")
     page = Page(shop.make("audit", f"audit.words={shop.lines(MARKUP)}", path=source))
     harmless = Page(shop.make("audit", "audit.ask=[cats,dog]", path=shop.lines(["[UNK]", "cat", "##s"])))
-    assert set(MARKUP) | {str(source), "<", "&"} <= set(page.texts)
+    assert set(MARKUP) | {source.name, "<", "&"} <= set(page.texts)
     assert page.names() == harmless.names()
 
 

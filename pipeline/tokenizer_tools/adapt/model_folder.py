@@ -1,5 +1,6 @@
 """A model folder for another tokenizer: its weights, its configs and the tokenizer's files."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -17,6 +18,7 @@ from .row_sources import RowSources, find_by_role
 from .weights import Checkpoint
 
 _FIXED_PADDING = {"mpnet": 1}  # its code has the padding token's id written into it
+_PRIVATE_KEYS = {"_name_or_path", "name_or_path", "token", "use_auth_token"}
 
 
 def adapt_model(
@@ -25,6 +27,7 @@ def adapt_model(
     """Fit a model to a new tokenizer. Return the folder's files, made one at a time, and notes for the user."""
     config = load_config(files)
     _refuse_rebuilt(files, config.model_type)
+    _refuse_token_modules(files)
     checkpoint, origins = Checkpoint(files, config), RowSources(old, new)
     if id_count(old.tokenizer) > checkpoint.rows:
         raise WordtableError(
@@ -63,13 +66,15 @@ def adapt_model(
         shift = changes["pad_token_id"] - text.pad_token_id
         changes["max_position_embeddings"] = text.max_position_embeddings + shift
 
-    saved = read_json(files.folder / "config.json")
+    saved = _drop_private(read_json(files.folder / "config.json"))
     saved.pop("tokenizer_class", None)
     saved.get("text_config", saved).update(changes | {"vocab_size": len(rows)})
     small = {"config.json": as_json(saved)}
     if (path := files.folder / "generation_config.json").is_file():
-        generation = read_json(path)
+        generation = _drop_private(read_json(path))
         small[path.name] = as_json(generation | ({} if grows else _token_ids(generation, renumber)))
+    if (path := files.folder / "config_sentence_transformers.json").is_file():  # for its default prompt
+        small[path.name] = as_json(_drop_private(read_json(path)))
     if files.trust_remote_code:
         small |= {path.name: path.read_bytes() for path in sorted(files.folder.glob("*.py"))}
 
@@ -95,6 +100,17 @@ def adapt_model(
     return chain(small.items(), tokenizer_files.items(), checkpoint.rewrite(rows, shift)), said + notes
 
 
+def _drop_private(config: dict[str, Any]) -> dict[str, Any]:
+    """Leave out a config's credentials, and where on someone's disk the model and its training files lay."""
+    kept = {}
+    for key, value in config.items():
+        is_place = key.endswith(("path", "dir", "file")) and isinstance(value, str) and os.path.isabs(value)
+        if key not in _PRIVATE_KEYS and not is_place:
+            is_config = isinstance(value, dict) and key not in ("label2id", "prompts")  # their keys are the user's
+            kept[key] = _drop_private(value) if is_config else value
+    return kept
+
+
 def _token_ids(config: dict[str, Any], renumber: Callable[[str, int], int | None]) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     for key, value in config.items():
@@ -103,6 +119,16 @@ def _token_ids(config: dict[str, Any], renumber: Callable[[str, int], int | None
         elif key.endswith("_token_id") and isinstance(value, list):
             changes[key] = sorted({new for number in value if (new := renumber(key, number)) is not None}) or None
     return changes
+
+
+def _refuse_token_modules(files: ModelFiles) -> None:
+    """Refuse a checkpoint whose word vectors go through a sentence-transformers module, which would be left behind."""
+    kinds = [module.get("type", "").rpartition(".")[2] for module in files.read_json("modules.json")]
+    if kinds[1:2] not in ([], ["Pooling"]):
+        raise WordtableError(
+            f"{files.name} puts each token through a {kinds[1]} module, which the adapted model would lack.\n"
+            "Set model.name to a copy without modules.json. Then copy that file and the modules' folders to the result."
+        )
 
 
 def _refuse_rebuilt(files: ModelFiles, model_type: str) -> None:

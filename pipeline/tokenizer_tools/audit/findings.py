@@ -7,10 +7,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..bundle import Training
 from ..inspector import TokenizerInspector
 from ..whole_words.summary import share
 from .reasons import REMEDIES, WHOLE, Examiner
+from .training import Training
 
 _SHOWN = 20
 _SCHEMA = pa.schema(
@@ -38,9 +38,11 @@ class Finding(NamedTuple):
     unknown: bool
 
 
-def examine(inspector: TokenizerInspector, counts: Mapping[str, int], training: Training | None) -> list[Finding]:
+def examine(
+    inspector: TokenizerInspector, counts: Mapping[str, int], training: Training | None, is_ours: bool
+) -> list[Finding]:
     """Explain each word, the most frequent first and ties in the order given."""
-    examiner = Examiner(inspector, training)
+    examiner = Examiner(inspector, training, is_ours)
     words = sorted(counts, key=lambda word: -counts[word])
     findings = []
     for word, pieces in zip(words, inspector.pieces(words), strict=True):

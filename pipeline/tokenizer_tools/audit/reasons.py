@@ -5,10 +5,10 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
-from ..bundle import Training
 from ..inspector import TokenizerInspector
 from ..patterns import UNSPACED_START
 from ..unigram import LONGEST
+from .training import Training
 
 WHOLE = "whole"
 _KEEP = "list it in tokenizer.keep_whole"
@@ -41,8 +41,10 @@ class Reason(NamedTuple):
 
 
 class Examiner:
-    def __init__(self, inspector: TokenizerInspector, training: Training | None) -> None:
-        self.inspector, self.training = inspector, training
+    def __init__(self, inspector: TokenizerInspector, training: Training | None, is_ours: bool) -> None:
+        self.inspector = inspector
+        self.training = training
+        self._is_ours = is_ours  # wordtable trained it
 
     def reason(self, word: str, pieces: list[str]) -> Reason:
         """Return the first cause that its test confirms."""
@@ -167,7 +169,7 @@ class Examiner:
         """Infer Unigram's length limit. A few longer entries were added later; many mean a higher limit."""
         lengths = sorted(map(len, self.inspector.vocabulary))
         over, at = sum(length > LONGEST for length in lengths), lengths.count(LONGEST)
-        return lengths[-1] if over > at and not self.training else LONGEST
+        return lengths[-1] if over > at and not (self._is_ours or self.training) else LONGEST
 
 
 def _is_no_sign(char: str) -> bool:

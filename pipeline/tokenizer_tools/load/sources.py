@@ -12,14 +12,16 @@ from ...checkpoint.files import ModelFiles, find_checkpoint, find_model
 from ...errors import WordtableError, cause
 from ...settings.schema import Settings
 from ...settings.tokenizers import TokenizerSettings
-from ..bundle import ROLES, Bundle, Training, from_spec
-from ..save.folder import TRAINING
+from ..bundle import ROLES, Bundle, TrainingRecord, from_spec
+from ..save.folder import TRAINING_KEY
 from .sentence_piece import from_sentencepiece
 from .special_tokens import guess_roles
+from .stated_keys import find_unmet_keys, refuse_unused_options, require_stated_keys
 from .vocab_files import from_vocab_json, from_vocab_txt, read_json
 
 _AS_IT_IS = ("PreTrainedTokenizerFast", "TokenizersBackend")  # the classes that do not rebuild tokenizer.json
 _OPTIONS = ("model_max_length", "model_input_names", "padding_side", "truncation_side", "chat_template")
+_CONFIG_NAMES = {"lowercase": "do_lower_case", "strip_accents": "strip_accents", "add_prefix_space": "add_prefix_space"}
 
 
 @dataclass(frozen=True)
@@ -29,25 +31,38 @@ class Source:
     notes: list[str] = field(default_factory=list)
     is_bare: bool = False  # the settings filled in what its files leave open
     reader: str = "the source"  # whose answer `ids` is
+    folder: Path | None = None  # where its tokenizer.json and tokenizer_config.json lie
 
 
 def load_source(settings: Settings) -> Source:
     """Load tokenizer.path, or else the tokenizer of model.name."""
     wanted = settings.tokenizer
     if not wanted.path:
-        return load_from_model(find_checkpoint(settings.model, weights=False), settings.model.tokenizer_options)
+        return load_from_model(find_checkpoint(settings.model, weights=False), settings)
     path = Path(wanted.path).expanduser()
     if path.is_file():
-        return _load_file(path, wanted)
+        return _load_plain_file(path, settings)
     if not path.exists() and (path.suffix in (".json", ".txt", ".model") or wanted.path.startswith((".", "/", "~"))):
         raise WordtableError(f"tokenizer.path={wanted.path} does not exist. Give a file, a folder or a hub name.")
     trust = bool(settings.model.trust_remote_code)
     files = find_model(wanted.path, wanted.revision, weights=False, trust_remote_code=trust, key="tokenizer.path")
-    return _load_folder(files, wanted, settings.model.tokenizer_options)
+    return _load_folder(files, settings)
 
 
-def load_from_model(files: ModelFiles, options: dict[str, Any] | None = None) -> Source:
-    """Load a model's tokenizer as `extract` loads it."""
+def load_from_model(files: ModelFiles, settings: Settings) -> Source:
+    """Load a model's tokenizer as `extract` loads it. Without a tokenizer.json, the keys may say how to read it."""
+    wanted = settings.tokenizer
+    options = settings.model.tokenizer_options
+    source = _load_checkpoint(files, options)
+    unmet = find_unmet_keys(source.bundle.tokenizer, wanted).keys() & _CONFIG_NAMES.keys()
+    if unmet and not (files.folder / "tokenizer.json").is_file():
+        stated = {name: getattr(wanted, key) for key, name in _CONFIG_NAMES.items() if getattr(wanted, key) is not None}
+        source = _load_checkpoint(files, stated | (options or {}))
+    require_stated_keys(source.bundle.tokenizer, wanted, files.name)
+    return source
+
+
+def _load_checkpoint(files: ModelFiles, options: dict[str, Any] | None) -> Source:
     config, whole = _config(files.folder), files.folder / "tokenizer.json"
     if whole.is_file():
         source = _load_tokenizer_json(whole, config)  # in any case, for its clear word on a broken file
@@ -57,34 +72,42 @@ def load_from_model(files: ModelFiles, options: dict[str, Any] | None = None) ->
             and not (options or files.lowercases)
         ):
             return source
+    from ...checkpoint.defaults import resolve_tokenizer_options
     from ...checkpoint.tokenizer import load_tokenizer
 
-    loaded = load_tokenizer(files, options)
+    loaded = load_tokenizer(files, resolve_tokenizer_options(files, options))
     roles = {role: str(token) for role in ROLES if (token := getattr(loaded, role))}
     saved = _options({name: getattr(loaded, name) for name in _OPTIONS})
     bundle = Bundle(_disable_limits(Tokenizer.from_str(loaded.backend_tokenizer.to_str())), roles, saved)
     return Source(bundle, lambda texts: loaded(texts, add_special_tokens=False, verbose=False)["input_ids"])
 
 
-def _load_folder(files: ModelFiles, wanted: TokenizerSettings, options: dict[str, Any] | None) -> Source:
+def _load_folder(files: ModelFiles, settings: Settings) -> Source:
     folder, config = files.folder, _config(files.folder)
     names = {path.name for path in folder.iterdir()}
     has_class = "tokenizer_class" in config
     if "tokenizer.json" in names and not has_class and "config.json" not in names:
-        return _load_tokenizer_json(folder / "tokenizer.json", config)
+        return _load_plain_file(folder / "tokenizer.json", settings)
     leaves_case_open = "vocab.txt" in names and "tokenizer.json" not in names and "do_lower_case" not in config
     if has_class or ("config.json" in names and not leaves_case_open):
-        return load_from_model(files, options)
+        return load_from_model(files, settings)
     for pattern in ("vocab.txt", "vocab.json", "*-vocab.txt", "*-vocab.json", "*.model", "*.spm"):
         if found := sorted(folder.glob(pattern)):
             if len(found) > 1:
                 raise WordtableError(f"{folder} holds both {found[0].name} and {found[1].name}. Name the file itself.")
-            stated = {"lowercase": config["do_lower_case"]} if "do_lower_case" in config else {}
-            return _load_file(found[0], replace(wanted, **stated))
+            return _load_plain_file(found[0], settings)
     raise WordtableError(
         f"tokenizer.path={files.name} holds no tokenizer.\n"
         "It needs a tokenizer.json, a vocab.txt, a vocab.json with merges.txt, or a SentencePiece model."
     )
+
+
+def _load_plain_file(path: Path, settings: Settings) -> Source:
+    """Load a file without transformers, and refuse the keys that cannot be obeyed."""
+    refuse_unused_options(settings.model.tokenizer_options, path.name)
+    source = _load_file(path, settings.tokenizer)
+    require_stated_keys(source.bundle.tokenizer, settings.tokenizer, str(path))
+    return source
 
 
 def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
@@ -99,9 +122,9 @@ def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
         if path.name == "tokenizer.json" or isinstance(read_json(path).get("model"), dict):
             return _load_tokenizer_json(path, _config(path.parent) if path.name == "tokenizer.json" else {})
         merges = path.with_name(path.name.rpartition("vocab.json")[0] + "merges.txt")
-        tokenizer, notes = from_vocab_json(path, merges, wanted)
+        tokenizer, notes = from_vocab_json(path, merges, _fill_from_config(wanted, path.parent))
     else:
-        tokenizer, notes = from_vocab_txt(path, wanted)
+        tokenizer, notes = from_vocab_txt(path, _fill_from_config(wanted, path.parent))
     roles = guess_roles(tokenizer)
     tokenizer.add_special_tokens(list(dict.fromkeys(roles.values())))
     # A vocabulary alone gives no ids, so it cannot show a wrong choice. A tokenizer.json beside it can.
@@ -110,6 +133,13 @@ def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
         reader = f"the tokenizer.json beside {path.name}"
         return Source(Bundle(tokenizer, roles), lambda texts: beside().ids(texts), notes, True, reader)
     return Source(Bundle(tokenizer, roles), _ids_of(tokenizer), notes, True, f"{path.name}, read as above,")
+
+
+def _fill_from_config(wanted: TokenizerSettings, folder: Path) -> TokenizerSettings:
+    """Take the keys that are unset from a tokenizer_config.json beside the vocabulary."""
+    config = _config(folder)
+    unset = [key for key in _CONFIG_NAMES if getattr(wanted, key) is None]
+    return replace(wanted, **{key: config.get(_CONFIG_NAMES[key]) for key in unset})
 
 
 def _load_tokenizer_json(path: Path, config: dict[str, Any]) -> Source:
@@ -130,8 +160,8 @@ def _load_tokenizer_json(path: Path, config: dict[str, Any]) -> Source:
         raise WordtableError(f"{path} has an empty vocabulary. Train the tokenizer before saving it.")
     stated = {role: token["content"] if isinstance(token := config.get(role), dict) else token for role in ROLES}
     roles = {role: str(token) for role, token in stated.items() if token in vocabulary} or guess_roles(tokenizer)
-    bundle = Bundle(tokenizer, roles, _options(config), _training(path.with_name(TRAINING)) if config else None)
-    return Source(bundle, _ids_of(tokenizer), notes)
+    bundle = Bundle(tokenizer, roles, _options(config), _training(config))
+    return Source(bundle, _ids_of(tokenizer), notes, folder=path.parent if config else None)
 
 
 def _config(folder: Path) -> dict[str, Any]:
@@ -148,9 +178,10 @@ def _options(config: dict[str, Any]) -> dict[str, Any]:
     return {name: config[name] for name in _OPTIONS if config.get(name)}
 
 
-def _training(path: Path) -> Training | None:
-    record = read_json(path) if path.is_file() else {}
-    return Training(**record) if record.keys() == Training.__annotations__.keys() else None
+def _training(config: dict[str, Any]) -> TrainingRecord | None:
+    stored = config.get(TRAINING_KEY)
+    is_record = isinstance(stored, dict) and stored.keys() == TrainingRecord.__annotations__.keys()
+    return TrainingRecord(**config[TRAINING_KEY]) if is_record else None
 
 
 def _disable_limits(tokenizer: Tokenizer) -> Tokenizer:

@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, pre_tokenizers
+from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from ...corpus.word_list import read_lines
 from ...errors import WordtableError, cause
@@ -13,6 +14,8 @@ from ...settings.tokenizers import TokenizerSettings
 from .. import layouts
 
 _UNKNOWN = ("[UNK]", "<unk>", "<UNK>")
+_MOST_STRAY_ACCENTS = 0.01  # the share of a vocabulary that may have accents though they are stripped
+_LEAST_MERGED = 1000  # fewer merged entries may lack capitals by chance
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -47,9 +50,10 @@ def from_vocab_txt(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, 
             )
     if settings.kind == "wordlevel":
         return _wordlevel(path, ids, settings)
-    strip = settings.lowercase if settings.strip_accents is None else settings.strip_accents
-    tokenizer = layouts.wordpiece(ids, settings.lowercase, strip, _unknown(path, ids))
-    return tokenizer, [f"Read {path.name} as WordPiece.", *_case_notes(path, ids, settings.lowercase, strip)]
+    lowercase = _should_lowercase(ids, settings)
+    strip = lowercase and not _has_accents(ids) if settings.strip_accents is None else settings.strip_accents
+    tokenizer = layouts.wordpiece(ids, lowercase, strip, _unknown(path, ids))
+    return tokenizer, [f"Read {path.name} as WordPiece.", _describe_case(lowercase, strip)]
 
 
 def from_vocab_json(path: Path, merges: Path, settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
@@ -71,9 +75,10 @@ def from_vocab_json(path: Path, merges: Path, settings: TokenizerSettings) -> tu
         )
     pairs = _merges(merges, ids)
     strip = bool(settings.strip_accents)
-    notes = _case_notes(path, ids, settings.lowercase, strip)
+    lowercase = _should_lowercase(ids, settings, byte_level="Ġ" in ids)
+    notes = [_describe_case(lowercase, strip)]
     if any(entry.endswith("</w>") for entry in ids) and "Ġ" not in ids:
-        tokenizer = layouts.suffixed_bpe(ids, pairs, settings.lowercase, strip, _unknown(path, ids))
+        tokenizer = layouts.suffixed_bpe(ids, pairs, lowercase, strip, _unknown(path, ids))
         return tokenizer, [f"Read {path.name} as BPE over characters, with </w> at the end of a word.", *notes]
     alphabet = set(pre_tokenizers.ByteLevel.alphabet())
     if "Ġ" not in ids or not all(alphabet.issuperset(left + right) for left, right in pairs):
@@ -81,12 +86,12 @@ def from_vocab_json(path: Path, merges: Path, settings: TokenizerSettings) -> tu
             f"{path} marks words neither with Ġ, as byte-level BPE does, nor with </w>, so it does not show how text "
             "is cut.\nConvert the tokenizer.json or SentencePiece model that it came from."
         )
-    space = settings.add_prefix_space
+    space = bool(settings.add_prefix_space)
     notes.append(
-        f"Nor does it say whether a space goes before a text: took {'a' if space else 'no'} space. "
+        f"{path.name} does not say whether a space goes before a text: took {'a' if space else 'no'} space. "
         f"tokenizer.add_prefix_space={_flag(not space)} changes that."
     )
-    tokenizer = layouts.bpe(ids, pairs, settings.lowercase, strip, space)
+    tokenizer = layouts.bpe(ids, pairs, lowercase, strip, space)
     return tokenizer, [f"Read {path.name} and {merges.name} as byte-level BPE.", *notes]
 
 
@@ -106,9 +111,10 @@ def _merges(path: Path, ids: dict[str, int]) -> list[tuple[str, str]]:
 
 def _wordlevel(path: Path, ids: dict[str, int], settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
     strip = bool(settings.strip_accents)
-    tokenizer = layouts.wordlevel(ids, settings.lowercase, strip, True, _unknown(path, ids))
+    lowercase = _should_lowercase(ids, settings)
+    tokenizer = layouts.wordlevel(ids, lowercase, strip, True, _unknown(path, ids))
     note = f"Read {path.name} as word-level, with words that end at whitespace."
-    return tokenizer, [note, *_case_notes(path, ids, settings.lowercase, strip)]
+    return tokenizer, [note, _describe_case(lowercase, strip)]
 
 
 def _unknown(path: Path, ids: dict[str, int]) -> str:
@@ -121,18 +127,30 @@ def _unknown(path: Path, ids: dict[str, int]) -> str:
     )
 
 
-def _case_notes(path: Path, ids: dict[str, int], lowercase: bool, strip: bool) -> list[str]:
-    notes = [
-        f"{path.name} does not say whether to lowercase: took tokenizer.lowercase={_flag(lowercase)} and "
-        f"tokenizer.strip_accents={_flag(strip)}. Set either key to change that."
-    ]
-    capitals = any("A" <= char <= "Z" for entry in ids if not entry.startswith(("[", "<")) for char in entry)
-    if capitals == lowercase:
-        notes.append(
-            f"Its entries have {'' if capitals else 'no '}capital letters, so you probably want "
-            f"tokenizer.lowercase={_flag(not lowercase)}."
-        )
-    return notes
+def _should_lowercase(entries: Collection[str], settings: TokenizerSettings, byte_level: bool = False) -> bool:
+    """Follow the key, or else the vocabulary's own capitals."""
+    if settings.lowercase is not None:
+        return settings.lowercase
+    from ...checkpoint.defaults import has_capitals
+
+    if not byte_level:
+        return not has_capitals(entries)
+    # Every byte has an entry, and many are spelled with capitals such as Ġ. Only merged ASCII entries tell.
+    merged = [bare for entry in entries if len(bare := entry.removeprefix("Ġ")) > 1 and bare.isascii()]
+    return len(merged) >= _LEAST_MERGED and not has_capitals(merged)
+
+
+def _has_accents(entries: Collection[str]) -> bool:
+    """Tell whether stripping accents would put entries out of reach, as it would in German, Hindi or Korean."""
+    strip = normalizers.BertNormalizer(False, handle_chinese_chars=False, strip_accents=True, lowercase=False)
+    return sum(strip.normalize_str(entry) != entry for entry in entries) > _MOST_STRAY_ACCENTS * len(entries)
+
+
+def _describe_case(lowercase: bool, strip: bool) -> str:
+    return (
+        f"Took tokenizer.lowercase={_flag(lowercase)} and tokenizer.strip_accents={_flag(strip)}. "
+        "Set either key to change that."
+    )
 
 
 def _flag(value: bool) -> str:

@@ -8,7 +8,7 @@ from ...pieces.markers import Spec, steps
 from ..bundle import Bundle, spec_of
 from .legacy_files import make_legacy_files
 
-TRAINING = "training.json"
+TRAINING_KEY = "wordtable_training"  # in tokenizer_config.json
 
 
 def make_folder_files(bundle: Bundle, max_length: int | None = None) -> tuple[dict[str, bytes], list[str]]:
@@ -28,8 +28,6 @@ def make_folder_files(bundle: Bundle, max_length: int | None = None) -> tuple[di
         "special_tokens_map.json": as_json(specials),
         "added_tokens.json": as_json(added),
     } | {name: text.encode() for name, text in older.items()}
-    if bundle.training:
-        files[TRAINING] = as_json(asdict(bundle.training))
     return files, notes
 
 
@@ -55,4 +53,6 @@ def _config(bundle: Bundle, spec: Spec) -> dict[str, Any]:
         config["do_lower_case"] = bert.get("lowercase", False)
         config["strip_accents"] = bert.get("strip_accents")
         config["tokenize_chinese_chars"] = bert.get("handle_chinese_chars", False)
+    if bundle.training:
+        config[TRAINING_KEY] = asdict(bundle.training)
     return config | bundle.options

@@ -12,6 +12,7 @@ from ...corpus.reader import Corpus
 from ...errors import WordtableError
 from ...settings.schema import Settings
 from ...words.rows import find_rows, group_documents
+from ..bundle import BERT_ROLES
 from ..inspector import TokenizerInspector
 from ..patterns import UNSPACED_START
 
@@ -30,6 +31,16 @@ class CorpusCounts:
     def seen(self) -> Counter[str]:
         """Count how often training met each word, also where a unit is a whole clause."""
         return self.units | self.unspaced
+
+    def count_entries(self, inspector: TokenizerInspector) -> Counter[str]:
+        """Count the words as a word-level vocabulary would spell them."""
+        counts: Counter[str] = Counter()
+        for word, count in self.words.items():
+            entry = inspector.normalized(word).strip()
+            if inspector.units(entry) and not any(special in word for special in BERT_ROLES.values()):
+                counts[entry] += count
+        # A treebank gives `do` and `n't`, and a model that reads its text meets `don't`.
+        return counts | self.units if self.given and self.touching else counts
 
 
 def has_corpus(settings: Settings) -> bool:

@@ -1,6 +1,5 @@
 """Trains each kind of tokenizer from counts, so that the result depends on nothing else."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, trainers
 from ...errors import WordtableError
 from ...settings.tokenizers import TokenizerSettings
 from .. import layouts
-from ..bundle import BERT_ROLES, Bundle, Training, from_spec, spec_of
+from ..bundle import BERT_ROLES, Bundle, TrainingRecord, from_spec, spec_of
 from ..inspector import TokenizerInspector
 from ..unigram import train_unigram
 from ..whole_words.keep_whole import keep_whole, refuse_erased
@@ -44,14 +43,15 @@ def build_untrained(settings: TokenizerSettings, words: list[str]) -> TokenizerI
 
 def train(settings: TokenizerSettings, tally: CorpusCounts, words: list[str], rule: str) -> Trained:
     at_spaces = not tally.touching if tally.given else rule == "whitespace"
-    counts = _word_counts(settings, tally, at_spaces) if settings.kind == "wordlevel" else tally.units
+    counts = tally.units
+    if settings.kind == "wordlevel":
+        counts = tally.count_entries(TokenizerInspector(_build_blank(settings, at_spaces)))
     if not counts:
         raise WordtableError("The corpus is empty once the normaliser has been over it. Check corpus.path.")
     plain = _fit(settings, counts, [], at_spaces)
     tokenizer = _fit(settings, counts, words, at_spaces) if words else plain
     full = tokenizer.get_vocab_size() >= settings.vocab_size
-    seen = counts if settings.kind == "wordlevel" else tally.seen()
-    training = Training(settings.least_count, full, dict(sorted(seen.items())))
+    training = TrainingRecord(settings.least_count, full, tally.words.total(), len(tally.words))
     return Trained(Bundle(tokenizer, dict(BERT_ROLES), {}, training), plain)
 
 
@@ -98,7 +98,7 @@ def _assemble(
     settings: TokenizerSettings, entries: dict[str, float], merges: list[tuple[str, str]], at_spaces: bool
 ) -> Tokenizer:
     ids = {entry: number for number, entry in enumerate(entries)}
-    normalizing = settings.lowercase, bool(settings.strip_accents)
+    normalizing = bool(settings.lowercase), bool(settings.strip_accents)
     match settings.kind:
         case "wordpiece":
             tokenizer = layouts.wordpiece(ids, *normalizing)
@@ -158,14 +158,3 @@ def _repeat_units(counts: Mapping[str, int], most: int = 10_000) -> Iterator[str
     for unit, count in counts.items():
         for done in range(0, count, most):
             yield (unit + " ") * min(most, count - done)
-
-
-def _word_counts(settings: TokenizerSettings, tally: CorpusCounts, at_spaces: bool) -> Counter[str]:
-    inspector = TokenizerInspector(_build_blank(settings, at_spaces))
-    counts: Counter[str] = Counter()
-    for word, count in tally.words.items():
-        entry = inspector.normalized(word).strip()
-        if inspector.units(entry) and not any(special in word for special in SPECIALS):
-            counts[entry] += count
-    # A treebank gives `do` and `n't`, and a model that reads its text meets `don't`.
-    return counts | tally.units if tally.given and tally.touching else counts

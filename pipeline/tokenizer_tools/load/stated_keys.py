@@ -1,0 +1,45 @@
+"""Checks that a loaded tokenizer does what the keys state, so that none of them is ignored."""
+
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from ...errors import WordtableError
+from ...settings.tokenizers import TokenizerSettings
+from ..inspector import TokenizerInspector
+
+_CREDENTIALS = {"token", "use_auth_token"}  # these change no tokenizer
+
+
+def find_unmet_keys(tokenizer: Tokenizer, wanted: TokenizerSettings) -> dict[str, str]:
+    """Give each stated key that the tokenizer contradicts, with the value that describes the tokenizer."""
+    inspector = TokenizerInspector(tokenizer)
+    facts: dict[str, Any] = {
+        "lowercase": "A" not in inspector.normalized("A"),
+        "strip_accents": "\u0301" not in unicodedata.normalize("NFD", inspector.normalized("é")),
+    }
+    if inspector.marker:
+        facts["add_prefix_space"] = not inspector.lead
+    if wanted.kind != TokenizerSettings.kind:
+        facts["kind"] = inspector.kind.lower()
+    return {key: str(fact).lower() for key, fact in facts.items() if getattr(wanted, key) not in (None, fact)}
+
+
+def require_stated_keys(tokenizer: Tokenizer, wanted: TokenizerSettings, name: str) -> None:
+    for key, fact in find_unmet_keys(tokenizer, wanted).items():
+        raise WordtableError(
+            f"tokenizer.{key}={str(getattr(wanted, key)).lower()} cannot be obeyed, because the files of {name} "
+            f"settle it otherwise.\nSet tokenizer.{key}={fact} to take the tokenizer as it is."
+        )
+
+
+def refuse_unused_options(options: Mapping[str, Any] | None, name: str) -> None:
+    """Refuse model.tokenizer_options for files that transformers does not load."""
+    if unused := sorted(set(options or ()) - _CREDENTIALS):
+        raise WordtableError(
+            f"model.tokenizer_options has {', '.join(unused)} for transformers, which does not load {name}.\n"
+            "Leave it out. For a bare vocabulary there are tokenizer.lowercase, tokenizer.strip_accents and "
+            "tokenizer.add_prefix_space."
+        )
