@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ..arrays import Ints, offsets
 from ..corpus.documents import Document
+from .forms import fold_word
 from .rows import Rows
 from .selection import Selection
 
@@ -65,9 +66,9 @@ class Sampler:
             keys = [selection.targets.entries[number] for number in rows.entry.tolist()]
             self.found.update(keys)
         else:
-            keys = (
-                [word.casefold() for word in rows.words.to_pylist()] if selection.settings.ignore_case else rows.words
-            )
+            coded = rows.words.dictionary_encode()
+            forms = [fold_word(word, selection.settings.ignore_case) for word in coded.dictionary.to_pylist()]
+            keys = pa.array(forms, pa.string()).take(coded.indices)
         doc_index = np.array([document.index for document in documents], np.int64)[rows.document]
         priority = draw_priorities(documents, rows, selection.settings.seed)
         self.add_table(pa.table([keys, doc_index, priority], schema=SAMPLE_SCHEMA))

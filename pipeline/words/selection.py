@@ -1,6 +1,5 @@
 """Choosing which words get a row, by `words.only`, `words.match` and `words.pattern`."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 from ..arrays import Flags, Ints
 from ..corpus.documents import Document
 from ..settings.schema import WordSettings
+from .forms import compile_pattern
 from .rows import Rows, find_rows, has_spans, number_contexts
 from .targets import Targets
 
@@ -43,9 +43,9 @@ class Selection:
         if self.targets:
             rows = self._match_targets(self.targets, rows, documents)
         if self.settings.pattern is not None:
-            pattern = re.compile(self.settings.pattern, re.IGNORECASE if self.settings.ignore_case else 0)
+            matches = compile_pattern(self.settings.pattern, self.settings.ignore_case)
             coded = rows.words.dictionary_encode()
-            fits = np.array([bool(pattern.fullmatch(word)) for word in coded.dictionary.to_pylist()], bool)
+            fits = np.array([matches(word) for word in coded.dictionary.to_pylist()], bool)
             rows = rows.take(np.flatnonzero(fits[coded.indices.to_numpy()]))
         return rows
 

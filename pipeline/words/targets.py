@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import Flags, Ints
+from .forms import fold_word
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ class Targets:
             first = self._numbers.setdefault(self._fold(" ".join(entry.split())), number)
             self._numbers.setdefault(self._fold(entry), first)
             if first != number:
-                log.warning("words.only: %r matches the same words as %r, which gets the rows.", entry, entries[first])
+                log.info("words.only: %r matches the same words as %r, which gets the rows.", entry, entries[first])
         self._sorted = sorted(self._numbers)
         self._first_words = {(entry.split() or [""])[0] for entry in self._sorted}
 
@@ -68,7 +69,7 @@ class Targets:
         return np.array(matches, np.int64).reshape(-1, 3).T
 
     def _fold(self, text: str) -> str:
-        return text.casefold() if self._ignore_case else text
+        return fold_word(text, self._ignore_case)
 
     def _begins(self, phrase: str) -> bool:
         """Tell whether some longer entry starts with this phrase."""

@@ -93,3 +93,37 @@ def test_refusals(keys, says, tiny, tmp_path):
         f"output.dir={tmp_path}/out",
         *keys,
     )
+
+
+COMPOSED, DECOMPOSED = "caf\u00e9", "cafe\u0301"
+MIXED = [{"text": f"a {COMPOSED} noir"}, {"text": f"{DECOMPOSED} noir"}, {"text": f"cafe {DECOMPOSED}"}]
+FOUND = [(COMPOSED, 2, 6), (DECOMPOSED, 0, 5), (DECOMPOSED, 5, 10)]
+
+
+@pytest.mark.parametrize("entry", [COMPOSED, DECOMPOSED])
+def test_an_entry_is_found_however_its_accents_are_encoded(run, entry):
+    table = run(MIXED, "model.static=true", only=entry)
+    assert tuples(table.rows(), "word", "start", "end") == FOUND
+    assert table.manifest["entries"] == {entry: {"found": 3, "kept": 3}}
+    phrase = f"{entry} noir".upper()
+    rows = run(MIXED, "model.static=true", "words.ignore_case=true", only=phrase).rows()
+    assert tuples(rows, "word", "target") == [(f"{COMPOSED} noir", phrase), (f"{DECOMPOSED} noir", phrase)]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "words"),
+    [
+        (COMPOSED, [COMPOSED, DECOMPOSED]),
+        (DECOMPOSED, [COMPOSED, DECOMPOSED]),
+        (r"\w{4}", [COMPOSED, DECOMPOSED, "cafe"]),
+        ("[^\u00e9]+", ["cafe"]),
+        (r".*\u0301", [DECOMPOSED]),
+    ],
+)
+def test_a_pattern_takes_an_accented_letter_for_one(tiny, pattern, words):
+    rows = WordEmbedder(tiny, static=True, pattern=pattern).embed([f"{COMPOSED} {DECOMPOSED} cafe"])
+    assert rows["word"].to_pylist() == words
+
+
+def test_a_sample_takes_both_encodings_for_one_word(tiny):
+    assert len(WordEmbedder(tiny, static=True, max_per_word=3).embed([f"{COMPOSED} {DECOMPOSED}"] * 5)) == 3
