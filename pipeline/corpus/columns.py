@@ -5,12 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..errors import WordtableError
 from ..settings.schema import CorpusSettings
-from .documents import BadRecord, Document, Unreadable, check_unicode
+from .documents import BadFile, BadRecord, Document, Unreadable, check_unicode
 from .given import locate_words
 from .lists import as_list, parse_list
-from .spans import list_spans, locate_spans, pair_columns
+from .spans import UnitSurvey, list_spans, locate_spans, pair_columns
 
 ABSENT = object()  # in place of the value of a column that a record lacks
 
@@ -33,8 +32,7 @@ class Columns:
                 self._keys.setdefault(name, key)
         self.types: dict[str, pa.DataType] = {}  # of the kept columns, where the file being read declares them
         self.seen: dict[str, None] = {}  # where each record has its own columns: the names met so far, in order
-        if not (settings.text_column or settings.words_column):
-            raise WordtableError("corpus.text_column is not set. Name the column with the text.")
+        self.units = UnitSurvey()  # of the file being read
         names = ("text_column", "id_column", "words_column", "spans_column")
         self._needed = {column: f"corpus.{name}" for name in names if (column := getattr(settings, name))}
         self._keys |= self._needed
@@ -49,11 +47,11 @@ class Columns:
         for wanted in self._keys:
             names = matching(wanted, header)
             if len(names) > 1:
-                raise WordtableError(f"{where}: {len(names)} columns are named {wanted!r}. Rename all but one.")
+                raise BadFile(f"{where}: {len(names)} columns are named {wanted!r}", "Rename all but one.")
             if names:
                 found[wanted] = names[0]
         for wanted in self._list_missing(found, self.kept):
-            raise WordtableError(f"{where}: {self.missing(wanted, header)}.{hint and chr(10) + hint}")
+            raise self._missing_in_file(wanted, header, where, hint)
         self.seen |= dict.fromkeys(self.kept)
         return found
 
@@ -61,18 +59,23 @@ class Columns:
         """Refuse any wanted column that a format with fixed columns does not have."""
         for wanted, key in self._keys.items():
             if (key != "corpus.text_column" or wanted != "text" or wanted in self.kept) and wanted not in header:
-                raise WordtableError(f"{where}: {self.missing(wanted, header)}.\n{hint}")
+                raise self._missing_in_file(wanted, header, where, hint)
 
-    def missing(self, wanted: str, header: Collection[str]) -> str:
+    def missing(self, wanted: str, header: Collection[str]) -> Unreadable:
+        """Describe a missing column. The names that are there are a detail, since a header may really be a record."""
         listed = ", ".join(repr(name[:60]) for name in list(header)[:40]) or "none"
-        return f"there is no column {wanted!r} ({self._keys[wanted]}). The columns are: {listed}"
+        return Unreadable(f"there is no column {wanted!r} ({self._keys[wanted]})", f". The columns are: {listed}")
+
+    def _missing_in_file(self, wanted: str, header: Collection[str], where: str, hint: str) -> BadFile:
+        missing = self.missing(wanted, header)
+        return BadFile(f"{where}: {missing.problem}", hint, missing.detail)
 
     def pick(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Pick the wanted values from a record that names its own columns. Kept ones may be absent."""
         values = {wanted: value for wanted in self._keys if (value := look_up(record, wanted)) is not ABSENT}
         if len(values) < len(self._keys):
             for wanted in self._list_missing(values, ()):
-                raise Unreadable(self.missing(wanted, _list_names(record)))
+                raise self.missing(wanted, _list_names(record))
         if self.kept:
             is_new = len(self.seen) < 100 and not self.seen.keys() >= record.keys()
             self.seen |= dict.fromkeys([*_list_names(record), *values] if is_new else values)
@@ -80,7 +83,7 @@ class Columns:
 
     def document(self, values: Mapping[str, Any], line: int) -> Document | BadRecord:
         try:
-            document = self._read_content(values)
+            document = self._read_content(values, line)
             check_unicode(document.text)
             identity = values.get(self.settings.id_column or "")
             if identity is not None and identity != "":
@@ -89,7 +92,7 @@ class Columns:
             if self.kept:
                 document.kept = tuple(self._read_kept(name, values) for name in self.kept)
         except Unreadable as problem:
-            return BadRecord(line, str(problem))
+            return problem.at(line)
         document.line = line
         return document
 
@@ -114,7 +117,7 @@ class Columns:
                 return [label for _, _, label in spans]
         return value
 
-    def _read_content(self, values: Mapping[str, Any]) -> Document:
+    def _read_content(self, values: Mapping[str, Any], line: int) -> Document:
         settings = self.settings
         text = values.get(settings.text_column or "")
         if settings.words_column and settings.words_column == settings.text_column:
@@ -123,12 +126,12 @@ class Columns:
             advice = ". For a list of words, set corpus.words_column" if isinstance(text, list) else ""
             if isinstance(text, dict) and text:
                 advice = f". Name a part of it, as in corpus.text_column={settings.text_column}.{next(iter(text))}"
-            raise Unreadable(f"{settings.text_column!r} holds {repr(text)[:60]}, which is not text{advice}")
+            raise Unreadable(f"{settings.text_column!r} holds what is not text", f": {repr(text)[:60]}{advice}")
         if settings.words_column:
             words = as_list(values[settings.words_column], settings.words_column)
             for word in words:
                 if not isinstance(word, str):
-                    raise Unreadable(f"{settings.words_column!r} holds {repr(word)[:60]}, which is not text")
+                    raise Unreadable(f"{settings.words_column!r} holds what is not text", f": {repr(word)[:60]}")
             return locate_words(words, text)
         text = text or ""
         if not (column := settings.spans_column):
@@ -137,6 +140,8 @@ class Columns:
             spans = list_spans(values[column], column)
         else:
             spans = pair_columns(values[self._halves[0]], values[self._halves[1]], column)
+        if settings.span_unit is None:
+            self.units.see(spans, text, line)
         return Document(text, spans=locate_spans(spans, text, settings.span_unit or "character"))
 
 

@@ -4,7 +4,6 @@ What the digest covers is part of the stored format, since later releases must r
 """
 
 import base64
-import logging
 import zlib
 from array import array
 from collections.abc import Callable
@@ -16,13 +15,10 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128, xxh32_intdigest
 
-from ..errors import WordtableError
-from .documents import BadRecord
+from .documents import BadFile, BadRecord
 from .kept import KeptSurvey
 from .reader import Corpus, Place, Record, Walk, describe_bad
 from .sources import Source
-
-log = logging.getLogger(__name__)
 
 REPORTS_KEPT = 1000
 EMPTY_DIGEST = xxh3_128().hexdigest()
@@ -46,9 +42,9 @@ class FilePlan:
     digest: str = EMPTY_DIGEST
     known: int | None = None  # how many of the first records have the known digest
     reports: list[tuple[int, str]] = field(default_factory=list)  # on bad records, with their numbers
-    respaced: list[int] = field(default_factory=list)  # how many such documents there are up to `known`, and after
+    respaced: list[int] = field(default_factory=lambda: [0, 0])  # none: such a record is a bad one
     kept: dict[str, Any] | None = None  # see KeptSurvey.summarize
-    problem: str | None = None  # why the file cannot be read
+    problem: str | None = None  # why the file cannot be read, without anything that it holds
 
     def __len__(self) -> int:
         return self.records.shape[1]
@@ -65,39 +61,36 @@ class FilePlan:
 
 def plan_file(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None]) -> FilePlan:
     """Read a file through. `advance` is told of the bytes of text as they are read."""
+    try:
+        return _plan_records(corpus, task, shard_bytes, advance)
+    except BadFile as error:
+        if not corpus.settings.max_bad_files:
+            raise
+        return FilePlan(problem=str(error.without_detail()))
+
+
+def _plan_records(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None]) -> FilePlan:
     columns = corpus.new_columns()
-    plan, kept, digest = FilePlan(respaced=[0, 0]), KeptSurvey(columns), xxh3_128()
+    plan, kept, digest = FilePlan(), KeptSurvey(columns), xxh3_128()
     sizes, hashes = array("I"), array("I")
     plan.known = 0 if task.known_digest == EMPTY_DIGEST else None
     bad = since_mark = unreported = 0
     with closing(Walk(task.source, columns, per_row=task.per_row)) as walk:
-        records = islice(walk, task.limit)
-        while True:
-            try:
-                record = next(records, None)
-            except WordtableError as error:
-                if not corpus.settings.max_bad_files:
-                    raise
-                return FilePlan(problem=str(error))
-            if record is None:
-                break
+        for record in islice(walk, task.limit):
             content = describe_content(record, task.source.name)
             digest.update(content)
             hashes.append(xxh32_intdigest(content))
             if isinstance(record, BadRecord):
                 sizes.append(0)
                 bad += 1
-                report = describe_bad(record, task.source)
                 if task.known_digest is None:  # else it may be among those that the table has skipped already
-                    corpus.tolerate(report, task.source, bad)
+                    corpus.tolerate_record(record, task.source, bad)
                 if len(plan.reports) < REPORTS_KEPT:
-                    plan.reports.append((len(sizes) - 1, report))
+                    plan.reports.append((len(sizes) - 1, describe_bad(record, task.source)))
             else:
                 size = record.size
                 sizes.append(2 * size + record.continues)
                 kept.see(record)
-                if record.respaced:
-                    _note_respaced(plan, f"{task.source.name}:{record.line}")
                 since_mark, unreported = since_mark + size, unreported + size
                 if since_mark >= shard_bytes:
                     plan.marks.append(walk.place())
@@ -106,23 +99,12 @@ def plan_file(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callabl
                     advance(unreported)
                     unreported = 0
             if task.known_digest and plan.known is None and digest.hexdigest() == task.known_digest:
-                plan.known, plan.respaced = len(sizes), [plan.respaced[1], 0]
+                plan.known = len(sizes)
                 plan.reports.clear()
-        if walk.warning:
-            log.warning(walk.warning)
+        walk.conclude()
     advance(unreported)
     plan.records, plan.digest, plan.kept = np.array([sizes, hashes], np.uint32), digest.hexdigest(), kept.summarize()
     return plan
-
-
-def _note_respaced(plan: FilePlan, where: str) -> None:
-    if not any(plan.respaced):
-        log.warning(
-            "%s: the given words are not in the text beside them. In such records the model reads the words joined "
-            "by spaces, and start and end refer to that. The manifest counts them.",
-            where,
-        )
-    plan.respaced[1] += 1
 
 
 def describe_content(record: Record, name: str) -> bytes:

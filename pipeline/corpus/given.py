@@ -4,21 +4,25 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from .documents import Document
+from .documents import Document, Unreadable, check_unicode
+from .spelling import fold_spelling
 
 # Scripts in which words or their endings touch, so that two letters side by side prove nothing.
 _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1100-\u11ff\u1780-\u1b7f\u2e80-\ud7ff\uf900-\ufaff\ufe00-\ufe0f\uff00-\U0010ffff]"
 )
+_ABBREVIATION = re.compile(r"\w\.$")
 
 
 def locate_words(words: list[str], text: str | None = None, spaces: Sequence[bool] | None = None) -> Document:
-    """Make a document of given words: find them in the text, or else join them into one.
+    """Make a document of given words: find them in the text, or without one, join them into one.
 
     `spaces` says after which words a space follows in a text that has to be made.
     """
-    spans = _locate(words, text) if text else None
-    if text and spans is not None:
+    if text:
+        spans = _locate(words, text)
+        if len(spans) < len(words):
+            spans = _locate_respelled(words, text)
         return Document(text, spans=spans, words=words)
     parts, spans, at = [], [], 0
     for number, word in enumerate(words):
@@ -26,7 +30,7 @@ def locate_words(words: list[str], text: str | None = None, spaces: Sequence[boo
         parts.append(gap + word)
         at += len(parts[-1])
         spans.append((at - len(word), at))
-    return Document("".join(parts), spans=spans, words=words, respaced=bool(text))
+    return Document("".join(parts), spans=spans, words=words)
 
 
 def word_as_document(word: str, prefix: str | None) -> Document:
@@ -35,8 +39,26 @@ def word_as_document(word: str, prefix: str | None) -> Document:
     return Document(space + word, id="the list", spans=[(len(space), len(space + word))], words=[word])
 
 
-def _locate(words: list[str], text: str) -> list[tuple[int, int]] | None:
-    """Find the words in order. Text may be skipped, but no word is placed inside a longer one."""
+def _locate_respelled(words: list[str], text: str) -> list[tuple[int, int]]:
+    """Find words that a tokenizer has respelled, as the Penn Treebank writes -LRB- for a bracket."""
+    check_unicode("".join(words))
+    folded, starts, ends = fold_spelling(text)
+    spellings = [fold_spelling(word).text for word in words]
+    spans = _locate(spellings, folded)
+    if len(spans) < len(words):
+        # After an abbreviation that ends a sentence the treebank adds a period, which has no place in the text.
+        added = {at for at in range(1, len(words)) if words[at] == "." and _ABBREVIATION.search(words[at - 1])}
+        spans = _locate(["" if at in added else word for at, word in enumerate(spellings)], folded)
+    if len(spans) < len(words):
+        raise Unreadable(
+            "the given words are not in the text beside them",
+            f": {words[len(spans)][:60]!r} is not found in its turn. corpus.text_column=null reads the words alone",
+        )
+    return [(starts[start] if start < end else ends[end], ends[end]) for start, end in spans]
+
+
+def _locate(words: list[str], text: str) -> list[tuple[int, int]]:
+    """Find the words in order, up to the first that is missing. Text may be skipped, but no part of a word."""
     spans: list[tuple[int, int]] = []
     at = 0
     while len(spans) < len(words):
@@ -44,7 +66,7 @@ def _locate(words: list[str], text: str) -> list[tuple[int, int]] | None:
         while start >= 0 and not (run := _spell_out(words, len(spans), text, start)):
             start = text.find(words[len(spans)], start + 1)
         if start < 0:
-            return None
+            break
         spans += run
         at = run[-1][1]
     return spans
@@ -53,16 +75,17 @@ def _locate(words: list[str], text: str) -> list[tuple[int, int]] | None:
 def _spell_out(words: list[str], first: int, text: str, start: int) -> list[tuple[int, int]]:
     """Place the words that together make up whole written words from `start` on, as `can` and `not` do."""
     spans = []
-    for number in range(first, len(words)) if not _is_inside_word(text, start) else ():
+    for number in range(first, len(words)) if not is_inside_word(text, start) else ():
         if not text.startswith(words[number], start):
             break
         spans.append((start, start := start + len(words[number])))
-        if not _is_inside_word(text, start):
+        if not is_inside_word(text, start):
             return spans
     return []
 
 
-def _is_inside_word(text: str, place: int) -> bool:
+def is_inside_word(text: str, place: int) -> bool:
+    """Tell whether a place lies between two letters or digits of a script that puts spaces between words."""
     pair = text[max(place - 1, 0) : place + 1]
     if len(pair) < 2 or pair.isascii():
         return len(pair) == 2 and pair.isalnum()

@@ -9,13 +9,18 @@ import pyarrow as pa
 from ..errors import WordtableError
 from .documents import MAX_DOCUMENT_CHARS, Document, Unreadable, check_unicode, too_long
 from .given import locate_words
-from .spans import list_spans, locate_spans
+from .spans import UnitSurvey, list_spans, locate_spans
 
 _END = object()
 
 
-def read_documents(documents: Any, spans: Any = None, ids: Any = None) -> Iterator[Document]:
+def read_documents(
+    documents: Any, spans: Any = None, ids: Any = None, span_unit: str | None = None
+) -> Iterator[Document]:
     """Check and yield the documents. `spans` and `ids` have an item for each."""
+    if span_unit not in (None, "character", "utf16", "byte"):
+        raise WordtableError(f"span_unit cannot be {span_unit!r}: it takes 'character', 'utf16' or 'byte'.")
+    units = UnitSurvey()
     given = {"documents": documents} | {
         name: items for name, items in {"spans": spans, "ids": ids}.items() if items is not None
     }
@@ -27,11 +32,16 @@ def read_documents(documents: Any, spans: Any = None, ids: Any = None) -> Iterat
                 f"{short[0]} has only {index} items. Give one for each document, in each of {' and '.join(given)}."
             )
         try:
-            document = _make_document(index, found)
+            document = _make_document(index, found, span_unit, units)
             check_unicode(document.text + (document.id or ""))
         except Unreadable as problem:
             raise WordtableError(f"Document {index} cannot be read: {problem}.") from None
         yield document
+    if other := units.result():
+        raise WordtableError(
+            f"Document {other.record}: {other.problem}.\n"
+            f"Give span_unit={other.unit!r}, or span_unit='character' if they are Python indices that cut words."
+        )
 
 
 def iterate(name: str, items: Any) -> Iterator[Any]:
@@ -57,7 +67,7 @@ def _is_column(items: Any) -> bool:
     return hasattr(items, "column_name")  # as a column of a Hugging Face data set has
 
 
-def _make_document(index: int, found: Mapping[str, Any]) -> Document:
+def _make_document(index: int, found: Mapping[str, Any], span_unit: str | None, units: UnitSurvey) -> Document:
     item = found["documents"]
     words = list(item) if isinstance(item, Iterable) and not isinstance(item, str | bytes | Mapping | Set) else None
     if isinstance(item, str):
@@ -73,7 +83,10 @@ def _make_document(index: int, found: Mapping[str, Any]) -> Document:
             raise WordtableError(
                 f"Document {index} is a list of words, and spans count the characters of a text. Give a string."
             )
-        document.spans = locate_spans(list_spans(_as_lists(found["spans"]), "spans"), document.text, advise=False)
+        spans = list_spans(_as_lists(found["spans"]), "spans")
+        if span_unit is None:
+            units.see(spans, document.text, index)
+        document.spans = locate_spans(spans, document.text, span_unit or "character", advise=False)
     identity = found.get("ids")
     document.index, document.id = index, str(index if identity is None else identity)
     return document

@@ -5,10 +5,8 @@ import json
 import logging
 import os
 import posixpath
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -16,10 +14,12 @@ from fsspec import AbstractFileSystem
 from ..errors import WordtableError, cause
 from ..runtime.logs import list_some
 from ..settings.schema import CorpusSettings
-from ..settings.secrets import redact
 from ..storage.locations import is_local, locate, stamp
 from ..storage.ownership import find_own_files
+from .companions import find_companions
+from .naming import name_sources
 from .sources import FORMATS, Source, format_of, without_query
+from .twins import merge_twins
 
 log = logging.getLogger(__name__)
 
@@ -32,41 +32,53 @@ _Entries = dict[str, dict[str, Any]]  # paths, each with what its file system sa
 def find_sources(
     settings: CorpusSettings, output_dir: str | None, *, may_be_empty: bool = False, quiet: bool = False
 ) -> list[Source]:
-    """List the corpus's files in order. Unless `quiet`, log what is left out."""
+    """List the corpus's files in order, each once. One whose extension names no format has the format "".
+
+    Unless `quiet`, log what is left out.
+    """
     if settings.dataset:
         from .formats.dataset import dataset_sources
 
         sources = dataset_sources(settings)
-        return _name_sources(sources, [posixpath.dirname(without_query(source.path)) for source in sources])
+        companions = {} if settings.data_files or len(sources) == 1 else find_companions({one.path for one in sources})
+        listed = name_sources([(posixpath.dirname(without_query(source.path)), [source]) for source in sources])
+        if not quiet:
+            _log_left_out({one.name: companions[one.path] for one in listed if one.path in companions})
+        return _list_once([one for one in listed if one.path not in companions], set(), quiet)
     if not settings.path:
         raise WordtableError("corpus.path is not set. Name a file, folder or glob, as in corpus.path=news.jsonl.")
     output = output_dir and (output_dir.partition("://")[2].rpartition("@")[2] or locate("output.dir", output_dir)[1])
-    sources, roots = [], []
+    found, named = [], set()
     for url in settings.path:
         fs, path = locate("corpus.path", url, settings.storage_options)
         try:
-            root, found = _expand(fs, path, url, settings, output, may_be_empty, quiet)
+            found.append(_expand(fs, path, url, settings, output, may_be_empty, quiet))
         except WordtableError:
             raise
         except Exception as error:  # each file system has errors of its own
             raise WordtableError(f"corpus.path={url} cannot be read: {cause(error)}.") from None
-        roots.append(root)
-        sources += found
+        named.add(path)
+    sources = name_sources(found)
     if settings.subset or settings.data_files or (settings.split and all(s.format != "saved" for s in sources)):
         raise WordtableError(
             "corpus.subset, corpus.split and corpus.data_files choose among a data set's files, and corpus.path reads "
             "all that it names.\nLeave them out, or give the folder as corpus.dataset."
         )
-    return _name_sources(sources, roots)
+    return _list_once(sources, named, quiet)
 
 
-def _name_sources(sources: list[Source], roots: list[str]) -> list[Source]:
-    levels = zip(*(root.rstrip("/").split("/") for root in roots), strict=False)
-    depth = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
-    depth = 0 if "" in roots else depth  # the top of an archive, whose paths do not start with a slash
-    names = [redact("/".join(without_query(source.path).split("/")[depth:])) for source in sources]
-    # A file's name need not be Unicode, and doc_id must be.
-    return [replace(s, name=n.encode(errors="backslashreplace").decode()) for s, n in zip(sources, names, strict=True)]
+def _list_once(sources: list[Source], named: set[str], quiet: bool) -> list[Source]:
+    merged = merge_twins(sources, named)
+    if len(merged) < len(sources) and not quiet:
+        repeated = Counter(source.name for source in sources) - Counter(source.name for source in merged)
+        _log_left_out(dict.fromkeys(repeated, "they are links to other files, or copies of them"))
+    return merged
+
+
+def _log_left_out(reasons: dict[str, str]) -> None:
+    """Log the names of files, by the reason why each is not read."""
+    for reason in dict.fromkeys(reasons.values()):
+        log.info("Not read, because %s: %s", reason, list_some(sorted(n for n in reasons if reasons[n] == reason)))
 
 
 def _expand(
@@ -100,25 +112,36 @@ def _expand(
         raise WordtableError(f"corpus.path={url} does not exist. Check the name{start}.")
     folder = _Folder(fs, root, settings, output)
     files = dict(folder.files(matches))
-    own = find_own_files(fs, list(files))
-    files = {file: info for file, info in files.items() if file not in own}
-    for reason, paths in {**folder.left_out, "wordtable wrote them": own}.items():
-        if paths and not quiet:
-            log.info("Not read, because %s: %s", reason, list_some(sorted(path[len(root) + 1 :] for path in paths)))
-    formats = {file: "saved" if files[file].get("saved") else format_of(file, settings) for file in sorted(files)}
+    left_out = folder.left_out | dict.fromkeys(find_own_files(fs, list(files)), "wordtable wrote them")
+    companions = find_companions(files.keys() - left_out.keys(), "" if fs.isdir(path) else path)
+    left_out |= companions
+    formats = {file: "saved" if files[file].get("saved") else format_of(file, settings) or "" for file in sorted(files)}
+    # An empty file of no format, such as a mark that a copy is done, has nothing to lose.
+    markers = [file for file, kind in formats.items() if not kind and files[file].get("size") == 0]
+    left_out = dict.fromkeys(markers, "they are empty") | left_out
+    formats = {file: kind for file, kind in formats.items() if file not in left_out}
+    names = {file: file[len(root) :].lstrip("/") for file in (*files, *left_out)}
+    if not quiet:
+        _log_left_out({names[file]: reason for file, reason in left_out.items()})
     if settings.format == "saved" and not any(info.get("saved") for info in files.values()):
         raise WordtableError(f"corpus.path={url} has no state.json, so it was not written by Dataset.save_to_disk.")
-    others = [file[len(root) :].lstrip("/") for file, kind in formats.items() if not kind]
-    named = list_some(others)
-    if len(others) == len(files) and not may_be_empty:
-        advice = f"Set corpus.format to read {named}." if others else "Hidden files and wordtable's own are not corpus."
-        raise WordtableError(f"corpus.path={url} holds no file to read.\n{advice}")
-    if others and not quiet:
-        log.warning("Not read, because the extension names no format (corpus.format does): %s", named)
-    for file, kind in formats.items():
-        if kind and is_local(fs) and not os.path.isfile(file):
+    if not any(formats.values()) and not may_be_empty:
+        raise _no_file(url, [names[file] for file in formats], sorted(names[file] for file in companions))
+    for file in formats:
+        if is_local(fs) and not os.path.isfile(file) and formats[file]:
             raise _not_regular(file)
-    return root, [Source(file, kind, stamp(fs, file, files[file]), fs) for file, kind in formats.items() if kind]
+    return root, [
+        Source(file, kind, stamp(fs, file, files[file]) if kind else "", fs) for file, kind in formats.items()
+    ]
+
+
+def _no_file(url: str, unknown: list[str], companions: list[str]) -> WordtableError:
+    advice = "Hidden files and wordtable's own are not corpus."
+    if unknown:
+        advice = f"Set corpus.format to read {list_some(unknown)}."
+    elif companions:
+        advice = f"Companions and unfinished copies are read only if corpus.path names them: {list_some(companions)}."
+    return WordtableError(f"corpus.path={url} holds no file to read.\n{advice}")
 
 
 def _not_regular(what: str) -> WordtableError:
@@ -131,8 +154,12 @@ def _not_regular(what: str) -> WordtableError:
 def _glob(fs: AbstractFileSystem, pattern: str) -> _Entries:
     """Match as a shell does: `*` follows a link to a folder and `**` does not. fsspec's glob follows neither."""
     if is_local(fs) and "**" not in pattern:
-        return {path.rstrip("/"): {"type": "other"} for path in glob.glob(pattern)}
+        return {path.rstrip("/"): {"type": "other", "size": _size(path)} for path in glob.glob(pattern)}
     return fs.glob(pattern, detail=True)
+
+
+def _size(path: str) -> int | None:
+    return os.path.getsize(path) if os.path.isfile(path) else None
 
 
 class _Folder:
@@ -142,13 +169,13 @@ class _Folder:
         self._fs, self._root, self._settings = fs, root, settings
         self._real = os.path.realpath if is_local(fs) else str
         self._output = output if output and self._inside(output, root) else None
-        self.left_out: dict[str, list[str]] = defaultdict(list)  # by reason
+        self.left_out: dict[str, str] = {}  # paths, each with the reason
 
     def files(self, entries: _Entries, above: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
         for path, info in entries.items():
             hidden = any(part.startswith(".") or part in _BOOKKEEPING for part in path[len(self._root) :].split("/"))
             if hidden or (self._output and self._inside(path, self._output)):
-                self.left_out["they are hidden" if hidden else "they are output.dir"].append(path)
+                self.left_out[path] = "they are hidden" if hidden else "they are output.dir"
             elif info["type"] == "file" or (info["type"] != "directory" and not self._fs.isdir(path)):
                 yield path, info
             elif not any(self._inside(folder, path) for folder in above):  # else a link back to a folder above

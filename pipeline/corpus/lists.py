@@ -43,7 +43,9 @@ def _insert_commas(cell: str) -> str:
         at, kind = token.end(), token.lastgroup or ""
         if kind == "elided":
             if after_value:
-                raise Unreadable(f"NumPy left the middle out of the list {cell[:40]!r}. Save it with to_json instead")
+                raise Unreadable(
+                    "NumPy left the middle out of a list", f", {cell[:40]!r}. Save it with to_json instead"
+                )
             raise ValueError(cell)
         if after_value and kind in ("value", "nan", "opening"):
             parts.append(",")
@@ -57,5 +59,5 @@ def as_list(value: Any, column: str) -> list[Any]:
         return []
     found = parse_list(value) if isinstance(value, str) else value
     if not isinstance(found, list | tuple):
-        raise Unreadable(f"{column!r} holds {repr(value)[:60]}, which is not a list, as JSON or Python writes one")
+        raise Unreadable(f"{column!r} holds what is not a list, as JSON or Python writes one", f": {repr(value)[:60]}")
     return list(found)

@@ -45,7 +45,7 @@ class Segment(NamedTuple):
     doc_index: int  # of the first
     mark: Place  # at or before the first
     bad_records: int
-    respaced: int
+    respaced: int = 0  # only a stored plan can have any
 
 
 class Shard(NamedTuple):
@@ -113,7 +113,7 @@ class PlanBuilder:
 
     def __init__(self, corpus: Corpus, shard_bytes: int, kept: list[KeptColumn], doc_index: int = 0) -> None:
         self._corpus, self._shard_bytes, self._doc_index = corpus, shard_bytes, doc_index
-        self._plan, self._bad = Plan(kept=kept), 0
+        self._plan, self._bad = Plan(kept=kept, bad_files=corpus.tolerate_unknown()), 0
         self._open: Shard | None = None
         self._digest = xxh3_64()
 
@@ -136,10 +136,7 @@ class PlanBuilder:
         def mark_before(record: int) -> Place:
             return file.marks[bisect_right(marks, record) - 1]
 
-        respaced = sum(file.respaced[1:] if first else file.respaced)
-        segment = Segment(
-            source.name, file.digest, first, len(file), self._doc_index, mark_before(first), bad, respaced
-        )
+        segment = Segment(source.name, file.digest, first, len(file), self._doc_index, mark_before(first), bad)
         before = offsets(sizes)
         may_end = np.append(np.flatnonzero(file.records[0] % 2 == 0), len(file))  # not inside a context group
         at = first

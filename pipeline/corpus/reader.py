@@ -1,6 +1,7 @@
 """Reading a corpus's records in order, from a file's start or from any place that an earlier reading noted."""
 
 import logging
+import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import partial
@@ -8,19 +9,22 @@ from itertools import dropwhile, islice
 from typing import Any, NamedTuple
 
 from ..errors import WordtableError, cause
-from ..runtime.logs import one_line
-from ..settings.declare import changed_keys
+from ..runtime.logs import list_some, one_line
 from ..settings.schema import CorpusSettings
 from .columns import Columns, matching
-from .documents import MAX_DOCUMENT_CHARS, BadRecord, Document, too_long
+from .documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, too_long
+from .first_bytes import has_a_record_a_line, refuse_lfs_pointer, refuse_other_format
 from .formats.arrow import read_parquet, read_saved
 from .formats.conll import read_conll, read_conllu
 from .formats.delimited import read_delimited
 from .formats.json_records import read_json, read_jsonl
 from .formats.lines import Lines
 from .formats.text import read_text
+from .keys import check_keys
 from .listing import find_sources
 from .sources import Source
+from .spans import UnitSurvey
+from .twins import refuse_unequal_twins
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +40,6 @@ _LINE_FORMATS: dict[str, Callable[[Lines, Columns], Iterator[Record]]] = {
 }
 _ROW_FORMATS = {"parquet": read_parquet, "saved": read_saved}
 
-# The keys that only some formats read.
-_READ_BY = {
-    "corpus.unit": {"text"},
-    "corpus.delimiter": {"csv", "tsv", "conll", "dataset"},
-    "corpus.quoted": {"csv", "tsv"},
-    "corpus.skip_rows": {"csv", "tsv"},
-    "corpus.columns": {"conll"},
-    "corpus.encoding": {*_LINE_FORMATS, "json", "dataset"},
-    "corpus.text_column": {"jsonl", "json", "csv", "tsv", "dataset", *_ROW_FORMATS},
-}
 _RECORDS_TRIED = 1000
 
 
@@ -65,38 +59,41 @@ class Corpus:
         output_dir: str | None = None,
         extra: Mapping[str, str] | None = None,
         may_be_empty: bool = False,
+        has_table: bool = False,
     ) -> None:
+        """`has_table` says that a table with these settings exists, and so that they have been accepted before."""
         self.settings, self._output_dir, self._extra = settings, output_dir, extra
         self.columns = self.new_columns()
-        self.sources = find_sources(settings, output_dir, may_be_empty=may_be_empty)
-        formats = {source.format for source in self.sources}
-        for key in changed_keys(settings):
-            if formats and not formats & _READ_BY.get(key, formats):
-                log.warning("%s is ignored: it does not apply to %s.", key, " or ".join(sorted(formats)))
-        if settings.span_unit and not settings.spans_column:
-            log.warning("corpus.span_unit is ignored without corpus.spans_column.")
-        for name in set(settings.document_columns) - set(self.columns.kept):
-            log.warning("corpus.document_columns names %s, which is not kept.", name)
-        if settings.context == "newdoc" and not formats <= {"conll", "conllu"}:
-            raise WordtableError("corpus.context=newdoc needs CoNLL or CoNLL-U files. Give file, or a column's name.")
+        self.unknown: list[str] = []  # the files whose extension names no format, which are bad files
+        self.sources = self._keep_known(find_sources(settings, output_dir, may_be_empty=may_be_empty))
+        check_keys(self.columns, {source.format for source in self.sources}, is_new=not (has_table or may_be_empty))
+        for report in self.tolerate_unknown():
+            log.warning("Skipped %s", report)
 
     def new_columns(self) -> Columns:
         return Columns(self.settings, self._extra)
 
     def list_again(self) -> list[Source]:
-        return find_sources(self.settings, self._output_dir, may_be_empty=True, quiet=True)
+        return self._keep_known(find_sources(self.settings, self._output_dir, may_be_empty=True, quiet=True))
+
+    def _keep_known(self, sources: list[Source]) -> list[Source]:
+        self.unknown = [source.name for source in sources if not source.format]
+        return [source for source in sources if source.format]
 
     def documents(self) -> Iterator[Document]:
         """Yield every good document once, for a stage that needs no plan."""
-        index = bad = bad_files = 0
+        index = bad = 0
+        bad_files = len(self.unknown)
         for source in self.sources:
             walk = Walk(source, self.columns)
             try:
                 if self.settings.max_bad_files:  # a file is skipped whole, so it is read through first
-                    sum(1 for _ in Walk(source, self.columns))
-            except WordtableError as error:
+                    trial = Walk(source, self.columns)
+                    sum(1 for _ in trial)
+                    trial.conclude()
+            except BadFile as error:
                 bad_files += 1
-                log.warning("Skipped %s", self.tolerate_file(str(error), bad_files))
+                log.warning("Skipped %s", self.tolerate_file(str(error.without_detail()), bad_files))
                 continue
             for record in islice(walk, self.settings.limit and self.settings.limit - index):
                 if isinstance(record, Document):
@@ -104,10 +101,9 @@ class Corpus:
                     yield record
                 else:
                     bad += 1
-                    log.warning("Skipped %s", self.tolerate(describe_bad(record, source), source, bad))
+                    log.warning("Skipped %s", self.tolerate_record(record, source, bad))
                 index += 1
-            if walk.warning:
-                log.warning(walk.warning)
+            walk.conclude()
         if index == bad:
             raise self.empty()
 
@@ -117,12 +113,17 @@ class Corpus:
         with closing(Walk(source, columns)) as walk:
             for record in islice(walk, _RECORDS_TRIED):
                 if isinstance(record, BadRecord) and not self.settings.max_bad_records:
-                    self.tolerate(describe_bad(record, source), source, 1)
+                    self.tolerate_record(record, source, 1)
                 if isinstance(record, Document) and columns.seen.keys() >= set(columns.kept):
                     return
         unseen = [name for name in columns.kept if not matching(name, columns.seen)] if walk.record else []
         for name in unseen:
             log.warning("In the first %d records, %s.", walk.record, columns.missing(name, columns.seen))
+
+    def tolerate_record(self, record: BadRecord, source: Source, count: int) -> str:
+        """Return the report on the `count`th bad record, or refuse it, with its details, if that is one too many."""
+        self.tolerate(describe_bad(record._replace(problem=record.problem + record.detail), source), source, count)
+        return describe_bad(record, source)
 
     def tolerate(self, report: str, source: Source, count: int) -> str:
         """Return the report on the `count`th bad record, or raise it if that is one too many."""
@@ -140,6 +141,17 @@ class Corpus:
             raise WordtableError(f"{problem}\nThat is more than corpus.max_bad_files={self.settings.max_bad_files}.")
         return problem.partition("\n")[0]
 
+    def tolerate_unknown(self) -> list[str]:
+        """Return a report on each file of no known format, or refuse them if they are too many."""
+        if len(self.unknown) > self.settings.max_bad_files:
+            raise WordtableError(
+                f"The extension does not say what these files hold, so they would not be read: "
+                f"{list_some(self.unknown)}.\n"
+                "Set corpus.format if all files have one format, or leave these out of corpus.path with a glob. "
+                f"corpus.max_bad_files={len(self.unknown)} skips them."
+            )
+        return [f"{one_line(name)}: its extension names no format (corpus.format does)." for name in self.unknown]
+
     def empty(self, reports: list[str] | None = None) -> WordtableError:
         named = self.settings.dataset or ", ".join(self.settings.path or ())
         hint = f"\n{reports[0]}" if reports else " Check corpus.path."
@@ -154,33 +166,51 @@ class Corpus:
 
 
 def describe_bad(record: BadRecord, source: Source) -> str:
+    """Report a bad record without anything that it holds."""
     return f"{one_line(source.name)}:{record.line}: {record.problem}."
+
+
+def _name_fault(error: Exception) -> str:
+    """Name the kind of a library's error without its message, which may hold a path or quote the file."""
+    if isinstance(error, OSError) and isinstance(error.errno, int):
+        return os.strerror(error.errno)
+    return "cut off" if isinstance(error, EOFError) else type(error).__name__
 
 
 class Walk:
     """An iterator over one file's records that can say where it is.
 
+    Without `start` this is the file's first reading, which also checks that it is what its name says.
     `per_row` says for each kept column whether it must have a value for each given word.
     """
 
     def __init__(
         self, source: Source, columns: Columns, start: Place | None = None, per_row: list[bool] | None = None
     ) -> None:
+        self._is_first = start is None
         start = start or Place()
         self.source, self.record = source, start.record
         self._columns, self._per_row, self._shown = columns, per_row or [], one_line(source.name)
         self._lines: Lines | None = None
+        self._units = UnitSurvey()
         self._row, self._notes, self._group_size = start.line, dict(start.notes or {}), 0
         self._records = self._read_checked(start)
 
     def __iter__(self) -> Iterator[Record]:
         return self._records
 
-    @property
-    def warning(self) -> str | None:
+    def conclude(self) -> None:
+        """Refuse what shows only in all the records that were read."""
+        if other := self._units.result():  # never skipped, since other files may hide the same mistake
+            raise WordtableError(
+                f"{self._shown}:{other.record}: {other.problem}.\n"
+                f"Set corpus.span_unit={other.unit}, or corpus.span_unit=character if they are meant to cut words."
+            )
         if self._columns.settings.context == "newdoc" and self.record > 1 and "newdoc" not in self._notes:
-            return f"{self._shown} marks no new document, so corpus.context=newdoc reads all of it as one text."
-        return self._lines.warning if self._lines else None
+            raise BadFile(
+                f"{self._shown} marks no new document, which corpus.context=newdoc needs",
+                "If each file is one text, set corpus.context=file. If its sentences stand alone, leave the key out.",
+            )
 
     def place(self) -> Place:
         """Return the place just after the last record that was yielded."""
@@ -211,20 +241,26 @@ class Walk:
         except (WordtableError, MemoryError):
             raise
         except Exception as error:  # every decompressor, file system and reader has errors of its own
-            raise WordtableError(
-                f"{self._shown} cannot be read as {self.source.format}: {cause(error)}.\n"
-                "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format."
+            raise BadFile(
+                f"{self._shown} cannot be read as {self.source.format} ({_name_fault(error)})",
+                "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format.",
+                f": {cause(error)}",
             ) from None
 
     def _read(self, start: Place) -> Iterator[Record]:
         source, columns, kind = self.source, self._columns, self.source.format
         columns.types = {}
+        columns.units = self._units
         if kind == "dataset":
             from .formats.dataset import read_dataset
 
             yield from read_dataset(self._shown, columns, start.line)
             return
-        if kind == "json" and _has_a_record_a_line(source, columns.settings):
+        if self._is_first:
+            refuse_lfs_pointer(source)
+            refuse_other_format(source, columns.settings)
+            refuse_unequal_twins(source)
+        if kind == "json" and has_a_record_a_line(source, columns.settings):
             kind = "jsonl"
         with source.open() as stream:
             if kind in _ROW_FORMATS:
@@ -260,15 +296,9 @@ class Walk:
             record.continues = group is not None and group == self._notes.get("group")
             self._group_size = (self._group_size + 1 if record.continues else 0) + len(record.text)
             if self._group_size > MAX_DOCUMENT_CHARS:
-                raise WordtableError(
+                raise BadFile(
                     f"{self._shown}:{record.line}: a group of corpus.context={context} is longer than the limit of "
-                    f"{MAX_DOCUMENT_CHARS:,} characters.\nGroup by something smaller."
+                    f"{MAX_DOCUMENT_CHARS:,} characters",
+                    "Group by something smaller.",
                 )
         self._notes["group"] = group
-
-
-def _has_a_record_a_line(source: Source, settings: CorpusSettings) -> bool:
-    """Recognise JSON Lines under the name .json, as `Dataset.to_json` and the large web corpora write it."""
-    with source.open() as stream:
-        head = stream.read(64).decode(settings.encoding, "ignore").lstrip("\ufeff \t\r\n")
-    return head.startswith("{") and not head[1:].lstrip(" ").startswith(("\r", "\n"))

@@ -42,6 +42,7 @@ class Source:
     stamp: str
     fs: AbstractFileSystem = None
     name: str = ""  # the path below the corpus's root
+    twins: tuple["Source", ...] = ()  # files that are left out, since their names differ only in the compression
 
     @property
     def compression(self) -> str | None:
@@ -55,17 +56,28 @@ class Source:
         return "http" not in self.fs.protocol  # not every web server takes a range
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        whole = {"block_size": 0} if "http" in self.fs.protocol and self.format != "parquet" else {}
-        with open(self.path, "rb") if is_local(self.fs) else self.fs.open(self.path, "rb", **whole) as file:
+    def open(self, block_size: int | None = None) -> Iterator[IO[bytes]]:
+        """Open the file, decompressed. `block_size` is how far a remote file is read ahead."""
+        with self.open_raw(block_size) as file:
             if self.compression and self.fs.size(self.path) == 0:
                 raise EOFError("it has no bytes at all")
             yield _DECOMPRESSORS[self.compression](file) if self.compression else file
+
+    def open_raw(self, block_size: int | None = None) -> IO[bytes]:
+        if is_local(self.fs):
+            return open(self.path, "rb")
+        if "http" in self.fs.protocol and self.format != "parquet":
+            block_size = 0  # as one stream
+        return self.fs.open(self.path, "rb", **({} if block_size is None else {"block_size": block_size}))
 
 
 def format_of(path: str, settings: CorpusSettings) -> str | None:
     extension = _extensions(path)[0]
     return settings.format or next((kind for kind, endings in FORMATS.items() if extension in endings), None)
+
+
+def without_compression(path: str) -> str:
+    return posixpath.splitext(without_query(path))[0] if _extensions(path)[1] else without_query(path)
 
 
 def _extensions(path: str) -> tuple[str, str | None]:

@@ -1,14 +1,16 @@
 """Spans in the shapes and units that annotation tools store them in."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import offsets
 from .documents import Unreadable
+from .given import is_inside_word
 from .lists import as_list
 
 _RANGE = r"\(?\s*(\d+)\s*[:,-]\s*(\d+)\s*\)?"
@@ -49,14 +51,74 @@ def locate_spans(spans: list[Any], text: str, unit: str = "character", advise: b
         start, end = _read_edges(span)
         if not 0 <= start <= end <= length:
             raise Unreadable(
-                f"the span [{start}, {end}] lies outside its text of {length} {_UNITS[unit]}, or ends before it "
-                f"starts{advice}"
+                "a span lies outside its text, or ends before it starts",
+                f": [{start}, {end}] in {length} {_UNITS[unit]}{advice}",
             )
         found.append((to_index(start), to_index(end)))
         stated, actual = span.get("text") if isinstance(span, dict) else None, text[slice(*found[-1])]
         if isinstance(stated, str) and stated.split() != actual.split():
-            raise Unreadable(f"the span [{start}, {end}] says it is {stated[:60]!r}, and is {actual[:60]!r}{advice}")
+            raise Unreadable(
+                "a span is not the text that it says it is",
+                f": [{start}, {end}] says it is {stated[:60]!r}, and is {actual[:60]!r}{advice}",
+            )
     return found
+
+
+class OtherUnit(NamedTuple):
+    """The sign that spans do not count characters."""
+
+    unit: str
+    record: int  # the first that shows it
+    problem: str
+
+
+class UnitSurvey:
+    """Looks for spans that lie on word boundaries only if they count UTF-16 units or bytes.
+
+    Spans that are meant to cut words, as morphemes do, fit another unit now and then by chance. So the records that
+    a unit mends are weighed against those that it moves and does not mend.
+    """
+
+    def __init__(self) -> None:
+        self._mended: Counter[str] = Counter()
+        self._not_mended: Counter[str] = Counter()
+        self._first: dict[str, OtherUnit] = {}
+
+    def see(self, spans: list[Any], text: str, record: int) -> None:
+        if text.isascii():
+            return
+        as_characters = _try_unit(spans, text, "character")
+        if _are_whole_words(as_characters, text):
+            return
+        for unit in ("utf16", "byte"):
+            found = _try_unit(spans, text, unit)
+            if found and _are_whole_words(found, text):
+                self._mended[unit] += 1
+                words = ", ".join(repr(text[start:end][:60]) for start, end in found[:3])
+                problem = f"the spans are whole words ({words}) only if they count {_UNITS[unit]}, not characters"
+                self._first.setdefault(unit, OtherUnit(unit, record, problem))
+            elif found != as_characters:
+                self._not_mended[unit] += 1
+
+    def result(self) -> OtherUnit | None:
+        likely = (unit for unit, count in self._mended.most_common() if count >= self._not_mended[unit])
+        return next((self._first[unit] for unit in likely), None)
+
+
+def _try_unit(spans: list[Any], text: str, unit: str) -> list[tuple[int, int]] | None:
+    try:
+        return locate_spans(spans, text, unit)
+    except Unreadable:
+        return None
+
+
+def _are_whole_words(spans: list[tuple[int, int]] | None, text: str) -> bool:
+    return spans is not None and not any(
+        is_inside_word(text, start)
+        or is_inside_word(text, end)
+        or (start < end and (text[start].isspace() or text[end - 1].isspace()))
+        for start, end in spans
+    )
 
 
 def _read_edges(span: Any) -> tuple[int, int]:
@@ -66,7 +128,7 @@ def _read_edges(span: Any) -> tuple[int, int]:
         map(_as_number, edges[:2]) if isinstance(edges, list | tuple) and len(edges) in (2, 3) else (None, None)
     )
     if start is None or end is None:
-        raise Unreadable(f"the span {repr(span)[:60]} is not [start, end] in whole numbers")
+        raise Unreadable("a span is not [start, end] in whole numbers", f": {repr(span)[:60]}")
     return start, end
 
 
@@ -88,7 +150,7 @@ def _measure(text: str, unit: str) -> tuple[int, Callable[[int], int]]:
     def to_index(offset: int) -> int:
         index = int(np.searchsorted(edges, offset))
         if edges[index] != offset:
-            raise Unreadable(f"the offset {offset} lies inside a character. Check corpus.span_unit={unit}")
+            raise Unreadable("an offset lies inside a character", f": {offset}. Check corpus.span_unit={unit}")
         return index
 
     return int(edges[-1]), to_index

@@ -127,5 +127,5 @@ def test_a_sentence_may_start_by_counting(tmp_path):
 
 def test_a_line_without_its_tag_is_a_broken_record(tmp_path):
     assert refusal(put(tmp_path / "a.conll", "a\tO\n\nb\tO\nc\n")).startswith(
-        "a.conll:3: the line of 'c' has 1 columns"
+        "a.conll:3: a line has 1 columns where 2 are expected: that of 'c'"
     )

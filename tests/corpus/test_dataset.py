@@ -60,7 +60,7 @@ def test_a_cut_off_file_is_not_a_shorter_corpus(tmp_path, name):
     lines = [f'{{"text": "{number**3}"}}' for number in range(30_000)]
     path = put(tmp_path / name, "\n".join(["text"] * ("csv" in name) + lines))
     path.write_bytes(path.read_bytes()[:-2000])
-    assert f"{name} cannot be read" in refusal(dataset=str(tmp_path))
+    assert f"{name} cannot be read" in refusal(dataset=str(tmp_path), format="text" if ".txt" in name else None)
 
 
 def test_a_saved_data_set_is_sent_to_corpus_path(tmp_path):

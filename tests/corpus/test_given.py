@@ -5,7 +5,6 @@ import pytest
 
 from tests.corpus.files import EXAMPLES, put, read, refusal, save, tuples
 from tests.plain import Plain, assert_exact, vectors
-from wordtable import open_table
 
 ODD = ["", "New York", "\u200b", " ", "[SEP]", "\n", "can't", ""]
 
@@ -37,15 +36,7 @@ def test_one_row_for_each_given_word_whatever_it_holds(tmp_path, extract, tiny, 
 )
 def test_words_are_found_in_the_text_beside_them(tmp_path, text, words, spans):
     (document,) = read(save(tmp_path / "a.jsonl", [{"text": text, "tokens": words}]), words_column="tokens")
-    assert (document.text, document.spans, document.respaced) == (text, spans, False)
-
-
-def test_words_that_are_not_in_their_text_are_joined_by_spaces(tmp_path, extract, logged):
-    path = save(tmp_path / "a.jsonl", [{"text": '"Go"', "tokens": ["``", "Go", "''"]}])
-    rows = extract(f"corpus.path={path}", "corpus.words_column=tokens")
-    assert tuples(rows, "word", "start", "end") == [("``", 0, 2), ("Go", 3, 5), ("''", 6, 8)]
-    assert "a.jsonl:1: the given words are not in the text" in logged.text
-    assert open_table(extract.folder).manifest["respaced_documents"] == 1
+    assert (document.text, document.spans) == (text, spans)
 
 
 def test_lists_as_pandas_writes_them_into_csv(tmp_path):

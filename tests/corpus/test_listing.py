@@ -67,12 +67,6 @@ def test_hidden_files_are_not_corpus(tmp_path, format):
     assert texts(fill(tmp_path / ".data", "a.txt", "_b.txt", *hidden), format=format) == ["_b.txt", "a.txt"]
 
 
-def test_files_of_no_known_format_are_named(tmp_path, logged):
-    assert texts(fill(tmp_path, "a.txt", "LICENSE", "b.pdf")) == ["a.txt"]
-    assert "LICENSE, b.pdf" in logged.text
-    assert "Set corpus.format to read b.pdf" in refusal(tmp_path / "*.pdf")
-
-
 def test_output_inside_the_corpus_is_not_corpus(tmp_path, tiny):
     put(tmp_path / "a.txt", "one two")
     for name in ("first", "first", "second"):

@@ -48,11 +48,6 @@ def test_lists_as_numpy_writes_them(tmp_path, extract):
     assert tuples(rows, "word", "tags") == [("Otters", 1), ("swim", 0)]
 
 
-def test_conll_under_the_name_of_plain_text_gets_a_warning(tmp_path, logged):
-    read(put(tmp_path / "a.txt", "Otters\tB-ANIMAL\nswim\tO\n\nHerons\tB-ANIMAL\nwait\tO\n.\tO\n\n" * 3))
-    assert "corpus.format=conll" in logged.text
-
-
 @pytest.mark.parametrize(("unit", "start"), [("character", 5), ("utf16", 6), ("byte", 8)])
 def test_span_units(tmp_path, unit, start):
     path = save(
@@ -126,12 +121,6 @@ def test_a_wrong_kept_name_shows_before_the_model_is_looked_for(tmp_path, logged
         f"corpus.path={path}", "corpus.keep_columns=[lable]", "model.name=./absent", f"output.dir={tmp_path}/out"
     )
     assert "no column 'lable'" in logged.text
-
-
-def test_a_key_that_is_not_read_gets_a_warning(tmp_path, extract, logged):
-    extract(f"corpus.path={put(tmp_path / 'a.conll', 'one O')}", "corpus.unit=file", "tokenizer.template=bert")
-    assert "corpus.unit is ignored" in logged.text
-    assert "does not read it: tokenizer.template" in logged.text
 
 
 def test_many_unknown_words_get_a_warning(tmp_path, extract, logged):

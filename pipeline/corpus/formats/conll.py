@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from conllu.exceptions import ParseException
@@ -9,7 +10,7 @@ from conllu.parser import parse_comment_line, parse_id_value
 
 from ...errors import WordtableError
 from ..columns import Columns, matching
-from ..documents import BadRecord, Document, Unreadable
+from ..documents import BadFile, BadRecord, Document, Unreadable
 from ..given import locate_words
 from .lines import Lines
 from .text import blocks
@@ -25,7 +26,7 @@ _Sentence = tuple[Document, dict[str, Any]]
 
 def read_conllu(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]:
     columns.seen |= dict.fromkeys(_FIELDS)
-    return _sentences(lines, columns, _treebank_sentence)
+    return _sentences(lines, columns, partial(_treebank_sentence, text_column=columns.settings.text_column))
 
 
 def read_conll(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]:
@@ -40,7 +41,7 @@ def _sentences(
 ) -> Iterator[Document | BadRecord]:
     settings = columns.settings
     if settings.spans_column or settings.words_column not in (None, "form", "word"):
-        raise WordtableError(f"{lines.name} gives its own words. Leave out corpus.words_column and spans_column.")
+        raise BadFile(f"{lines.name} gives its own words", "Leave out corpus.words_column and spans_column.")
     lines.resume()
     for line, block in blocks(lines, blank=" \t\n"):  # a no-break space alone on its line is a word
         rows = [row.removesuffix("\n") for row in block]
@@ -52,7 +53,7 @@ def _sentences(
                     sentence[1].setdefault("newdoc id", lines.notes["newdoc id"])
                 yield _document(*sentence, line, columns)
         except Unreadable as problem:
-            yield BadRecord(line, str(problem))
+            yield problem.at(line)
 
 
 def _document(document: Document, values: dict[str, Any], line: int, columns: Columns) -> Document:
@@ -61,7 +62,7 @@ def _document(document: Document, values: dict[str, Any], line: int, columns: Co
 
     id_column = columns.settings.id_column
     if id_column and not matching(id_column, values):
-        raise Unreadable(columns.missing(id_column, values))
+        raise columns.missing(id_column, values)
     document.line, document.id = line, value(id_column or "sent_id")
     if isinstance(document.id, list):
         raise WordtableError(f"corpus.id_column={id_column} has a value for each word. Name a comment.")
@@ -78,7 +79,7 @@ def _comments(rows: list[str]) -> dict[str, Any]:
     return found | {key: value for row in rest for key, value in parse_comment_line(row)}
 
 
-def _treebank_sentence(block: list[str]) -> _Sentence | None:
+def _treebank_sentence(block: list[str], text_column: str | None) -> _Sentence | None:
     words: list[list[Any]] = []
     tokens: list[tuple[list[str], int, int]] = []  # what is written in the text, with its first and last word's id
     for row in block:
@@ -87,18 +88,18 @@ def _treebank_sentence(block: list[str]) -> _Sentence | None:
         # Split here, because the conllu package also splits at two spaces, which a word may hold.
         cells: list[Any] = row.split("\t")
         if len(cells) != len(_FIELDS):
-            raise Unreadable(f"the line {row[:60]!r} has {len(cells)} fields between tabs, and CoNLL-U has 10")
+            raise Unreadable(f"a line has {len(cells)} fields between tabs, and CoNLL-U has 10", f": {row[:60]!r}")
         try:
             identity = parse_id_value(cells[0])
             cells[6] = None if cells[6] == "_" else int(cells[6])
         except (ParseException, ValueError):
-            raise Unreadable(f"the line {row[:60]!r} has no valid ID or HEAD") from None
+            raise Unreadable("a line has no valid ID or HEAD", f": {row[:60]!r}") from None
         if isinstance(identity, tuple):
             if identity[1] == "-":  # a multiword token; the other kind, an empty node, is no word
                 tokens.append((cells, identity[0], identity[2]))
             continue
         if identity != len(words) + 1:
-            raise Unreadable(f"the line {row[:60]!r} should have ID {len(words) + 1}. Is a blank line missing?")
+            raise Unreadable(f"a line should have ID {len(words) + 1}", f": {row[:60]!r}. Is a blank line missing?")
         words.append([identity, *cells[1:]])
         if not tokens or tokens[-1][2] < identity:
             tokens.append((cells, identity, identity))
@@ -111,11 +112,11 @@ def _treebank_sentence(block: list[str]) -> _Sentence | None:
     values = _comments([row for row in block if row.startswith("#")])
     values |= {name: list(column) for name, column in zip(_FIELDS, zip(*words, strict=True), strict=True)}
     spaces = ["SpaceAfter=No" not in cells[9].split("|") for cells, _, _ in tokens]
-    document = locate_words([cells[1] for cells, _, _ in tokens], values.get("text"), spaces)
+    document = locate_words([cells[1] for cells, _, _ in tokens], values.get("text") if text_column else None, spaces)
     spans = []
     for (start, end), (cells, first, last) in zip(document.spans or [], tokens, strict=True):
         forms = values["form"][first - 1 : last]
-        joins_up = "".join(forms) == cells[1]
+        joins_up = "".join(forms) == cells[1] and len(cells[1]) == end - start
         for form in forms:
             spans.append((start, start + len(form) if joins_up else end))
             start += len(form) if joins_up else 0
@@ -137,23 +138,25 @@ def _tagged_sentence(block: list[str], columns: Columns, name: str) -> _Sentence
     width = len(settings.columns or rows[0])
     for cells in rows:
         if len(cells) != width:
-            raise Unreadable(f"the line of {cells[0][:60]!r} has {len(cells)} columns where {width} are expected")
+            raise Unreadable(
+                f"a line has {len(cells)} columns where {width} are expected", f": that of {cells[0][:60]!r}"
+            )
     if not settings.columns and width > 2 and _is_numbered(rows):
-        raise WordtableError(
-            f"{name}: the first column seems to number the words.\n"
-            "Set corpus.format=conllu, or name the columns, as in corpus.columns=[id,word,tag]."
+        raise BadFile(
+            f"{name}: the first column seems to number the words",
+            "Set corpus.format=conllu, or name the columns, as in corpus.columns=[id,word,tag].",
         )
     if not settings.columns and width > 10 and [cells[2] for cells in rows] == [str(n) for n in range(len(rows))]:
-        raise WordtableError(
-            f"{name}: the third column numbers the words, as in OntoNotes.\n"
-            "Name the columns, as in 'corpus.columns=[document,part,number,word,pos,...]'."
+        raise BadFile(
+            f"{name}: the third column numbers the words, as in OntoNotes",
+            "Name the columns, as in 'corpus.columns=[document,part,number,word,pos,...]'.",
         )
     names = settings.columns or ["word", *(f"column_{number}" for number in range(2, width)), "tag"][:width]
     if "word" not in names:
         raise WordtableError("corpus.columns must name one column word, as in corpus.columns=[word,pos,chunk,tag].")
     values = _comments(block[:comments])
     values |= {name: list(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)}
-    return locate_words(values["word"], values.get("text")), values
+    return locate_words(values["word"], values.get("text") if settings.text_column else None), values
 
 
 def _is_comment(row: str, block: list[str]) -> bool:

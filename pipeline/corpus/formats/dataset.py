@@ -42,7 +42,8 @@ def _are_plain(files: list[Source], builder: Any) -> bool:
     import datasets
 
     formats = {file.format for file in files}
-    if builder.name not in ("csv", "json", "text") or not formats <= {"csv", "tsv", "json", "jsonl", "text"}:
+    plain = {"csv", "tsv", "json", "jsonl", "text", "conll", "conllu"}
+    if builder.name not in ("csv", "json", "text") or not formats <= plain:
         return False
     options = {field.name for field in fields(builder.config)} - {f.name for f in fields(datasets.BuilderConfig)}
     default = type(builder.config)()

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice, tee
 
-from ...errors import WordtableError
 from ..columns import Columns, matching
-from ..documents import MAX_DOCUMENT_CHARS, BadRecord, Document, too_long
+from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, too_long
 from .lines import Lines
 
 _SEPARATORS = {",": "','", ";": "';'", "\t": "tab", "|": "'|'"}
@@ -15,7 +14,7 @@ _STATED = re.compile(r'"?sep=(.)"?[\r\n]*')
 _LINE_END = re.compile(r"\r\n|[\r\n]")
 
 
-class _Misquoted(WordtableError):
+class _Misquoted(BadFile):
     pass
 
 
@@ -62,18 +61,15 @@ def _split_plainly(line: str, delimiter: str) -> list[str]:
 
 
 def _check_stray_quote(record: str, delimiter: str, width: int, line: int, lines: Lines) -> None:
-    """Notice a quoted cell that swallowed rows: each of its lines would be a whole row by itself."""
+    """Refuse a quoted cell that swallowed rows: each of its lines would be a whole row by itself."""
     rows = [row for row in _LINE_END.split(record) if row.strip()]
-    if len(rows) < 2 or any(row.count(delimiter) != width - 1 for row in rows):
-        return
-    problem = (
-        f"{lines.name}:{line}: a quote joins the lines up to {lines.number} into one row, and each has a row's cells."
-    )
-    advice = "If quotes in this file are plain text, set corpus.quoted=false. If they are not, set corpus.quoted=true."
-    if delimiter == "\t":
-        raise WordtableError(f"{problem}\n{advice}")
-    if lines.number > line + 1:  # text is full of commas, so this is only a sign
-        lines.warn(f"{problem} {advice}")
+    least = 2 if delimiter == "\t" else 3  # text is full of commas, so two lines may well look like rows
+    if len(rows) >= least and all(row.count(delimiter) == width - 1 for row in rows):
+        raise BadFile(
+            f"{lines.name}:{line}: a quote joins the lines up to {lines.number} into one row, and each has a row's "
+            "cells",
+            "If quotes in this file are plain text, set corpus.quoted=false. If they are not, set corpus.quoted=true.",
+        )
 
 
 def _read_header(
@@ -88,7 +84,7 @@ def _read_header(
         line, header = next(_rows(source, lines, delimiter, quoted), (0, []))
     except _Misquoted:
         if hint := _real_header(main, again, first, delimiter):
-            raise WordtableError(f"{lines.name}:{first}: the header cannot be read.\n{hint}") from None
+            raise BadFile(f"{lines.name}:{first}: the header cannot be read", hint) from None
         raise
     if lines.undecodable:
         raise lines.wrong_encoding(lines.undecodable)
@@ -124,9 +120,10 @@ def _rows(
                 raise too_long(f"{lines.name}:{line}") from None
             # Not a record to skip: nothing says where the next one starts.
             raise _Misquoted(
-                f"{lines.name}:{line}: a quote is left open, or text follows a closing quote ({error}).\n"
+                f"{lines.name}:{line}: a quote is left open, or text follows a closing quote",
                 "Mend the row, or check corpus.delimiter. If quotes in this file are plain text, set "
-                "corpus.quoted=false."
+                "corpus.quoted=false.",
+                f" ({error})",
             ) from None
         if any(cell.strip() for cell in cells):
             yield line, cells

@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ...errors import WordtableError
 from ..columns import Columns
-from ..documents import BadRecord, Document, Unreadable, check_unicode
+from ..documents import BadFile, BadRecord, Document, Unreadable, check_unicode
 from .lines import Lines
 
 MAX_NESTING = 100
@@ -26,7 +25,7 @@ def read_jsonl(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]
             yield BadRecord(lines.number, _TOO_DEEP)
         except ValueError as error:
             advice = ". For a JSON array, set corpus.format=json" if line.lstrip().startswith("[") else ""
-            yield BadRecord(lines.number, f"it is not valid JSON ({_reason(error)}){advice}")
+            yield BadRecord(lines.number, "it is not valid JSON", f" ({_reason(error)}){advice}")
         else:
             yield _document(record, line, lines.number, columns)
 
@@ -35,19 +34,20 @@ def read_json(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]:
     """Read an array whole. Its records are numbered by their place in it, as the rows of a table are."""
     text = lines.rest(MAX_ARRAY_CHARS)
     if text is None:
-        raise WordtableError(
+        raise BadFile(
             f"{lines.name}: a JSON array is read whole, and this one is over the limit of {MAX_ARRAY_CHARS:,} "
-            "characters.\nSave it as JSON Lines, which streams. If it already has a record a line, set "
-            "corpus.format=jsonl."
+            "characters",
+            "Save it as JSON Lines, which streams. If it already has a record a line, set corpus.format=jsonl.",
         )
     try:
         records = json.loads(text) if text.strip() else []
     except RecursionError:
-        raise WordtableError(f"{lines.name}:1: {_TOO_DEEP}.") from None
+        raise BadFile(f"{lines.name}:1: {_TOO_DEEP}") from None
     except ValueError as error:
-        raise WordtableError(
-            f"{lines.name}:{getattr(error, 'lineno', 1)}: it is not valid JSON ({_reason(error)}).\n"
-            "Mend the file. If it has a record on each line, set corpus.format=jsonl."
+        raise BadFile(
+            f"{lines.name}:{getattr(error, 'lineno', 1)}: it is not valid JSON",
+            "Mend the file. If it has a record on each line, set corpus.format=jsonl.",
+            f" ({_reason(error)})",
         ) from None
     for row, record in enumerate(records if isinstance(records, list) else [records], 1):
         lines.number = row
@@ -66,7 +66,7 @@ def _document(record: Any, source: str | None, line: int, columns: Columns) -> D
         if columns.kept and (source is None or "\\ud" in source or "\\uD" in source):
             check_unicode(json.dumps(values, ensure_ascii=False))
     except Unreadable as problem:
-        return BadRecord(line, str(problem))
+        return problem.at(line)
     return columns.document(values, line)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from io import TextIOWrapper
 from typing import IO, Any
 
-from ...errors import WordtableError
-from ..documents import MAX_DOCUMENT_CHARS, too_long
+from ..documents import MAX_DOCUMENT_CHARS, BadFile, too_long
 
 
 class Lines:
@@ -17,10 +16,6 @@ class Lines:
         self._text = TextIOWrapper(stream, encoding, "surrogateescape", "" if keep_line_ends else None)
         self._start: tuple[int, int | None] = (0, None)
         self.notes: dict[str, Any] = {}  # what a format carries from one record to the next, such as a document's id
-        self.warning: str | None = None  # the first doubt that a format has about the file
-
-    def warn(self, warning: str) -> None:
-        self.warning = self.warning or warning
 
     def __iter__(self) -> Iterator[str]:
         return self
@@ -70,14 +65,12 @@ class Lines:
             text = self._text.read(most + 1)
             text.encode()
         except UnicodeError:
-            raise WordtableError(f"{self.name}: {self.encoding_problem}.") from None
+            raise BadFile(f"{self.name}: {self.encoding_problem}") from None
         return None if len(text) > most else self._without_mark(text)
 
     def _without_mark(self, text: str) -> str:
         if text.startswith("\xef\xbb\xbf"):  # UTF-8's byte-order mark, as cp1252 and Latin-1 read it
-            raise WordtableError(
-                f"{self.name} says that it is UTF-8, and corpus.encoding={self._encoding}. Leave that out."
-            )
+            raise BadFile(f"{self.name} says that it is UTF-8, and corpus.encoding={self._encoding}", "Leave that out.")
         return text.removeprefix("\ufeff")
 
     @property
@@ -87,5 +80,5 @@ class Lines:
             "as in corpus.encoding=cp1252 or corpus.encoding=utf-16"
         )
 
-    def wrong_encoding(self, line: int) -> WordtableError:
-        return WordtableError(f"{self.name}:{line}: {self.encoding_problem}.")
+    def wrong_encoding(self, line: int) -> BadFile:
+        return BadFile(f"{self.name}:{line}: {self.encoding_problem}")

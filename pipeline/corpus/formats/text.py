@@ -1,18 +1,10 @@
 """Plain text: a document is a line, a paragraph or the file."""
 
-import re
 from collections.abc import Iterator
 
 from ..columns import Columns
 from ..documents import MAX_DOCUMENT_CHARS, Document, too_long
 from .lines import Lines
-
-_LINES_TRIED = 20
-_OTHER_FORMATS = {
-    "conllu": re.compile(r"\d+(\t[^\t]+){9}|# sent_id = .*"),
-    "conll": re.compile(r"-DOCSTART-.*|\S+([ \t]+\S+){0,3}[ \t]+[BI]-[A-Za-z_-]+|\S+(\t\S+){0,3}\tO|\S+ O"),
-    "jsonl": re.compile(r'\{".*":.*\}'),
-}
 
 
 def read_text(lines: Lines, columns: Columns) -> Iterator[Document]:
@@ -21,31 +13,17 @@ def read_text(lines: Lines, columns: Columns) -> Iterator[Document]:
     unit = columns.settings.unit
     if unit == "line":
         for line in lines:
-            if lines.number <= _LINES_TRIED:
-                _warn_of_other_format(line, lines, columns)
             if line.strip():
                 yield Document(line.removesuffix("\n"), lines.number)
     elif unit == "paragraph":
         for first, block in blocks(lines):
-            if first <= _LINES_TRIED:
-                _warn_of_other_format(block[0], lines, columns)
             yield Document("".join(block).removesuffix("\n"), first)
     else:
         for _, block in blocks(lines, blank=""):
-            _warn_of_other_format(block[0], lines, columns)
             yield Document("".join(block), 1)
         if lines.number == 0:
             lines.number = 1  # an empty file is a document too, and a place after it must lie past it
             yield Document("", 1)
-
-
-def _warn_of_other_format(line: str, lines: Lines, columns: Columns) -> None:
-    for name, pattern in _OTHER_FORMATS.items() if columns.settings.format is None else ():
-        if len(line) < 10_000 and pattern.fullmatch(line.rstrip()):
-            lines.warn(
-                f"{lines.name} is read as plain text, so its tags or keys become words. It looks like another format: "
-                f"set corpus.format={name}, or corpus.format=text if it is not."
-            )
 
 
 def blocks(lines: Lines, *, blank: str | None = None) -> Iterator[tuple[int, list[str]]]:

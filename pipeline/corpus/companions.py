@@ -1,0 +1,54 @@
+"""Files that lie beside a corpus and are no part of it."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from pathlib import PurePosixPath
+
+from .sources import without_compression
+
+_ABOUT = "they describe the corpus"
+# Each pattern takes a whole name, so that license_plates.txt and readme.jsonl stay corpus.
+_COMPANIONS = {
+    _ABOUT: re.compile(
+        r"""(?i:(0*readme|licen[cs]e)([._-]([a-z]{2}|mit|apache|bsd|gpl|cc[-.\dbyncsad]*))?(\.(txt|text|md|rst|html?|pdf))?)
+          | (AUTHORS|CHANGELOG|CHANGES|CITATION|CONTRIBUTING|COPYING|COPYRIGHT|NOTICE)(\.(txt|md|rst|cff|bib))?
+        """,
+        re.VERBOSE,
+    ),
+    "they are checksums": re.compile(
+        r"(?i)((md5|sha\d+)(sums?)?|checksums?)(\.txt)?|.+\.(md5|sha\d+|crc|sfv|sig)(sum)?"
+    ),
+    "they are images or sound": re.compile(r"(?i).+\.(png|jpe?g|gif|svg|webp|bmp|tiff?|ico|wav|flac|mp3|mp4|ogg)"),
+    "they are unfinished copies": re.compile(r"(?i).+\.(part|partial|filepart|tmp|temp|crdownload|_copying_)|~\$.+"),
+}
+_BACKUP = re.compile(r"(~|\.bak|\.orig)$")
+
+
+def find_companions(paths: Collection[str], pattern: str = "") -> dict[str, str]:
+    """Return the companions among some files, each with the reason to leave it out.
+
+    A glob `pattern` that asks for one kind, as `*/README.md` does, gets it.
+    """
+    asked = {_classify(pattern.replace("*", filler)) for filler in ("", "x")}
+    found = {path: reason for path in paths if (reason := _classify(path)) and reason not in asked}
+    found |= {path: "they are backups" for path in paths if _BACKUP.search(path) and _BACKUP.sub("", path) in paths}
+    for path in _find_unaccompanied(paths, found):
+        del found[path]
+    return found
+
+
+def _classify(path: str) -> str | None:
+    name = posixpath.basename(without_compression(path))
+    return next((reason for reason, pattern in _COMPANIONS.items() if pattern.fullmatch(name)), None)
+
+
+def _find_unaccompanied(paths: Collection[str], companions: dict[str, str]) -> list[str]:
+    """Find READMEs and licences that are the corpus: most of its files, in several folders that hold nothing else."""
+    about = [path for path, reason in companions.items() if reason == _ABOUT]
+    if len(about) <= len(paths) - len(companions):
+        return []
+    used = {folder for path in paths if path not in companions for folder in PurePosixPath(path).parents}
+    alone = [path for path in about if PurePosixPath(path).parent not in used]
+    is_corpus = len(alone) > len(paths) - len(companions) and len(set(map(posixpath.dirname, alone))) > 1
+    return alone if is_corpus else []

@@ -1,0 +1,38 @@
+"""The names by which a table knows a corpus's files. They are shared with it, so none is an absolute path."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from ..settings.secrets import redact
+from .sources import Source, without_query
+
+
+def name_sources(found: Sequence[tuple[str, list[Source]]]) -> list[Source]:
+    """Name the files of each root by their paths below the folder that all roots share."""
+    depths = _count_dropped_folders([root for root, _ in found])
+    return [_name_source(source, depths[root]) for root, sources in found for source in sources]
+
+
+def _name_source(source: Source, depth: int) -> Source:
+    name = redact("/".join(without_query(source.path).split("/")[depth:]))
+    # A file's name need not be Unicode, and doc_id must be.
+    return replace(source, name=name.encode(errors="backslashreplace").decode())
+
+
+def _count_dropped_folders(roots: list[str]) -> dict[str, int]:
+    """Count for each root the leading parts of a path that its files' names leave out."""
+    parts = {root: root.rstrip("/").split("/") for root in roots}
+    shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, zip(*parts.values(), strict=False))))
+    shared = 0 if "" in roots else shared  # the top of an archive, whose paths do not start with a slash
+    depths = dict.fromkeys(roots, shared)
+    absolute = [root for root in parts if root.startswith("/")]
+    if shared > 1 or not absolute:
+        return depths
+    # The roots share no folder. Each keeps as few of its last folders as tell it from the others.
+    for kept in range(1, max(len(parts[root]) for root in absolute) + 1):
+        depths |= {root: max(len(parts[root]) - kept, 1) for root in absolute}
+        prefixes = {root: "/".join(parts[root][depths[root] :]) + "/" for root in parts}
+        if not any(prefixes[other].startswith(prefixes[root]) for root in absolute for other in parts if other != root):
+            break
+    return depths
