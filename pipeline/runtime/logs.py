@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from tqdm import tqdm
 
-from ..settings.secrets import redact
+from ..settings.secrets import redact_message
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -23,7 +23,7 @@ def hide(secrets: Iterable[str]) -> None:
 
 def safe(text: str) -> str:
     """Blank credentials in a message, and escape control characters other than line feeds and tabs."""
-    text = redact(text)
+    text = redact_message(text)
     for secret in sorted(_secrets, key=len, reverse=True):  # one may lie inside another
         text = text.replace(secret, "***")
     return _CONTROL.sub(_escape, text)
