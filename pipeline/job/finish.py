@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..storage.ownership import CARD, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
 from ..storage.store import Guard, Revoked, Store
-from ..table.card import identify_table, make_card
+from ..table.card import renew_card
 from ..table.manifest import describe_columns, list_versions, read_manifest, read_run
 from ..table.records import Manifest, ShardEntry, Tally
 from ..table.vectors import VECTORS
@@ -70,7 +70,7 @@ class Finisher:
             entries = {entry: {"found": found.get(entry, 0), "kept": counts.get(entry, 0)} for entry in self.entries}
         updates = [*job.updates[:-1], *(replace(one, rows=rows) for one in job.updates[-1:])]
         return Manifest(
-            **replace(job, updates=updates).job_fields(),
+            **replace(job, updates=updates).hide_paths().job_fields(),
             rows=rows,
             dim=schema.field(VECTORS).type.list_size,
             status_counts=tally.status_counts,
@@ -96,7 +96,7 @@ class Finisher:
             if store.exists(fitted := f"{RUNS}/{job.run}.safetensors"):
                 store.copy(fitted, PROJECTION, guard)
             store.remove_guarded(list_strays(store, manifest), guard)
-            store.write(CARD, make_card(manifest), guard=guard)
+            store.write(CARD, renew_card(store.read(CARD), manifest), guard=guard)
         store.write_json(
             MANIFEST,
             manifest.to_json(),
@@ -128,7 +128,7 @@ def clear_up_table(store: Store, claims: Claims, manifest: Manifest) -> None:
 def _clear_up(store: Store, manifest: Manifest, guard: Guard) -> None:
     store.remove_guarded(list_strays(store, manifest), guard)
     if _is_card_stale(store, manifest):  # after the shards, or `datasets` could cache a mix under the new card
-        store.write(CARD, make_card(manifest), guard=guard)
+        store.write(CARD, renew_card(store.read(CARD), manifest), guard=guard)
     guard()
     store.revoke_staged()
     answers = [f"{ANSWERS}/{name}" for name in store.list(ANSWERS) if not name.startswith("model-")]
@@ -143,4 +143,5 @@ def _list_leftovers(store: Store, manifest: Manifest) -> list[str]:
 
 
 def _is_card_stale(store: Store, manifest: Manifest) -> bool:
-    return identify_table(manifest).encode() not in (store.read(CARD) or b"")
+    card = store.read(CARD)
+    return card != renew_card(card, manifest)

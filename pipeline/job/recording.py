@@ -9,8 +9,7 @@ from typing import Any
 from ..projection import Projection
 from ..settings.schema import Settings
 from ..settings.secrets import strip_credentials
-from ..storage.locations import RECORDS
-from ..storage.ownership import CARD, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
+from ..storage.ownership import CONFIG, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
 from ..storage.store import Guard, Store
 from ..table.manifest import read_manifest, read_run
 from ..table.reader import read_projection
@@ -54,7 +53,7 @@ def record_job(
         store.write_json(f"{RUNS}/{job.run}.json", {"recorded_by": claims.name, "plan": draft.plan})
         if draft.projection:
             store.write(f"{RUNS}/{job.run}.safetensors", draft.projection.to_bytes())
-        store.write_json(f"{RECORDS}/config.json", strip_credentials(settings), indent=1, guard=guard)
+        store.write_json(CONFIG, strip_credentials(settings), indent=1, guard=guard)
         store.write_json(JOB, job.to_json(), guard=guard)
         if before:
             store.revoke_staged()
@@ -93,10 +92,13 @@ def abandon_update(store: Store, claims: Claims, job: JobRecord) -> None:
 
 
 def _remove_table(store: Store, job: JobRecord, guard: Guard) -> None:
-    """Remove the manifest first and keep the job record, so that a kill leaves an unfinished table of the old kind."""
+    """Remove the manifest first and keep the job record, so that a kill leaves an unfinished table of the old kind.
+
+    The card stays, with whatever its owner has added, until the new table renews it.
+    """
     if not store.exists(JOB):
         store.write_json(JOB, job.to_json(), guard=guard)
     shards = [f"{DATA}/{name}" for name in store.list(DATA) if SHARD_NAME.fullmatch(name)]
     work = [f"{folder}/{name}" for folder in (PARTIAL, SUMS) for name in store.list(folder)]
     projection = [PROJECTION] if job.projection else []
-    store.remove_guarded([MANIFEST, CARD, *shards, *work, *projection], guard)
+    store.remove_guarded([MANIFEST, *shards, *work, *projection], guard)

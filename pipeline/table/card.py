@@ -9,32 +9,72 @@ from ..runtime.logs import one_line, pluralize
 from ..storage.ownership import CARD_MARK
 from .records import Manifest
 
+_NOTE = f"{CARD_MARK}, which renews its own lines when the table changes, and keeps what you add. -->"
+_BLOCK = r"^(`{3,})(?:json)?\r?\n(?=%s)(?s:.*?)\n\1(?=\r?$)"
+# The parts of a card that describe the table. Any other text is its owner's.
+_PARTS = {
+    "identity": r"description: table [0-9a-f]{32}",
+    "note": rf"{CARD_MARK}[^\r\n]*?-->",
+    "row": r"^A row for each [^\r\n]*",
+    "counts": _BLOCK % r"(?:documents|words) {2,}\d",
+    "columns": _BLOCK % r"(?:[^\r\n]+\r?\n)*?embedding: fixed_size_list",
+    "made": _BLOCK % r'\{\s+"model": \{',
+}
+_CONFIG_LINE = re.compile(r"^( *)- config_name: default(\r?\n)", re.MULTILINE)
 
-def make_card(manifest: Manifest) -> bytes:
+
+def renew_card(card: bytes | None, manifest: Manifest) -> bytes:
+    """Make a table's card, or bring the parts of an existing one that describe the table up to date."""
+    parts = _write_parts(manifest.hide_paths())
+    if card is None:
+        return _write_card(parts).encode(errors="backslashreplace")
+    text = card.decode(errors="surrogateescape")
+    if not re.search(_PARTS["identity"], text):
+        text = _CONFIG_LINE.sub(rf"\g<0>\1  {parts['identity']}\2", text, count=1)
+    line_end = "\r\n" if "\r\n" in text else "\n"
+    for name, pattern in _PARTS.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            part = parts[name].encode(errors="backslashreplace").decode().replace("\n", line_end)
+            text = text[: found.start()] + part + text[found.end() :]
+    return text.encode(errors="surrogateescape")
+
+
+def _write_parts(manifest: Manifest) -> dict[str, str]:
     settings = {key: value for key, value in manifest.settings.items() if value not in (None, [])}
     made = {"model": {"name": manifest.model.name, "revision": manifest.model.revision}, "settings": settings}
     columns = "\n".join(f"{one_line(name)}: {one_line(kind)}" for name, kind in manifest.columns.items())
+    return {
+        "identity": _identify_table(manifest),
+        "note": _NOTE,
+        "row": f"A row for {one_line(manifest.row)}.",
+        "counts": _fence(_describe_counts(manifest)),
+        "columns": _fence(columns),
+        "made": _fence(json.dumps(made, indent=2, ensure_ascii=False), "json"),
+    }
+
+
+def _write_card(parts: dict[str, str]) -> str:
     return f"""---
 tags: [wordtable, word-embeddings]
 configs:
   - config_name: default
-    {identify_table(manifest)}
+    {parts["identity"]}
     data_files:
       - split: train
         path: data/train-*.parquet
 ---
 
-{CARD_MARK}
+{parts["note"]}
 
 # Word vectors
 
-A row for {manifest.row}.
+{parts["row"]}
 
-{_fence(_describe_counts(manifest))}
+{parts["counts"]}
 
 ## Columns
 
-{_fence(columns)}
+{parts["columns"]}
 
 ## Loading
 
@@ -51,8 +91,8 @@ wordtable.open_table("TABLE").vectors()
 
 `_manifest.json` has the checksums, the inputs' digests and the library versions.
 
-{_fence(json.dumps(made, indent=2, ensure_ascii=False), "json")}
-""".encode(errors="backslashreplace")
+{parts["made"]}
+"""
 
 
 def make_summary(manifest: Manifest, url: str, speed: str) -> str:
@@ -63,7 +103,7 @@ def make_summary(manifest: Manifest, url: str, speed: str) -> str:
     return f"{_describe_counts(manifest)}\nspeed      {speed}\ntable      {one_line(url)}\nload it    {one_line(load)}"
 
 
-def identify_table(manifest: Manifest) -> str:
+def _identify_table(manifest: Manifest) -> str:
     """Return the card's line that tells this table from any other in the cache of `datasets`."""
     names = [one.name for one in manifest.inputs], [shard.name for shard in manifest.shards]
     made = manifest.backend, manifest.precision, manifest.device, manifest.versions, manifest.projection

@@ -3,6 +3,8 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,8 @@ from xxhash import xxh3_128_hexdigest
 
 from ..errors import WordtableError, cause
 from ..projection import Projection
-from ..storage.ownership import DATA, MANIFEST, PROJECTION, SHARD_NAME
+from ..settings.recorded import make_public
+from ..storage.ownership import CONFIG, DATA, MANIFEST, PROJECTION, SHARD_NAME
 from ..storage.store import Store
 from .manifest import read_record, read_run, require_job
 from .records import JobRecord, Manifest, ShardEntry
@@ -103,6 +106,15 @@ class Table:
         for number in range(len(self._shards)):
             yield from read_shard(self, number, columns)
 
+    @cached_property
+    def _record_with_paths(self) -> Manifest:
+        record = self._record
+        assert isinstance(record, Manifest)
+        model = (self._store.read_json(CONFIG) or {}).get("model", {})
+        full = {f"model.{name}": model.get(name) for name in ("name", "tokenizer_options")}
+        matching = {key: full[key] for key, value in make_public(full).items() if value == record.settings.get(key)}
+        return replace(record, settings=record.settings | matching)
+
     def _check_columns(self, columns: Sequence[str] | None) -> list[str]:
         for name in columns or ():
             if name not in self.schema.names:
@@ -142,8 +154,8 @@ def open_table(
 
 
 def record_of(table: Table) -> Manifest:
-    assert isinstance(table._record, Manifest)
-    return table._record
+    """Return the manifest, with the model's paths in full where the table still has its hidden folder."""
+    return table._record_with_paths
 
 
 def read_shard(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
+
+from ..settings.recorded import make_public, shorten_location
 
 FORMAT_VERSION = 2
 UNPLACED = -1  # in a range of doc_index: format 1 did not record it
@@ -32,6 +34,7 @@ class Input(Stored):
     documents: int = 0
     bad_records: int = 0
     respaced_documents: int = 0
+    moved_to: str | None = None  # the name that the file has now. Its rows keep the first one in doc_id
 
     @property
     def is_corpus(self) -> bool:
@@ -107,6 +110,7 @@ class Update(Stored):
     time: str
     files_added: int = 0
     files_grown: int = 0
+    files_moved: int = 0
     files_redone: int = 0
     files_dropped: int = 0
     documents_added: int = 0
@@ -136,6 +140,7 @@ class JobRecord(Stored):
     planned_shards: int
     merged: bool = False  # the planned shards hold sums, which are merged into the table
     keeps_sums: bool = False  # those are kept, so that the table can be updated
+    means_have_status: bool = False  # the sums count unknown words, and the merged table has a status column
     next_doc_index: int = 0
     unplaced: list[int] | None = None  # the range of doc_index that the inputs without a place share
     generation: int = 0  # how many updates lead to it
@@ -156,6 +161,12 @@ class JobRecord(Stored):
 
     def job_fields(self) -> dict[str, Any]:
         return {declared.name: getattr(self, declared.name) for declared in fields(JobRecord)}
+
+    def hide_paths(self) -> Self:
+        """Return the record as a manifest shows it, whatever paths and tokens it was recorded with."""
+        inputs = [one if one.is_corpus else replace(one, name=shorten_location(one.name)) for one in self.inputs]
+        model = replace(self.model, name=shorten_location(self.model.name))
+        return replace(self, settings=make_public(self.settings), model=model, inputs=inputs)
 
     @property
     def began_in_format_1(self) -> bool:
