@@ -1,5 +1,6 @@
 """Word vectors from Python."""
 
+import contextlib
 import os
 import threading
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,8 @@ from typing import Any
 import pyarrow as pa
 import torch
 
-from .checkpoint.files import find_checkpoint
+from .checkpoint.defaults import resolve_model_keys
+from .checkpoint.files import find_checkpoint, find_model
 from .corpus.in_memory import iterate, read_documents
 from .corpus.word_list import read_word_list
 from .engine import Engine
@@ -51,7 +53,7 @@ class WordEmbedder:
         combine: str = "mean",
         pooling: str = "mean",
         prefix: str | None = None,
-        bos: bool = False,
+        bos: bool | None = None,
         special_tokens: bool = False,
         tokenizer_options: dict[str, Any] | None = None,
         static: bool = False,
@@ -72,7 +74,7 @@ class WordEmbedder:
         batch_tokens: int | None = None,
         device: str | None = None,
         device_map: str | None = None,
-        trust_remote_code: bool = False,
+        trust_remote_code: bool | None = None,
     ) -> None:
         self._model = model if isinstance(model, torch.nn.Module) else None
         self._tokenizer = tokenizer
@@ -112,14 +114,18 @@ class WordEmbedder:
                 "context_chars": context_chars,
             },
         }
-        self._settings: Settings = build(Settings, values)
+        settings = build(Settings, values)
         self._only = _list_entries(only)
-        self._files = None if self._model is not None else find_checkpoint(self._settings.model)
+        self._files = None if self._model is not None else find_checkpoint(settings.model)
+        self._settings: Settings = resolve_model_keys(settings, self._files or self._model, tokenizer)  # type: ignore[arg-type]
         self._digests: dict[str, str] | None = None
         self._loaded: tuple[Engine, list[Any]] | None = None
-        shrinker = Shrinker(self._settings)
-        self._dim = shrinker.find_dim(self._load().dim)
-        self._projection = shrinker.borrow()[0] if projection else None
+        engine, shrinker = self._load(), Shrinker(self._settings)
+        self._dim = shrinker.find_dim(engine.dim)
+        self._projection = None
+        if projection:
+            shrinker.check_lender(self._hash_checkpoint(), engine.source.config)
+            self._projection = shrinker.borrow()
 
     def embed(
         self,
@@ -166,6 +172,15 @@ class WordEmbedder:
             "_files": None,
             "_loaded": None,
         }
+
+    def _hash_checkpoint(self) -> dict[str, str]:
+        """Hash the model's files. For a loaded model they are those that it was loaded from, if they are at hand."""
+        if self._files:
+            return self._files.digests()
+        origin = getattr(self._model, "name_or_path", None)
+        with contextlib.suppress(WordtableError):
+            return find_model(origin, download=False).digests() if origin else {}
+        return {}
 
     def _load(self) -> Engine:
         """Return the engine. It is made anew after unpickling, and after a caller's model has changed."""

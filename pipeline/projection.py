@@ -8,6 +8,7 @@ from safetensors.numpy import load, save
 from xxhash import xxh3_128_hexdigest
 
 INT8_STEPS = 127
+_ROUNDING = 5e-6
 
 
 @dataclass(frozen=True)
@@ -18,20 +19,22 @@ class Projection:
     components: np.ndarray  # [model's dim, dim], the one with the most variance first
     variance_kept: float
     fitted_rows: int
+    distinct_rows: int | None = None  # among those, where the file says
 
     def to_bytes(self) -> bytes:
-        return save({name: np.ascontiguousarray(value) for name, value in vars(self).items()})
+        return save({name: np.ascontiguousarray(value) for name, value in vars(self).items() if value is not None})
 
     @staticmethod
     def from_bytes(content: bytes) -> "Projection":
         arrays = load(content)
-        return Projection(
-            arrays["mean"], arrays["components"], arrays["variance_kept"].item(), arrays["fitted_rows"].item()
-        )
+        mean, components = arrays.pop("mean"), arrays.pop("components")
+        return Projection(mean, components, **{name: array.item() for name, array in arrays.items()})
 
     def describe(self) -> dict[str, Any]:
         """Return what a manifest says of it."""
         facts = {"variance_kept": round(self.variance_kept, 4), "fitted_rows": self.fitted_rows}
+        if self.distinct_rows is not None:
+            facts["distinct_rows"] = self.distinct_rows
         return {"from_dim": len(self.mean), **facts, "digest": xxh3_128_hexdigest(self.to_bytes())}
 
     def apply(self, vectors: np.ndarray) -> np.ndarray:
@@ -40,16 +43,26 @@ class Projection:
 
 
 class Moments:
-    """The running mean and scatter of a sample, in memory that follows the dimensions and not the rows."""
+    """The running mean and scatter of a sample. Of each row it keeps one number, to count the distinct ones."""
 
     def __init__(self, dim: int) -> None:
         self.rows, self._sum, self._scatter = 0, np.zeros(dim), np.zeros((dim, dim))
+        self._direction = np.random.default_rng(0).normal(size=dim)
+        self._places = [np.zeros(0)]  # of the rows along that direction
 
     def add(self, vectors: np.ndarray) -> None:
         vectors = vectors[vectors.any(axis=1)].astype(np.float64)
         self.rows += len(vectors)
         self._sum += vectors.sum(axis=0)
         self._scatter += vectors.T @ vectors
+        self._places.append(vectors @ self._direction)
+
+    def count_distinct(self) -> int:
+        """Count the rows that differ by more than rounding. The same text gives other last digits in another batch."""
+        if not self.rows:
+            return 0
+        length = np.sqrt(self._scatter.trace() / self.rows)
+        return 1 + int(np.count_nonzero(np.diff(np.sort(np.concatenate(self._places))) > _ROUNDING * length))
 
     def fit(self, dim: int) -> Projection:
         mean = self._sum / max(self.rows, 1)
@@ -57,7 +70,7 @@ class Moments:
         variances, axes = variances[::-1].clip(0), axes[:, ::-1][:, :dim]
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(dim)])  # the sign is otherwise arbitrary
         kept = float(variances[:dim].sum() / variances.sum()) if variances.any() else 1.0
-        return Projection(mean.astype(np.float32), axes.astype(np.float32), kept, self.rows)
+        return Projection(mean.astype(np.float32), axes.astype(np.float32), kept, self.rows, self.count_distinct())
 
 
 def round_to_int8(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

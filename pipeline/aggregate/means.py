@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import WordtableError
 from ..projection import round_to_int8
@@ -19,6 +20,7 @@ class Grouping:
     dim: int
     settings: Settings
     has_phrases: bool  # a word may hold any run of whitespace, which counts as one space
+    with_status: bool
 
     def __post_init__(self) -> None:
         for name, kind in self.keys.items():
@@ -37,17 +39,22 @@ class Grouping:
         )
 
     @property
+    def _has_status(self) -> bool:
+        return self.with_status and "status" not in self.keys
+
+    @property
     def schema(self) -> pa.Schema:
-        return pa.schema(
-            [*self.keys.items(), ("count", pa.int64()), *vector_fields(self.settings.output.dtype, self.dim)]
-        )
+        vectors = vector_fields(self.settings.output.dtype, self.dim)
+        status = [("status", pa.string())] if self._has_status else []
+        return pa.schema([*self.keys.items(), ("count", pa.int64()), *vectors, *status])
 
     @property
     def order(self) -> list[tuple[str, str]]:
         return [("count", "descending"), *((name, "ascending") for name in self.keys)]
 
     def sums_schema(self, dtype: str = "float32", finer: Sequence[tuple[str, pa.DataType]] = ()) -> pa.Schema:
-        return make_sums_schema(list(self.keys.values()), self.dim, dtype, finer)
+        counts = ["count", "pooled", "unknown"] if self._has_status else ["count", "pooled"]
+        return make_sums_schema(list(self.keys.values()), counts, self.dim, dtype, finer)
 
     def make_keys(self, column: Callable[[str], pa.Array | pa.ChunkedArray]) -> dict[str, pa.Array]:
         """Normalise the keys' columns, and give them their names in a table of sums."""
@@ -60,12 +67,12 @@ class Grouping:
                 keys[key] = _respell(keys[key], str.lower)
         return keys
 
-    def make_occurrences(
-        self, column: Callable[[str], pa.Array | pa.ChunkedArray], pieces: np.ndarray, vectors: np.ndarray
-    ) -> pa.Table:
-        """Turn rows into sums of one occurrence each."""
-        pooled = np.minimum(pieces, 1).astype(np.int64)
+    def make_occurrences(self, column: Callable[[str], pa.Array | pa.ChunkedArray], vectors: np.ndarray) -> pa.Table:
+        """Turn rows into sums of one occurrence each. `column` gives any of their columns by name."""
+        pooled = np.minimum(column("n_pieces").to_numpy(), 1).astype(np.int64)
         counts = {"count": np.ones_like(pooled), "pooled": pooled}
+        if self._has_status:
+            counts["unknown"] = pc.equal(column("status"), "unknown").cast(pa.int64())
         return pa.table({**self.make_keys(column), **counts, VECTORS: vector_column(vectors)})
 
     def make_means(self, sums: pa.Table) -> pa.Table:
@@ -78,7 +85,15 @@ class Grouping:
         if not np.isfinite(means).all():
             raise WordtableError("A word's mean is too large for float16. Set output.dtype=float32.")
         columns = [*(sums[key] for key in name_keys(len(self.keys))), sums["count"], vector_column(means), *scale]
+        if self._has_status:
+            columns.append(_find_status(sums))
         return pa.table(columns, schema=self.schema).sort_by(self.order)
+
+
+def _find_status(sums: pa.Table) -> pa.Array:
+    """Mark the means that say nothing of their word: no occurrence had pieces, or every one that had was unknown."""
+    pooled, unknown = sums["pooled"].to_numpy(), sums["unknown"].to_numpy()
+    return pa.array(["no_pieces", "unknown", "ok"]).take(np.select([pooled == 0, unknown == pooled], [0, 1], 2))
 
 
 def _respell(column: pa.Array | pa.ChunkedArray, change: Callable[[str], str]) -> pa.Array:

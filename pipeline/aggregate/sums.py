@@ -1,8 +1,9 @@
 """Sums of vectors by key, in memory that follows the number of distinct keys.
 
 A table of sums has the key's columns (`key0`, `key1` and so on), `hash` of the key, `count` of the occurrences,
-`pooled` for those of them that had pieces, and `embedding`, the sum of their vectors. Any further column is part of
-what rows are grouped by. Files of sums are sorted by `hash`, so that they can be merged a range at a time.
+`pooled` for those of them that had pieces, perhaps `unknown` for those that the tokenizer could not spell, and
+`embedding`, the sum of their vectors. Any further column is part of what rows are grouped by.
+Files of sums are sorted by `hash`, so that they can be merged a range at a time.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from xxhash import xxh3_64_intdigest
 from ..arrays import group_rows, offsets
 from ..table.vectors import VECTORS, vector_column, vector_type, vectors_of
 
-COUNTS = ("count", "pooled")
+COUNTS = ("count", "pooled", "unknown")
 HASHES = 1 << 63  # every hash is below this
 _BYTES_HELD = 32 << 20
 
@@ -27,12 +28,16 @@ def name_keys(count: int) -> list[str]:
 
 
 def make_sums_schema(
-    keys: Sequence[pa.DataType], dim: int, dtype: str, finer: Sequence[tuple[str, pa.DataType]] = ()
+    keys: Sequence[pa.DataType], counts: Sequence[str], dim: int, dtype: str, finer: Sequence[tuple[str, pa.DataType]]
 ) -> pa.Schema:
-    numbers = [(name, pa.int64()) for name in (*COUNTS, "hash")]
+    numbers = [(name, pa.int64()) for name in (*counts, "hash")]
     return pa.schema(
         [*zip(name_keys(len(keys)), keys, strict=True), *finer, *numbers, (VECTORS, vector_type(dtype, dim))]
     )
+
+
+def list_counts(schema: pa.Schema) -> list[str]:
+    return [name for name in COUNTS if name in schema.names]
 
 
 def hash_keys(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
@@ -48,6 +53,7 @@ class Sums:
     def __init__(self, schema: pa.Schema) -> None:
         self._schema = schema
         self._groups = [name for name in schema.names if name not in (*COUNTS, "hash", VECTORS)]
+        self._counts = list_counts(schema)
         self._dtype = schema.field(VECTORS).type.value_type.to_pandas_dtype()
         self._tables: list[pa.Table] = []
 
@@ -72,20 +78,20 @@ class Sums:
         carried = (
             [*self._groups, "hash"] if all("hash" in table.column_names for table in self._tables) else self._groups
         )
-        plain = pa.schema([self._schema.field(name) for name in (*carried, *COUNTS)])
+        plain = pa.schema([self._schema.field(name) for name in (*carried, *self._counts)])
         rows = pa.concat_tables(table.select(plain.names).cast(plain) for table in self._tables)
         group, first = group_rows([rows[name] for name in self._groups])
         vectors = np.concatenate([vectors_of(table) for table in self._tables], dtype=self._dtype)
         order, starts = np.argsort(group, kind="stable"), offsets(np.bincount(group))[:-1]
         sums = embedding_bag(torch.from_numpy(order), torch.from_numpy(vectors), torch.from_numpy(starts), mode="sum")
         table = rows.select(carried).take(first)
-        for name in COUNTS:
+        for name in self._counts:
             table = table.append_column(name, [np.add.reduceat(rows[name].to_numpy()[order], starts)])
         return table.append_column(VECTORS, vector_column(sums.numpy()))
 
 
 def negate_sums(table: pa.Table) -> pa.Table:
-    for name in (*COUNTS, VECTORS):
+    for name in (*list_counts(table.schema), VECTORS):
         column = vector_column(-vectors_of(table)) if name == VECTORS else pc.negate(table[name])
         table = table.set_column(table.schema.get_field_index(name), name, column)
     return table

@@ -49,6 +49,13 @@ def describe_segment(key: str, segment: Segment, stamp: str | None, before: Inpu
     )
 
 
+def follow_moves(sources: Sequence[Source], inputs: Sequence[Input]) -> list[Source]:
+    """Give each file that has been moved the name by which the table knows it, unless another file has taken that."""
+    listed = {source.name for source in sources}
+    known_as = {one.moved_to: one.name for one in inputs if one.moved_to and one.name not in listed}
+    return [replace(source, name=known_as.get(source.name, source.name)) for source in sources]
+
+
 def list_tasks(sources: Sequence[Source], base: Manifest, every_file: bool) -> list[FileTask]:
     """List the files to read: those that the table lacks, and those that may have changed since it took them."""
     known = {one.name: one for one in base.inputs if one.is_corpus}
@@ -128,7 +135,9 @@ def find_changes(
         if name in planned or name in redone
     ]
     tasks = [replace(task, known_digest=None) if task.source.name in redone else task for task in tasks]
-    twins = {one.digest: one.name for one in inputs.values() if one.name not in listed and one.digest != EMPTY_DIGEST}
+    vanished = {
+        one.digest: one.name for one in inputs.values() if one.name not in listed and one.digest != EMPTY_DIGEST
+    }
     for task, file in zip(tasks, plan_files(tasks), strict=True):
         name, before = task.source.name, inputs.get(task.source.name)
         first = (file.known or 0) if before else 0
@@ -137,12 +146,11 @@ def find_changes(
         if before and first == len(file):
             inputs[name] = replace(before, stamp=hash_stamp(task.source))
             continue
-        if not before and file.digest in twins:
-            log.warning(
-                "%s has the same records as %s, whose rows stay. output.update=sync would drop those.",
-                name,
-                twins[file.digest],
-            )
+        if not before and (old_name := vanished.pop(file.digest, None)):
+            inputs[old_name] = replace(inputs[old_name], moved_to=name, stamp=hash_stamp(task.source))
+            counts["files_moved"] += 1
+            log.info("%s has the records of %s, which is gone. Their rows stay as they are.", name, old_name)
+            continue
         inputs[name] = describe_segment(key, builder.add(task.source, file, first), hash_stamp(task.source), before)
         if name not in redone:
             counts["files_grown" if before else "files_added"] += 1

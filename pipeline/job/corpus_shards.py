@@ -49,6 +49,11 @@ class CorpusShards:
         sample = self._sample and self._sample.between(first, first + self._plan.shards[number].records)
         return [] if sample and not len(sample.doc_index) else self._reader.read(number), sample
 
+    def read_documents(self, number: int) -> list[Document]:
+        """Read all of a shard, whatever the sample takes from it."""
+        self._team.claims.heartbeat()
+        return self._reader.read(number)
+
     def prepare(self, preparer: Preparer, read: Read) -> Prepared:
         return preparer.prepare(*read)
 

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -22,10 +23,11 @@ from ..table.records import Input, JobRecord, Manifest
 from ..table.shards import BadShard, open_shard
 from ..words.selection import Selection
 from ..words.targets import Targets
-from .changes import describe_segment, find_changes, hash_stamp, list_tasks
+from .changes import describe_segment, find_changes, follow_moves, hash_stamp, list_tasks
 from .corpus_shards import CorpusShards
 from .identity import describe_list
 from .planner import FilePlanner
+from .spelling import count_unspelled, require_spelled
 from .table_job import SourcePlan
 from .team import Team
 
@@ -86,6 +88,8 @@ class CorpusSource:
     def plan_update(self, base: Manifest, lost: Sequence[str], sync: bool) -> tuple[SourcePlan, dict[str, int]] | None:
         """Plan what the table lacks. Return that and the counts for its history, or None if it is up to date."""
         sources, store = self._take_listing(), self._team.store
+        if not sync:
+            sources = follow_moves(sources, base.inputs)
         tasks = list_tasks(sources, base, bool(lost))
 
         def compute() -> dict[str, Any]:
@@ -101,10 +105,10 @@ class CorpusSource:
         facts = found["facts"] | {"inputs": inputs, "planned_shards": len(found["plan"]["shards"])}
         return SourcePlan(facts, found["plan"]), found["counts"]
 
-    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource | None" = None) -> CorpusShards:
+    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings) -> CorpusShards:
         """Match a plan with the files as they are now. Rows get the names that the job recorded."""
         files = [one for one in inputs if one.is_corpus]
-        by_name = {source.name: source for source in self.corpus.sources}
+        by_name = {source.name: source for source in follow_moves(self.corpus.sources, files)}
         planned = plan and Plan.from_json(plan)
         names = [segment.name for segment in planned.segments] if planned else [one.name for one in files]
         sources: list[Source | None] = [by_name.get(name) for name in names]
@@ -112,7 +116,7 @@ class CorpusSource:
         if is_whole and not self._settings.output.update and len(self.corpus.sources) >= len(names):
             sources = [replace(source, name=name) for source, name in zip(self.corpus.sources, names, strict=False)]
         elif None in sources:  # another worker's listing may be later than ours
-            by_name = {source.name: source for source in self.corpus.list_again()}
+            by_name = {source.name: source for source in follow_moves(self.corpus.list_again(), files)}
             sources = [by_name.get(name) for name in names]
         if not planned:
             planned = self._plan_whole([source for source in sources if source])
@@ -124,6 +128,17 @@ class CorpusSource:
         if (column := self.selection.match_column) is not None and pa.types.is_nested(planned.kept[column].type):
             raise WordtableError(f"words.match={planned.kept[column].name} does not have one value for each word.")
         return CorpusShards(self.corpus, planned, sources, self.selection, self._team)
+
+    def check_spelling(self, shards: CorpusShards, model: "ModelSource", fingerprint: str | None) -> None:
+        words = self._settings.words
+        if words.max_unknown == 1:
+            return
+        count = partial(count_unspelled, shards.sizes, shards.read_documents, model.splitter, words.rule)
+        if fingerprint:
+            total, unspelled = self._team.claims.compute_once("spelling", "try the tokenizer", fingerprint, count)
+        else:
+            total, unspelled = count()
+        require_spelled(total, unspelled, words, model.name)
 
     def conclude(self, manifest: Manifest) -> None:
         self._planner.forget_unreadable()
@@ -137,7 +152,7 @@ class CorpusSource:
 
     def _find_late(self, manifest: Manifest) -> list[str]:
         """Name the files that differ from the table, other than those that this worker has compared with it."""
-        seen = {(one.name, one.stamp) for one in manifest.inputs}
+        seen = {(one.moved_to or one.name, one.stamp) for one in manifest.inputs}
         if self._is_listing_used and not self._team.has_joined_other_listing(manifest):
             seen |= {(source.name, hash_stamp(source)) for source in self.corpus.sources}
         skipped = {one.name for one in manifest.inputs if one.digest == EMPTY_DIGEST}
@@ -192,10 +207,6 @@ def _check_keys(settings: Settings) -> None:
     words = settings.words
     if words.match != "word" and not words.only:
         raise WordtableError(f"words.match={words.match} says what words.only is compared with. Set that too.")
-    if words.ignore_case and not (words.only or words.pattern or words.max_per_word):
-        log.warning("words.ignore_case is ignored without words.only, words.pattern or words.max_per_word.")
-    if words.seed and not words.max_per_word:
-        log.warning("words.seed is ignored without words.max_per_word.")
     for key, value in {"corpus.limit": settings.corpus.limit, "words.max_per_word": words.max_per_word}.items():
         if value and settings.output.update:
             raise WordtableError(

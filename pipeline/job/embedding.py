@@ -1,22 +1,19 @@
 """The job of any table whose vectors come from a model."""
 
-import contextlib
 import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..checkpoint.files import ModelFiles, find_checkpoint
-from ..errors import WordtableError
 from ..pieces.preparer import Preparer
 from ..runtime import signals
 from ..runtime.logs import list_some, pluralize
 from ..runtime.progress import format_size
+from ..settings.recorded import record_settings
 from ..settings.schema import Settings
 from ..table.manifest import find_lost_shards
 from ..table.records import Input, JobRecord, Manifest, Update
@@ -24,7 +21,9 @@ from ..words.rules import describe_rule
 from .corpus_source import CorpusSource
 from .finish import Finisher
 from .folder import JobFolder
-from .identity import compare_model, compute_fingerprint, describe_model, record_settings
+from .identity import compute_fingerprint
+from .inheriting import inherit_keys
+from .job_model import JobModel
 from .preparers import start_preparers
 from .recording import Draft, read_job_projection, read_plan
 from .reporting import format_now
@@ -34,16 +33,14 @@ from .team import Team
 from .worker import Worker
 
 if TYPE_CHECKING:
-    from ..engine import Engine
     from ..model.source import ModelSource
 
 log = logging.getLogger(__name__)
 
 _SHARDS_FOR_ESTIMATE = 8
-_MUCH_UNKNOWN = 0.1
 
-# From the shards, the model's source, the dimensions of a row, and whether sums are kept.
-MakeOutput = Callable[[Shards, "ModelSource", int, bool], ShardOutput]
+# From the shards, the model's source, the dimensions of a row, and the job's record if it has one yet.
+MakeOutput = Callable[[Shards, "ModelSource", int, JobRecord | None], ShardOutput]
 
 
 class EmbeddingJob:
@@ -60,25 +57,9 @@ class EmbeddingJob:
     ) -> None:
         self.settings, self.row, self._team, self._source = settings, row, team, source
         self._make_output, self._merged, self._shrinker = make_output, merged, Shrinker(settings)
+        self._model = JobModel(settings, team)
         self.speed: str | None = None
         self._shards = self._words = self._seconds = 0.0
-
-    @cached_property
-    def _files(self) -> ModelFiles:
-        return find_checkpoint(self.settings.model)
-
-    @cached_property
-    def _engine(self) -> "Engine":
-        with signals.graceful_stop(False):
-            files = self._files
-            from ..engine import Engine
-            from ..model.device import choose_device
-            from ..model.source import ModelSource
-            from .shard_embedder import share_cores
-
-            device = choose_device(self.settings.model.device, self._team.role.local_rank)
-            share_cores(self.settings.worker, self._team.claims)
-            return Engine(ModelSource(files, self.settings), self.settings, device)
 
     @property
     def _word_rule(self) -> str | None:
@@ -89,39 +70,31 @@ class EmbeddingJob:
         return [*self._source.list_inputs(stored, corpus), *self._shrinker.list_inputs(stored)]
 
     def compare_tools(self, stored: JobRecord, has_work: bool) -> list[str]:
-        """Compare the model and ICU. For a table that needs no work, the model is not fetched."""
-        model, files = self.settings.model, None
+        """Compare the model and ICU."""
         if has_work and stored.word_rule not in (None, self._word_rule):
             return [f"its words were found by {stored.word_rule}, and this icu4py has {self._word_rule}"]
-        if not has_work or self.settings.worker.plan_only:
-            with contextlib.suppress(WordtableError):
-                files = find_checkpoint(model, download=False)
-            # The hub's cache may hold only some of a model's files. Then its name has to do.
-            if not files or (files.revision and not stored.model.files.keys() <= files.shaping().keys()):
-                if model.name == stored.model.name and model.revision in (
-                    stored.settings["model.revision"],
-                    stored.model.revision,
-                ):
-                    return []
-                files = None
-        return compare_model(stored, describe_model(files or self._files, self._team.claims))
+        return self._model.compare(stored, has_work)
 
     def draft(self) -> Draft:
         # The model is loaded before anything is recorded, so that a wrong setting leaves nothing to overwrite.
-        settings, engine, claims = self.settings, self._engine, self._team.claims
+        engine, claims = self._model.load_engine(None), self._team.claims
+        settings = self._model.resolve_settings(None)
+        model = self._model.describe(None)
         dim = self._shrinker.find_dim(engine.dim)
-        planned, model = self._source.plan(engine.source), describe_model(self._files, claims)
+        self._shrinker.check_lender(model.files, engine.source.config)
+        planned = self._source.plan(engine.source)
         inputs = [*planned.facts["inputs"], *self._shrinker.list_inputs()]
         fingerprint = compute_fingerprint(settings, inputs, model)
-        shards = self._source.open_shards(inputs, planned.plan, engine.source)
-        self._make_output(shards, engine.source, dim, False)  # it refuses columns that the table cannot have
+        shards = self._source.open_shards(inputs, planned.plan, engine.source, settings)
+        self._make_output(shards, engine.source, dim, None)  # it refuses columns that the table cannot have
+        self._source.check_spelling(shards, engine.source, fingerprint)
 
         def draw(rows: int) -> Iterator[np.ndarray]:
             for prepared in shards.draw(engine.make_preparer(self._source.selection), rows):
                 for chunk in engine.embed(prepared, advance=lambda _: claims.heartbeat()):
                     yield chunk.arrays()["embedding"]
 
-        projection = self._shrinker.make_projection(engine.dim, model, claims, fingerprint, draw)
+        projection = self._shrinker.make_projection(engine.dim, claims, fingerprint, draw)
         facts: dict[str, Any] = planned.facts | {"inputs": inputs}
         record = JobRecord(
             **facts,
@@ -136,6 +109,7 @@ class EmbeddingJob:
             projection=projection.describe() if projection else None,
             merged=self._merged,
             keeps_sums=self._merged and bool(settings.output.update),
+            means_have_status=self._merged,
         )
         return Draft(record, planned.plan, projection)
 
@@ -145,14 +119,16 @@ class EmbeddingJob:
         if not (found := self._source.plan_update(base, lost, mode == "sync")):
             return None
         planned, counts = found
+        self._shrinker.check_growth(base.projection, base.dim)
+        settings = inherit_keys(self.settings, base)
         inputs = [*planned.facts["inputs"], *self._shrinker.list_inputs(base)]
         facts: dict[str, Any] = planned.facts | {"inputs": inputs}
         record = replace(
             JobRecord(**base.job_fields()),
             **facts,
             run=run,
-            fingerprint=compute_fingerprint(self.settings, inputs, base.model),
-            settings=record_settings(self.settings),
+            fingerprint=compute_fingerprint(settings, inputs, base.model),
+            settings=record_settings(settings),
             word_rule=base.word_rule or self._word_rule,
             generation=base.generation + 1,
             updates=[*base.updates, Update(run=run, mode=mode, time=format_now(), **counts)],
@@ -160,16 +136,16 @@ class EmbeddingJob:
         return Draft(record, planned.plan)
 
     def work(self, folder: JobFolder) -> None:
-        job, team, settings = folder.job, self._team, self.settings
+        job, team, settings = folder.job, self._team, self._model.resolve_settings(folder.job)
         left = len(folder.list_missing())
-        engine, selection = self._engine, self._source.selection
+        engine, selection = self._model.load_engine(job), self._source.selection
         from .shard_embedder import ShardEmbedder, count_preparers
 
         team.recruit(max(left, 1))
-        shards = self._source.open_shards(job.inputs, read_plan(folder.store, job).get("plan"), engine.source)
+        shards = self._source.open_shards(job.inputs, read_plan(folder.store, job).get("plan"), engine.source, settings)
         projection = read_job_projection(folder.store, job)
         dim = projection.components.shape[1] if projection else engine.dim
-        output = self._make_output(shards, engine.source, dim, job.keeps_sums)
+        output = self._make_output(shards, engine.source, dim, job)
         log.info(
             "%s of text in %s, %s still to do.",
             format_size(sum(shards.sizes)),
@@ -194,13 +170,14 @@ class EmbeddingJob:
                 self._note_speed(maker.shards, maker.words, time.monotonic() - began)
 
     def estimate(self, stored: JobRecord | None, base: Manifest | None) -> str:
-        settings, store = self.settings, self._team.store
+        settings, store = self._model.resolve_settings(stored), self._team.store
+        model = self._model.open_source(stored)
         with signals.graceful_stop(False):
-            from ..model.source import ModelSource
             from .shard_embedder import describe_size
-
-            model = ModelSource(find_checkpoint(settings.model, weights=False), settings)
+        model.check_settings(settings)
         dim = self._shrinker.find_dim(model.guess_width(settings))
+        if not stored:
+            self._shrinker.check_lender(self._model.describe(None).files, model.config, has_weights=False)
         if base:
             if not (draft := self.draft_update(base, find_lost_shards(store, base))):
                 return "The table is up to date."
@@ -210,9 +187,11 @@ class EmbeddingJob:
         else:
             planned = self._source.plan(model)
             inputs, plan = planned.facts["inputs"], planned.plan
-        shards = self._source.open_shards(inputs, plan, model)
+        shards = self._source.open_shards(inputs, plan, model, settings)
         numbers = JobFolder(store, stored).list_missing() if stored and not base else range(len(shards.sizes))
-        output = self._make_output(shards, model, dim, self._merged and bool(settings.output.update))
+        output = self._make_output(shards, model, dim, stored)
+        if not stored:
+            self._source.check_spelling(shards, model, None)
         text, rows, size = sum(shards.sizes[number] for number in numbers), 0.0, 0.0
         tried = numbers[:: -(-len(numbers) // _SHARDS_FOR_ESTIMATE) or 1]
         for number in tried:
@@ -220,6 +199,8 @@ class EmbeddingJob:
             weight = shards.sizes[number] / sum(shards.sizes[other] for other in tried)
             rows += weight * len(prepared.rows) * text / shards.sizes[number]
             size += weight * output.estimate_bytes(prepared, text / shards.sizes[number])
+        if not stored and len(tried) == len(numbers):
+            self._shrinker.check_sample(round(rows))
         planned_text = f"Planned {format_size(text)} of text in {pluralize(len(numbers), 'shard')}."
         return f"{planned_text}\nExpect {describe_size(rows, size, self._merged)}."
 
@@ -228,14 +209,7 @@ class EmbeddingJob:
             self._source.conclude(manifest)
         if never := [entry for entry, counts in (manifest.entries or {}).items() if not counts["found"]]:
             hint = "" if self.settings.words.ignore_case else " words.ignore_case=true matches in any letter case."
-            log.warning("%d of the entries of words.only never matched: %s.%s", len(never), list_some(never, 20), hint)
-        words, unknown = sum(manifest.status_counts.values()), manifest.status_counts.get("unknown", 0)
-        if unknown > _MUCH_UNKNOWN * words:
-            log.warning(
-                "%.0f%% of the words have the status unknown: the tokenizer of %s cannot spell them, so their vectors "
-                "say little. Choose a model for this language, such as model=xlmr.",
-                *(100 * unknown / words, manifest.model.name),
-            )
+            log.info("%d of the entries of words.only never matched: %s.%s", len(never), list_some(never, 20), hint)
 
     def _note_speed(self, shards: int, words: int, seconds: float) -> None:
         self._shards, self._words, self._seconds = self._shards + shards, self._words + words, self._seconds + seconds

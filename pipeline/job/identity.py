@@ -13,13 +13,13 @@ from ..checkpoint.files import ModelFiles
 from ..corpus.file_plan import EMPTY_DIGEST
 from ..errors import WordtableError
 from ..runtime.logs import one_line
-from ..settings.declare import build, declared_keys
+from ..settings.declare import build
+from ..settings.recorded import make_public, record_settings, shorten_location
 from ..settings.schema import Settings
-from ..settings.secrets import redact, strip_credentials
-from ..settings.stages import reads_key
 from ..storage.locations import locate, stamp
 from ..table.records import Input, JobRecord, ModelRecord
 from .claims import Claims
+from .inheriting import inherit_keys
 
 # Format 1 hashed these keys whatever their values. Any other is hashed only where it does not have its default.
 _ALWAYS_HASHED = [
@@ -60,21 +60,6 @@ _ALWAYS_HASHED = [
 ]
 
 
-def record_settings(settings: Settings, only: str = "recorded") -> dict[str, Any]:
-    """Return the keys that the stage reads and that have the flag `only`, by dotted name, without credentials."""
-    values = strip_credentials(settings)
-    values["model"]["static"] = settings.static
-    values["corpus"]["quoted"] = settings.corpus.quoted is not False  # unset differs only in what is refused
-    values["corpus"]["span_unit"] = settings.corpus.span_unit or "character"  # likewise
-    values["model"]["bos"] = bool(settings.model.bos)
-    found = {}
-    for key, declared in declared_keys(Settings):
-        section, _, name = key.partition(".")
-        if declared.metadata[only] and reads_key(settings.stage, key):
-            found[key] = values[section][name] if name else values[section]
-    return found
-
-
 def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
     """Take over the settings that decided a table's vectors. Those that say where the model runs stay as they are."""
     own = ("model.device", "model.device_map", "model.trust_remote_code", "model.batch_tokens")
@@ -91,14 +76,14 @@ def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
 def describe_model(files: ModelFiles, claims: Claims) -> ModelRecord:
     stamps = {name: stamp(*locate("model.name", str(path))) for name, path in files.shaping().items()}
     digests = claims.compute_once("model", "hash the model's files", stamps, files.digests)
-    return ModelRecord(name=files.name, revision=files.revision, files=digests)
+    return ModelRecord(name=shorten_location(files.name), revision=files.revision, files=digests)
 
 
 def describe_list(key: str, url: str | None, entries: Sequence[str] | None) -> list[Input]:
     """Describe a word list as one of a job's inputs, if there is one."""
     if not url or not entries:
         return []
-    return [Input(key=key, name=redact(url), digest=xxh3_128_hexdigest("\n".join(entries).encode()))]
+    return [Input(key=key, name=shorten_location(url), digest=xxh3_128_hexdigest("\n".join(entries).encode()))]
 
 
 def compute_fingerprint(settings: Settings, inputs: Sequence[Input], model: ModelRecord) -> str:
@@ -113,10 +98,10 @@ def compare_settings(stored: JobRecord, settings: Settings) -> list[str]:
     if stored.stage != settings.stage:
         return [f"stage was {stored.stage} and is now {settings.stage}"]
     # A key that an earlier release did not have counts as its default.
-    before = record_settings(Settings(stage=settings.stage)) | stored.settings
+    before = record_settings(Settings(stage=settings.stage)) | make_public(stored.settings)
     return [
         f"{key} was {json.dumps(before[key], ensure_ascii=False)} and is now {json.dumps(now, ensure_ascii=False)}"
-        for key, now in record_settings(settings, "shapes_rows").items()
+        for key, now in record_settings(inherit_keys(settings, stored), "shapes_rows").items()
         if before[key] != now
     ]
 
@@ -141,10 +126,22 @@ def compare_inputs(stored: JobRecord, inputs: Sequence[Input]) -> list[str]:
 
 def find_renamed(stored: JobRecord, inputs: Sequence[Input]) -> list[str]:
     """List the corpus's files that have another name than in the table, where the contents are the same."""
-    pairs = () if stored.generation else zip(_trim_empty(stored.inputs), _trim_empty(inputs), strict=True)
+    return [one_line(f"{old.name} is now named {new.name}") for old, new in _pair_renamed(stored, inputs)]
+
+
+def find_reused_names(stored: JobRecord, inputs: Sequence[Input]) -> list[str]:
+    """List the renamed files whose old name, which doc_id keeps, now belongs to other text."""
+    digests = {one.name: one.digest for one in inputs if one.is_corpus}
     return [
-        one_line(f"{old.name} is now named {new.name}") for old, new in pairs if old.is_corpus and old.name != new.name
+        one_line(f"{old.name} is now named {new.name}, and its name has passed to another file")
+        for old, new in _pair_renamed(stored, inputs)
+        if digests.get(old.name, old.digest) != old.digest
     ]
+
+
+def _pair_renamed(stored: JobRecord, inputs: Sequence[Input]) -> list[tuple[Input, Input]]:
+    pairs = () if stored.generation else zip(_trim_empty(stored.inputs), _trim_empty(inputs), strict=True)
+    return [(old, new) for old, new in pairs if old.is_corpus and old.name != new.name]
 
 
 def compare_model(stored: JobRecord, model: ModelRecord) -> list[str]:
@@ -152,7 +149,7 @@ def compare_model(stored: JobRecord, model: ModelRecord) -> list[str]:
     changed = sorted({name for name, _ in before.files.items() ^ model.files.items()})
     if not changed:
         return []
-    if before.name != model.name:
+    if shorten_location(before.name) != shorten_location(model.name):
         return [f"model.name was {before.name} and is now {model.name}"]
     pin = f" (model.revision={before.revision} gives the earlier ones)" if before.revision else ""
     return [f"the weights or other files of model.name={model.name} have changed: {', '.join(changed)}{pin}"]

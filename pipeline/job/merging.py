@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..aggregate.means import Grouping
-from ..aggregate.sums import COUNTS, HASHES, Sums, hash_keys, negate_sums
+from ..aggregate.sums import HASHES, Sums, hash_keys, list_counts, negate_sums
 from ..arrays import offsets
 from ..errors import WordtableError
 from ..storage.ownership import PARTIAL, SUMS
@@ -193,7 +193,7 @@ class _Merge:
 
     def _migrate_format_1(self, table: pa.Table) -> pa.Table:
         keys = pa.table(self.grouping.make_keys(table.column))
-        rest = {name: table[name] for name in (*COUNTS, VECTORS)}
+        rest = {name: table[name] for name in (*list_counts(table.schema), VECTORS)}
         return pa.table({"key0": keys["key0"], "hash": hash_keys(keys.columns), **rest})
 
     @contextlib.contextmanager

@@ -17,8 +17,8 @@ from ..projection import Projection
 from ..runtime.logs import pluralize
 from ..runtime.progress import Progress, format_size
 from ..settings.declare import changed_keys
+from ..settings.recorded import record_settings, shorten_location
 from ..settings.schema import Settings
-from ..settings.secrets import redact
 from ..storage.locations import locate
 from ..storage.store import Revoked
 from ..table.occurrences import count_rows
@@ -28,7 +28,7 @@ from ..table.vectors import VECTORS, restore_vectors
 from .claims import Claims
 from .finish import Finisher
 from .folder import JobFolder
-from .identity import adopt_model_settings, compute_fingerprint, record_settings
+from .identity import adopt_model_settings, compute_fingerprint
 from .merging import Merger
 from .recording import Draft, read_job_projection
 from .shrinking import Shrinker
@@ -59,7 +59,8 @@ class RegroupingJob:
             raise WordtableError(
                 f"The vectors of {path} are already projected. Leave output.dim and output.projection out."
             )
-        self.settings, self.row, self._shrinker = adopt_model_settings(settings, self._record), row, Shrinker(settings)
+        adopted = adopt_model_settings(settings, self._record)
+        self.settings, self.row, self._shrinker = adopted, row, Shrinker(adopted)
         self.speed: str | None = None
 
     def list_inputs(self, stored: JobRecord | None, corpus: bool = True) -> list[Input]:
@@ -67,7 +68,7 @@ class RegroupingJob:
             ascii([self._record.fingerprint, [one.name for one in self._record.shards]]).encode()
         )
         return [
-            Input(key="table.path", name=redact(self.settings.table.path or ""), digest=digest),
+            Input(key="table.path", name=shorten_location(self.settings.table.path or ""), digest=digest),
             *self._shrinker.list_inputs(stored),
         ]
 
@@ -77,8 +78,8 @@ class RegroupingJob:
     def draft(self) -> Draft:
         source, inputs = self._record, self.list_inputs(None)
         fingerprint = compute_fingerprint(self.settings, inputs, source.model)
-        self._make_grouping(self._shrinker.find_dim(source.dim))
-        fitted = self._shrinker.make_projection(source.dim, source.model, self._team.claims, fingerprint, self._draw)
+        self._check_settings()
+        fitted = self._shrinker.make_projection(source.dim, self._team.claims, fingerprint, self._draw)
         projection = fitted or projection_of(self._table)
         record = JobRecord(
             run=uuid.uuid4().hex,
@@ -93,6 +94,7 @@ class RegroupingJob:
             projection=projection.describe() if projection else None,
             planned_shards=len(source.shards),
             merged=True,
+            means_have_status=True,
         )
         return Draft(record, None, projection)
 
@@ -104,7 +106,8 @@ class RegroupingJob:
         if self.settings.worker.processes:
             team.recruit(len(folder.list_missing()) or 1)
         projection = None if self._record.projection else read_job_projection(folder.store, folder.job)
-        grouping = self._make_grouping(projection.components.shape[1] if projection else self._record.dim)
+        dim = projection.components.shape[1] if projection else self._record.dim
+        grouping = self._make_grouping(dim, folder.job.means_have_status)
         maker = _ShardSummer(self._table, grouping, projection, folder, team.claims)
         Worker(
             folder,
@@ -116,15 +119,21 @@ class RegroupingJob:
         self.speed = f"{pluralize(maker.rows, 'row')} read in {time.monotonic() - began:.1f} s"
 
     def estimate(self, stored: JobRecord | None, base: Manifest | None) -> str:
+        self._check_settings()
         size = format_size(sum(shard.bytes for shard in self._record.shards))
         return f"Expect to read {pluralize(self._record.rows, 'row')} and {size}, and to write a smaller table."
 
     def conclude(self, manifest: Manifest) -> None:
         """Do nothing: every row of the table that was read is counted."""
 
-    def _make_grouping(self, dim: int) -> Grouping:
+    def _check_settings(self) -> None:
+        self._make_grouping(self._shrinker.find_dim(self._record.dim), True)
+        self._shrinker.check_lender(self._record.model.files, None)
+        self._shrinker.check_sample(self._record.rows)
+
+    def _make_grouping(self, dim: int, with_status: bool) -> Grouping:
         keys = {name: self._table.schema.field(name).type for name in self.settings.types.by}
-        return Grouping(keys, dim, self.settings, bool(self._record.settings.get("words.only")))
+        return Grouping(keys, dim, self.settings, bool(self._record.settings.get("words.only")), with_status)
 
     def _draw(self, rows: int) -> Iterator[np.ndarray]:
         random, shards = np.random.default_rng(0), self._record.shards
@@ -173,7 +182,7 @@ class _ShardSummer:
         for rows in read_shard(self._table, number, columns):
             vectors = restore_vectors(rows).astype(np.float32, copy=False)
             vectors = self._projection.apply(vectors) if self._projection else vectors
-            sums.add(grouping.make_occurrences(rows.column, rows["n_pieces"].to_numpy(), vectors))
+            sums.add(grouping.make_occurrences(rows.column, vectors))
             tallies.append(count_rows(rows["status"], None))
             self._claims.heartbeat()
         tally = replace(Tally.add_up(tallies), seconds=round(time.monotonic() - began, 4))

@@ -24,7 +24,7 @@ from ..table.records import JobRecord, Manifest
 from .claims import CLAIMS, make_worker_name
 from .finish import clear_up_table
 from .folder import JobFolder
-from .identity import compare_inputs, compare_settings, find_renamed, refuse_other_table
+from .identity import compare_inputs, compare_settings, find_renamed, find_reused_names, refuse_other_table
 from .launch import find_role, warn_if_left_alone
 from .recording import abandon_update, read_plan, record_job, reopen_table
 from .reporting import log_to_folder, record_last_error
@@ -76,7 +76,7 @@ def make_table(settings: Settings, open_job: Callable[[Team], TableJob]) -> None
             speed = job.speed or ("the table was already " + ("up to date" if settings.output.update else "complete"))
             log.info("Finished: %s in %s; %s.", pluralize(manifest.rows, "row"), store.url, speed)
             if not manifest.rows:
-                log.warning("The table has no rows: the corpus has no words, or none that the settings ask for.")
+                log.info("The table has no rows: the corpus has no words, or none that the settings ask for.")
     print(make_summary(manifest, store.url, speed))
 
 
@@ -179,10 +179,10 @@ class _Driver:
                     0, "it lacks the sums that an update needs, which only a run with output.update keeps"
                 )
             if not differences and (renamed := find_renamed(stored, inputs)):
-                differences = renamed if stored.run == self._replaceable else []
+                differences = renamed if stored.run == self._replaceable else find_reused_names(stored, inputs)
                 if not differences and not self._has_warned:
                     self._has_warned = True
-                    log.warning(
+                    log.info(
                         "%s. The table keeps the old names, also in doc_id; output.overwrite=true redoes it.",
                         list_some(renamed),
                     )
@@ -222,8 +222,9 @@ class _Driver:
             return True
         update = draft.record.updates[-1]
         log.info(
-            "Updating: %s new, %d grown, %d to redo, %d gone.",
-            *(pluralize(update.files_added, "file"), update.files_grown, update.files_redone, update.files_dropped),
+            "Updating: %s new, %d grown, %d moved, %d to redo, %d gone.",
+            pluralize(update.files_added, "file"),
+            *(update.files_grown, update.files_moved, update.files_redone, update.files_dropped),
         )
         record_job(self._store, self._claims, self._job.settings, draft, base)
         self._updated_from = base.run

@@ -1,86 +1,121 @@
 """The projection of a table that is being made: fitted on a sample, or taken from another table."""
 
 import logging
-from collections.abc import Callable, Iterable
+import posixpath
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError
 
 from ..errors import WordtableError
 from ..projection import Moments, Projection
+from ..settings.recorded import record_settings, shorten_location
 from ..settings.schema import Settings
-from ..settings.secrets import redact
-from ..table.reader import open_table, projection_of, record_of
-from ..table.records import Input, JobRecord, ModelRecord
+from ..storage.ownership import PROJECTION
+from ..storage.store import Store
+from ..table.reader import Table, projection_of, record_of
+from ..table.records import Input, JobRecord, Manifest
 from .claims import Claims
-from .identity import record_settings
 
 log = logging.getLogger(__name__)
 
+_KEY = "output.projection"
 _FITTED_ROWS = 20_000  # at least; more for a wide model
-_SHAPING_KEYS = ("model.layers", "model.combine", "model.static", "pooling")
 
 
 class Shrinker:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._url = settings, settings.output.projection
+        self._settings = settings
+        self._url = settings.output.projection or ""
 
     def list_inputs(self, stored: JobRecord | None = None) -> list[Input]:
         """Describe a borrowed projection as an input. A job that has its own copy no longer needs the lender."""
         if not self._url:
             return []
+        name = shorten_location(self._url)
         try:
-            digest = self.borrow()[0].describe()["digest"]
+            digest = self.borrow().describe()["digest"]
         except WordtableError:
-            if (
-                own := [one for one in stored.inputs if (one.key, one.name) == ("output.projection", redact(self._url))]
-                if stored
-                else []
-            ):
-                return own
+            for one in stored.inputs if stored else ():
+                if one.key == _KEY and shorten_location(one.name) == name:
+                    return [one]
             raise
-        return [Input(key="output.projection", name=redact(self._url), digest=digest)]
+        return [Input(key=_KEY, name=name, digest=digest)]
 
-    def borrow(self) -> tuple[Projection, JobRecord]:
-        """Read the projection of the table that output.projection names."""
-        output = self._settings.output
-        try:
-            table = open_table(self._url or "", storage_options=output.storage_options)
-        except WordtableError as error:
-            raise WordtableError(str(error).replace("table.path", "output.projection")) from None
-        if not (projection := projection_of(table)):
-            raise WordtableError(f"output.projection={self._url} has no projection. Name a table made with output.dim.")
-        if output.dim not in (None, table.dim):
-            raise WordtableError(f"output.dim={output.dim} is not the {table.dim} of output.projection. Leave it out.")
-        return projection, record_of(table)
+    def borrow(self) -> Projection:
+        """Read the projection that output.projection names, as a table or as the file itself."""
+        projection = self._read_file() if self._names_file else projection_of(self._open_lender())
+        if not projection:
+            raise WordtableError(f"{_KEY}={self._url} has no projection. Name a table made with output.dim.")
+        asked, dim = self._settings.output.dim, projection.components.shape[1]
+        if asked not in (None, dim):
+            raise WordtableError(f"output.dim={asked} is not the {dim} of {_KEY}. Leave it out.")
+        return projection
 
     def find_dim(self, width: int) -> int:
         """Return the dimensions that vectors of this width come to, or refuse the settings."""
         dim = self._settings.output.dim
         if self._url:
-            before, dim = self.borrow()[0].components.shape
+            before, dim = self.borrow().components.shape
             if before != width:
                 raise WordtableError(
-                    f"output.projection={self._url} is for vectors of {before} dimensions, and these have {width}.\n"
+                    f"{_KEY}={self._url} is for vectors of {before} dimensions, and these have {width}.\n"
                     "Use the model and the layers of that table."
                 )
         elif dim and dim > width:
             raise WordtableError(f"output.dim={dim} is more than the {width} dimensions of the vectors. Lower it.")
         return dim or width
 
+    def check_lender(self, files: Mapping[str, str], config: Any, *, has_weights: bool = True) -> None:
+        """Refuse a table whose projection was fitted on other vectors than ours, or on too few.
+
+        `files` are the digests of our model's files, and `config` is its config if that is at hand.
+        """
+        if not self._url or self._names_file:
+            return
+        lender = record_of(self._open_lender())
+        self.borrow()
+        depth = getattr(config.get_text_config(), "num_hidden_layers", None) if config else None
+        if problem := _compare_vectors(lender, self._settings, files, depth, has_weights):
+            problem = f"was fitted on other vectors: {problem}"
+        elif (rows := _count_fitted(lender.projection)) < 2 * lender.dim:
+            problem = f"was fitted on only {rows:,} distinct rows, and its {lender.dim} dimensions need twice as many"
+        if problem:
+            raise WordtableError(
+                f"{_KEY}={self._url} {problem}. It would lose most of what these vectors hold.\n"
+                f"Fit one with output.dim. To apply it all the same, set {_KEY}={posixpath.join(self._url, PROJECTION)}"
+            )
+
+    def check_sample(self, rows: int) -> None:
+        """Refuse to fit output.dim on so few distinct rows."""
+        output = self._settings.output
+        if not output.dim or self._url:
+            return
+        needed = 2 * output.dim if output.update else output.dim + 1
+        if rows < needed:
+            purpose = " for a table that is to grow" if output.update else ""
+            raise WordtableError(
+                f"output.dim={output.dim} needs {needed:,} distinct rows to be fitted on{purpose}, and there are "
+                f"only {rows:,}.\nBegin with more text, lower output.dim, or take {_KEY} from a larger table."
+            )
+
+    def check_growth(self, projection: Mapping[str, Any] | None, dim: int) -> None:
+        """Refuse to put new rows through a table's own projection if it was fitted on too few."""
+        if projection and not self._url and (rows := _count_fitted(projection)) < 2 * dim:
+            raise WordtableError(
+                f"The table's projection was fitted on only {rows:,} distinct rows, and its {dim} dimensions need "
+                "twice as many. New rows would lose most of what they hold.\n"
+                "Make the table anew from more text, in another output.dir."
+            )
+
     def make_projection(
-        self, width: int, model: ModelRecord, claims: Claims, key: str, draw: Callable[[int], Iterable[np.ndarray]]
+        self, width: int, claims: Claims, key: str, draw: Callable[[int], Iterable[np.ndarray]]
     ) -> Projection | None:
         """Borrow the projection, or have one worker fit it on the vectors that `draw` gives for a number of rows."""
         dim = self.find_dim(width)
         if self._url:
-            projection, lender = self.borrow()
-            ours = record_settings(self._settings)
-            other = [key for key in _SHAPING_KEYS if lender.settings.get(key) != ours.get(key)]
-            if other := other if lender.model.files == model.files else ["model.name"]:
-                log.warning(
-                    "output.projection was fitted with another %s, so the two tables do not share a space.", other[0]
-                )
-            return projection
+            return self.borrow()
         if not self._settings.output.dim:
             return None
 
@@ -90,10 +125,53 @@ class Shrinker:
             for vectors in draw(max(_FITTED_ROWS, 10 * width)):
                 moments.add(vectors)
                 claims.heartbeat()
-            if moments.rows <= dim:
-                log.warning(
-                    "output.dim=%d is fitted on only %d rows, so some components are arbitrary.", dim, moments.rows
-                )
             return moments.fit(dim).to_bytes()
 
-        return Projection.from_bytes(claims.compute_bytes_once("projection", "fit the projection", key, fit))
+        projection = Projection.from_bytes(claims.compute_bytes_once("projection", "fit the projection", key, fit))
+        self.check_sample(_count_fitted(projection.describe()))
+        return projection
+
+    @property
+    def _names_file(self) -> bool:
+        return self._url.endswith(".safetensors")
+
+    def _open_lender(self) -> Table:
+        return Table(Store(_KEY, self._url, self._settings.output.storage_options))
+
+    def _read_file(self) -> Projection:
+        folder, name = posixpath.split(self._url)
+        content = Store(_KEY, folder or ".", self._settings.output.storage_options).read(name)
+        if content is None:
+            raise WordtableError(f"{_KEY}={self._url} does not exist. Check the name.")
+        try:
+            return Projection.from_bytes(content)
+        except (SafetensorError, KeyError, TypeError, ValueError):
+            raise WordtableError(f"{_KEY}={self._url} is not a table's {PROJECTION}. Name one, or a table.") from None
+
+
+def _count_fitted(projection: Mapping[str, Any] | None) -> int:
+    """Count the distinct rows that a projection was fitted on. Where it does not say, all its rows count."""
+    return projection.get("distinct_rows", projection["fitted_rows"]) if projection else 0
+
+
+def _compare_vectors(
+    lender: Manifest, settings: Settings, files: Mapping[str, str], depth: int | None, has_weights: bool
+) -> str | None:
+    """Say how the vectors of a table differ in kind from those that these settings give."""
+    is_same_model = files == lender.model.files if has_weights else files.items() <= lender.model.files.items()
+    if not (files and is_same_model):
+        return f"those of model.name={lender.model.name}, with the files that it had then"
+    theirs, ours = lender.settings, record_settings(settings)
+    keys = ["model.static", "pooling"]
+    layers = _count_from_start(ours["model.layers"], depth)
+    if not settings.static and layers != _count_from_start(theirs["model.layers"], depth):
+        return f"those of model.layers={theirs['model.layers']}"
+    if not settings.static and len(layers) > 1:
+        keys.append("model.combine")
+    return next((f"those of {key}={theirs[key]}" for key in keys if theirs[key] != ours[key]), None)
+
+
+def _count_from_start(layers: Any, depth: int | None) -> Any:
+    if depth is None:
+        return layers
+    return list(range(depth + 1)) if layers == "all" else [layer % (depth + 1) for layer in layers]

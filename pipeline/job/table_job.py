@@ -86,7 +86,10 @@ class ShardSource(Protocol):
 
     def plan(self, model: "ModelSource") -> SourcePlan: ...
 
-    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource") -> Shards: ...
+    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings) -> Shards: ...
+
+    def check_spelling(self, shards: Any, model: "ModelSource", fingerprint: str | None) -> None:
+        """Refuse text that the tokenizer cannot spell. Workers share the check of a job with this `fingerprint`."""
 
 
 @dataclass(frozen=True)

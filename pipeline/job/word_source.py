@@ -66,13 +66,16 @@ class WordSource:
         return self._inputs
 
     def plan(self, model: "ModelSource") -> SourcePlan:
-        shards = self.open_shards(self._inputs, None, model)
+        shards = self.open_shards(self._inputs, None, model, self._settings)
         return SourcePlan({"inputs": self._inputs, "documents": len(shards.words), "planned_shards": len(shards.sizes)})
 
-    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource") -> WordShards:
+    def check_spelling(self, shards: WordShards, model: "ModelSource", fingerprint: str | None) -> None:
+        """Accept any list: each of its words has a row, whose status tells whether it is known."""
+
+    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings) -> WordShards:
         if self._listed:
-            return WordShards(self._listed, None, self._settings)
+            return WordShards(self._listed, None, settings)
         entries = (all_entries if self._settings.vocab.all_entries else whole_words)(model.tokenizer)
         known = getattr(model.config.get_text_config(), "vocab_size", None) or len(model.tokenizer)
         words = [word for word, number in entries.items() if number < known]
-        return WordShards(words, [entries[word] for word in words], self._settings)
+        return WordShards(words, [entries[word] for word in words], settings)

@@ -15,7 +15,7 @@ from ..job.team import Team
 from ..pieces.preparer import Prepared
 from ..settings.schema import Settings
 from ..table.occurrences import Occurrences, count_rows
-from ..table.records import Tally
+from ..table.records import JobRecord, Tally
 from ..words.selection import Selection
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def run(settings: Settings) -> None:
 
 
 def _make_output(
-    settings: Settings, selection: Selection, shards: Shards, model: "ModelSource", dim: int, keeps_sums: bool
+    settings: Settings, selection: Selection, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
 ) -> ShardOutput:
     kept = shards.kept[: len(settings.corpus.keep_columns)]
     columns = Occurrences(settings.output, dim, selection.target_entries, kept)

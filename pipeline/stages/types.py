@@ -1,6 +1,5 @@
 """A corpus, or a table of occurrences, to a table with the mean vector of each distinct word or other key."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,17 +16,14 @@ from ..job.table_job import ShardOutput, Shards, TableJob
 from ..job.team import Team
 from ..pieces.preparer import Prepared
 from ..runtime import signals
-from ..settings.declare import reset_keys
 from ..settings.schema import Settings
 from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
-from ..table.records import Tally
+from ..table.records import JobRecord, Tally
 from ..words.selection import Selection
 
 if TYPE_CHECKING:
     from ..engine import VectorChunk
     from ..model.source import ModelSource
-
-log = logging.getLogger(__name__)
 
 # Sums that are kept for updates are also grouped by these, so that a file's share can be taken out and counted.
 _FINER = [("doc_index", pa.int64()), ("status", pa.string()), ("target", pa.string())]
@@ -40,10 +36,6 @@ def run(settings: Settings) -> None:
     if not by or len({*taken, *(name.casefold() for name in by)}) < len(taken) + len(by):
         raise WordtableError(f"types.by must name columns, each once, other than {' and '.join(sorted(taken))}.")
     row = f"each distinct {' and '.join(by)}, with the mean of its vectors, the most frequent first"
-
-    if settings.table.path and (settings.corpus.path or settings.corpus.dataset):
-        log.warning("table.path is ignored, because there is a corpus. Leave that out to read the table.")
-        settings = reset_keys(settings, ["table.path"])
 
     def open_job(team: Team) -> TableJob:
         if settings.table.path:
@@ -63,7 +55,7 @@ def run(settings: Settings) -> None:
 
 
 def _make_output(
-    settings: Settings, selection: Selection, shards: Shards, model: "ModelSource", dim: int, keeps_sums: bool
+    settings: Settings, selection: Selection, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
 ) -> ShardOutput:
     with signals.graceful_stop(False):
         from ..aggregate.means import Grouping
@@ -74,15 +66,17 @@ def _make_output(
     columns = Occurrences(settings.output, dim, selection.entries, kept)
     own = Occurrences(settings.output, dim, columns.entries)
     types = {**PLACE_COLUMNS, "target": pa.string()} | {column.name: column.type for column in kept}
-    grouping = Grouping({name: types[name] for name in settings.types.by}, dim, settings, bool(selection.targets))
+    keeps_sums = job.keeps_sums if job else bool(settings.output.update)
+    keys = {name: types[name] for name in settings.types.by}
+    grouping = Grouping(keys, dim, settings, bool(selection.targets), not job or job.means_have_status)
     schema = grouping.sums_schema("float32", _FINER if keeps_sums else ())
 
     def make_tables(prepared: Prepared, chunks: Iterable["VectorChunk"]) -> Iterator[pa.Table]:
         sums = Sums(schema)
         for chunk in chunks:
-            rows, pieces = chunk.rows, prepared.layout.alignment.count[chunk.rows.start : chunk.rows.stop]
+            rows = chunk.rows
             column = partial(columns.make_column, prepared=prepared, portion=rows, arrays={})
-            table = grouping.make_occurrences(column, pieces, chunk.arrays()["embedding"])
+            table = grouping.make_occurrences(column, chunk.arrays()["embedding"])
             if keeps_sums:
                 doc_index, status = (own.make_column(name, prepared, rows, {}) for name in ("doc_index", "status"))
                 target = (

@@ -13,6 +13,7 @@ from ..job.table_job import ShardOutput, Shards
 from ..job.word_source import WordSource
 from ..settings.schema import Settings
 from ..table.occurrences import status_column
+from ..table.records import JobRecord
 from ..table.vectors import vector_column, vector_fields
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def run(settings: Settings) -> None:
     make_table(settings, lambda team: EmbeddingJob(settings, team, WordSource(settings), make_output, _ROW))
 
 
-def _make_output(dtype: str, shards: Shards, model: "ModelSource", dim: int, keeps_sums: bool) -> ShardOutput:
+def _make_output(dtype: str, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None) -> ShardOutput:
     fields = [
         ("word", pa.string()),
         ("pieces", pa.list_(pa.string())),

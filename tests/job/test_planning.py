@@ -7,7 +7,7 @@ import pytest
 
 from tests.job.processes import before, killed_before, meet
 from tests.job.tables import assert_same, corpus_text, manifest, shards
-from tests.running import stage
+from tests.running import refusal, stage
 from wordtable import open_table
 from wordtable.job import planner
 from wordtable.model import source
@@ -67,3 +67,8 @@ def test_workers_share_a_sample_and_a_projection(start, job, out, tmp_path):
     found, right = open_table(out), open_table(tmp_path / "alone")
     assert found.rows(["doc_index", "word_index"]) == right.rows(["doc_index", "word_index"])
     assert found.vectors() == pytest.approx(right.vectors(), abs=0.05)
+
+
+@pytest.mark.parametrize("key", ["model.layers=[40]", "output.surprisal=true", "window.size=9999", "output.dim=33"])
+def test_planning_refuses_what_the_run_refuses(key, job):
+    assert refusal(*job, key, "worker.plan_only=true") == refusal(*job, key)

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from transformers import AutoModel, AutoTokenizer
 
+from tests.models import tiny_model
 from tests.running import refusal, stage
 from tests.texts import LINES, SAMPLE
-from wordtable import WordEmbedder, open_table, vectors
+from wordtable import WordEmbedder, WordtableError, open_table, vectors
 
 
 @pytest.fixture
@@ -75,3 +77,62 @@ def test_refusals(run, tiny, tmp_path):
     assert "these have 96" in refusal(
         *job, f"output.projection={tmp_path}/small", "model.layers=all", "model.combine=concat"
     )
+
+
+@pytest.mark.parametrize("key", ["model.layers=[1]", "pooling=max", "model.static=true", "model.name=OTHER"])
+@pytest.mark.parametrize("more", [[], ["worker.plan_only=true"]], ids=["run", "plan"])
+def test_a_projection_of_other_vectors_is_refused_unless_its_file_is_named(key, more, run, tiny, tmp_path):
+    key = key.replace("OTHER", str(tiny_model(tmp_path / "other", seed=1)))
+    run("small", "output.dim=5")
+    job = [f"corpus.path={SAMPLE}", f"model.name={tiny}", f"output.dir={tmp_path}/out", key, *more]
+    message = refusal(*job, f"output.projection={tmp_path}/small")
+    assert f"fitted on other vectors: those of {key.partition('=')[0]}=" in message
+    assert stage(*job, message.rpartition(" ")[2]) == 0
+    assert more or open_table(tmp_path / "out").dim == 5
+
+
+def test_the_same_layer_may_be_counted_from_either_end(run, tmp_path):
+    first = run("first", "output.dim=5").vectors()
+    second = run("second", f"output.projection={tmp_path}/first", "model.layers=[2]", "model.combine=sum")
+    assert second.vectors() == pytest.approx(first, abs=1e-4)
+
+
+def test_an_embedder_refuses_the_same_projections(run, tiny, tmp_path):
+    run("small", "output.dim=5")
+    other = tiny_model(tmp_path / "other", seed=1)
+
+    def load(folder):
+        return {"model": AutoModel.from_pretrained(folder), "tokenizer": AutoTokenizer.from_pretrained(folder)}
+
+    assert vectors(WordEmbedder(**load(tiny), projection=tmp_path / "small").embed(["the"])).shape == (1, 5)
+    for keys in ({"model": tiny, "layers": [1]}, {"model": other}, load(other)):
+        with pytest.raises(WordtableError, match="fitted on other vectors"):
+            WordEmbedder(**keys, projection=tmp_path / "small")
+        embedder = WordEmbedder(**keys, projection=tmp_path / "small/_projection.safetensors")
+        assert vectors(embedder.embed(["the"])).shape == (1, 5)
+
+
+def test_a_file_that_is_no_projection_is_refused(tiny, tmp_path):
+    job = [f"corpus.path={SAMPLE}", f"model.name={tiny}", f"output.dir={tmp_path}/out"]
+    assert "is not a table's _projection" in refusal(*job, f"output.projection={tiny}/model.safetensors")
+    assert "does not exist" in refusal(*job, f"output.projection={tmp_path}/_projection.safetensors")
+
+
+def test_a_projection_needs_more_distinct_rows_than_dimensions(tiny, tmp_path):
+    (tmp_path / "a.txt").write_text("the old man and the sea\n" * 200)
+    job = [
+        f"corpus.path={tmp_path}/a.txt",
+        f"model.name={tiny}",
+        "output.shard_bytes=1000",
+        f"output.dir={tmp_path}/out",
+    ]
+    assert "needs 7 distinct rows to be fitted on, and there are only 6" in refusal(*job, "output.dim=6")
+    assert "needs 8 distinct rows" in refusal(*job, "output.dim=4", "output.update=append")
+    assert "there are only 6" in refusal(*job, "output.dim=6", "corpus.limit=1", "worker.plan_only=true")
+    assert stage(*job, "output.dim=3", "output.update=append", f"output.dir={tmp_path}/growing") == 0
+
+    stage(*job, "output.dim=4")
+    assert "only 6 distinct rows" in refusal(*job, f"output.projection={tmp_path}/out", f"output.dir={tmp_path}/next")
+    (tmp_path / "a.txt").write_text("the old man and the sea\n" * 200 + "a bank\n")
+    assert "only 6 distinct rows" in refusal(*job, "output.dim=4", "output.update=append")
+    assert len(open_table(tmp_path / "out")) == 1200

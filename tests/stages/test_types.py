@@ -31,7 +31,7 @@ def assert_group_by(types, occurrences, key=str, least=1):
     for row in occurrences.to_pylist():
         groups[key(row["word"])].append(row)
     order = sorted((word for word in groups if len(groups[word]) >= least), key=lambda w: (-len(groups[w]), w))
-    assert types.column_names == ["word", "count", "embedding"]
+    assert types.column_names == ["word", "count", "embedding", "status"]
     assert types["word"].to_pylist() == order
     assert types["count"].to_pylist() == [len(groups[word]) for word in order]
     means = [np.mean([r["embedding"] for r in groups[word] if r["n_pieces"]] or [[0] * 32], axis=0) for word in order]

@@ -1,0 +1,38 @@
+"""The keys that a rerun or an update takes from its table, so that a table never mixes two kinds of row."""
+
+import json
+from dataclasses import replace
+
+from ..settings.recorded import record_settings, shorten_location
+from ..settings.schema import Settings
+from ..table.records import JobRecord
+
+_CASE = "do_lower_case"
+_RESOLVED_KEYS = ("model.bos", "model.prefix", "model.tokenizer_options")
+
+
+def inherit_keys(settings: Settings, stored: JobRecord) -> Settings:
+    """Give the revision, the BOS, the prompt and the letter case the table's values, where they are unset."""
+    model, recorded = settings.model, stored.settings
+    if model.revision is None and shorten_location(model.name) == shorten_location(stored.model.name):
+        model = replace(model, revision=stored.model.revision)
+    if model.bos is None:
+        model = replace(model, bos=bool(recorded.get("model.bos")))
+    if model.prefix is None:
+        model = replace(model, prefix=recorded.get("model.prefix") or "")
+    options = model.tokenizer_options or {}
+    recorded_options = recorded.get("model.tokenizer_options") or {}
+    if _CASE not in options and _CASE in recorded_options:
+        model = replace(model, tokenizer_options=options | {_CASE: recorded_options[_CASE]})
+    return replace(settings, model=model)
+
+
+def describe_inherited(inherited: Settings, fresh: Settings) -> list[str]:
+    """List the inherited keys for which a new table would get another value."""
+    ours, theirs = record_settings(inherited), record_settings(fresh)
+    return [
+        f"{key}={json.dumps(ours[key], ensure_ascii=False)}, where a new table would have "
+        f"{json.dumps(theirs[key], ensure_ascii=False)}"
+        for key in _RESOLVED_KEYS
+        if ours[key] != theirs[key]
+    ]

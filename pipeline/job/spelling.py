@@ -1,0 +1,59 @@
+"""Refusing a corpus whose words the tokenizer cannot spell, before the model does any work."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..corpus.documents import Document
+from ..errors import WordtableError
+from ..pieces.layout import STATUSES
+from ..pieces.preparer import Preparer
+from ..pieces.tokenizer import Splitter
+from ..settings.schema import WordSettings
+from ..words.selection import Selection
+
+_LEAST_WORDS = 1000  # a smaller corpus is a trial, in which a few emoji may be half of the words
+_SHARDS = 32  # that are read at least
+_CHARACTERS = 200_000  # that are tokenized; a corpus with no more is checked whole
+_STRETCHES = 8  # into which a shard's share of those is divided
+
+
+def count_unspelled(
+    sizes: Sequence[int], read: Callable[[int], Sequence[Document]], splitter: Splitter, rule: str
+) -> tuple[int, int]:
+    """Estimate a corpus's words, and those of them that the tokenizer cannot spell, from text all over it."""
+    preparer = Preparer(splitter, None, Selection(WordSettings(rule=rule)))  # type: ignore[arg-type]
+    count = min(max(_SHARDS, -(-len(sizes) * _CHARACTERS // max(sum(sizes), 1))), len(sizes))
+    numbers = np.linspace(0, len(sizes) - 1, count).round().astype(int).tolist()
+    size_read = sum(sizes[number] for number in numbers)
+    words = unspelled = 0.0
+    for number in numbers:
+        text = "\n".join(document.text for document in read(number))
+        stretches = _take_stretches(text, _CHARACTERS * sizes[number] // size_read)
+        prepared = preparer.prepare([Document(stretch) for stretch in stretches])
+        is_unknown = prepared.layout.status == STATUSES.index("unknown")
+        is_dropped = prepared.layout.status == STATUSES.index("no_pieces")
+        # Dropping a zero-width space loses nothing. Dropping letters is how some tokenizers fail to spell.
+        lost = sum(any(map(str.isalnum, word)) for word in prepared.rows.words.filter(is_dropped).to_pylist())
+        weight = len(text) / max(sum(map(len, stretches)), 1)
+        words += weight * (np.count_nonzero(~is_dropped) + lost)
+        unspelled += weight * (np.count_nonzero(is_unknown) + lost)
+    return round(words * sum(sizes) / size_read), round(unspelled * sum(sizes) / size_read)
+
+
+def require_spelled(words: int, unspelled: int, settings: WordSettings, model: str) -> None:
+    """Refuse a corpus with more unknown words than words.max_unknown allows."""
+    if words >= _LEAST_WORDS and unspelled > settings.max_unknown * words:
+        raise WordtableError(
+            f"The tokenizer of {model} cannot spell about {unspelled / words:.0%} of the corpus's words, which is more "
+            f"than words.max_unknown={settings.max_unknown:g}. Their vectors would all be alike.\n"
+            "Choose a model for this language, such as model=xlmr, or set words.max_unknown=1."
+        )
+
+
+def _take_stretches(text: str, characters: int) -> list[str]:
+    if len(text) <= characters:
+        return [text]
+    length = characters // _STRETCHES + 1
+    starts = np.linspace(0, len(text) - length, _STRETCHES).astype(int).tolist()
+    return [text[start : start + length] for start in starts]
