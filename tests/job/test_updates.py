@@ -14,6 +14,7 @@ from tests.job.processes import EMBED, before, killed_before, meet, until
 from tests.job.tables import manifest, shards
 from tests.plain import assert_exact, vectors
 from tests.running import refusal, stage
+from tests.test_docs import blocks
 from tests.texts import LINES, ROOT
 from wordtable import WordtableError, open_table
 from wordtable.corpus.sources import Source
@@ -244,3 +245,15 @@ def test_an_updated_table_keeps_its_projection(job, folder, out):
     stage(*keys)
     again = open_table(out).vectors()[len(first) :]
     assert np.allclose(again, first[: len(again)], atol=1e-4)
+
+
+@pytest.mark.parametrize(("ids", "recipe"), [([], 0), (["corpus.id_column=day"], 1)], ids=["unique", "repeated"])
+def test_the_manuals_join_holds_for_a_table_that_grew(ids, recipe, job, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    late = (folder / "0.jsonl").rename(tmp_path / "0.jsonl")
+    stage(*job, *ids, "output.dir=out/static", "output.update=append")
+    late.rename(folder / "0.jsonl")
+    add_to(folder / "1.jsonl", records(4, 2))
+    stage(*job, *ids, "output.dir=out/static", "output.update=append")
+    stage(*job, *ids, "output.dir=out/contextual")
+    exec([block for _, block in blocks("tables.md", "python") if ".join(other" in block][recipe], {})
