@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .errors import WordtableError
+from .errors import WordtableError, cause
 from .model.checks import check_surprisal
 from .model.device import is_out_of_memory, running_on, to_device, to_host
 from .model.encoder import Encoder, load_encoder, load_static_matrix
 from .model.source import ModelSource
-from .pieces.batches import BatchBudget, index_static_pieces, make_batches, split_chunks
+from .pieces.batches import Batch, BatchBudget, index_static_pieces, make_batches, split_chunks
 from .pieces.preparer import Prepared, Preparer
 from .pooling import PooledVectors, combine, pool
 from .projection import INT8_STEPS, Projection
@@ -130,8 +130,18 @@ class Engine:
         for batch in make_batches(
             layout, rows, splitter.head, splitter.tail, BatchBudget(self.batch_tokens, encoder.pads)
         ):
-            layers = encoder.forward(batch.ids, batch.lengths, batch.wanted)
+            try:
+                layers = encoder.forward(batch.ids, batch.lengths, batch.wanted)
+            except (RuntimeError, IndexError, ValueError) as error:
+                if is_out_of_memory(error):
+                    raise
+                word = prepared.name_row(rows[_find_failing_row(encoder, batch)])
+                raise WordtableError(
+                    f"{self.source.name} fails on the window around {word}: {cause(error)}.\n"
+                    "Lower window.size if that text is long, or choose another model."
+                ) from error
             states = combine(layers[: len(encoder.widths)], self._settings.model.combine)
+            states = encoder.token_modules(states.float()) if encoder.token_modules else states
             for vectors in pooled:
                 vectors.add(states, batch.index)
             if encoder.head:
@@ -173,3 +183,16 @@ class Engine:
         self.encoder = None
         gc.collect()
         self.encoder = load_encoder(self.source, self._settings, self.device, "fp32")
+
+
+def _find_failing_row(encoder: Encoder, batch: Batch) -> int:
+    """Find a row in the first window that fails alone. If none does, give the batch's first row."""
+    tokens = batch.index.tokens if batch.wanted is None else batch.wanted[batch.index.tokens]
+    rows = np.repeat(batch.index.rows, np.diff(batch.index.edges))
+    for length, end in zip(batch.lengths, np.cumsum(batch.lengths), strict=True):
+        try:
+            encoder.forward(batch.ids[end - length : end], np.array([length]))
+        except (RuntimeError, IndexError, ValueError):
+            if len(inside := rows[(end - length <= tokens) & (tokens < end)]):
+                return int(inside[0])
+    return int(rows[0]) if len(rows) else 0

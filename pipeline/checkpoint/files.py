@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from ..errors import WordtableError, cause
 from ..settings.schema import ModelSettings
+from .layout import LIBRARY_CONFIG, MODULES, Layout, Module, list_layouts
 
 ADAPTER_CONFIG = "adapter_config.json"
 
@@ -26,19 +27,31 @@ _WITHOUT_TOKENIZER_JSON = ["*.spm", "*.tiktoken", "tekken.json"]
 @dataclass(frozen=True)
 class ModelFiles:
     name: str
-    folder: Path
+    folder: Path  # of the transformer
     revision: str | None  # the hub's commit
     trust_remote_code: bool = False
     base: "ModelFiles | None" = None  # the model under an adapter that was saved alone
     code: tuple["ModelFiles", ...] = ()  # other repositories whose Python code the config names
+    inner: tuple["ModelFiles", ...] = ()  # adapters that were saved alone and lie under this one, the lowest first
+    subfolder: str = ""  # where `folder` lies in a sentence-transformers checkpoint
+    token_modules: tuple[Module, ...] = ()  # what sentence-transformers applies to each token
 
     def read_json(self, name: str) -> Any:
         """Read one of the folder's JSON files. An absent one is an empty mapping."""
-        path = self.folder / name
-        try:
-            return json.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
-        except ValueError as error:
-            raise WordtableError(f"{path} is broken: it is not valid JSON ({cause(error)}). Fetch it again.") from None
+        return self.read_root_json(name) if name in (MODULES, LIBRARY_CONFIG) else _read_json(self.folder / name)
+
+    def read_root_json(self, name: str) -> Any:
+        return _read_json(self.root / name)
+
+    @property
+    def root(self) -> Path:
+        """Return the folder of the whole checkpoint."""
+        return self.folder.parents[self.subfolder.count("/")] if self.subfolder else self.folder
+
+    @property
+    def adapters(self) -> list["ModelFiles"]:
+        """List the folders whose adapters apply, the lowest first."""
+        return [one for one in (self.base, *self.inner, self) if one and one.has_adapter]
 
     @property
     def has_adapter(self) -> bool:
@@ -64,6 +77,9 @@ class ModelFiles:
     def adapter_weights(self) -> list[Path]:
         return [path for name in _ADAPTER_WEIGHTS if (path := self.folder / name).is_file()][:1]
 
+    def module_weights(self, module: Module) -> Path | None:
+        return next((path for name in _WEIGHTS if (path := self.root / module.file(name)).is_file()), None)
+
     def shaping(self) -> dict[str, Path]:
         """Find the files that decide the vectors, under the names by which the manifest lists them."""
         names = sorted(path.name for path in self.folder.iterdir() if path.is_file())
@@ -79,6 +95,14 @@ class ModelFiles:
         if self.has_adapter:
             paths += [self.folder / ADAPTER_CONFIG, *self.adapter_weights()]
         found = {os.path.relpath(path, self.folder): path for path in paths}
+        for module in (one for one in self.token_modules if one.path):
+            for path in (self.root / module.file("config.json"), self.module_weights(module)):
+                if path and path.is_file():
+                    found[module.file(path.name)] = path
+        if self.token_modules and (self.root / MODULES).is_file():
+            found[MODULES] = self.root / MODULES
+        for number, adapter in enumerate(self.inner):
+            found |= {f"inner/{number}/{name}": path for name, path in adapter.shaping().items()}
         if self.base:
             found |= {f"base/{name}": path for name, path in self.base.shaping().items()}
         for other in self.code:
@@ -107,7 +131,13 @@ class _Bar(tqdm):
 def find_checkpoint(model: ModelSettings, *, weights: bool = True, download: bool = True) -> ModelFiles:
     """Find the files of the model that the settings name."""
     trust = bool(model.trust_remote_code)
-    return find_model(model.name, model.revision, trust_remote_code=trust, weights=weights, download=download)
+    files = find_model(model.name, model.revision, trust_remote_code=trust, weights=weights, download=download)
+    return files if reads_token_modules(model) else replace(files, token_modules=())
+
+
+def reads_token_modules(model: ModelSettings) -> bool:
+    """Tell whether the settings ask for the checkpoint's output, and not for the transformer's own layers."""
+    return model.layers == (-1,) and not model.static
 
 
 def find_model(
@@ -121,11 +151,32 @@ def find_model(
 ) -> ModelFiles:
     """Find a local folder or fetch a hub model, together with any base model and code that it names."""
     files = _find_folder(name, revision, trust_remote_code, weights, download, key)
-    if files.has_adapter and not ((files.folder / "config.json").is_file() and (files.weights() or not weights)):
-        files = replace(files, base=_find_base(files, weights, download))
+    chain = [files]
+    while _needs_base(chain[-1], weights):
+        chain.append(_find_base(chain[-1], weights, download))
+        if any(one.folder.samefile(chain[-1].folder) for one in chain[:-1]):
+            raise WordtableError(
+                f"The adapter {chain[-1].name} lies on itself, and on no model.\n"
+                f"Set base_model_name_or_path in its {ADAPTER_CONFIG} to the model that it was trained on."
+            )
+    if below := [replace(one, token_modules=()) for one in reversed(chain[1:])]:
+        files = replace(files, base=below[0], inner=tuple(below[1:]))
     classes = (files.base or files).read_json("config.json").get("auto_map", {}).values() if trust_remote_code else ()
     repositories = sorted({one.partition("--")[0] for one in classes if isinstance(one, str) and "--" in one})
     return replace(files, code=tuple(_find_folder(one, None, True, False, download, key) for one in repositories))
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+    except ValueError as error:
+        raise WordtableError(f"{path} is broken: it is not valid JSON ({cause(error)}). Fetch it again.") from None
+
+
+def _needs_base(files: ModelFiles, weights: bool) -> bool:
+    """Tell whether a folder has an adapter and no model. Of a hub model, the weights may not have been fetched."""
+    has_weights = bool(files.weights()) or (not weights and files.revision is not None)
+    return files.has_adapter and not ((files.folder / "config.json").is_file() and has_weights)
 
 
 def _find_base(adapter: ModelFiles, weights: bool, download: bool) -> ModelFiles:
@@ -146,7 +197,7 @@ def _find_base(adapter: ModelFiles, weights: bool, download: bool) -> ModelFiles
 def _find_folder(name: str, revision: str | None, trust: bool, weights: bool, download: bool, key: str) -> ModelFiles:
     local = Path(os.path.expanduser(name))
     if local.is_dir():
-        return ModelFiles(name, local, None, trust)
+        return _open_local(ModelFiles(name, local, None, trust), key)
     if local.exists() or name.startswith((".", "/", "~")):
         raise WordtableError(f"{key}={name} is not a folder. Give a model's folder, or its name on the hub.")
     from huggingface_hub import snapshot_download
@@ -162,12 +213,53 @@ def _find_folder(name: str, revision: str | None, trust: bool, weights: bool, do
                 "without a network, fetch it beforehand with `hf download`."
             ) from None
 
-    folder = fetch([*_SMALL, "*.py"] if trust else _SMALL, revision, ["*/*"])
-    files = ModelFiles(name, folder, folder.name, trust)
+    small = [*_SMALL, "*.py"] if trust else _SMALL
+    root = fetch(small, revision, ["*/*"])
+
+    def fetch_missing(paths: list[str]) -> None:
+        if download and (missing := [path for path in paths if not (root / path).is_file()]):
+            fetch(missing, root.name, [])
+
+    def read(path: str) -> Any:
+        if "/" in path:
+            fetch_missing([path])
+        return _read_json(root / path)
+
+    files = _apply_layout(ModelFiles(name, root, root.name, trust), list_layouts(read), key)
+    inside = f"{files.subfolder}/".lstrip("/")
+    if inside:
+        fetch([inside + pattern for pattern in small], root.name, [f"{inside}*/*"])
     for single, adapter in zip(_WEIGHTS, _ADAPTER_WEIGHTS, strict=True) if weights else ():
         wanted = [adapter] if files.has_adapter and not files.adapter_weights() else []
         if not files.weights() or single == _WEIGHTS[0]:
-            wanted += [one for one in files.weight_names(single) if not (folder / one).is_file()]
-        if wanted and download:
-            fetch(wanted, files.revision, [])
+            wanted += files.weight_names(single)
+        dense = [one for one in files.token_modules if one.kind == "Dense" and not files.module_weights(one)]
+        fetch_missing([*(inside + one for one in wanted), *(one.file(single) for one in dense)])
     return files
+
+
+def _open_local(files: ModelFiles, key: str) -> ModelFiles:
+    """Open a folder. One that holds a transformer of the checkpoint around it keeps that checkpoint's modules."""
+    if (files.folder / MODULES).is_file():
+        return _apply_layout(files, list_layouts(files.read_root_json), key)
+    folder = Path(os.path.abspath(files.folder))
+    for root in folder.parents[:2]:
+        outer = replace(files, folder=root)
+        for layout in list_layouts(outer.read_root_json):
+            if root / layout.transformer == folder:
+                return _apply_layout(outer, [layout], key)
+    return files
+
+
+def _apply_layout(files: ModelFiles, layouts: list[Layout], key: str) -> ModelFiles:
+    if len(layouts) > 1:
+        fetching = f"Fetch it with `hf download {files.name} --local-dir FOLDER`. " if files.revision else ""
+        first = os.path.join("FOLDER" if files.revision else files.name, layouts[0].transformer)
+        raise WordtableError(
+            f"{files.name} has several transformers: {', '.join(one.transformer for one in layouts)}.\n"
+            f"{fetching}Name the folder of one, as in {key}={first}."
+        )
+    if not layouts:
+        return files
+    subfolder = layouts[0].transformer
+    return replace(files, folder=files.folder / subfolder, subfolder=subfolder, token_modules=layouts[0].token_modules)

@@ -3,11 +3,9 @@
 import contextlib
 import logging
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +15,16 @@ from safetensors import safe_open
 
 from ..errors import WordtableError
 from ..runtime.logs import list_some
-from .adapter import merge_adapter, require_peft
+from .adapter import apply_adapter, check_kind, count_replicated_layers, find_trained_class, read_adapter_config
 from .config import loading
 from .files import ADAPTER_CONFIG, ModelFiles
+from .unmerged import Unmerged, try_merge
 
 log = logging.getLogger(__name__)
 
 _T5_FAMILY = ("t5", "mt5", "umt5")  # these have a class that loads the encoder alone
 _TEXT_PARTS = ("language_model", "text_model", "text_encoder", "bert_model")  # transformers' names for a text side
-_STORED_TYPES = {"F16": torch.float16, "BF16": torch.bfloat16}
+_STORED_TYPES = {"F16": torch.float16, "BF16": torch.bfloat16, "F32": torch.float32}
 _CONSTANTS = (
     "position_ids",
     "token_type_ids",
@@ -46,33 +45,69 @@ class Weights:
 
 def load_weights(files: ModelFiles, config: Any, dtype: torch.dtype, *, head: bool = False, **placing: Any) -> Weights:
     """Load a model, with its language-model head if `head`. Weights stored in `dtype` are mapped and not copied."""
-    if files.has_adapter:
-        require_peft(files)
+    for adapter in files.adapters:
+        read_adapter_config(adapter)
     refusals = []
     for loader in _list_loaders(files, config, head):
         try:
-            weights = _load(loader, files, config, dtype, head, placing)
+            if files.adapters:
+                weights = _load_adapted(loader, files, config, head)
+            else:
+                weights = _load(loader, files, config, dtype, head, placing)
         except WordtableError as refusal:
             refusals.append(refusal)
             continue
-        if files.has_adapter:
-            merge_adapter(weights.whole, files)
-            weights = Weights(weights.whole, find_text_part(weights.whole), weights.skipped)
         weights.whole.eval().requires_grad_(False)
+        if files.adapters and placing:
+            _spread(weights.whole, dtype, placing["offload_folder"])
         return weights
     raise refusals[0]
 
 
+def _load_adapted(loader: Any, files: ModelFiles, config: Any, head: bool) -> Weights:
+    """Load a model with its adapters, in fp32: merging in 16 bits would round most of an adapter away."""
+
+    def load_unmerged() -> tuple[Weights, list[Any]]:
+        base = _load(loader, files, config, torch.float32, head, {})
+        applied = [apply_adapter(base.whole, base.text, adapter, head=head) for adapter in files.adapters]
+        unmerged = Unmerged(applied[-1], base.whole, find_text_part(base.whole))
+        return Weights(unmerged, unmerged, base.skipped), applied
+
+    weights, applied = load_unmerged()
+    if try_merge(weights.whole, applied, head=head):
+        return Weights(weights.whole.model, find_text_part(weights.whole.model), weights.skipped)
+    log.info("The adapter of %s cannot be merged without changing the result, so it runs unmerged.", files.name)
+    del weights, applied  # the attempt has changed them
+    return load_unmerged()[0]
+
+
+def _spread(whole: Any, dtype: torch.dtype, offload_folder: str) -> None:
+    """Spread a model that is loaded. An adapter cannot be put into one whose weights are offloaded already."""
+    import accelerate
+
+    model = whole.model if isinstance(whole, Unmerged) else whole
+    for weight in model.parameters():
+        weight.data = weight.data.to(dtype) if weight.is_floating_point() else weight.data
+    devices = accelerate.infer_auto_device_map(model, no_split_module_classes=list(model._no_split_modules or ()))
+    accelerate.dispatch_model(model, devices, offload_dir=offload_folder)
+
+
 def build_skeleton(files: ModelFiles, config: Any, *, head: bool) -> Any:
     """Build the model's text part without weights. Return None if only the weights can tell its class."""
+    for adapter in files.adapters:
+        read_adapter_config(adapter)
+    config = deepcopy(config)
+    if layers := count_replicated_layers(files):
+        config.num_hidden_layers = layers
     loader = _list_loaders(files, config, head)[0]
     try:
         with loading(files, "weights") as trust, torch.device("meta"):
-            model = loader.from_config(deepcopy(config), dtype=torch.float32, **trust).eval()
+            if hasattr(loader, "from_config"):
+                model = loader.from_config(config, dtype=torch.float32, **trust).eval()
+            else:
+                model = loader(config).eval()
             text = find_text_part(model)
     except WordtableError:
-        if head:
-            raise
         return None
     if head and (missing := _find_missing_head(files, model)):
         raise _no_head_error(files, missing)
@@ -82,7 +117,7 @@ def build_skeleton(files: ModelFiles, config: Any, *, head: bool) -> Any:
 def _find_missing_head(files: ModelFiles, model: Any) -> str | None:
     """Name the weight of the language-model head, if the checkpoint was saved without it and it is not tied."""
     head = model.get_output_embeddings()
-    if files.has_adapter or head is None or getattr(model.config.get_text_config(), "tie_word_embeddings", True):
+    if files.adapters or head is None or getattr(model.config.get_text_config(), "tie_word_embeddings", True):
         return None
     name = next(f"{name}.weight" for name, module in model.named_modules() if module is head)
     stored = set(files.read_json("model.safetensors.index.json").get("weight_map", ()))
@@ -108,23 +143,32 @@ def borrow_weights(model: Any) -> Weights:
     if hasattr(model.base_model, "layers_are_rescaled"):  # RWKV's forward rewrites its own weights
         shared = {}
     whole = deepcopy(model, shared).eval()
-    if hasattr(whole, "peft_config"):
-        whole = whole.get_base_model() if hasattr(whole, "get_base_model") else whole
-    return Weights(whole, find_text_part(whole))
+    if not hasattr(whole, "peft_config"):
+        return Weights(whole, find_text_part(whole))
+    for config in whole.peft_config.values():
+        check_kind(config, type(model).__name__)
+    inner = next(module for module in whole.modules() if isinstance(module, transformers.PreTrainedModel))
+    unmerged = Unmerged(whole, inner, find_text_part(inner))
+    return Weights(unmerged, unmerged)
 
 
-def stored_dtype(files: ModelFiles, config: Any, has_adapter: bool) -> torch.dtype:
-    """Find the type that most of the weights are stored in. A config may name another than its files hold."""
-    if has_adapter:  # merging in 16 bits would round most of an adapter away
-        return torch.float32
-    sizes: Counter[str] = Counter()
+def stored_dtype(files: ModelFiles, config: Any) -> torch.dtype:
+    """Find the narrowest type that holds every weight exactly. A config may name another than its files hold."""
+    types = set()
     for path in files.weights():
-        if path.suffix != ".safetensors":
-            return getattr(config, "dtype", None) or torch.float32
-        with loading(files, "weights"), safe_open(path, "pt") as file:
-            for name in file.keys():  # noqa: SIM118 - it is no mapping
-                sizes[file.get_slice(name).get_dtype()] += prod(file.get_slice(name).get_shape())
-    return _STORED_TYPES.get(max(sizes, key=sizes.__getitem__, default=""), torch.float32)
+        if path.suffix == ".safetensors":
+            with loading(files, "weights"), safe_open(path, "pt") as file:
+                names = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118 - no mapping
+            found = {name: _STORED_TYPES.get(kind) for name, kind in names.items()}
+        elif getattr(config, "dtype", None) in (torch.float16, torch.bfloat16):
+            with loading(files, "weights"):
+                found = {name: one.dtype for name, one in torch.load(path, "meta", weights_only=True).items()}
+        else:
+            return torch.float32
+        types |= {
+            kind for name, kind in found.items() if kind in _STORED_TYPES.values() and not name.endswith(_CONSTANTS)
+        }
+    return types.pop() if len(types) == 1 else torch.float32
 
 
 def find_text_part(model: Any) -> Any:
@@ -153,16 +197,17 @@ def usable_positions(model: Any) -> int:
 
 
 def _list_loaders(files: ModelFiles, config: Any, head: bool) -> list[Any]:
-    """List the classes to try: the general one, then the one that the checkpoint was saved from."""
+    """List the classes to try: an adapter's, the general one, then the one that the checkpoint was saved from."""
     if head:
         return [transformers.AutoModelForCausalLM]
+    trained = list(filter(None, [find_trained_class(files)]))
     own = [name for name in getattr(config, "auto_map", None) or () if name.startswith("AutoModel")]
     if own and files.trust_remote_code:
-        return [getattr(transformers, min(own, key=len))]
+        return [*(one for one in trained if one.__name__ in own), getattr(transformers, min(own, key=len))]
     general = transformers.AutoModelForTextEncoding if config.model_type in _T5_FAMILY else transformers.AutoModel
     with contextlib.suppress(ImportError, AttributeError):
-        return [general, getattr(transformers, (config.architectures or ["none"])[0])]
-    return [general]
+        return [*trained, general, getattr(transformers, (config.architectures or ["none"])[0])]
+    return [*trained, general]
 
 
 def _load(loader: Any, files: ModelFiles, config: Any, dtype: torch.dtype, head: bool, placing: Any) -> Weights:

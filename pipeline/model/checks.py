@@ -36,11 +36,13 @@ def check_surprisal(settings: Settings, config: Any, name: str) -> None:
         return
     if settings.static:
         raise WordtableError("output.surprisal needs the model to run. Leave model.static out.")
+    if getattr(config, "is_encoder_decoder", False):  # its decoder, run alone, would give numbers that mean nothing
+        raise not_causal_error(name)
     if getattr(config, "auto_map", None):  # its own code may do anything
         return
     if not any(type(one) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING for one in (config, config.get_text_config())):
         raise not_causal_error(name)
-    if any(getattr(config, flag, False) for flag in ("is_decoder", "causal", "is_encoder_decoder")):
+    if any(getattr(config, flag, False) for flag in ("is_decoder", "causal")):
         return
     if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or not getattr(config, "is_causal", True):
         raise not_causal_error(name)

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 
 from ..arrays import Ints
+from ..checkpoint.token_modules import find_output_width
+from ..checkpoint.unmerged import Unmerged
 from ..errors import WordtableError
 from ..pieces.windows import WindowShape
 from ..settings.schema import Settings
@@ -30,8 +32,6 @@ from .tuned import TunedBackend, find_family
 
 log = logging.getLogger(__name__)
 
-_SINK = 3  # a first token so many times as long as the others is an attention sink
-
 
 @dataclass(frozen=True)
 class Encoder:
@@ -43,10 +43,18 @@ class Encoder:
     pads: bool  # a batch takes as much memory as if every window were its longest
     head: LanguageHead | None = None
     scratch: Any = None  # a temporary folder that lives as long as the model
+    token_modules: torch.nn.Module | None = None  # which the last layer passes before it is pooled
 
 
 def load_static_matrix(source: ModelSource, device: torch.device) -> Tensor:
-    return input_matrix(source.load(torch.float32).text).detach().to(device, torch.float32)
+    text = source.load(torch.float32).text
+    matrix = input_matrix(text)
+    if isinstance(text, Unmerged):  # its adapter may change what is looked up
+        table = text.get_input_embeddings()
+        scale = next((one.embed_scale for one in table.modules() if hasattr(one, "embed_scale")), 1)
+        with torch.no_grad():
+            matrix = table(torch.arange(len(matrix), device=matrix.device)[None])[0] / scale
+    return matrix.detach().to(device, torch.float32)
 
 
 def load_encoder(
@@ -60,8 +68,9 @@ def load_encoder(
             return encoder
         log.info("%s does not hold the fidelity limits in %s.", source.name, name)
     if last in ("bf16", "fp16"):
-        slow = "" if last in native_precisions(device) else f" This {device.type} also runs it slower than fp32."
-        log.warning("model.precision=%s runs as asked, unchecked against the fidelity limits.%s", last, slow)
+        log.info("model.precision=%s runs as asked, unchecked against the fidelity limits.", last)
+        if last not in native_precisions(device):
+            log.warning("This %s runs %s slower than fp32.", device.type, last)
     encoder = _Builder(source, settings, device, last).build(with_trial=False)
     assert encoder
     return encoder
@@ -72,6 +81,8 @@ class _Builder:
 
     def __init__(self, source: ModelSource, settings: Settings, device: torch.device, precision: str) -> None:
         self._source, self._settings, self._device, self._precision = source, settings, device, precision
+        modules = source.load_token_modules(settings)
+        self._token_modules = modules.to(device) if modules else None
         is_narrow = DTYPES[precision] != torch.float32 or settings.model.device_map
         self._weights = source.load(None if is_narrow else torch.float32, head=settings.output.surprisal)
         self._pages = MappedPages(source.weight_files() if is_narrow else [])
@@ -96,9 +107,13 @@ class _Builder:
     def build(self, with_trial: bool) -> Encoder | None:
         """Return the encoder, or None if it fails the trial."""
         causal = self._prober.is_causal(self._windows, self._exact)
+        if causal:
+            self._check_bos()
         head = self._load_head(causal) if self._settings.output.surprisal else None
         trial = self._prober.make_trial_windows() if with_trial else []
         widths, hidden = [self._exact[layer].shape[1] for layer in self._chosen], self._exact[-1].shape[1]
+        if self._token_modules:
+            widths = [find_output_width(self._token_modules, hidden, self._source.name)]
         scratch = tempfile.TemporaryDirectory(prefix="wordtable-offload-") if self._settings.model.device_map else None
         try:
             tuned = self._prove_tuned()
@@ -110,13 +125,18 @@ class _Builder:
                 "Set model.precision=bf16, or model.device_map=auto to spread it."
             ) from None
         self._pages.release()
-        if trial and not self._passes(forward, trial, right, lambda a, b: is_faithful(a, b, self._precision)):
+        if trial and not self._passes(forward, trial, right, self._is_faithful):
             return None
-        if causal:
-            self._warn_of_sink()
         tokens = self._settings.model.batch_tokens or default_batch_tokens(self._device, hidden)
         shape = replace(self._shape, causal=causal)
-        return Encoder(forward, self._precision, widths, shape, tokens, self._pads(forward, causal), head, scratch)
+        pads = self._pads(forward, causal)
+        return Encoder(forward, self._precision, widths, shape, tokens, pads, head, scratch, self._token_modules)
+
+    def _is_faithful(self, found: Tensor, exact: Tensor) -> bool:
+        """Judge a trial by what the rows are made of."""
+        if self._token_modules:
+            found, exact = self._token_modules(found.float()), self._token_modules(exact)
+        return is_faithful(found, exact, self._precision)
 
     def _find_reading_part(self) -> list[Tensor]:
         """Run the text side, or the whole model if that side cannot be called by itself."""
@@ -197,11 +217,22 @@ class _Builder:
         if not padded_to:
             log.info("Batching changes the vectors of %s, so each window runs alone.", self._source.name)
         if offload_folder:
-            spread = self._source.load(dtype, device_map="auto", offload_folder=offload_folder)
-            model = spread.text if model is self._weights.text else spread.whole.base_model
-            return ReferenceBackend(model, self._layers, self._device, padded_to)
+            return self._build_spread(offload_folder, padded_to)
         place_model(model, self._precision, self._device, self._pages.count)
         return ReferenceBackend(model, self._layers, self._device, padded_to, None if dtype == torch.float32 else dtype)
+
+    def _build_spread(self, offload_folder: str, padded_to: int) -> ReferenceBackend:
+        """Load the model again over several devices. In fp32 no trial follows, so the second copy is proved here."""
+        dtype, head = DTYPES[self._precision], self._settings.output.surprisal
+        spread = self._source.load(dtype, head=head, device_map="auto", offload_folder=offload_folder)
+        model = spread.text if self._prober.model is self._weights.text else spread.whole.base_model
+        forward = ReferenceBackend(model, self._layers, self._device, padded_to)
+        exact = [self._exact[layer] for layer in self._layers]
+        if self._precision == "fp32" and not self._passes(forward, self._windows, exact, is_exact):
+            raise WordtableError(
+                f"{self._source.name} gives other vectors when it is spread over devices. Leave model.device_map out."
+            )
+        return forward
 
     def _passes(
         self,
@@ -233,15 +264,13 @@ class _Builder:
                 raise WordtableError(f"output.surprisal needs a language-model head, and {name} has none.")
             return load_head(whole, name, window, self._exact[-1][: len(ids)], logits[0])
 
-    def _warn_of_sink(self) -> None:
-        """Warn if a causal model parks its attention on the first token, and that token is a word's."""
-        lengths = [self._exact[layer][: len(self._windows[0])].norm(dim=1) for layer in self._chosen]
-        ratio = max(float(length[0] / length.median()) for length in lengths)
-        if ratio > _SINK and not self._source.splitter.head:
-            log.warning(
-                "In the chosen layers of %s, the first word of each window has a vector about %.0f times the usual "
-                "length, which ruins any mean that it enters. %s puts a token before it.",
-                *(self._source.name, ratio, "model.prefix" if self._source.bos_id is None else "model.bos=true"),
+    def _check_bos(self) -> None:
+        """Refuse to guess for a causal model that its config did not show to be one."""
+        if self._settings.model.bos is None and not self._source.splitter.head:
+            raise WordtableError(
+                f"{self._source.name} reads only to the left, and no token stands before its windows. The first word "
+                "of each would get nearly the same vector, whatever it is.\n"
+                "Set model.bos=true to put a token there, or model.bos=false to go without."
             )
 
     def _pads(self, forward: TunedBackend | ReferenceBackend, causal: bool) -> bool:

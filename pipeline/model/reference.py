@@ -10,7 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from ..arrays import Ints
-from .device import to_device
+from .device import is_out_of_memory, to_device
+
+_SHORT = 16  # some models that shorten their input fail on fewer tokens
 
 
 class ReferenceBackend:
@@ -53,7 +55,18 @@ class ReferenceBackend:
         return states if wanted is None else [state[to_device(wanted, self._device)] for state in states]
 
     def _forward(self, ids: Ints, lengths: Ints) -> list[Tensor]:
-        real = np.arange(lengths.max()) < lengths[:, None]
+        """Run one batch. If it is too short for the model, as one word is for Funnel, add the least padding."""
+        longest = int(lengths.max())
+        for width in range(longest, _SHORT):
+            try:
+                return self._run_padded(ids, lengths, width)
+            except (RuntimeError, IndexError, ValueError) as error:
+                if is_out_of_memory(error):
+                    raise
+        return self._run_padded(ids, lengths, max(longest, _SHORT))
+
+    def _run_padded(self, ids: Ints, lengths: Ints, width: int) -> list[Tensor]:
+        real = np.arange(width) < lengths[:, None]
         padded = np.full(real.shape, self._padding)
         padded[real] = ids
         cast = torch.autocast(self._device.type, self._autocast) if self._autocast else contextlib.nullcontext()

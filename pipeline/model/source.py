@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 from ..arrays import Ints
+from ..checkpoint.adapter import count_replicated_layers
 from ..checkpoint.config import check_own_code, load_config
-from ..checkpoint.files import ModelFiles
+from ..checkpoint.files import ModelFiles, reads_token_modules
+from ..checkpoint.token_modules import build_token_modules, find_output_width, load_token_modules
 from ..checkpoint.tokenizer import load_tokenizer, require_offsets
 from ..checkpoint.weights import (
     Weights,
@@ -26,6 +28,7 @@ from ..settings.schema import Settings
 from .checks import check_surprisal, choose_layers, trace_widths
 from .reference import input_matrix
 from .splitting import make_splitter
+from .token_types import supply_token_types
 
 
 class ModelSource:
@@ -51,11 +54,12 @@ class ModelSource:
     def load(self, dtype: torch.dtype | None, *, head: bool = False, **placing: Any) -> Weights:
         """Load the weights on the host, by default in the type that they are stored in."""
         if isinstance(self._model, ModelFiles):
-            dtype = dtype or stored_dtype(self._model.base or self._model, self.config, self._model.has_adapter)
+            dtype = dtype or stored_dtype(self._model.base or self._model, self.config)
             weights = load_weights(self._model, self.config, dtype, head=head, **placing)
         else:
             weights = borrow_weights(self._model)
         self._check_fit(weights.text)
+        supply_token_types(weights.text, self.tokenizer)
         if not self._reported:
             report_skipped(weights, self.name)
             self._reported = True
@@ -66,16 +70,25 @@ class ModelSource:
         check_surprisal(settings, self.config, self.name)
         if not isinstance(self._model, ModelFiles):
             return
+        modules = build_token_modules(self._model) if self._has_token_modules(settings) else None
         skeleton = build_skeleton(self._model, self.config, head=settings.output.surprisal)
         if skeleton is None:
             return
-        if not self._model.has_adapter:  # which may add entries and layers
+        if not self._model.adapters:  # which may add entries
             self._check_fit(skeleton)
         if settings.static:
             return
         self.shape_windows(settings, skeleton)
-        if not self._model.has_adapter and (widths := trace_widths(skeleton)):
+        if widths := trace_widths(skeleton):
             choose_layers(settings.model, widths, self.name)
+            if modules:
+                find_output_width(modules, widths[-1], self.name)
+
+    def load_token_modules(self, settings: Settings) -> torch.nn.Sequential | None:
+        """Load what sentence-transformers applies to each token, if the settings ask for the checkpoint's output."""
+        if isinstance(self._model, ModelFiles) and self._has_token_modules(settings):
+            return load_token_modules(self._model)
+        return None
 
     def shape_windows(self, settings: Settings, text: Any) -> WindowShape:
         """Fit the window's settings to the positions of the model's text part."""
@@ -85,9 +98,15 @@ class ModelSource:
     def guess_width(self, settings: Settings) -> int:
         """Work the dimensions of a word's vector out from the config alone. The loaded model has the last word."""
         config, model = self.config.get_text_config(), settings.model
+        files = self._model if isinstance(self._model, ModelFiles) else None
+        if files and self._has_token_modules(settings):
+            return find_output_width(build_token_modules(files), config.hidden_size, self.name)
         if settings.static or model.combine != "concat":
             return int(config.hidden_size)
-        return int(config.hidden_size * (config.num_hidden_layers + 1 if model.layers == "all" else len(model.layers)))
+        if model.layers != "all":
+            return int(config.hidden_size * len(model.layers))
+        depth = count_replicated_layers(files) if files else None
+        return int(config.hidden_size * ((depth or config.num_hidden_layers) + 1))
 
     def weight_files(self) -> list[Path]:
         return (self._model.base or self._model).weights() if isinstance(self._model, ModelFiles) else []
@@ -96,6 +115,10 @@ class ModelSource:
         backend = self.tokenizer.backend_tokenizer
         ids = np.arange(backend.get_vocab_size(with_added_tokens=False))
         return np.setdiff1d(ids, [*self.tokenizer.all_special_ids, *backend.get_added_tokens_decoder()], True)
+
+    def _has_token_modules(self, settings: Settings) -> bool:
+        listed = self._model.token_modules if isinstance(self._model, ModelFiles) else ()
+        return bool(listed) and reads_token_modules(settings.model) and not settings.static
 
     def _check_fit(self, model: Any) -> None:
         rows = len(input_matrix(model))

@@ -1,5 +1,7 @@
 """Scoring pieces with a causal model's language-model head."""
 
+from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -15,8 +17,11 @@ _BITS = 1.4426950408889634  # in a nat
 class LanguageHead:
     def __init__(self, model: Any, device: torch.device) -> None:
         head, config = model.get_output_embeddings(), model.config.get_text_config()
-        self._weight = head.weight.to(device)
-        self._bias = None if head.bias is None else head.bias.to(device, torch.float32)
+        # A head with an unmerged adapter is more than its matrix, so it is called, for all entries at once.
+        is_adapted = type(head).__module__.startswith("peft.")
+        self._adapted = deepcopy(head).to(device, torch.float32) if is_adapted else None
+        self._weight = (self._adapted or head).weight.to(device)
+        self._bias = None if is_adapted or head.bias is None else head.bias.to(device, torch.float32)
         self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
         self._cap = getattr(config, "final_logit_softcapping", None)
 
@@ -27,15 +32,23 @@ class LanguageHead:
 
     def _score(self, states: Tensor, ids: Tensor) -> Tensor:
         totals, own = [], states.new_zeros(len(ids))
-        for first in range(0, len(self._weight), _ENTRIES):
-            block = slice(first, first + _ENTRIES)
-            bias = None if self._bias is None else self._bias[block]
-            logits = functional.linear(states, self._weight[block].float(), bias).mul_(self._scale)
+        for first, unscaled in self._compute_logits(states):
+            logits = unscaled.mul_(self._scale)
             logits = logits.div_(self._cap).tanh_().mul_(self._cap) if self._cap else logits
             totals.append(logits.logsumexp(1))
             place = (ids - first).clamp(0, logits.shape[1] - 1)
             own = torch.where(place == ids - first, logits.gather(1, place[:, None])[:, 0], own)
         return (torch.stack(totals).logsumexp(0) - own) * _BITS
+
+    def _compute_logits(self, states: Tensor) -> Iterator[tuple[int, Tensor]]:
+        """Yield the first entry of each block of the vocabulary, and its logits [tokens, entries]."""
+        if self._adapted:
+            yield 0, self._adapted(states[None])[0]
+            return
+        for first in range(0, len(self._weight), _ENTRIES):
+            block = slice(first, first + _ENTRIES)
+            bias = None if self._bias is None else self._bias[block]
+            yield first, functional.linear(states, self._weight[block].float(), bias)
 
 
 def load_head(model: Any, name: str, window: Tensor, last_states: Tensor, logits: Tensor) -> LanguageHead:

@@ -187,7 +187,7 @@ def test_all_layers(tiny):
 
 
 @pytest.mark.slow
-def test_bos_takes_the_outsized_state_off_the_first_word(logged):
+def test_bos_takes_the_outsized_state_off_the_first_word():
     def first_over_usual(**options):
         lengths = np.linalg.norm(
             vectors(embed(GPT2, ["She said that the river was cold"], layers=[3], **options)), axis=1
@@ -196,9 +196,7 @@ def test_bos_takes_the_outsized_state_off_the_first_word(logged):
 
     assert first_over_usual(bos=True) < 2
     assert first_over_usual(prefix="<|endoftext|>", special_tokens=True) < 2
-    assert "model.bos" not in logged.text
-    assert first_over_usual() > 10
-    assert "model.bos=true" in logged.text
+    assert first_over_usual(bos=False) > 10
 
 
 @pytest.mark.slow

@@ -1,0 +1,97 @@
+"""The modules that sentence-transformers applies to each token after the transformer."""
+
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from ..errors import WordtableError
+from .config import loading
+from .files import ModelFiles
+from .layout import TOKEN_EMBEDDINGS, Module
+
+_ADVICE = "For the transformer's own last layer, give its number from the start in model.layers, not -1."
+_DENSE_KEYS = {
+    *("in_features", "out_features", "bias", "activation_function", "use_residual"),
+    *("module_input_name", "module_output_name"),
+}
+
+
+class Dense(nn.Module):
+    def __init__(self, config: dict[str, Any], activation: nn.Module) -> None:
+        super().__init__()
+        sizes = config["in_features"], config["out_features"]
+        self.linear = nn.Linear(*sizes, bias=config.get("bias", True))
+        self.activation_function = activation
+        self.residual: nn.Module | None = None
+        if config.get("use_residual"):
+            self.residual = nn.Identity() if sizes[0] == sizes[1] else nn.Linear(*sizes, bias=False)
+
+    def forward(self, states: Tensor) -> Tensor:
+        mapped = self.activation_function(self.linear(states))
+        return mapped if self.residual is None else mapped + self.residual(states)
+
+
+class Normalize(nn.Module):
+    def forward(self, states: Tensor) -> Tensor:
+        return nn.functional.normalize(states, dim=-1)
+
+
+def build_token_modules(files: ModelFiles) -> nn.Sequential:
+    """Build the modules from their configs, without weights. Refuse one that is not known."""
+    with torch.device("meta"):
+        return nn.Sequential(*(_build(files, module) for module in files.token_modules))
+
+
+def load_token_modules(files: ModelFiles) -> nn.Sequential:
+    """Load the modules, which map [tokens, hidden] to [tokens, dim] in fp32."""
+    built = build_token_modules(files)
+    for module, layer in zip(files.token_modules, built, strict=True):
+        if isinstance(layer, Dense):
+            path = files.module_weights(module)
+            if path is None:
+                raise WordtableError(f"{files.name} lacks {module.file('model.safetensors')}. Fetch it.")
+            with loading(files, f"module {module.path}"):
+                state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+                layer.load_state_dict(state, assign=True)
+    return built.float().eval().requires_grad_(False)
+
+
+def find_output_width(modules: nn.Sequential, width: int, name: str) -> int:
+    """Follow the width of the last layer through the modules."""
+    for layer in modules:
+        if isinstance(layer, Dense):
+            if layer.linear.in_features != width:
+                raise WordtableError(
+                    f"A Dense module of {name} takes {layer.linear.in_features} dimensions, not {width}.\n{_ADVICE}"
+                )
+            width = layer.linear.out_features
+    return width
+
+
+def _build(files: ModelFiles, module: Module) -> nn.Module:
+    def unknown(what: str) -> WordtableError:
+        place = f" in {module.path}" if module.path else ""
+        return WordtableError(
+            f"{files.name} passes each token through {module.type}{place}, and wordtable cannot apply {what}.\n"
+            f"{_ADVICE}"
+        )
+
+    if module.kind not in ("Dense", "Normalize"):
+        raise unknown("it")
+    config = files.read_root_json(module.file("config.json")) if module.path else {}
+    if (source := config.get("module_input_name", TOKEN_EMBEDDINGS)) != TOKEN_EMBEDDINGS:
+        raise unknown(f"it to {source}")
+    if module.kind == "Normalize":
+        return Normalize()
+    if not {"in_features", "out_features"} <= config.keys():
+        raise unknown("it without the sizes in its config.json")
+    if extra := sorted(config.keys() - _DENSE_KEYS):
+        raise unknown(f"its option {extra[0]}")
+    activation = config.get("activation_function", "torch.nn.Tanh")
+    kind = getattr(nn, activation.rpartition(".")[2], None) if activation.startswith("torch.nn.") else None
+    if not isinstance(kind, type):
+        raise unknown(f"its activation {activation}")
+    with loading(files, f"module {module.path}"):
+        return Dense(config, kind())

@@ -1,0 +1,25 @@
+"""Token type ids, for the models whose tokenizer gives a single text others than 0, such as Funnel and XLNet."""
+
+import inspect
+from typing import Any
+
+import torch
+
+
+def supply_token_types(model: Any, tokenizer: Any) -> None:
+    """Have the model take the type ids that its tokenizer would give it."""
+    if "token_type_ids" not in tokenizer.model_input_names:
+        return
+    frame = tokenizer.backend_tokenizer.encode("")
+    types = {token: kind for token, kind in zip(frame.ids, frame.type_ids, strict=True) if kind}
+    if not types or "token_type_ids" not in inspect.signature(getattr(model, "text", model).forward).parameters:
+        return
+
+    def add_types(_: Any, arguments: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        ids = inputs["input_ids"] if "input_ids" in inputs else arguments[0]
+        found = torch.zeros_like(ids)
+        for token, kind in types.items():
+            found[ids == token] = kind
+        return arguments, inputs | {"token_type_ids": found}
+
+    model.register_forward_pre_hook(add_types, with_kwargs=True)
