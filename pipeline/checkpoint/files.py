@@ -1,5 +1,6 @@
 """Finds a model's files, on this machine or on the hub, without importing torch."""
 
+import contextlib
 import fnmatch
 import hashlib
 import json
@@ -245,9 +246,9 @@ def _open_local(files: ModelFiles, key: str) -> ModelFiles:
     folder = Path(os.path.abspath(files.folder))
     for root in folder.parents[:2]:
         outer = replace(files, folder=root)
-        for layout in list_layouts(outer.read_root_json):
-            if root / layout.transformer == folder:
-                return _apply_layout(outer, [layout], key)
+        with contextlib.suppress(WordtableError, OSError):  # a file of that name may be another program's
+            if own := [one for one in list_layouts(outer.read_root_json) if root / one.transformer == folder]:
+                return _apply_layout(outer, own, key)
     return files
 
 

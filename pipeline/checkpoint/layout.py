@@ -52,7 +52,10 @@ def list_layouts(read: ReadJson) -> list[Layout]:
 
 def _list_routes(read: ReadJson) -> list[list[Module]]:
     routes: list[list[Module]] = [[]]
-    for entry in read(MODULES):
+    entries = read(MODULES)
+    if not all(isinstance(entry, dict) for entry in entries):
+        raise WordtableError(f"The model's {MODULES} is broken: it is no list of modules. Fetch it again.")
+    for entry in entries:
         module = _make_module(entry.get("type", ""), entry.get("path") or "")
         branches = [[module]]
         is_pooled = all(any(map(_is_pooling, route)) for route in routes)

@@ -36,7 +36,8 @@ class Unmerged(nn.Module):
     def get_output_embeddings(self) -> Any:
         """Return the head, unless its adapter depends on the tokens before it."""
         head = self.model.get_output_embeddings()
-        is_invoked = any(getattr(one, "alora_invocation_tokens", None) for one in self.adapted.peft_config.values())
+        configs = getattr(self.adapted, "peft_config", {}).values()
+        is_invoked = any(getattr(config, "alora_invocation_tokens", None) for config in configs)
         return None if is_invoked and hasattr(head, "lora_A") else head
 
     def forward(self, **inputs: Any) -> Any:
@@ -56,6 +57,10 @@ class Unmerged(nn.Module):
         return False
 
 
+def has_adapter_layers(model: nn.Module) -> bool:
+    return any(type(module).__module__.startswith("peft.") for module in model.modules())
+
+
 def try_merge(unmerged: Unmerged, adapters: list[Any], *, head: bool) -> bool:
     """Merge in place, and tell whether the states, and the logits if `head`, stay as they were."""
     rows = len(unmerged.get_input_embeddings().weight)
@@ -71,8 +76,7 @@ def try_merge(unmerged: Unmerged, adapters: list[Any], *, head: bool) -> bool:
         raise
     except Exception:  # each kind of adapter that cannot be merged says so in a way of its own
         return False
-    is_plain = not any(type(module).__module__.startswith("peft.") for module in unmerged.model.modules())
-    return is_plain and len(before) == len(after) and all(map(_agree, before, after))
+    return not has_adapter_layers(unmerged.model) and len(before) == len(after) and all(map(_agree, before, after))
 
 
 @torch.no_grad()

@@ -18,7 +18,7 @@ from ..runtime.logs import list_some
 from .adapter import apply_adapter, check_kind, count_replicated_layers, find_trained_class, read_adapter_config
 from .config import loading
 from .files import ADAPTER_CONFIG, ModelFiles
-from .unmerged import Unmerged, try_merge
+from .unmerged import Unmerged, has_adapter_layers, try_merge
 
 log = logging.getLogger(__name__)
 
@@ -143,9 +143,9 @@ def borrow_weights(model: Any) -> Weights:
     if hasattr(model.base_model, "layers_are_rescaled"):  # RWKV's forward rewrites its own weights
         shared = {}
     whole = deepcopy(model, shared).eval()
-    if not hasattr(whole, "peft_config"):
+    if not has_adapter_layers(whole):
         return Weights(whole, find_text_part(whole))
-    for config in whole.peft_config.values():
+    for config in getattr(whole, "peft_config", {}).values():
         check_kind(config, type(model).__name__)
     inner = next(module for module in whole.modules() if isinstance(module, transformers.PreTrainedModel))
     unmerged = Unmerged(whole, inner, find_text_part(inner))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..checkpoint.unmerged import has_adapter_layers
 from ..errors import WordtableError
 
 _TOKENS, _ENTRIES = 512, 8192  # the block of logits that is held at one time
@@ -18,7 +19,7 @@ class LanguageHead:
     def __init__(self, model: Any, device: torch.device) -> None:
         head, config = model.get_output_embeddings(), model.config.get_text_config()
         # A head with an unmerged adapter is more than its matrix, so it is called, for all entries at once.
-        is_adapted = type(head).__module__.startswith("peft.")
+        is_adapted = has_adapter_layers(head)
         self._adapted = deepcopy(head).to(device, torch.float32) if is_adapted else None
         self._weight = (self._adapted or head).weight.to(device)
         self._bias = None if is_adapted or head.bias is None else head.bias.to(device, torch.float32)

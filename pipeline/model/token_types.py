@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from ..checkpoint.unmerged import Unmerged
+
 
 def supply_token_types(model: Any, tokenizer: Any) -> None:
     """Have the model take the type ids that its tokenizer would give it."""
@@ -12,7 +14,8 @@ def supply_token_types(model: Any, tokenizer: Any) -> None:
         return
     frame = tokenizer.backend_tokenizer.encode("")
     types = {token: kind for token, kind in zip(frame.ids, frame.type_ids, strict=True) if kind}
-    if not types or "token_type_ids" not in inspect.signature(getattr(model, "text", model).forward).parameters:
+    reader = model.text if isinstance(model, Unmerged) else model
+    if not types or "token_type_ids" not in inspect.signature(reader.forward).parameters:
         return
 
     def add_types(_: Any, arguments: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

@@ -11,6 +11,9 @@ import transformers
 from transformers.models.auto import modeling_auto
 
 from wordtable import WordEmbedder, WordtableError, vectors
+from wordtable.checkpoint.files import find_model
+from wordtable.model.source import ModelSource
+from wordtable.settings.schema import Settings
 
 from .fixtures import make_tokenizer
 
@@ -154,7 +157,7 @@ def judge(kind: str, folder: Path) -> tuple[str, str]:
     encoded = [make_tokenizer()(text, return_offsets_mapping=True) for text in TEXTS]
     right = [run_forward(model, one.input_ids) for one in encoded]
     try:
-        embedder = WordEmbedder(folder, precision="fp32", device="cpu")
+        embedder = WordEmbedder(folder, bos=False, precision="fp32", device="cpu")
         runs = [[embedder.embed([text]) for text in TEXTS], [embedder.embed(TEXTS)]]
     except WordtableError as error:
         return "refused" if right[0] is None else "WRONGLY REFUSED", str(error).splitlines()[0].replace(
@@ -178,4 +181,16 @@ def judge(kind: str, folder: Path) -> tuple[str, str]:
             or (np.abs(found - pooled).max(axis=1) > 1e-4 * np.linalg.norm(pooled, axis=1)).any()
         ):
             return "WRONG", how
+    if fault := _check_plan(folder):
+        return "WRONGLY REFUSED", f"in a plan: {fault}"
     return "matches", embedder._load().backend
+
+
+def _check_plan(folder: Path) -> str | None:
+    """Return a refusal of the check without weights, for settings that the loaded model takes."""
+    settings = Settings()
+    try:
+        ModelSource(find_model(str(folder), weights=False), settings).check_settings(settings)
+    except WordtableError as error:
+        return str(error).splitlines()[0]
+    return None

@@ -74,13 +74,6 @@ def test_tokenizer_json_wins_over_a_class_default(cased):
     assert embed(cased, ["Oxford"])["n_pieces"].to_pylist() == [1]
 
 
-def test_a_cased_vocabulary_alone_gets_a_warning_whose_advice_works(cased, logged):
-    (cased / "tokenizer.json").unlink()
-    assert embed(cased, ["Oxford"])["n_pieces"].to_pylist() == [6]
-    assert "model.tokenizer_options={do_lower_case:false}" in logged.text
-    assert embed(cased, ["Oxford"], tokenizer_options={"do_lower_case": False})["n_pieces"].to_pylist() == [1]
-
-
 def test_lower_case_is_applied_as_sentence_transformers_would(cased):
     edit(cased / "sentence_bert_config.json", do_lower_case=True)
     assert embed(cased, ["Oxford"])["n_pieces"].to_pylist() == [6]

@@ -130,6 +130,11 @@ def test_a_transformer_in_a_subfolder(tiny, tmp_path):
     assert_exact(embed(save_router(tmp_path / "router", query=tiny)), right(tiny))
 
 
+def test_another_programs_list_of_modules_beside_the_model_is_ignored(tiny, tmp_path):
+    write(tmp_path / "modules.json", {"Modules": []})
+    assert np.array_equal(embed(shutil.copytree(tiny, tmp_path / "model")), embed(tiny))
+
+
 def test_several_transformers_are_listed_and_one_can_be_named(tiny, tmp_path):
     folder = save_router(tmp_path / "router", document=tiny_model(tmp_path / "other", seed=1), query=tiny)
     with pytest.raises(WordtableError, match="document_0_Transformer, query_0_Transformer"):
