@@ -3,7 +3,10 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO
+from datetime import datetime
+from typing import IO, Any
+
+import xxhash
 
 from ..errors import WordtableError
 from ..runtime import signals
@@ -14,6 +17,8 @@ from .store import STAGED, Store
 
 TABLE = "a table"
 RESULTS = "results"  # exports, scores and comparisons, which may share a folder with anything
+
+_BLOCK_BYTES = 16 << 20
 
 Content = bytes | Callable[[IO[bytes]], None]
 
@@ -43,16 +48,20 @@ class OutputFolder:
                     aside[name] = f"{STAGED}/{store.writer}.{os.getpid()}.{name}"
                     with store.writing(aside[name]) as file:
                         file.write(content) if isinstance(content, bytes) else content(file)
-                old, record = self._find_replaceable(list(aside)), store.read_json(FILE_LIST) or {}
-                holds, listed = record.get("holds", self._holds), {*record.get("files", ()), *aside}
+                old = self._find_replaceable(list(aside))
+                record = store.read_json(FILE_LIST) or {}
+                holds = record.get("holds", self._holds)
+                known = self._read_digests(record)
+                kept = {name: digests for name, digests in known.items() if name not in old}
+                new = {name: [self._digest(staged)] for name, staged in aside.items()}
                 # Listed before they are moved, so that output.overwrite can still clear up after a crash.
-                store.write_json(FILE_LIST, {"holds": holds, "files": sorted(listed)})
+                self._write_list(holds, known | {name: [*known.get(name, ()), *new[name]] for name in new})
                 for name in old:
                     store.remove(name)
                 for name, staged in aside.items():
                     with store.explain_errors("write", name):
                         store.fs.mv(store.path(staged), store.path(name))
-                store.write_json(FILE_LIST, {"holds": holds, "files": sorted(listed - old | aside.keys())})
+                self._write_list(holds, kept | new)
             finally:
                 for staged in aside.values():
                     store.remove(staged)
@@ -64,11 +73,13 @@ class OutputFolder:
             raise WordtableError(f"output.dir={self.url} is a file. Name a folder.")
         present, record = set(store.list("")) - {RECORDS}, store.read_json(FILE_LIST) or {}
         if self._holds == RESULTS:
-            if not self._overwrite and (there := sorted(present.intersection(names))):
+            there = sorted(present.intersection(names))
+            self._require_own(there, record)
+            if there and not self._overwrite:
                 raise WordtableError(
                     f"{self.url}/{there[0]} exists. Choose another output.dir, or set output.overwrite=true."
                 )
-            return present.intersection(names)
+            return set(there)
         holds = TABLE if self._has_table() else record.get("holds", self._holds)
         if holds != self._holds:
             raise WordtableError(f"output.dir={self.url} holds {holds}, not {self._holds}. Name another folder.")
@@ -78,9 +89,50 @@ class OutputFolder:
                 "Name another folder, or set output.overwrite=true to replace the files that wordtable wrote there."
             )
         own = present.intersection(record.get("files", ()))
-        for name in sorted(present.intersection(names) - own):
-            raise self._in_the_way(name)
+        self._require_own(sorted(own | present.intersection(names)), record)
         return own
+
+    def _require_own(self, names: Sequence[str], record: dict[str, Any]) -> None:
+        """Refuse unless wordtable wrote each of these files, and nobody has changed it since."""
+        known = self._read_digests(record) if names else {}
+        for name in names:
+            if name not in known:
+                raise self._in_the_way(name)
+            if self._digest(name) not in known[name]:
+                raise WordtableError(
+                    f"output.dir={self.url} has a {name} that was changed after wordtable wrote it, and so will not "
+                    "be replaced.\nMove it away, or name another folder."
+                )
+
+    def _read_digests(self, record: dict[str, Any]) -> dict[str, list[str]]:
+        """Return the digests that each listed file may have.
+
+        Where the list has none, a file counts as wordtable's unless it was modified after the list. A tokenizer's or a
+        model's folder is not judged by its times, because such folders are cloned and copied.
+        """
+        if "digests" in record:
+            return dict(record["digests"])
+        known = {}
+        for name in filter(self.store.exists, record.get("files", ())):
+            is_edited = record.get("holds") == RESULTS and self._modified(name) > self._modified(FILE_LIST)
+            known[name] = [] if is_edited else [self._digest(name)]
+        return known
+
+    def _write_list(self, holds: str, digests: dict[str, list[str]]) -> None:
+        in_order = dict(sorted(digests.items()))
+        self.store.write_json(FILE_LIST, {"holds": holds, "files": list(in_order), "digests": in_order})
+
+    def _digest(self, name: str) -> str:
+        digest = xxhash.xxh3_128()
+        with self.store.reading(name) as file:
+            while block := file.read(_BLOCK_BYTES):
+                digest.update(block)
+        return digest.hexdigest()
+
+    def _modified(self, name: str) -> datetime:
+        with self.store.explain_errors("read", name):
+            modified: datetime = self.store.fs.modified(self.store.path(name))
+        return modified
 
     def _refuse_foreign_table_files(self) -> None:
         card = self.store.read(CARD)
