@@ -17,7 +17,7 @@ class Scoring:
 
     first: Ints  # [rows]
     count: Ints
-    undefined: Flags  # [rows], nothing precedes its first piece
+    undefined: Flags  # [rows], it has no piece of its own, or nothing precedes its first
     window: Ints  # [pieces], the window whose state before the piece predicts it
 
 
@@ -34,11 +34,12 @@ def plan_scoring(
     first, last = (np.searchsorted(anchor, aligner.rank(places)).clip(low, high) for places in (rows.start, rows.end))
     # Of the words that share a multiword token, the first has its pieces.
     is_later_twin = rows.twin & (np.searchsorted(rows.whole[0], rows.start) < _number_words(rows))
-    undefined = (first == low) & (last > first) & ~is_later_twin & (not has_head)
+    is_dropped = aligner.align(rows.start, rows.end).count == 0  # it may still have the whitespace before it
+    undefined = (last == first) | is_later_twin | is_dropped | ((first == low) & (not has_head))
     window = windows.of_pieces(np.arange(len(pieces.ids)))
     if not has_head:  # without overlap a piece may open its window, and the last state of the one before predicts it
         window -= windows.start[window] == np.arange(len(window))
-    return Scoring(first, np.where(undefined | is_later_twin, 0, last - first), undefined, window)
+    return Scoring(first, np.where(undefined, 0, last - first), undefined, window)
 
 
 def _number_words(rows: Rows) -> Ints:

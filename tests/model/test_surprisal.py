@@ -41,7 +41,7 @@ def causal(request, tmp_path_factory):
 def test_words_add_up_to_the_models_total_and_the_vectors_stay(causal):
     folder, model, tokenizer = causal
     rows = WordEmbedder(folder, surprisal=True, bos=True, layers=[1]).embed(LINES[:5])
-    totals = np.bincount(rows["doc_index"], rows["surprisal"].to_numpy())
+    totals = np.bincount(rows["doc_index"], rows["surprisal"].fill_null(0).to_numpy())
     right = [
         bits(model, [tokenizer.bos_token_id, *tokenizer(text, split_special_tokens=True).input_ids]).sum()
         for text in LINES[:5]
@@ -53,11 +53,21 @@ def test_words_add_up_to_the_models_total_and_the_vectors_stay(causal):
 
 
 def test_the_first_word_has_none_without_bos_and_targets_have_the_same_as_among_all(causal):
-    embedder = WordEmbedder(causal[0], surprisal=True)
+    embedder = WordEmbedder(causal[0], surprisal=True, bos=False)
     values = embedder.embed(["the old bank"])["surprisal"].to_pylist()
     assert values[0] is None
     assert values[1:] == pytest.approx(bits(causal[1], causal[2]("the old bank").input_ids), rel=1e-4)
     assert embedder.embed(["the old bank"], only=["bank"])["surprisal"].to_pylist() == pytest.approx(values[2:])
+
+
+def test_a_word_without_a_piece_of_its_own_has_none(causal):
+    folder, model, tokenizer = causal
+    embedder = WordEmbedder(folder, surprisal=True, bos=True)
+    right = bits(model, [tokenizer.bos_token_id, *tokenizer("the bank old").input_ids])
+    rows = embedder.embed(["the bank \u200b old"], spans=[[(0, 3), (4, 6), (6, 8), (9, 10), (11, 14)]])
+    assert rows["status"].to_pylist() == ["ok", "shared", "shared", "no_pieces", "ok"]
+    assert rows["surprisal"].is_null().to_pylist() == [False, False, True, True, False]
+    assert rows["surprisal"].drop_null().to_pylist() == pytest.approx(right, rel=1e-4)
 
 
 @pytest.mark.parametrize("overlap", [0, 3])
@@ -86,7 +96,7 @@ def test_real_pieces_of_whitespace_and_bytes_each_count_once():
         bits(model, [tokenizer.bos_token_id, *tokenizer(text, split_special_tokens=True).input_ids]).sum()
         for text in texts
     ]
-    assert np.bincount(rows["doc_index"], rows["surprisal"].to_numpy()) == pytest.approx(right, rel=1e-4)
+    assert np.bincount(rows["doc_index"], rows["surprisal"].fill_null(0).to_numpy()) == pytest.approx(right, rel=1e-4)
 
 
 def test_a_model_that_cannot_predict_is_refused(tiny, tmp_path):
