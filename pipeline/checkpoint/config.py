@@ -1,4 +1,4 @@
-"""Loading a model's config, and reporting the parts of a checkpoint that will not run."""
+"""Loading a model's config, and reading from it what kind of model it is."""
 
 import contextlib
 import logging
@@ -69,28 +69,7 @@ def is_causal(config: Any, *, own_code: bool = False) -> bool:
 
 
 def check_own_code(files: ModelFiles, config: Any) -> None:
-    """Refuse a model whose own class would be replaced by one of transformers, unless that is its namesake."""
+    """Say when one of transformers' classes runs in place of the checkpoint's own."""
     named = getattr(config, "auto_map", None) or {}
-    classes = [name.rpartition(".")[2] for auto, name in named.items() if auto.startswith("AutoModel")]
-    if not classes or files.trust_remote_code:
-        return
-    if not all(hasattr(transformers, name) for name in classes):
-        raise WordtableError(_OWN_CODE.format(files.name))
-    log.warning(
-        "%s has its own code for %s. transformers' class of that name runs instead; "
-        "model.trust_remote_code=true runs the model's own.",
-        *(files.name, classes[0]),
-    )
-
-
-def warn_of_skipped_modules(files: ModelFiles) -> None:
-    """Name what sentence-transformers would do to each token or text and wordtable does not."""
-    pooled = False
-    for module in list(files.read_json("modules.json"))[1:]:
-        kind = module.get("type", "")
-        pooled = pooled or kind.rpartition(".")[2] == "Pooling"
-        if not pooled:
-            log.warning(
-                "%s has a module for each token, %s in %s, which is not applied: the vectors are the transformer's.",
-                *(files.name, kind, module.get("path")),
-            )
+    if not files.trust_remote_code and any(auto_class.startswith("AutoModel") for auto_class in named):
+        log.info("%s runs as transformers' %s model, without its own code.", files.name, config.model_type)

@@ -4,6 +4,7 @@ Only a new table or embedder resolves them. The code that loads a model takes it
 goes on with its recorded values gets the pieces that it always got.
 """
 
+import inspect
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
 
 _MARKUP = re.compile(r"\[.+\]|<.+>")
 _LEAST_CAPITALIZED_SHARE = 0.02
+# Options that need not show in the tokenizer: those of loading itself, and those that only some vocabularies need.
+_LOADER_OPTIONS = (
+    *("token", "use_auth_token", "revision", "cache_dir", "force_download", "local_files_only", "proxies", "use_fast"),
+    *("do_lower_case", "fix_mistral_regex", "legacy"),
+)
 
 
 def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module", tokenizer: Any = None) -> Settings:
@@ -64,7 +70,12 @@ def require_stated_trust(files: ModelFiles, model: ModelSettings) -> None:
 
 
 def resolve_tokenizer_options(files: ModelFiles, options: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    """Add do_lower_case where nothing states the case, and transformers' default does not suit the vocabulary."""
+    """Add do_lower_case where nothing states the case, and transformers' default does not suit the vocabulary.
+
+    An option that the tokenizer would ignore is refused.
+    """
+    if options:
+        _refuse_ignored_options(files, options)
     given = None if options is None else dict(options)
     source = find_tokenizer_files(files)
     stated = source.read_json("tokenizer_config.json") | (given or {})
@@ -85,6 +96,27 @@ def has_capitals(entries: Iterable[str]) -> bool:
     lettered = [entry for entry in entries if entry.lower() != entry.upper() and not _MARKUP.fullmatch(entry)]
     capitalized = sum(entry != entry.lower() for entry in lettered)
     return capitalized > max(1, _LEAST_CAPITALIZED_SHARE * len(lettered))
+
+
+def _refuse_ignored_options(files: ModelFiles, options: Mapping[str, Any]) -> None:
+    """Refuse an option that has no effect, unless the tokenizer knows it. Values may be secret, and are not shown."""
+    tokenizer = load_tokenizer(files, options)
+    if "do_lower_case" in options and _lowercases(tokenizer) != bool(options["do_lower_case"]):
+        raise WordtableError(
+            f"The tokenizer of {files.name} ignores do_lower_case: its files decide the letter case.\n"
+            "Take it out of model.tokenizer_options."
+        )
+    plain = load_plain_tokenizer(find_tokenizer_files(files), {})
+    known = {*_LOADER_OPTIONS, *inspect.signature(type(plain).__init__).parameters}
+    for name in options:
+        if name in known or hasattr(plain, name):
+            continue
+        without = load_tokenizer(files, {other: value for other, value in options.items() if other != name})
+        if without.backend_tokenizer.to_str() == tokenizer.backend_tokenizer.to_str():
+            raise WordtableError(
+                f"The tokenizer of {files.name}, a {type(plain).__name__}, has no option {name}.\n"
+                "Check its spelling, or take it out of model.tokenizer_options."
+            )
 
 
 def _lowercases(tokenizer: Any) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import transformers
-from tokenizers import Tokenizer, normalizers, pre_tokenizers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from ..errors import WordtableError
 from .config import loading
@@ -36,11 +36,8 @@ def load_tokenizer(files: ModelFiles, options: Mapping[str, Any] | None = None) 
     """Load a fast tokenizer. `options` is model.tokenizer_options."""
     source = find_tokenizer_files(files)
     options = dict(options or {})
-    tokenizer = plain = load_plain_tokenizer(source, {})
-    if options:
-        tokenizer = load_plain_tokenizer(source, options)
-        if tokenizer.backend_tokenizer.to_str() == plain.backend_tokenizer.to_str():
-            log.warning("model.tokenizer_options=%s changes nothing in the tokenizer of %s.", options, files.name)
+    plain = load_plain_tokenizer(source, {})
+    tokenizer = load_plain_tokenizer(source, options) if options else plain
     stated = source.read_json("tokenizer_config.json")
     if (source.folder / "tokenizer.json").is_file() and _is_overridden(plain, source, stated):
         log.info(
@@ -78,6 +75,15 @@ def require_offsets(tokenizer: Any, name: str) -> None:
         )
 
 
+def stop_sampling(backend: Tokenizer) -> None:
+    """Turn off BPE's dropout and Unigram's sampling, which are for training and give other pieces on each call."""
+    model: Any = backend.model
+    if isinstance(model, models.BPE):
+        model.dropout = None
+    elif getattr(model, "alpha", None) is not None:
+        model.alpha = None
+
+
 def load_plain_tokenizer(files: ModelFiles, options: Mapping[str, Any]) -> Any:
     """Load the tokenizer as transformers builds it."""
     try:
@@ -89,6 +95,7 @@ def load_plain_tokenizer(files: ModelFiles, options: Mapping[str, Any]) -> Any:
         advice = "Check model.tokenizer_options." if options else _NOT_SUPPORTED
         raise WordtableError(f"{str(error).splitlines()[0]}\n{advice}") from None
     require_offsets(tokenizer, files.name)
+    stop_sampling(tokenizer.backend_tokenizer)
     return tokenizer
 
 
@@ -101,6 +108,7 @@ def _read_file(files: ModelFiles, loaded: Any, stated: Mapping[str, Any]) -> Tok
     """Read tokenizer.json, with the options and the added tokens that the files beside it state."""
     with loading(files, "tokenizer.json"):
         own = Tokenizer.from_file(str(files.folder / "tokenizer.json"))
+    stop_sampling(own)
     own.no_truncation()
     own.no_padding()
     if isinstance(own.normalizer, normalizers.BertNormalizer):

@@ -1,6 +1,7 @@
 """Every layer and every pooling from one pass of the model."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import get_args
 
 import numpy as np
 
+from ..checkpoint.defaults import resolve_model_keys
 from ..checkpoint.files import find_checkpoint
 from ..corpus.documents import Document
 from ..engine import Engine
@@ -35,10 +37,11 @@ class Scores:
 class AllLayersEmbedder:
     def __init__(self, settings: Settings) -> None:
         model = replace(settings.model, layers="all", combine="concat", static=False)
-        settings = self._settings = replace(settings, model=model)
-        engine = self._engine = Engine(
-            ModelSource(find_checkpoint(model), settings), settings, choose_device(model.device)
-        )
+        files = find_checkpoint(model)
+        settings = self._settings = resolve_model_keys(replace(settings, model=model), files)
+        engine = self._engine = Engine(ModelSource(files, settings), settings, choose_device(model.device))
+        self.prefix = settings.model.prefix
+        self.model_name = model.name if files.revision else os.path.basename(os.path.abspath(model.name))  # for sharing
         self.layers, self.hidden = len(engine.widths), max(engine.widths)
         log.info("%s runs on %s: %s backend, %s.", model.name, engine.device, engine.backend, engine.precision)
 

@@ -25,7 +25,7 @@ def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder],
         if corpus:
             found = embedder.embed(corpus.documents(), Targets(words))
         else:
-            found = embedder.embed([word_as_document(word, settings.model.prefix) for word in words])
+            found = embedder.embed([word_as_document(word, embedder.prefix) for word in words])
         sums: dict[str, np.ndarray] = {}  # a sum has the cosines of the mean
         for word, vectors in found:
             key = " ".join(word.split())
@@ -68,6 +68,11 @@ def read_pairs(path: str) -> list[tuple[str, str, float]]:
             )
     if not pairs:
         raise WordtableError(f"evaluate.path={path} holds no pair. Write two words and a rating on each line.")
+    if len(pairs) > 1 and all(first.isdecimal() and not second.isdecimal() for first, second, _ in pairs):
+        raise WordtableError(
+            f"Each line of evaluate.path={path} starts with a number, which would be scored as its first word.\n"
+            "Take that column out, so that a line is two words and a rating."
+        )
     return pairs
 
 

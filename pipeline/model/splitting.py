@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..checkpoint.tokenizer import stop_sampling
 from ..errors import WordtableError
 from ..pieces.tokenizer import Splitter
 from ..settings.schema import Settings
@@ -10,6 +11,7 @@ from ..settings.schema import Settings
 def make_splitter(tokenizer: Any, config: Any, settings: Settings, name: str) -> Splitter:
     """Make the splitter. A static run has no windows, and so neither a BOS nor a prefix."""
     wanted = settings.model
+    stop_sampling(tokenizer.backend_tokenizer)  # it may be a caller's own
     if settings.static:
         return Splitter(tokenizer, None, special_tokens=wanted.special_tokens)
     splitter = Splitter(tokenizer, wanted.prefix, special_tokens=wanted.special_tokens)

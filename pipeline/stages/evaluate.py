@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from ..errors import WordtableError
 from ..runtime.logs import say
 from ..settings.schema import Settings
+from ..settings.secrets import redact
 from ..storage.output_folder import RESULTS, OutputFolder
 
 
@@ -24,9 +25,10 @@ def run(settings: Settings) -> None:
 
     score = import_module(f"..evaluation.{name}", __package__).prepare_task(settings, path)  # reads and checks the data
     folder = OutputFolder(settings.output, RESULTS, ["scores.json", "scores.png"])
-    scores = score(AllLayersEmbedder(settings))
+    embedder = AllLayersEmbedder(settings)
+    scores = score(embedder)
     say(report.format_text(scores))
-    title = f"{settings.model.name} on {os.path.basename(path).partition('?')[0]}"
-    record = json.dumps(report.make_record(scores, settings.model.name), indent=1).encode()
+    title = f"{embedder.model_name} on {os.path.basename(redact(path).rstrip('/'))}"
+    record = json.dumps(report.make_record(scores, embedder.model_name), indent=1).encode()
     folder.write([("scores.png", lambda file: report.draw(scores, title, file)), ("scores.json", record)])
     print(f"Plot and scores: {folder.url}/scores.png, {folder.url}/scores.json")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -115,7 +116,7 @@ def test_probe(evaluate, tag_of, least, most):
 def test_bad_data_is_named(evaluate, tmp_path, task, content, links, says):
     (tmp_path / "links").write_text(links)
     with pytest.raises(WordtableError, match=says):
-        evaluate(task, content, f"evaluate.links={tmp_path}/links")
+        evaluate(task, content, *([f"evaluate.links={tmp_path}/links"] if task == "alignment" else []))
 
 
 def test_an_ideographic_space_is_a_word_that_the_links_count(tmp_path):
@@ -123,3 +124,26 @@ def test_an_ideographic_space_is_a_word_that_the_links_count(tmp_path):
     (tmp_path / "links").write_text("3-2\n")
     (pair,) = alignment.read_pairs(str(tmp_path / "pairs"), str(tmp_path / "links"), 1)
     assert (pair.source, pair.sure[2, 1]) == (["a", "\u3000", "b"], True)
+
+
+RATED = "".join(f"{first}\t{second}\t{rating}\n" for first, second, rating in PAIRS)
+
+
+def test_the_files_name_a_local_model_without_its_path(evaluate, tiny):
+    report, _ = evaluate("similarity", RATED)
+    assert report["model"] == tiny.name
+
+
+def test_the_checkpoints_default_prompt_is_read(evaluate, tiny, tmp_path):
+    model = shutil.copytree(tiny, tmp_path / "prompted")
+    prompts = {"prompts": {"query": "the old man: "}, "default_prompt_name": "query"}
+    (model / "config_sentence_transformers.json").write_text(json.dumps(prompts))
+    unasked = evaluate("similarity", RATED, f"model.name={model}")[1]
+    assert unasked == evaluate("similarity", RATED, "model.prefix=the old man: ", "output.overwrite=true")[1]
+    assert unasked != evaluate("similarity", RATED, "output.overwrite=true")[1]
+
+
+def test_line_numbers_are_not_scored_as_words(tmp_path):
+    (tmp_path / "pairs.csv").write_text(",word1,word2,score\n0,old,new,1.5\n1,river,bank,6\n2,kite,sea,2\n")
+    with pytest.raises(WordtableError, match="starts with a number"):
+        read_pairs(str(tmp_path / "pairs.csv"))
