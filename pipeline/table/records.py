@@ -1,5 +1,6 @@
 """What is stored about a table: the job record, the manifest and each shard's footer."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -133,6 +134,7 @@ class JobRecord(Stored):
     bad_records: int = 0
     bad_record_reports: list[str] = field(default_factory=list)
     bad_files: list[str] = field(default_factory=list)
+    reports_are_public: bool = True  # those two quote no record and no path
     respaced_documents: int = 0
     window: dict[str, int] | None = None
     word_rule: str | None = None  # the version of ICU
@@ -151,6 +153,7 @@ class JobRecord(Stored):
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         stored = _migrate_format_1(stored) if stored["format_version"] == 1 else stored
+        stored = stored if stored.get("reports_are_public") else _reduce_reports(stored)
         parts = {"model": ModelRecord.from_json(stored["model"])}
         lists = {name: list(map(kind.from_json, stored[name])) for name, kind in _LISTS.items() if name in stored}
         return super().from_json(stored | parts | lists)
@@ -202,6 +205,13 @@ def join_names(values: Iterable[str]) -> str:
 def overlaps(first: int, last: int, ranges: Sequence[Sequence[int]]) -> bool:
     """Tell whether the doc_index values from `first` to `last` meet any of some (first, count) ranges."""
     return any(start <= last and first < start + count and count > 0 for start, count in ranges)
+
+
+def _reduce_reports(stored: dict[str, Any]) -> dict[str, Any]:
+    """Keep only the places from reports that may quote a record or a path, so that no new manifest repeats those."""
+    places = [re.match(r".*?:\d+(?=: )", report) for report in stored.get("bad_record_reports", ())]
+    reports = [f"{place[0]}: it cannot be read." for place in places if place]
+    return stored | {"bad_record_reports": reports, "bad_files": ["a file" for _ in stored.get("bad_files", ())]}
 
 
 def _migrate_format_1(stored: dict[str, Any]) -> dict[str, Any]:
