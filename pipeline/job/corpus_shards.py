@@ -1,9 +1,11 @@
 """The planned shards of a corpus, with the sample of `words.max_per_word`."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from .team import Team
 
 _MOST_TASKS = 64  # into which the pass for a sample is divided
 _MOST_DRAWN = 32  # shards that `draw` reads
+_REACH_BYTES = 32 << 20  # of a file that cannot seek, which are worth reading for a look at one shard
 _STRETCH = 256  # words that `draw` takes together, since they share a window
 
 Read = tuple[list[Document], Sample | None]
@@ -34,6 +37,7 @@ class CorpusShards:
         self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None], selection: Selection, team: Team
     ) -> None:
         self._plan, self._selection, self._team = plan, selection, team
+        self._sources = sources
         self._reader = ShardReader(corpus, plan, sources)
         self.sizes = [shard.size for shard in plan.shards]
         self.kept: Sequence[KeptColumn] = plan.kept
@@ -53,6 +57,15 @@ class CorpusShards:
         """Read all of a shard, whatever the sample takes from it."""
         self._team.claims.heartbeat()
         return self._reader.read(number)
+
+    def find_within_reach(self, number: int) -> int:
+        """Return this shard, or an earlier one of its file if too much would have to be read to get to it."""
+        segment = self._plan.shards[number].segment
+        source = self._sources[segment]
+        if not source or source.seeks:
+            return number
+        first = bisect_left(self._plan.shards, segment, key=attrgetter("segment"))
+        return first + (number - first) % (_REACH_BYTES // self.sizes[first] + 1)
 
     def prepare(self, preparer: Preparer, read: Read) -> Prepared:
         return preparer.prepare(*read)

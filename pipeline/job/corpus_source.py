@@ -133,7 +133,7 @@ class CorpusSource:
         words = self._settings.words
         if words.max_unknown == 1:
             return
-        count = partial(count_unspelled, shards.sizes, shards.read_documents, model.splitter, words.rule)
+        count = partial(count_unspelled, shards, model.splitter, words)
         if fingerprint:
             total, unspelled = self._team.claims.compute_once("spelling", "try the tokenizer", fingerprint, count)
         else:

@@ -1,6 +1,8 @@
 """Refusing a corpus whose words the tokenizer cannot spell, before the model does any work."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -18,24 +20,44 @@ _CHARACTERS = 200_000  # that are tokenized; a corpus with no more is checked wh
 _STRETCHES = 8  # into which a shard's share of those is divided
 
 
-def count_unspelled(
-    sizes: Sequence[int], read: Callable[[int], Sequence[Document]], splitter: Splitter, rule: str
-) -> tuple[int, int]:
-    """Estimate a corpus's words, and those of them that the tokenizer cannot spell, from text all over it."""
-    preparer = Preparer(splitter, None, Selection(WordSettings(rule=rule)))  # type: ignore[arg-type]
-    count = min(max(_SHARDS, -(-len(sizes) * _CHARACTERS // max(sum(sizes), 1))), len(sizes))
-    numbers = np.linspace(0, len(sizes) - 1, count).round().astype(int).tolist()
+class Text(Protocol):
+    sizes: list[int]  # of the shards, in bytes
+
+    def read_documents(self, number: int) -> Sequence[Document]: ...
+
+    def find_within_reach(self, number: int) -> int:
+        """Return this shard, or an earlier one of its file if too much would have to be read to get to it."""
+
+
+def count_unspelled(text: Text, splitter: Splitter, settings: WordSettings) -> tuple[int, int]:
+    """Estimate a corpus's words, and those of them that the tokenizer cannot spell, from shards all over it.
+
+    A long stream is read to its end only before it is refused.
+    """
+    preparer = Preparer(splitter, None, Selection(WordSettings(rule=settings.rule)))
+    total = len(text.sizes)
+    count = min(max(_SHARDS, -(-total * _CHARACTERS // max(sum(text.sizes), 1))), total)
+    spread = np.linspace(0, total - 1, count).round().astype(int).tolist()
+    near = sorted(map(text.find_within_reach, spread))
+    words, unspelled = _count_in_shards(text, near, preparer)
+    if near != spread and unspelled > settings.max_unknown * words:
+        return _count_in_shards(text, spread, preparer)
+    return words, unspelled
+
+
+def _count_in_shards(corpus: Text, numbers: list[int], preparer: Preparer) -> tuple[int, int]:
+    sizes = corpus.sizes
     size_read = sum(sizes[number] for number in numbers)
     words = unspelled = 0.0
-    for number in numbers:
-        text = "\n".join(document.text for document in read(number))
+    for number, times in Counter(numbers).items():
+        text = "\n".join(document.text for document in corpus.read_documents(number))
         stretches = _take_stretches(text, _CHARACTERS * sizes[number] // size_read)
         prepared = preparer.prepare([Document(stretch) for stretch in stretches])
         is_unknown = prepared.layout.status == STATUSES.index("unknown")
         is_dropped = prepared.layout.status == STATUSES.index("no_pieces")
         # Dropping a zero-width space loses nothing. Dropping letters is how some tokenizers fail to spell.
         lost = sum(any(map(str.isalnum, word)) for word in prepared.rows.words.filter(is_dropped).to_pylist())
-        weight = len(text) / max(sum(map(len, stretches)), 1)
+        weight = times * len(text) / max(sum(map(len, stretches)), 1)
         words += weight * (np.count_nonzero(~is_dropped) + lost)
         unspelled += weight * (np.count_nonzero(is_unknown) + lost)
     return round(words * sum(sizes) / size_read), round(unspelled * sum(sizes) / size_read)

@@ -8,6 +8,7 @@ import pytest
 from tests.running import refusal, stage
 from wordtable import WordEmbedder, open_table
 from wordtable.engine import Engine
+from wordtable.job import corpus_shards
 
 KNOWN, UNKNOWN = "the old man and sea\n", "один два три пять сто\n"
 
@@ -83,3 +84,14 @@ def test_status_can_be_a_key(job, corpus, out):
     corpus.write_text("the 😀\n")
     stage(*job, "stage=types", "types.by=[word,status]")
     assert open_table(out).schema.names == ["word", "status", "count", "embedding"]
+
+
+def test_a_long_stream_is_read_to_its_end_only_before_it_is_refused(job, tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus_shards, "_REACH_BYTES", 50_000)
+    keys = [*job, f"corpus.path={tmp_path}/a.txt.gz", "output.shard_bytes=10000", "model.static=true"]
+    for text, furthest in [(KNOWN * 20_000, 5), (UNKNOWN * 2000 + KNOWN * 16_400, 39)]:
+        (tmp_path / "a.txt.gz").write_bytes(gzip.compress(text.encode()))
+        read = corpus_shards.CorpusShards.read_documents
+        with patch.object(corpus_shards.CorpusShards, "read_documents", autospec=True, side_effect=read) as spy:
+            assert stage(*keys, "worker.plan_only=true") == 0
+        assert max(call.args[1] for call in spy.call_args_list) == pytest.approx(furthest, abs=1)
