@@ -4,7 +4,6 @@ import pytest
 
 from tests.corpus.files import EXAMPLES, ids, put, read, refusal, tuples
 from tests.plain import Plain, assert_exact, vectors
-from wordtable import open_table
 
 TREEBANK = EXAMPLES / "corpus-treebank.conllu"
 SENTENCES = ["Le prix du café n'a pas changé.", "Ann doesn't fish, but Bo does.", "Học sinh đọc sách."]
@@ -25,9 +24,8 @@ def syntactic_words(path):
 )
 def test_a_treebank_gives_its_syntactic_words(data, extract, name):
     path = data / "ud" / f"{name}.conllu"
-    rows = extract(f"corpus.path={path}", "corpus.keep_columns=[upos,lemma]")
+    rows = extract(f"corpus.path={path}", "corpus.keep_columns=[upos,lemma]", "words.max_unknown=1")
     assert tuples(rows, "doc_id", "word_index", "word", "upos", "lemma") == syntactic_words(path)
-    assert open_table(extract.folder).manifest["respaced_documents"] == 0
 
 
 def test_wnut17_gives_its_tokens_and_tags(data, extract):

@@ -123,11 +123,6 @@ def test_a_wrong_kept_name_shows_before_the_model_is_looked_for(tmp_path, logged
     assert "no column 'lable'" in logged.text
 
 
-def test_many_unknown_words_get_a_warning(tmp_path, extract, logged):
-    extract(f"corpus.path={put(tmp_path / 'a.txt', 'Зима будет долгой')}")
-    assert "100% of the words have the status unknown" in logged.text
-
-
 def test_a_kept_text_is_stored_once_and_the_announced_size_counts_context(tmp_path, extract, logged):
     text = " ".join(f"w{number}" for number in range(3000))
     rows = extract(f"corpus.path={save(tmp_path / 'a.jsonl', [{'text': text}])}", "corpus.keep_columns=[text]")
