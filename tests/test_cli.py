@@ -120,3 +120,8 @@ def test_a_config_that_cannot_be_obeyed_is_refused(name, text, override, says, t
     assert done.returncode == 1
     assert says in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_question_marks_on_the_command_line_are_text(tmp_path):
+    done = command("stage=status", "output.dir=???", "neighbors.word=???", cwd=tmp_path)
+    assert "output.dir=???" in done.stderr

@@ -58,10 +58,11 @@ def load_tokenizer(files: ModelFiles, options: Mapping[str, Any] | None = None) 
 
 
 def find_tokenizer_files(files: ModelFiles) -> ModelFiles:
-    """Find the checkpoint that holds the tokenizer. An adapter without one uses its base model's."""
-    if files.base and not any((files.folder / name).is_file() for name in ("tokenizer.json", "tokenizer_config.json")):
-        return find_tokenizer_files(files.base)
-    return files
+    """Find the checkpoint that holds the tokenizer. An adapter without one uses that of what it lies on."""
+    for one in (files, *reversed(files.inner)):
+        if any((one.folder / name).is_file() for name in ("tokenizer.json", "tokenizer_config.json")):
+            return one
+    return files.base or files
 
 
 def require_offsets(tokenizer: Any, name: str) -> None:

@@ -1,7 +1,6 @@
 """Every layer and every pooling from one pass of the model."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from ..engine import Engine
 from ..model.device import choose_device
 from ..model.source import ModelSource
 from ..runtime.progress import Progress
+from ..settings.recorded import shorten_location
 from ..settings.schema import Pooling, Settings
 from ..words.rows import group_documents
 from ..words.selection import Selection
@@ -41,7 +41,7 @@ class AllLayersEmbedder:
         settings = self._settings = resolve_model_keys(replace(settings, model=model), files)
         engine = self._engine = Engine(ModelSource(files, settings), settings, choose_device(model.device))
         self.prefix = settings.model.prefix
-        self.model_name = model.name if files.revision else os.path.basename(os.path.abspath(model.name))  # for sharing
+        self.model_name = shorten_location(model.name)
         self.layers, self.hidden = len(engine.widths), max(engine.widths)
         log.info("%s runs on %s: %s backend, %s.", model.name, engine.device, engine.backend, engine.precision)
 

@@ -35,7 +35,7 @@ def _find_bos_stand_in(tokenizer: Any, config: Any, name: str) -> int:
     special = {*tokenizer.all_special_ids, *tokenizer.backend_tokenizer.get_added_tokens_decoder()}
     special -= {tokenizer.unk_token_id} - {tokenizer.eos_token_id}
     for number in (getattr(text, "bos_token_id", None), tokenizer.eos_token_id, *ends):
-        if number in special:
+        if number is not None and number in special:
             return int(number)
     raise WordtableError(
         f"{name} has no BOS token, and none that ends a document. In a causal model the first word of a window then "

@@ -5,7 +5,7 @@ import re
 from ..errors import WordtableError
 from .declare import alternatives, declared_keys, unknown_key
 from .schema import Settings
-from .secrets import redact
+from .secrets import LOCATION_KEYS, has_typed_credential
 
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle)\(.*\)", re.DOTALL)
@@ -15,10 +15,8 @@ _SWEEP_TOKEN = re.compile(rf"(?:^|(?<=[,\[]))(?:{_QUOTED})|\\.|.", re.DOTALL)
 
 # The keys that name a place or a source, where ${...} is filled in. Any other text is literal.
 _INTERPOLATED = {
-    *("corpus.path", "corpus.dataset", "corpus.subset", "corpus.split", "corpus.data_files", "words.only"),
-    *("model.name", "model.revision", "model.device", "output.dir", "output.projection", "table.path", "vocab.words"),
-    *("evaluate.path", "evaluate.links", "tokenizer.path", "tokenizer.revision", "tokenizer.keep_whole", "audit.words"),
-    "stage",
+    *LOCATION_KEYS,
+    *("stage", "corpus.subset", "corpus.split", "model.revision", "model.device", "tokenizer.revision"),
 }
 _NEVER_EMPTY = ("neighbors.word", "neighbors.text")  # so null and '' are words
 
@@ -38,7 +36,7 @@ def quote_overrides(arguments: list[str]) -> list[str]:
         if match := _OVERRIDE.fullmatch(argument):
             plus, key, value = match.groups()
             plus = "" if key == "model" and not value.startswith("{") else plus  # the group is among the defaults
-            if sweep and key not in texts - _INTERPOLATED and (redact(value) != value or ".storage_options" in key):
+            if sweep and has_typed_credential(key, value):
                 raise WordtableError(
                     f"{key} may hold a credential, and Hydra stores a sweep's overrides in the sweep folder.\n"
                     "Put it in the environment instead, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for S3."

@@ -39,7 +39,9 @@ _KEYS_OF_TASK = {
 def drop_unread_keys(settings: Settings, typed: Collection[str]) -> Settings:
     """Refuse a `typed` key that the run would not obey, and reset the other keys that it does not read."""
     unread = dict(_find_unread(settings, typed))
-    idle = {key: reason for key, reason in _find_idle(settings) if reads_key(settings.stage, key) and key not in unread}
+    idle = {
+        key: reason for key, reason in find_idle_keys(settings) if reads_key(settings.stage, key) and key not in unread
+    }
     changed = changed_keys(settings)
     refusals = [reason for key, reason in (unread | idle).items() if key in typed and _asks_for_more(settings, key)]
     if refusals and settings.stage not in _REPORTS:
@@ -85,8 +87,8 @@ def _choose_corpus_or_table(settings: Settings, typed: Collection[str]) -> Itera
         yield key, f"{key} does not go with table.path, whose rows and vectors are taken as they are. Leave one out."
 
 
-def _find_idle(settings: Settings) -> Iterator[tuple[str, str]]:
-    """Yield the keys that have no effect beside the others. They keep their values, which a table has recorded."""
+def find_idle_keys(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Yield the keys that have no effect beside the others, each with its refusal. A table still records them."""
     if settings.static:
         layers = settings.model.layers
         combine = " model.combine" if layers == "all" or len(layers) > 1 else ""

@@ -131,7 +131,7 @@ RATED = "".join(f"{first}\t{second}\t{rating}\n" for first, second, rating in PA
 
 def test_the_files_name_a_local_model_without_its_path(evaluate, tiny):
     report, _ = evaluate("similarity", RATED)
-    assert report["model"] == tiny.name
+    assert report["model"] == f".../{tiny.name}"
 
 
 def test_the_checkpoints_default_prompt_is_read(evaluate, tiny, tmp_path):

@@ -52,7 +52,12 @@ def test_the_submitit_launcher(start, sweep, right, tmp_path):
 
 @pytest.mark.parametrize("asked", ["-m", "+experiment=layer_sweep"])
 @pytest.mark.parametrize(
-    "given", ["table.path=s3://name:hidden-value@bucket/a", "table.storage_options={secret:hidden-value}"]
+    "given",
+    [
+        "table.path=s3://name:hidden-value@bucket/a",
+        "table.storage_options={secret:hidden-value}",
+        "model.tokenizer_options={token:hidden-value}",
+    ],
 )
 def test_a_sweep_stores_no_credential(asked, given, start, sweep, tmp_path):
     process = start(asked, *sweep, given)
