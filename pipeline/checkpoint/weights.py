@@ -103,7 +103,7 @@ def build_skeleton(files: ModelFiles, config: Any, *, head: bool) -> Any:
     try:
         with loading(files, "weights") as trust, torch.device("meta"):
             if hasattr(loader, "from_config"):
-                model = loader.from_config(config, dtype=torch.float32, **trust).eval()
+                model = loader.from_config(config, dtype=torch.bfloat16, **trust).eval()  # experts trace only so
             else:
                 model = loader(config).eval()
             text = find_text_part(model)

@@ -1,5 +1,6 @@
 """Refusing settings that a model cannot meet. A run and `worker.plan_only` share these checks."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,6 +61,7 @@ def trace_widths(skeleton: Any) -> list[int] | None:
     from torch._subclasses import FakeTensorMode
 
     length = 24
+    logging.getLogger("torch._subclasses.fake_tensor").setLevel(logging.CRITICAL)  # it prints each failure's traceback
     try:
         with torch.no_grad(), torch.device("meta"), FakeTensorMode(allow_non_fake_inputs=True):
             states = skeleton(input_ids=torch.zeros(1, length, dtype=torch.long), output_hidden_states=True)

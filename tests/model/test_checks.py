@@ -17,6 +17,7 @@ SHAPES = {
     "roberta": {"max_position_embeddings": 34, "pad_token_id": 1},
     "llama": {"tie_word_embeddings": False},
     "gpt2": {},
+    "mixtral": {"num_key_value_heads": 2},
     "t5": {"d_kv": 16, "d_ff": 64},
 }
 
@@ -45,6 +46,7 @@ def outcome(action):
         ("gpt2", ["model.layers=[3]"], "layer 3"),
         ("gpt2", ["output.surprisal=true"], None),
         ("gpt2", ["output.surprisal=true", "model.static=true"], "model.static"),
+        ("mixtral", ["model.layers=[3]"], "layer 3"),
         ("t5", ["model.layers=[3]"], "layer 3"),
         ("t5", ["output.surprisal=true"], "output.surprisal"),
     ],
