@@ -154,7 +154,7 @@ def borrow_weights(model: Any) -> Weights:
 
 def stored_dtype(files: ModelFiles, config: Any) -> torch.dtype:
     """Find the narrowest type that holds every weight exactly. A config may name another than its files hold."""
-    types = set()
+    types: set[Any] = set()
     for path in files.weights():
         if path.suffix == ".safetensors":
             with loading(files, "weights"), safe_open(path, "pt") as file:

@@ -77,13 +77,16 @@ def test_an_adapter_is_kept_when_the_model_is_offloaded(sweep, name, tmp_path, m
     assert_like(sweep, folder, sweep.load_with_peft(case, folder), device_map="auto")
 
 
-def test_a_loaded_part_of_an_adapted_model_keeps_its_adapter(sweep, tmp_path):
-    case = sweep.list_cases()["lora-tokens-llama"]
-    folder = sweep.make_adapter(sweep.Case(options=case.options | {"target_modules": ["lm_head"]}), tmp_path)
+@pytest.mark.parametrize("is_part", [False, True])
+def test_a_loaded_adapter_that_changes_one_token_is_kept(sweep, is_part, tmp_path):
+    case = sweep.Case(options={"target_modules": ["embed_tokens"]})
+    folder = sweep.make_adapter(case, tmp_path)
     model = sweep.load_with_peft(case, folder)
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
-    part = model.get_base_model().model
-    rows = WordEmbedder(part, tokenizer=tokenizer, bos=False, precision="fp32").embed(sweep.TEXTS)
+    trained = model.get_input_embeddings().lora_embedding_A["default"]  # it stays zero for tokens that were not seen
+    trained.data[:, torch.arange(len(tokenizer)) != tokenizer.convert_tokens_to_ids("Y")] = 0
+    given = model.get_base_model().model if is_part else model
+    rows = WordEmbedder(given, tokenizer=tokenizer, bos=False, precision="fp32").embed(sweep.TEXTS)
     assert_exact(vectors(rows), sweep.compute_right(model, tokenizer, rows, static=False)[0])
 
 

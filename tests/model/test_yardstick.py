@@ -23,7 +23,9 @@ LINE = "the heron waited by the old weir"
 def funnel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("funnel")
     words = ["<pad>", "<unk>", "<cls>", "<sep>", "<mask>", "<s>", "</s>", *dict.fromkeys(LINE.split())]
-    transformers.FunnelTokenizer(vocab={word: number for number, word in enumerate(words)}).save_pretrained(folder)
+    vocabulary = {word: number for number, word in enumerate(words)}
+    inputs = ["input_ids", "token_type_ids", "attention_mask"]
+    transformers.FunnelTokenizer(vocab=vocabulary, model_input_names=inputs).save_pretrained(folder)
     shape = {"block_sizes": [1, 1, 1], "d_model": 32, "n_head": 4, "d_head": 8, "d_inner": 64}
     torch.manual_seed(0)
     transformers.FunnelModel(transformers.FunnelConfig(vocab_size=len(words), **shape)).save_pretrained(folder)
