@@ -31,7 +31,7 @@ body { max-width: 78rem; margin: 2rem auto; padding: 0 1rem }
 main { display: flex; flex-wrap: wrap; gap: 2rem; align-items: flex-start }
 #ranking { max-height: 85vh; overflow: auto; position: sticky; top: 1rem }
 #plots { flex: 1; min-width: 20rem; display: grid; gap: 1.5rem }
-#plots { grid-template-columns: repeat(auto-fill, minmax(20rem, 1fr)) }
+#plots { grid-template-columns: repeat(auto-fill, minmax(18rem, 1fr)) }
 @media (max-width: 60rem) { #ranking { position: static } }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .1rem .5rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #eee }

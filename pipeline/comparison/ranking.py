@@ -37,7 +37,7 @@ class Comparison:
         passing = int(self.ranking["beyond_chance"].to_numpy().sum())
         found = f"Beyond chance: {passing:,} of {pluralize(len(self.ranking), 'line')}."
         if self.ranking["p_value"].to_numpy().min() == 1:
-            return f"{found} The test shuffles whole documents, so it needs several in each group."
+            return f"{found} Every p-value is 1: each group is a single document, or the vectors ignore context."
         return found
 
 
