@@ -139,7 +139,8 @@ def _fill_from_config(wanted: TokenizerSettings, folder: Path) -> TokenizerSetti
     """Take the keys that are unset from a tokenizer_config.json beside the vocabulary."""
     config = _config(folder)
     unset = [key for key in _CONFIG_NAMES if getattr(wanted, key) is None]
-    return replace(wanted, **{key: config.get(_CONFIG_NAMES[key]) for key in unset})
+    stated: dict[str, Any] = {key: config.get(_CONFIG_NAMES[key]) for key in unset}
+    return replace(wanted, **stated)
 
 
 def _load_tokenizer_json(path: Path, config: dict[str, Any]) -> Source:
