@@ -45,7 +45,7 @@ def list_status_column(table: Table) -> list[str]:
 
 
 def is_unknown(rows: pa.Table) -> Flags:
-    """Tell which rows have the status `unknown`. Their vectors are about the unknown token, whatever the word."""
+    """Tell which rows have the status `unknown`. Their vectors say more about the unknown token than the word."""
     if "status" not in rows.column_names:
         return np.zeros(len(rows), bool)
     return pc.equal(rows["status"], "unknown").fill_null(False).to_numpy()

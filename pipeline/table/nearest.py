@@ -61,8 +61,8 @@ def sum_word(table: Table, word: str) -> np.ndarray:
 
 def refuse_unknown_word(word: str) -> WordtableError:
     return WordtableError(
-        f"The model's tokenizer cannot spell {word!r} (its status is unknown), so its vector is that of the unknown "
-        "token, and it has no neighbours.\nMake the table with a model.name that can spell it."
+        f"The model's tokenizer cannot spell {word!r} (its status is unknown), so its vector says little about it, "
+        "and it has no neighbours.\nMake the table with a model.name that can spell it."
     )
 
 

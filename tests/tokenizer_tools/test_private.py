@@ -10,7 +10,7 @@ from tests.running import stage
 from tests.texts import LINES, ROOT
 from tests.tokenizer_tools.workshop import KINDS, REVIEWS
 
-PASSWORD = "xq7zvhunter"
+PASSWORD = "xqjzvhunter"
 MARKS = ["markedpath", "markedtoken", "markedrecord"]
 
 

@@ -10,6 +10,7 @@ from transformers.models.auto import tokenization_auto
 
 from ...checkpoint.config import load_config
 from ...checkpoint.files import ModelFiles
+from ...checkpoint.layout import LIBRARY_CONFIG
 from ...errors import WordtableError
 from ..bundle import Bundle, id_count
 from ..load.vocab_files import read_json
@@ -73,8 +74,8 @@ def adapt_model(
     if (path := files.folder / "generation_config.json").is_file():
         generation = _drop_private(read_json(path))
         small[path.name] = as_json(generation | ({} if grows else _token_ids(generation, renumber)))
-    if (path := files.folder / "config_sentence_transformers.json").is_file():  # for its default prompt
-        small[path.name] = as_json(_drop_private(read_json(path)))
+    if library := files.read_json(LIBRARY_CONFIG):  # for its default prompt
+        small[LIBRARY_CONFIG] = as_json(_drop_private(library))
     if files.trust_remote_code:
         small |= {path.name: path.read_bytes() for path in sorted(files.folder.glob("*.py"))}
 
@@ -123,10 +124,10 @@ def _token_ids(config: dict[str, Any], renumber: Callable[[str, int], int | None
 
 def _refuse_token_modules(files: ModelFiles) -> None:
     """Refuse a checkpoint whose word vectors go through a sentence-transformers module, which would be left behind."""
-    kinds = [module.get("type", "").rpartition(".")[2] for module in files.read_json("modules.json")]
-    if kinds[1:2] not in ([], ["Pooling"]):
+    if files.token_modules:
+        kind = files.token_modules[0].type.rpartition(".")[2]
         raise WordtableError(
-            f"{files.name} puts each token through a {kinds[1]} module, which the adapted model would lack.\n"
+            f"{files.name} puts each token through a {kind} module, which the adapted model would lack.\n"
             "Set model.name to a copy without modules.json. Then copy that file and the modules' folders to the result."
         )
 
