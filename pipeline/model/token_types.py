@@ -1,4 +1,4 @@
-"""Token type ids, for the models whose tokenizer gives a single text others than 0, as Funnel's can."""
+"""Token type ids, for the models whose tokenizer gives a special token another than 0, as XLNet's can."""
 
 import inspect
 from typing import Any

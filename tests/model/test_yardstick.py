@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from tokenizers.processors import TemplateProcessing
 
 from tests.models import small_tokenizer, tiny_model
 from tests.plain import assert_exact, vectors
@@ -23,9 +24,7 @@ LINE = "the heron waited by the old weir"
 def funnel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("funnel")
     words = ["<pad>", "<unk>", "<cls>", "<sep>", "<mask>", "<s>", "</s>", *dict.fromkeys(LINE.split())]
-    vocabulary = {word: number for number, word in enumerate(words)}
-    inputs = ["input_ids", "token_type_ids", "attention_mask"]
-    transformers.FunnelTokenizer(vocab=vocabulary, model_input_names=inputs).save_pretrained(folder)
+    transformers.FunnelTokenizer(vocab={word: number for number, word in enumerate(words)}).save_pretrained(folder)
     shape = {"block_sizes": [1, 1, 1], "d_model": 32, "n_head": 4, "d_head": 8, "d_inner": 64}
     torch.manual_seed(0)
     transformers.FunnelModel(transformers.FunnelConfig(vocab_size=len(words), **shape)).save_pretrained(folder)
@@ -39,14 +38,21 @@ def run_funnel(folder, text, **padding):
     return states[0, 1 : 1 + len(text.split())].numpy()
 
 
-def test_a_model_gets_the_token_types_of_its_tokenizer(funnel):
-    assert_exact(vectors(WordEmbedder(funnel, precision="fp32").embed([LINE])), run_funnel(funnel, LINE))
+def test_a_model_gets_the_token_types_of_its_tokenizer(tmp_path):
+    model = transformers.AutoModel.from_pretrained(tiny_model(tmp_path, initializer_range=0.2))
+    backend = small_tokenizer().backend_tokenizer
+    backend.post_processor = TemplateProcessing(single="$A:0 [CLS]:1", special_tokens=[("[CLS]", 2)])
+    names = ["input_ids", "token_type_ids", "attention_mask"]
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, model_input_names=names)
+    right = model(**tokenizer("old man", return_tensors="pt")).last_hidden_state[0, :2].detach().numpy()
+    assert_exact(vectors(WordEmbedder(model, tokenizer=tokenizer, precision="fp32").embed(["old man"])), right)
 
 
 def test_a_text_too_short_for_the_model_gets_the_least_padding(funnel):
     with pytest.raises(RuntimeError):
         run_funnel(funnel, "old", padding="max_length", max_length=4)
     rows = WordEmbedder(funnel, precision="fp32").embed([LINE, "old"])
+    assert_exact(vectors(rows)[:-1], run_funnel(funnel, LINE))
     assert_exact(vectors(rows)[-1:], run_funnel(funnel, "old", padding="max_length", max_length=5))
 
 
