@@ -28,7 +28,7 @@ from ..settings.schema import Settings
 from .checks import check_surprisal, choose_layers, trace_widths
 from .reference import input_matrix
 from .splitting import make_splitter
-from .token_types import supply_token_types
+from .token_types import read_token_types, supply_token_types
 
 
 class ModelSource:
@@ -49,6 +49,7 @@ class ModelSource:
             require_offsets(tokenizer, type(tokenizer).__name__)
             self.tokenizer = deepcopy(tokenizer)
         self.bos_id: int | None = self.tokenizer.bos_token_id
+        self._token_types = read_token_types(self.tokenizer)  # the splitter then takes the template off
         self.splitter = make_splitter(self.tokenizer, self.config, settings, self.name)
 
     def load(self, dtype: torch.dtype | None, *, head: bool = False, **placing: Any) -> Weights:
@@ -59,7 +60,7 @@ class ModelSource:
         else:
             weights = borrow_weights(self._model)
         self._check_fit(weights.text)
-        supply_token_types(weights.text, self.tokenizer)
+        supply_token_types(weights.text, self._token_types)
         if not self._reported:
             report_skipped(weights, self.name)
             self._reported = True

@@ -8,12 +8,16 @@ import torch
 from ..checkpoint.unmerged import Unmerged
 
 
-def supply_token_types(model: Any, tokenizer: Any) -> None:
-    """Have the model take the type ids that its tokenizer would give it."""
+def read_token_types(tokenizer: Any) -> dict[int, int]:
+    """Map the special tokens around a text to their types, where those are not 0. The tokenizer needs its template."""
     if "token_type_ids" not in tokenizer.model_input_names:
-        return
+        return {}
     frame = tokenizer.backend_tokenizer.encode("")
-    types = {token: kind for token, kind in zip(frame.ids, frame.type_ids, strict=True) if kind}
+    return {token: kind for token, kind in zip(frame.ids, frame.type_ids, strict=True) if kind}
+
+
+def supply_token_types(model: Any, types: dict[int, int]) -> None:
+    """Have the model take the type ids that its tokenizer would give it."""
     reader = model.text if isinstance(model, Unmerged) else model
     if not types or "token_type_ids" not in inspect.signature(reader.forward).parameters:
         return
