@@ -132,19 +132,20 @@ class WordEmbedder:
         documents: Iterable[str | Sequence[str]],
         *,
         spans: Iterable[Sequence[tuple[int, int]]] | None = None,
+        span_unit: str | None = None,
         ids: Iterable[Any] | None = None,
         only: Path | Iterable[str] | None = None,
     ) -> pa.Table:
         """Return a row for each word. A document is running text, or a list of your own words.
 
-        `spans` gives each text's (start, end) pairs, which get the rows instead. `ids` gives each doc_id, which is by
-        default the document's index. `only` lists the words and phrases to keep.
+        `spans` gives each text's (start, end) pairs, which get the rows instead, and `span_unit` is what they count.
+        `ids` gives each doc_id, which is by default the document's index. `only` lists the words and phrases to keep.
         """
         words, engine = self._settings.words, self._load()
         entries = self._only if only is None else _list_entries(only)
         selection = Selection(words, None if entries is None else Targets(entries, words.ignore_case))
         columns = Occurrences(self._settings.output, self._dim, selection.target_entries)
-        groups: Iterable[Any] = group_documents(read_documents(documents, spans, ids))
+        groups: Iterable[Any] = group_documents(read_documents(documents, spans, ids, span_unit))
         sample = None
         if words.max_per_word:
             groups, sampler = list(groups), Sampler(selection)

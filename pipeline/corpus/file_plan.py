@@ -42,7 +42,6 @@ class FilePlan:
     digest: str = EMPTY_DIGEST
     known: int | None = None  # how many of the first records have the known digest
     reports: list[tuple[int, str]] = field(default_factory=list)  # on bad records, with their numbers
-    respaced: list[int] = field(default_factory=lambda: [0, 0])  # none: such a record is a bad one
     kept: dict[str, Any] | None = None  # see KeptSurvey.summarize
     problem: str | None = None  # why the file cannot be read, without anything that it holds
 

@@ -187,9 +187,7 @@ def _count_known(one: Input, file: FilePlan) -> Input:
     if one.ranges[:1] != [[UNPLACED, UNPLACED]]:
         return one
     records, bad = file.known or 0, int((file.records[0, : file.known] == 0).sum())
-    return replace(
-        one, ranges=[[UNPLACED, records]], documents=records - bad, bad_records=bad, respaced_documents=file.respaced[0]
-    )
+    return replace(one, ranges=[[UNPLACED, records]], documents=records - bad, bad_records=bad)
 
 
 def _find_incomplete(

@@ -45,7 +45,9 @@ class CorpusSource:
         if words.match != "word":
             extra[words.match] = "words.match"
         is_used = team.store.exists(JOB) or team.store.exists(MANIFEST)
-        self.corpus = Corpus(settings.corpus, output.required_dir(), extra, is_used and output.update == "append")
+        may_be_empty = is_used and output.update == "append"
+        has_table = is_used and not output.overwrite
+        self.corpus = Corpus(settings.corpus, output.required_dir(), extra, may_be_empty, has_table)
         self._settings, self._team, self._key = (
             settings,
             team,

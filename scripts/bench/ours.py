@@ -17,9 +17,9 @@ import numpy as np
 from wordtable import open_table
 from wordtable.cli import run_stage
 from wordtable.engine import Engine
-from wordtable.job import embedding
 from wordtable.job.corpus_shards import CorpusShards
 from wordtable.job.folder import JobFolder
+from wordtable.job.job_model import JobModel
 from wordtable.model.attention import Packing
 from wordtable.model.int16 import Int16Weights
 from wordtable.model.linear import FloatWeights
@@ -58,21 +58,15 @@ def clocked(places: dict[str, list[tuple[Any, str]]], clock: Callable[[], float]
 
 def run_loaded(values: dict[str, Any], clock: Callable[[], float] = time.perf_counter) -> float:
     """Run a stage, and return its seconds without start-up: finding, hashing and loading the model, done only once."""
-    load, loading = embedding.EmbeddingJob._engine.func, 0.0
+    load = JobModel.load_engine
 
-    def find_engine(job: Any) -> Engine:
-        nonlocal loading
-        began = clock()
+    def find_engine(model: JobModel, stored: Any) -> Engine:
         if (key := repr(values["model"])) not in _ENGINES:
-            _ENGINES[key] = load(job)
-        loading += clock() - began
+            _ENGINES[key] = load(model, stored)
         return _ENGINES[key]
 
-    finding = {"finding": [(embedding, "find_checkpoint"), (embedding, "describe_model")]}
-    with (
-        patch.object(embedding.EmbeddingJob, "_engine", property(find_engine)),
-        contextlib.redirect_stdout(io.StringIO()),
-    ):
+    finding = {"finding": [(JobModel, name) for name in ("find_files", "resolve_settings", "describe", "compare")]}
+    with patch.object(JobModel, "load_engine", find_engine), contextlib.redirect_stdout(io.StringIO()):
         if repr(values["model"]) not in _ENGINES:
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "a.txt").write_text("word")
@@ -83,9 +77,9 @@ def run_loaded(values: dict[str, Any], clock: Callable[[], float] = time.perf_co
                 }
                 run_stage(build(Settings, first))
         with clocked(finding, clock) as spent:
-            began, loading = clock(), 0.0
+            began = clock()
             run_stage(build(Settings, values))
-            return clock() - began - loading - spent["finding"]
+            return clock() - began - spent["finding"]
 
 
 def stage(model: str, precision: str) -> Run:

@@ -10,7 +10,7 @@ from tests.models import tiny_model
 from tests.running import stage
 from wordtable import WordtableError
 from wordtable.checkpoint.files import ModelFiles
-from wordtable.job import embedding
+from wordtable.job import job_model
 
 
 @pytest.fixture(params=["finished", "unfinished"])
@@ -93,7 +93,7 @@ def test_an_edit_during_the_run(start, job, out, corpus):
 
 def test_a_hub_model_of_which_only_the_tokenizer_is_cached(finished, job, tiny, tmp_path, monkeypatch, capsys):
     cached = shutil.copytree(tiny, tmp_path / "snapshot", ignore=shutil.ignore_patterns("*.safetensors"))
-    monkeypatch.setattr(embedding, "find_checkpoint", lambda model, **_: ModelFiles(model.name, cached, "0123abc"))
+    monkeypatch.setattr(job_model, "find_checkpoint", lambda model, **_: ModelFiles(model.name, cached, "0123abc"))
     stage(*job)
     assert "already complete" in capsys.readouterr().out
 
