@@ -16,6 +16,7 @@ from ..runtime.logs import one_line
 from ..settings.declare import build
 from ..settings.recorded import make_public, record_settings, shorten_location
 from ..settings.schema import Settings
+from ..settings.unread import find_idle_keys
 from ..storage.locations import locate, stamp
 from ..table.records import Input, JobRecord, ModelRecord
 from .claims import Claims
@@ -99,10 +100,11 @@ def compare_settings(stored: JobRecord, settings: Settings) -> list[str]:
         return [f"stage was {stored.stage} and is now {settings.stage}"]
     # A key that an earlier release did not have counts as its default.
     before = record_settings(Settings(stage=settings.stage)) | make_public(stored.settings)
+    idle = dict(find_idle_keys(settings))
     return [
         f"{key} was {json.dumps(before[key], ensure_ascii=False)} and is now {json.dumps(now, ensure_ascii=False)}"
         for key, now in record_settings(inherit_keys(settings, stored), "shapes_rows").items()
-        if before[key] != now
+        if before[key] != now and key not in idle
     ]
 
 

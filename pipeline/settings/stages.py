@@ -44,7 +44,7 @@ STAGES = {
     "evaluate": Stage(
         "score every layer and pooling on rated data",
         f"evaluate {_TEXT} model window {_FILES}",
-        "model.layers model.combine model.static corpus.keep_columns",
+        "model.layers model.combine model.static corpus.keep_columns corpus.document_columns",
     ),
     "audit": Stage(
         "which words a tokenizer splits, and why",

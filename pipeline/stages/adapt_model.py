@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..checkpoint.defaults import require_stated_trust
 from ..checkpoint.files import find_checkpoint
 from ..errors import WordtableError
 from ..settings.schema import Settings
@@ -25,6 +26,7 @@ def run(settings: Settings) -> None:
     destination = OutputFolder(settings.output, "a model")
     words = read_keep_whole(wanted)
     files = find_checkpoint(model)
+    require_stated_trust(files, model)
     # With a new tokenizer, the keys under tokenizer are about that one, and model.tokenizer_options about the old.
     own = replace(settings, tokenizer=TokenizerSettings()) if wanted.path else settings
     old = new = load_from_model(files, own).bundle

@@ -13,7 +13,7 @@ from ..errors import WordtableError
 from ..runtime.logs import pluralize
 from ..settings.schema import ModelSettings, Settings
 from ..table.labels import count_unknown, list_kept_columns, list_key_columns, print_rows
-from ..table.nearest import find_nearest, find_word_column, is_word, sum_word
+from ..table.nearest import find_nearest, find_word_column, is_word, refuse_unknown_word, sum_word
 from ..table.reader import Table, open_table, projection_of, record_of
 
 log = logging.getLogger(__name__)
@@ -82,6 +82,7 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
     from ..job.identity import adopt_model_settings, compare_model
     from ..model.device import choose_device
     from ..model.source import ModelSource
+    from ..table.occurrences import status_column
     from ..table.records import ModelRecord
     from ..words.selection import Selection
 
@@ -101,5 +102,7 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
         )
     engine = Engine(ModelSource(files, settings), settings, choose_device(model.device))
     prepared = engine.make_preparer(Selection(settings.words)).prepare([usage])
+    if status_column(prepared, range(1))[0].as_py() == "unknown":
+        raise refuse_unknown_word(prepared.rows.words[0].as_py())
     (chunk,) = engine.embed(prepared, projection=projection_of(table))
     return prepared.rows.words[0].as_py(), chunk.arrays()["embedding"][0]

@@ -105,5 +105,5 @@ def test_spans_in_another_unit_from_python(tiny):
     texts, spans = ["😀😀 the bank was shut"], [[(9, 13)]]
     with pytest.raises(WordtableError, match=r"Document 0: .*UTF-16 units.*\nGive span_unit='utf16'"):
         WordEmbedder(tiny, static=True).embed(texts, spans=spans)
-    assert [one.spans for one in read_documents(texts, spans, span_unit="utf16")] == [[(7, 11)]]
+    assert WordEmbedder(tiny, static=True).embed(texts, spans=spans, span_unit="utf16")["word"].to_pylist() == ["bank"]
     assert [one.spans for one in read_documents(texts, spans, span_unit="character")] == spans

@@ -7,6 +7,7 @@ import pytest
 
 from tests.running import refusal, settings, stage
 from tests.texts import ROOT
+from wordtable.cli import run_stage
 from wordtable.job.identity import compute_fingerprint
 from wordtable.settings.declare import alternatives, declared_keys
 from wordtable.settings.schema import Settings
@@ -20,21 +21,27 @@ SPECIAL = {
     "corpus.quoted": "false",
     "model.precision": "bf16",
 }
+NEEDS = {
+    "corpus.dataset": ["corpus.path=null"],
+    "words.seed": ["words.max_per_word=1"],
+    "words.ignore_case": ["words.max_per_word=1"],
+}
 
 
-def other_value(key, declared, stage_name):
+def other_value(key, declared):
     kind = alternatives(declared.type)[0]
     if key in SPECIAL or get_origin(kind) is Literal:
         return SPECIAL.get(key) or next(value for value in get_args(kind) if value != declared.default)
     if kind is bool:
-        return not (stage_name == "vocab" if key == "model.static" else declared.default)
+        return not declared.default
     return 7 if kind is int else "x"
 
 
 @pytest.mark.parametrize("name", ["extract", "types", "vocab"])
 @pytest.mark.slow
 def test_each_key_that_shapes_the_rows_is_refused(name, base, corpus, out):
-    job = [*base, f"stage={name}", f"output.dir={out}", *([] if name == "vocab" else [f"corpus.path={corpus}"])]
+    source = "model.static=false" if name == "vocab" else f"corpus.path={corpus}"
+    job = [*base, f"stage={name}", f"output.dir={out}", source]
     stage(*job)
     keys = [
         (key, declared)
@@ -43,8 +50,7 @@ def test_each_key_that_shapes_the_rows_is_refused(name, base, corpus, out):
     ]
     assert len(keys) > 14
     for key, declared in keys:
-        alone = ["corpus.path=null"] if key == "corpus.dataset" else []
-        assert f"{key} was" in refusal(*job, *alone, f"{key}={other_value(key, declared, name)}")
+        assert f"{key} was" in refusal(*job, *NEEDS.get(key, []), f"{key}={other_value(key, declared)}")
 
 
 @pytest.mark.parametrize("name", ["extract", "types"])
@@ -52,3 +58,9 @@ def test_a_fingerprint_of_format_1_still_matches(name):
     stored = JobRecord.from_json(json.loads((ROOT / "tests/stored/format-1" / name / "_manifest.json").read_text()))
     wanted = settings(f"stage={name}", "model.precision=fp32", "output.shard_bytes=20")
     assert compute_fingerprint(wanted, stored.inputs, stored.model) == stored.fingerprint
+
+
+def test_a_recorded_key_that_had_no_effect_may_be_left_out(job, capsys):
+    run_stage(settings(*job, "words.seed=3"))  # as from a config file
+    stage(*job)
+    assert "already complete" in capsys.readouterr().out

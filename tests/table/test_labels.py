@@ -61,6 +61,7 @@ def test_neighbours_are_every_other_known_word_and_no_formula(folder, capsys, lo
     assert {line[0] for line in lines} == set(PRINTED[:-1])
     assert f"Left out {unknown} rows with the status unknown" in logged.text
     assert "cannot spell '😀'" in refusal(*given, "neighbors.word=😀")
+    assert "cannot spell" in refusal(*given, "neighbors.text=a [😀]")
 
 
 def test_the_projector_and_a_csv_reader_get_every_row_and_no_formula(folder, tmp_path):

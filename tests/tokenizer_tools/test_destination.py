@@ -10,7 +10,9 @@ TRAIN = ("stage=train_tokenizer", f"corpus.path={REVIEWS}")
 @pytest.mark.parametrize("name", ["audit", "train_tokenizer", "convert_tokenizer", "adapt_model"])
 def test_no_stage_overwrites_a_folder_unasked(shop, tiny, name):
     (shop.folder / "notes.txt").write_text("mine")
-    keys = f"corpus.path={REVIEWS}", f"model.name={tiny}", f"tokenizer.path={tiny}", f"output.dir={shop.folder}"
+    keys = [f"corpus.path={REVIEWS}", f"output.dir={shop.folder}"]
+    keys += [f"model.name={tiny}"] if name == "adapt_model" else []
+    keys += [f"tokenizer.path={tiny}"] if name != "train_tokenizer" else []
     with pytest.raises(WordtableError, match=r"exists and is not empty\.\n.*output\.overwrite=true"):
         shop.run(f"stage={name}", *keys)
     assert contents(shop.folder) == {"notes.txt": b"mine"}

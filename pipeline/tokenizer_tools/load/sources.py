@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from ...checkpoint.files import ModelFiles, find_checkpoint, find_model
 from ...errors import WordtableError, cause
-from ...settings.schema import Settings
+from ...settings.schema import ModelSettings, Settings
 from ...settings.tokenizers import TokenizerSettings
 from ..bundle import ROLES, Bundle, TrainingRecord, from_spec
 from ..save.folder import TRAINING_KEY
@@ -53,16 +53,17 @@ def load_from_model(files: ModelFiles, settings: Settings) -> Source:
     """Load a model's tokenizer as `extract` loads it. Without a tokenizer.json, the keys may say how to read it."""
     wanted = settings.tokenizer
     options = settings.model.tokenizer_options
-    source = _load_checkpoint(files, options)
+    source = _load_checkpoint(files, settings.model)
     unmet = find_unmet_keys(source.bundle.tokenizer, wanted).keys() & _CONFIG_NAMES.keys()
     if unmet and not (files.folder / "tokenizer.json").is_file():
         stated = {name: getattr(wanted, key) for key, name in _CONFIG_NAMES.items() if getattr(wanted, key) is not None}
-        source = _load_checkpoint(files, stated | (options or {}))
+        source = _load_checkpoint(files, replace(settings.model, tokenizer_options=stated | (options or {})))
     require_stated_keys(source.bundle.tokenizer, wanted, files.name)
     return source
 
 
-def _load_checkpoint(files: ModelFiles, options: dict[str, Any] | None) -> Source:
+def _load_checkpoint(files: ModelFiles, model: ModelSettings) -> Source:
+    options = model.tokenizer_options
     config, whole = _config(files.folder), files.folder / "tokenizer.json"
     if whole.is_file():
         source = _load_tokenizer_json(whole, config)  # in any case, for its clear word on a broken file
@@ -72,9 +73,10 @@ def _load_checkpoint(files: ModelFiles, options: dict[str, Any] | None) -> Sourc
             and not (options or files.lowercases)
         ):
             return source
-    from ...checkpoint.defaults import resolve_tokenizer_options
+    from ...checkpoint.defaults import require_stated_trust, resolve_tokenizer_options
     from ...checkpoint.tokenizer import load_tokenizer
 
+    require_stated_trust(files, model)
     loaded = load_tokenizer(files, resolve_tokenizer_options(files, options))
     roles = {role: str(token) for role in ROLES if (token := getattr(loaded, role))}
     saved = _options({name: getattr(loaded, name) for name in _OPTIONS})
