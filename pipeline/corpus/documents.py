@@ -31,6 +31,9 @@ class BadRecord(NamedTuple):
     detail: str = ""
 
 
+Record = Document | BadRecord
+
+
 class Unreadable(Exception):
     """One record is broken; those after it can still be read.
 

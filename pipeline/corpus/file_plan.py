@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128, xxh32_intdigest
 
-from .documents import BadFile, BadRecord
+from .documents import BadFile, BadRecord, Record
+from .formats.input_file import Place
 from .kept import KeptSurvey
-from .reader import Corpus, Place, Record, Walk, describe_bad
+from .reader import Corpus, Walk, describe_bad
 from .sources import Source
 
 REPORTS_KEPT = 1000

@@ -39,7 +39,7 @@ def refuse_lfs_pointer(source: Source) -> None:
 
 def refuse_other_format(source: Source, settings: CorpusSettings) -> None:
     """Refuse a file that is plain text only by its extension, and holds tags or keys that would become words."""
-    if source.format != "text" or settings.format:
+    if settings.format:
         return
     if kind := _recognize_format(_read_head(source, settings)):
         raise BadFile(

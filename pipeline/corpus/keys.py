@@ -5,23 +5,21 @@ from collections.abc import Set
 
 from ..errors import WordtableError
 from ..settings.declare import changed_keys
+from ..settings.formats import FORMATS
+from ..settings.schema import CorpusSettings
 from .columns import Columns
 
 log = logging.getLogger(__name__)
 
-_CONLL = {"conll", "conllu"}
-_BINARY = {"parquet", "saved"}
-_RECORDS = {"jsonl", "json", *_BINARY}
-_TABLES = {"csv", "tsv"}
-# For each key: the formats that obey it, those in which it could change nothing, and what else may be meant.
-_READ_BY: dict[str, tuple[set[str], set[str], str]] = {
-    "corpus.unit": ({"text"}, set(), "corpus.context has the model read several records as one text."),
-    "corpus.delimiter": ({*_TABLES, "conll", "dataset"}, {*_RECORDS, "conllu"}, "For cells, set corpus.format=csv."),
-    "corpus.quoted": (_TABLES, {*_RECORDS, *_CONLL, "text"}, "Give the files as corpus.path to choose."),
-    "corpus.skip_rows": (_TABLES, set(), "It skips the lines above a CSV's header."),
-    "corpus.columns": ({"conll"}, set(), "It names the columns of corpus.format=conll."),
-    "corpus.encoding": ({*_TABLES, *_CONLL, "text", "jsonl", "json", "dataset"}, _BINARY, ""),
-    "corpus.text_column": ({*_TABLES, *_RECORDS, "dataset", "text"}, set(), "A sentence's text is its `# text`."),
+_FORMAT_KEYS = {name for declared in FORMATS.values() for name in declared.obeys}
+# What the user may have meant by a key that the format does not obey.
+_HINTS = {
+    "unit": "corpus.context has the model read several records as one text.",
+    "delimiter": "For cells, set corpus.format=csv.",
+    "quoted": "Give the files as corpus.path to choose.",
+    "skip_rows": "It skips the lines above a CSV's header.",
+    "columns": "It names the columns of corpus.format=conll.",
+    "text_column": "A sentence's text is its `# text`.",
 }
 
 
@@ -31,23 +29,36 @@ def check_keys(columns: Columns, formats: Set[str], is_new: bool) -> None:
     Only a table that `is_new` is refused. Another must keep its keys, which may be there for files that have gone.
     """
     settings = columns.settings
-    if not (settings.text_column or settings.words_column or formats <= _CONLL):
+    all_tagged = all(FORMATS[name].is_tagged for name in formats)
+    if not (settings.text_column or settings.words_column or all_tagged):
         raise WordtableError("corpus.text_column is not set. Name the column with the text.")
-    if settings.context == "newdoc" and not formats <= _CONLL:
+    if settings.context == "newdoc" and not all_tagged:
         raise WordtableError("corpus.context=newdoc needs CoNLL or CoNLL-U files. Give file, or a column's name.")
-    for key in changed_keys(settings) if formats else ():
-        if key not in _READ_BY or (key == "corpus.text_column" and not settings.text_column):
-            continue
-        obeying, unaffected, hint = _READ_BY[key]
-        if formats & obeying:
-            continue
-        problem = f"{key} does not apply to {' or '.join(sorted(formats))}"
-        if is_new and not formats <= unaffected and not (key == "corpus.quoted" and settings.quoted):
-            raise WordtableError(f"{problem}.\nLeave it out. {hint}")
-        log.info("%s, and changes nothing.", problem)
+    if formats:
+        _check_format_keys(settings, formats, is_new)
     if settings.span_unit and not settings.spans_column:
         log.info("corpus.span_unit changes nothing without corpus.spans_column.")
-    for name in settings.document_columns:
+    _check_document_columns(columns, is_new)
+
+
+def _check_format_keys(settings: CorpusSettings, formats: Set[str], is_new: bool) -> None:
+    """Refuse or log each key that is set, and that none of the formats obeys."""
+    declared = [FORMATS[name] for name in formats]
+    for key in changed_keys(settings):
+        name = key.removeprefix("corpus.")
+        if name not in _FORMAT_KEYS or any(name in one.obeys for one in declared):
+            continue
+        if name == "text_column" and not settings.text_column:  # any format can do without its text
+            continue
+        problem = f"{key} does not apply to {' or '.join(sorted(formats))}"
+        is_harmless = all(name in one.unaffected_by for one in declared) or (name == "quoted" and settings.quoted)
+        if is_new and not is_harmless:
+            raise WordtableError(f"{problem}.\nLeave it out. {_HINTS.get(name, '')}")
+        log.info("%s, and changes nothing.", problem)
+
+
+def _check_document_columns(columns: Columns, is_new: bool) -> None:
+    for name in columns.settings.document_columns:
         if name in columns.kept:
             continue
         if is_new and columns.kept:

@@ -13,12 +13,13 @@ from fsspec import AbstractFileSystem
 
 from ..errors import WordtableError, cause
 from ..runtime.logs import list_some
+from ..settings.formats import FORMATS
 from ..settings.schema import CorpusSettings
 from ..storage.locations import is_local, locate, stamp
 from ..storage.ownership import find_own_files
 from .companions import find_companions
 from .naming import name_sources
-from .sources import FORMATS, Source, format_of, without_query
+from .sources import Source, format_of, without_query
 from .twins import merge_twins
 
 log = logging.getLogger(__name__)
@@ -94,8 +95,9 @@ def _expand(
     # A name that exists is taken as it is, whatever glob characters it holds.
     if fs.isfile(path):
         if not (kind := format_of(path, settings)):
+            known = ", ".join(name for name, declared in FORMATS.items() if declared.extensions)
             raise WordtableError(
-                f"The extension of {url} does not say what it holds.\nSet corpus.format to one of {', '.join(FORMATS)}."
+                f"The extension of {url} does not say what it holds.\nSet corpus.format to one of {known}."
             )
         return posixpath.dirname(without_query(path)), [Source(path, kind, stamp(fs, path), fs)]
     if fs.isdir(path):

@@ -18,15 +18,16 @@ from xxhash import xxh3_64, xxh32_intdigest
 from ..arrays import offsets
 from ..errors import WordtableError
 from ..runtime.logs import list_some
+from ..settings.formats import FORMATS
 from .documents import Document
 from .file_plan import REPORTS_KEPT, FilePlan, FileTask, describe_content
+from .formats.input_file import Place
 from .kept import KeptColumn, KeptSurvey
-from .reader import Corpus, Place, Walk
+from .reader import Corpus, Walk
 from .sources import Source
 
 log = logging.getLogger(__name__)
 
-_NEAR = 50_000  # rows of Parquet worth reading past, since a seek starts again at the top of a row group
 
 PlanFiles = Callable[[Sequence[FileTask]], Iterable[FilePlan]]
 
@@ -222,7 +223,7 @@ class ShardReader:
         walk = self._walk
         goes_on = walk and walk.source is source and walk.record <= record
         if walk and goes_on and walk.record < mark.record and source.seeks:
-            goes_on = source.format == "parquet" and record - walk.record < _NEAR
+            goes_on = record - walk.record < FORMATS[source.format].seek_cost
         if not (walk and goes_on):
             if walk:
                 walk.close()

@@ -2,24 +2,17 @@
 
 import logging
 import os
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, suppress
-from functools import partial
-from itertools import dropwhile, islice
-from typing import Any, NamedTuple
+from itertools import islice
 
 from ..errors import WordtableError, cause
 from ..runtime.logs import list_some, one_line
 from ..settings.schema import CorpusSettings
 from .columns import Columns, matching
-from .documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, too_long
-from .first_bytes import has_a_record_a_line, refuse_lfs_pointer, refuse_other_format
-from .formats.arrow import read_parquet, read_saved
-from .formats.conll import read_conll, read_conllu
-from .formats.delimited import read_delimited
-from .formats.json_records import read_json, read_jsonl
-from .formats.lines import Lines
-from .formats.text import read_text
+from .documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, Record, too_long
+from .first_bytes import refuse_lfs_pointer
+from .formats.input_file import InputFile, Place, load_reader
 from .keys import check_keys
 from .listing import find_sources
 from .sources import Source
@@ -28,28 +21,8 @@ from .twins import refuse_unequal_twins
 
 log = logging.getLogger(__name__)
 
-Record = Document | BadRecord
-
-_LINE_FORMATS: dict[str, Callable[[Lines, Columns], Iterator[Record]]] = {
-    "text": read_text,
-    "jsonl": read_jsonl,
-    "csv": partial(read_delimited, delimiter=","),
-    "tsv": partial(read_delimited, delimiter="\t"),
-    "conllu": read_conllu,
-    "conll": read_conll,
-}
-_ROW_FORMATS = {"parquet": read_parquet, "saved": read_saved}
 
 _RECORDS_TRIED = 1000
-
-
-class Place(NamedTuple):
-    """A point between two records of a file."""
-
-    record: int = 0  # records before it
-    line: int = 0  # lines or rows before it
-    offset: int | None = None  # what `seek` takes, where the file has one
-    notes: dict[str, Any] | None = None  # what the records before it pass on
 
 
 class Corpus:
@@ -187,14 +160,16 @@ class Walk:
     def __init__(
         self, source: Source, columns: Columns, start: Place | None = None, per_row: list[bool] | None = None
     ) -> None:
-        self._is_first = start is None
-        start = start or Place()
-        self.source, self.record = source, start.record
-        self._columns, self._per_row, self._shown = columns, per_row or [], one_line(source.name)
-        self._lines: Lines | None = None
+        self.source = source
+        self._file = InputFile(source, columns.settings.encoding, start)
+        self._reader = load_reader(source.format)
+        self.record = self._file.start.record  # the number of records before the next one
+        self._row = self._file.start.line
+        self._columns = columns
+        self._per_row = per_row or []
         self._units = UnitSurvey()
-        self._row, self._notes, self._group_size = start.line, dict(start.notes or {}), 0
-        self._records = self._read_checked(start)
+        self._group_size = 0
+        self._records = self._read_checked()
 
     def __iter__(self) -> Iterator[Record]:
         return self._records
@@ -203,36 +178,36 @@ class Walk:
         """Refuse what shows only in all the records that were read."""
         if other := self._units.result():  # never skipped, since other files may hide the same mistake
             raise WordtableError(
-                f"{self._shown}:{other.record}: {other.problem}.\n"
+                f"{self._file.name}:{other.record}: {other.problem}.\n"
                 f"Set corpus.span_unit={other.unit}, or corpus.span_unit=character if they are meant to cut words."
             )
-        if self._columns.settings.context == "newdoc" and self.record > 1 and "newdoc" not in self._notes:
+        if self._columns.settings.context == "newdoc" and self.record > 1 and "newdoc" not in self._file.notes:
             raise BadFile(
-                f"{self._shown} marks no new document, which corpus.context=newdoc needs",
+                f"{self._file.name} marks no new document, which corpus.context=newdoc needs",
                 "If each file is one text, set corpus.context=file. If its sentences stand alone, leave the key out.",
             )
 
     def place(self) -> Place:
         """Return the place just after the last record that was yielded."""
-        if self._lines is None:
-            return Place(self.record, self._row, None, dict(self._notes))
-        offset = self._lines.tell() if self.source.seeks else None
-        return Place(self.record, self._lines.number, offset, dict(self._notes))
+        if self._file.lines is None:
+            return Place(self.record, self._row, None, dict(self._file.notes))
+        offset = self._file.lines.tell() if self.source.seeks else None
+        return Place(self.record, self._file.lines.number, offset, dict(self._file.notes))
 
     def close(self) -> None:
         self._records.close()
 
-    def _read_checked(self, start: Place) -> Generator[Record, None, None]:
+    def _read_checked(self) -> Generator[Record, None, None]:
         try:
-            for record in self._read(start):
+            for record in self._read():
                 self._row = record.line
-                if self._lines and self._lines.undecodable >= record.line:
-                    record = BadRecord(self._lines.undecodable, self._lines.encoding_problem)
+                if self._file.lines and self._file.lines.undecodable >= record.line:
+                    record = BadRecord(self._file.lines.undecodable, self._file.lines.encoding_problem)
                 if self._per_row and isinstance(record, Document):
                     record = self._check_lists(record)
                 if isinstance(record, Document):
                     if len(record.text) > MAX_DOCUMENT_CHARS:
-                        raise too_long(f"{self._shown}:{record.line}")
+                        raise too_long(f"{self._file.name}:{record.line}")
                     record.id = record.id or f"{self.source.name}:{record.line}"
                 if self._columns.settings.context:
                     self._join_context(record)
@@ -242,37 +217,19 @@ class Walk:
             raise
         except Exception as error:  # every decompressor, file system and reader has errors of its own
             raise BadFile(
-                f"{self._shown} cannot be read as {self.source.format} ({_name_fault(error)})",
+                f"{self._file.name} cannot be read as {self.source.format} ({_name_fault(error)})",
                 "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format.",
                 f": {cause(error)}",
             ) from None
 
-    def _read(self, start: Place) -> Iterator[Record]:
-        source, columns, kind = self.source, self._columns, self.source.format
-        columns.types = {}
-        columns.units = self._units
-        if kind == "dataset":
-            from .formats.dataset import read_dataset
-
-            yield from read_dataset(self._shown, columns, start.line)
-            return
-        if self._is_first:
-            refuse_lfs_pointer(source)
-            refuse_other_format(source, columns.settings)
-            refuse_unequal_twins(source)
-        if kind == "json" and has_a_record_a_line(source, columns.settings):
-            kind = "jsonl"
-        with source.open() as stream:
-            if kind in _ROW_FORMATS:
-                yield from _ROW_FORMATS[kind](stream, self._shown, columns, start.line)
-                return
-            lines = Lines(stream, self._shown, columns.settings.encoding, keep_line_ends=kind in ("csv", "tsv"))
-            if kind == "json":
-                yield from dropwhile(lambda record: record.line <= start.line, read_json(lines, columns))
-            else:
-                lines.start_at(start.line, start.offset)
-                self._lines, lines.notes = lines, self._notes
-                yield from _LINE_FORMATS[kind](lines, columns)
+    def _read(self) -> Iterator[Record]:
+        self._columns.types = {}
+        self._columns.units = self._units
+        if self._file.is_first_reading and self.source.fs is not None:  # a streamed data set is no file
+            refuse_lfs_pointer(self.source)
+            refuse_unequal_twins(self.source)
+        with closing(self._file):
+            yield from self._reader(self._file, self._columns)
 
     def _check_lists(self, document: Document) -> Record:
         rows = len(document.spans or ())
@@ -290,15 +247,15 @@ class Walk:
         context, group = self._columns.settings.context, None
         if isinstance(record, Document):
             if context in ("file", "newdoc"):
-                group = self._notes.get("newdoc", 0) if context == "newdoc" else 0
+                group = self._file.notes.get("newdoc", 0) if context == "newdoc" else 0
             elif (value := record.kept[self._columns.kept_as.index(context or "")]) not in (None, ""):
                 group = repr(value)
-            record.continues = group is not None and group == self._notes.get("group")
+            record.continues = group is not None and group == self._file.notes.get("group")
             self._group_size = (self._group_size + 1 if record.continues else 0) + len(record.text)
             if self._group_size > MAX_DOCUMENT_CHARS:
                 raise BadFile(
-                    f"{self._shown}:{record.line}: a group of corpus.context={context} is longer than the limit of "
+                    f"{self._file.name}:{record.line}: a group of corpus.context={context} is longer than the limit of "
                     f"{MAX_DOCUMENT_CHARS:,} characters",
                     "Group by something smaller.",
                 )
-        self._notes["group"] = group
+        self._file.notes["group"] = group

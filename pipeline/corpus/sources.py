@@ -13,19 +13,10 @@ from typing import IO, Any
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
+from ..settings.formats import FORMATS
 from ..settings.schema import CorpusSettings
 from ..storage.locations import is_local
 
-FORMATS = {
-    "text": (".txt", ".text"),
-    "jsonl": (".jsonl", ".ndjson"),
-    "json": (".json",),
-    "csv": (".csv",),
-    "tsv": (".tsv", ".tab"),
-    "parquet": (".parquet", ".pq"),
-    "conllu": (".conllu",),
-    "conll": (".conll", ".iob", ".bio"),
-}
 # Each of these raises on a cut-off stream. The zstandard package, which fsspec would use, ends it quietly.
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
@@ -51,7 +42,7 @@ class Source:
     @property
     def seeks(self) -> bool:
         """Tell whether a reader can go to a record without reading all that lies before it."""
-        if self.format in ("json", "saved", "dataset") or self.compression:
+        if not FORMATS[self.format].seeks or self.compression:
             return False
         return "http" not in self.fs.protocol  # not every web server takes a range
 
@@ -66,14 +57,16 @@ class Source:
     def open_raw(self, block_size: int | None = None) -> IO[bytes]:
         if is_local(self.fs):
             return open(self.path, "rb")
-        if "http" in self.fs.protocol and self.format != "parquet":
+        needs_ranges = self.format in FORMATS and FORMATS[self.format].needs_random_access
+        if "http" in self.fs.protocol and not needs_ranges:
             block_size = 0  # as one stream
         return self.fs.open(self.path, "rb", **({} if block_size is None else {"block_size": block_size}))
 
 
 def format_of(path: str, settings: CorpusSettings) -> str | None:
     extension = _extensions(path)[0]
-    return settings.format or next((kind for kind, endings in FORMATS.items() if extension in endings), None)
+    named = (name for name, declared in FORMATS.items() if extension in declared.extensions)
+    return settings.format or next(named, None)
 
 
 def without_compression(path: str) -> str:

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from ..errors import WordtableError
 from .declare import Section, run_setting, setting
+from .formats import FormatName
 from .stages import STAGES
 from .tokenizers import AuditSettings, TokenizerSettings
 
-Format = Literal["text", "jsonl", "json", "csv", "tsv", "parquet", "conllu", "conll", "saved"]
 Pooling = Literal["mean", "first", "last", "max", "sum"]
 
 
@@ -27,7 +27,7 @@ class CorpusSettings(Section):
     data_files: tuple[str, ...] | None = setting(
         None, "The data set's files, as load_dataset takes them", shapes_rows=False
     )
-    format: Format | None = setting(None, "By default, the file's extension decides")
+    format: FormatName | None = setting(None, "By default, the file's extension decides")
     unit: Literal["line", "paragraph", "file"] = setting("line", "What a document is in plain text")
     encoding: str = setting("utf-8", "The encoding of text files, by its Python name")
     delimiter: str | None = setting(None, "The character between cells, or the word tab; by default the format's")

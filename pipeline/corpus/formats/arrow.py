@@ -1,13 +1,13 @@
 """Formats with a schema: Parquet, and the Arrow files of `Dataset.save_to_disk`."""
 
 from collections.abc import Iterable, Iterator
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..columns import Columns, look_up
-from ..documents import BadRecord, Document
+from ..documents import BadRecord, Document, Record
+from .input_file import InputFile
 
 Places = dict[str, tuple[str, str]]  # for each wanted name: its column, and the dotted path inside that
 
@@ -15,26 +15,35 @@ _BATCH_ROWS = 256
 _BATCH_BYTES = 1 << 23  # fewer rows where each is a book
 
 
-def read_parquet(stream: IO[bytes], name: str, columns: Columns, skip: int) -> Iterator[Document | BadRecord]:
-    file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-    names = match_schema(file.schema_arrow, name, columns)
-    group = before = 0
-    while group < file.num_row_groups and before + (rows := file.metadata.row_group(group).num_rows) <= skip:
-        group, before = group + 1, before + rows
-    if group < file.num_row_groups:
-        groups = list(range(group, file.num_row_groups))
-        sizes = [file.metadata.row_group(number) for number in groups]
-        widest = max(size.total_byte_size // max(size.num_rows, 1) for size in sizes)
-        batch_rows = min(_BATCH_BYTES // (widest + 1) + 1, _BATCH_ROWS)
-        batches = file.iter_batches(
-            batch_rows, groups, sorted({column for column, _ in names.values()}), use_threads=False
-        )
-        yield from documents(batches, names, columns, before, skip)
+def read_parquet(file: InputFile, columns: Columns) -> Iterator[Record]:
+    parquet = pq.ParquetFile(file.open_bytes(), buffer_size=1 << 20, pre_buffer=False)
+    names = match_schema(parquet.schema_arrow, file.name, columns)
+    first_group, first_row = _find_row_group(parquet.metadata, file.start.line)
+    numbers = list(range(first_group, parquet.num_row_groups))
+    if not numbers:
+        return
+    groups = [parquet.metadata.row_group(number) for number in numbers]
+    row_bytes = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
+    batch_rows = min(_BATCH_BYTES // (row_bytes + 1) + 1, _BATCH_ROWS)
+    wanted = sorted({column for column, _ in names.values()})
+    batches = parquet.iter_batches(batch_rows, numbers, wanted, use_threads=False)
+    yield from documents(batches, names, columns, first_row, file.start.line)
 
 
-def read_saved(stream: IO[bytes], name: str, columns: Columns, skip: int) -> Iterator[Document | BadRecord]:
-    batches = pa.ipc.open_stream(stream)
-    yield from documents(batches, match_schema(batches.schema, name, columns), columns, 0, skip)
+def _find_row_group(metadata: pq.FileMetaData, row: int) -> tuple[int, int]:
+    """Return the number of the row group that holds a row, and that group's first row."""
+    first_row = 0
+    for number in range(metadata.num_row_groups):
+        end = first_row + metadata.row_group(number).num_rows
+        if row < end:
+            return number, first_row
+        first_row = end
+    return metadata.num_row_groups, first_row
+
+
+def read_saved(file: InputFile, columns: Columns) -> Iterator[Record]:
+    batches = pa.ipc.open_stream(file.open_bytes())
+    yield from documents(batches, match_schema(batches.schema, file.name, columns), columns, 0, file.start.line)
 
 
 def match_schema(schema: pa.Schema, name: str, columns: Columns) -> Places:

@@ -10,9 +10,9 @@ from conllu.parser import parse_comment_line, parse_id_value
 
 from ...errors import WordtableError
 from ..columns import Columns, matching
-from ..documents import BadFile, BadRecord, Document, Unreadable
+from ..documents import BadFile, Document, Record, Unreadable
 from ..given import locate_words
-from .lines import Lines
+from .input_file import InputFile
 from .text import blocks
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -24,21 +24,17 @@ _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # the ID of a multiword token or an emp
 _Sentence = tuple[Document, dict[str, Any]]
 
 
-def read_conllu(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]:
+def read_conllu(file: InputFile, columns: Columns) -> Iterator[Record]:
     columns.seen |= dict.fromkeys(_FIELDS)
-    return _sentences(lines, columns, partial(_treebank_sentence, text_column=columns.settings.text_column))
+    return _sentences(file, columns, partial(_treebank_sentence, text_column=columns.settings.text_column))
 
 
-def read_conll(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]:
-    def sentence(block: list[str]) -> _Sentence | None:
-        return _tagged_sentence(block, columns, lines.name)
-
-    return _sentences(lines, columns, sentence)
+def read_conll(file: InputFile, columns: Columns) -> Iterator[Record]:
+    return _sentences(file, columns, partial(_tagged_sentence, columns=columns, name=file.name))
 
 
-def _sentences(
-    lines: Lines, columns: Columns, parse: Callable[[list[str]], _Sentence | None]
-) -> Iterator[Document | BadRecord]:
+def _sentences(file: InputFile, columns: Columns, parse: Callable[[list[str]], _Sentence | None]) -> Iterator[Record]:
+    lines = file.open_lines()
     settings = columns.settings
     if settings.spans_column or settings.words_column not in (None, "form", "word"):
         raise BadFile(f"{lines.name} gives its own words", "Leave out corpus.words_column and spans_column.")
@@ -46,11 +42,11 @@ def _sentences(
     for line, block in blocks(lines, blank=" \t\n"):  # a no-break space alone on its line is a word
         rows = [row.removesuffix("\n") for row in block]
         if openings := [row for row in rows if _NEWDOC.match(row)]:
-            lines.notes |= {"newdoc": line, "newdoc id": _comments(openings).get("newdoc id")}
+            file.notes |= {"newdoc": line, "newdoc id": _comments(openings).get("newdoc id")}
         try:
             if sentence := parse(rows):
-                if lines.notes.get("newdoc id"):
-                    sentence[1].setdefault("newdoc id", lines.notes["newdoc id"])
+                if file.notes.get("newdoc id"):
+                    sentence[1].setdefault("newdoc id", file.notes["newdoc id"])
                 yield _document(*sentence, line, columns)
         except Unreadable as problem:
             yield problem.at(line)

@@ -8,12 +8,14 @@ from itertools import chain
 from typing import Any
 
 from ...errors import WordtableError, cause
+from ...settings.formats import FORMATS
 from ...settings.schema import CorpusSettings
 from ...storage.locations import locate, stamp
 from ..columns import Columns
-from ..documents import BadRecord, Document
+from ..documents import Record
 from ..sources import Source, format_of
 from . import arrow
+from .input_file import InputFile
 
 # Options that leave a file what its extension says. Any other is one that only datasets understands.
 _HARMLESS = {"features", "chunksize", "block_size", "use_threads"}
@@ -42,7 +44,7 @@ def _are_plain(files: list[Source], builder: Any) -> bool:
     import datasets
 
     formats = {file.format for file in files}
-    plain = {"csv", "tsv", "json", "jsonl", "text", "conll", "conllu"}
+    plain = {name for name, declared in FORMATS.items() if declared.is_text}
     if builder.name not in ("csv", "json", "text") or not formats <= plain:
         return False
     options = {field.name for field in fields(builder.config)} - {f.name for f in fields(datasets.BuilderConfig)}
@@ -53,14 +55,14 @@ def _are_plain(files: list[Source], builder: Any) -> bool:
     return changed.keys() <= _HARMLESS
 
 
-def read_dataset(name: str, columns: Columns, skip: int) -> Iterator[Document | BadRecord]:
+def read_dataset(file: InputFile, columns: Columns) -> Iterator[Record]:
     builder, split = _builder(columns.settings)
     if builder.name == "csv":
         builder = _as_text(builder, split, columns.settings)
     tables = iter(builder.as_streaming_dataset(split).with_format("arrow").iter(batch_size=256))
     if (first := next(tables, None)) is not None:
-        names = arrow.match_schema(first.schema, name, columns)
-        yield from arrow.documents(chain([first], tables), names, columns, 0, skip)
+        names = arrow.match_schema(first.schema, file.name, columns)
+        yield from arrow.documents(chain([first], tables), names, columns, 0, file.start.line)
 
 
 def _builder(settings: CorpusSettings, **options: Any) -> tuple[Any, str]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import chain, islice, tee
 
 from ..columns import Columns, matching
-from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, too_long
+from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Record, too_long
+from .input_file import InputFile
 from .lines import Lines
 
 _SEPARATORS = {",": "','", ";": "';'", "\t": "tab", "|": "'|'"}
@@ -18,7 +19,16 @@ class _Misquoted(BadFile):
     pass
 
 
-def read_delimited(lines: Lines, columns: Columns, delimiter: str) -> Iterator[Document | BadRecord]:
+def read_csv(file: InputFile, columns: Columns) -> Iterator[Record]:
+    return _read_delimited(file, columns, ",")
+
+
+def read_tsv(file: InputFile, columns: Columns) -> Iterator[Record]:
+    return _read_delimited(file, columns, "\t")
+
+
+def _read_delimited(file: InputFile, columns: Columns, delimiter: str) -> Iterator[Record]:
+    lines = file.open_lines(keep_line_ends=True)
     settings = columns.settings
     for _ in islice(lines, settings.skip_rows):
         pass

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..columns import Columns
-from ..documents import BadFile, BadRecord, Document, Unreadable, check_unicode
-from .lines import Lines
+from ..documents import BadFile, BadRecord, Document, Record, Unreadable, check_unicode
+from ..first_bytes import has_a_record_a_line
+from .input_file import InputFile
 
 MAX_NESTING = 100
 MAX_ARRAY_CHARS = 200_000_000
@@ -14,7 +15,8 @@ MAX_ARRAY_CHARS = 200_000_000
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep, which is the limit"
 
 
-def read_jsonl(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]:
+def read_jsonl(file: InputFile, columns: Columns) -> Iterator[Record]:
+    lines = file.open_lines()
     lines.resume()
     for line in lines:
         if not line.strip():
@@ -30,8 +32,16 @@ def read_jsonl(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]
             yield _document(record, line, lines.number, columns)
 
 
-def read_json(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]:
+def read_json(file: InputFile, columns: Columns) -> Iterator[Record]:
+    """Read a .json file, which may hold an array or a record on each line."""
+    if has_a_record_a_line(file.source, columns.settings):
+        return read_jsonl(file, columns)
+    return _read_array(file, columns)
+
+
+def _read_array(file: InputFile, columns: Columns) -> Iterator[Record]:
     """Read an array whole. Its records are numbered by their place in it, as the rows of a table are."""
+    lines = file.open_lines()
     text = lines.rest(MAX_ARRAY_CHARS)
     if text is None:
         raise BadFile(
@@ -51,7 +61,8 @@ def read_json(lines: Lines, columns: Columns) -> Iterator[Document | BadRecord]:
         ) from None
     for row, record in enumerate(records if isinstance(records, list) else [records], 1):
         lines.number = row
-        yield _document(record, None, row, columns)
+        if row > file.start.line:
+            yield _document(record, None, row, columns)
 
 
 def _document(record: Any, source: str | None, line: int, columns: Columns) -> Document | BadRecord:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from io import TextIOWrapper
-from typing import IO, Any
+from typing import IO
 
 from ..documents import MAX_DOCUMENT_CHARS, BadFile, too_long
 
@@ -15,7 +15,6 @@ class Lines:
         self._encoding = encoding
         self._text = TextIOWrapper(stream, encoding, "surrogateescape", "" if keep_line_ends else None)
         self._start: tuple[int, int | None] = (0, None)
-        self.notes: dict[str, Any] = {}  # what a format carries from one record to the next, such as a document's id
 
     def __iter__(self) -> Iterator[str]:
         return self

@@ -4,10 +4,15 @@ from collections.abc import Iterator
 
 from ..columns import Columns
 from ..documents import MAX_DOCUMENT_CHARS, Document, too_long
+from ..first_bytes import refuse_other_format
+from .input_file import InputFile
 from .lines import Lines
 
 
-def read_text(lines: Lines, columns: Columns) -> Iterator[Document]:
+def read_text(file: InputFile, columns: Columns) -> Iterator[Document]:
+    if file.is_first_reading:
+        refuse_other_format(file.source, columns.settings)
+    lines = file.open_lines()
     columns.refuse_unless_among([], lines.name, "Plain text has no columns; is corpus.format right?")
     lines.resume()
     unit = columns.settings.unit

@@ -1,0 +1,59 @@
+"""What a format's reader is given, and how the reader of a format is found."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from importlib import import_module
+from typing import IO, Any, NamedTuple
+
+from ...runtime.logs import one_line
+from ...settings.formats import FORMATS
+from ..columns import Columns
+from ..documents import Record
+from ..sources import Source
+from .lines import Lines
+
+
+class Place(NamedTuple):
+    """A point between two records of a file."""
+
+    record: int = 0  # records before it
+    line: int = 0  # lines or rows before it
+    offset: int | None = None  # what `seek` takes, where the file has one
+    notes: dict[str, Any] | None = None  # what the records before it pass on
+
+
+class InputFile:
+    """One reading of a file. A reader opens it as lines or as bytes, and need not close it."""
+
+    def __init__(self, source: Source, encoding: str, start: Place | None) -> None:
+        self.source = source
+        self.name = one_line(source.name)  # for messages
+        self.is_first_reading = start is None
+        self.start = start or Place()
+        self.notes = dict(self.start.notes or {})  # what one record passes on to the next, such as a document's id
+        self.lines: Lines | None = None  # once it is open as lines
+        self._encoding = encoding
+        self._opened = ExitStack()
+
+    def open_bytes(self) -> IO[bytes]:
+        """Open the file, decompressed. The reader itself leaves out the first `start.line` rows."""
+        return self._opened.enter_context(self.source.open())
+
+    def open_lines(self, *, keep_line_ends: bool = False) -> Lines:
+        """Open the file as text, at its top. The reader calls `resume` on the lines once it has read any header."""
+        self.lines = Lines(self.open_bytes(), self.name, self._encoding, keep_line_ends=keep_line_ends)
+        self.lines.start_at(self.start.line, self.start.offset)
+        return self.lines
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+Reader = Callable[[InputFile, Columns], Iterator[Record]]
+
+
+def load_reader(format_name: str) -> Reader:
+    """Import the function that reads a format."""
+    module, _, function = FORMATS[format_name].reader.rpartition(".")
+    reader: Reader = getattr(import_module(f".{module}", __package__), function)
+    return reader
