@@ -9,7 +9,8 @@ from ..settings.schema import CorpusSettings
 from .documents import BadFile, BadRecord, Document, Unreadable, check_unicode
 from .given import locate_words
 from .lists import as_list, parse_list
-from .spans import UnitSurvey, list_spans, locate_spans, pair_columns
+from .span_units import UnitSurvey
+from .spans import list_spans, locate_spans, pair_columns
 
 ABSENT = object()  # in place of the value of a column that a record lacks
 

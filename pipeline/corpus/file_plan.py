@@ -18,8 +18,9 @@ from xxhash import xxh3_128, xxh32_intdigest
 from .documents import BadFile, BadRecord, Record
 from .formats.input_file import Place
 from .kept import KeptSurvey
-from .reader import Corpus, Walk, describe_bad
+from .reader import Corpus, describe_bad
 from .sources import Source
+from .walk import Walk
 
 REPORTS_KEPT = 1000
 EMPTY_DIGEST = xxh3_128().hexdigest()

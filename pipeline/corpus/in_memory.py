@@ -9,7 +9,8 @@ import pyarrow as pa
 from ..errors import WordtableError
 from .documents import MAX_DOCUMENT_CHARS, Document, Unreadable, check_unicode, too_long
 from .given import locate_words
-from .spans import UnitSurvey, list_spans, locate_spans
+from .span_units import UnitSurvey
+from .spans import list_spans, locate_spans
 
 _END = object()
 

@@ -1,13 +1,10 @@
 """From `corpus.path` or `corpus.dataset` to an ordered list of files, each with its name below the corpus's root."""
 
 import glob
-import json
 import logging
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
 
 from fsspec import AbstractFileSystem
 
@@ -18,16 +15,12 @@ from ..settings.schema import CorpusSettings
 from ..storage.locations import is_local, locate, stamp
 from ..storage.ownership import find_own_files
 from .companions import find_companions
+from .folders import Entries, FolderWalker
 from .naming import name_sources
 from .sources import Source, format_of, without_query
 from .twins import merge_twins
 
 log = logging.getLogger(__name__)
-
-# What Spark, Dask, Windows and macOS put into a folder and hide without a leading dot.
-_BOOKKEEPING = {"_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini", "__MACOSX"}
-
-_Entries = dict[str, dict[str, Any]]  # paths, each with what its file system says of it
 
 
 def find_sources(
@@ -112,7 +105,7 @@ def _expand(
     else:
         start = f"; relative ones start at {os.getcwd()}" if is_local(fs) else " and the connection"
         raise WordtableError(f"corpus.path={url} does not exist. Check the name{start}.")
-    folder = _Folder(fs, root, settings, output)
+    folder = FolderWalker(fs, root, settings, output)
     files = dict(folder.files(matches))
     left_out = folder.left_out | dict.fromkeys(find_own_files(fs, list(files)), "wordtable wrote them")
     companions = find_companions(files.keys() - left_out.keys(), "" if fs.isdir(path) else path)
@@ -153,7 +146,7 @@ def _not_regular(what: str) -> WordtableError:
     )
 
 
-def _glob(fs: AbstractFileSystem, pattern: str) -> _Entries:
+def _glob(fs: AbstractFileSystem, pattern: str) -> Entries:
     """Match as a shell does: `*` follows a link to a folder and `**` does not. fsspec's glob follows neither."""
     if is_local(fs) and "**" not in pattern:
         return {path.rstrip("/"): {"type": "other", "size": _size(path)} for path in glob.glob(pattern)}
@@ -162,46 +155,3 @@ def _glob(fs: AbstractFileSystem, pattern: str) -> _Entries:
 
 def _size(path: str) -> int | None:
     return os.path.getsize(path) if os.path.isfile(path) else None
-
-
-class _Folder:
-    """Walks below a root, past hidden files and output.dir."""
-
-    def __init__(self, fs: AbstractFileSystem, root: str, settings: CorpusSettings, output: str | None) -> None:
-        self._fs, self._root, self._settings = fs, root, settings
-        self._real = os.path.realpath if is_local(fs) else str
-        self._output = output if output and self._inside(output, root) else None
-        self.left_out: dict[str, str] = {}  # paths, each with the reason
-
-    def files(self, entries: _Entries, above: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
-        for path, info in entries.items():
-            hidden = any(part.startswith(".") or part in _BOOKKEEPING for part in path[len(self._root) :].split("/"))
-            if hidden or (self._output and self._inside(path, self._output)):
-                self.left_out[path] = "they are hidden" if hidden else "they are output.dir"
-            elif info["type"] == "file" or (info["type"] != "directory" and not self._fs.isdir(path)):
-                yield path, info
-            elif not any(self._inside(folder, path) for folder in above):  # else a link back to a folder above
-                yield from self._below(path, (*above, path))
-
-    def _below(self, folder: str, above: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
-        entries = {entry["name"].rstrip("/"): entry for entry in self._fs.ls(folder, detail=True)}
-        entries.pop(folder.rstrip("/"), None)
-        paths = {posixpath.basename(path): path for path in entries}
-        if "dataset_dict.json" in paths:
-            splits = json.loads(self._fs.cat_file(paths["dataset_dict.json"]))["splits"]
-            split = self._settings.split or (splits[0] if len(splits) == 1 else None)
-            if split not in splits:
-                raise WordtableError(f"{folder} holds the splits {', '.join(splits)}. Set corpus.split to one of them.")
-            yield from self._below(f"{folder}/{split}", above)
-        elif "state.json" in paths and "dataset_info.json" in paths:
-            for file in json.loads(self._fs.cat_file(paths["state.json"]))["_data_files"]:
-                if file["filename"] not in paths:
-                    raise WordtableError(
-                        f"{folder} lacks {file['filename']}, which its state.json lists. Copy it again."
-                    )
-                yield paths[file["filename"]], entries[paths[file["filename"]]] | {"saved": True}
-        else:
-            yield from self.files(entries, above)
-
-    def _inside(self, path: str, folder: str) -> bool:
-        return (self._real(path) + "/").startswith(self._real(folder).rstrip("/") + "/")

@@ -23,8 +23,9 @@ from .documents import Document
 from .file_plan import REPORTS_KEPT, FilePlan, FileTask, describe_content
 from .formats.input_file import Place
 from .kept import KeptColumn, KeptSurvey
-from .reader import Corpus, Walk
+from .reader import Corpus
 from .sources import Source
+from .walk import Walk
 
 log = logging.getLogger(__name__)
 

@@ -1,22 +1,20 @@
 """Spans in the shapes and units that annotation tools store them in."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..arrays import offsets
 from .documents import Unreadable
-from .given import is_inside_word
 from .lists import as_list
 
 _RANGE = r"\(?\s*(\d+)\s*[:,-]\s*(\d+)\s*\)?"
 _RANGES = re.compile(rf"\s*{_RANGE}(?:[,;|\s]+{_RANGE})*\s*")
 _NUMBER = re.compile(r"\s*(-?\d{1,18})(?:\.0)?\s*")
-_UNITS = {"character": "characters", "utf16": "UTF-16 units", "byte": "bytes"}
+UNIT_NAMES = {"character": "characters", "utf16": "UTF-16 units", "byte": "bytes"}
 _OTHER_UNIT = "If the offsets count UTF-16 units or bytes, set corpus.span_unit"
 
 
@@ -52,7 +50,7 @@ def locate_spans(spans: list[Any], text: str, unit: str = "character", advise: b
         if not 0 <= start <= end <= length:
             raise Unreadable(
                 "a span lies outside its text, or ends before it starts",
-                f": [{start}, {end}] in {length} {_UNITS[unit]}{advice}",
+                f": [{start}, {end}] in {length} {UNIT_NAMES[unit]}{advice}",
             )
         found.append((to_index(start), to_index(end)))
         stated, actual = span.get("text") if isinstance(span, dict) else None, text[slice(*found[-1])]
@@ -62,63 +60,6 @@ def locate_spans(spans: list[Any], text: str, unit: str = "character", advise: b
                 f": [{start}, {end}] says it is {stated[:60]!r}, and is {actual[:60]!r}{advice}",
             )
     return found
-
-
-class OtherUnit(NamedTuple):
-    """The sign that spans do not count characters."""
-
-    unit: str
-    record: int  # the first that shows it
-    problem: str
-
-
-class UnitSurvey:
-    """Looks for spans that lie on word boundaries only if they count UTF-16 units or bytes.
-
-    Spans that are meant to cut words, as morphemes do, fit another unit now and then by chance. So the records that
-    a unit mends are weighed against those that it moves and does not mend.
-    """
-
-    def __init__(self) -> None:
-        self._mended: Counter[str] = Counter()
-        self._not_mended: Counter[str] = Counter()
-        self._first: dict[str, OtherUnit] = {}
-
-    def see(self, spans: list[Any], text: str, record: int) -> None:
-        if text.isascii():
-            return
-        as_characters = _try_unit(spans, text, "character")
-        if _are_whole_words(as_characters, text):
-            return
-        for unit in ("utf16", "byte"):
-            found = _try_unit(spans, text, unit)
-            if found and _are_whole_words(found, text):
-                self._mended[unit] += 1
-                words = ", ".join(repr(text[start:end][:60]) for start, end in found[:3])
-                problem = f"the spans are whole words ({words}) only if they count {_UNITS[unit]}, not characters"
-                self._first.setdefault(unit, OtherUnit(unit, record, problem))
-            elif found != as_characters:
-                self._not_mended[unit] += 1
-
-    def result(self) -> OtherUnit | None:
-        likely = (unit for unit, count in self._mended.most_common() if count >= self._not_mended[unit])
-        return next((self._first[unit] for unit in likely), None)
-
-
-def _try_unit(spans: list[Any], text: str, unit: str) -> list[tuple[int, int]] | None:
-    try:
-        return locate_spans(spans, text, unit)
-    except Unreadable:
-        return None
-
-
-def _are_whole_words(spans: list[tuple[int, int]] | None, text: str) -> bool:
-    return spans is not None and not any(
-        is_inside_word(text, start)
-        or is_inside_word(text, end)
-        or (start < end and (text[start].isspace() or text[end - 1].isspace()))
-        for start, end in spans
-    )
 
 
 def _read_edges(span: Any) -> tuple[int, int]:

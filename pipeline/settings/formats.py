@@ -61,7 +61,7 @@ FORMATS = {
         needs_random_access=True,
     ),
     "conllu": Format(
-        "conll.read_conllu",
+        "conllu.read_conllu",
         extensions=(".conllu",),
         obeys=("encoding",),
         unaffected_by=("delimiter", "quoted"),

@@ -81,3 +81,25 @@ class Lines:
 
     def wrong_encoding(self, line: int) -> BadFile:
         return BadFile(f"{self.name}:{line}: {self.encoding_problem}")
+
+
+def read_blocks(lines: Lines, *, blank: str | None = None) -> Iterator[tuple[int, list[str]]]:
+    """Yield each run of lines between blank ones, with the number of its first line.
+
+    A blank line has only the characters of `blank`, by default any whitespace.
+    """
+    block: list[str] = []
+    first = size = 0
+    for line in lines:
+        if line.strip(blank):
+            if not block:
+                first, size = lines.number, 0
+            block.append(line)
+            size += len(line)
+            if size > MAX_DOCUMENT_CHARS + 1:
+                raise too_long(f"{lines.name}:{first}")
+        elif block:
+            yield first, block
+            block = []
+    if block:
+        yield first, block

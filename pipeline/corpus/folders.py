@@ -1,0 +1,61 @@
+"""Walking the folders of a corpus."""
+
+import json
+import os
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+from fsspec import AbstractFileSystem
+
+from ..errors import WordtableError
+from ..settings.schema import CorpusSettings
+from ..storage.locations import is_local
+
+# What Spark, Dask, Windows and macOS put into a folder and hide without a leading dot.
+_BOOKKEEPING = {"_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini", "__MACOSX"}
+
+Entries = dict[str, dict[str, Any]]  # paths, each with what its file system says of it
+
+
+class FolderWalker:
+    """Walks below a root, past hidden files and output.dir."""
+
+    def __init__(self, fs: AbstractFileSystem, root: str, settings: CorpusSettings, output: str | None) -> None:
+        self._fs, self._root, self._settings = fs, root, settings
+        self._real = os.path.realpath if is_local(fs) else str
+        self._output = output if output and self._inside(output, root) else None
+        self.left_out: dict[str, str] = {}  # paths, each with the reason
+
+    def files(self, entries: Entries, above: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
+        for path, info in entries.items():
+            hidden = any(part.startswith(".") or part in _BOOKKEEPING for part in path[len(self._root) :].split("/"))
+            if hidden or (self._output and self._inside(path, self._output)):
+                self.left_out[path] = "they are hidden" if hidden else "they are output.dir"
+            elif info["type"] == "file" or (info["type"] != "directory" and not self._fs.isdir(path)):
+                yield path, info
+            elif not any(self._inside(folder, path) for folder in above):  # else a link back to a folder above
+                yield from self._below(path, (*above, path))
+
+    def _below(self, folder: str, above: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
+        entries = {entry["name"].rstrip("/"): entry for entry in self._fs.ls(folder, detail=True)}
+        entries.pop(folder.rstrip("/"), None)
+        paths = {posixpath.basename(path): path for path in entries}
+        if "dataset_dict.json" in paths:
+            splits = json.loads(self._fs.cat_file(paths["dataset_dict.json"]))["splits"]
+            split = self._settings.split or (splits[0] if len(splits) == 1 else None)
+            if split not in splits:
+                raise WordtableError(f"{folder} holds the splits {', '.join(splits)}. Set corpus.split to one of them.")
+            yield from self._below(f"{folder}/{split}", above)
+        elif "state.json" in paths and "dataset_info.json" in paths:
+            for file in json.loads(self._fs.cat_file(paths["state.json"]))["_data_files"]:
+                if file["filename"] not in paths:
+                    raise WordtableError(
+                        f"{folder} lacks {file['filename']}, which its state.json lists. Copy it again."
+                    )
+                yield paths[file["filename"]], entries[paths[file["filename"]]] | {"saved": True}
+        else:
+            yield from self.files(entries, above)
+
+    def _inside(self, path: str, folder: str) -> bool:
+        return (self._real(path) + "/").startswith(self._real(folder).rstrip("/") + "/")
