@@ -48,7 +48,6 @@ class ModelSource:
         else:
             require_offsets(tokenizer, type(tokenizer).__name__)
             self.tokenizer = deepcopy(tokenizer)
-        self.bos_id: int | None = self.tokenizer.bos_token_id
         self._token_types = read_token_types(self.tokenizer)  # the splitter then takes the template off
         self.splitter = make_splitter(self.tokenizer, self.config, settings, self.name)
 

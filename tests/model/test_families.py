@@ -48,7 +48,7 @@ def check(name, backend):
     if backend == "tuned":
         runs.append(("reference", "fp32", assert_exact))
     for asked, precision, assert_close in runs:
-        embedder = WordEmbedder(name, layers=layers, combine="concat", backend=asked, precision=precision)
+        embedder = WordEmbedder(name, bos=False, layers=layers, combine="concat", backend=asked, precision=precision)
         assert embedder._load().backend == (backend if asked == "auto" else asked)
         assert precision != "int16" or embedder._load().precision == "int16"
         table = embedder.embed(TEXTS)
@@ -78,8 +78,8 @@ def test_stopping_early_moves_no_final_norm_onto_a_middle_layer(kind, config, la
 
 @pytest.mark.parametrize(("name", "prefix"), [(MINILM, "passage: "), (GPT2, "passage: "), (T5, "cola sentence: ")])
 def test_a_prefix_is_read_and_gives_no_row(name, prefix):
-    table = WordEmbedder(name, prefix=prefix, precision="fp32").embed(TEXTS[:3])
-    without = WordEmbedder(name, static=True).embed(TEXTS[:3])
+    table = WordEmbedder(name, bos=False, prefix=prefix, precision="fp32").embed(TEXTS[:3])
+    without = WordEmbedder(name, bos=False, static=True).embed(TEXTS[:3])
     assert table.select(["word", "word_index", "start", "end"]) == without.select(
         ["word", "word_index", "start", "end"]
     )
