@@ -16,7 +16,7 @@ from .corpus.in_memory import iterate, read_documents
 from .corpus.word_list import read_word_list
 from .engine import Engine
 from .errors import WordtableError
-from .job.shrinking import Shrinker
+from .job.plan.shrinking import Shrinker
 from .model.device import choose_device
 from .model.source import ModelSource
 from .settings.declare import build

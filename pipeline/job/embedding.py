@@ -18,19 +18,19 @@ from ..settings.schema import Settings
 from ..table.manifest import find_lost_shards
 from ..table.records import Input, JobRecord, Manifest, Update
 from ..words.rules import describe_rule
-from .corpus_source import CorpusSource
-from .finish import Finisher
-from .folder import JobFolder
-from .identity import compute_fingerprint
-from .inheriting import inherit_keys
-from .job_model import JobModel
-from .preparers import start_preparers
-from .recording import Draft, read_job_projection, read_plan
-from .reporting import format_now
-from .shrinking import Shrinker
+from .finish.finisher import Finisher
+from .launch.team import Team
+from .launch.worker import Worker
+from .plan.corpus_source import CorpusSource
+from .plan.identity import compute_fingerprint
+from .plan.inheriting import inherit_keys
+from .plan.shrinking import Shrinker
+from .protocol.folder import JobFolder
+from .protocol.recording import Draft, read_job_projection, read_plan
+from .protocol.reporting import format_now
 from .table_job import ShardOutput, Shards, ShardSource
-from .team import Team
-from .worker import Worker
+from .work.models import JobModel
+from .work.preparers import start_preparers
 
 if TYPE_CHECKING:
     from ..model.source import ModelSource
@@ -139,7 +139,7 @@ class EmbeddingJob:
         job, team, settings = folder.job, self._team, self._model.resolve_settings(folder.job)
         left = len(folder.list_missing())
         engine, selection = self._model.load_engine(job), self._source.selection
-        from .shard_embedder import ShardEmbedder, count_preparers
+        from .work.shard_embedder import ShardEmbedder, count_preparers
 
         team.recruit(max(left, 1))
         shards = self._source.open_shards(job.inputs, read_plan(folder.store, job).get("plan"), engine.source, settings)
@@ -173,7 +173,7 @@ class EmbeddingJob:
         settings, store = self._model.resolve_settings(stored), self._team.store
         model = self._model.open_source(stored)
         with signals.graceful_stop(False):
-            from .shard_embedder import describe_size
+            from .work.shard_embedder import describe_size
         model.check_settings(settings)
         dim = self._shrinker.find_dim(model.guess_width(settings))
         if not stored:

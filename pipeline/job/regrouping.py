@@ -25,15 +25,15 @@ from ..table.occurrences import count_rows
 from ..table.reader import Table, open_table, projection_of, read_shard, record_of, require_columns
 from ..table.records import Input, JobRecord, Manifest, Tally
 from ..table.vectors import VECTORS, restore_vectors
-from .claims import Claims
-from .finish import Finisher
-from .folder import JobFolder
-from .identity import adopt_model_settings, compute_fingerprint
-from .merging import Merger
-from .recording import Draft, read_job_projection
-from .shrinking import Shrinker
-from .team import Team
-from .worker import Worker
+from .finish.finisher import Finisher
+from .finish.merging import Merger
+from .launch.claims import Claims
+from .launch.team import Team
+from .launch.worker import Worker
+from .plan.identity import adopt_model_settings, compute_fingerprint
+from .plan.shrinking import Shrinker
+from .protocol.folder import JobFolder
+from .protocol.recording import Draft, read_job_projection
 
 _FROM_THE_TABLE = ("corpus.", "words.", "model.", "window.", "pooling", "output.update", "output.shard_bytes")
 _MOST_DRAWN = 32  # shards that a projection is fitted on

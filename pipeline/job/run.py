@@ -21,16 +21,16 @@ from ..storage.store import STAGED, Revoked, Store
 from ..table.card import make_summary
 from ..table.manifest import read_job, read_run, read_settled
 from ..table.records import JobRecord, Manifest
-from .claims import CLAIMS, make_worker_name
-from .finish import clear_up_table
-from .folder import JobFolder
-from .identity import compare_inputs, compare_settings, find_renamed, find_reused_names, refuse_other_table
-from .launch import find_role, warn_if_left_alone
-from .recording import abandon_update, read_plan, record_job, reopen_table
-from .reporting import log_to_folder, record_last_error
+from .finish.finisher import clear_up_table
+from .launch.claims import CLAIMS, make_worker_name
+from .launch.processes import find_role, warn_if_left_alone
+from .launch.team import Team
+from .launch.worker import MOST_SETBACKS
+from .plan.identity import compare_inputs, compare_settings, find_renamed, find_reused_names, refuse_other_table
+from .protocol.folder import JobFolder
+from .protocol.recording import abandon_update, read_plan, record_job, reopen_table
+from .protocol.reporting import log_to_folder, record_last_error
 from .table_job import TableJob
-from .team import Team
-from .worker import MOST_SETBACKS
 
 log = logging.getLogger(__name__)
 

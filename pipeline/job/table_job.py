@@ -12,13 +12,13 @@ from ..pieces.preparer import Prepared, Preparer
 from ..settings.schema import Settings
 from ..table.records import Input, JobRecord, Manifest, Tally
 from ..words.selection import Selection
-from .folder import JobFolder
-from .recording import Draft
+from .protocol.folder import JobFolder
+from .protocol.recording import Draft
 
 if TYPE_CHECKING:  # these import torch, which a finished table does not need
     from ..engine import VectorChunk
     from ..model.source import ModelSource
-    from .merging import Merger
+    from .finish.merging import Merger
 
 
 class TableJob(Protocol):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from ..corpus.kept import refuse_clashes
-from ..job.corpus_source import CorpusSource
 from ..job.embedding import EmbeddingJob
+from ..job.launch.team import Team
+from ..job.plan.corpus_source import CorpusSource
 from ..job.run import make_table
 from ..job.table_job import ShardOutput, Shards
-from ..job.team import Team
 from ..pieces.preparer import Prepared
 from ..settings.schema import Settings
 from ..table.occurrences import Occurrences, count_rows

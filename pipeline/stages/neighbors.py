@@ -79,7 +79,7 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
     """Read the usage with the table's own model and settings. model.name may say where that model now is."""
     from ..checkpoint.files import find_checkpoint
     from ..engine import Engine
-    from ..job.identity import adopt_model_settings, compare_model
+    from ..job.plan.identity import adopt_model_settings, compare_model
     from ..model.device import choose_device
     from ..model.source import ModelSource
     from ..table.occurrences import status_column

@@ -7,11 +7,11 @@ from typing import Any
 from tqdm import tqdm
 
 from ..errors import UNFINISHED
-from ..job.claims import Claims, make_worker_name
-from ..job.finish import list_strays
-from ..job.folder import JobFolder
-from ..job.planner import count_planned
-from ..job.reporting import LAST_ERROR
+from ..job.finish.finisher import list_strays
+from ..job.launch.claims import Claims, make_worker_name
+from ..job.plan.planner import count_planned
+from ..job.protocol.folder import JobFolder
+from ..job.protocol.reporting import LAST_ERROR
 from ..runtime.logs import pluralize, say
 from ..settings.schema import Settings
 from ..storage.locations import RECORDS

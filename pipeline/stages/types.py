@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from ..arrays import group_rows
 from ..errors import WordtableError
-from ..job.corpus_source import CorpusSource
 from ..job.embedding import EmbeddingJob
+from ..job.launch.team import Team
+from ..job.plan.corpus_source import CorpusSource
 from ..job.run import make_table
 from ..job.table_job import ShardOutput, Shards, TableJob
-from ..job.team import Team
 from ..pieces.preparer import Prepared
 from ..runtime import signals
 from ..settings.schema import Settings
@@ -60,7 +60,7 @@ def _make_output(
     with signals.graceful_stop(False):
         from ..aggregate.means import Grouping
         from ..aggregate.sums import Sums
-        from ..job.merging import Merger
+        from ..job.finish.merging import Merger
 
     kept = [column for column in shards.kept if column.name in settings.types.by]
     columns = Occurrences(settings.output, dim, selection.entries, kept)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tqdm import tqdm
 
 from ..errors import UNFINISHED, WordtableError
-from ..job.folder import JobFolder
+from ..job.protocol.folder import JobFolder
 from ..runtime.logs import one_line, pluralize, say
 from ..settings.schema import Settings
 from ..storage.ownership import DATA, MANIFEST, SHARD_NAME, SUMS

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from ..arrays import offsets, ranges
 from ..job.embedding import EmbeddingJob
+from ..job.plan.word_source import WordSource
 from ..job.run import make_table
 from ..job.table_job import ShardOutput, Shards
-from ..job.word_source import WordSource
 from ..settings.schema import Settings
 from ..table.occurrences import status_column
 from ..table.records import JobRecord

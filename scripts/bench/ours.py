@@ -17,9 +17,9 @@ import numpy as np
 from wordtable import open_table
 from wordtable.cli import run_stage
 from wordtable.engine import Engine
-from wordtable.job.corpus_shards import CorpusShards
-from wordtable.job.folder import JobFolder
-from wordtable.job.job_model import JobModel
+from wordtable.job.protocol.folder import JobFolder
+from wordtable.job.work.corpus_shards import CorpusShards
+from wordtable.job.work.models import JobModel
 from wordtable.model.attention import Packing
 from wordtable.model.int16 import Int16Weights
 from wordtable.model.linear import FloatWeights

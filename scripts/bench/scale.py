@@ -22,8 +22,8 @@ from wordtable import open_table
 from wordtable.cli import run_stage
 from wordtable.corpus.plan import PlanBuilder
 from wordtable.engine import Engine
-from wordtable.job.shard_embedder import ShardEmbedder
-from wordtable.job.shrinking import Shrinker
+from wordtable.job.plan.shrinking import Shrinker
+from wordtable.job.work.shard_embedder import ShardEmbedder
 from wordtable.model.tuned import TunedBackend
 from wordtable.settings.declare import build
 from wordtable.settings.schema import Settings

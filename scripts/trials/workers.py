@@ -52,7 +52,12 @@ def warm_up(model: Path) -> None:
     """Import all that a worker needs, so that no forked one has to."""
     transformers.AutoTokenizer.from_pretrained(model)
     transformers.AutoModel.from_pretrained(model)
-    for module in ("pandas", "wordtable.job.shard_embedder", "wordtable.job.merging", "wordtable.stages.extract"):
+    for module in (
+        "pandas",
+        "wordtable.job.work.shard_embedder",
+        "wordtable.job.finish.merging",
+        "wordtable.stages.extract",
+    ):
         importlib.import_module(module)
     gc.freeze()  # or each worker's collector would copy all that it shares with this process
 

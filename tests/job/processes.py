@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 from unittest.mock import patch
 
 ROOT = Path(__file__).resolve().parents[2]
-EMBED = "wordtable.job.shard_embedder:ShardEmbedder.make"
+EMBED = "wordtable.job.work.shard_embedder:ShardEmbedder.make"
 GIVE_UP = 240  # seconds after which a test counts as hung
 
 _FORKS = multiprocessing.get_context("forkserver")

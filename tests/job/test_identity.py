@@ -8,7 +8,7 @@ import pytest
 from tests.running import refusal, settings, stage
 from tests.texts import ROOT
 from wordtable.cli import run_stage
-from wordtable.job.identity import compute_fingerprint
+from wordtable.job.plan.identity import compute_fingerprint
 from wordtable.settings.declare import alternatives, declared_keys
 from wordtable.settings.schema import Settings
 from wordtable.settings.stages import reads_key

@@ -12,7 +12,7 @@ import pytest
 from tests.job.processes import EMBED, GIVE_UP, before, free_port, send, until
 from tests.job.tables import assert_same, shards
 from tests.running import stage
-from wordtable.job.claims import Claims, make_worker_name
+from wordtable.job.launch.claims import Claims, make_worker_name
 from wordtable.storage.store import Store
 
 

@@ -9,10 +9,10 @@ from tests.job.processes import before, killed_before, meet
 from tests.job.tables import assert_same, corpus_text, manifest, shards
 from tests.running import refusal, stage
 from wordtable import open_table
-from wordtable.job import planner
+from wordtable.job.plan import planner
 from wordtable.model import source
 
-PLAN_FILE = "wordtable.job.planner.plan_file"
+PLAN_FILE = "wordtable.job.plan.planner.plan_file"
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_workers_share_a_sample_and_a_projection(start, job, out, tmp_path):
     keys = [*job, "words.max_per_word=3", "output.dim=4", "output.dtype=int8"]
     stage(*keys, f"output.dir={tmp_path}/alone")
     assert (
-        start(*keys, mishaps=[killed_before("wordtable.job.shard_embedder:ShardEmbedder.make", 3)]).wait()
+        start(*keys, mishaps=[killed_before("wordtable.job.work.shard_embedder:ShardEmbedder.make", 3)]).wait()
         == -signal.SIGKILL
     )
     workers = [start(*keys, rank=rank, of=2) for rank in range(2)]

@@ -10,7 +10,7 @@ from tests.models import tiny_model
 from tests.running import stage
 from wordtable import WordtableError
 from wordtable.checkpoint.files import ModelFiles
-from wordtable.job import job_model
+from wordtable.job.work import models as job_model
 
 
 @pytest.fixture(params=["finished", "unfinished"])
@@ -85,7 +85,8 @@ def test_touched_and_copied_files_pass_as_do_other_batches(table, job, corpus, t
 
 
 def test_an_edit_during_the_run(start, job, out, corpus):
-    worker = start(*job, mishaps=[before("wordtable.job.worker:Worker.run", 1, edit_keeping_size_and_date, corpus, -2)])
+    edit = before("wordtable.job.launch.worker:Worker.run", 1, edit_keeping_size_and_date, corpus, -2)
+    worker = start(*job, mishaps=[edit])
     assert worker.wait() == 1
     assert "The input has changed since this run was planned: corpus.txt" in worker.stderr
     assert not (out / "_manifest.json").exists()

@@ -37,8 +37,8 @@ def test_a_signal_stops_the_worker_tidily(number, start, job, out, right):
     "function",
     [
         "wordtable.engine:Engine.__init__",
-        "wordtable.job.corpus_source.plan_shards",
-        "wordtable.job.finish:Finisher._publish",
+        "wordtable.job.plan.corpus_source.plan_shards",
+        "wordtable.job.finish.finisher:Finisher._publish",
     ],
     ids=["loading", "planning", "finishing"],
 )

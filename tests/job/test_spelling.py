@@ -8,7 +8,7 @@ import pytest
 from tests.running import refusal, stage
 from wordtable import WordEmbedder, open_table
 from wordtable.engine import Engine
-from wordtable.job import corpus_shards
+from wordtable.job.work import corpus_shards
 
 KNOWN, UNKNOWN = "the old man and sea\n", "один два три пять сто\n"
 

@@ -14,8 +14,8 @@ from tests.job.tables import assert_same, shards
 from tests.running import refusal, stage
 from wordtable import open_table
 from wordtable.job import embedding
-from wordtable.job.claims import Claims, make_worker_name
-from wordtable.job.lock import hold_lock
+from wordtable.job.launch.claims import Claims, make_worker_name
+from wordtable.job.protocol.lock import hold_lock
 from wordtable.storage import s3
 from wordtable.storage.store import Revoked, Store
 
@@ -31,7 +31,9 @@ def wake(worker):
     return worker.wait()
 
 
-@pytest.mark.parametrize(("function", "call"), [("wordtable.job.recording._remove_table", 1), ("os.rename", 4)])
+@pytest.mark.parametrize(
+    ("function", "call"), [("wordtable.job.protocol.recording._remove_table", 1), ("os.rename", 4)]
+)
 def test_a_worker_paused_while_replacing_removes_nothing_later(function, call, start, job, out, right):
     stage(*job, "pooling=max")
     paused = start_paused(start, *job, "output.overwrite=true", function=function, call=call)
@@ -42,7 +44,7 @@ def test_a_worker_paused_while_replacing_removes_nothing_later(function, call, s
     assert_same(out, right)
 
 
-@pytest.mark.parametrize("function", [EMBED, "wordtable.job.finish:Finisher._publish"])
+@pytest.mark.parametrize("function", [EMBED, "wordtable.job.finish.finisher:Finisher._publish"])
 def test_a_paused_job_whose_table_was_replaced_fails_and_leaves_it(function, start, job, out, right):
     paused = start_paused(start, *job, "pooling=max", "output.overwrite=true", function=function)
     stage(*job, "output.overwrite=true", "worker.patience=1")
@@ -53,7 +55,7 @@ def test_a_paused_job_whose_table_was_replaced_fails_and_leaves_it(function, sta
 
 @pytest.mark.parametrize("step", ["fold", "reduce", "gather"])
 def test_a_worker_paused_in_the_merge_succeeds_with_the_job(step, start, job, out):
-    paused = start_paused(start, *job, "stage=types", function=f"wordtable.job.merging:_Merge.{step}")
+    paused = start_paused(start, *job, "stage=types", function=f"wordtable.job.finish.merging:_Merge.{step}")
     stage(*job, "stage=types", "worker.patience=1")
     done = shards(out)
     assert wake(paused) == 0, paused.stderr

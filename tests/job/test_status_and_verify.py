@@ -8,7 +8,7 @@ import pytest
 from tests.job.tables import SHARDS, assert_same, manifest, shards
 from tests.running import stage
 from wordtable import WordtableError
-from wordtable.job.claims import Claims, make_worker_name
+from wordtable.job.launch.claims import Claims, make_worker_name
 from wordtable.storage.store import Store
 from wordtable.table.shards import compute_checksum, read_footer, write_shard
 

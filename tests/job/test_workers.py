@@ -15,9 +15,9 @@ from tests.running import stage
 from wordtable.checkpoint.files import ModelFiles
 from wordtable.corpus.formats.lines import Lines
 from wordtable.corpus.sources import Source
-from wordtable.job import planner
-from wordtable.job.claims import Claims, make_worker_name
-from wordtable.job.shard_embedder import ShardEmbedder
+from wordtable.job.launch.claims import Claims, make_worker_name
+from wordtable.job.plan import planner
+from wordtable.job.work.shard_embedder import ShardEmbedder
 from wordtable.storage.store import Store
 
 
@@ -33,11 +33,11 @@ def note(path):
 
 def test_workers_share_one_file_and_do_nothing_twice(start, job, out, right, tmp_path):
     mishaps = [
-        before("wordtable.job.worker:Worker.run", 1, meet, tmp_path / "ready", 4),
+        before("wordtable.job.launch.worker:Worker.run", 1, meet, tmp_path / "ready", 4),
         before(EMBED, 1, meet, tmp_path / "working", 4),
-        before("wordtable.job.corpus_source.plan_shards", 1, note, tmp_path / "planned"),
+        before("wordtable.job.plan.corpus_source.plan_shards", 1, note, tmp_path / "planned"),
         before("wordtable.checkpoint.files:ModelFiles.digests", 1, note, tmp_path / "hashed"),
-        before("wordtable.job.finish:Finisher._publish", 1, note, tmp_path / "finished"),
+        before("wordtable.job.finish.finisher:Finisher._publish", 1, note, tmp_path / "finished"),
     ]
     workers = [start(*job, "worker.patience=1000", rank=rank, of=4, mishaps=mishaps) for rank in range(4)]
     assert [worker.wait() for worker in workers] == [0] * 4
@@ -149,7 +149,11 @@ def test_types_from_three_workers(start, job, out, right_types, tmp_path):
 
 @pytest.mark.parametrize(
     ("function", "call"),
-    [(EMBED, 7), ("wordtable.job.merging:_Merge.reduce", 1), ("wordtable.job.finish:Finisher._publish", 1)],
+    [
+        (EMBED, 7),
+        ("wordtable.job.finish.merging:_Merge.reduce", 1),
+        ("wordtable.job.finish.finisher:Finisher._publish", 1),
+    ],
     ids=["in the shards", "in the merge", "before the manifest"],
 )
 def test_types_after_a_kill(function, call, start, job, out, right_types):

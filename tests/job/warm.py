@@ -13,8 +13,8 @@ for module in (
     "pandas",
     "s3fs",
     "wordtable.cli",
-    "wordtable.job.shard_embedder",
-    "wordtable.job.merging",
+    "wordtable.job.work.shard_embedder",
+    "wordtable.job.finish.merging",
     "wordtable.job.embedding",
 ):
     importlib.import_module(module)

@@ -9,7 +9,7 @@ from tests.running import stage
 from tests.texts import LINES, awkward
 from wordtable import open_table
 from wordtable.aggregate import sums
-from wordtable.job import merging
+from wordtable.job.finish import merging
 
 
 @pytest.fixture

@@ -8,17 +8,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..corpus.file_plan import EMPTY_DIGEST, REPORTS_KEPT, FilePlan, FileTask
-from ..corpus.plan import Plan, PlanBuilder, PlanFiles, Segment, settle_kept
-from ..corpus.reader import Corpus
-from ..corpus.sources import Source
-from ..errors import WordtableError
-from ..runtime.logs import list_some, one_line
-from ..storage.store import Store
-from ..table.records import UNPLACED, Input, Manifest, overlaps
-from .claims import hash_key
-from .dropping import place_shards
-from .format_1 import place_inputs
+from ...corpus.file_plan import EMPTY_DIGEST, REPORTS_KEPT, FilePlan, FileTask
+from ...corpus.plan import Plan, PlanBuilder, PlanFiles, Segment, settle_kept
+from ...corpus.reader import Corpus
+from ...corpus.sources import Source
+from ...errors import WordtableError
+from ...runtime.logs import list_some, one_line
+from ...storage.store import Store
+from ...table.records import UNPLACED, Input, Manifest, overlaps
+from ..finish.dropping import place_shards
+from ..launch.claims import hash_key
+from ..migrate import place_inputs
 
 log = logging.getLogger(__name__)
 

@@ -18,10 +18,10 @@ from typing import Any
 import psutil
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
-from ..errors import WordtableError
-from ..runtime import signals
-from ..storage.locations import RECORDS
-from ..storage.store import STAGED, Store
+from ...errors import WordtableError
+from ...runtime import signals
+from ...storage.locations import RECORDS
+from ...storage.store import STAGED, Store
 
 log = logging.getLogger(__name__)
 

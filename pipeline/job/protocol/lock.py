@@ -7,10 +7,10 @@ the lock from a silent holder calls off every staged action first, and the holde
 import contextlib
 from collections.abc import Callable, Iterator
 
-from ..errors import WordtableError
-from ..storage.locations import RECORDS
-from ..storage.store import Guard, Revoked, Store
-from .claims import Claims
+from ...errors import WordtableError
+from ...storage.locations import RECORDS
+from ...storage.store import Guard, Revoked, Store
+from ..launch.claims import Claims
 
 _LOCK = f"{RECORDS}/lock"
 

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..projection import Projection
-from ..settings.schema import Settings
-from ..settings.secrets import strip_credentials
-from ..storage.ownership import CONFIG, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
-from ..storage.store import Guard, Store
-from ..table.manifest import read_manifest, read_run
-from ..table.reader import read_projection
-from ..table.records import JobRecord, Manifest
-from .claims import Claims
+from ...projection import Projection
+from ...settings.schema import Settings
+from ...settings.secrets import strip_credentials
+from ...storage.ownership import CONFIG, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
+from ...storage.store import Guard, Store
+from ...table.manifest import read_manifest, read_run
+from ...table.reader import read_projection
+from ...table.records import JobRecord, Manifest
+from ..launch.claims import Claims
 from .lock import hold_lock
 
 log = logging.getLogger(__name__)

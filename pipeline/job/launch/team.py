@@ -3,14 +3,14 @@
 import contextlib
 import logging
 
-from ..runtime import signals
-from ..settings.schema import Settings
-from ..storage.ownership import JOB, MANIFEST, RUNS
-from ..storage.store import Store
-from ..table.manifest import read_run
-from ..table.records import Manifest
+from ...runtime import signals
+from ...settings.schema import Settings
+from ...storage.ownership import JOB, MANIFEST, RUNS
+from ...storage.store import Store
+from ...table.manifest import read_run
+from ...table.records import Manifest
 from .claims import Claims
-from .launch import find_role, start_workers
+from .processes import find_role, start_workers
 
 log = logging.getLogger(__name__)
 

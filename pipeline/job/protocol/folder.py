@@ -8,12 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..storage.ownership import DATA, JOB, MANIFEST, PARTIAL, SUMS
-from ..storage.store import Revoked, Store
-from ..table.manifest import read_run
-from ..table.records import Footer, JobRecord, Tally
-from ..table.shards import BadShard, read_footer, shard_name, write_shard
-from .folds import FoldTree
+from ...storage.ownership import DATA, JOB, MANIFEST, PARTIAL, SUMS
+from ...storage.store import Revoked, Store
+from ...table.manifest import read_run
+from ...table.records import Footer, JobRecord, Tally
+from ...table.shards import BadShard, read_footer, shard_name, write_shard
+from ..finish.folds import FoldTree
 
 log = logging.getLogger(__name__)
 

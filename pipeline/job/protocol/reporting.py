@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from ..errors import WordtableError
-from ..runtime.logs import Formatter, safe
-from ..storage.locations import RECORDS
-from ..storage.store import Store
+from ...errors import WordtableError
+from ...runtime.logs import Formatter, safe
+from ...storage.locations import RECORDS
+from ...storage.store import Store
 
 LAST_ERROR = f"{RECORDS}/last_error.json"
 

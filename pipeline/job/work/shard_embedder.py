@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..engine import Engine, VectorChunk
-from ..pieces.layout import STATUSES
-from ..pieces.preparer import Prepared, Preparer
-from ..projection import Projection
-from ..runtime.cores import count_cores, threads_are_fixed
-from ..runtime.logs import pluralize
-from ..runtime.progress import Progress, format_size
-from ..runtime.threads import Writers
-from ..settings.schema import WorkerSettings
-from ..storage.store import Revoked
-from ..table.records import Tally, join_names
-from .claims import Claims
-from .folder import JobFolder
-from .table_job import ShardOutput, Shards
+from ...engine import Engine, VectorChunk
+from ...pieces.layout import STATUSES
+from ...pieces.preparer import Prepared, Preparer
+from ...projection import Projection
+from ...runtime.cores import count_cores, threads_are_fixed
+from ...runtime.logs import pluralize
+from ...runtime.progress import Progress, format_size
+from ...runtime.threads import Writers
+from ...settings.schema import WorkerSettings
+from ...storage.store import Revoked
+from ...table.records import Tally, join_names
+from ..launch.claims import Claims
+from ..protocol.folder import JobFolder
+from ..table_job import ShardOutput, Shards
 
 log = logging.getLogger(__name__)
 

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from ..storage.ownership import CARD, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
-from ..storage.store import Guard, Revoked, Store
-from ..table.card import renew_card
-from ..table.manifest import describe_columns, list_versions, read_manifest, read_run
-from ..table.records import Manifest, ShardEntry, Tally
-from ..table.vectors import VECTORS
-from .claims import ANSWERS, Claims
+from ...storage.ownership import CARD, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
+from ...storage.store import Guard, Revoked, Store
+from ...table.card import renew_card
+from ...table.manifest import describe_columns, list_versions, read_manifest, read_run
+from ...table.records import Manifest, ShardEntry, Tally
+from ...table.vectors import VECTORS
+from ..launch.claims import ANSWERS, Claims
+from ..protocol.folder import JobFolder
+from ..protocol.lock import hold_lock
 from .dropping import Remainder, drop_rows
-from .folder import JobFolder
-from .lock import hold_lock
 
 if TYPE_CHECKING:
     from .merging import Merged, Merger

@@ -3,9 +3,9 @@
 import json
 from dataclasses import replace
 
-from ..settings.recorded import record_settings, shorten_location
-from ..settings.schema import Settings
-from ..table.records import JobRecord
+from ...settings.recorded import record_settings, shorten_location
+from ...settings.schema import Settings
+from ...table.records import JobRecord
 
 _CASE = "do_lower_case"
 _RESOLVED_KEYS = ("model.bos", "model.prefix", "model.tokenizer_options")

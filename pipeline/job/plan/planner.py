@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..corpus.file_plan import FilePlan, FileTask, plan_file
-from ..corpus.reader import Corpus
-from ..runtime.progress import Progress
-from ..storage.locations import RECORDS
-from ..storage.store import Store
-from ..table.records import FORMAT_VERSION
-from .claims import Claims, hash_key
+from ...corpus.file_plan import FilePlan, FileTask, plan_file
+from ...corpus.reader import Corpus
+from ...runtime.progress import Progress
+from ...storage.locations import RECORDS
+from ...storage.store import Store
+from ...table.records import FORMAT_VERSION
+from ..launch.claims import Claims, hash_key
 
 _PLANS = f"{RECORDS}/plans"
 _WANTED = f"{RECORDS}/planning.json"  # while workers plan: the plans that they are after

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays import Ints, offsets
-from ..corpus.given import word_as_document
-from ..corpus.kept import KeptColumn
-from ..corpus.word_list import read_word_list
-from ..errors import WordtableError
-from ..pieces.entries import all_entries, whole_words
-from ..pieces.preparer import Prepared, Preparer
-from ..settings.schema import Settings, WordSettings
-from ..table.records import Input, JobRecord
-from ..words.selection import Selection
+from ...arrays import Ints, offsets
+from ...corpus.given import word_as_document
+from ...corpus.kept import KeptColumn
+from ...corpus.word_list import read_word_list
+from ...errors import WordtableError
+from ...pieces.entries import all_entries, whole_words
+from ...pieces.preparer import Prepared, Preparer
+from ...settings.schema import Settings, WordSettings
+from ...table.records import Input, JobRecord
+from ...words.selection import Selection
+from ..table_job import SourcePlan
 from .identity import describe_list
-from .table_job import SourcePlan
 
 if TYPE_CHECKING:
-    from ..model.source import ModelSource
+    from ...model.source import ModelSource
 
 
 class WordShards:

@@ -9,20 +9,20 @@ from operator import attrgetter
 
 import numpy as np
 
-from ..arrays import Ints, offsets
-from ..corpus.documents import Document
-from ..corpus.kept import KeptColumn
-from ..corpus.plan import Plan, ShardReader
-from ..corpus.reader import Corpus
-from ..corpus.sources import Source
-from ..pieces.preparer import Prepared, Preparer
-from ..runtime.progress import Progress
-from ..storage.store import Revoked
-from ..table.shards import open_shard, write_shard
-from ..words.sampling import SAMPLE_SCHEMA, Sample, Sampler, draw_priorities
-from ..words.selection import Selection
-from .claims import ANSWERS, hash_key
-from .team import Team
+from ...arrays import Ints, offsets
+from ...corpus.documents import Document
+from ...corpus.kept import KeptColumn
+from ...corpus.plan import Plan, ShardReader
+from ...corpus.reader import Corpus
+from ...corpus.sources import Source
+from ...pieces.preparer import Prepared, Preparer
+from ...runtime.progress import Progress
+from ...storage.store import Revoked
+from ...table.shards import open_shard, write_shard
+from ...words.sampling import SAMPLE_SCHEMA, Sample, Sampler, draw_priorities
+from ...words.selection import Selection
+from ..launch.claims import ANSWERS, hash_key
+from ..launch.team import Team
 
 _MOST_TASKS = 64  # into which the pass for a sample is divided
 _MOST_DRAWN = 32  # shards that `draw` reads

@@ -9,17 +9,17 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
-from ..checkpoint.files import ModelFiles
-from ..corpus.file_plan import EMPTY_DIGEST
-from ..errors import WordtableError
-from ..runtime.logs import one_line
-from ..settings.declare import build
-from ..settings.recorded import make_public, record_settings, shorten_location
-from ..settings.schema import Settings
-from ..settings.unread import find_idle_keys
-from ..storage.locations import locate, stamp
-from ..table.records import Input, JobRecord, ModelRecord
-from .claims import Claims
+from ...checkpoint.files import ModelFiles
+from ...corpus.file_plan import EMPTY_DIGEST
+from ...errors import WordtableError
+from ...runtime.logs import one_line
+from ...settings.declare import build
+from ...settings.recorded import make_public, record_settings, shorten_location
+from ...settings.schema import Settings
+from ...settings.unread import find_idle_keys
+from ...storage.locations import locate, stamp
+from ...table.records import Input, JobRecord, ModelRecord
+from ..launch.claims import Claims
 from .inheriting import inherit_keys
 
 # Format 1 hashed these keys whatever their values. Any other is hashed only where it does not have its default.

@@ -4,19 +4,19 @@ import contextlib
 import logging
 from typing import TYPE_CHECKING, Any
 
-from ..checkpoint.files import ModelFiles, find_checkpoint
-from ..errors import WordtableError
-from ..runtime import signals
-from ..settings.recorded import record_settings, shorten_location
-from ..settings.schema import Settings
-from ..table.records import JobRecord, ModelRecord
-from .identity import compare_model, describe_model
-from .inheriting import describe_inherited, inherit_keys
-from .team import Team
+from ...checkpoint.files import ModelFiles, find_checkpoint
+from ...errors import WordtableError
+from ...runtime import signals
+from ...settings.recorded import record_settings, shorten_location
+from ...settings.schema import Settings
+from ...table.records import JobRecord, ModelRecord
+from ..launch.team import Team
+from ..plan.identity import compare_model, describe_model
+from ..plan.inheriting import describe_inherited, inherit_keys
 
 if TYPE_CHECKING:
-    from ..engine import Engine
-    from ..model.source import ModelSource
+    from ...engine import Engine
+    from ...model.source import ModelSource
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class JobModel:
             return inherit_keys(self._settings, stored)
         if not self._fresh:
             with signals.graceful_stop(False):
-                from ..checkpoint.defaults import resolve_model_keys
+                from ...checkpoint.defaults import resolve_model_keys
 
                 self._fresh = resolve_model_keys(self._settings, self.find_files(None))
         return self._fresh
@@ -54,8 +54,8 @@ class JobModel:
         """Load the config and the tokenizer."""
         settings, files = self.resolve_settings(stored), self.find_files(stored)
         with signals.graceful_stop(False):
-            from ..checkpoint.defaults import require_stated_trust, resolve_model_keys
-            from ..model.source import ModelSource
+            from ...checkpoint.defaults import require_stated_trust, resolve_model_keys
+            from ...model.source import ModelSource
 
             require_stated_trust(files, settings.model)
             if stored:
@@ -70,8 +70,8 @@ class JobModel:
         if not self._engine or self._engine[0] != kind:
             self._engine = None
             with signals.graceful_stop(False):
-                from ..engine import Engine
-                from ..model.device import choose_device
+                from ...engine import Engine
+                from ...model.device import choose_device
                 from .shard_embedder import share_cores
 
                 device = choose_device(settings.model.device, self._team.role.local_rank)

@@ -9,30 +9,30 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from ..corpus.file_plan import EMPTY_DIGEST, FileTask
-from ..corpus.plan import InputChanged, Plan, plan_shards
-from ..corpus.reader import Corpus
-from ..corpus.sources import Source
-from ..corpus.word_list import read_word_list
-from ..errors import WordtableError
-from ..runtime.logs import list_some, pluralize
-from ..settings.schema import Settings
-from ..storage.ownership import DATA, JOB, MANIFEST, SUMS
-from ..storage.store import Store
-from ..table.records import Input, JobRecord, Manifest
-from ..table.shards import BadShard, open_shard
-from ..words.selection import Selection
-from ..words.targets import Targets
+from ...corpus.file_plan import EMPTY_DIGEST, FileTask
+from ...corpus.plan import InputChanged, Plan, plan_shards
+from ...corpus.reader import Corpus
+from ...corpus.sources import Source
+from ...corpus.word_list import read_word_list
+from ...errors import WordtableError
+from ...runtime.logs import list_some, pluralize
+from ...settings.schema import Settings
+from ...storage.ownership import DATA, JOB, MANIFEST, SUMS
+from ...storage.store import Store
+from ...table.records import Input, JobRecord, Manifest
+from ...table.shards import BadShard, open_shard
+from ...words.selection import Selection
+from ...words.targets import Targets
+from ..launch.team import Team
+from ..table_job import SourcePlan
+from ..work.corpus_shards import CorpusShards
 from .changes import describe_segment, find_changes, follow_moves, hash_stamp, list_tasks
-from .corpus_shards import CorpusShards
 from .identity import describe_list
 from .planner import FilePlanner
 from .spelling import count_unspelled, require_spelled
-from .table_job import SourcePlan
-from .team import Team
 
 if TYPE_CHECKING:
-    from ..model.source import ModelSource
+    from ...model.source import ModelSource
 
 log = logging.getLogger(__name__)
 

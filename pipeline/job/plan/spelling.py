@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from ..corpus.documents import Document
-from ..errors import WordtableError
-from ..pieces.layout import STATUSES
-from ..pieces.preparer import Preparer
-from ..pieces.tokenizer import Splitter
-from ..settings.schema import WordSettings
-from ..words.selection import Selection
+from ...corpus.documents import Document
+from ...errors import WordtableError
+from ...pieces.layout import STATUSES
+from ...pieces.preparer import Preparer
+from ...pieces.tokenizer import Splitter
+from ...settings.schema import WordSettings
+from ...words.selection import Selection
 
 _LEAST_WORDS = 1000  # a smaller corpus is a trial, in which a few emoji may be half of the words
 _SHARDS = 32  # that are read at least

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..storage.ownership import PARTIAL
+from ...storage.ownership import PARTIAL
 
 
 class Node(NamedTuple):

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError
 
-from ..errors import WordtableError
-from ..projection import Moments, Projection
-from ..settings.recorded import record_settings, shorten_location
-from ..settings.schema import Settings
-from ..storage.ownership import PROJECTION
-from ..storage.store import Store
-from ..table.reader import Table, projection_of, record_of
-from ..table.records import Input, JobRecord, Manifest
-from .claims import Claims
+from ...errors import WordtableError
+from ...projection import Moments, Projection
+from ...settings.recorded import record_settings, shorten_location
+from ...settings.schema import Settings
+from ...storage.ownership import PROJECTION
+from ...storage.store import Store
+from ...table.reader import Table, projection_of, record_of
+from ...table.records import Input, JobRecord, Manifest
+from ..launch.claims import Claims
 
 log = logging.getLogger(__name__)
 

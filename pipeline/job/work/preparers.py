@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any
 
-from ..arrays import Ints
-from ..corpus.documents import Document
-from ..errors import WordtableError
-from ..pieces.layout import Layout
-from ..pieces.preparer import Preparer
-from ..words.rows import Rows
-from ..words.sampling import Sample
+from ...arrays import Ints
+from ...corpus.documents import Document
+from ...errors import WordtableError
+from ...pieces.layout import Layout
+from ...pieces.preparer import Preparer
+from ...words.rows import Rows
+from ...words.sampling import Sample
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from ..settings.schema import Settings, WorkerSettings
+from ...settings.schema import Settings, WorkerSettings
 
 log = logging.getLogger(__name__)
 

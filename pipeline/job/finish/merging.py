@@ -16,18 +16,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..aggregate.means import Grouping
-from ..aggregate.sums import HASHES, Sums, hash_keys, list_counts, negate_sums
-from ..arrays import offsets
-from ..errors import WordtableError
-from ..storage.ownership import PARTIAL, SUMS
-from ..storage.store import Revoked
-from ..table.records import Manifest, Tally
-from ..table.shards import BadShard, ShardFile, open_shard, shard_name
-from ..table.vectors import VECTORS
-from .claims import Claims
+from ...aggregate.means import Grouping
+from ...aggregate.sums import HASHES, Sums, hash_keys, list_counts, negate_sums
+from ...arrays import offsets
+from ...errors import WordtableError
+from ...storage.ownership import PARTIAL, SUMS
+from ...storage.store import Revoked
+from ...table.records import Manifest, Tally
+from ...table.shards import BadShard, ShardFile, open_shard, shard_name
+from ...table.vectors import VECTORS
+from ..launch.claims import Claims
+from ..protocol.folder import JobFolder
 from .dropping import is_among
-from .folder import JobFolder
 from .folds import FoldTree, Node
 
 RANGE_BYTES = 32 << 20  # of sums that are read together

@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Flags
-from ..corpus.plan import InputChanged
-from ..errors import WordtableError
-from ..storage.ownership import DATA, MANIFEST, PARTIAL, SUMS
-from ..storage.store import Revoked, Store
-from ..table.manifest import read_run
-from ..table.records import Footer, Manifest, ShardEntry, Tally, overlaps
-from ..table.shards import BadShard, compute_checksum, open_shard, read_footer, rewritten_name
-from .claims import Claims
-from .folder import JobFolder
+from ...arrays import Flags
+from ...corpus.plan import InputChanged
+from ...errors import WordtableError
+from ...storage.ownership import DATA, MANIFEST, PARTIAL, SUMS
+from ...storage.store import Revoked, Store
+from ...table.manifest import read_run
+from ...table.records import Footer, Manifest, ShardEntry, Tally, overlaps
+from ...table.shards import BadShard, compute_checksum, open_shard, read_footer, rewritten_name
+from ..launch.claims import Claims
+from ..protocol.folder import JobFolder
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from ..errors import WordtableError, cause
-from ..runtime import signals
-from ..runtime.progress import Progress
-from ..runtime.threads import prefetch
-from ..storage.store import Revoked
+from ...errors import WordtableError, cause
+from ...runtime import signals
+from ...runtime.progress import Progress
+from ...runtime.threads import prefetch
+from ...storage.store import Revoked
+from ..protocol.folder import JobFolder
 from .claims import Claims, is_outdated
-from .folder import JobFolder
-from .launch import Role
+from .processes import Role
 
 log = logging.getLogger(__name__)
 

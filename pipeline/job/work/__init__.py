@@ -1,0 +1,1 @@
+"""Making the planned shards: reading, preparing, embedding and writing."""
