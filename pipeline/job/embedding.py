@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..pieces.preparer import Preparer
-from ..runtime import signals
 from ..runtime.logs import list_some, pluralize
 from ..runtime.progress import format_size
 from ..settings.recorded import record_settings
@@ -172,8 +171,8 @@ class EmbeddingJob:
     def estimate(self, stored: JobRecord | None, base: Manifest | None) -> str:
         settings, store = self._model.resolve_settings(stored), self._team.store
         model = self._model.open_source(stored)
-        with signals.graceful_stop(False):
-            from .work.shard_embedder import describe_size
+        from .work.shard_embedder import describe_size
+
         model.check_settings(settings)
         dim = self._shrinker.find_dim(model.guess_width(settings))
         if not stored:

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from types import FrameType
 from typing import NoReturn
@@ -52,14 +53,15 @@ def check() -> None:
 
 
 @contextlib.contextmanager
-def graceful_stop(tidy: bool = True) -> Iterator[None]:
+def graceful_stop() -> Iterator[None]:
     """Make a signal raise Stopped inside this block, so that `finally` blocks run.
 
-    Outside it, or without `tidy`, a signal ends the process at once, because an exception in the
-    middle of importing torch aborts.
+    Outside it a signal ends the process at once. So does one during an import, because an exception in the middle of
+    importing torch aborts.
     """
     global _tidy
-    before, _tidy = _tidy, tidy
+    before = _tidy
+    _tidy = True
     try:
         yield
     finally:
@@ -77,14 +79,19 @@ def leave(status: int) -> NoReturn:
     sys.exit(0)
 
 
-def _stop(number: int, _: FrameType | None) -> None:
+def _stop(number: int, frame: FrameType | None) -> None:
     global _received
     if _received:  # a scheduler and a launcher may each send one, and the second must not break off the tidying
         return
     _received = number
-    if not _tidy:
+    if not _tidy or _is_importing(frame):
         os._exit(Stopped(number).report())
     deadline = threading.Timer(_SECONDS_TO_TIDY, lambda: os._exit(Stopped(number).report()))
     deadline.daemon = True
     deadline.start()
     raise Stopped(number)
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    callers = (caller.f_code for caller, _ in traceback.walk_stack(frame))
+    return any(code.co_filename == "<frozen importlib._bootstrap>" for code in callers)

@@ -15,7 +15,6 @@ from ..job.plan.corpus_source import CorpusSource
 from ..job.run import make_table
 from ..job.table_job import ShardOutput, Shards, TableJob
 from ..pieces.preparer import Prepared
-from ..runtime import signals
 from ..settings.schema import Settings
 from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
 from ..table.records import JobRecord, Tally
@@ -57,10 +56,9 @@ def run(settings: Settings) -> None:
 def _make_output(
     settings: Settings, selection: Selection, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
 ) -> ShardOutput:
-    with signals.graceful_stop(False):
-        from ..aggregate.means import Grouping
-        from ..aggregate.sums import Sums
-        from ..job.finish.merging import Merger
+    from ..aggregate.means import Grouping
+    from ..aggregate.sums import Sums
+    from ..job.finish.merging import Merger
 
     kept = [column for column in shards.kept if column.name in settings.types.by]
     columns = Occurrences(settings.output, dim, selection.entries, kept)

@@ -1,5 +1,7 @@
+import importlib
 import os
 import signal
+import sys
 import threading
 from functools import partial
 
@@ -88,3 +90,15 @@ def test_the_work_goes_on_when_nobody_reads_the_log(start, job, out):
     assert start(*job, mishaps=[close_the_log_pipe]).wait() == 0
     assert (out / "_manifest.json").exists()
     assert not leftovers(out)
+
+
+def import_what_signals(folder):
+    (folder / "interrupted.py").write_text(
+        "import os, signal\ntry:\n    os.kill(os.getpid(), signal.SIGTERM)\nexcept BaseException:\n    os.abort()\n"
+    )
+    sys.path.append(str(folder))
+    importlib.import_module("interrupted")
+
+
+def test_a_signal_raises_nothing_inside_an_import(start, job, tmp_path):
+    assert start(*job, mishaps=[before(EMBED, 1, import_what_signals, tmp_path)]).wait() == 75

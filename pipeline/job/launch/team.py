@@ -3,7 +3,6 @@
 import contextlib
 import logging
 
-from ...runtime import signals
 from ...settings.schema import Settings
 from ...storage.ownership import JOB, MANIFEST, RUNS
 from ...storage.store import Store
@@ -56,7 +55,6 @@ class Team:
             or model.device not in (None, "cuda")
         ):
             return worker.processes or 1
-        with signals.graceful_stop(False):
-            import torch
+        import torch
 
-            return max(torch.cuda.device_count(), 1)
+        return max(torch.cuda.device_count(), 1)

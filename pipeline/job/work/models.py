@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from ...checkpoint.files import ModelFiles, find_checkpoint
 from ...errors import WordtableError
-from ...runtime import signals
 from ...settings.recorded import record_settings, shorten_location
 from ...settings.schema import Settings
 from ...table.records import JobRecord, ModelRecord
@@ -34,8 +33,7 @@ class JobModel:
         """Find the model's files, and fetch them if need be. worker.plan_only leaves the weights on the hub."""
         model = (inherit_keys(self._settings, stored) if stored else self._settings).model
         if model.revision not in self._files:
-            with signals.graceful_stop(False):
-                files = find_checkpoint(model, weights=not self._settings.worker.plan_only)
+            files = find_checkpoint(model, weights=not self._settings.worker.plan_only)
             self._files[model.revision] = self._files[files.revision] = files
         return self._files[model.revision]
 
@@ -44,24 +42,22 @@ class JobModel:
         if stored:
             return inherit_keys(self._settings, stored)
         if not self._fresh:
-            with signals.graceful_stop(False):
-                from ...checkpoint.defaults import resolve_model_keys
+            from ...checkpoint.defaults import resolve_model_keys
 
-                self._fresh = resolve_model_keys(self._settings, self.find_files(None))
+            self._fresh = resolve_model_keys(self._settings, self.find_files(None))
         return self._fresh
 
     def open_source(self, stored: JobRecord | None) -> "ModelSource":
         """Load the config and the tokenizer."""
         settings, files = self.resolve_settings(stored), self.find_files(stored)
-        with signals.graceful_stop(False):
-            from ...checkpoint.defaults import require_stated_trust, resolve_model_keys
-            from ...model.source import ModelSource
+        from ...checkpoint.defaults import require_stated_trust, resolve_model_keys
+        from ...model.source import ModelSource
 
-            require_stated_trust(files, settings.model)
-            if stored:
-                with contextlib.suppress(WordtableError):  # what a new table is refused does not stop this one
-                    _log_inherited(settings, resolve_model_keys(self._settings, files))
-            return ModelSource(files, settings)
+        require_stated_trust(files, settings.model)
+        if stored:
+            with contextlib.suppress(WordtableError):  # what a new table is refused does not stop this one
+                _log_inherited(settings, resolve_model_keys(self._settings, files))
+        return ModelSource(files, settings)
 
     def load_engine(self, stored: JobRecord | None) -> "Engine":
         """Load the weights, unless the engine at hand gives the same rows."""
@@ -69,14 +65,13 @@ class JobModel:
         kind = (files.folder, record_settings(settings, "shapes_rows"))
         if not self._engine or self._engine[0] != kind:
             self._engine = None
-            with signals.graceful_stop(False):
-                from ...engine import Engine
-                from ...model.device import choose_device
-                from .shard_embedder import share_cores
+            from ...engine import Engine
+            from ...model.device import choose_device
+            from .shard_embedder import share_cores
 
-                device = choose_device(settings.model.device, self._team.role.local_rank)
-                share_cores(settings.worker, self._team.claims)
-                self._engine = kind, Engine(self.open_source(stored), settings, device)
+            device = choose_device(settings.model.device, self._team.role.local_rank)
+            share_cores(settings.worker, self._team.claims)
+            self._engine = kind, Engine(self.open_source(stored), settings, device)
         return self._engine[1]
 
     def describe(self, stored: JobRecord | None) -> ModelRecord:
