@@ -22,12 +22,13 @@ from ..table.card import make_summary
 from ..table.manifest import read_job, read_run, read_settled
 from ..table.records import JobRecord, Manifest
 from .finish.finisher import clear_up_table
-from .launch.claims import CLAIMS, make_worker_name
+from .launch.claims import CLAIMS
 from .launch.processes import find_role, warn_if_left_alone
 from .launch.team import Team
 from .launch.worker import MOST_SETBACKS
 from .plan.identity import compare_inputs, compare_settings, find_renamed, find_reused_names, refuse_other_table
 from .protocol.folder import JobFolder
+from .protocol.heartbeats import make_worker_name
 from .protocol.recording import abandon_update, read_plan, record_job, reopen_table
 from .protocol.reporting import log_to_folder, record_last_error
 from .table_job import TableJob
@@ -58,11 +59,12 @@ def make_table(settings: Settings, open_job: Callable[[Team], TableJob]) -> None
                 store.require_folder(folder)
         with (
             signals.graceful_stop(),
-            team.claims.present(),
+            team.claims.heartbeats.present(),
+            contextlib.closing(team.claims),
             log_to_folder(team.claims.store, rank),
             contextlib.closing(team),
         ):
-            team.claims.remove_traces_of_dead()
+            team.claims.heartbeats.remove_traces_of_dead()
             driver = _Driver(job, team, seen)
             if settings.worker.plan_only:
                 print(driver.estimate())
@@ -70,7 +72,7 @@ def make_table(settings: Settings, open_job: Callable[[Team], TableJob]) -> None
             manifest = driver.complete()
             job.conclude(manifest)
             team.claims.store.clear(CLAIMS)
-            team.claims.remove_traces_of_dead()
+            team.claims.heartbeats.remove_traces_of_dead()
             while read_run(store, MANIFEST) != manifest.run:  # status 0 speaks of the folder as it is now
                 manifest = driver.complete()
             speed = job.speed or ("the table was already " + ("up to date" if settings.output.update else "complete"))
@@ -154,7 +156,7 @@ class _Driver:
         elif not (manifest and is_finished):
             self._work(JobRecord(**stored.job_fields()))
         elif lost and not manifest.generation and not self._may_update(stored, manifest):
-            reopen_table(self._store, self._claims, manifest)
+            reopen_table(self._store, self._claims.heartbeats, manifest)
         else:
             if self._claims.store is self._store:
                 clear_up_table(self._store, self._claims, manifest)
@@ -209,7 +211,7 @@ class _Driver:
             raise WordtableError(
                 f"Another run has replaced or removed the table in {self._store.url}. Run the command again."
             )
-        record_job(self._store, self._claims, self._job.settings, self._job.draft(), stored, differences)
+        record_job(self._store, self._claims.heartbeats, self._job.settings, self._job.draft(), stored, differences)
         self._seen = self._seen or read_run(self._store, JOB)
         self._wants_update = False
 
@@ -226,14 +228,16 @@ class _Driver:
             pluralize(update.files_added, "file"),
             *(update.files_grown, update.files_moved, update.files_redone, update.files_dropped),
         )
-        record_job(self._store, self._claims, self._job.settings, draft, base)
+        record_job(self._store, self._claims.heartbeats, self._job.settings, draft, base)
         self._updated_from = base.run
         return True
 
     def _work(self, job: JobRecord) -> None:
         if self._wants_update and job.run == self._seen:
             is_other_mode = bool(job.generation) and job.updates[-1].mode != self._output.update
-            if is_other_mode or not self._claims.is_alive(read_plan(self._store, job).get("recorded_by", "")):
+            if is_other_mode or not self._claims.heartbeats.is_alive(
+                read_plan(self._store, job).get("recorded_by", "")
+            ):
                 self._updated_from = _ANY
         folder = JobFolder(self._store, job)
         try:
@@ -246,7 +250,7 @@ class _Driver:
             self._has_restarted, reason = True, cause(change)
             if job.generation:
                 log.warning("%s. The update is planned anew.", reason)
-                abandon_update(self._store, self._claims, job)
+                abandon_update(self._store, self._claims.heartbeats, job)
                 self._wants_update, self._updated_from = True, _ANY
             else:
                 self._replace(job, [reason])

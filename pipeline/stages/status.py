@@ -8,9 +8,9 @@ from tqdm import tqdm
 
 from ..errors import UNFINISHED
 from ..job.finish.finisher import list_strays
-from ..job.launch.claims import Claims, make_worker_name
 from ..job.plan.planner import count_planned
 from ..job.protocol.folder import JobFolder
+from ..job.protocol.heartbeats import Heartbeats, make_worker_name
 from ..job.protocol.reporting import LAST_ERROR
 from ..runtime.logs import pluralize, say
 from ..settings.schema import Settings
@@ -25,7 +25,7 @@ _MOST_FOOTERS = 200  # with more finished shards, a sample of them gives the rat
 
 def run(settings: Settings) -> int:
     store = Store("output.dir", settings.output.required_dir(), settings.output.storage_options, make_worker_name())
-    report = _make_report(store, len(Claims(store, settings.worker.patience).list_alive()))
+    report = _make_report(store, len(list(Heartbeats(store, settings.worker.patience).find_alive())))
     say(json.dumps(report) if settings.status.json else _format_report(report, store.url))
     return 0 if report["complete"] else UNFINISHED
 

@@ -12,7 +12,7 @@ import pytest
 from tests.job.processes import EMBED, GIVE_UP, before, free_port, send, until
 from tests.job.tables import assert_same, shards
 from tests.running import stage
-from wordtable.job.launch.claims import Claims, make_worker_name
+from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
 from wordtable.storage.store import Store
 
 
@@ -91,6 +91,6 @@ def test_cpu_workers_share_the_cores(others, env, setting, threads, job, out, mo
     with ExitStack() as stack, patch.dict(os.environ, env), patch("torch.set_num_threads") as chosen:
         stack.enter_context(patch("torch.get_num_threads", return_value=1))
         for _ in range(others):
-            stack.enter_context(Claims(Store("output.dir", str(out), None, make_worker_name()), 30).present())
+            stack.enter_context(Heartbeats(Store("output.dir", str(out), None, make_worker_name()), 30).present())
         stage(*job, "corpus.limit=6", *setting)
     assert {call.args[0] for call in chosen.call_args_list} == threads

@@ -14,7 +14,7 @@ from tests.job.tables import assert_same, shards
 from tests.running import refusal, stage
 from wordtable import open_table
 from wordtable.job import embedding
-from wordtable.job.launch.claims import Claims, make_worker_name
+from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
 from wordtable.job.protocol.lock import hold_lock
 from wordtable.storage import s3
 from wordtable.storage.store import Revoked, Store
@@ -66,10 +66,10 @@ def test_a_lock_that_was_taken_over_lets_nothing_through_even_after_its_check(ou
     slow, quick = (Store("output.dir", str(out), None, make_worker_name()) for _ in range(2))
 
     def take_over():
-        with hold_lock(quick, Claims(quick, 0.001), "wait", bool) as guard:
+        with hold_lock(quick, Heartbeats(quick, 0.001), "wait", bool) as guard:
             quick.write("file", b"new", guard=guard)
 
-    with hold_lock(slow, Claims(slow, 0.001), "wait", bool) as guard:
+    with hold_lock(slow, Heartbeats(slow, 0.001), "wait", bool) as guard:
         with pytest.raises(Revoked):
             slow.write("file", b"old", guard=lambda: (guard(), take_over()))
         with pytest.raises(Revoked):

@@ -8,7 +8,7 @@ import pytest
 from tests.job.tables import SHARDS, assert_same, manifest, shards
 from tests.running import stage
 from wordtable import WordtableError
-from wordtable.job.launch.claims import Claims, make_worker_name
+from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
 from wordtable.storage.store import Store
 from wordtable.table.shards import compute_checksum, read_footer, write_shard
 
@@ -41,7 +41,7 @@ def test_an_unfinished_table(unfinished, ask):
 def test_rate_and_time_left_follow_the_shards_and_the_workers(unfinished, ask):
     files = [pq.read_metadata(path) for path in unfinished.glob("data/*")]
     seconds = sum(json.loads(file.metadata[b"wordtable"])["seconds"] for file in files)
-    one, two = (Claims(Store("output.dir", str(unfinished), None, make_worker_name()), 30) for _ in range(2))
+    one, two = (Heartbeats(Store("output.dir", str(unfinished), None, make_worker_name()), 30) for _ in range(2))
     with one.present(), two.present():
         report = json.loads(ask("status", "status.json=true", "worker.patience=1000")[1])
     assert report == {
@@ -62,7 +62,7 @@ def test_rate_and_time_left_follow_the_shards_and_the_workers(unfinished, ask):
 
 
 def test_a_run_that_is_still_planning(out, ask):
-    with Claims(Store("output.dir", str(out), None, make_worker_name()), 30).present():
+    with Heartbeats(Store("output.dir", str(out), None, make_worker_name()), 30).present():
         assert ask("status", "worker.patience=1000") == (
             75,
             f"{out} is unfinished: it has no plan yet; 1 worker running.\n",

@@ -15,8 +15,9 @@ from tests.running import stage
 from wordtable.checkpoint.files import ModelFiles
 from wordtable.corpus.formats.lines import Lines
 from wordtable.corpus.sources import Source
-from wordtable.job.launch.claims import Claims, make_worker_name
+from wordtable.job.launch.claims import Claims
 from wordtable.job.plan import planner
+from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
 from wordtable.job.work.shard_embedder import ShardEmbedder
 from wordtable.storage.store import Store
 
@@ -76,7 +77,7 @@ def test_a_silent_worker_elsewhere_loses_its_shard_and_does_no_harm_when_it_wake
 def test_a_claim_is_void_when_its_pid_has_gone_to_another_process(out):
     machine, cores, pid, _, rest = make_worker_name().split("-")
     dead, living, asking = (
-        Claims(Store("output.dir", str(out), None, name), 1000)
+        Claims(Heartbeats(Store("output.dir", str(out), None, name), 1000))
         for name in ("-".join([machine, cores, pid, "1", rest]), make_worker_name(), make_worker_name())
     )
     assert dead.take("0")

@@ -44,7 +44,7 @@ class Finisher:
             raise Revoked("the table to update is gone")
         remainder = drop_rows(folder, self.claims, base, self.count_rows)
         merged = self.merger.merge(folder, self.claims, base, remainder.affected) if self.merger else None
-        with hold_lock(store, self.claims, "write the manifest", folder.is_finished) as guard:
+        with hold_lock(store, self.claims.heartbeats, "write the manifest", folder.is_finished) as guard:
             if guard:
                 folder.guard()
                 self._publish(self._make_manifest(base, remainder, merged), guard)
@@ -120,7 +120,7 @@ def clear_up_table(store: Store, claims: Claims, manifest: Manifest) -> None:
             return True
         return not (_list_leftovers(store, manifest) or list_strays(store, manifest) or _is_card_stale(store, manifest))
 
-    with hold_lock(store, claims, "clear up", is_needless) as guard:
+    with hold_lock(store, claims.heartbeats, "clear up", is_needless) as guard:
         if guard:
             _clear_up(store, manifest, guard)
 

@@ -8,6 +8,7 @@ from ...storage.ownership import JOB, MANIFEST, RUNS
 from ...storage.store import Store
 from ...table.manifest import read_run
 from ...table.records import Manifest
+from ..protocol.heartbeats import Heartbeats
 from .claims import Claims
 from .processes import find_role, start_workers
 
@@ -18,7 +19,7 @@ class Team:
     def __init__(self, settings: Settings, store: Store, scratch: Store) -> None:
         """`scratch` holds claims and plans. It is the table's own folder, unless that cannot be written."""
         self.store, self.role, self._settings = store, find_role(settings.worker), settings
-        self.claims = Claims(scratch, settings.worker.patience, self.role.rank / self.role.count)
+        self.claims = Claims(Heartbeats(scratch, settings.worker.patience), self.role.rank / self.role.count)
         self.shows_bar = self.role.local_rank == 0
         self._state = self._read_state()
         self._children: contextlib.ExitStack | None = None

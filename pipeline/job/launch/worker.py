@@ -75,7 +75,7 @@ class Worker:
         self._run_round("Taking over", missing[start:] + missing[:start])
         if self._made == before and not self._outdated:  # all are in other hands: watch, in case one of those dies
             for number in missing:
-                self.claims.wait(lambda: not self._is_taken(number))  # noqa: B023
+                self.claims.heartbeats.wait(lambda: not self._is_taken(number))  # noqa: B023
                 if not self.folder.is_done(number):
                     break
 

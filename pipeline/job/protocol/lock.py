@@ -10,43 +10,50 @@ from collections.abc import Callable, Iterator
 from ...errors import WordtableError
 from ...storage.locations import RECORDS
 from ...storage.store import Guard, Revoked, Store
-from ..launch.claims import Claims
+from .heartbeats import Heartbeats
 
 _LOCK = f"{RECORDS}/lock"
 
 
 @contextlib.contextmanager
-def hold_lock(store: Store, claims: Claims, doing: str, needless: Callable[[], bool]) -> Iterator[Guard | None]:
-    """Block until the work is needless or we hold the lock. Yield None, or the guard for the work's actions."""
+def hold_lock(
+    store: Store, heartbeats: Heartbeats, doing: str, already_done: Callable[[], bool]
+) -> Iterator[Guard | None]:
+    """Wait for the lock, and yield the guard for the work's actions. Yield None if the work is already done."""
     held = 0
 
-    def is_ready() -> bool:
+    def try_to_acquire() -> bool:
         nonlocal held
-        return needless() or bool(held := _acquire(store, claims))
+        if already_done():
+            return True
+        held = _acquire(store, heartbeats)
+        return bool(held)
 
     def guard() -> None:
-        claims.heartbeat()
+        heartbeats.beat()
         if _find_highest(store) != held:
             raise Revoked("the lock was taken over")
 
     try:
-        claims.wait(is_ready, doing)
-        yield guard if held and not needless() else None
+        heartbeats.wait(try_to_acquire, doing)
+        yield guard if held and not already_done() else None
     finally:
         if held:
             with contextlib.suppress(WordtableError):
                 store.write(f"{_LOCK}/{held + 1}", b"", replace=False, durable=False)
 
 
-def _acquire(store: Store, claims: Claims) -> int:
+def _acquire(store: Store, heartbeats: Heartbeats) -> int:
     """Try once. Return the number that we hold, or 0."""
-    claims.heartbeat()
+    heartbeats.beat()
     last = _find_highest(store)
     content = store.read(f"{_LOCK}/{last}") if last else b""
-    holder = (content or b"").decode(errors="replace")
-    if content is None or (holder not in ("", claims.name) and claims.is_alive(holder)):
+    if content is None:
         return 0
-    written = store.write(f"{_LOCK}/{last + 1}", claims.name.encode(), replace=False, durable=False)
+    holder = content.decode(errors="replace")
+    if holder not in ("", heartbeats.name) and heartbeats.is_alive(holder):
+        return 0
+    written = store.write(f"{_LOCK}/{last + 1}", heartbeats.name.encode(), replace=False, durable=False)
     if not written or _find_highest(store) != last + 1:  # a low number is free again once it has been removed
         return 0
     if holder:

@@ -14,7 +14,7 @@ from ...storage.store import Guard, Store
 from ...table.manifest import read_manifest, read_run
 from ...table.reader import read_projection
 from ...table.records import JobRecord, Manifest
-from ..launch.claims import Claims
+from .heartbeats import Heartbeats
 from .lock import hold_lock
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Draft:
 
 def record_job(
     store: Store,
-    claims: Claims,
+    heartbeats: Heartbeats,
     settings: Settings,
     draft: Draft,
     before: JobRecord | None,
@@ -44,13 +44,13 @@ def record_job(
         finished = read_run(store, MANIFEST)
         return (read_run(store, JOB) or finished) != expected or (bool(job.generation) and finished != expected)
 
-    with hold_lock(store, claims, "set up the folder", has_moved_on) as guard:
+    with hold_lock(store, heartbeats, "set up the folder", has_moved_on) as guard:
         if not guard:
             return
         if before and not job.generation:
             log.info("Replacing the table in %s: %s.", store.url, "; ".join(differences[:3]))
             _remove_table(store, before, guard)
-        store.write_json(f"{RUNS}/{job.run}.json", {"recorded_by": claims.name, "plan": draft.plan})
+        store.write_json(f"{RUNS}/{job.run}.json", {"recorded_by": heartbeats.name, "plan": draft.plan})
         if draft.projection:
             store.write(f"{RUNS}/{job.run}.safetensors", draft.projection.to_bytes())
         store.write_json(CONFIG, strip_credentials(settings), indent=1, guard=guard)
@@ -69,9 +69,9 @@ def read_job_projection(store: Store, job: JobRecord) -> Projection | None:
     return Projection.from_bytes(content) if content else read_projection(store, job)
 
 
-def reopen_table(store: Store, claims: Claims, manifest: Manifest) -> None:
+def reopen_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> None:
     """Make a table that has lost shards an unfinished one again."""
-    with hold_lock(store, claims, "reopen the table", lambda: read_run(store, MANIFEST) != manifest.run) as guard:
+    with hold_lock(store, heartbeats, "reopen the table", lambda: read_run(store, MANIFEST) != manifest.run) as guard:
         present = set(store.list(DATA))
         is_lost = any(shard.name not in present for shard in manifest.shards)
         if guard and is_lost and read_run(store, JOB) in (None, manifest.run):
@@ -79,13 +79,13 @@ def reopen_table(store: Store, claims: Claims, manifest: Manifest) -> None:
             store.remove_guarded([MANIFEST], guard)
 
 
-def abandon_update(store: Store, claims: Claims, job: JobRecord) -> None:
+def abandon_update(store: Store, heartbeats: Heartbeats, job: JobRecord) -> None:
     """Go back to the table that an unfinished update began from."""
 
     def is_over() -> bool:
         return read_run(store, JOB) != job.run or read_run(store, MANIFEST) == job.run
 
-    with hold_lock(store, claims, "call the update off", is_over) as guard:
+    with hold_lock(store, heartbeats, "call the update off", is_over) as guard:
         if guard and (base := read_manifest(store)):
             store.write_json(JOB, JobRecord(**base.job_fields()).to_json(), guard=guard)
             store.revoke_staged()

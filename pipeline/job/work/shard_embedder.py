@@ -34,7 +34,7 @@ _WAITING_BYTES = {"cuda": 2 << 30, "other": 64 << 20}
 
 
 def count_own_cores(claims: Claims) -> int:
-    return max(count_cores() // claims.count_on_these_cores(), 1)
+    return max(count_cores() // claims.heartbeats.count_on_these_cores(), 1)
 
 
 def share_cores(worker: WorkerSettings, claims: Claims) -> None:

@@ -1,0 +1,159 @@
+"""Which workers are alive. Each rewrites a file of its own as its work advances."""
+
+import contextlib
+import logging
+import os
+import socket
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import psutil
+from xxhash import xxh3_64_hexdigest
+
+from ...errors import WordtableError
+from ...runtime import signals
+from ...storage.locations import RECORDS
+from ...storage.store import STAGED, Store
+
+log = logging.getLogger(__name__)
+
+WORKERS = f"{RECORDS}/workers"
+
+
+class _WorkerName(NamedTuple):
+    """On one machine a pid can be looked up, and workers with the same cores share them."""
+
+    machine: str = ""
+    cores: str = ""
+    pid: str = ""
+    start: str = ""  # tells a worker from a later process with its pid
+    random: str = ""
+
+    @staticmethod
+    def parse(name: str) -> "_WorkerName":
+        return _WorkerName(*name.split("-", 4))
+
+
+def make_worker_name() -> str:
+    namespace = os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    name = _WorkerName(
+        machine=_hash_briefly((socket.gethostname(), namespace)),
+        cores=_hash_briefly(cores),
+        pid=str(os.getpid()),
+        start=_find_start(psutil.Process()),
+        random=uuid.uuid4().hex[:6],
+    )
+    return "-".join(name)
+
+
+class Heartbeats:
+    """This worker's heartbeat, and its view of the others'. The worker's name is the store's `writer`."""
+
+    def __init__(self, store: Store, patience: float) -> None:
+        """A worker that has been silent for `patience` seconds counts as dead."""
+        self.store = store
+        self.name = store.writer
+        self._own = _WorkerName.parse(self.name)
+        self._patience = patience
+        self._last_beat = -float("inf")
+        self._clock_ahead = 0.0  # the storage's clock, less ours
+
+    @contextlib.contextmanager
+    def present(self) -> Iterator[None]:
+        """Count as a live worker inside this block."""
+        self.beat()
+        try:
+            yield
+        finally:
+            with contextlib.suppress(WordtableError):
+                self.store.remove(f"{WORKERS}/{self.name}")
+
+    def beat(self) -> None:
+        """Show that this worker lives. It is called as work advances, so that a worker that hangs counts as dead."""
+        if time.monotonic() - self._last_beat > self._patience / 6:
+            self._last_beat = time.monotonic()
+            self.store.write(f"{WORKERS}/{self.name}", socket.gethostname().encode(), durable=False)
+            self._clock_ahead = (self._read_last_beat(self.name) or time.time()) - time.time()
+
+    def is_alive(self, worker: str) -> bool:
+        if self._is_on_this_machine(worker) and not _is_running(worker):
+            return False
+        last_beat = self._read_last_beat(worker)
+        return last_beat is not None and self._is_recent(last_beat)
+
+    def find_alive(self) -> Iterator[str]:
+        return filter(self.is_alive, self.store.list(WORKERS))
+
+    def count_on_these_cores(self) -> int:
+        """Count the running workers that have the same cores as this one, itself included."""
+        prefix = f"{self._own.machine}-{self._own.cores}"
+        return max(sum(worker.startswith(prefix) and _is_running(worker) for worker in self.store.list(WORKERS)), 1)
+
+    def wait(self, until: Callable[[], bool], doing: str | None = None) -> None:
+        """Block until the condition holds, and stay alive meanwhile. The log says that another worker is `doing` it."""
+        pause = 0.01
+        began = time.monotonic()
+        next_line = 5.0
+        while not until():
+            signals.check()
+            self.beat()
+            waited = time.monotonic() - began
+            if doing and waited > next_line:
+                next_line += 60
+                log.info("Waiting for another worker to %s (%.0f s so far).", doing, waited)
+            pause = min(pause * 1.2, 2.0)
+            time.sleep(pause)
+
+    def remove_traces_of_dead(self) -> None:
+        """Remove dead workers' heartbeats and staged files. Their claims stay, since later claims number from them."""
+        for folder in (STAGED, WORKERS):
+            for name in self.store.list(folder):
+                worker = name.partition(".")[0]
+                if worker != self.name and self._has_ended(worker, f"{folder}/{name}"):
+                    self.store.remove(f"{folder}/{name}")
+
+    def _has_ended(self, worker: str, file: str) -> bool:
+        if self._is_on_this_machine(worker):
+            return not _is_running(worker)
+        # A worker writes its first heartbeat through a staged file, so without one the file's age decides.
+        return not self._is_recent(self._read_last_beat(worker) or _read_time(self.store, file) or 0)
+
+    def _is_on_this_machine(self, worker: str) -> bool:
+        return _WorkerName.parse(worker).machine == self._own.machine
+
+    def _is_recent(self, moment: float) -> bool:
+        return time.time() + self._clock_ahead - moment < self._patience
+
+    def _read_last_beat(self, worker: str) -> float | None:
+        return _read_time(self.store, f"{WORKERS}/{worker}") if worker else None
+
+
+def _hash_briefly(value: object) -> str:
+    return xxh3_64_hexdigest(str(value).encode())[:8]
+
+
+def _read_time(store: Store, name: str) -> float | None:
+    """Read when a file was last written, by the storage's clock."""
+    info = store.info(name) or {}
+    when = next((info[key] for key in ("mtime", "LastModified", "last_modified", "created") if info.get(key)), None)
+    return when.timestamp() if when is not None and hasattr(when, "timestamp") else when
+
+
+def _is_running(worker: str) -> bool:
+    name = _WorkerName.parse(worker)
+    try:
+        process = psutil.Process(int(name.pid))
+        return process.status() != psutil.STATUS_ZOMBIE and _find_start(process) == name.start
+    except (psutil.NoSuchProcess, ValueError):
+        return False
+    except psutil.AccessDenied:
+        return True
+
+
+def _find_start(process: psutil.Process) -> str:
+    """Give the time from the boot to a process's start. On Linux, setting the clock moves both terms alike."""
+    booted = psutil.boot_time() if psutil.LINUX else 0
+    return str(abs(round((process.create_time() - booted) * 100)))
