@@ -14,6 +14,7 @@ from ..corpus.plan import InputChanged
 from ..errors import WordtableError, cause
 from ..runtime import signals
 from ..runtime.logs import list_some, pluralize
+from ..runtime.roles import find_role, warn_if_left_alone
 from ..settings.schema import Settings
 from ..storage.output_folder import TABLE, OutputFolder
 from ..storage.ownership import DATA, JOB, MANIFEST, SUMS
@@ -23,7 +24,6 @@ from ..table.manifest import read_job, read_run, read_settled
 from ..table.records import JobRecord, Manifest
 from .finish.finisher import clear_up_table
 from .launch.claims import CLAIMS
-from .launch.processes import find_role, warn_if_left_alone
 from .launch.team import Team
 from .launch.worker import MOST_SETBACKS
 from .plan.identity import compare_inputs, compare_settings, find_renamed, find_reused_names, refuse_other_table

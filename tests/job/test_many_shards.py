@@ -7,7 +7,7 @@ from unittest.mock import MagicMock, patch
 import pytest
 
 from wordtable.job.launch import worker as module
-from wordtable.job.launch.processes import Role
+from wordtable.runtime.roles import Role
 from wordtable.table.shards import shard_name
 
 TOTAL = 100_000

@@ -1,6 +1,6 @@
 import pytest
 
-from wordtable.job.launch.processes import Role, find_role, warn_if_left_alone
+from wordtable.runtime.roles import Role, find_role, warn_if_left_alone
 from wordtable.settings.schema import WorkerSettings
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 
+from ...runtime.roles import find_role
 from ...settings.schema import Settings
 from ...storage.ownership import JOB, MANIFEST, RUNS
 from ...storage.store import Store
@@ -10,7 +11,7 @@ from ...table.manifest import read_run
 from ...table.records import Manifest
 from ..protocol.heartbeats import Heartbeats
 from .claims import Claims
-from .processes import find_role, start_workers
+from .processes import start_workers
 
 log = logging.getLogger(__name__)
 

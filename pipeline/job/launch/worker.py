@@ -9,11 +9,11 @@ from typing import Any, Protocol
 from ...errors import WordtableError, cause
 from ...runtime import signals
 from ...runtime.progress import Progress
+from ...runtime.roles import Role
 from ...runtime.threads import prefetch
 from ...storage.store import Revoked
 from ..protocol.folder import JobFolder
 from .claims import Claims, is_outdated
-from .processes import Role
 
 log = logging.getLogger(__name__)
 
