@@ -21,6 +21,7 @@ from .finish.finisher import Finisher
 from .launch.team import Team
 from .launch.worker import Worker
 from .plan.corpus_source import CorpusSource
+from .plan.differences import Difference, Kind
 from .plan.identity import compute_fingerprint
 from .plan.inheriting import inherit_keys
 from .plan.shrinking import Shrinker
@@ -68,10 +69,11 @@ class EmbeddingJob:
     def list_inputs(self, stored: JobRecord, corpus: bool) -> list[Input]:
         return [*self._source.list_inputs(stored, corpus), *self._shrinker.list_inputs(stored)]
 
-    def compare_tools(self, stored: JobRecord, has_work: bool) -> list[str]:
+    def compare_tools(self, stored: JobRecord, has_work: bool) -> list[Difference]:
         """Compare the model and ICU."""
         if has_work and stored.word_rule not in (None, self._word_rule):
-            return [f"its words were found by {stored.word_rule}, and this icu4py has {self._word_rule}"]
+            text = f"its words were found by {stored.word_rule}, and this icu4py has {self._word_rule}"
+            return [Difference(Kind.WORD_RULE, text)]
         return self._model.compare(stored, has_work)
 
     def draft(self) -> Draft:

@@ -30,6 +30,7 @@ from .finish.merging import Merger
 from .launch.claims import Claims
 from .launch.team import Team
 from .launch.worker import Worker
+from .plan.differences import Difference
 from .plan.identity import adopt_model_settings, compute_fingerprint
 from .plan.shrinking import Shrinker
 from .protocol.folder import JobFolder
@@ -72,7 +73,7 @@ class RegroupingJob:
             *self._shrinker.list_inputs(stored),
         ]
 
-    def compare_tools(self, stored: JobRecord, has_work: bool) -> list[str]:
+    def compare_tools(self, stored: JobRecord, has_work: bool) -> list[Difference]:
         return []  # the table's fingerprint covers them
 
     def draft(self) -> Draft:

@@ -26,7 +26,8 @@ from .finish.finisher import clear_up_table
 from .launch.claims import CLAIMS
 from .launch.team import Team
 from .launch.worker import MOST_SETBACKS
-from .plan.identity import compare_inputs, compare_settings, find_renamed, find_reused_names, refuse_other_table
+from .plan.differences import Difference, Kind, compare_inputs, compare_settings
+from .plan.identity import refuse_other_table
 from .protocol.folder import JobFolder
 from .protocol.heartbeats import make_worker_name
 from .protocol.recording import abandon_update, read_plan, record_job, reopen_table
@@ -51,7 +52,7 @@ def make_table(settings: Settings, open_job: Callable[[Team], TableJob]) -> None
             and not (settings.output.overwrite or settings.table.path)
             and (differences := compare_settings(seen, settings))
         ):
-            raise refuse_other_table(store.url, differences)
+            raise refuse_other_table(store.url, [one.text for one in differences])
         job = open_job(team)
         warn_if_left_alone()
         if team.claims.store is store:
@@ -169,26 +170,24 @@ class _Driver:
     def _compare(self, stored: JobRecord, manifest: Manifest | None, has_work: bool) -> list[str]:
         """List how the stored job differs from ours. Raise instead, unless it may be replaced."""
         job, follows = self._job, self._may_update(stored, manifest)
-        differences, is_corpus = compare_settings(stored, job.settings), False
+        found = compare_settings(stored, job.settings)
         if stored.generation and not manifest:
-            differences.append(f"it was updated, and has lost its {MANIFEST}")
-        if not differences:
-            inputs = job.list_inputs(stored, corpus=not follows)
-            differences = compare_inputs(stored, inputs)
-            is_corpus = any("corpus." in one for one in differences)
-            if is_corpus and self._output.update:
-                differences.insert(
-                    0, "it lacks the sums that an update needs, which only a run with output.update keeps"
-                )
-            if not differences and (renamed := find_renamed(stored, inputs)):
-                differences = renamed if stored.run == self._replaceable else find_reused_names(stored, inputs)
-                if not differences and not self._has_warned:
+            found.append(Difference(Kind.LOST_MANIFEST, f"it was updated, and has lost its {MANIFEST}"))
+        if not found:
+            found = compare_inputs(stored, job.list_inputs(stored, corpus=not follows))
+            if found and stored.run != self._replaceable and all(one.kind is Kind.RENAMED for one in found):
+                if not self._has_warned:
                     self._has_warned = True
                     log.info(
                         "%s. The table keeps the old names, also in doc_id; output.overwrite=true redoes it.",
-                        list_some(renamed),
+                        list_some([one.text for one in found]),
                     )
-            differences += job.compare_tools(stored, has_work)
+                found = []
+            found += job.compare_tools(stored, has_work)
+        differences = [one.text for one in found]
+        is_corpus = any(one.kind is Kind.CORPUS for one in found)
+        if is_corpus and self._output.update:
+            differences.insert(0, "it lacks the sums that an update needs, which only a run with output.update keeps")
         if differences and stored.run != self._replaceable:
             if stored.run != self._seen:
                 raise WordtableError(

@@ -12,6 +12,7 @@ from ..pieces.preparer import Prepared, Preparer
 from ..settings.schema import Settings
 from ..table.records import Input, JobRecord, Manifest, Tally
 from ..words.selection import Selection
+from .plan.differences import Difference
 from .protocol.folder import JobFolder
 from .protocol.recording import Draft
 
@@ -31,7 +32,7 @@ class TableJob(Protocol):
     def list_inputs(self, stored: JobRecord, corpus: bool) -> list[Input]:
         """Describe the inputs as they are now. Without `corpus`, take its files to be those of the stored job."""
 
-    def compare_tools(self, stored: JobRecord, has_work: bool) -> list[str]:
+    def compare_tools(self, stored: JobRecord, has_work: bool) -> list[Difference]:
         """List how the model, and whatever else makes the rows, differ from the stored job's."""
 
     def draft(self) -> Draft:

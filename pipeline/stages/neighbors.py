@@ -79,7 +79,8 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
     """Read the usage with the table's own model and settings. model.name may say where that model now is."""
     from ..checkpoint.files import find_checkpoint
     from ..engine import Engine
-    from ..job.plan.identity import adopt_model_settings, compare_model
+    from ..job.plan.differences import compare_model
+    from ..job.plan.identity import adopt_model_settings
     from ..model.device import choose_device
     from ..model.source import ModelSource
     from ..table.occurrences import status_column
@@ -98,7 +99,8 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
         record, ModelRecord(name=files.name, revision=files.revision, files=files.digests())
     ):
         raise WordtableError(
-            f"This is not the table's own model: {differences[0]}.\nSet model.name to a copy of the one that made it."
+            f"This is not the table's own model: {differences[0].text}.\n"
+            "Set model.name to a copy of the one that made it."
         )
     engine = Engine(ModelSource(files, settings), settings, choose_device(model.device))
     prepared = engine.make_preparer(Selection(settings.words)).prepare([usage])

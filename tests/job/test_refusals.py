@@ -7,7 +7,7 @@ import pytest
 from tests.job.processes import EMBED, before, killed_before, meet, until
 from tests.job.tables import assert_same, manifest, shards
 from tests.models import tiny_model
-from tests.running import stage
+from tests.running import refusal, stage
 from wordtable import WordtableError
 from wordtable.checkpoint.files import ModelFiles
 from wordtable.job.work import models as job_model
@@ -20,9 +20,9 @@ def table(request):
 
 def assert_refused(table, arguments, naming):
     done = shards(table)
-    with pytest.raises(WordtableError, match=naming) as refusal:
+    with pytest.raises(WordtableError, match=naming) as refused:
         stage(*arguments)
-    assert "output.overwrite=true" in str(refusal.value)
+    assert "output.overwrite=true" in str(refused.value)
     assert shards(table) == done
 
 
@@ -153,3 +153,14 @@ def test_files_of_others_are_never_replaced(name, job, out):
     with pytest.raises(WordtableError, match=name):
         stage(*job, "output.overwrite=true")
     assert (out / name).read_text() == "{}"
+
+
+def test_a_changed_word_list_is_the_cause_whatever_its_name(job, tmp_path):
+    words = tmp_path / "corpus.words"
+    job = [*job, f"words.only={words}", "output.update=append"]
+    words.write_text("the\n")
+    stage(*job)
+    words.write_text("bank\n")
+    message = refusal(*job)
+    assert "corpus.words (words.only) has changed" in message
+    assert "sums" not in message

@@ -1,10 +1,9 @@
-"""What a table is made from, and whether a run asks for the same."""
+"""What a table is made from: its model, its inputs and the fingerprint of all that shapes its rows."""
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import zip_longest
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
@@ -12,15 +11,12 @@ from xxhash import xxh3_128_hexdigest
 from ...checkpoint.files import ModelFiles
 from ...corpus.file_plan import EMPTY_DIGEST
 from ...errors import WordtableError
-from ...runtime.logs import one_line
 from ...settings.declare import build
-from ...settings.recorded import make_public, record_settings, shorten_location
+from ...settings.recorded import record_settings, shorten_location
 from ...settings.schema import Settings
-from ...settings.unread import find_idle_keys
 from ...storage.locations import locate, stamp
 from ...table.records import Input, JobRecord, ModelRecord
 from ..launch.claims import Claims
-from .inheriting import inherit_keys
 
 # Format 1 hashed these keys whatever their values. Any other is hashed only where it does not have its default.
 _ALWAYS_HASHED = [
@@ -91,70 +87,8 @@ def compute_fingerprint(settings: Settings, inputs: Sequence[Input], model: Mode
     defaults = record_settings(Settings(stage=settings.stage), "shapes_rows")
     values = record_settings(settings, "shapes_rows")
     values = {key: value for key, value in values.items() if key in _ALWAYS_HASHED or value != defaults[key]}
-    hashed = [values, [one.digest for one in _trim_empty(inputs)], model.files]
+    hashed = [values, [one.digest for one in trim_empty_files(inputs)], model.files]
     return xxh3_128_hexdigest(json.dumps(hashed, sort_keys=True).encode())
-
-
-def compare_settings(stored: JobRecord, settings: Settings) -> list[str]:
-    if stored.stage != settings.stage:
-        return [f"stage was {stored.stage} and is now {settings.stage}"]
-    # A key that an earlier release did not have counts as its default.
-    before = record_settings(Settings(stage=settings.stage)) | make_public(stored.settings)
-    idle = dict(find_idle_keys(settings))
-    return [
-        f"{key} was {json.dumps(before[key], ensure_ascii=False)} and is now {json.dumps(now, ensure_ascii=False)}"
-        for key, now in record_settings(inherit_keys(settings, stored), "shapes_rows").items()
-        if before[key] != now and key not in idle
-    ]
-
-
-def compare_inputs(stored: JobRecord, inputs: Sequence[Input]) -> list[str]:
-    """List how the inputs differ by content. In a table that was updated they go by name, and not by order."""
-    pairs = zip_longest(_trim_empty(stored.inputs), _trim_empty(inputs))
-    if not stored.generation and all(a and b and (a.key, a.digest) == (b.key, b.digest) for a, b in pairs):
-        return []
-    old, new = _index_by_name(stored.inputs), _index_by_name(inputs)
-    found = [
-        f"the content of {_describe(new[at])} has changed"
-        for at in old
-        if at in new and old[at].digest != new[at].digest
-    ]
-    found += [f"{_describe(one)} is new" for at, one in new.items() if at not in old]
-    found += [f"{_describe(one)} is gone" for at, one in old.items() if at not in new]
-    return found or (
-        [] if stored.generation else ["the files of corpus.path are in another order, or have other contents"]
-    )
-
-
-def find_renamed(stored: JobRecord, inputs: Sequence[Input]) -> list[str]:
-    """List the corpus's files that have another name than in the table, where the contents are the same."""
-    return [one_line(f"{old.name} is now named {new.name}") for old, new in _pair_renamed(stored, inputs)]
-
-
-def find_reused_names(stored: JobRecord, inputs: Sequence[Input]) -> list[str]:
-    """List the renamed files whose old name, which doc_id keeps, now belongs to other text."""
-    digests = {one.name: one.digest for one in inputs if one.is_corpus}
-    return [
-        one_line(f"{old.name} is now named {new.name}, and its name has passed to another file")
-        for old, new in _pair_renamed(stored, inputs)
-        if digests.get(old.name, old.digest) != old.digest
-    ]
-
-
-def _pair_renamed(stored: JobRecord, inputs: Sequence[Input]) -> list[tuple[Input, Input]]:
-    pairs = () if stored.generation else zip(_trim_empty(stored.inputs), _trim_empty(inputs), strict=True)
-    return [(old, new) for old, new in pairs if old.is_corpus and old.name != new.name]
-
-
-def compare_model(stored: JobRecord, model: ModelRecord) -> list[str]:
-    before = stored.model
-    changed = sorted({name for name, _ in before.files.items() ^ model.files.items()})
-    if not changed:
-        return []
-    if shorten_location(before.name) != shorten_location(model.name):
-        return [f"model.name was {before.name} and is now {model.name}"]
-    pin = f" (model.revision={before.revision} gives the earlier ones)" if before.revision else ""
-    return [f"the weights or other files of model.name={model.name} have changed: {', '.join(changed)}{pin}"]
 
 
 def refuse_other_table(url: str, differences: Sequence[str], may_update: bool = False) -> WordtableError:
@@ -167,17 +101,8 @@ def refuse_other_table(url: str, differences: Sequence[str], may_update: bool = 
     )
 
 
-def _index_by_name(inputs: Sequence[Input]) -> Mapping[tuple[str, str], Input]:
-    """Key the inputs that have content. A key that names a single file is compared by that file's content alone."""
-    return {(one.key, one.name if one.is_corpus else ""): one for one in inputs if one.digest != EMPTY_DIGEST}
-
-
-def _describe(one: Input) -> str:
-    return f"{one_line(one.name)} ({one.key})"
-
-
-def _trim_empty(inputs: Sequence[Input]) -> list[Input]:
-    """Leave out the empty files at the corpus's end, which format 1 did not record."""
+def trim_empty_files(inputs: Sequence[Input]) -> list[Input]:
+    """Leave out the empty files at the corpus's end, which change no row and which not every record lists."""
     files = [one for one in inputs if one.is_corpus]
     while files and files[-1].digest == EMPTY_DIGEST:
         files.pop()

@@ -10,7 +10,8 @@ from ...settings.recorded import record_settings, shorten_location
 from ...settings.schema import Settings
 from ...table.records import JobRecord, ModelRecord
 from ..launch.team import Team
-from ..plan.identity import compare_model, describe_model
+from ..plan.differences import Difference, compare_model
+from ..plan.identity import describe_model
 from ..plan.inheriting import describe_inherited, inherit_keys
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class JobModel:
     def describe(self, stored: JobRecord | None) -> ModelRecord:
         return describe_model(self.find_files(stored), self._team.claims)
 
-    def compare(self, stored: JobRecord, has_work: bool) -> list[str]:
+    def compare(self, stored: JobRecord, has_work: bool) -> list[Difference]:
         """List how the model differs from the stored job's. For a table that needs no work, it is not fetched."""
         if has_work and not self._settings.worker.plan_only:
             return compare_model(stored, self.describe(stored))

@@ -1,0 +1,111 @@
+"""How a run differs from the job that a folder holds: in its settings, its inputs or its model."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import zip_longest
+
+from ...corpus.file_plan import EMPTY_DIGEST
+from ...runtime.logs import one_line
+from ...settings.recorded import make_public, record_settings, shorten_location
+from ...settings.schema import Settings
+from ...settings.unread import find_idle_keys
+from ...table.records import Input, JobRecord, ModelRecord
+from .identity import trim_empty_files
+from .inheriting import inherit_keys
+
+
+class Kind(Enum):
+    SETTING = auto()
+    CORPUS = auto()  # a file is new, gone or changed, which an update could follow
+    RENAMED = auto()  # a file only has another name, which need not stop a rerun
+    REUSED_NAME = auto()
+    OTHER_INPUT = auto()  # a word list, a projection or a table
+    MODEL = auto()
+    WORD_RULE = auto()
+    LOST_MANIFEST = auto()
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Kind
+    text: str  # a clause for the user
+
+
+def compare_settings(stored: JobRecord, settings: Settings) -> list[Difference]:
+    """List the keys that shape the rows and have another value than in the stored job."""
+    if stored.stage != settings.stage:
+        return [Difference(Kind.SETTING, f"stage was {stored.stage} and is now {settings.stage}")]
+    # A key that the record lacks counts as its default.
+    before = record_settings(Settings(stage=settings.stage)) | make_public(stored.settings)
+    idle = dict(find_idle_keys(settings))
+    return [
+        Difference(Kind.SETTING, f"{key} was {_show(before[key])} and is now {_show(now)}")
+        for key, now in record_settings(inherit_keys(settings, stored), "shapes_rows").items()
+        if before[key] != now and key not in idle
+    ]
+
+
+def compare_inputs(stored: JobRecord, inputs: Sequence[Input]) -> list[Difference]:
+    """List how the inputs differ. They are paired by their order, or in a table that was updated, by their names."""
+    if stored.generation:
+        return _compare_by_name(stored.inputs, inputs)
+    pairs = list(zip_longest(trim_empty_files(stored.inputs), trim_empty_files(inputs)))
+    if all(old and new and (old.key, old.digest) == (new.key, new.digest) for old, new in pairs):
+        return _compare_names(pairs)
+    reordered = Difference(Kind.CORPUS, "the files of corpus.path are in another order, or have other contents")
+    return _compare_by_name(stored.inputs, inputs) or [reordered]
+
+
+def compare_model(stored: JobRecord, model: ModelRecord) -> list[Difference]:
+    """Compare the digests of the model's files."""
+    before = stored.model
+    changed = sorted({name for name, _ in before.files.items() ^ model.files.items()})
+    if not changed:
+        return []
+    if shorten_location(before.name) != shorten_location(model.name):
+        return [Difference(Kind.MODEL, f"model.name was {before.name} and is now {model.name}")]
+    pin = f" (model.revision={before.revision} gives the earlier ones)" if before.revision else ""
+    text = f"the weights or other files of model.name={model.name} have changed: {', '.join(changed)}{pin}"
+    return [Difference(Kind.MODEL, text)]
+
+
+def _compare_by_name(before: Sequence[Input], now: Sequence[Input]) -> list[Difference]:
+    old = _index_by_name(before)
+    new = _index_by_name(now)
+    changed = [new[name] for name in old if name in new and old[name].digest != new[name].digest]
+    return [
+        *(_describe(one, "the content of {} has changed") for one in changed),
+        *(_describe(one, "{} is new") for name, one in new.items() if name not in old),
+        *(_describe(one, "{} is gone") for name, one in old.items() if name not in new),
+    ]
+
+
+def _compare_names(pairs: Sequence[tuple[Input, Input]]) -> list[Difference]:
+    """List the corpus's files that have a new name. doc_id keeps the old one, so that may not name other text."""
+    digests = {new.name: new.digest for _, new in pairs if new.is_corpus}
+    differences = []
+    for old, new in pairs:
+        if not old.is_corpus or old.name == new.name:
+            continue
+        text = one_line(f"{old.name} is now named {new.name}")
+        if digests.get(old.name, old.digest) == old.digest:
+            differences.append(Difference(Kind.RENAMED, text))
+        else:
+            differences.append(Difference(Kind.REUSED_NAME, f"{text}, and its name has passed to another file"))
+    return differences
+
+
+def _index_by_name(inputs: Sequence[Input]) -> Mapping[tuple[str, str], Input]:
+    """Key the inputs that have content. A key that names a single file is compared by that file's content alone."""
+    return {(one.key, one.name if one.is_corpus else ""): one for one in inputs if one.digest != EMPTY_DIGEST}
+
+
+def _describe(one: Input, template: str) -> Difference:
+    kind = Kind.CORPUS if one.is_corpus else Kind.OTHER_INPUT
+    return Difference(kind, template.format(f"{one_line(one.name)} ({one.key})"))
+
+
+def _show(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
