@@ -41,12 +41,12 @@ SHARD_BYTES = 1500
 KINDS = ("kill all", "pause", "kill one", "pause", "lose replies")
 # The function that opens each phase, and about how many file operations follow.
 PHASES = {
-    "starting": ("wordtable.job.launch.team:Team.__init__", 25),
-    "planning": ("wordtable.job.plan.planner:FilePlanner.share", 70),
+    "starting": ("wordtable.job.launch.executor:FolderExecutor.__init__", 25),
+    "planning": ("wordtable.job.plan.planner:FilePlanner.plan_files", 70),
     "recording": ("wordtable.job.run.record_job", 70),
     "shards": ("wordtable.job.work.shard_embedder:ShardEmbedder.make", 60),
     "finishing": ("wordtable.job.finish.finisher:Finisher.finish", 150),
-    "publishing": ("wordtable.job.finish.finisher:Finisher._publish", 90),
+    "publishing": ("wordtable.job.finish.finisher.publish_table", 90),
 }
 
 

@@ -21,27 +21,35 @@ def read_shouted(lines, columns):
         yield Document(line.strip().lower(), lines.number)
 """
 STAGE = """
+from functools import partial
+
 import pyarrow as pa
 
-from ..job.corpus_source import CorpusSource
 from ..job.embedding import EmbeddingJob
+from ..job.plan.corpus_source import CorpusSource
 from ..job.run import make_table
-from ..job.table_job import ShardOutput
+from ..job.work.shards import ShardOutput
 from ..table.vectors import vector_column, vector_fields
 
+def make_tables(schema, factor, prepared, chunks):
+    for chunk in chunks:
+        words = prepared.rows.words[chunk.rows.start : chunk.rows.stop]
+        yield pa.table([words, vector_column(chunk.arrays()["embedding"] * factor)], schema=schema)
+
+def estimate_bytes(dim, prepared, times):
+    return 4 * dim * len(prepared.rows) * times
+
 def run(settings):
-    def make_output(shards, model, dim, keeps_sums):
+    def make_output(shards, model, dim, job):
         schema = pa.schema([("word", pa.string()), *vector_fields("float32", dim)])
+        tables = partial(make_tables, schema, settings.output.factor)
+        estimate = partial(estimate_bytes, dim)
+        return ShardOutput(schema=schema, dtype="float32", make_tables=tables, estimate_bytes=estimate)
 
-        def make_tables(prepared, chunks):
-            for chunk in chunks:
-                words = prepared.rows.words[chunk.rows.start : chunk.rows.stop]
-                vectors = chunk.arrays()["embedding"] * settings.output.factor
-                yield pa.table([words, vector_column(vectors)], schema=schema)
+    def open_job(executor):
+        return EmbeddingJob(settings, executor, CorpusSource(settings, executor), make_output, "each word")
 
-        return ShardOutput(schema, "float32", make_tables, lambda prepared, times: 4 * dim * len(prepared.rows) * times)
-
-    make_table(settings, lambda one: EmbeddingJob(settings, one, CorpusSource(settings, one), make_output, "a word"))
+    print(make_table(settings, open_job).summary)
 """
 
 

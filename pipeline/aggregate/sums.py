@@ -11,8 +11,6 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
-from torch.nn.functional import embedding_bag
 from xxhash import xxh3_64_intdigest
 
 from ..arrays import group_rows, offsets
@@ -75,6 +73,9 @@ class Sums:
         return table.select(self._schema.names).sort_by([(name, "ascending") for name in ("hash", *self._groups)])
 
     def _add_up(self) -> pa.Table:
+        import torch  # only here, since a table that needs no work is recognised without it
+        from torch.nn.functional import embedding_bag
+
         carried = (
             [*self._groups, "hash"] if all("hash" in table.column_names for table in self._tables) else self._groups
         )

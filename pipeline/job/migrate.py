@@ -1,65 +1,100 @@
-"""Working out which doc_index values each file has in a table of format 1, which did not record it."""
+"""Bringing a table that began in format 1 up to date, as its first update reads it.
 
-from collections.abc import Collection, Mapping, Sequence
+That format recorded neither which values of doc_index each file has, nor which each shard has. The rest of what is
+known of it is in `table/migrate.py`.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow.compute as pc
 
+from ..corpus.file_plan import FileTask
+from ..corpus.plan import PlanFiles
 from ..storage.ownership import DATA
 from ..storage.store import Store
 from ..table.records import UNPLACED, Input, Manifest
-from ..table.shards import open_shard
+from ..table.shards import open_shard, read_footer
+from .protocol.folder import reading_base
 
 
-def place_inputs(
-    store: Store, base: Manifest, inputs: Mapping[str, Input], lost: Sequence[str], keep: Collection[str] | None
-) -> tuple[dict[str, Input], list[int] | None]:
-    """Place the files whose numbers of records are known. Return all files, and the range that the others share.
+def add_doc_ranges(store: Store, base: Manifest, lost: Sequence[str]) -> Manifest:
+    """Give each shard of occurrences its range of doc_index."""
+    shards = []
+    for shard in base.shards:
+        if base.has_occurrences and shard.rows and not shard.doc_range and shard.name not in lost:
+            with reading_base(store, base, f"{DATA}/{shard.name}"):
+                shard = replace(shard, doc_range=read_footer(store, f"{DATA}/{shard.name}").doc_range)
+        shards.append(shard)
+    return replace(base, shards=shards)
 
-    Files are counted off from both ends of the range. If rows are about to be dropped, the files to `keep` that lie
-    between two of unknown length are found by their doc_id.
+
+def place_documents(
+    store: Store, base: Manifest, lost: Sequence[str], tasks: Sequence[FileTask], read_plans: PlanFiles
+) -> Manifest:
+    """Give each file its ranges of doc_index and its counts.
+
+    Files that are still as the table took them are counted off from both ends. Those between two of unknown length are
+    found by their doc_id, and where the records have ids of their own, they all share one range.
     """
-    placed = dict(inputs)
+    base = add_doc_ranges(store, base, lost) if lost else base
     if not base.unplaced:
-        return placed, None
-    first, end = base.unplaced[0], sum(base.unplaced)
+        return base
+    inputs = {one.name: one for one in base.inputs if one.is_corpus}
+    for task, file in zip(tasks, read_plans(tasks), strict=True):
+        one = inputs.get(task.source.name)
+        if one and one.ranges[:1] == [[UNPLACED, UNPLACED]] and file.known is not None and not file.problem:
+            bad = int((file.records[0, : file.known] == 0).sum())
+            inputs[one.name] = replace(
+                one, ranges=[[UNPLACED, file.known]], documents=file.known - bad, bad_records=bad
+            )
+
     names = [name for name, one in inputs.items() if one.ranges and one.ranges[0][0] == UNPLACED]
-
-    def place(name: str, start: int, count: int) -> None:
-        placed[name] = replace(placed[name], ranges=[[start, count], *placed[name].ranges[1:]])
-
-    while names and (count := inputs[names[0]].ranges[0][1]) != UNPLACED:
-        place(names.pop(0), first, count)
+    first, end = base.unplaced[0], sum(base.unplaced)
+    places = {}
+    while names and (count := _count_records(inputs[names[0]])) != UNPLACED:
+        places[names.pop(0)] = [first, count]
         first += count
-    while names and (count := inputs[names[-1]].ranges[0][1]) != UNPLACED:
+    while names and (count := _count_records(inputs[names[-1]])) != UNPLACED:
         end -= count
-        place(names.pop(), end, count)
-    between = [name for name in names if name in (keep or ()) and inputs[name].ranges[0][1] != UNPLACED]
-    if (
-        between
-        and not lost
-        and not base.settings["corpus.id_column"]
-        and len(between) == len(set(names) & set(keep or ()))
-    ):
-        spans = _find_by_id(store, base, first, end)
-        if spans.keys() <= set(names):  # else the records have ids of their own
-            for name in between:
-                low, high = spans.get(name, (first, first - 1))
-                place(name, low, high - low + 1)
-    return placed, [first, end - first] if names else None
+        places[names.pop()] = [end, count]
+    if names:
+        by_id = _find_by_id(store, base, first, end) if len(names) > 1 and not lost else {}
+        has_file_ids = by_id and by_id.keys() <= set(names)
+        places |= {name: by_id.get(name, [first, 0]) if has_file_ids else [first, end - first] for name in names}
+        inputs |= _share_out_counts(base, inputs, names, places if has_file_ids else {})
+    for name, place in places.items():
+        inputs[name] = replace(inputs[name], ranges=[*([place] if place[1] else []), *inputs[name].ranges[1:]])
+    return replace(base, inputs=[inputs[one.name] if one.is_corpus else one for one in base.inputs], unplaced=None)
 
 
-def _find_by_id(store: Store, base: Manifest, first: int, end: int) -> dict[str, tuple[int, int]]:
-    """Find the least and the greatest doc_index of each name in ids of the form `name:line`."""
-    spans: dict[str, tuple[int, int]] = {}
-    for entry in base.shards:
-        with open_shard(store, f"{DATA}/{entry.name}") as shard:
+def _count_records(one: Input) -> int:
+    return one.ranges[0][1]
+
+
+def _share_out_counts(
+    base: Manifest, inputs: dict[str, Input], names: list[str], places: dict[str, list[int]]
+) -> dict[str, Input]:
+    """Give the files of unknown length what the table's counts have beyond those of the others."""
+    *others, last = (name for name in names if _count_records(inputs[name]) == UNPLACED)
+    counted = {name: replace(inputs[name], documents=places[name][1]) for name in others if name in places}
+    rest = [one for name, one in (inputs | counted).items() if name != last]
+    counts = ("documents", "bad_records", "respaced_documents")
+    left = {count: max(getattr(base, count) - sum(getattr(one, count) for one in rest), 0) for count in counts}
+    return counted | {last: Input.from_json(inputs[last].to_json() | left)}
+
+
+def _find_by_id(store: Store, base: Manifest, first: int, end: int) -> dict[str, list[int]]:
+    """Find the first doc_index and the count for each name in ids of the form `name:line`."""
+    places: dict[str, list[int]] = {}
+    for entry in () if base.settings["corpus.id_column"] else base.shards:
+        with reading_base(store, base, f"{DATA}/{entry.name}"), open_shard(store, f"{DATA}/{entry.name}") as shard:
             for rows in shard.read_groups(["doc_index", "doc_id"]):
                 rows = rows.filter((pc.field("doc_index") >= first) & (pc.field("doc_index") < end))
                 rows = rows.append_column("name", pc.replace_substring_regex(rows["doc_id"], r":\d+$", ""))
                 for found in rows.group_by("name").aggregate([("doc_index", "min"), ("doc_index", "max")]).to_pylist():
-                    spans[found["name"]] = (
-                        spans.get(found["name"], (found["doc_index_min"],))[0],
-                        found["doc_index_max"],
-                    )
-    return spans
+                    start = places.get(found["name"], [found["doc_index_min"]])[0]
+                    places[found["name"]] = [start, found["doc_index_max"] - start + 1]
+                if len(places) > len(base.inputs):  # the records have ids of their own
+                    return {}
+    return places

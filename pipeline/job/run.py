@@ -8,7 +8,7 @@ import contextlib
 import logging
 import uuid
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 
 from ..corpus.plan import InputChanged
 from ..errors import WordtableError, cause
@@ -17,70 +17,71 @@ from ..runtime.logs import list_some, pluralize
 from ..runtime.roles import find_role, warn_if_left_alone
 from ..settings.schema import Settings
 from ..storage.output_folder import TABLE, OutputFolder
-from ..storage.ownership import DATA, JOB, MANIFEST, SUMS
+from ..storage.ownership import DATA, JOB, MANIFEST
 from ..storage.store import STAGED, Revoked, Store
 from ..table.card import make_summary
 from ..table.manifest import read_job, read_run, read_settled
 from ..table.records import JobRecord, Manifest
-from .finish.finisher import clear_up_table
-from .launch.claims import CLAIMS
-from .launch.team import Team
-from .launch.worker import MOST_SETBACKS
-from .plan.differences import Difference, Kind, compare_inputs, compare_settings
+from .finish.finisher import open_assembly
+from .launch.executor import FolderExecutor
+from .plan.differences import Difference, Kind, compare_settings
 from .plan.identity import refuse_other_table
-from .protocol.folder import JobFolder
-from .protocol.heartbeats import make_worker_name
-from .protocol.recording import abandon_update, read_plan, record_job, reopen_table
+from .protocol.heartbeats import Heartbeats, make_worker_name
+from .protocol.publishing import tidy_table
+from .protocol.recording import Draft, abandon_update, read_plan, read_recorder, record_job, reopen_table
 from .protocol.reporting import log_to_folder, record_last_error
+from .protocol.tasks import Executor
 from .table_job import TableJob
 
 log = logging.getLogger(__name__)
 
+MOST_SETBACKS = 30
 _ANY = "any"  # in place of the run that an update is to start from
 
 
-def make_table(settings: Settings, open_job: Callable[[Team], TableJob]) -> None:
-    """Make, finish or update the table in output.dir, together with any other workers, and print its summary."""
+@dataclass(frozen=True)
+class Result:
+    manifest: Manifest | None  # worker.plan_only makes no table
+    summary: str
+
+
+def make_table(settings: Settings, open_job: Callable[[Executor], TableJob]) -> Result:
+    """Make, finish or update the table in output.dir, together with any other workers."""
     store = OutputFolder(settings.output, TABLE, writer=make_worker_name()).store
     rank = find_role(settings.worker).rank
     with record_last_error(store, rank):
-        team = Team(settings, store, _choose_scratch(store))
+        heartbeats = Heartbeats(_choose_scratch(store), settings.worker.patience)
+        executor = FolderExecutor(settings, store, heartbeats)
         seen = read_job(store)
-        # This is checked again later. A job that reads a table takes settings from it, so there it has to wait.
-        if (
-            seen
-            and not (settings.output.overwrite or settings.table.path)
-            and (differences := compare_settings(seen, settings))
-        ):
+        if seen and not settings.output.overwrite and (differences := compare_settings(seen, settings)):
             raise refuse_other_table(store.url, [one.text for one in differences])
-        job = open_job(team)
+        job = open_job(executor)
         warn_if_left_alone()
-        if team.claims.store is store:
+        if heartbeats.store is store:
             for folder in (DATA, STAGED):
                 store.require_folder(folder)
         with (
             signals.graceful_stop(),
-            team.claims.heartbeats.present(),
-            contextlib.closing(team.claims),
-            log_to_folder(team.claims.store, rank),
-            contextlib.closing(team),
+            heartbeats.present(),
+            log_to_folder(heartbeats.store, rank),
+            contextlib.closing(executor),
         ):
-            team.claims.heartbeats.remove_traces_of_dead()
-            driver = _Driver(job, team, seen)
+            heartbeats.remove_traces_of_dead()
+            driver = _Driver(settings, job, executor, heartbeats, seen)
             if settings.worker.plan_only:
-                print(driver.estimate())
-                return
+                return Result(None, driver.estimate())
             manifest = driver.complete()
             job.conclude(manifest)
-            team.claims.store.clear(CLAIMS)
-            team.claims.heartbeats.remove_traces_of_dead()
+            executor.clear_claims()
+            heartbeats.remove_traces_of_dead()
             while read_run(store, MANIFEST) != manifest.run:  # status 0 speaks of the folder as it is now
                 manifest = driver.complete()
-            speed = job.speed or ("the table was already " + ("up to date" if settings.output.update else "complete"))
+            idle = "the table was already " + ("up to date" if settings.output.update else "complete")
+            speed = executor.describe_speed() or ("no shard was left for this worker" if driver.has_worked else idle)
             log.info("Finished: %s in %s; %s.", pluralize(manifest.rows, "row"), store.url, speed)
             if not manifest.rows:
                 log.info("The table has no rows: the corpus has no words, or none that the settings ask for.")
-    print(make_summary(manifest, store.url, speed))
+    return Result(manifest, make_summary(manifest, store.url, speed))
 
 
 def _choose_scratch(store: Store) -> Store:
@@ -95,9 +96,11 @@ def _choose_scratch(store: Store) -> Store:
 
 
 class _Driver:
-    def __init__(self, job: TableJob, team: Team, seen: JobRecord | None) -> None:
-        self._job, self._team, self._store, self._claims = job, team, team.store, team.claims
-        self._output = job.settings.output
+    def __init__(
+        self, settings: Settings, job: TableJob, executor: Executor, heartbeats: Heartbeats, seen: JobRecord | None
+    ) -> None:
+        self._job, self._executor, self._store, self._heartbeats = job, executor, executor.workspace.store, heartbeats
+        self._settings, self._output, self.has_worked = settings, settings.output, False
         # output.overwrite is about the table that the user could have known of, and not one made since.
         self._replaceable = seen.run if seen and self._output.overwrite else None
         self._seen = seen and seen.run
@@ -124,10 +127,13 @@ class _Driver:
         stored, manifest, lost = self._read_state()
         is_finished = bool(stored and manifest and manifest.run == stored.run)
         if not stored or self._compare(stored, manifest, not is_finished):
-            return self._job.estimate(None, None)
-        if is_finished and self._may_update(stored, manifest):
-            return self._job.estimate(stored, manifest)
-        return "The table is already complete." if is_finished and not lost else self._job.estimate(stored, None)
+            return self._job.estimate(None)
+        if manifest and is_finished and self._may_update(stored, manifest):
+            update = self._job.draft_update(manifest, lost)
+            return self._job.estimate(update) if update else "The table is up to date."
+        if is_finished and not lost:
+            return "The table is already complete."
+        return self._job.estimate(Draft(stored, read_plan(self._store, stored.run)))
 
     def _has_state_changed(self) -> bool:
         return (read_run(self._store, JOB), read_run(self._store, MANIFEST)) != self._state
@@ -140,12 +146,7 @@ class _Driver:
             self._state = run, manifest.run if manifest else None
             if not self._has_state_changed():
                 break
-        # Format 1 did not record what a row is.
-        return (
-            stored and replace(stored, row=stored.row or self._job.row),
-            manifest and replace(manifest, row=manifest.row or self._job.row),
-            lost,
-        )
+        return stored, manifest, lost
 
     def _take_step(self) -> Manifest | None:
         """Return the manifest if nothing is left to do."""
@@ -157,10 +158,10 @@ class _Driver:
         elif not (manifest and is_finished):
             self._work(JobRecord(**stored.job_fields()))
         elif lost and not manifest.generation and not self._may_update(stored, manifest):
-            reopen_table(self._store, self._claims.heartbeats, manifest)
+            reopen_table(self._store, self._heartbeats, manifest)
         else:
-            if self._claims.store is self._store:
-                clear_up_table(self._store, self._claims, manifest)
+            if self._heartbeats.store is self._store:
+                tidy_table(self._store, self._heartbeats, manifest)
             is_due = (
                 self._wants_update and self._updated_from in (manifest.run, _ANY) and self._may_update(stored, manifest)
             )
@@ -170,11 +171,11 @@ class _Driver:
     def _compare(self, stored: JobRecord, manifest: Manifest | None, has_work: bool) -> list[str]:
         """List how the stored job differs from ours. Raise instead, unless it may be replaced."""
         job, follows = self._job, self._may_update(stored, manifest)
-        found = compare_settings(stored, job.settings)
+        found = compare_settings(stored, self._settings)
         if stored.generation and not manifest:
             found.append(Difference(Kind.LOST_MANIFEST, f"it was updated, and has lost its {MANIFEST}"))
         if not found:
-            found = compare_inputs(stored, job.list_inputs(stored, corpus=not follows))
+            found = job.compare_inputs(stored, not follows)
             if found and stored.run != self._replaceable and all(one.kind is Kind.RENAMED for one in found):
                 if not self._has_warned:
                     self._has_warned = True
@@ -198,10 +199,7 @@ class _Driver:
         return differences
 
     def _may_update(self, stored: JobRecord, manifest: Manifest | None) -> bool:
-        if not self._output.update or not stored.merged:
-            return bool(self._output.update)
-        needed = {*(entry.name for entry in manifest.sums), *manifest.totals} if manifest else set()
-        return stored.keeps_sums and needed <= set(self._store.list(SUMS))
+        return bool(self._output.update) and open_assembly(self._store, stored).can_update(manifest)
 
     def _replace(self, stored: JobRecord | None, differences: list[str]) -> None:
         if self._has_state_changed():
@@ -210,7 +208,7 @@ class _Driver:
             raise WordtableError(
                 f"Another run has replaced or removed the table in {self._store.url}. Run the command again."
             )
-        record_job(self._store, self._claims.heartbeats, self._job.settings, self._job.draft(), stored, differences)
+        record_job(self._store, self._heartbeats, self._settings, self._job.draft_table(), stored, differences)
         self._seen = self._seen or read_run(self._store, JOB)
         self._wants_update = False
 
@@ -227,20 +225,19 @@ class _Driver:
             pluralize(update.files_added, "file"),
             *(update.files_grown, update.files_moved, update.files_redone, update.files_dropped),
         )
-        record_job(self._store, self._claims.heartbeats, self._job.settings, draft, base)
+        record_job(self._store, self._heartbeats, self._settings, draft, base)
         self._updated_from = base.run
         return True
 
     def _work(self, job: JobRecord) -> None:
         if self._wants_update and job.run == self._seen:
             is_other_mode = bool(job.generation) and job.updates[-1].mode != self._output.update
-            if is_other_mode or not self._claims.heartbeats.is_alive(
-                read_plan(self._store, job).get("recorded_by", "")
-            ):
+            if is_other_mode or not self._heartbeats.is_alive(read_recorder(self._store, job.run)):
                 self._updated_from = _ANY
-        folder = JobFolder(self._store, job)
+        folder, self.has_worked = open_assembly(self._store, job).folder, True
         try:
-            self._job.work(folder)
+            self._executor.make_shards(self._job.list_shard_tasks(job))
+            self._job.make_finisher(job).finish(self._executor, self._heartbeats)
         except InputChanged as change:
             folder.guard()
             may_restart = self._output.update == "sync" or (self._output.update and self._output.overwrite)
@@ -249,7 +246,7 @@ class _Driver:
             self._has_restarted, reason = True, cause(change)
             if job.generation:
                 log.warning("%s. The update is planned anew.", reason)
-                abandon_update(self._store, self._claims.heartbeats, job)
+                abandon_update(self._store, self._heartbeats, job)
                 self._wants_update, self._updated_from = True, _ANY
             else:
                 self._replace(job, [reason])

@@ -7,14 +7,15 @@ from typing import Any
 from tqdm import tqdm
 
 from ..errors import UNFINISHED
-from ..job.finish.finisher import list_strays
+from ..job.finish.finisher import open_assembly
 from ..job.plan.planner import count_planned
-from ..job.protocol.folder import JobFolder
 from ..job.protocol.heartbeats import Heartbeats, make_worker_name
+from ..job.protocol.publishing import list_strays
 from ..job.protocol.reporting import LAST_ERROR
 from ..runtime.logs import pluralize, say
 from ..settings.schema import Settings
 from ..storage.locations import RECORDS
+from ..storage.ownership import DATA
 from ..storage.store import Store
 from ..table.manifest import read_job, read_settled, require_job
 from ..table.records import JobRecord
@@ -54,7 +55,7 @@ def _make_report(store: Store, workers: int) -> dict[str, Any]:
             "shards_total": len(manifest.shards),
             "rows_so_far": rows,
         }
-        if lost or (manifest.generation and list_strays(store, manifest)):
+        if lost or (manifest.generation and list_strays(store.list(DATA), manifest)):
             return report | {"phase": "embedding" if lost else "finishing"}
         if not (planned and workers):
             return report | {"complete": True, "phase": "complete", "rows": manifest.rows, "seconds_left": 0}
@@ -62,7 +63,7 @@ def _make_report(store: Store, workers: int) -> dict[str, Any]:
 
 
 def _measure_progress(store: Store, job: JobRecord, workers: int) -> dict[str, Any]:
-    files = JobFolder(store, job).list_done()
+    files = open_assembly(store, job).list_done()
     done, words, seconds, sampled = sum(map(len, files.values())), 0, 0.0, 0
     for name in list(files)[:: len(files) // _MOST_FOOTERS + 1]:
         with contextlib.suppress(FileNotFoundError, BadShard):

@@ -1,24 +1,28 @@
 """A corpus, or a table of occurrences, to a table with the mean vector of each distinct word or other key."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
+from ..aggregate.means import Grouping
+from ..aggregate.sums import Sums
 from ..arrays import group_rows
 from ..errors import WordtableError
 from ..job.embedding import EmbeddingJob
-from ..job.launch.team import Team
 from ..job.plan.corpus_source import CorpusSource
+from ..job.plan.identity import adopt_model_settings
+from ..job.protocol.tasks import Executor
+from ..job.regrouping import RegroupingJob, open_occurrences
 from ..job.run import make_table
-from ..job.table_job import ShardOutput, Shards, TableJob
+from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
 from ..settings.schema import Settings
 from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
+from ..table.reader import record_of
 from ..table.records import JobRecord, Tally
-from ..words.selection import Selection
 
 if TYPE_CHECKING:
     from ..engine import VectorChunk
@@ -35,64 +39,81 @@ def run(settings: Settings) -> None:
     if not by or len({*taken, *(name.casefold() for name in by)}) < len(taken) + len(by):
         raise WordtableError(f"types.by must name columns, each once, other than {' and '.join(sorted(taken))}.")
     row = f"each distinct {' and '.join(by)}, with the mean of its vectors, the most frequent first"
+    if settings.table.path:
+        table = open_occurrences(settings)
+        settings = adopt_model_settings(settings, record_of(table))
+        result = make_table(settings, partial(RegroupingJob, settings, table=table, row=row))
+    else:
+        result = make_table(settings, partial(_open_job, settings, row=row))
+    print(result.summary)
 
-    def open_job(team: Team) -> TableJob:
-        if settings.table.path:
-            from ..job.regrouping import RegroupingJob
 
-            return RegroupingJob(settings, team, row)
-        if any(name.rpartition(" as ")[2] not in by for name in settings.corpus.keep_columns):
-            raise WordtableError(
-                "corpus.keep_columns belongs to stage=extract: a row of types is from many documents.\n"
-                "types.by names the columns to group by."
-            )
-        own = [*PLACE_COLUMNS, "target"] if settings.words.only else PLACE_COLUMNS
-        source = CorpusSource(settings, team, {name: "types.by" for name in by if name not in own})
-        return EmbeddingJob(settings, team, source, partial(_make_output, settings, source.selection), row, merged=True)
-
-    make_table(settings, open_job)
+def _open_job(settings: Settings, executor: Executor, row: str) -> EmbeddingJob:
+    by = settings.types.by
+    if any(name.rpartition(" as ")[2] not in by for name in settings.corpus.keep_columns):
+        raise WordtableError(
+            "corpus.keep_columns belongs to stage=extract: a row of types is from many documents.\n"
+            "types.by names the columns to group by."
+        )
+    own = [*PLACE_COLUMNS, "target"] if settings.words.only else PLACE_COLUMNS
+    source = CorpusSource(settings, executor, {name: "types.by" for name in by if name not in own})
+    return EmbeddingJob(settings, executor, source, partial(_make_output, settings), row)
 
 
 def _make_output(
-    settings: Settings, selection: Selection, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
+    settings: Settings, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
 ) -> ShardOutput:
-    from ..aggregate.means import Grouping
-    from ..aggregate.sums import Sums
-    from ..job.finish.merging import Merger
-
     kept = [column for column in shards.kept if column.name in settings.types.by]
-    columns = Occurrences(settings.output, dim, selection.entries, kept)
-    own = Occurrences(settings.output, dim, columns.entries)
     types = {**PLACE_COLUMNS, "target": pa.string()} | {column.name: column.type for column in kept}
-    keeps_sums = job.keeps_sums if job else bool(settings.output.update)
     keys = {name: types[name] for name in settings.types.by}
-    grouping = Grouping(keys, dim, settings, bool(selection.targets), not job or job.means_have_status)
-    schema = grouping.sums_schema("float32", _FINER if keeps_sums else ())
+    with_status = job.means_have_status if job else True
+    grouping = Grouping(keys, dim, settings, bool(shards.selection.targets), with_status)
+    keeps_sums = job.keeps_sums if job else bool(settings.output.update)
+    sums = _Sums(grouping, Occurrences(settings.output, dim, shards.selection.entries, kept), shards, keeps_sums)
+    return ShardOutput(
+        schema=sums.schema,
+        dtype="float32",
+        make_tables=sums.make_tables,
+        estimate_bytes=sums.estimate_bytes,
+        count_rows=_count_sums,
+        grouping=grouping,
+    )
 
-    def make_tables(prepared: Prepared, chunks: Iterable["VectorChunk"]) -> Iterator[pa.Table]:
-        sums = Sums(schema)
+
+@dataclass(frozen=True)
+class _Sums:
+    grouping: Grouping
+    columns: Occurrences
+    shards: Shards
+    are_kept: bool
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.grouping.sums_schema("float32", _FINER if self.are_kept else ())
+
+    def make_tables(self, prepared: Prepared, chunks: Iterable["VectorChunk"]) -> Iterator[pa.Table]:
+        sums = Sums(self.schema)
         for chunk in chunks:
-            rows = chunk.rows
-            column = partial(columns.make_column, prepared=prepared, portion=rows, arrays={})
-            table = grouping.make_occurrences(column, chunk.arrays()["embedding"])
-            if keeps_sums:
-                doc_index, status = (own.make_column(name, prepared, rows, {}) for name in ("doc_index", "status"))
-                target = (
-                    own.make_column("target", prepared, rows, {}) if own.entries else pa.nulls(len(rows), pa.string())
-                )
-                table = table.append_column("doc_index", [shards.find_file_starts(doc_index.to_numpy())])
-                table = table.append_column("status", status).append_column("target", target)
-            sums.add(table)
+            column = partial(self.columns.make_column, prepared=prepared, portion=chunk.rows, arrays={})
+            table = self.grouping.make_occurrences(column, chunk.arrays()["embedding"])
+            sums.add(self._add_finer_keys(table, prepared, chunk.rows) if self.are_kept else table)
         yield sums.total()
 
-    def estimate_bytes(prepared: Prepared, times: float) -> float:
+    def estimate_bytes(self, prepared: Prepared, times: float) -> float:
         if not len(prepared.rows):
             return 0
-        keys = [columns.make_column(name, prepared, range(len(prepared.rows)), {}) for name in grouping.keys]
-        shard = len(group_rows(keys)[1]) * 4 * dim
-        return float(shard * (times + 8 * times**_HEAPS if keeps_sums else np.minimum(2 * times, 4 * times**_HEAPS)))
+        keys = [self.columns.make_column(name, prepared, range(len(prepared.rows)), {}) for name in self.grouping.keys]
+        _, distinct = group_rows(keys)
+        shards = times + 8 * times**_HEAPS if self.are_kept else min(2 * times, 4 * times**_HEAPS)
+        return float(len(distinct) * 4 * self.grouping.dim * shards)
 
-    def count(sums: pa.Table) -> Tally:
-        return count_rows(sums["status"], sums["target"], sums["count"])
+    def _add_finer_keys(self, table: pa.Table, prepared: Prepared, rows: range) -> pa.Table:
+        own = Occurrences(self.columns.output, self.columns.dim, self.columns.entries)  # a kept column may hide one
+        column = partial(own.make_column, prepared=prepared, portion=rows, arrays={})
+        table = table.append_column("doc_index", [self.shards.find_file_starts(column("doc_index").to_numpy())])
+        table = table.append_column("status", column("status"))
+        return table.append_column("target", column("target") if own.entries else pa.nulls(len(rows), pa.string()))
 
-    return ShardOutput(schema, "float32", make_tables, estimate_bytes, count, Merger(grouping))
+
+def _count_sums(sums: pa.Table) -> Tally:
+    return count_rows(sums["status"], sums["target"], sums["count"])

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tqdm import tqdm
 
 from ..errors import UNFINISHED, WordtableError
-from ..job.protocol.folder import JobFolder
+from ..job.finish.finisher import open_assembly
 from ..runtime.logs import one_line, pluralize, say
 from ..settings.schema import Settings
 from ..storage.ownership import DATA, MANIFEST, SHARD_NAME, SUMS
@@ -62,7 +62,7 @@ def _verify_table(store: Store, manifest: Manifest, job: JobRecord) -> tuple[int
 
 
 def _verify_unfinished(store: Store, job: JobRecord) -> tuple[int, list[str]]:
-    done = JobFolder(store, job).list_done()
+    done = open_assembly(store, job).list_done()
     problems = _check_files(store, dict.fromkeys(done), job)[1]
     if problems := [problem for problem in problems if not problem.endswith(_MISSING)]:  # workers fold sums away
         return 1, [*problems, _advise(store), "That redoes just those."]

@@ -1,5 +1,7 @@
 """The model's vocabulary, or a word list, to a table with one row for each word, without context."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,8 +11,11 @@ import pyarrow as pa
 from ..arrays import offsets, ranges
 from ..job.embedding import EmbeddingJob
 from ..job.plan.word_source import WordSource
+from ..job.protocol.tasks import Executor
 from ..job.run import make_table
-from ..job.table_job import ShardOutput, Shards
+from ..job.work.shards import ShardOutput, Shards
+from ..pieces.preparer import Prepared
+from ..pieces.tokenizer import Splitter
 from ..settings.schema import Settings
 from ..table.occurrences import status_column
 from ..table.records import JobRecord
@@ -21,35 +26,40 @@ if TYPE_CHECKING:
     from ..model.source import ModelSource
 
 _ROW = "each word of a vocabulary, without context"
+_COLUMNS = {"word": pa.string(), "pieces": pa.list_(pa.string()), "n_pieces": pa.int32(), "status": pa.string()}
+_BYTES_BESIDE_VECTOR = 20
 
 
 def run(settings: Settings) -> None:
-    make_output = partial(_make_output, settings.output.dtype)
-    make_table(settings, lambda team: EmbeddingJob(settings, team, WordSource(settings), make_output, _ROW))
+    print(make_table(settings, partial(_open_job, settings)).summary)
+
+
+def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
+    return EmbeddingJob(settings, executor, WordSource(settings), partial(_make_output, settings.output.dtype), _ROW)
 
 
 def _make_output(dtype: str, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None) -> ShardOutput:
-    fields = [
-        ("word", pa.string()),
-        ("pieces", pa.list_(pa.string())),
-        ("n_pieces", pa.int32()),
-        ("status", pa.string()),
-    ]
-    schema = pa.schema([*fields, *vector_fields(dtype, dim)])
+    schema = pa.schema([*_COLUMNS.items(), *vector_fields(dtype, dim)])
+    rows = _Rows(schema, model.splitter, dim * np.dtype(dtype).itemsize + _BYTES_BESIDE_VECTOR)
+    return ShardOutput(schema=schema, dtype=dtype, make_tables=rows.make_tables, estimate_bytes=rows.estimate_bytes)
 
-    def make_rows(chunk: "VectorChunk") -> pa.Table:
-        prepared, span, arrays = chunk.prepared, slice(chunk.rows.start, chunk.rows.stop), chunk.arrays()
+
+@dataclass(frozen=True)
+class _Rows:
+    schema: pa.Schema
+    splitter: Splitter
+    row_bytes: int
+
+    def make_tables(self, prepared: Prepared, chunks: Iterable["VectorChunk"]) -> Iterator[pa.Table]:
         alignment = prepared.layout.alignment
-        count = alignment.count[span]
-        spelled = model.splitter.spell(prepared.layout.ids[alignment.solid[ranges(alignment.first[span], count)]])
-        pieces = pa.ListArray.from_arrays(offsets(count).astype(np.int32), pa.array(spelled, pa.string()))
-        columns = [prepared.rows.words[span], pieces, count.astype(np.int32), status_column(prepared, chunk.rows)]
-        return pa.table([*columns, vector_column(arrays.pop("embedding")), *arrays.values()], schema=schema)
+        for chunk in chunks:
+            span = slice(chunk.rows.start, chunk.rows.stop)
+            count = alignment.count[span]
+            spelled = self.splitter.spell(prepared.layout.ids[alignment.solid[ranges(alignment.first[span], count)]])
+            pieces = pa.ListArray.from_arrays(offsets(count).astype(np.int32), pa.array(spelled, pa.string()))
+            columns = [prepared.rows.words[span], pieces, count.astype(np.int32), status_column(prepared, chunk.rows)]
+            arrays = chunk.arrays()
+            yield pa.table([*columns, vector_column(arrays.pop("embedding")), *arrays.values()], schema=self.schema)
 
-    row_bytes = dim * np.dtype(dtype).itemsize + 20
-    return ShardOutput(
-        schema,
-        dtype,
-        lambda _, chunks: map(make_rows, chunks),
-        lambda prepared, times: len(prepared.rows) * times * row_bytes,
-    )
+    def estimate_bytes(self, prepared: Prepared, times: float) -> float:
+        return len(prepared.rows) * times * self.row_bytes

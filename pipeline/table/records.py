@@ -193,7 +193,28 @@ class Manifest(JobRecord):
     sums: list[ShardEntry] = field(default_factory=list)  # kept for updates: the sums of each planned shard
     totals: list[str] = field(default_factory=list)  # and the files with the sums over all of them
 
+    @property
+    def sum_files(self) -> list[str]:
+        """Name every file of sums that the table keeps."""
+        return [*(entry.name for entry in self.sums), *self.totals]
 
+    @property
+    def has_occurrences(self) -> bool:
+        """Tell whether each row is one occurrence of a word in a document."""
+        return not self.merged and "doc_index" in self.columns
+
+    @property
+    def key_columns(self) -> list[str]:
+        """Name the columns that say what a row is of: those of types.by, or else `word`."""
+        names = list(self.columns)
+        return names[: names.index("count")] if self.merged else ["word"]
+
+
+_ROWS = {
+    "extract": "each occurrence of a word in a corpus, in the corpus's order",
+    "types": "each distinct word, with the mean of its vectors, the most frequent first",
+    "vocab": "each word of a vocabulary, without context",
+}
 _LISTS: dict[str, type[Stored]] = {"inputs": Input, "updates": Update, "shards": ShardEntry, "sums": ShardEntry}
 
 
@@ -221,4 +242,4 @@ def _migrate_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         for one in stored["inputs"]
     ]
     facts = {"run": stored["fingerprint"], "merged": stored["stage"] == "types", "inputs": inputs}
-    return stored | facts | {"next_doc_index": records, "unplaced": [0, records]}
+    return stored | facts | {"row": _ROWS[stored["stage"]], "next_doc_index": records, "unplaced": [0, records]}

@@ -17,9 +17,10 @@ import numpy as np
 from wordtable import open_table
 from wordtable.cli import run_stage
 from wordtable.engine import Engine
+from wordtable.job.plan.job_model import JobModel
 from wordtable.job.protocol.folder import JobFolder
 from wordtable.job.work.corpus_shards import CorpusShards
-from wordtable.job.work.models import JobModel
+from wordtable.job.work.models import ProveModel
 from wordtable.model.attention import Packing
 from wordtable.model.int16 import Int16Weights
 from wordtable.model.linear import FloatWeights
@@ -58,15 +59,14 @@ def clocked(places: dict[str, list[tuple[Any, str]]], clock: Callable[[], float]
 
 def run_loaded(values: dict[str, Any], clock: Callable[[], float] = time.perf_counter) -> float:
     """Run a stage, and return its seconds without start-up: finding, hashing and loading the model, done only once."""
-    load = JobModel.load_engine
 
-    def find_engine(model: JobModel, stored: Any) -> Engine:
+    def find_engine(*arguments: Any) -> Engine:
         if (key := repr(values["model"])) not in _ENGINES:
-            _ENGINES[key] = load(model, stored)
+            _ENGINES[key] = Engine(*arguments)
         return _ENGINES[key]
 
-    finding = {"finding": [(JobModel, name) for name in ("find_files", "resolve_settings", "describe", "compare")]}
-    with patch.object(JobModel, "load_engine", find_engine), contextlib.redirect_stdout(io.StringIO()):
+    finding = [(JobModel, name) for name in ("resolve_settings", "describe", "compare", "log_inherited")]
+    with patch("wordtable.engine.Engine", find_engine), contextlib.redirect_stdout(io.StringIO()):
         if repr(values["model"]) not in _ENGINES:
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "a.txt").write_text("word")
@@ -76,7 +76,7 @@ def run_loaded(values: dict[str, Any], clock: Callable[[], float] = time.perf_co
                     "output": {"dir": f"{folder}/t"},
                 }
                 run_stage(build(Settings, first))
-        with clocked(finding, clock) as spent:
+        with clocked({"finding": [*finding, (ProveModel, "compute")]}, clock) as spent:
             began = clock()
             run_stage(build(Settings, values))
             return clock() - began - spent["finding"]

@@ -14,28 +14,24 @@ TOTAL = 100_000
 
 
 class CountingFolder:
-    total, job = TOTAL, SimpleNamespace(run="run")
+    """Stands for the assembly and its folder."""
+
+    job = SimpleNamespace(run="run", planned_shards=TOTAL)
 
     def __init__(self):
-        self.done, self.listings, self.questions, self.finished = set(), 0, 0, False
+        self.folder, self.done, self.listings, self.questions = self, set(), 0, 0
 
-    def list_missing(self):
+    def list_done(self):
         self.listings += 1
         assert self.listings <= 100
-        return [number for number in range(TOTAL) if number not in self.done]
+        return {"all": self.done}
 
     def is_done(self, number):
         self.questions += 1
         return number in self.done
 
-    def is_finished(self):
-        return self.finished
-
     def guard(self):
         pass
-
-    def finish(self):
-        self.finished = True
 
 
 def unthreaded(items, work, depth):
@@ -52,12 +48,12 @@ def test_listings_do_not_follow_the_number_of_shards(rivals):
         embedded.append(number)
         folder.done.update(range(number, min(number + 1 + rivals, TOTAL)))
 
-    maker = SimpleNamespace(
-        sizes=[1] * TOTAL, seeks=True, depth=1, read=int, prepare=int, make=make, writing=nullcontext
-    )
+    tasks = SimpleNamespace(job=folder.job, sizes=[1] * TOTAL, seeks=True)
+    maker = SimpleNamespace(depth=1, read=int, prepare=int, make=make, writing=nullcontext)
     claims = MagicMock(take=lambda name: True, is_taken=lambda name: False, release=lambda name: None)
+    progress = nullcontext(SimpleNamespace(skip=int))
     with patch.object(module, "prefetch", unthreaded):
-        module.Worker(folder, claims, Role(3, 100), maker, folder.finish).run()
+        module.Worker(tasks, maker, folder, claims, Role(3, 100), lambda *_: progress, bool).run()
     assert len(folder.done) == TOTAL
     assert len(embedded) == len(set(embedded))
     assert folder.listings <= (60 if rivals else 3)

@@ -10,7 +10,7 @@ from tests.models import tiny_model
 from tests.running import refusal, stage
 from wordtable import WordtableError
 from wordtable.checkpoint.files import ModelFiles
-from wordtable.job.work import models as job_model
+from wordtable.job.plan import job_model
 
 
 @pytest.fixture(params=["finished", "unfinished"])

@@ -39,8 +39,8 @@ def test_a_signal_stops_the_worker_tidily(number, start, job, out, right):
     "function",
     [
         "wordtable.engine:Engine.__init__",
-        "wordtable.job.plan.corpus_source.plan_shards",
-        "wordtable.job.finish.finisher:Finisher._publish",
+        "wordtable.job.plan.planner.plan_shards",
+        "wordtable.job.finish.finisher.publish_table",
     ],
     ids=["loading", "planning", "finishing"],
 )

@@ -13,7 +13,7 @@ from tests.job.processes import EMBED, GIVE_UP, ROOT, before, send, until
 from tests.job.tables import assert_same, shards
 from tests.running import refusal, stage
 from wordtable import open_table
-from wordtable.job import embedding
+from wordtable.job.plan import corpus_source
 from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
 from wordtable.job.protocol.lock import hold_lock
 from wordtable.storage import s3
@@ -44,7 +44,7 @@ def test_a_worker_paused_while_replacing_removes_nothing_later(function, call, s
     assert_same(out, right)
 
 
-@pytest.mark.parametrize("function", [EMBED, "wordtable.job.finish.finisher:Finisher._publish"])
+@pytest.mark.parametrize("function", [EMBED, "wordtable.job.finish.finisher.publish_table"])
 def test_a_paused_job_whose_table_was_replaced_fails_and_leaves_it(function, start, job, out, right):
     paused = start_paused(start, *job, "pooling=max", "output.overwrite=true", function=function)
     stage(*job, "output.overwrite=true", "worker.patience=1")
@@ -55,7 +55,7 @@ def test_a_paused_job_whose_table_was_replaced_fails_and_leaves_it(function, sta
 
 @pytest.mark.parametrize("step", ["fold", "reduce", "gather"])
 def test_a_worker_paused_in_the_merge_succeeds_with_the_job(step, start, job, out):
-    paused = start_paused(start, *job, "stage=types", function=f"wordtable.job.finish.merging:_Merge.{step}")
+    paused = start_paused(start, *job, "stage=types", function=f"wordtable.job.finish.merge_tasks:{step.title()}.run")
     stage(*job, "stage=types", "worker.patience=1")
     done = shards(out)
     assert wake(paused) == 0, paused.stderr
@@ -116,7 +116,7 @@ def test_a_renamed_input_gets_a_warning_and_overwrite_redoes_it(finished, job, c
 
 
 def test_another_icu_may_not_go_on_with_a_table(unfinished, job, monkeypatch):
-    monkeypatch.setattr(embedding, "describe_rule", lambda rule: "ICU 1.0")
+    monkeypatch.setattr(corpus_source, "describe_rule", lambda rule: "ICU 1.0")
     assert "this icu4py has ICU 1.0" in refusal(*job)
 
 

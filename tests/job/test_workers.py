@@ -36,9 +36,9 @@ def test_workers_share_one_file_and_do_nothing_twice(start, job, out, right, tmp
     mishaps = [
         before("wordtable.job.launch.worker:Worker.run", 1, meet, tmp_path / "ready", 4),
         before(EMBED, 1, meet, tmp_path / "working", 4),
-        before("wordtable.job.plan.corpus_source.plan_shards", 1, note, tmp_path / "planned"),
+        before("wordtable.job.plan.planner.plan_shards", 1, note, tmp_path / "planned"),
         before("wordtable.checkpoint.files:ModelFiles.digests", 1, note, tmp_path / "hashed"),
-        before("wordtable.job.finish.finisher:Finisher._publish", 1, note, tmp_path / "finished"),
+        before("wordtable.job.finish.finisher.publish_table", 1, note, tmp_path / "finished"),
     ]
     workers = [start(*job, "worker.patience=1000", rank=rank, of=4, mishaps=mishaps) for rank in range(4)]
     assert [worker.wait() for worker in workers] == [0] * 4
@@ -152,8 +152,8 @@ def test_types_from_three_workers(start, job, out, right_types, tmp_path):
     ("function", "call"),
     [
         (EMBED, 7),
-        ("wordtable.job.finish.merging:_Merge.reduce", 1),
-        ("wordtable.job.finish.finisher:Finisher._publish", 1),
+        ("wordtable.job.finish.merge_tasks:Reduce.run", 1),
+        ("wordtable.job.finish.finisher.publish_table", 1),
     ],
     ids=["in the shards", "in the merge", "before the manifest"],
 )

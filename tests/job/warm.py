@@ -14,7 +14,7 @@ for module in (
     "s3fs",
     "wordtable.cli",
     "wordtable.job.work.shard_embedder",
-    "wordtable.job.finish.merging",
+    "wordtable.job.regrouping",
     "wordtable.job.embedding",
 ):
     importlib.import_module(module)

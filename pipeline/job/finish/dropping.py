@@ -1,56 +1,85 @@
-"""Taking the rows of some documents out of a table. Only shards that lose a row are written again."""
+"""Taking the rows of some documents out of a table. Only the parts that lose a row are written again."""
 
-import contextlib
+import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
 from ...arrays import Flags
-from ...corpus.plan import InputChanged
-from ...errors import WordtableError
-from ...storage.ownership import DATA, MANIFEST, PARTIAL, SUMS
-from ...storage.store import Revoked, Store
-from ...table.manifest import read_run
-from ...table.records import Footer, Manifest, ShardEntry, Tally, overlaps
+from ...storage.ownership import DATA
+from ...storage.store import Store
+from ...table.records import Footer, JobRecord, Manifest, ShardEntry, Tally, overlaps
 from ...table.shards import BadShard, compute_checksum, open_shard, read_footer, rewritten_name
-from ..launch.claims import Claims
-from ..protocol.folder import JobFolder
+from ..migrate import add_doc_ranges
+from ..protocol.folder import JobFolder, reading_base
+from ..protocol.tasks import Executor, Workspace
+from .assembly import Assembly, ShardFormat
+
+
+@dataclass(frozen=True)
+class RewritePart:
+    """Copies a part of the table without the rows that the job drops."""
+
+    output: str
+    job: JobRecord
+    base: Manifest
+    source: str
+    entry: ShardEntry
+    count_rows: Callable[[pa.Table], Tally]
+
+    def run(self, workspace: Workspace) -> None:
+        store = workspace.store
+        first, last = self.entry.doc_range or (0, 0)
+        is_emptied = any(start <= first and last < start + count for start, count in self.job.dropped)
+        with reading_base(store, self.base, self.source), open_shard(store, self.source) as old:
+            # Without this check, damage would get a new checksum.
+            if not is_emptied and compute_checksum(store, self.source) != self.entry.checksum:
+                raise BadShard("its checksum is wrong")
+            made_by = Tally(backend=old.footer.backend, precision=old.footer.precision, device=old.footer.device)
+            tallies = [made_by, self.count_rows(old.schema.empty_table())]
+
+            def read_remaining() -> Iterator[pa.Table]:
+                for group in () if is_emptied else old.read_groups():
+                    workspace.report_progress()
+                    remaining = group.filter(~is_among(group["doc_index"], self.job.dropped))
+                    tallies.append(self.count_rows(remaining))
+                    yield remaining
+
+            JobFolder(store, self.job).write(self.output, old.schema, read_remaining(), lambda: Tally.add_up(tallies))
 
 
 @dataclass(frozen=True)
 class Remainder:
-    """What an update leaves of the shards before it. For a table of means, these are the shards of sums."""
+    """What an update leaves of the parts before it."""
 
     base: Manifest | None = None
-    shards: list[ShardEntry] = field(default_factory=list)  # as they were
-    rewritten: dict[str, str] = field(default_factory=dict)  # for each shard that loses rows, its new file
+    parts: dict[str, ShardEntry] = field(default_factory=dict)  # as they were, by path
+    rewritten: dict[str, str] = field(default_factory=dict)  # for each part that loses rows, its new file
 
-    @property
-    def affected(self) -> list[str]:
-        return list(self.rewritten)
-
-    def describe(
-        self, folder: JobFolder, heartbeat: Callable[[], None], keep_one: bool
-    ) -> tuple[list[ShardEntry], Tally]:
-        """Return the shards that remain, and what went into them. With `keep_one`, an empty one may remain."""
-        if not (base := self.base):
+    def describe(self, folder: JobFolder, report_progress: Callable[[], None]) -> tuple[list[ShardEntry], Tally]:
+        """Return the parts that remain, and what went into them."""
+        if not self.base:
             return [], Tally()
         if not folder.job.dropped:
-            counts = {entry: count["kept"] for entry, count in (base.entries or {}).items()}
-            return self.shards, Tally.from_json(vars(base) | {"entry_counts": counts})
-        new = dict(zip(self.rewritten, folder.read_footers(list(self.rewritten.values()), heartbeat), strict=True))
-        kept, footers = [], []
-        for shard in self.shards:
-            heartbeat()
-            footers.append(new.get(shard.name) or _read_old_footer(folder.store, base, shard.name))
-            if shard.name in new:
-                shard = ShardEntry.of(rewritten_name(shard.name, folder.job.generation), footers[-1])
-            kept.append(shard)
-        remaining = [shard for shard, old in zip(kept, self.shards, strict=True) if shard.rows or shard is old]
-        return remaining or (kept[:1] if keep_one else []), Tally.add_up(footers)
+            counts = {entry: count["kept"] for entry, count in (self.base.entries or {}).items()}
+            return list(self.parts.values()), Tally.from_json(vars(self.base) | {"entry_counts": counts})
+        new_footers = folder.read_footers(list(self.rewritten.values()), report_progress)
+        footers = dict(zip(self.rewritten, new_footers, strict=True))
+        remaining: list[ShardEntry] = []
+        emptied: list[ShardEntry] = []
+        for path, entry in self.parts.items():
+            report_progress()
+            if path in self.rewritten:
+                entry = ShardEntry.of(posixpath.basename(self.rewritten[path]), footers[path])
+                (remaining if entry.rows else emptied).append(entry)
+            else:
+                footers[path] = _read_base_footer(folder.store, self.base, path)
+                remaining.append(entry)
+        if not remaining and not folder.job.planned_shards:  # a table without rows still has its schema
+            remaining = emptied[:1]
+        return remaining, Tally.add_up(footers[path] for path in self.parts)
 
 
 def is_among(doc_index: pa.ChunkedArray, ranges: Sequence[Sequence[int]]) -> Flags:
@@ -59,88 +88,39 @@ def is_among(doc_index: pa.ChunkedArray, ranges: Sequence[Sequence[int]]) -> Fla
     return np.searchsorted(edges, doc_index.to_numpy(), "right") % 2 == 1
 
 
-def place_shards(store: Store, base: Manifest, lost: Sequence[str]) -> list[ShardEntry]:
-    """List the shards that hold documents, with the range of doc_index that format 1 did not record for each."""
-    return [
-        shard
-        if shard.doc_range or not shard.rows or shard.name in lost
-        else replace(shard, doc_range=_read_old_footer(store, base, shard.name).doc_range)
-        for shard in (base.sums if base.merged else base.shards)
-    ]
-
-
-def drop_rows(
-    folder: JobFolder, claims: Claims, base: Manifest | None, count_rows: Callable[[pa.Table], Tally] | None
-) -> Remainder:
-    """Have the workers rewrite the shards that lose rows in this update."""
-    job, store = folder.job, folder.store
+def drop_rows(executor: Executor, assembly: Assembly, shards: ShardFormat, base: Manifest | None) -> Remainder:
+    """Have the parts that lose rows in this update written again."""
+    job = assembly.folder.job
+    store = assembly.folder.store
     if not base:
         return Remainder()
     if not job.dropped:
-        return Remainder(base, base.sums if base.merged else base.shards)
-    assert count_rows
-    shards = [shard for shard in place_shards(store, base, job.lost) if base.merged or shard.name not in job.lost]
-    target = SUMS if base.merged else PARTIAL
-    affected = [shard for shard in shards if _loses_rows(store, base, shard, job.dropped)]
-    files = {shard.name: f"{target}/{rewritten_name(shard.name, job.generation)}" for shard in affected}
-    tasks = {
-        files[shard.name]: partial(_rewrite, folder, claims, base, shard, files[shard.name], count_rows)
-        for shard in affected
-    }
-    claims.run_tasks(tasks, "take rows out of a shard")
-    return Remainder(base, shards, files)
+        return Remainder(base, assembly.list_parts(base))
+    assert shards.count_rows
+    lost = {f"{DATA}/{name}" for name in job.lost}
+    parts = assembly.list_parts(add_doc_ranges(store, base, job.lost))
+    parts = {path: entry for path, entry in parts.items() if path not in lost}
+    tasks = []
+    for path, entry in parts.items():
+        if _loses_rows(store, base, path, entry, job.dropped):
+            output = f"{assembly.shard_folder}/{rewritten_name(entry.name, job.generation)}"
+            tasks.append(RewritePart(output, job, base, path, entry, shards.count_rows))
+    executor.run(tasks, "take rows out of a shard")
+    return Remainder(base, parts, {task.source: task.output for task in tasks})
 
 
-def _loses_rows(store: Store, base: Manifest, shard: ShardEntry, dropped: Sequence[Sequence[int]]) -> bool:
-    if not shard.doc_range or not overlaps(shard.doc_range[0], shard.doc_range[1], dropped):
+def _loses_rows(store: Store, base: Manifest, path: str, entry: ShardEntry, dropped: Sequence[Sequence[int]]) -> bool:
+    if not entry.doc_range:
         return False
-    if any(overlaps(edge, edge, dropped) for edge in shard.doc_range):
+    first, last = entry.doc_range
+    if not overlaps(first, last, dropped):
+        return False
+    if overlaps(first, first, dropped) or overlaps(last, last, dropped):
         return True
-    with _explain_errors(store, base, shard.name) as name, open_shard(store, name) as file:
+    with reading_base(store, base, path), open_shard(store, path) as file:
         return any(is_among(group["doc_index"], dropped).any() for group in file.read_groups(["doc_index"]))
 
 
-def _rewrite(
-    folder: JobFolder,
-    claims: Claims,
-    base: Manifest,
-    shard: ShardEntry,
-    target: str,
-    count_rows: Callable[[pa.Table], Tally],
-) -> None:
-    store, dropped = folder.store, folder.job.dropped
-    first, last = shard.doc_range or (0, 0)
-    is_emptied = any(start <= first and last < start + count for start, count in dropped)
-    with _explain_errors(store, base, shard.name) as name, open_shard(store, name) as old:
-        if not is_emptied and compute_checksum(store, name) != shard.checksum:  # or damage would get a new checksum
-            raise BadShard("its checksum is wrong")
-        tallies = [count_rows(old.schema.empty_table())]
-
-        def read_remaining() -> Iterator[pa.Table]:
-            for group in () if is_emptied else old.read_groups():
-                claims.heartbeat()
-                tallies.append(count_rows(group := group.filter(~is_among(group["doc_index"], dropped))))
-                yield group
-
-        made = Tally(backend=old.footer.backend, precision=old.footer.precision, device=old.footer.device)
-        folder.write(target, old.schema, read_remaining(), lambda: Tally.add_up([made, *tallies]))
-
-
-def _read_old_footer(store: Store, base: Manifest, shard: str) -> Footer:
-    with _explain_errors(store, base, shard) as name:
-        return read_footer(store, name)
-
-
-@contextlib.contextmanager
-def _explain_errors(store: Store, base: Manifest, shard: str) -> Iterator[str]:
-    name = f"{SUMS if base.merged else DATA}/{shard}"
-    try:
-        yield name
-    except FileNotFoundError:
-        if read_run(store, MANIFEST) != base.run:
-            raise Revoked("the table has moved on") from None
-        raise InputChanged(f"{store.url}/{name} was removed during the update. Run the command again.") from None
-    except (BadShard, pa.ArrowInvalid) as problem:
-        raise WordtableError(
-            f"{store.url}/{name} is damaged: {problem}.\nRemove it, and run the command again."
-        ) from None
+def _read_base_footer(store: Store, base: Manifest, path: str) -> Footer:
+    with reading_base(store, base, path):
+        return read_footer(store, path)

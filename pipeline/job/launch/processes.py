@@ -14,6 +14,18 @@ from ...settings.schema import Settings
 _SECONDS_TO_END = 10
 
 
+def count_processes(settings: Settings, role: Role, *, uses_model: bool) -> int:
+    """Count the workers that this command is to be: as many as it says, or else one for each GPU that it may use."""
+    if settings.worker.processes:
+        return settings.worker.processes
+    may_use_every_gpu = role.alone and not settings.model.device_map and settings.model.device in (None, "cuda")
+    if settings.worker.plan_only or not (uses_model and may_use_every_gpu):
+        return 1
+    import torch
+
+    return max(torch.cuda.device_count(), 1)
+
+
 @contextlib.contextmanager
 def start_workers(settings: Settings, role: Role, processes: int) -> Iterator[Role]:
     """Start further workers, and yield this process's role as the first of them. The others end when it does."""

@@ -1,117 +1,104 @@
-"""One worker's search for work: its own share of the shards, then whatever is left, until the table is finished."""
+"""One worker's search for shards to make: its own share, and then whatever is left."""
 
-import logging
+import contextlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import partial
 
-from ...errors import WordtableError, cause
 from ...runtime import signals
 from ...runtime.progress import Progress
 from ...runtime.roles import Role
 from ...runtime.threads import prefetch
 from ...storage.store import Revoked
-from ..protocol.folder import JobFolder
-from .claims import Claims, is_outdated
-
-log = logging.getLogger(__name__)
-
-MOST_SETBACKS = 30  # times in a row that work may be called off before that counts as a failure of the storage
-
-
-class ShardMaker(Protocol):
-    sizes: list[int]  # bytes of text in each shard
-    seeks: bool  # whether shards can be read in any order at no cost
-    depth: int  # how many shards are prepared ahead
-
-    def read(self, number: int) -> Any: ...
-
-    def prepare(self, read: Any) -> Any: ...
-
-    def make(self, number: int, prepared: Any, progress: Progress, release: Callable[[], None]) -> None:
-        """Begin to make a shard. Call `release` when its file is written, or is given up."""
-
-    def writing(self) -> AbstractContextManager[None]:
-        """Enclose a round of calls to `make`, and wait at its end for their files."""
+from ..finish.assembly import Assembly, list_missing
+from ..protocol.tasks import ShardMaker, ShardTasks, Task
+from .claims import Claims, should_relist
 
 
 @dataclass
 class Worker:
-    folder: JobFolder
+    tasks: ShardTasks
+    maker: ShardMaker
+    assembly: Assembly
     claims: Claims
     role: Role
-    maker: ShardMaker
-    finish: Callable[[], None]
-    _made: int = field(default=0, init=False)
-    _outdated: bool = field(default=False, init=False)
+    show_progress: Callable[[str, int], contextlib.AbstractContextManager[Progress]]  # for a title and a total
+    try_task: Callable[[Task], bool]
+    made: int = field(default=0, init=False)
+    _is_listing_old: bool = field(default=False, init=False)
 
     def run(self) -> None:
-        folder, setbacks = self.folder, 0
-        share = self.role.share(folder.total)
-        missing = folder.list_missing()
-        self._run_round("Embedding", [number for number in missing if number in share])
-        while not folder.is_finished():
-            folder.guard()
-            before, made = len(missing), self._made
-            try:
-                if missing := folder.list_missing():
-                    self._take_over(missing)
-                else:
-                    self.finish()
-                is_setback = bool(missing) and len(missing) >= before and self._made > made
-                reason: BaseException = Revoked("finished shards keep disappearing")
-            except Revoked as revoked:
-                is_setback, reason = True, revoked.__cause__ or revoked
-            if is_setback and (setbacks := setbacks + 1) > MOST_SETBACKS:
-                raise WordtableError(
-                    f"The work in {folder.store.url} does not advance: {cause(reason)}.\nCheck the storage."
-                )
+        """Make shards until none is missing. Raise Revoked if the folder moves on, or loses what was made."""
+        share = self.role.share(len(self.tasks.sizes))
+        self._run_round("Embedding", [number for number in list_missing(self.assembly) if number in share])
+        missing = list_missing(self.assembly)
+        while missing:
+            self.assembly.folder.guard()
+            has_made_some = self._take_over(missing)
+            missing_before = len(missing)
+            missing = list_missing(self.assembly)
+            if has_made_some and len(missing) >= missing_before:
+                raise Revoked("finished shards keep disappearing")
 
-    def _take_over(self, missing: list[int]) -> None:
+    def _take_over(self, missing: list[int]) -> bool:
+        """Make the shards that no live worker has claimed. If there are none, wait for a change and return False."""
         # Workers start at different points of what is left. A stream is read from its start in any case.
-        start = len(missing) * self.role.rank // self.role.count if self.maker.seeks else 0
-        before = self._made
+        start = len(missing) * self.role.rank // self.role.count if self.tasks.seeks else 0
+        made_before = self.made
         self._run_round("Taking over", missing[start:] + missing[:start])
-        if self._made == before and not self._outdated:  # all are in other hands: watch, in case one of those dies
+        if self.made > made_before:
+            return True
+        if not self._is_listing_old:
             for number in missing:
-                self.claims.heartbeats.wait(lambda: not self._is_taken(number))  # noqa: B023
-                if not self.folder.is_done(number):
+                self.claims.heartbeats.wait(partial(self._is_free, number))
+                if not self.assembly.is_done(number):
                     break
+        return False
 
-    def _run_round(self, doing: str, numbers: list[int]) -> None:
-        maker, self._outdated = self.maker, False
-        total = sum(maker.sizes[number] for number in numbers)
-        with closing(Progress(doing, total, self.role.local_rank == 0)) as progress, maker.writing():
+    def _run_round(self, title: str, numbers: list[int]) -> None:
+        maker = self.maker
+        self._is_listing_old = False
+        total = sum(self.tasks.sizes[number] for number in numbers)
+        with self.show_progress(title, total) as progress, maker.writing():
             read = ((number, maker.read(number)) for number in self._find_free(numbers, progress))
-            with closing(prefetch(read, lambda item: (item[0], maker.prepare(item[1])), maker.depth)) as ready:
+            ready = prefetch(read, lambda item: (item[0], maker.prepare(item[1])), maker.depth)
+            with contextlib.closing(ready):
                 for number, prepared in ready:
                     signals.check()
-                    # Claimed only now, so that reading ahead keeps no shard from an idle worker.
-                    claim = self._name_claim(number)
-                    if self.claims.take(claim) and not self.folder.is_done(number):
-                        self.folder.guard()
-                        maker.make(number, prepared, progress, lambda claim=claim: self.claims.release(claim))  # type: ignore[misc]
-                        self._made += 1
+                    # It is claimed only now, so that reading ahead keeps no shard from an idle worker.
+                    if self.claims.take(self._name_claim(number)) and not self.assembly.is_done(number):
+                        self.assembly.folder.guard()
+                        maker.make(number, prepared, partial(self._follow_up, number))
+                        self.made += 1
                     else:
-                        self.claims.release(claim)
-                        progress.skip(maker.sizes[number])
+                        self.claims.release(self._name_claim(number))
+                        progress.skip(self.tasks.sizes[number])
+
+    def _follow_up(self, number: int) -> None:
+        """Run what a finished shard has made possible, up to a task that another worker has, and release the shard."""
+        try:
+            with contextlib.suppress(Revoked):  # the next look at the folder shows why
+                for task in self.maker.list_follow_ups(number):
+                    if not self.try_task(task):
+                        break
+        finally:
+            self.claims.release(self._name_claim(number))
 
     def _find_free(self, numbers: list[int], progress: Progress) -> Iterator[int]:
         found_done = 0
         for number in numbers:
-            done = self.folder.is_done(number)
-            found_done += done
-            if self.maker.seeks and is_outdated(found_done, len(numbers)):
-                self._outdated = True
+            is_done = self.assembly.is_done(number)
+            found_done += is_done
+            if self.tasks.seeks and should_relist(found_done, len(numbers)):
+                self._is_listing_old = True
                 return
-            if done or self._is_taken(number):
-                progress.skip(self.maker.sizes[number])
+            if is_done or not self._is_free(number):
+                progress.skip(self.tasks.sizes[number])
             else:
                 yield number
 
-    def _is_taken(self, number: int) -> bool:
-        return self.claims.is_taken(self._name_claim(number))
+    def _is_free(self, number: int) -> bool:
+        return not self.claims.is_taken(self._name_claim(number))
 
     def _name_claim(self, number: int) -> str:
-        return f"{self.folder.job.run[:12]}-{number}"
+        return f"{self.tasks.job.run[:12]}-{number}"

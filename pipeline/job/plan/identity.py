@@ -8,15 +8,12 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
-from ...checkpoint.files import ModelFiles
 from ...corpus.file_plan import EMPTY_DIGEST
 from ...errors import WordtableError
 from ...settings.declare import build
 from ...settings.recorded import record_settings, shorten_location
 from ...settings.schema import Settings
-from ...storage.locations import locate, stamp
 from ...table.records import Input, JobRecord, ModelRecord
-from ..launch.claims import Claims
 
 # Format 1 hashed these keys whatever their values. Any other is hashed only where it does not have its default.
 _ALWAYS_HASHED = [
@@ -68,12 +65,6 @@ def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
     model = replace(settings.model, **values["model"])
     window = build(type(settings.window), values["window"])
     return replace(settings, model=model, window=window, pooling=record.settings["pooling"])
-
-
-def describe_model(files: ModelFiles, claims: Claims) -> ModelRecord:
-    stamps = {name: stamp(*locate("model.name", str(path))) for name, path in files.shaping().items()}
-    digests = claims.compute_once("model", "hash the model's files", stamps, files.digests)
-    return ModelRecord(name=shorten_location(files.name), revision=files.revision, files=digests)
 
 
 def describe_list(key: str, url: str | None, entries: Sequence[str] | None) -> list[Input]:

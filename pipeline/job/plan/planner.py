@@ -1,88 +1,105 @@
-"""Planning a corpus's files, which all workers share. Each file's plan is stored until the file changes."""
+"""Planning a corpus: a task for each file, and one that cuts the shards. A file's plan is kept until it changes."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 from ...corpus.file_plan import FilePlan, FileTask, plan_file
+from ...corpus.plan import plan_shards
 from ...corpus.reader import Corpus
-from ...runtime.progress import Progress
+from ...corpus.sources import Source
 from ...storage.locations import RECORDS
 from ...storage.store import Store
 from ...table.records import FORMAT_VERSION
-from ..launch.claims import Claims, hash_key
+from ..protocol.tasks import Executor, Workspace, hash_key
 
 _PLANS = f"{RECORDS}/plans"
+_UNREADABLE = f"{RECORDS}/unreadable"  # an empty file for each plan that only says why its file cannot be read
 _WANTED = f"{RECORDS}/planning.json"  # while workers plan: the plans that they are after
 
 
+@dataclass(frozen=True)
 class FilePlanner:
-    def __init__(
-        self, corpus: Corpus, shard_bytes: int, claims: Claims, recruit: Callable[[], None], bar: bool
-    ) -> None:
-        """`recruit` is called when there is work for several workers."""
-        self._corpus, self._shard_bytes, self._claims, self._store = corpus, shard_bytes, claims, claims.store
-        self._recruit, self._bar = recruit, bar
-        reading = replace(
-            corpus.settings, path=None, storage_options=None, max_bad_records=0, max_bad_files=0, limit=None
-        )
-        self.key = hash_key([FORMAT_VERSION, reading, corpus.columns.kept, shard_bytes])
-        self._used: set[str] = set()
-        self._unreadable: set[str] = set()
+    corpus: Corpus
+    shard_bytes: int
 
     def name(self, task: FileTask) -> str:
+        """Name a file's plan after all that decides it."""
         source = task.source
-        return f"{hash_key([self.key, source.name, source.stamp, task.known_digest, task.per_row, task.limit])}.json"
+        return f"{hash_key([self._key, source.name, source.stamp, task.known_digest, task.per_row, task.limit])}.json"
 
-    def share(self, tasks: Sequence[FileTask]) -> None:
-        """Block until each file has its plan, planning those that no other worker does."""
-        names, present = {self.name(task): task for task in tasks}, set(self._store.list(_PLANS))
-        self._used |= names.keys()
-        if not (missing := {name: task for name, task in names.items() if name not in present}):
-            return
-        self._store.write_json(_WANTED, list(names), durable=False)
-        if len(missing) > 1:
-            self._recruit()
-        with contextlib.closing(Progress("Planning", None, self._bar)) as progress:
-            jobs = {f"{_PLANS}/{name}": partial(self._plan, task, progress) for name, task in missing.items()}
-            self._claims.run_tasks(jobs, "plan a file")
+    def plan_files(self, executor: Executor, tasks: Sequence[FileTask]) -> None:
+        """Block until each file has its plan."""
+        cache = executor.workspace.cache
+        by_name = {self.name(task): task for task in tasks}
+        present = set(cache.list(_PLANS))
+        if missing := [PlanFile(self, task) for name, task in by_name.items() if name not in present]:
+            cache.write_json(_WANTED, list(by_name), durable=False)
+            executor.run(missing, "plan a file", "Planning")
 
-    def read(self, tasks: Sequence[FileTask]) -> Iterator[FilePlan]:
-        """Yield each file's plan."""
+    def read_plans(self, workspace: Workspace, tasks: Sequence[FileTask]) -> Iterator[FilePlan]:
+        """Yield each file's plan. One that is not stored, such as a second pass, is made here."""
         for task in tasks:
-            self._claims.heartbeat()
-            self._used.add(name := self.name(task))
-            while (stored := self._store.read_json(f"{_PLANS}/{name}")) is None:
-                self.share([task])
-            if stored["problem"]:
-                self._unreadable.add(name)
+            workspace.report_progress()
+            planning = PlanFile(self, task)
+            while (stored := workspace.cache.read_json(planning.output)) is None:
+                planning.run(workspace)
             yield FilePlan.from_json(stored)
 
-    def end_planning(self) -> None:
-        """Stop showing as planning in the table's status."""
-        self._store.remove(_WANTED)
+    @cached_property
+    def _key(self) -> str:
+        reading = replace(
+            self.corpus.settings, path=None, storage_options=None, max_bad_records=0, max_bad_files=0, limit=None
+        )
+        return hash_key([FORMAT_VERSION, reading, self.corpus.columns.kept, self.shard_bytes])
 
-    def forget_unreadable(self) -> None:
-        """Have the next run try the files that could not be read again, since the cause may have passed."""
-        for name in self._unreadable:
-            self._store.remove(f"{_PLANS}/{name}")
 
-    def remove_unused(self) -> None:
-        """Remove the plans of files that have since changed or gone."""
-        for name in set(self._store.list(_PLANS)) - self._used if self._used else ():
-            self._store.remove(f"{_PLANS}/{name}")
+@dataclass(frozen=True)
+class PlanFile:
+    planner: FilePlanner
+    task: FileTask
 
-    def _plan(self, task: FileTask, progress: Progress) -> None:
-        def advance(size: int) -> None:
-            progress.advance(size)
-            self._claims.heartbeat()
+    @cached_property
+    def output(self) -> str:
+        return f"{_PLANS}/{self.planner.name(self.task)}"
 
-        plan = plan_file(self._corpus, task, self._shard_bytes, advance)
-        self._store.write_json(f"{_PLANS}/{self.name(task)}", plan.to_json(), replace=False)
+    def run(self, workspace: Workspace) -> None:
+        plan = plan_file(self.planner.corpus, self.task, self.planner.shard_bytes, workspace.report_progress)
+        if plan.problem:
+            workspace.cache.write(f"{_UNREADABLE}/{self.planner.name(self.task)}", b"")
+        workspace.cache.write_json(self.output, plan.to_json(), replace=False)
+
+
+@dataclass(frozen=True)
+class CutShards:
+    """Puts the plan of a new table together from those of its files."""
+
+    planner: FilePlanner
+    sources: Sequence[Source]
+
+    def compute(self, workspace: Workspace) -> dict[str, Any]:
+        read_plans = partial(self.planner.read_plans, workspace)
+        return plan_shards(self.planner.corpus, self.sources, self.planner.shard_bytes, read_plans).to_json()
 
 
 def count_planned(store: Store) -> tuple[int, int] | None:
-    """Count the files that are planned and those that are wanted, if planning has begun."""
+    """Count the files that are planned and those that are wanted, if planning has begun and not ended."""
     wanted = store.read_json(_WANTED)
     return None if wanted is None else (len(set(wanted) & set(store.list(_PLANS))), len(wanted))
+
+
+def forget_unreadable(store: Store) -> None:
+    """Have the next run try the files that could not be read again, since the cause may have passed."""
+    for name in store.list(_UNREADABLE):
+        store.remove(f"{_PLANS}/{name}")
+        store.remove(f"{_UNREADABLE}/{name}")
+
+
+def end_planning(store: Store, used: set[str]) -> None:
+    """Stop showing as planning. If this run has `used` any plans, the others are of files that have changed or gone."""
+    forget_unreadable(store)
+    if used:
+        for name in set(store.list(_PLANS)) - used:
+            store.remove(f"{_PLANS}/{name}")
+    store.remove(_WANTED)

@@ -2,8 +2,9 @@
 
 import logging
 import posixpath
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from safetensors import SafetensorError
@@ -16,7 +17,7 @@ from ...storage.ownership import PROJECTION
 from ...storage.store import Store
 from ...table.reader import Table, projection_of, record_of
 from ...table.records import Input, JobRecord, Manifest
-from ..launch.claims import Claims
+from ..protocol.tasks import Executor, Workspace, compute_once
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,29 @@ _KEY = "output.projection"
 _FITTED_ROWS = 20_000  # at least; more for a wide model
 
 
+class VectorSample(Protocol):
+    def draw(self, workspace: Workspace, rows: int) -> Iterator[np.ndarray]:
+        """Yield the vectors of a seeded sample of about so many rows, in portions."""
+
+
+@dataclass(frozen=True)
+class FitProjection:
+    sample: VectorSample
+    width: int
+    dim: int
+
+    def compute(self, workspace: Workspace) -> bytes:
+        log.info("Fitting the projection from %d to %d dimensions.", self.width, self.dim)
+        moments = Moments(self.width)
+        for vectors in self.sample.draw(workspace, max(_FITTED_ROWS, 10 * self.width)):
+            moments.add(vectors)
+            workspace.report_progress()
+        return moments.fit(self.dim).to_bytes()
+
+
 class Shrinker:
+    """Decides which projection a table gets, and refuses one that would lose most of what its vectors hold."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._url = settings.output.projection or ""
@@ -109,25 +132,15 @@ class Shrinker:
                 "Make the table anew from more text, in another output.dir."
             )
 
-    def make_projection(
-        self, width: int, claims: Claims, key: str, draw: Callable[[int], Iterable[np.ndarray]]
-    ) -> Projection | None:
-        """Borrow the projection, or have one worker fit it on the vectors that `draw` gives for a number of rows."""
+    def make_projection(self, executor: Executor, sample: VectorSample, width: int, key: str) -> Projection | None:
+        """Borrow the projection, or have one worker fit it on the sample. `key` tells the sample from any other."""
         dim = self.find_dim(width)
         if self._url:
             return self.borrow()
         if not self._settings.output.dim:
             return None
-
-        def fit() -> bytes:
-            log.info("Fitting the projection from %d to %d dimensions.", width, dim)
-            moments = Moments(width)
-            for vectors in draw(max(_FITTED_ROWS, 10 * width)):
-                moments.add(vectors)
-                claims.heartbeat()
-            return moments.fit(dim).to_bytes()
-
-        projection = Projection.from_bytes(claims.compute_bytes_once("projection", "fit the projection", key, fit))
+        fitting = FitProjection(sample, width, dim)
+        projection = Projection.from_bytes(compute_once(executor, fitting, "projection", key, "fit the projection"))
         self.check_sample(_count_fitted(projection.describe()))
         return projection
 

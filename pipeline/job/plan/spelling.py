@@ -1,8 +1,7 @@
 """Refusing a corpus whose words the tokenizer cannot spell, before the model does any work."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,8 @@ from ...pieces.preparer import Preparer
 from ...pieces.tokenizer import Splitter
 from ...settings.schema import WordSettings
 from ...words.selection import Selection
+from ..protocol.tasks import Workspace
+from ..work.corpus_shards import CorpusShards
 
 _LEAST_WORDS = 1000  # a smaller corpus is a trial, in which a few emoji may be half of the words
 _SHARDS = 32  # that are read at least
@@ -20,47 +21,45 @@ _CHARACTERS = 200_000  # that are tokenized; a corpus with no more is checked wh
 _STRETCHES = 8  # into which a shard's share of those is divided
 
 
-class Text(Protocol):
-    sizes: list[int]  # of the shards, in bytes
-
-    def read_documents(self, number: int) -> Sequence[Document]: ...
-
-    def find_within_reach(self, number: int) -> int:
-        """Return this shard, or an earlier one of its file if too much would have to be read to get to it."""
-
-
-def count_unspelled(text: Text, splitter: Splitter, settings: WordSettings) -> tuple[int, int]:
-    """Estimate a corpus's words, and those of them that the tokenizer cannot spell, from shards all over it.
+@dataclass(frozen=True)
+class CountUnspelled:
+    """Estimates a corpus's words, and those of them that the tokenizer cannot spell, from shards all over it.
 
     A long stream is read to its end only before it is refused.
     """
-    preparer = Preparer(splitter, None, Selection(WordSettings(rule=settings.rule)))
-    total = len(text.sizes)
-    count = min(max(_SHARDS, -(-total * _CHARACTERS // max(sum(text.sizes), 1))), total)
-    spread = np.linspace(0, total - 1, count).round().astype(int).tolist()
-    near = sorted(map(text.find_within_reach, spread))
-    words, unspelled = _count_in_shards(text, near, preparer)
-    if near != spread and unspelled > settings.max_unknown * words:
-        return _count_in_shards(text, spread, preparer)
-    return words, unspelled
 
+    shards: CorpusShards
+    splitter: Splitter
+    settings: WordSettings
 
-def _count_in_shards(corpus: Text, numbers: list[int], preparer: Preparer) -> tuple[int, int]:
-    sizes = corpus.sizes
-    size_read = sum(sizes[number] for number in numbers)
-    words = unspelled = 0.0
-    for number, times in Counter(numbers).items():
-        text = "\n".join(document.text for document in corpus.read_documents(number))
-        stretches = _take_stretches(text, _CHARACTERS * sizes[number] // size_read)
-        prepared = preparer.prepare([Document(stretch) for stretch in stretches])
-        is_unknown = prepared.layout.status == STATUSES.index("unknown")
-        is_dropped = prepared.layout.status == STATUSES.index("no_pieces")
-        # Dropping a zero-width space loses nothing. Dropping letters is how some tokenizers fail to spell.
-        lost = sum(any(map(str.isalnum, word)) for word in prepared.rows.words.filter(is_dropped).to_pylist())
-        weight = times * len(text) / max(sum(map(len, stretches)), 1)
-        words += weight * (np.count_nonzero(~is_dropped) + lost)
-        unspelled += weight * (np.count_nonzero(is_unknown) + lost)
-    return round(words * sum(sizes) / size_read), round(unspelled * sum(sizes) / size_read)
+    def compute(self, workspace: Workspace) -> tuple[int, int]:
+        sizes = self.shards.sizes
+        count = min(max(_SHARDS, -(-len(sizes) * _CHARACTERS // sum(sizes))), len(sizes))
+        spread = np.linspace(0, len(sizes) - 1, count).round().astype(int).tolist()
+        near = sorted(map(self.shards.find_within_reach, spread))
+        words, unspelled = self._count_in(workspace, near)
+        if near != spread and unspelled > self.settings.max_unknown * words:
+            return self._count_in(workspace, spread)
+        return words, unspelled
+
+    def _count_in(self, workspace: Workspace, numbers: list[int]) -> tuple[int, int]:
+        preparer = Preparer(self.splitter, None, Selection(WordSettings(rule=self.settings.rule)))
+        sizes = self.shards.sizes
+        size_read = sum(sizes[number] for number in numbers)
+        words = unspelled = 0.0
+        for number, times in Counter(numbers).items():
+            workspace.report_progress()
+            text = "\n".join(document.text for document in self.shards.read_documents(number))
+            stretches = _take_stretches(text, _CHARACTERS * sizes[number] // size_read)
+            prepared = preparer.prepare([Document(stretch) for stretch in stretches])
+            is_unknown = prepared.layout.status == STATUSES.index("unknown")
+            is_dropped = prepared.layout.status == STATUSES.index("no_pieces")
+            # Dropping a zero-width space loses nothing. Dropping letters is how some tokenizers fail to spell.
+            lost = sum(any(map(str.isalnum, word)) for word in prepared.rows.words.filter(is_dropped).to_pylist())
+            weight = times * len(text) / max(sum(map(len, stretches)), 1)
+            words += weight * (np.count_nonzero(~is_dropped) + lost)
+            unspelled += weight * (np.count_nonzero(is_unknown) + lost)
+        return round(words * sum(sizes) / size_read), round(unspelled * sum(sizes) / size_read)
 
 
 def require_spelled(words: int, unspelled: int, settings: WordSettings, model: str) -> None:

@@ -1,53 +1,49 @@
-"""The planned shards of one job: where they go, which are done, and how they are written."""
+"""A table's folder as one job sees it: writing its files while it is wanted, and reading their footers."""
 
+import contextlib
 import logging
 import posixpath
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...storage.ownership import DATA, JOB, MANIFEST, PARTIAL, SUMS
+from ...corpus.plan import InputChanged
+from ...errors import WordtableError
+from ...storage.ownership import DATA, JOB, MANIFEST, PARTIAL
 from ...storage.store import Revoked, Store
 from ...table.manifest import read_run
-from ...table.records import Footer, JobRecord, Tally
-from ...table.shards import BadShard, read_footer, shard_name, write_shard
-from ..finish.folds import FoldTree
+from ...table.records import Footer, JobRecord, Manifest, Tally
+from ...table.shards import BadShard, read_footer, write_shard
 
 log = logging.getLogger(__name__)
 
 
-class JobFolder:
-    def __init__(self, store: Store, job: JobRecord) -> None:
-        self.store, self.job, self.total = store, job, job.planned_shards
-        self.staging = PARTIAL if job.generation else DATA  # an update's shards enter the table together, at the end
-        self.place = SUMS if job.keeps_sums else PARTIAL if job.merged else self.staging
-        self.tree = FoldTree(f"fold-{job.run[:12]}", self.total, self.name)
-        self._is_folded_away = job.merged and not job.keeps_sums
+class Runs(NamedTuple):
+    """The runs that job.json and the manifest are of. Every change of a job changes one of them."""
 
-    def name(self, number: int) -> str:
-        return f"{self.place}/{shard_name(number, self.total, self.job.generation)}"
+    job: str | None
+    manifest: str | None
+
+
+def read_runs(store: Store) -> Runs:
+    return Runs(read_run(store, JOB), read_run(store, MANIFEST))
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    store: Store
+    job: JobRecord
+
+    @property
+    def staging(self) -> str:
+        """Name the folder for the table's new shards. Those of an update wait aside, and enter the table together."""
+        return PARTIAL if self.job.generation else DATA
 
     def list_files(self, folder: str) -> set[str]:
         return {f"{folder}/{name}" for name in self.store.list(folder)}
-
-    def list_done(self) -> dict[str, range]:
-        """Map each file of finished work to the shards that it holds. It costs one listing."""
-        present = self.list_files(self.place)
-        if self._is_folded_away:
-            return {self.tree.name(node): node.leaves for node, is_present in self.tree.walk(present) if is_present}
-        return {
-            name: range(number, number + 1) for number in range(self.total) if (name := self.name(number)) in present
-        }
-
-    def list_missing(self) -> list[int]:
-        done = {number for numbers in self.list_done().values() for number in numbers}
-        return [number for number in range(self.total) if number not in done]
-
-    def is_done(self, number: int) -> bool:
-        names = map(self.tree.name, self.tree.list_path(number)) if self._is_folded_away else [self.name(number)]
-        return any(map(self.store.exists, names))
 
     def is_finished(self) -> bool:
         return read_run(self.store, MANIFEST) == self.job.run
@@ -72,12 +68,12 @@ class JobFolder:
 
         write_shard(self.store, name, schema, tables, describe, self.guard, **options)
 
-    def read_footers(self, names: Sequence[str], heartbeat: Callable[[], None]) -> list[Footer]:
+    def read_footers(self, names: Sequence[str], report_progress: Callable[[], None]) -> list[Footer]:
         """Read the footers of this job's files. If any is missing or bad, remove it and raise Revoked."""
         footers = []
         with ThreadPoolExecutor(16) as pool:
             for footer in (map if self.store.local else pool.map)(self._try_footer, names):
-                heartbeat()
+                report_progress()
                 footers.append(footer)
         if None in footers:
             raise Revoked(f"{posixpath.basename(names[footers.index(None)])} has to be done again")
@@ -98,3 +94,18 @@ class JobFolder:
             self.discard(name, problem)
             return None
         return footer
+
+
+@contextlib.contextmanager
+def reading_base(store: Store, base: Manifest, name: str) -> Iterator[None]:
+    """Explain a failure to read a file of the table that an update starts from."""
+    try:
+        yield
+    except FileNotFoundError:
+        if read_run(store, MANIFEST) != base.run:
+            raise Revoked("the table has moved on") from None
+        raise InputChanged(f"{store.url}/{name} was removed during the update. Run the command again.") from None
+    except (BadShard, pa.ArrowInvalid) as problem:
+        raise WordtableError(
+            f"{store.url}/{name} is damaged: {problem}.\nRemove it, and run the command again."
+        ) from None

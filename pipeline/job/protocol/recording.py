@@ -1,7 +1,7 @@
-"""Making a folder a job's own: recording a new table or an update, and replacing what was there."""
+"""Changing job.json: for a new table, for an update, and to take either back. Each change needs the lock."""
 
-import json
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,18 +11,21 @@ from ...settings.schema import Settings
 from ...settings.secrets import strip_credentials
 from ...storage.ownership import CONFIG, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
 from ...storage.store import Guard, Store
-from ...table.manifest import read_manifest, read_run
+from ...table.manifest import find_lost_shards, read_manifest, read_run
 from ...table.reader import read_projection
 from ...table.records import JobRecord, Manifest
+from .folder import read_runs
 from .heartbeats import Heartbeats
 from .lock import hold_lock
 
 log = logging.getLogger(__name__)
 
+_RECORDER = re.compile(rb'\{"recorded_by": "([^"]*)"')
+
 
 @dataclass(frozen=True)
 class Draft:
-    """A job that is planned and not yet recorded."""
+    """A planned job."""
 
     record: JobRecord
     plan: Any = None  # plain values, from which any worker can read the job's shards
@@ -35,20 +38,24 @@ def record_job(
     settings: Settings,
     draft: Draft,
     before: JobRecord | None,
-    differences: Sequence[str] = (),
+    reasons: Sequence[str] = (),
 ) -> None:
-    """Record the job, unless the folder has moved on from `before`. The first worker to get here decides for all."""
-    job, expected = draft.record, before and before.run
+    """Write job.json, unless the folder has moved on from `before`. The first worker to get here decides for all.
+
+    A new table replaces that of `before`, for the `reasons` given. An update starts from it.
+    """
+    job = draft.record
+    expected = before.run if before else None
 
     def has_moved_on() -> bool:
-        finished = read_run(store, MANIFEST)
-        return (read_run(store, JOB) or finished) != expected or (bool(job.generation) and finished != expected)
+        runs = read_runs(store)
+        return (runs.job or runs.manifest) != expected or (bool(job.generation) and runs.manifest != expected)
 
     with hold_lock(store, heartbeats, "set up the folder", has_moved_on) as guard:
         if not guard:
             return
         if before and not job.generation:
-            log.info("Replacing the table in %s: %s.", store.url, "; ".join(differences[:3]))
+            log.info("Replacing the table in %s: %s.", store.url, "; ".join(reasons[:3]))
             _remove_table(store, before, guard)
         store.write_json(f"{RUNS}/{job.run}.json", {"recorded_by": heartbeats.name, "plan": draft.plan})
         if draft.projection:
@@ -59,9 +66,15 @@ def record_job(
             store.revoke_staged()
 
 
-def read_plan(store: Store, job: JobRecord) -> dict[str, Any]:
-    """Read a job's `plan`, and the worker that it was `recorded_by`. Format 1 stored neither."""
-    return json.loads(store.read(f"{RUNS}/{job.run}.json") or b"{}")
+def read_plan(store: Store, run: str) -> Any:
+    """Read a job's plan. Return None if the folder does not have it."""
+    return (store.read_json(f"{RUNS}/{run}.json") or {}).get("plan")
+
+
+def read_recorder(store: Store, run: str) -> str:
+    """Name the worker that recorded a job, without reading its plan. The name is empty if that is not known."""
+    found = _RECORDER.match(store.read(f"{RUNS}/{run}.json", 200) or b"")
+    return found[1].decode() if found else ""
 
 
 def read_job_projection(store: Store, job: JobRecord) -> Projection | None:
@@ -71,10 +84,12 @@ def read_job_projection(store: Store, job: JobRecord) -> Projection | None:
 
 def reopen_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> None:
     """Make a table that has lost shards an unfinished one again."""
-    with hold_lock(store, heartbeats, "reopen the table", lambda: read_run(store, MANIFEST) != manifest.run) as guard:
-        present = set(store.list(DATA))
-        is_lost = any(shard.name not in present for shard in manifest.shards)
-        if guard and is_lost and read_run(store, JOB) in (None, manifest.run):
+
+    def has_moved_on() -> bool:
+        return read_run(store, MANIFEST) != manifest.run
+
+    with hold_lock(store, heartbeats, "reopen the table", has_moved_on) as guard:
+        if guard and find_lost_shards(store, manifest) and read_run(store, JOB) in (None, manifest.run):
             store.write_json(JOB, JobRecord(**manifest.job_fields()).to_json(), guard=guard)
             store.remove_guarded([MANIFEST], guard)
 
@@ -82,10 +97,11 @@ def reopen_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> No
 def abandon_update(store: Store, heartbeats: Heartbeats, job: JobRecord) -> None:
     """Go back to the table that an unfinished update began from."""
 
-    def is_over() -> bool:
-        return read_run(store, JOB) != job.run or read_run(store, MANIFEST) == job.run
+    def has_moved_on() -> bool:
+        runs = read_runs(store)
+        return runs.job != job.run or runs.manifest == job.run
 
-    with hold_lock(store, heartbeats, "call the update off", is_over) as guard:
+    with hold_lock(store, heartbeats, "call the update off", has_moved_on) as guard:
         if guard and (base := read_manifest(store)):
             store.write_json(JOB, JobRecord(**base.job_fields()).to_json(), guard=guard)
             store.revoke_staged()

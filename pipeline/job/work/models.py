@@ -1,99 +1,102 @@
-"""The model of a job: its files, the keys that are resolved from them, and its engine. Each is loaded when needed."""
+"""The model in one process: its files, its config and tokenizer, and its engine. Each is loaded once, when needed.
 
-import contextlib
+The settings are those of one job, with their unset keys resolved.
+"""
+
 import logging
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...checkpoint.files import ModelFiles, find_checkpoint
-from ...errors import WordtableError
-from ...settings.recorded import record_settings, shorten_location
-from ...settings.schema import Settings
-from ...table.records import JobRecord, ModelRecord
-from ..launch.team import Team
-from ..plan.differences import Difference, compare_model
-from ..plan.identity import describe_model
-from ..plan.inheriting import describe_inherited, inherit_keys
+from ...runtime.cores import threads_are_fixed
+from ...runtime.logs import pluralize
+from ...settings.recorded import record_settings
+from ...settings.schema import Settings, WorkerSettings
+from ..protocol.tasks import Workspace
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # these import torch, which a finished table does not need
     from ...engine import Engine
     from ...model.source import ModelSource
 
 log = logging.getLogger(__name__)
 
 
-class JobModel:
-    """Each method takes the stored job that the model is to serve, or None for a new table."""
+def find_files(workspace: Workspace, settings: Settings) -> ModelFiles:
+    """Find the model's files, and fetch them if need be. worker.plan_only leaves the weights on the hub."""
+    by_revision = workspace.loaded.setdefault("files", {})
+    if settings.model.revision not in by_revision:
+        files = find_checkpoint(settings.model, weights=not settings.worker.plan_only)
+        by_revision[settings.model.revision] = by_revision[files.revision] = files
+    return by_revision[settings.model.revision]
 
-    def __init__(self, settings: Settings, team: Team) -> None:
-        self._settings, self._team = settings, team
-        self._files: dict[str | None, ModelFiles] = {}  # by revision
-        self._fresh: Settings | None = None  # as resolved for a new table
-        self._engine: tuple[Any, Engine] | None = None  # with what decides its rows
 
-    def find_files(self, stored: JobRecord | None) -> ModelFiles:
-        """Find the model's files, and fetch them if need be. worker.plan_only leaves the weights on the hub."""
-        model = (inherit_keys(self._settings, stored) if stored else self._settings).model
-        if model.revision not in self._files:
-            files = find_checkpoint(model, weights=not self._settings.worker.plan_only)
-            self._files[model.revision] = self._files[files.revision] = files
-        return self._files[model.revision]
+def open_model(workspace: Workspace, settings: Settings) -> "ModelSource":
+    """Load the config and the tokenizer."""
+    from ...checkpoint.defaults import require_stated_trust
+    from ...model.source import ModelSource
 
-    def resolve_settings(self, stored: JobRecord | None) -> Settings:
-        """Fill in the unset keys: from the stored job if there is one, else from the checkpoint."""
-        if stored:
-            return inherit_keys(self._settings, stored)
-        if not self._fresh:
-            from ...checkpoint.defaults import resolve_model_keys
-
-            self._fresh = resolve_model_keys(self._settings, self.find_files(None))
-        return self._fresh
-
-    def open_source(self, stored: JobRecord | None) -> "ModelSource":
-        """Load the config and the tokenizer."""
-        settings, files = self.resolve_settings(stored), self.find_files(stored)
-        from ...checkpoint.defaults import require_stated_trust, resolve_model_keys
-        from ...model.source import ModelSource
-
+    loaded = _find_loaded(workspace, settings)
+    if "source" not in loaded:
+        files = find_files(workspace, settings)
         require_stated_trust(files, settings.model)
-        if stored:
-            with contextlib.suppress(WordtableError):  # what a new table is refused does not stop this one
-                _log_inherited(settings, resolve_model_keys(self._settings, files))
-        return ModelSource(files, settings)
-
-    def load_engine(self, stored: JobRecord | None) -> "Engine":
-        """Load the weights, unless the engine at hand gives the same rows."""
-        settings, files = self.resolve_settings(stored), self.find_files(stored)
-        kind = (files.folder, record_settings(settings, "shapes_rows"))
-        if not self._engine or self._engine[0] != kind:
-            self._engine = None
-            from ...engine import Engine
-            from ...model.device import choose_device
-            from .shard_embedder import share_cores
-
-            device = choose_device(settings.model.device, self._team.role.local_rank)
-            share_cores(settings.worker, self._team.claims)
-            self._engine = kind, Engine(self.open_source(stored), settings, device)
-        return self._engine[1]
-
-    def describe(self, stored: JobRecord | None) -> ModelRecord:
-        return describe_model(self.find_files(stored), self._team.claims)
-
-    def compare(self, stored: JobRecord, has_work: bool) -> list[Difference]:
-        """List how the model differs from the stored job's. For a table that needs no work, it is not fetched."""
-        if has_work and not self._settings.worker.plan_only:
-            return compare_model(stored, self.describe(stored))
-        model, files = inherit_keys(self._settings, stored).model, None
-        with contextlib.suppress(WordtableError):
-            files = find_checkpoint(model, download=False)
-        if files and not (files.revision and stored.model.files.keys() - files.shaping().keys()):
-            return compare_model(stored, describe_model(files, self._team.claims))
-        # The hub's cache may hold only some of a model's files. Then its name has to do.
-        is_same_name = shorten_location(model.name) == shorten_location(stored.model.name)
-        if is_same_name and model.revision in (stored.settings["model.revision"], stored.model.revision):
-            return []
-        return compare_model(stored, describe_model(find_checkpoint(model), self._team.claims))
+        loaded["source"] = ModelSource(files, settings)
+    return loaded["source"]
 
 
-def _log_inherited(inherited: Settings, fresh: Settings) -> None:
-    for difference in describe_inherited(inherited, fresh):
-        log.info("The table keeps its own kind of rows: %s. To remake it, state that key and overwrite.", difference)
+def load_engine(workspace: Workspace, settings: Settings) -> "Engine":
+    """Load the weights onto this process's device, and prove them."""
+    from ...engine import Engine
+    from ...model.device import choose_device
+
+    loaded = _find_loaded(workspace, settings)
+    if "engine" not in loaded:
+        device = choose_device(settings.model.device, workspace.role.local_rank)
+        set_threads(workspace, settings.worker)
+        loaded["engine"] = Engine(open_model(workspace, settings), settings, device)
+    return loaded["engine"]
+
+
+def set_threads(workspace: Workspace, worker: WorkerSettings) -> None:
+    """Give the model this process's share of the cores, unless the user has fixed its threads."""
+    import torch
+
+    threads = worker.threads or (None if threads_are_fixed() else workspace.count_cores())
+    if threads and threads != torch.get_num_threads():
+        torch.set_num_threads(threads)
+        log.info("The model now has %s.", pluralize(threads, "CPU thread"))
+
+
+@dataclass(frozen=True)
+class ProvedModel:
+    """What only the loaded weights can tell."""
+
+    dim: int
+    window: dict[str, int] | None
+
+
+@dataclass(frozen=True)
+class ProveModel:
+    """Loads the model, which refuses whatever it cannot do rightly."""
+
+    settings: Settings
+
+    def compute(self, workspace: Workspace) -> ProvedModel:
+        engine = load_engine(workspace, self.settings)
+        window = {"pieces": engine.shape.capacity, "overlap": engine.shape.overlap} if engine.shape else None
+        return ProvedModel(engine.dim, window)
+
+
+@dataclass(frozen=True)
+class HashModel:
+    files: ModelFiles
+
+    def compute(self, workspace: Workspace) -> dict[str, str]:
+        return self.files.digests()
+
+
+def _find_loaded(workspace: Workspace, settings: Settings) -> dict[str, Any]:
+    """Return what is loaded for these settings. A model that gives other rows is let go, to free its device."""
+    kind = (find_files(workspace, settings).folder, record_settings(settings, "shapes_rows"))
+    if workspace.loaded.get("model", {}).get("kind") != kind:
+        workspace.loaded["model"] = {"kind": kind}
+    return workspace.loaded["model"]

@@ -1,0 +1,57 @@
+"""A table whose shards are the planned ones, in their order."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...storage.ownership import DATA
+from ...table.records import Manifest, ShardEntry
+from ...table.shards import shard_name
+from ..protocol.folder import JobFolder
+from ..protocol.tasks import Executor, Task
+from .assembly import Assembled, ShardFormat
+
+
+class Concatenate:
+    """An `Assembly`."""
+
+    parts_folder = DATA
+    last_phase = "finishing"
+
+    def __init__(self, folder: JobFolder) -> None:
+        self.folder = folder
+        self.shard_folder = folder.staging
+        self.write_options: dict[str, Any] = {}
+
+    def name_shard(self, number: int) -> str:
+        job = self.folder.job
+        return f"{self.shard_folder}/{shard_name(number, job.planned_shards, job.generation)}"
+
+    def list_done(self) -> dict[str, range]:
+        present = self.folder.list_files(self.shard_folder)
+        return {name: range(number, number + 1) for number, name in enumerate(self._name_all()) if name in present}
+
+    def is_done(self, number: int) -> bool:
+        return self.folder.store.exists(self.name_shard(number))
+
+    def list_follow_ups(self, number: int, shards: ShardFormat) -> Iterator[Task]:
+        return iter(())
+
+    def assemble(
+        self, executor: Executor, shards: ShardFormat, base: Manifest | None, shrunk: Sequence[str]
+    ) -> Assembled:
+        names = self._name_all()
+        return Assembled(shards.schema, shards=names, tallied=names)
+
+    def list_parts(self, manifest: Manifest) -> dict[str, ShardEntry]:
+        return {f"{DATA}/{shard.name}": shard for shard in manifest.shards}
+
+    def can_update(self, manifest: Manifest | None) -> bool:
+        return True
+
+    def describe_repair(self) -> str:
+        if self.folder.job.generation:
+            return "That redoes the files that had rows in them."
+        return "That redoes just those."
+
+    def _name_all(self) -> list[str]:
+        return [self.name_shard(number) for number in range(self.folder.job.planned_shards)]

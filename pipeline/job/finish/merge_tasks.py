@@ -1,0 +1,203 @@
+"""The tasks that merge files of sums into a table of means."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...aggregate.sums import HASHES, Sums, hash_keys, list_counts, negate_sums
+from ...arrays import offsets
+from ...errors import WordtableError
+from ...storage.ownership import PARTIAL
+from ...storage.store import Revoked
+from ...table.records import JobRecord, Tally
+from ...table.shards import BadShard, ShardFile, open_shard
+from ...table.vectors import VECTORS
+from ..protocol.folder import JobFolder
+from ..protocol.tasks import Workspace
+from .dropping import is_among
+
+if TYPE_CHECKING:
+    from ...aggregate.means import Grouping
+
+RANGE_BYTES = 32 << 20  # of sums that are read together
+SHARD_BYTES = 64 << 20  # decides the table's shard names, so it is part of the stored format
+GROUP_BYTES = 4 << 20  # of a row group of sums
+
+OpenFiles = Mapping[str, ShardFile]
+
+
+@dataclass(frozen=True)
+class Merge:
+    """What the tasks of one merge share."""
+
+    job: JobRecord
+    grouping: "Grouping"
+    old_totals: tuple[str, ...] = ()  # of the table that an update starts from
+    subtracted: frozenset[str] = frozenset()  # its files whose dropped rows count negatively
+
+    @property
+    def schema(self) -> pa.Schema:
+        # In float64, subtracting a file's sums later leaves no trace that float32 could show.
+        return self.grouping.sums_schema("float64" if self.job.keeps_sums else "float32")
+
+    @contextlib.contextmanager
+    def open(self, workspace: Workspace, files: Sequence[str]) -> Iterator[OpenFiles]:
+        """Open files of sums. One of this job that is missing or bad has to be made again, so that raises Revoked."""
+        old = {*self.subtracted, *self.old_totals}
+        name = ""
+        try:
+            with contextlib.ExitStack() as stack:
+                opened = {}
+                for name in files:
+                    opened[name] = stack.enter_context(open_shard(workspace.store, name))
+                    if name not in old and opened[name].footer.run != self.job.run:
+                        raise BadShard("it belongs to another table")
+                yield opened
+        except FileNotFoundError as error:
+            raise Revoked(name) from error
+        except BadShard as problem:
+            if name in old:
+                raise WordtableError(
+                    f"{workspace.store.url}/{name} is damaged, so the table cannot be updated.\n"
+                    "Remove that file, and make the table anew with output.overwrite=true."
+                ) from None
+            JobFolder(workspace.store, self.job).discard(name, problem)
+            raise Revoked(name) from None
+
+    def split_hashes(self, files: OpenFiles, most: int = HASHES) -> list[range]:
+        """Divide the hashes into ranges whose sums fit in memory. Every worker finds the same ones."""
+        size = sum(file.footer.rows for file in files.values()) * _count_row_bytes(self.schema)
+        count = min(size // RANGE_BYTES + 1, most)
+        edges = (HASHES * number // count for number in range(count + 1))
+        return [range(start, stop) for start, stop in pairwise(edges)]
+
+    def add_up(self, workspace: Workspace, files: OpenFiles, hashes: range) -> pa.Table:
+        """Add up the sums whose keys have these hashes."""
+        sums = Sums(self.schema)
+        for name, file in files.items():
+            for table in self._read_range(file, hashes):
+                if name in self.subtracted:
+                    table = negate_sums(table.filter(is_among(table["doc_index"], self.job.dropped)))
+                sums.add(table)
+                workspace.report_progress()
+        return sums.total()
+
+    def _read_range(self, file: ShardFile, hashes: range) -> Iterator[pa.Table]:
+        if "hash" in file.schema.names:
+            bounds = enumerate(file.list_bounds("hash"))
+            groups = [number for number, (least, most) in bounds if least < hashes.stop and most >= hashes.start]
+            tables = file.read_groups(None, groups)
+        else:
+            tables = map(self._migrate_format_1, file.read_groups())
+        for table in tables:
+            values = table["hash"].to_numpy()
+            is_wanted = (values >= hashes.start) & (values <= hashes.stop - 1)  # the last stop is past int64
+            yield table if is_wanted.all() else table.filter(is_wanted)
+
+    def _migrate_format_1(self, table: pa.Table) -> pa.Table:
+        keys = pa.table(self.grouping.make_keys(table.column))
+        rest = {name: table[name] for name in (*list_counts(table.schema), VECTORS)}
+        return pa.table({"key0": keys["key0"], "hash": hash_keys(keys.columns), **rest})
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Adds two files of sums, and removes them unless the table keeps them."""
+
+    output: str
+    merge: Merge
+    halves: list[str]
+
+    def run(self, workspace: Workspace) -> None:
+        folder = JobFolder(workspace.store, self.merge.job)
+        with self.merge.open(workspace, self.halves) as files:
+            sums = (self.merge.add_up(workspace, files, hashes) for hashes in self.merge.split_hashes(files))
+            tally = Tally.add_up(file.footer for file in files.values())
+            folder.write(self.output, self.merge.schema, sums, lambda: tally, group_bytes=GROUP_BYTES)
+        folder.store.remove_guarded([name for name in self.halves if name.startswith(PARTIAL)], folder.guard)
+
+
+@dataclass(frozen=True)
+class Reduce:
+    """Adds up one range of hashes over all files, and writes its means as a sorted run."""
+
+    output: str
+    merge: Merge
+    files: list[str]
+    hashes: range
+    runs: int  # how many there are in all
+    totals: str | None  # the file in which the range's sums are kept for the next update
+
+    def run(self, workspace: Workspace) -> None:
+        folder = JobFolder(workspace.store, self.merge.job)
+        with self.merge.open(workspace, self.files) as files:
+            sums = self.merge.add_up(workspace, files, self.hashes)
+        if self.totals:
+            remaining = sums.filter(pc.field("count") > 0)
+            with contextlib.suppress(FileExistsError):
+                folder.write(self.totals, self.merge.schema, [remaining], group_bytes=GROUP_BYTES)
+        means = self.merge.grouping.make_means(sums)
+        folder.write(self.output, means.schema, [means], group_bytes=SHARD_BYTES // self.runs)
+
+
+@dataclass(frozen=True)
+class FindCuts:
+    """Finds for each shard of the table, and for its end, how many rows of each run come before it."""
+
+    merge: Merge
+    runs: list[str]
+
+    def compute(self, workspace: Workspace) -> list[list[int]]:
+        grouping = self.merge.grouping
+        columns = [name for name, _ in grouping.order]
+        keys = []
+        with self.merge.open(workspace, self.runs) as files:
+            for file in files.values():
+                keys.append(pa.concat_tables([file.schema.empty_table().select(columns), *file.read_groups(columns)]))
+                workspace.report_progress()
+        order = pc.sort_indices(pa.concat_tables(keys), grouping.order).to_numpy()
+        run_of_row = np.repeat(np.arange(len(keys)), list(map(len, keys)))[order]
+        shard_rows = max(SHARD_BYTES // _count_row_bytes(grouping.schema), 1)
+        starts = range(0, max(len(order), 1), shard_rows)
+        taken = [np.bincount(run_of_row[start : start + shard_rows], minlength=len(keys)) for start in starts]
+        return np.cumsum([np.zeros(len(keys), np.int64), *taken], axis=0).tolist()
+
+
+@dataclass(frozen=True)
+class Gather:
+    """Puts one shard of the table together from a slice of each run."""
+
+    output: str
+    merge: Merge
+    runs: list[str]
+    starts: list[int]
+    ends: list[int]
+
+    def run(self, workspace: Workspace) -> None:
+        grouping = self.merge.grouping
+        slices = [grouping.schema.empty_table()]
+        with self.merge.open(workspace, self.runs) as files:
+            for file, start, end in zip(files.values(), self.starts, self.ends, strict=True):
+                if end > start:
+                    slices.append(_read_slice(file, start, end))
+                workspace.report_progress()
+        rows = pa.concat_tables(slices).sort_by(grouping.order)
+        JobFolder(workspace.store, self.merge.job).write(self.output, grouping.schema, [rows])
+
+
+def _read_slice(file: ShardFile, start: int, end: int) -> pa.Table:
+    sizes = [file.metadata.row_group(number).num_rows for number in range(file.metadata.num_row_groups)]
+    edges = offsets(np.array(sizes, int))
+    groups = np.flatnonzero((edges[:-1] < end) & (edges[1:] > start)).tolist()
+    return pa.concat_tables(file.read_groups(None, groups)).slice(start - edges[groups[0]], end - start)
+
+
+def _count_row_bytes(schema: pa.Schema) -> int:
+    kind = schema.field(VECTORS).type
+    return int(kind.list_size * kind.value_type.byte_width)

@@ -1,0 +1,155 @@
+"""The executor of a worker that a launcher has started. All workers ask for the same tasks, and claims divide them."""
+
+import contextlib
+import posixpath
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from ...runtime import signals
+from ...runtime.cores import count_cores
+from ...runtime.logs import pluralize
+from ...runtime.progress import Progress
+from ...runtime.roles import find_role
+from ...settings.schema import Settings
+from ...storage.store import Store
+from ..finish.assembly import list_missing
+from ..finish.finisher import open_assembly
+from ..protocol.heartbeats import Heartbeats
+from ..protocol.tasks import Computation, ShardTasks, Task, Value, Workspace, hash_key
+from .claims import CLAIMS, Claims, should_relist
+from .processes import count_processes, start_workers
+from .worker import Worker
+
+_FEW_TASKS = 4  # with fewer, asking for each output costs less than a listing
+
+
+class FolderExecutor:
+    """An `Executor` that runs its share of the tasks in this process."""
+
+    def __init__(self, settings: Settings, store: Store, heartbeats: Heartbeats) -> None:
+        role = find_role(settings.worker)
+        self.workspace = Workspace(store, heartbeats.store, role, self._report_progress, self._count_cores)
+        self._settings = settings
+        self._heartbeats = heartbeats
+        self._claims = Claims(heartbeats)
+        self._children: contextlib.ExitStack | None = None
+        self._progress: Progress | None = None
+        self._shards = 0
+        self._words = 0.0
+        self._seconds = 0.0
+
+    def compute(self, computation: Computation[Value]) -> Value:
+        return computation.compute(self.workspace)
+
+    def run(self, tasks: Sequence[Task], doing: str, title: str | None = None) -> None:
+        missing = self._list_missing(tasks)
+        if title and len(missing) > 1:
+            self._start_children(None, uses_model=True)
+        with self._show_progress(title, None) if title and missing else contextlib.nullcontext():
+            while missing:
+                if not self._run_round(missing):
+                    self._heartbeats.wait(partial(self._is_done_or_free, missing[0]), doing)
+                missing = self._list_missing(missing)
+
+    def make_shards(self, tasks: ShardTasks) -> None:
+        assembly = open_assembly(self.workspace.store, tasks.job)
+        self._start_children(len(list_missing(assembly)), uses_model=tasks.uses_model)
+        with tasks.open(self.workspace) as maker:
+            role = self.workspace.role
+            worker = Worker(tasks, maker, assembly, self._claims, role, self._show_progress, self._try_task)
+            began = time.monotonic()
+            try:
+                worker.run()
+            finally:
+                self._shards += worker.made
+                self._seconds += time.monotonic() - began
+
+    def describe_speed(self) -> str | None:
+        if not self._shards:
+            return None
+        role = self.workspace.role
+        whose = "" if role.count == 1 else f" by worker {role.rank} of {role.count}"
+        done = f"{pluralize(self._shards, 'shard')} in {self._seconds:.1f} s"
+        return f"{self._words / self._seconds:,.0f} words a second{whose} ({done})"
+
+    def clear_claims(self) -> None:
+        """Remove all workers' claims. Those that are still at work can at worst do a task twice."""
+        self.workspace.cache.clear(CLAIMS)
+
+    def close(self) -> None:
+        self._claims.release_all()
+        if self._children:
+            self._children.close()
+
+    def _run_round(self, tasks: Sequence[Task]) -> bool:
+        """Try each task, from this worker's place in the list on. Return whether any is now known to be done."""
+        role = self.workspace.role
+        start = len(tasks) * role.rank // role.count
+        found_done = 0
+        has_run_some = False
+        for task in [*tasks[start:], *tasks[:start]]:
+            signals.check()
+            if self._is_done(task):
+                found_done += 1
+                if should_relist(found_done, len(tasks)):
+                    break
+            elif self._try_task(task):
+                has_run_some = True
+        return has_run_some or found_done > 0
+
+    def _try_task(self, task: Task) -> bool:
+        """Run a task unless it is done or another worker has it. Return whether this worker did."""
+        claim = hash_key(task.output)
+        if not self._claims.take(claim):
+            return False
+        try:
+            if self._is_done(task):
+                return False
+            with contextlib.suppress(FileExistsError):
+                task.run(self.workspace)
+            return True
+        finally:
+            self._claims.release(claim)
+
+    def _is_done(self, task: Task) -> bool:
+        return self.workspace.cache.exists(task.output)
+
+    def _is_done_or_free(self, task: Task) -> bool:
+        return self._is_done(task) or not self._claims.is_taken(hash_key(task.output))
+
+    def _list_missing(self, tasks: Sequence[Task]) -> list[Task]:
+        if len(tasks) < _FEW_TASKS:
+            return [task for task in tasks if not self._is_done(task)]
+        present = set(self.workspace.cache.list(posixpath.dirname(tasks[0].output)))
+        return [task for task in tasks if posixpath.basename(task.output) not in present]
+
+    def _start_children(self, tasks: int | None, *, uses_model: bool) -> None:
+        """Start this command's other processes, once, and no more than there are tasks."""
+        if self._children:
+            return
+        processes = count_processes(self._settings, self.workspace.role, uses_model=uses_model)
+        processes = processes if tasks is None else min(processes, tasks)
+        if processes > 1:
+            self._children = contextlib.ExitStack()
+            started = start_workers(self._settings, self.workspace.role, processes)
+            self.workspace.role = self._children.enter_context(started)
+
+    @contextlib.contextmanager
+    def _show_progress(self, title: str, total: int | None) -> Iterator[Progress]:
+        progress = self._progress = Progress(title, total, self.workspace.role.local_rank == 0)
+        try:
+            yield progress
+        finally:
+            self._progress = None
+            progress.close()
+
+    def _report_progress(self, size: float = 0, words: float = 0) -> None:
+        self._heartbeats.beat()
+        self._words += words
+        if self._progress and size:
+            self._progress.words += words
+            self._progress.advance(size)
+
+    def _count_cores(self) -> int:
+        return max(count_cores() // self._heartbeats.count_on_these_cores(), 1)

@@ -1,0 +1,78 @@
+"""The model of a job: the keys that are resolved for it, and whether its files are those of a stored job."""
+
+import contextlib
+import json
+import logging
+from pathlib import Path
+
+from ...checkpoint.files import ModelFiles, find_checkpoint
+from ...errors import WordtableError
+from ...settings.recorded import shorten_location
+from ...settings.schema import Settings
+from ...storage.locations import locate, stamp
+from ...table.records import JobRecord, ModelRecord
+from ..protocol.publishing import MODEL_DIGESTS
+from ..protocol.tasks import Executor, compute_once
+from ..work.models import HashModel, find_files
+from .differences import Difference, compare_model
+from .inheriting import describe_inherited, inherit_keys
+
+log = logging.getLogger(__name__)
+
+
+class JobModel:
+    """Each method takes the stored job that the model is to serve, or None for a new table."""
+
+    def __init__(self, settings: Settings, executor: Executor) -> None:
+        self._settings = settings
+        self._executor = executor
+        self._resolved: dict[Path, Settings] = {}  # by the folder of the checkpoint
+
+    def resolve_settings(self, stored: JobRecord | None) -> Settings:
+        """Fill in the unset keys: from the stored job if there is one, else from the checkpoint."""
+        return inherit_keys(self._settings, stored) if stored else self._resolve_from(self._find_files(None))
+
+    def log_inherited(self, stored: JobRecord) -> None:
+        """Say where the stored job keeps a value that a new table would not get."""
+        try:
+            fresh = self._resolve_from(self._find_files(stored))
+        except WordtableError:  # what a new table is refused does not stop this one
+            return
+        for difference in describe_inherited(self.resolve_settings(stored), fresh):
+            log.info(
+                "The table keeps its own kind of rows: %s. To remake it, state that key and overwrite.", difference
+            )
+
+    def describe(self, stored: JobRecord | None) -> ModelRecord:
+        return self._describe(self._find_files(stored))
+
+    def compare(self, stored: JobRecord, has_work: bool) -> list[Difference]:
+        """List how the model differs from the stored job's. For a table that needs no work, it is not fetched."""
+        if has_work and not self._settings.worker.plan_only:
+            return compare_model(stored, self.describe(stored))
+        model = self.resolve_settings(stored).model
+        files = None
+        with contextlib.suppress(WordtableError):
+            files = find_checkpoint(model, download=False)
+        if files and not (files.revision and stored.model.files.keys() - files.shaping().keys()):
+            return compare_model(stored, self._describe(files))
+        # The hub's cache may hold only some of a model's files. Then its name has to do.
+        is_same_name = shorten_location(model.name) == shorten_location(stored.model.name)
+        if is_same_name and model.revision in (stored.settings["model.revision"], stored.model.revision):
+            return []
+        return compare_model(stored, self._describe(find_checkpoint(model)))
+
+    def _resolve_from(self, files: ModelFiles) -> Settings:
+        from ...checkpoint.defaults import resolve_model_keys
+
+        if files.folder not in self._resolved:
+            self._resolved[files.folder] = resolve_model_keys(self._settings, files)
+        return self._resolved[files.folder]
+
+    def _find_files(self, stored: JobRecord | None) -> ModelFiles:
+        return find_files(self._executor.workspace, inherit_keys(self._settings, stored) if stored else self._settings)
+
+    def _describe(self, files: ModelFiles) -> ModelRecord:
+        stamps = {name: stamp(*locate("model.name", str(path))) for name, path in files.shaping().items()}
+        digests = compute_once(self._executor, HashModel(files), MODEL_DIGESTS, stamps, "hash the model's files")
+        return ModelRecord(name=shorten_location(files.name), revision=files.revision, files=json.loads(digests))

@@ -1,0 +1,40 @@
+"""The interface of whatever gives a job its text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ...settings.schema import Settings
+from ...table.records import Input, JobRecord, Manifest
+from ..work.shards import Shards
+
+if TYPE_CHECKING:  # it imports torch, which a finished table does not need
+    from ...model.source import ModelSource
+
+
+@dataclass(frozen=True)
+class SourcePlan:
+    inputs: list[Input]
+    facts: dict[str, Any]  # further fields of the job record, `planned_shards` among them
+    plan: Any = None  # plain values, from which the shards can be opened
+    changes: dict[str, int] = field(default_factory=dict)  # of an update: the counts for the table's history
+
+
+class ShardSource(Protocol):
+    word_rule: str | None  # the version of the rule that finds its words, if any does
+
+    def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
+        """Describe the inputs as they are now. Without the corpus, take its files to be those of the stored job."""
+
+    def plan(self, model: "ModelSource") -> SourcePlan: ...
+
+    def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
+        """Plan what the table lacks, or return None if it is up to date."""
+
+    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings) -> Shards: ...
+
+    def check_spelling(self, shards: Any, model: "ModelSource", key: Any) -> None:
+        """Refuse text that the tokenizer cannot spell. Workers that give the same `key` share the check."""
+
+    def conclude(self, manifest: Manifest) -> None:
+        """Say what the table leaves out, and remove what is no longer needed."""

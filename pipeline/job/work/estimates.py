@@ -1,0 +1,43 @@
+"""How many rows and bytes some shards will come to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...pieces.preparer import Prepared, Preparer
+from ...runtime.progress import format_size
+from .shards import ShardOutput, Shards
+
+_SHARDS_TRIED = 8
+
+
+@dataclass(frozen=True)
+class Estimate:
+    rows: float
+    bytes: float
+    is_exact: bool = False  # every row was counted
+
+    def describe(self, output: ShardOutput) -> str:
+        rows = f"{float(f'{self.rows:.2g}'):,.0f}"
+        if output.grouping:
+            return f"about {format_size(self.bytes)} of working files for {rows} words, and a smaller table"
+        return f"about {rows} rows and {format_size(self.bytes)} in the shards still to do"
+
+
+def scale_up(prepared: Prepared, output: ShardOutput, times: float) -> Estimate:
+    """Estimate for so many times the text of one shard."""
+    return Estimate(len(prepared.rows) * times, output.estimate_bytes(prepared, times))
+
+
+def estimate_shards(shards: Shards, numbers: Sequence[int], preparer: Preparer, output: ShardOutput) -> Estimate:
+    """Estimate for these shards, by preparing a few of them."""
+    tried = numbers[:: -(-len(numbers) // _SHARDS_TRIED) or 1]
+    size = sum(shards.sizes[number] for number in numbers)
+    size_tried = sum(shards.sizes[number] for number in tried)
+    rows = 0.0
+    table_bytes = 0.0
+    for number in tried:
+        estimate = scale_up(shards.prepare(preparer, shards.read(number)), output, size / shards.sizes[number])
+        weight = shards.sizes[number] / size_tried
+        rows += weight * estimate.rows
+        table_bytes += weight * estimate.bytes
+    return Estimate(rows, table_bytes, len(tried) == len(numbers))
