@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from huggingface_hub import DatasetCard
 
 from tests.plain import assert_exact, vectors
 from tests.running import stage
@@ -65,6 +66,9 @@ def test_an_updated_table_of_format_2_opens_and_takes_further_updates(name, tmp_
     assert found.vectors() == pytest.approx(right.vectors(), abs=0.05)
 
 
-def test_a_card_of_format_1_is_renewed_so_that_datasets_tells_the_table_apart(stored):
+def test_a_card_of_format_1_is_renewed_so_that_datasets_tells_the_table_apart(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored"))
+    card = tmp_path / "stored/extract/README.md"
+    assert "description" not in DatasetCard.load(card).data.configs[0]
     run("extract", "extract")
-    assert "description: table " in (stored / "extract/README.md").read_text()
+    assert DatasetCard.load(card).data.configs[0]["description"].startswith("table ")

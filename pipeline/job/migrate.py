@@ -1,21 +1,33 @@
-"""Bringing a table that began in format 1 up to date, as its first update reads it.
+"""Bringing a job of format 1 into today's form, where that needs its corpus or its files.
 
-That format recorded neither which values of doc_index each file has, nor which each shard has. The rest of what is
-known of it is in `table/migrate.py`.
+That format recorded neither which values of doc_index each file has, nor which each shard has, and its sums had no
+hashes. Its records are upgraded in `table/migrate.py`.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..aggregate.means import Grouping
+from ..aggregate.sums import hash_keys, list_counts
 from ..corpus.file_plan import FileTask
 from ..corpus.plan import PlanFiles
 from ..storage.ownership import DATA
 from ..storage.store import Store
-from ..table.records import UNPLACED, Input, Manifest
+from ..table.migrate import UNPLACED
+from ..table.records import Input, Manifest
 from ..table.shards import open_shard, read_footer
+from ..table.vectors import VECTORS
 from .protocol.folder import reading_base
+
+
+def upgrade_sums(sums: pa.Table, grouping: Grouping) -> pa.Table:
+    """Give sums by word their key and its hash."""
+    keys = pa.table(grouping.make_keys(sums.column))
+    values = {name: sums[name] for name in (*list_counts(sums.schema), VECTORS)}
+    return pa.table({"key0": keys["key0"], "hash": hash_keys(keys.columns), **values})
 
 
 def add_doc_ranges(store: Store, base: Manifest, lost: Sequence[str]) -> Manifest:

@@ -1,4 +1,4 @@
-"""Reading the job record, and `_manifest.json`, which exists if and only if the folder holds a complete table."""
+"""Reading the job record, and `_manifest.json`, which lists the shards of the table that was last finished."""
 
 import re
 from importlib.metadata import version
@@ -12,7 +12,7 @@ from ..storage.store import Store
 from .records import FORMAT_VERSION, JobRecord, Manifest
 
 _LIBRARIES = ("wordtable", "torch", "transformers", "tokenizers", "pyarrow", "datasets", "accelerate", "icu4py")
-_RUN = re.compile(rb'\{\s*"format_version": (?:2,\s*"run"|1,\s*"stage": "\w+",\s*"fingerprint"): "(\w+)"')
+_RUN = re.compile(rb'\{\s*"format_version": 2,\s*"run": "(\w+)"')
 
 
 def read_manifest(store: Store) -> Manifest | None:
@@ -42,7 +42,7 @@ def read_run(store: Store, name: str) -> str | None:
         return None
     if match := _RUN.match(head):
         return match[1].decode()
-    stored = read_record(store, name)  # someone has saved it with its keys in another order
+    stored = read_record(store, name)  # its keys are in another order
     return JobRecord.from_json(stored).run if stored else None
 
 

@@ -1,15 +1,14 @@
 """What is stored about a table: the job record, the manifest and each shard's footer."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from ..settings.recorded import make_public, shorten_location
+from .migrate import upgrade_record
 
 FORMAT_VERSION = 2
-UNPLACED = -1  # in a range of doc_index: format 1 did not record it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,11 +78,12 @@ class Footer(Tally):
 
     format_version: int
     fingerprint: str
-    run: str
+    run: str = ""  # none for a file that is no part of a job
     rows: int
     bytes: int
     checksum: str
     doc_range: list[int] | None  # its first and last doc_index
+    has_plain_vectors: bool = True  # their pages are as `vector_pages` writes them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,8 +143,9 @@ class JobRecord(Stored):
     merged: bool = False  # the planned shards hold sums, which are merged into the table
     keeps_sums: bool = False  # those are kept, so that the table can be updated
     means_have_status: bool = False  # the sums count unknown words, and the merged table has a status column
+    counts_entries: bool = True  # every shard counts its rows for each entry of words.only
     next_doc_index: int = 0
-    unplaced: list[int] | None = None  # the range of doc_index that the inputs without a place share
+    unplaced: list[int] | None = None  # the range of doc_index that is still to be divided among the inputs
     generation: int = 0  # how many updates lead to it
     dropped: list[list[int]] = field(default_factory=list)  # the ranges of doc_index that this update takes out
     lost: list[str] = field(default_factory=list)  # the shards that were missing when this update was planned
@@ -152,8 +153,7 @@ class JobRecord(Stored):
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        stored = _migrate_format_1(stored) if stored["format_version"] == 1 else stored
-        stored = stored if stored.get("reports_are_public") else _reduce_reports(stored)
+        stored = upgrade_record(stored)
         parts = {"model": ModelRecord.from_json(stored["model"])}
         lists = {name: list(map(kind.from_json, stored[name])) for name, kind in _LISTS.items() if name in stored}
         return super().from_json(stored | parts | lists)
@@ -170,10 +170,6 @@ class JobRecord(Stored):
         inputs = [one if one.is_corpus else replace(one, name=shorten_location(one.name)) for one in self.inputs]
         model = replace(self.model, name=shorten_location(self.model.name))
         return replace(self, settings=make_public(self.settings), model=model, inputs=inputs)
-
-    @property
-    def began_in_format_1(self) -> bool:
-        return self.run == self.fingerprint
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,11 +206,6 @@ class Manifest(JobRecord):
         return names[: names.index("count")] if self.merged else ["word"]
 
 
-_ROWS = {
-    "extract": "each occurrence of a word in a corpus, in the corpus's order",
-    "types": "each distinct word, with the mean of its vectors, the most frequent first",
-    "vocab": "each word of a vocabulary, without context",
-}
 _LISTS: dict[str, type[Stored]] = {"inputs": Input, "updates": Update, "shards": ShardEntry, "sums": ShardEntry}
 
 
@@ -226,20 +217,3 @@ def join_names(values: Iterable[str]) -> str:
 def overlaps(first: int, last: int, ranges: Sequence[Sequence[int]]) -> bool:
     """Tell whether the doc_index values from `first` to `last` meet any of some (first, count) ranges."""
     return any(start <= last and first < start + count and count > 0 for start, count in ranges)
-
-
-def _reduce_reports(stored: dict[str, Any]) -> dict[str, Any]:
-    """Keep only the places from reports that may quote a record or a path, so that no new manifest repeats those."""
-    places = [re.match(r".*?:\d+(?=: )", report) for report in stored.get("bad_record_reports", ())]
-    reports = [f"{place[0]}: it cannot be read." for place in places if place]
-    return stored | {"bad_record_reports": reports, "bad_files": ["a file" for _ in stored.get("bad_files", ())]}
-
-
-def _migrate_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    records = stored["documents"] + stored["bad_records"]
-    inputs = [
-        one | {"ranges": [[UNPLACED, UNPLACED]]} if one["key"].startswith("corpus.") else one
-        for one in stored["inputs"]
-    ]
-    facts = {"run": stored["fingerprint"], "merged": stored["stage"] == "types", "inputs": inputs}
-    return stored | facts | {"row": _ROWS[stored["stage"]], "next_doc_index": records, "unplaced": [0, records]}

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from zlib_ng.zlib_ng import crc32
 
 from ..storage.store import Guard, Store
+from .migrate import upgrade_footer
 from .records import FORMAT_VERSION, Footer
 from .vector_pages import VectorFileWriter, read_vectors
 from .vectors import VECTORS, vector_column
@@ -100,7 +101,7 @@ class ShardFile:
                 "checksum": _format_crc(crc),
                 "doc_range": doc_range,
             }
-            self.footer = Footer.from_json({"run": self.facts["fingerprint"]} | self.facts | found)
+            self.footer = Footer.from_json(upgrade_footer(self.facts) | found)
         except (pa.ArrowException, OSError, KeyError, TypeError, ValueError, AttributeError):
             raise BadShard("it is not a whole Parquet file from wordtable") from None
 
@@ -133,7 +134,7 @@ class ShardFile:
 
     def read_vectors(self, number: int, out: np.ndarray) -> None:
         """Read one row group's vectors, as they are stored, into `out`."""
-        if self.footer.format_version > 1:
+        if self.footer.has_plain_vectors:
             read_vectors(self._file, self.metadata.row_group(number), out)
         else:
             column = pq.ParquetFile(self._file, metadata=self.metadata).read_row_group(number, [VECTORS])[VECTORS]

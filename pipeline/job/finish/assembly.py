@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
+from ...aggregate.means import Grouping
 from ...table.records import Manifest, ShardEntry, Tally
 from ..protocol.folder import JobFolder
 from ..protocol.tasks import Executor, Task
-
-if TYPE_CHECKING:  # it imports torch, which a finished table does not need
-    from ...aggregate.means import Grouping
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +18,7 @@ class ShardFormat:
 
     schema: pa.Schema
     count_rows: Callable[[pa.Table], Tally] | None = None  # for a shard that an update has taken rows from
-    grouping: "Grouping | None" = None  # where they hold sums
+    grouping: Grouping | None = None  # where they hold sums
 
 
 @dataclass(frozen=True)

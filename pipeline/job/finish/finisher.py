@@ -80,7 +80,7 @@ class Finisher:
 
     def _count_entries(self, tally: Tally, base: Manifest | None) -> dict[str, dict[str, int]] | None:
         """Count each entry of words.only, unless some of the shards have no such counts."""
-        if self.entries is None or self.job.began_in_format_1 or (base and base.entries is None):
+        if self.entries is None or not self.job.counts_entries or (base and base.entries is None):
             return None
         kept = tally.entry_counts
         found = kept if self.found is None else self.found

@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...aggregate.sums import HASHES, Sums, hash_keys, list_counts, negate_sums
+from ...aggregate.means import Grouping
+from ...aggregate.sums import HASHES, Sums, negate_sums
 from ...arrays import offsets
 from ...errors import WordtableError
 from ...storage.ownership import PARTIAL
@@ -18,12 +18,10 @@ from ...storage.store import Revoked
 from ...table.records import JobRecord, Tally
 from ...table.shards import BadShard, ShardFile, open_shard
 from ...table.vectors import VECTORS
+from ..migrate import upgrade_sums
 from ..protocol.folder import JobFolder
 from ..protocol.tasks import Workspace
 from .dropping import is_among
-
-if TYPE_CHECKING:
-    from ...aggregate.means import Grouping
 
 RANGE_BYTES = 32 << 20  # of sums that are read together
 SHARD_BYTES = 64 << 20  # decides the table's shard names, so it is part of the stored format
@@ -37,7 +35,7 @@ class Merge:
     """What the tasks of one merge share."""
 
     job: JobRecord
-    grouping: "Grouping"
+    grouping: Grouping
     old_totals: tuple[str, ...] = ()  # of the table that an update starts from
     subtracted: frozenset[str] = frozenset()  # its files whose dropped rows count negatively
 
@@ -94,16 +92,11 @@ class Merge:
             groups = [number for number, (least, most) in bounds if least < hashes.stop and most >= hashes.start]
             tables = file.read_groups(None, groups)
         else:
-            tables = map(self._migrate_format_1, file.read_groups())
+            tables = (upgrade_sums(table, self.grouping) for table in file.read_groups())
         for table in tables:
             values = table["hash"].to_numpy()
             is_wanted = (values >= hashes.start) & (values <= hashes.stop - 1)  # the last stop is past int64
             yield table if is_wanted.all() else table.filter(is_wanted)
-
-    def _migrate_format_1(self, table: pa.Table) -> pa.Table:
-        keys = pa.table(self.grouping.make_keys(table.column))
-        rest = {name: table[name] for name in (*list_counts(table.schema), VECTORS)}
-        return pa.table({"key0": keys["key0"], "hash": hash_keys(keys.columns), **rest})
 
 
 @dataclass(frozen=True)
