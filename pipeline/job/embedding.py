@@ -163,7 +163,7 @@ class EmbeddingJob:
         return f"Planned {size} of text in {pluralize(len(numbers), 'shard')}.\nExpect {estimate.describe(output)}."
 
     def conclude(self, manifest: Manifest) -> None:
-        self._source.conclude(manifest)
+        self._source.conclude()
         if never := [entry for entry, counts in (manifest.entries or {}).items() if not counts["found"]]:
             hint = "" if self._settings.words.ignore_case else " words.ignore_case=true matches in any letter case."
             log.info("%d of the entries of words.only never matched: %s.%s", len(never), list_some(never, 20), hint)

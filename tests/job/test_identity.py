@@ -1,18 +1,14 @@
 """Every key that shapes the rows keeps a rerun from mixing two tables."""
 
-import json
 from typing import Literal, get_args, get_origin
 
 import pytest
 
 from tests.running import refusal, settings, stage
-from tests.texts import ROOT
 from wordtable.cli import run_stage
-from wordtable.job.plan.identity import compute_fingerprint
 from wordtable.settings.declare import alternatives, declared_keys
 from wordtable.settings.schema import Settings
 from wordtable.settings.stages import reads_key
-from wordtable.table.records import JobRecord
 
 SPECIAL = {
     "corpus.encoding": "cp1252",
@@ -51,13 +47,6 @@ def test_each_key_that_shapes_the_rows_is_refused(name, base, corpus, out):
     assert len(keys) > 14
     for key, declared in keys:
         assert f"{key} was" in refusal(*job, *NEEDS.get(key, []), f"{key}={other_value(key, declared)}")
-
-
-@pytest.mark.parametrize("name", ["extract", "types"])
-def test_a_fingerprint_of_format_1_still_matches(name):
-    stored = JobRecord.from_json(json.loads((ROOT / "tests/stored/format-1" / name / "_manifest.json").read_text()))
-    wanted = settings(f"stage={name}", "model.precision=fp32", "output.shard_bytes=20")
-    assert compute_fingerprint(wanted, stored.inputs, stored.model) == stored.fingerprint
 
 
 def test_a_recorded_key_that_had_no_effect_may_be_left_out(job, capsys):

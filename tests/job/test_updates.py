@@ -196,7 +196,6 @@ def test_one_listing_holds_for_all_workers(start, job, folder, out, tmp_path):
     second = start(*job, "output.update=append", "worker.patience=1000", rank=1, of=2, mishaps=[together])
     assert [first.wait(), second.wait()] == [0, 0]
     assert manifest(out)["documents"] == 36 + 40
-    assert all("the next run takes that up: 3.jsonl, 4.jsonl" in worker.stderr for worker in (first, second))
     stage(*job, "output.update=append")
     assert_like_one_go(job, out)
 

@@ -1,27 +1,24 @@
 """A corpus as the source of a job's shards."""
 
 import json
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from ...corpus.file_plan import EMPTY_DIGEST, FileTask
+from ...corpus.file_plan import FileTask
 from ...corpus.plan import InputChanged, Plan
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
 from ...corpus.word_list import read_word_list
 from ...errors import WordtableError
-from ...runtime.logs import list_some, pluralize
 from ...settings.schema import Settings
 from ...table.records import Input, JobRecord, Manifest
 from ...words.rules import describe_rule
 from ...words.selection import Selection
 from ...words.targets import Targets
 from ..protocol.folder import read_runs
-from ..protocol.recording import read_recorder
 from ..protocol.tasks import Computation, Executor, compute_once
 from ..work.corpus_shards import CorpusShards
 from .changes import PlanChanges, count_documents, describe_segment, follow_moves, hash_stamp, list_tasks
@@ -33,8 +30,6 @@ from .spelling import CountUnspelled, require_spelled
 
 if TYPE_CHECKING:
     from ...model.source import ModelSource
-
-log = logging.getLogger(__name__)
 
 
 class CorpusSource:
@@ -128,15 +123,8 @@ class CorpusSource:
             total, unspelled = json.loads(counts)
             require_spelled(total, unspelled, words, model.name)
 
-    def conclude(self, manifest: Manifest) -> None:
+    def conclude(self) -> None:
         end_planning(self._executor.workspace.cache, self._used_plans)
-        if self._settings.output.update and (late := self._find_late(manifest)):
-            files = pluralize(len(late), "file")
-            log.info(
-                "%s arrived or changed after this run's listing, and the next run takes that up: %s.",
-                files,
-                list_some(late),
-            )
 
     def _find_sources(self, names: list[str], files: Sequence[Input]) -> list[Source | None]:
         """Find the files that a job knows by these names. Their rows get those names, whatever they are called now."""
@@ -148,22 +136,6 @@ class CorpusSource:
         if not by_name.keys() >= set(names):  # another worker's listing may be later than ours
             by_name = {source.name: source for source in follow_moves(self.corpus.list_again(), files)}
         return [by_name.get(name) for name in names]
-
-    def _find_late(self, manifest: Manifest) -> list[str]:
-        """Name the files that differ from the table, other than those that this worker has compared with it."""
-        seen = {(one.moved_to or one.name, one.stamp) for one in manifest.inputs}
-        if self._is_listing_used and not self._is_planned_by_another_worker(manifest):
-            seen |= {(source.name, hash_stamp(source)) for source in self.corpus.sources}
-        skipped = {one.name for one in manifest.inputs if one.digest == EMPTY_DIGEST}
-        try:
-            listed = self.corpus.list_again()
-        except WordtableError:  # the table is finished, and the next run reports what is wrong with the corpus
-            return []
-        return [one.name for one in listed if (one.name, hash_stamp(one)) not in seen and one.name not in skipped]
-
-    def _is_planned_by_another_worker(self, manifest: Manifest) -> bool:
-        is_new = manifest.run != self._runs_at_start.manifest
-        return is_new and read_recorder(self._store, manifest.run) != self._store.writer
 
     def _take_listing(self) -> list[Source]:
         """Return the files. An update must go by a listing that is later than the table that it starts from."""

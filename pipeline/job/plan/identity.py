@@ -1,7 +1,6 @@
 """What a table is made from: its model, its inputs and the fingerprint of all that shapes its rows."""
 
 import json
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,60 +9,22 @@ from xxhash import xxh3_128_hexdigest
 
 from ...corpus.file_plan import EMPTY_DIGEST
 from ...errors import WordtableError
-from ...settings.declare import build
 from ...settings.recorded import record_settings, shorten_location
-from ...settings.schema import Settings
+from ...settings.schema import Settings, WindowSettings
 from ...table.records import Input, JobRecord, ModelRecord
 
-# Format 1 hashed these keys whatever their values. Any other is hashed only where it does not have its default.
-_ALWAYS_HASHED = [
-    "stage",
-    "pooling",
-    "corpus.dataset",
-    "corpus.subset",
-    "corpus.split",
-    "corpus.format",
-    "corpus.unit",
-    "corpus.encoding",
-    "corpus.delimiter",
-    "corpus.quoted",
-    "corpus.skip_rows",
-    "corpus.columns",
-    "corpus.text_column",
-    "corpus.id_column",
-    "corpus.words_column",
-    "corpus.spans_column",
-    "corpus.keep_columns",
-    "corpus.document_columns",
-    "corpus.limit",
-    "words.rule",
-    "model.layers",
-    "model.combine",
-    "model.prefix",
-    "model.static",
-    "model.precision",
-    "model.backend",
-    "window.size",
-    "window.overlap",
-    "output.dtype",
-    "output.shard_bytes",
-    "output.context_chars",
-    "types.min_count",
-    "types.lowercase",
-    "vocab.all_entries",
-]
+_OWN_KEYS = ("model.device", "model.device_map", "model.trust_remote_code", "model.batch_tokens")
 
 
 def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
     """Take over the settings that decided a table's vectors. Those that say where the model runs stay as they are."""
-    own = ("model.device", "model.device_map", "model.trust_remote_code", "model.batch_tokens")
-    values: dict[str, dict[str, Any]] = defaultdict(dict)
-    for key, value in record.settings.items():
-        if key not in own:
-            values[key.partition(".")[0]][key.partition(".")[2]] = value
-    values["model"]["revision"] = record.model.revision
-    model = replace(settings.model, **values["model"])
-    window = build(type(settings.window), values["window"])
+
+    def read_group(group: str) -> dict[str, Any]:
+        keys = [key for key in record.settings if key.startswith(f"{group}.") and key not in _OWN_KEYS]
+        return {key.partition(".")[2]: record.settings[key] for key in keys}
+
+    model = replace(settings.model, **read_group("model") | {"revision": record.model.revision})
+    window = WindowSettings(**read_group("window"))
     return replace(settings, model=model, window=window, pooling=record.settings["pooling"])
 
 
@@ -75,9 +36,10 @@ def describe_list(key: str, url: str | None, entries: Sequence[str] | None) -> l
 
 
 def compute_fingerprint(settings: Settings, inputs: Sequence[Input], model: ModelRecord) -> str:
+    """Hash all that shapes the rows. A key at its default is left out, so that a new key changes no fingerprint."""
     defaults = record_settings(Settings(stage=settings.stage), "shapes_rows")
     values = record_settings(settings, "shapes_rows")
-    values = {key: value for key, value in values.items() if key in _ALWAYS_HASHED or value != defaults[key]}
+    values = {key: value for key, value in values.items() if value != defaults[key]}
     hashed = [values, [one.digest for one in trim_empty_files(inputs)], model.files]
     return xxh3_128_hexdigest(json.dumps(hashed, sort_keys=True).encode())
 

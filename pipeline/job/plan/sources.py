@@ -36,5 +36,5 @@ class ShardSource(Protocol):
     def check_spelling(self, shards: Any, model: "ModelSource", key: Any) -> None:
         """Refuse text that the tokenizer cannot spell. Workers that give the same `key` share the check."""
 
-    def conclude(self, manifest: Manifest) -> None:
-        """Say what the table leaves out, and remove what is no longer needed."""
+    def conclude(self) -> None:
+        """Remove what planning has stored and no longer needs."""

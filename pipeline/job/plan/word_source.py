@@ -50,5 +50,5 @@ class WordSource:
     def check_spelling(self, shards: WordShards, model: "ModelSource", key: Any) -> None:
         """Accept any list: each of its words has a row, whose status tells whether it is known."""
 
-    def conclude(self, manifest: Manifest) -> None:
-        """Do nothing: every word has its row."""
+    def conclude(self) -> None:
+        """Do nothing: planning a list stores nothing."""
