@@ -3,9 +3,10 @@ import re
 import signal
 from unittest.mock import patch
 
+import psutil
 import pytest
 
-from tests.job.processes import before, killed_before, meet
+from tests.job.processes import EMBED, before, killed_before, meet, send, until
 from tests.job.tables import assert_same, corpus_text, manifest, shards
 from tests.running import refusal, stage
 from wordtable import open_table
@@ -72,3 +73,27 @@ def test_workers_share_a_sample_and_a_projection(start, job, out, tmp_path):
 @pytest.mark.parametrize("key", ["model.layers=[40]", "output.surprisal=true", "window.size=9999", "output.dim=33"])
 def test_planning_refuses_what_the_run_refuses(key, job):
     assert refusal(*job, key, "worker.plan_only=true") == refusal(*job, key)
+
+
+def kill_a_preparer():
+    for child in psutil.Process().children():
+        if "spawn_main" in " ".join(child.cmdline()):
+            return child.kill()
+    raise AssertionError("there is no preparer")
+
+
+@pytest.mark.slow
+def test_a_preparer_that_dies_ends_the_run_with_its_cause(start, job):
+    worker = start(*job, "worker.preparers=2", mishaps=[before(EMBED, 2, kill_a_preparer)])
+    assert worker.wait() == 1
+    assert "A tokenizing process has died" in worker.stderr
+
+
+@pytest.mark.slow
+def test_preparers_do_not_outlive_a_worker_that_is_killed(start, job):
+    worker = start(*job, "worker.preparers=2", mishaps=[before(EMBED, 2, send, signal.SIGSTOP)])
+    until(lambda: psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED)
+    children = [child for child in psutil.Process(worker.pid).children() if "spawn_main" in " ".join(child.cmdline())]
+    assert children
+    worker.kill()
+    until(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
