@@ -1,0 +1,32 @@
+"""Fills a page's template. Every value is escaped, so users' text stays text."""
+
+import base64
+import hashlib
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..runtime.logs import one_line
+
+
+def render_page(template: str, **values: Any) -> bytes:
+    """Render a file of `templates/`, which extends `base.html`."""
+    environment = Environment(
+        loader=PackageLoader(__name__.rpartition(".")[0]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        thousands="{:,}".format,
+        one_line=lambda value: one_line(str(value)),
+        sha256=_hash_script,
+    )
+    return environment.get_template(template).render(values).encode()
+
+
+def _hash_script(script: str) -> str:
+    """Compute the digest by which a content security policy allows one inline script."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
