@@ -8,7 +8,7 @@ from ..errors import WordtableError
 from ..settings.schema import Settings
 from ..storage.output_folder import OutputFolder
 from ..tokenizer_tools.audit.findings import as_parquet, as_text, examine
-from ..tokenizer_tools.audit.report import as_html
+from ..tokenizer_tools.audit.report import make_page
 from ..tokenizer_tools.audit.training import count_training, read_stored_training
 from ..tokenizer_tools.inspector import TokenizerInspector
 from ..tokenizer_tools.load.sources import load_source
@@ -45,8 +45,8 @@ def run(settings: Settings) -> None:
     findings = examine(inspector, counts, training, is_ours=record is not None)
 
     if destination:
-        page = as_html(findings, _drop_folders(settings.tokenizer.path or settings.model.name), inspector.unknown)
-        destination.write([("words.parquet", as_parquet(findings)), ("report.html", page.encode())])
+        page = make_page(findings, _drop_folders(settings.tokenizer.path or settings.model.name), inspector.unknown)
+        destination.write([("words.parquet", as_parquet(findings)), ("report.html", page)])
     print(as_text(findings, every_word=bool(asked) and not destination))
     if destination:
         print(f"\nSaved words.parquet and report.html in {destination.url}.")
