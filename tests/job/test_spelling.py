@@ -8,6 +8,7 @@ import pytest
 from tests.running import refusal, stage
 from wordtable import WordEmbedder, open_table
 from wordtable.engine import Engine
+from wordtable.job.plan.spelling import CountUnspelled
 from wordtable.job.work import corpus_shards
 
 KNOWN, UNKNOWN = "the old man and sea\n", "один два три пять сто\n"
@@ -91,7 +92,6 @@ def test_a_long_stream_is_read_to_its_end_only_before_it_is_refused(job, tmp_pat
     keys = [*job, f"corpus.path={tmp_path}/a.txt.gz", "output.shard_bytes=10000", "model.static=true"]
     for text, furthest in [(KNOWN * 20_000, 5), (UNKNOWN * 2000 + KNOWN * 16_400, 39)]:
         (tmp_path / "a.txt.gz").write_bytes(gzip.compress(text.encode()))
-        read = corpus_shards.CorpusShards.read_documents
-        with patch.object(corpus_shards.CorpusShards, "read_documents", autospec=True, side_effect=read) as spy:
+        with patch.object(CountUnspelled, "_count_in", autospec=True, side_effect=CountUnspelled._count_in) as spy:
             assert stage(*keys, "worker.plan_only=true") == 0
-        assert max(call.args[1] for call in spy.call_args_list) == pytest.approx(furthest, abs=1)
+        assert max(spy.call_args.args[2]) == pytest.approx(furthest, abs=1)

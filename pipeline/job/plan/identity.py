@@ -23,7 +23,7 @@ def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
         keys = [key for key in record.settings if key.startswith(f"{group}.") and key not in _OWN_KEYS]
         return {key.partition(".")[2]: record.settings[key] for key in keys}
 
-    model = replace(settings.model, **read_group("model") | {"revision": record.model.revision})
+    model = replace(replace(settings.model, **read_group("model")), revision=record.model.revision)
     window = WindowSettings(**read_group("window"))
     return replace(settings, model=model, window=window, pooling=record.settings["pooling"])
 
