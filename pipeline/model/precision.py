@@ -16,7 +16,8 @@ _MEASURED_IN_BF16 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert"
 
 # The mean and the least cosine that the trial must reach. Its texts are harder than a usual corpus.
 # fp16 rounds eight times as finely as bf16, so a sound model passes with room for whatever the trial lacks.
-_BARS = {"bf16": (0.9999, 0.99), "int16": (0.99995, 0.995)} | dict.fromkeys(("fp16", "tf32"), (0.99999, 0.999))
+# bf16 needs room too: multilingual BERT comes to 0.99993 here, and to 0.9997 on a corpus.
+_BARS = {"bf16": (0.99995, 0.99), "int16": (0.99995, 0.995)} | dict.fromkeys(("fp16", "tf32"), (0.99999, 0.999))
 
 # Prose, other scripts, numbers, code and noise: rare tokens stray furthest in 16 bits.
 TRIAL_TEXTS = [
