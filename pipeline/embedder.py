@@ -187,11 +187,7 @@ class WordEmbedder:
         """Return the engine. It is made anew after unpickling, and after a caller's model has changed."""
         if _is_forked.is_set():  # OpenMP's threads do not survive a fork, and a second one would wait for them
             torch.set_num_threads(1)
-        state = (
-            []
-            if self._model is None
-            else [(one.data_ptr(), one.is_inference() or one._version) for one in self._model.parameters()]
-        )
+        state = [] if self._model is None else _describe_state(self._model)
         if not self._loaded or self._loaded[1] != state:
             self._loaded, settings = None, self._settings
             if self._model is None and not self._files:
@@ -204,6 +200,13 @@ class WordEmbedder:
             source = ModelSource(self._files or self._model, settings, self._tokenizer)  # type: ignore[arg-type]
             self._loaded = Engine(source, settings, choose_device(settings.model.device)), state
         return self._loaded[0]
+
+
+def _describe_state(model: torch.nn.Module) -> list[Any]:
+    """Describe a caller's model so that training it, or switching its adapters, gives another description."""
+    weights = [(one.data_ptr(), one.is_inference() or one._version) for one in model.parameters()]
+    adapted: list[Any] = [one for one in model.modules() if hasattr(one, "base_layer")]
+    return [*weights, *((list(layer.active_adapters), layer.disable_adapters) for layer in adapted)]
 
 
 def _check_objects(model: Any, tokenizer: Any, **for_names: Any) -> None:

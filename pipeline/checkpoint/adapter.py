@@ -108,16 +108,24 @@ def apply_adapter(model: Any, text: Any, files: ModelFiles, *, head: bool) -> An
     return adapted
 
 
-def merge_adapter(adapted: Any) -> None:
-    """Add an adapter to the weights under it. A weight that another module shares is copied first."""
+def list_shared_weights(adapted: Any) -> list[tuple[torch.nn.Module, str]]:
+    """List the weights under an adapter that another module has too, as a tied head or a repeated layer does."""
     from peft.tuners.tuners_utils import BaseTunerLayer
 
     layers = [module.get_base_layer() for module in adapted.modules() if isinstance(module, BaseTunerLayer)]
     uses = Counter(weight.data_ptr() for module in adapted.modules() for weight in module.parameters(recurse=False))
-    for layer in layers:
-        for name, weight in list(layer.named_parameters(recurse=False)):
-            if uses[weight.data_ptr()] > 1:
-                setattr(layer, name, torch.nn.Parameter(weight.detach().clone(), requires_grad=False))
+    return [
+        (layer, name)
+        for layer in layers
+        for name, weight in layer.named_parameters(recurse=False)
+        if uses[weight.data_ptr()] > 1
+    ]
+
+
+def merge_adapter(adapted: Any) -> None:
+    """Add an adapter to the weights under it. A weight that another module shares is copied first."""
+    for layer, name in list_shared_weights(adapted):
+        setattr(layer, name, torch.nn.Parameter(getattr(layer, name).detach().clone(), requires_grad=False))
     with warnings.catch_warnings(action="ignore"):
         adapted.merge_and_unload()
 

@@ -1,7 +1,6 @@
 """Loading a model's config, and reading from it what kind of model it is."""
 
 import contextlib
-import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,8 +8,6 @@ import transformers
 
 from ..errors import WordtableError, cause
 from .files import ModelFiles
-
-log = logging.getLogger(__name__)
 
 _OWN_CODE = (
     "{} needs its own Python code, which wordtable does not run unasked.\n"
@@ -66,10 +63,3 @@ def is_causal(config: Any, *, own_code: bool = False) -> bool:
     if kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES or kind in _BIDIRECTIONAL_WITH_CAUSAL_HEAD:
         return bool(getattr(text, "is_decoder", False) or getattr(text, "causal", False))
     return not {kind, config.model_type}.isdisjoint(modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
-
-
-def check_own_code(files: ModelFiles, config: Any) -> None:
-    """Say when one of transformers' classes runs in place of the checkpoint's own."""
-    named = getattr(config, "auto_map", None) or {}
-    if not files.trust_remote_code and any(auto_class.startswith("AutoModel") for auto_class in named):
-        log.info("%s runs as transformers' %s model, without its own code.", files.name, config.model_type)

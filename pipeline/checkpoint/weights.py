@@ -5,7 +5,7 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,14 @@ from safetensors import safe_open
 
 from ..errors import WordtableError
 from ..runtime.logs import list_some
-from .adapter import apply_adapter, check_kind, count_replicated_layers, find_trained_class, read_adapter_config
+from .adapter import (
+    apply_adapter,
+    check_kind,
+    count_replicated_layers,
+    find_trained_class,
+    list_shared_weights,
+    read_adapter_config,
+)
 from .config import loading
 from .files import ADAPTER_CONFIG, ModelFiles
 from .unmerged import Unmerged, has_adapter_layers, try_merge
@@ -41,6 +48,7 @@ class Weights:
     whole: Any  # as transformers loaded it
     text: Any  # the module in it that turns ids into hidden states
     skipped: tuple[str, ...] = ()  # the checkpoint's task heads
+    has_tied_adapter: bool = False  # adding it to the weights as they lie would give another model
 
 
 def load_weights(files: ModelFiles, config: Any, dtype: torch.dtype, *, head: bool = False, **placing: Any) -> Weights:
@@ -74,11 +82,12 @@ def _load_adapted(loader: Any, files: ModelFiles, config: Any, head: bool) -> We
         return Weights(unmerged, unmerged, base.skipped), applied
 
     weights, applied = load_unmerged()
+    is_tied = any(map(list_shared_weights, applied))
     if try_merge(weights.whole, applied, head=head):
-        return Weights(weights.whole.model, find_text_part(weights.whole.model), weights.skipped)
+        return Weights(weights.whole.model, find_text_part(weights.whole.model), weights.skipped, is_tied)
     log.info("The adapter of %s cannot be merged without changing the result, so it runs unmerged.", files.name)
     del weights, applied  # the attempt has changed them
-    return load_unmerged()[0]
+    return replace(load_unmerged()[0], has_tied_adapter=True)
 
 
 def _spread(whole: Any, dtype: torch.dtype, offload_folder: str) -> None:

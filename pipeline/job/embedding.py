@@ -63,7 +63,12 @@ class EmbeddingJob:
             return [
                 Difference(Kind.WORD_RULE, f"its words were found by {stored.word_rule}, and this icu4py has {rule}")
             ]
-        return self._model.compare(stored, has_work)
+        differences = self._model.compare(stored, has_work)
+        if differences or not has_work or self._settings.worker.plan_only:
+            return differences
+        proved = self._executor.compute(ProveModel(self._model.resolve_settings(stored)))
+        lacking = [measure for measure in proved.measures if measure not in stored.model_measures]
+        return [Difference(Kind.MODEL, f"its rows are wrong, as the model ran without {one}") for one in lacking]
 
     def draft_table(self) -> Draft:
         from .work.shard_embedder import EmbedSample
@@ -93,6 +98,7 @@ class EmbeddingJob:
             settings=record_settings(settings),
             model=described,
             inputs=inputs,
+            model_measures=proved.measures,
             window=proved.window,
             word_rule=self._source.word_rule,
             projection=projection.describe() if projection else None,

@@ -9,7 +9,8 @@ import torch
 
 from ..arrays import Ints
 from ..checkpoint.adapter import count_replicated_layers
-from ..checkpoint.config import check_own_code, load_config
+from ..checkpoint.config import load_config
+from ..checkpoint.defaults import require_stated_trust
 from ..checkpoint.files import ModelFiles, reads_token_modules
 from ..checkpoint.token_modules import build_token_modules, find_output_width, load_token_modules
 from ..checkpoint.tokenizer import load_tokenizer, require_offsets
@@ -38,8 +39,8 @@ class ModelSource:
         wanted = settings.model
         self._model, self._special_tokens, self._reported = model, wanted.special_tokens, False
         if isinstance(model, ModelFiles):
+            require_stated_trust(model, wanted)
             self.name, self.config = model.name, load_config(model)
-            check_own_code(model, self.config)
         else:
             self.name, self.config = type(model).__name__, model.config
         if tokenizer is None:
@@ -49,6 +50,8 @@ class ModelSource:
             require_offsets(tokenizer, type(tokenizer).__name__)
             self.tokenizer = deepcopy(tokenizer)
         self._token_types = read_token_types(self.tokenizer)  # the splitter then takes the template off
+        # What it takes to run this checkpoint rightly beyond loading it. Loading the weights may add to that.
+        self.measures = {"giving it its token types"} if self._token_types else set()
         self.splitter = make_splitter(self.tokenizer, self.config, settings, self.name)
 
     def load(self, dtype: torch.dtype | None, *, head: bool = False, **placing: Any) -> Weights:
@@ -59,6 +62,8 @@ class ModelSource:
         else:
             weights = borrow_weights(self._model)
         self._check_fit(weights.text)
+        if weights.has_tied_adapter:
+            self.measures.add("keeping its adapter apart from the weights")
         supply_token_types(weights.text, self._token_types)
         if not self._reported:
             report_skipped(weights, self.name)

@@ -136,6 +136,7 @@ class JobRecord(Stored):
     bad_files: list[str] = field(default_factory=list)
     reports_are_public: bool = True  # those two quote no record and no path
     respaced_documents: int = 0
+    model_measures: list[str] = field(default_factory=list)  # what was done to run it rightly, beyond loading it
     window: dict[str, int] | None = None
     word_rule: str | None = None  # the version of ICU
     projection: dict[str, Any] | None = None

@@ -12,9 +12,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from tests.plain import assert_exact, vectors
-from tests.running import parse_settings
+from tests.running import parse_settings, refusal, stage
 from tests.texts import ROOT
-from wordtable import WordEmbedder, WordtableError
+from wordtable import WordEmbedder, WordtableError, open_table
 from wordtable.checkpoint.files import find_model
 from wordtable.model.source import ModelSource
 
@@ -176,3 +176,36 @@ def test_the_sweep():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count(" matches  ") == len(chosen) - 1
+
+
+def test_an_embedder_follows_an_adapter_that_is_switched_off(sweep, tmp_path):
+    case = sweep.Case(options={"target_modules": ["q_proj", "v_proj"]})
+    folder = sweep.make_adapter(case, tmp_path)
+    model = sweep.load_with_peft(case, folder)
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    embedder = WordEmbedder(model, tokenizer=tokenizer, bos=False, precision="fp32")
+    adapted = vectors(embedder.embed(sweep.TEXTS))
+    with model.disable_adapter():
+        rows = embedder.embed(sweep.TEXTS)
+        assert_exact(vectors(rows), sweep.compute_right(model, tokenizer, rows, static=False)[0])
+    assert not np.allclose(vectors(rows), adapted, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "grows"), [("lora-tied-head", False), ("lora-replication", False), ("lora-bert-token_cls", True)]
+)
+def test_a_table_whose_adapter_was_merged_into_shared_weights_does_not_grow(sweep, name, grows, tmp_path):
+    job = [f"model.name={sweep.make_adapter(sweep.list_cases()[name], tmp_path)}", f"corpus.path={tmp_path}/a.txt"]
+    job += [f"output.dir={tmp_path}/out", "output.update=append", f"output.surprisal={name == 'lora-tied-head'}"]
+    for nights in (1, 2):
+        (tmp_path / "a.txt").write_text("the bank\n" * nights)
+        stage(*job)
+    manifest = json.loads((tmp_path / "out/_manifest.json").read_text())
+    del manifest["model_measures"]  # as the second release wrote it
+    (tmp_path / "out/_manifest.json").write_text(json.dumps(manifest))
+    (tmp_path / "a.txt").write_text("the bank\n" * 3)
+    if not grows:
+        assert "its rows are wrong" in refusal(*job)
+        job.append("output.overwrite=true")
+    stage(*job)
+    assert open_table(tmp_path / "out").manifest["documents"] == 3

@@ -32,14 +32,11 @@ def find_files(workspace: Workspace, settings: Settings) -> ModelFiles:
 
 def open_model(workspace: Workspace, settings: Settings) -> "ModelSource":
     """Load the config and the tokenizer."""
-    from ...checkpoint.defaults import require_stated_trust
     from ...model.source import ModelSource
 
     loaded = _find_loaded(workspace, settings)
     if "source" not in loaded:
-        files = find_files(workspace, settings)
-        require_stated_trust(files, settings.model)
-        loaded["source"] = ModelSource(files, settings)
+        loaded["source"] = ModelSource(find_files(workspace, settings), settings)
     return loaded["source"]
 
 
@@ -72,6 +69,7 @@ class ProvedModel:
 
     dim: int
     window: dict[str, int] | None
+    measures: list[str]  # see `ModelSource`
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ class ProveModel:
     def compute(self, workspace: Workspace) -> ProvedModel:
         engine = load_engine(workspace, self.settings)
         window = {"pieces": engine.shape.capacity, "overlap": engine.shape.overlap} if engine.shape else None
-        return ProvedModel(engine.dim, window)
+        return ProvedModel(engine.dim, window, sorted(engine.source.measures))
 
 
 @dataclass(frozen=True)
