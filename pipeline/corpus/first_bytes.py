@@ -6,6 +6,7 @@ from collections import Counter
 from ..runtime.logs import one_line
 from ..settings.schema import CorpusSettings
 from .documents import BadFile
+from .library_errors import library_call
 from .sources import Source
 
 _HEAD_BYTES = 1 << 13
@@ -28,7 +29,7 @@ _ANY_TAG = re.compile(r"[A-Z][A-Z0-9$+:_-]{0,11}")
 
 def refuse_lfs_pointer(source: Source) -> None:
     """Refuse the small file that git leaves in place of one that it has not fetched."""
-    with source.open_raw(_HEAD_BYTES) as file:
+    with library_call(), source.open_raw(_HEAD_BYTES) as file:
         head = file.read(1024)
     if _LFS_POINTER.fullmatch(head):
         raise BadFile(
@@ -55,7 +56,7 @@ def has_a_record_a_line(source: Source, settings: CorpusSettings) -> bool:
 
 
 def _read_head(source: Source, settings: CorpusSettings) -> str:
-    with source.open(_HEAD_BYTES) as stream:
+    with library_call(), source.open(_HEAD_BYTES) as stream:
         return stream.read(_HEAD_BYTES).decode(settings.encoding, "ignore").lstrip("\ufeff")
 
 

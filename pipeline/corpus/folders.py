@@ -11,6 +11,7 @@ from fsspec import AbstractFileSystem
 from ..errors import WordtableError
 from ..settings.schema import CorpusSettings
 from ..storage.locations import is_local
+from .library_errors import library_call
 
 # What Spark, Dask, Windows and macOS put into a folder and hide without a leading dot.
 _BOOKKEEPING = {"_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini", "__MACOSX"}
@@ -32,30 +33,42 @@ class FolderWalker:
             hidden = any(part.startswith(".") or part in _BOOKKEEPING for part in path[len(self._root) :].split("/"))
             if hidden or (self._output and self._inside(path, self._output)):
                 self.left_out[path] = "they are hidden" if hidden else "they are output.dir"
-            elif info["type"] == "file" or (info["type"] != "directory" and not self._fs.isdir(path)):
+            elif info["type"] == "file" or (info["type"] != "directory" and not self._is_folder(path)):
                 yield path, info
             elif not any(self._inside(folder, path) for folder in above):  # else a link back to a folder above
                 yield from self._below(path, (*above, path))
 
     def _below(self, folder: str, above: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
-        entries = {entry["name"].rstrip("/"): entry for entry in self._fs.ls(folder, detail=True)}
+        with library_call():
+            listed = self._fs.ls(folder, detail=True)
+        entries = {entry["name"].rstrip("/"): entry for entry in listed}
         entries.pop(folder.rstrip("/"), None)
         paths = {posixpath.basename(path): path for path in entries}
         if "dataset_dict.json" in paths:
-            splits = json.loads(self._fs.cat_file(paths["dataset_dict.json"]))["splits"]
+            splits = self._read_splits(paths["dataset_dict.json"])
             split = self._settings.split or (splits[0] if len(splits) == 1 else None)
             if split not in splits:
                 raise WordtableError(f"{folder} holds the splits {', '.join(splits)}. Set corpus.split to one of them.")
             yield from self._below(f"{folder}/{split}", above)
         elif "state.json" in paths and "dataset_info.json" in paths:
-            for file in json.loads(self._fs.cat_file(paths["state.json"]))["_data_files"]:
-                if file["filename"] not in paths:
-                    raise WordtableError(
-                        f"{folder} lacks {file['filename']}, which its state.json lists. Copy it again."
-                    )
-                yield paths[file["filename"]], entries[paths[file["filename"]]] | {"saved": True}
+            for name in self._read_data_files(paths["state.json"]):
+                if name not in paths:
+                    raise WordtableError(f"{folder} lacks {name}, which its state.json lists. Copy it again.")
+                yield paths[name], entries[paths[name]] | {"saved": True}
         else:
             yield from self.files(entries, above)
+
+    def _read_splits(self, path: str) -> list[str]:
+        with library_call():  # the file may be damaged, or hold anything
+            return [str(split) for split in json.loads(self._fs.cat_file(path))["splits"]]
+
+    def _read_data_files(self, path: str) -> list[str]:
+        with library_call():
+            return [str(file["filename"]) for file in json.loads(self._fs.cat_file(path))["_data_files"]]
+
+    def _is_folder(self, path: str) -> bool:
+        with library_call():
+            return self._fs.isdir(path)
 
     def _inside(self, path: str, folder: str) -> bool:
         return (self._real(path) + "/").startswith(self._real(folder).rstrip("/") + "/")

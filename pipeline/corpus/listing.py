@@ -5,6 +5,7 @@ import logging
 import os
 import posixpath
 from collections import Counter
+from typing import Any
 
 from fsspec import AbstractFileSystem
 
@@ -16,6 +17,7 @@ from ..storage.locations import is_local, locate, stamp
 from ..storage.ownership import find_own_files
 from .companions import find_companions
 from .folders import Entries, FolderWalker
+from .library_errors import LibraryError, library_call
 from .naming import name_sources
 from .sources import Source, format_of, without_query
 from .twins import merge_twins
@@ -47,10 +49,8 @@ def find_sources(
         fs, path = locate("corpus.path", url, settings.storage_options)
         try:
             found.append(_expand(fs, path, url, settings, output, may_be_empty, quiet))
-        except WordtableError:
-            raise
-        except Exception as error:  # each file system has errors of its own
-            raise WordtableError(f"corpus.path={url} cannot be read: {cause(error)}.") from None
+        except LibraryError as failure:
+            raise WordtableError(f"corpus.path={url} cannot be read: {cause(failure.error)}.") from None
         named.add(path)
     sources = name_sources(found)
     if settings.subset or settings.data_files or (settings.split and all(s.format != "saved" for s in sources)):
@@ -85,36 +85,33 @@ def _expand(
     quiet: bool,
 ) -> tuple[str, list[Source]]:
     """Expand one entry of `corpus.path` into its root folder and its files in order."""
+    with library_call():
+        is_file = fs.isfile(path)
+        is_folder = not is_file and fs.isdir(path)
     # A name that exists is taken as it is, whatever glob characters it holds.
-    if fs.isfile(path):
-        if not (kind := format_of(path, settings)):
-            known = ", ".join(name for name, declared in FORMATS.items() if declared.extensions)
-            raise WordtableError(
-                f"The extension of {url} does not say what it holds.\nSet corpus.format to one of {known}."
-            )
-        return posixpath.dirname(without_query(path)), [Source(path, kind, stamp(fs, path), fs)]
-    if fs.isdir(path):
-        root, matches = path.rstrip("/"), {path: {"type": "directory"}}
+    if is_file:
+        return posixpath.dirname(without_query(path)), [_make_single_source(fs, path, url, settings)]
+    if is_folder:
+        root = path.rstrip("/")
+        matches: Entries = {path: {"type": "directory"}}
     elif glob.has_magic(without_query(url)):
-        root = path
-        while glob.has_magic(root) and not fs.isdir(root):
-            root = posixpath.dirname(root)
-        matches = _glob(fs, glob.escape(root) + path[len(root) :])
-    elif fs.exists(path):
-        raise _not_regular(f"corpus.path={url}")
+        root, matches = _match_glob(fs, path)
     else:
-        start = f"; relative ones start at {os.getcwd()}" if is_local(fs) else " and the connection"
-        raise WordtableError(f"corpus.path={url} does not exist. Check the name{start}.")
-    folder = FolderWalker(fs, root, settings, output)
-    files = dict(folder.files(matches))
-    left_out = folder.left_out | dict.fromkeys(find_own_files(fs, list(files)), "wordtable wrote them")
-    companions = find_companions(files.keys() - left_out.keys(), "" if fs.isdir(path) else path)
+        raise _explain_absence(fs, path, url)
+
+    walker = FolderWalker(fs, root, settings, output)
+    files = dict(walker.files(matches))
+    with library_call():
+        own_files = find_own_files(fs, list(files))
+    left_out = walker.left_out | dict.fromkeys(own_files, "wordtable wrote them")
+    companions = find_companions(files.keys() - left_out.keys(), "" if is_folder else path)
     left_out |= companions
     formats = {file: "saved" if files[file].get("saved") else format_of(file, settings) or "" for file in sorted(files)}
     # An empty file of no format, such as a mark that a copy is done, has nothing to lose.
     markers = [file for file, kind in formats.items() if not kind and files[file].get("size") == 0]
     left_out = dict.fromkeys(markers, "they are empty") | left_out
     formats = {file: kind for file, kind in formats.items() if file not in left_out}
+
     names = {file: file[len(root) :].lstrip("/") for file in (*files, *left_out)}
     if not quiet:
         _log_left_out({names[file]: reason for file, reason in left_out.items()})
@@ -122,12 +119,38 @@ def _expand(
         raise WordtableError(f"corpus.path={url} has no state.json, so it was not written by Dataset.save_to_disk.")
     if not any(formats.values()) and not may_be_empty:
         raise _no_file(url, [names[file] for file in formats], sorted(names[file] for file in companions))
-    for file in formats:
-        if is_local(fs) and not os.path.isfile(file) and formats[file]:
-            raise _not_regular(file)
-    return root, [
-        Source(file, kind, stamp(fs, file, files[file]) if kind else "", fs) for file, kind in formats.items()
-    ]
+    return root, [_make_source(fs, file, kind, files[file]) for file, kind in formats.items()]
+
+
+def _make_single_source(fs: AbstractFileSystem, path: str, url: str, settings: CorpusSettings) -> Source:
+    """Make the source of a file that corpus.path names, which must have a format."""
+    format_name = format_of(path, settings)
+    if not format_name:
+        known = ", ".join(name for name, declared in FORMATS.items() if declared.extensions)
+        raise WordtableError(
+            f"The extension of {url} does not say what it holds.\nSet corpus.format to one of {known}."
+        )
+    return _make_source(fs, path, format_name)
+
+
+def _make_source(fs: AbstractFileSystem, path: str, format_name: str, info: dict[str, Any] | None = None) -> Source:
+    if not format_name:  # it will not be read
+        return Source(path, "", "", fs)
+    if is_local(fs) and not os.path.isfile(path):
+        raise _not_regular(path)
+    with library_call():
+        file_stamp = stamp(fs, path, info)
+    return Source(path, format_name, file_stamp, fs)
+
+
+def _explain_absence(fs: AbstractFileSystem, path: str, url: str) -> WordtableError:
+    """Build the error for a path that is no file, folder or glob."""
+    with library_call():
+        exists = fs.exists(path)
+    if exists:
+        return _not_regular(f"corpus.path={url}")
+    advice = f"; relative ones start at {os.getcwd()}" if is_local(fs) else " and the connection"
+    return WordtableError(f"corpus.path={url} does not exist. Check the name{advice}.")
 
 
 def _no_file(url: str, unknown: list[str], companions: list[str]) -> WordtableError:
@@ -146,11 +169,20 @@ def _not_regular(what: str) -> WordtableError:
     )
 
 
-def _glob(fs: AbstractFileSystem, pattern: str) -> Entries:
-    """Match as a shell does: `*` follows a link to a folder and `**` does not. fsspec's glob follows neither."""
+def _match_glob(fs: AbstractFileSystem, path: str) -> tuple[str, Entries]:
+    """Return the folder in which a glob starts, and what it matches.
+
+    It matches as a shell does: `*` follows a link to a folder and `**` does not. fsspec's glob follows neither.
+    """
+    root = path
+    with library_call():
+        while glob.has_magic(root) and not fs.isdir(root):
+            root = posixpath.dirname(root)
+    pattern = glob.escape(root) + path[len(root) :]
     if is_local(fs) and "**" not in pattern:
-        return {path.rstrip("/"): {"type": "other", "size": _size(path)} for path in glob.glob(pattern)}
-    return fs.glob(pattern, detail=True)
+        return root, {match.rstrip("/"): {"type": "other", "size": _size(match)} for match in glob.glob(pattern)}
+    with library_call():
+        return root, fs.glob(pattern, detail=True)
 
 
 def _size(path: str) -> int | None:

@@ -26,27 +26,35 @@ def parse_list(cell: str) -> list[Any] | None:
         return json.loads(cell)
     except (ValueError, RecursionError):
         pass
+    source = _rewrite_as_python(cell.strip())
+    if source is None:
+        return None
     try:
         with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(_insert_commas(cell.strip()))
+            value = ast.literal_eval(source)
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
     return value if isinstance(value, list) else None
 
 
-def _insert_commas(cell: str) -> str:
-    """Rewrite what NumPy prints as Python. Left as it is, Python would read ['a' 'b'] as the one word ab."""
-    parts, at, after_value = [], 0, False
+def _rewrite_as_python(cell: str) -> str | None:
+    """Rewrite what NumPy prints as Python, or return None if the cell is neither.
+
+    Left as it is, Python would read ['a' 'b'] as the one word ab.
+    """
+    parts = []
+    at = 0
+    after_value = False
     while at < len(cell):
-        if not (token := _TOKEN.match(cell, at)):
-            raise ValueError(cell)
-        at, kind = token.end(), token.lastgroup or ""
+        token = _TOKEN.match(cell, at)
+        if not token:
+            return None
+        at = token.end()
+        kind = token.lastgroup or ""
         if kind == "elided":
-            if after_value:
-                raise Unreadable(
-                    "NumPy left the middle out of a list", f", {cell[:40]!r}. Save it with to_json instead"
-                )
-            raise ValueError(cell)
+            if not after_value:
+                return None
+            raise Unreadable("NumPy left the middle out of a list", f", {cell[:40]!r}. Save it with to_json instead")
         if after_value and kind in ("value", "nan", "opening"):
             parts.append(",")
         parts.append({"nan": "None", "type": ""}.get(kind, token[kind]))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from ..runtime.logs import one_line
 from ..storage.locations import is_local
 from .documents import BadFile
+from .library_errors import LibraryError, library_call
 from .sources import Source, without_compression, without_query
 
 _CHUNK_BYTES = 1 << 16
@@ -80,9 +81,9 @@ def _identify_name(source: Source) -> Hashable:
 def _holds_all_of(source: Source, twin: Source) -> bool:
     """Tell whether a file starts with all that its twin holds."""
     try:
-        with source.open() as stream:
+        with library_call(), source.open() as stream:
             return all(stream.read(len(chunk)) == chunk for chunk in _read_so_far(twin))
-    except Exception:  # every decompressor has errors of its own, and what cannot be read is not known to be equal
+    except LibraryError:  # what cannot be read is not known to be equal
         return False
 
 

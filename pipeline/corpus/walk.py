@@ -1,7 +1,7 @@
 """Reading one file's records in order, from its start or from a place that an earlier reading noted."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sized
 from contextlib import closing
 
 from ..errors import WordtableError, cause
@@ -9,6 +9,7 @@ from .columns import Columns
 from .documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, Record, too_long
 from .first_bytes import refuse_lfs_pointer
 from .formats.input_file import InputFile, Place, load_reader
+from .library_errors import LibraryError
 from .sources import Source
 from .span_units import UnitSurvey
 from .twins import refuse_unequal_twins
@@ -84,14 +85,17 @@ class Walk:
                     self._join_context(record)
                 self.record += 1
                 yield record
-        except (WordtableError, MemoryError):
-            raise
-        except Exception as error:  # every decompressor, file system and reader has errors of its own
-            raise BadFile(
-                f"{self._file.name} cannot be read as {self.source.format} ({_name_fault(error)})",
-                "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format.",
-                f": {cause(error)}",
-            ) from None
+        except LibraryError as failure:
+            raise self._explain(failure.error) from None
+        except RecursionError as error:  # a list in a cell that could only just be parsed
+            raise self._explain(error) from None
+
+    def _explain(self, error: Exception) -> BadFile:
+        return BadFile(
+            f"{self._file.name} cannot be read as {self.source.format} ({_name_fault(error)})",
+            "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format.",
+            f": {cause(error)}",
+        )
 
     def _read(self) -> Iterator[Record]:
         self._columns.types = {}
@@ -105,7 +109,7 @@ class Walk:
     def _check_lists(self, document: Document) -> Record:
         rows = len(document.spans or ())
         for name, value, per_row in zip(self._columns.kept, document.kept, self._per_row, strict=True):
-            if per_row and value is not None and len(value) != rows:
+            if per_row and isinstance(value, Sized) and len(value) != rows:
                 return BadRecord(
                     document.line,
                     f"{name!r} has {len(value)} values for {rows} words or spans, where most records have one for "

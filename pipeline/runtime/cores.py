@@ -1,7 +1,5 @@
 """How many cores this process may use."""
 
-import contextlib
-import math
 import os
 from pathlib import Path
 
@@ -32,14 +30,25 @@ def threads_are_fixed() -> bool:
 
 def read_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int | None:
     """Read the tightest CPU quota, in whole cores, of this process's control group and those above it."""
+    if not membership.exists():
+        return None
     quotas = []
-    for line in membership.read_text().splitlines() if membership.exists() else ():
+    for line in membership.read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]  # version 1, or 2
         path = Path(group.lstrip("/"))
         for folder in (path, *path.parents):
-            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-                quota, period = " ".join((root / controllers / folder / name).read_text() for name in names).split()
-                if int(quota) > 0:
-                    quotas.append(max(math.floor(int(quota) / int(period)), 1))
-    return min(quotas, default=None)
+            quotas.append(_read_group_quota([root / controllers / folder / name for name in names]))
+    return min((quota for quota in quotas if quota), default=None)
+
+
+def _read_group_quota(files: list[Path]) -> int | None:
+    """Read one control group's quota, in whole cores, from the files that hold it and its period."""
+    try:
+        numbers = " ".join(file.read_text() for file in files).split()
+    except OSError:  # the group has no CPU controller
+        return None
+    if len(numbers) != 2 or not all(number.isdecimal() for number in numbers):  # "max" or -1 means no quota
+        return None
+    quota, period = map(int, numbers)
+    return max(quota // period, 1) if quota else None

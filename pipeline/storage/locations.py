@@ -28,8 +28,9 @@ def locate(key: str, url: str, options: dict[str, Any] | None = None) -> tuple[A
             url = USER_IN_URL.sub("", url, count=1)
     try:
         return url_to_fs(url, **options)
-    except Exception as error:
-        extra = '\nInstall the S3 extra: pip install ".[s3]" in the clone.' if "s3fs" in str(error) else ""
+    except Exception as error:  # a file system may raise anything as it is imported or connects
+        lacks_s3fs = isinstance(error.__cause__, ImportError) and error.__cause__.name == "s3fs"
+        extra = '\nInstall the S3 extra: pip install ".[s3]" in the clone.' if lacks_s3fs else ""
         raise WordtableError(f"{key}={url} cannot be opened: {cause(error)}.{extra}") from None
 
 

@@ -43,7 +43,7 @@ def uploading(fs: Any, path: str, replace: bool, guard: Callable[[], None] | Non
                 raise FileNotFoundError(path) from error
             raise
     except BaseException:
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception):  # botocore has errors of its own, and the first error is the one to tell
             file.discard()
         file.closed = True  # or collecting it would try to upload the rest
         raise
@@ -92,7 +92,7 @@ def abort_uploads(fs: Any, root: str) -> None:
     bucket, _, prefix = f"{root}/".partition("/")
     own = tuple(prefix + start for start in ("data/train-", RECORDS, "_manifest.json", "_projection", "README.md"))
     page: dict[str, Any] = {"IsTruncated": True}
-    with contextlib.suppress(PermissionError):  # not every account may list them
+    with contextlib.suppress(PermissionError):  # not every account may list or abort them
         while page.get("IsTruncated"):
             after = {name: page[f"Next{name}"] for name in ("KeyMarker", "UploadIdMarker") if page.get(f"Next{name}")}
             page = fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix, **after)

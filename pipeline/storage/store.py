@@ -26,6 +26,8 @@ Guard = Callable[[], None]  # raises Revoked if the action is no longer wanted
 
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 _TRIES = 5
+# What a mistake in the code raises. A block that writes holds the caller's code too, which is not the storage's fault.
+_BUGS = (AssertionError, AttributeError, LookupError, NameError, TypeError)
 
 
 class Revoked(Exception):
@@ -79,7 +81,7 @@ class Store:
     @contextlib.contextmanager
     def reading(self, name: str) -> Iterator[IO[bytes]]:
         """Open a file. A missing one raises FileNotFoundError, and any other failure of the storage WordtableError."""
-        with self.explain_errors("read", name, OSError, FileNotFoundError):
+        with self.explain_errors("read", name, OSError, passing=(FileNotFoundError,)):
             self.fs.invalidate_cache()
             with self.open(name) as file:
                 yield file
@@ -182,11 +184,19 @@ class Store:
 
     @contextlib.contextmanager
     def explain_errors(
-        self, verb: str, name: str, failures: type[Exception] = Exception, passing: type[Exception] = FileExistsError
+        self,
+        verb: str,
+        name: str,
+        failures: type[Exception] = Exception,
+        passing: tuple[type[Exception], ...] = (FileExistsError,),
     ) -> Iterator[None]:
+        """Turn the block's `failures` into a WordtableError with advice, except for those that are `passing`.
+
+        A remote file system may raise any type, so by default the block should hold calls of it and nothing else.
+        """
         try:
             yield
-        except (WordtableError, Revoked, passing):
+        except (WordtableError, Revoked, *passing):
             raise
         except failures as error:
             raise self._explain(verb, name, error) from error
@@ -209,7 +219,7 @@ class Store:
 
     @contextlib.contextmanager
     def _committing(self, name: str, verb: str = "write") -> Iterator[None]:
-        with self.explain_errors(verb, name, OSError if self.local else Exception):
+        with self.explain_errors(verb, name, OSError if self.local else Exception, passing=(FileExistsError, *_BUGS)):
             try:
                 yield
             except OSError as error:

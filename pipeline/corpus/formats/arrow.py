@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from ..columns import Columns, look_up
 from ..documents import BadRecord, Document, Record
+from ..library_errors import iterate_library, library_call
 from .input_file import InputFile
 
 Places = dict[str, tuple[str, str]]  # for each wanted name: its column, and the dotted path inside that
@@ -16,8 +17,11 @@ _BATCH_BYTES = 1 << 23  # fewer rows where each is a book
 
 
 def read_parquet(file: InputFile, columns: Columns) -> Iterator[Record]:
-    parquet = pq.ParquetFile(file.open_bytes(), buffer_size=1 << 20, pre_buffer=False)
-    names = match_schema(parquet.schema_arrow, file.name, columns)
+    stream = file.open_bytes()
+    with library_call():
+        parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        schema = parquet.schema_arrow
+    names = match_schema(schema, file.name, columns)
     first_group, first_row = _find_row_group(parquet.metadata, file.start.line)
     numbers = list(range(first_group, parquet.num_row_groups))
     if not numbers:
@@ -26,7 +30,8 @@ def read_parquet(file: InputFile, columns: Columns) -> Iterator[Record]:
     row_bytes = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
     batch_rows = min(_BATCH_BYTES // (row_bytes + 1) + 1, _BATCH_ROWS)
     wanted = sorted({column for column, _ in names.values()})
-    batches = parquet.iter_batches(batch_rows, numbers, wanted, use_threads=False)
+    with library_call():
+        batches = parquet.iter_batches(batch_rows, numbers, wanted, use_threads=False)
     yield from documents(batches, names, columns, first_row, file.start.line)
 
 
@@ -42,7 +47,9 @@ def _find_row_group(metadata: pq.FileMetaData, row: int) -> tuple[int, int]:
 
 
 def read_saved(file: InputFile, columns: Columns) -> Iterator[Record]:
-    batches = pa.ipc.open_stream(file.open_bytes())
+    stream = file.open_bytes()
+    with library_call():
+        batches = pa.ipc.open_stream(stream)
     yield from documents(batches, match_schema(batches.schema, file.name, columns), columns, 0, file.start.line)
 
 
@@ -70,10 +77,11 @@ def documents(
     batches: Iterable[pa.RecordBatch], names: Places, columns: Columns, row: int, skip: int
 ) -> Iterator[Document | BadRecord]:
     """Yield the documents of some batches, the first of which starts at `row`. Rows before `skip` are left out."""
-    for batch in batches:
+    for batch in iterate_library(batches):
         passed = min(max(skip - row, 0), batch.num_rows)
         row += passed
-        cells = {column: batch.column(column)[passed:].to_pylist() for column, _ in set(names.values())}
+        with library_call():  # text that is not UTF-8, or a date that Python cannot hold
+            cells = {column: batch.column(column)[passed:].to_pylist() for column, _ in set(names.values())}
         found = (
             [look_up(cell, path) for cell in cells[name]] if path else cells[name] for name, path in names.values()
         )

@@ -47,7 +47,7 @@ def _treebank_sentence(block: list[str], text_column: str | None) -> Sentence | 
             tokens.append((cells, identity, identity))
     if not tokens:
         return None
-    if [number for _, first, last in tokens for number in range(first, min(last, len(words) + 1) + 1)] != [
+    if not words or [number for _, first, last in tokens for number in range(first, min(last, len(words) + 1) + 1)] != [
         word[0] for word in words
     ]:
         raise Unreadable("a multiword token's range does not match the words after it")

@@ -13,6 +13,7 @@ from ...settings.schema import CorpusSettings
 from ...storage.locations import locate, stamp
 from ..columns import Columns
 from ..documents import Record
+from ..library_errors import library_call
 from ..sources import Source, format_of
 from . import arrow
 from .input_file import InputFile
@@ -59,8 +60,10 @@ def read_dataset(file: InputFile, columns: Columns) -> Iterator[Record]:
     builder, split = _builder(columns.settings)
     if builder.name == "csv":
         builder = _as_text(builder, split, columns.settings)
-    tables = iter(builder.as_streaming_dataset(split).with_format("arrow").iter(batch_size=256))
-    if (first := next(tables, None)) is not None:
+    with library_call():
+        tables = iter(builder.as_streaming_dataset(split).with_format("arrow").iter(batch_size=256))
+        first = next(tables, None)
+    if first is not None:
         names = arrow.match_schema(first.schema, file.name, columns)
         yield from arrow.documents(chain([first], tables), names, columns, 0, file.start.line)
 
@@ -80,7 +83,7 @@ def _builder(settings: CorpusSettings, **options: Any) -> tuple[Any, str]:
             storage_options=settings.storage_options,
             **options,
         )
-    except Exception as error:
+    except Exception as error:  # datasets passes on whatever the hub's client or a file system raises
         raise WordtableError(
             f"corpus.dataset={settings.dataset} cannot be opened: {cause(error)}.\n"
             "Check the name, corpus.subset and the network; `hf auth login` opens a private data set."
@@ -102,6 +105,8 @@ def _as_text(builder: Any, split: str, settings: CorpusSettings) -> Any:
     if features:
         texts = [name for name, feature in features.items() if getattr(feature, "dtype", None) == "string"]
     else:
-        texts = list(next(iter(_builder(settings, **options)[0].as_streaming_dataset(split)), {}))
+        untyped, _ = _builder(settings, **options)
+        with library_call():
+            texts = list(next(iter(untyped.as_streaming_dataset(split)), {}))
     options |= {"keep_default_na": False, "na_values": {name: [""] for name in features or () if name not in texts}}
     return _builder(settings, converters=dict.fromkeys(texts, str), **options)[0]

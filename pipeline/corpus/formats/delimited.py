@@ -7,6 +7,7 @@ from itertools import chain, islice, tee
 
 from ..columns import Columns, matching
 from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Record, too_long
+from ..library_errors import library_call
 from .input_file import InputFile
 from .lines import Lines
 
@@ -112,13 +113,9 @@ def _rows(
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the rows that have a cell filled, each with its first line."""
     csv.field_size_limit(MAX_DOCUMENT_CHARS)
-    reader = csv.reader(
-        source,
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=spaced,
-        strict=True,
-    )
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    with library_call():  # a `sep=` line may state a delimiter that csv refuses
+        reader = csv.reader(source, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True)
     while True:
         line = lines.number + 1
         try:
@@ -126,6 +123,7 @@ def _rows(
         except StopIteration:
             return
         except csv.Error as error:
+            # csv has one type of error, without a code, so only its text tells a long cell from a stray quote.
             if "field limit" in str(error) and lines.number == line:
                 raise too_long(f"{lines.name}:{line}") from None
             # Not a record to skip: nothing says where the next one starts.

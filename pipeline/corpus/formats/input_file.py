@@ -9,6 +9,7 @@ from ...runtime.logs import one_line
 from ...settings.formats import FORMATS
 from ..columns import Columns
 from ..documents import Record
+from ..library_errors import library_call
 from ..sources import Source
 from .lines import Lines
 
@@ -36,8 +37,12 @@ class InputFile:
         self._opened = ExitStack()
 
     def open_bytes(self) -> IO[bytes]:
-        """Open the file, decompressed. The reader itself leaves out the first `start.line` rows."""
-        return self._opened.enter_context(self.source.open())
+        """Open the file, decompressed.
+
+        The reader leaves out the first `start.line` rows, and wraps whatever reads the stream in `library_call`.
+        """
+        with library_call():
+            return self._opened.enter_context(self.source.open())
 
     def open_lines(self, *, keep_line_ends: bool = False) -> Lines:
         """Open the file as text, at its top. The reader calls `resume` on the lines once it has read any header."""
@@ -46,7 +51,8 @@ class InputFile:
         return self.lines
 
     def close(self) -> None:
-        self._opened.close()
+        with library_call():
+            self._opened.close()
 
 
 Reader = Callable[[InputFile, Columns], Iterator[Record]]

@@ -5,6 +5,7 @@ from io import TextIOWrapper
 from typing import IO
 
 from ..documents import MAX_DOCUMENT_CHARS, BadFile, too_long
+from ..library_errors import LibraryError, library_call
 
 
 class Lines:
@@ -24,6 +25,10 @@ class Lines:
             line = self._text.readline(MAX_DOCUMENT_CHARS + 3)
         except UnicodeError:
             raise self.wrong_encoding(self.number + 1) from None
+        except MemoryError:
+            raise
+        except Exception as error:  # as `library_call` does, which would be too slow for every line
+            raise LibraryError(error) from None
         if not line:
             raise StopIteration
         self.number += 1
@@ -49,22 +54,24 @@ class Lines:
     def resume(self) -> None:
         """Go to the place given to `start_at`. A format calls this once it has read its header."""
         number, offset = self._start
-        if offset is not None and number > self.number:
-            self._text.seek(offset)
-            self.number = number
-        while self.number < number and self._text.readline():
-            self.number += 1
+        with library_call():
+            if offset is not None and number > self.number:
+                self._text.seek(offset)
+                self.number = number
+            while self.number < number and self._text.readline():
+                self.number += 1
 
     def tell(self) -> int:
         return self._text.tell()
 
     def rest(self, most: int) -> str | None:
         """Read all the text that is left, or return None if that is over `most` characters."""
-        try:
-            text = self._text.read(most + 1)
-            text.encode()
-        except UnicodeError:
-            raise BadFile(f"{self.name}: {self.encoding_problem}") from None
+        with library_call():
+            try:
+                text = self._text.read(most + 1)
+                text.encode()
+            except UnicodeError:
+                raise BadFile(f"{self.name}: {self.encoding_problem}") from None
         return None if len(text) > most else self._without_mark(text)
 
     def _without_mark(self, text: str) -> str:
