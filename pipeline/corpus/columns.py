@@ -6,89 +6,109 @@ from typing import Any
 import pyarrow as pa
 
 from ..settings.schema import CorpusSettings
-from .documents import BadFile, BadRecord, Document, Unreadable, check_unicode
+from .documents import BadFile, Document, Record, Unreadable, check_unicode
 from .given import locate_words
 from .lists import as_list, parse_list
 from .span_units import UnitSurvey
 from .spans import list_spans, locate_spans, pair_columns
 
 ABSENT = object()  # in place of the value of a column that a record lacks
+MAX_NAMES_SEEN = 100  # enough for a message that lists a corpus's columns
 
 
 class Columns:
+    """Knows which columns are wanted and by which key, and notes what the file being read shows of them."""
+
     def __init__(self, settings: CorpusSettings, extra: Mapping[str, str] | None = None) -> None:
         """`extra` maps further columns, which are read like kept ones, to the keys that ask for them."""
         self.settings = settings
-        renamed = [column.rpartition(" as ") for column in settings.keep_columns]
-        self.kept = [old or new for old, _, new in renamed]
-        self.kept_as = [new for _, _, new in renamed]
-        self._keys = dict.fromkeys(self.kept, "corpus.keep_columns")
+        self.kept: list[str] = []  # by their names in the corpus
+        self.kept_as: list[str] = []  # by their names in the table
+        self._keys: dict[str, str] = {}  # each wanted column, with the key that asks for it
+        for column in settings.keep_columns:
+            old, _, new = column.rpartition(" as ")
+            self._keep(old or new, new, "corpus.keep_columns")
         extra = dict(extra or {})
         if settings.context not in (None, "newdoc", "file"):
             extra[settings.context] = "corpus.context"
         for name, key in extra.items():
             if name not in self.kept_as:
-                self.kept.append(name)
-                self.kept_as.append(name)
-                self._keys.setdefault(name, key)
-        self.types: dict[str, pa.DataType] = {}  # of the kept columns, where the file being read declares them
-        self.seen: dict[str, None] = {}  # where each record has its own columns: the names met so far, in order
-        self.units = UnitSurvey()  # of the file being read
-        names = ("text_column", "id_column", "words_column", "spans_column")
-        self._needed = {column: f"corpus.{name}" for name in names if (column := getattr(settings, name))}
+                self._keep(name, name, key)
+
+        self._needed: dict[str, str] = {}  # the columns that every record must have
+        for name in ("text_column", "id_column", "words_column", "spans_column"):
+            if column := getattr(settings, name):
+                self._needed[column] = f"corpus.{name}"
         self._keys |= self._needed
         # Beside given words, a text column is welcome but only needed when the user has named one.
         self._optional = {"text"} - set(self.kept) if settings.words_column else set()
-        self._halves = (settings.spans_column or "").split(":") if (settings.spans_column or "").count(":") == 1 else []
-        self._keys |= dict.fromkeys(self._halves, "corpus.spans_column")
+        # A spans column `a:b` may be the two columns a and b.
+        halves = (settings.spans_column or "").split(":")
+        self._edge_columns = halves if len(halves) == 2 else []
+        self._keys |= dict.fromkeys(self._edge_columns, "corpus.spans_column")
+
+        self.types: dict[str, pa.DataType] = {}  # of the kept columns, where the file being read declares them
+        self.seen: dict[str, None] = {}  # where each record has its own columns: the names met so far, in order
+        self.units = UnitSurvey()  # of the file being read
+
+    def _keep(self, name: str, new_name: str, key: str) -> None:
+        self.kept.append(name)
+        self.kept_as.append(new_name)
+        self._keys.setdefault(name, key)
 
     def match(self, header: Sequence[str], where: str, hint: str = "") -> dict[str, str]:
         """Find each wanted column in a header that holds for the whole file."""
         found = {}
         for wanted in self._keys:
-            names = matching(wanted, header)
+            names = match_names(wanted, header)
             if len(names) > 1:
                 raise BadFile(f"{where}: {len(names)} columns are named {wanted!r}", "Rename all but one.")
             if names:
                 found[wanted] = names[0]
-        for wanted in self._list_missing(found, self.kept):
-            raise self._missing_in_file(wanted, header, where, hint)
+        if missing := self._list_missing(found, self.kept):
+            raise self._explain_missing_in_file(missing[0], header, where, hint)
         self.seen |= dict.fromkeys(self.kept)
         return found
 
-    def refuse_unless_among(self, header: Sequence[str], where: str, hint: str) -> None:
-        """Refuse any wanted column that a format with fixed columns does not have."""
+    def refuse_any(self, where: str, hint: str) -> None:
+        """Refuse every column that the user has asked for, in a format that has none."""
         for wanted, key in self._keys.items():
-            if (key != "corpus.text_column" or wanted != "text" or wanted in self.kept) and wanted not in header:
-                raise self._missing_in_file(wanted, header, where, hint)
+            is_default = key == "corpus.text_column" and wanted == "text" and wanted not in self.kept
+            if not is_default:
+                raise self._explain_missing_in_file(wanted, [], where, hint)
 
-    def missing(self, wanted: str, header: Collection[str]) -> Unreadable:
+    def explain_missing(self, wanted: str, header: Collection[str]) -> Unreadable:
         """Describe a missing column. The names that are there are a detail, since a header may really be a record."""
         listed = ", ".join(repr(name[:60]) for name in list(header)[:40]) or "none"
         return Unreadable(f"there is no column {wanted!r} ({self._keys[wanted]})", f". The columns are: {listed}")
 
-    def _missing_in_file(self, wanted: str, header: Collection[str], where: str, hint: str) -> BadFile:
-        missing = self.missing(wanted, header)
+    def _explain_missing_in_file(self, wanted: str, header: Collection[str], where: str, hint: str) -> BadFile:
+        missing = self.explain_missing(wanted, header)
         return BadFile(f"{where}: {missing.problem}", hint, missing.detail)
 
     def pick(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Pick the wanted values from a record that names its own columns. Kept ones may be absent."""
-        values = {wanted: value for wanted in self._keys if (value := look_up(record, wanted)) is not ABSENT}
-        if len(values) < len(self._keys):
-            for wanted in self._list_missing(values, ()):
-                raise self.missing(wanted, _list_names(record))
+        values = {}
+        for wanted in self._keys:
+            value = look_up(record, wanted)
+            if value is not ABSENT:
+                values[wanted] = value
+        if len(values) < len(self._keys) and (missing := self._list_missing(values, ())):
+            raise self.explain_missing(missing[0], _list_names(record))
         if self.kept:
-            is_new = len(self.seen) < 100 and not self.seen.keys() >= record.keys()
-            self.seen |= dict.fromkeys([*_list_names(record), *values] if is_new else values)
+            if len(self.seen) < MAX_NAMES_SEEN and not self.seen.keys() >= record.keys():
+                self.seen |= dict.fromkeys(_list_names(record))
+            self.seen |= dict.fromkeys(values)
         return values
 
-    def document(self, values: Mapping[str, Any], line: int) -> Document | BadRecord:
+    def make_document(self, values: Mapping[str, Any], line: int) -> Record:
+        """Make a document of a record's values, which are keyed by the wanted names."""
         try:
             document = self._read_content(values, line)
             check_unicode(document.text)
-            identity = values.get(self.settings.id_column or "")
-            if identity is not None and identity != "":
-                document.id = str(identity)
+            own_id = values.get(self.settings.id_column or "")
+            if own_id is not None and own_id != "":
+                document.id = str(own_id)
                 check_unicode(document.id)
             if self.kept:
                 document.kept = tuple(self._read_kept(name, values) for name in self.kept)
@@ -98,36 +118,39 @@ class Columns:
         return document
 
     def _list_missing(self, found: Collection[str], kept: Sequence[str]) -> list[str]:
-        """List the needed columns that were not found. A spans column `a:b` may be the two columns a and b."""
+        """List the columns that were not found, of those in `kept` and those that every record must have."""
         needed = [name for name in [*kept, *self._needed] if name not in self._optional]
-        if self._halves and self.settings.spans_column not in found:
-            needed = [*(name for name in needed if name != self.settings.spans_column), *self._halves]
+        if self._edge_columns and self.settings.spans_column not in found:
+            needed = [*(name for name in needed if name != self.settings.spans_column), *self._edge_columns]
         return [name for name in needed if name not in found]
 
     def _read_kept(self, name: str, values: Mapping[str, Any]) -> Any:
         """Return a kept value. If the words or spans are a list written in a cell, parse the tags beside them too."""
-        settings, value = self.settings, values.get(name)
+        settings = self.settings
+        value = values.get(name)
+        if name in (*self.types, *settings.document_columns, settings.text_column, settings.id_column):
+            return value
         given = values.get(settings.words_column or settings.spans_column or "")
-        is_whole = name in (*self.types, *settings.document_columns, settings.text_column, settings.id_column)
-        if isinstance(given, str) and isinstance(value, str) and not is_whole:
-            found = parse_list(value)
-            value = value or None if found is None else found
-        if name == settings.spans_column and isinstance(value, list) and not is_whole:
+        if isinstance(given, str) and isinstance(value, str):
+            parsed = parse_list(value)
+            if parsed is not None:
+                value = parsed
+            elif not value:
+                value = None
+        if name == settings.spans_column and isinstance(value, list):
             spans = list_spans(value, name)
             if all(isinstance(span, list | tuple) and len(span) == 3 for span in spans):
                 return [label for _, _, label in spans]
         return value
 
     def _read_content(self, values: Mapping[str, Any], line: int) -> Document:
+        """Make a document of the text, and of the given words or spans."""
         settings = self.settings
         text = values.get(settings.text_column or "")
         if settings.words_column and settings.words_column == settings.text_column:
             text = None
         if text is not None and not isinstance(text, str):
-            advice = ". For a list of words, set corpus.words_column" if isinstance(text, list) else ""
-            if isinstance(text, dict) and text:
-                advice = f". Name a part of it, as in corpus.text_column={settings.text_column}.{next(iter(text))}"
-            raise Unreadable(f"{settings.text_column!r} holds what is not text", f": {repr(text)[:60]}{advice}")
+            raise self._explain_not_text(text)
         if settings.words_column:
             words = as_list(values[settings.words_column], settings.words_column)
             for word in words:
@@ -135,18 +158,30 @@ class Columns:
                     raise Unreadable(f"{settings.words_column!r} holds what is not text", f": {repr(word)[:60]}")
             return locate_words(words, text)
         text = text or ""
-        if not (column := settings.spans_column):
+        if not settings.spans_column:
             return Document(text)
-        if column in values:
-            spans = list_spans(values[column], column)
-        else:
-            spans = pair_columns(values[self._halves[0]], values[self._halves[1]], column)
+        spans = self._list_spans(values, settings.spans_column)
         if settings.span_unit is None:
-            self.units.see(spans, text, line)
+            self.units.add(spans, text, line)
         return Document(text, spans=locate_spans(spans, text, settings.span_unit or "character"))
 
+    def _list_spans(self, values: Mapping[str, Any], column: str) -> list[Any]:
+        if column in values:
+            return list_spans(values[column], column)
+        start_column, end_column = self._edge_columns
+        return pair_columns(values[start_column], values[end_column], column)
 
-def matching(wanted: str, names: Collection[str]) -> list[str]:
+    def _explain_not_text(self, value: Any) -> Unreadable:
+        column = self.settings.text_column
+        advice = ""
+        if isinstance(value, list):
+            advice = ". For a list of words, set corpus.words_column"
+        elif isinstance(value, dict) and value:
+            advice = f". Name a part of it, as in corpus.text_column={column}.{next(iter(value))}"
+        return Unreadable(f"{column!r} holds what is not text", f": {repr(value)[:60]}{advice}")
+
+
+def match_names(wanted: str, names: Collection[str]) -> list[str]:
     """Find the exact name, or else those that differ from it only in case or surrounding spaces."""
     exact = [name for name in names if name == wanted]
     return exact or [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
@@ -160,19 +195,25 @@ def look_up(value: Any, name: str) -> Any:
         return ABSENT if is_absent else [None if item is ABSENT else item for item in found]
     if not isinstance(value, Mapping):
         return None if value is None else ABSENT
-    if len(names := [name] if name in value else matching(name, value)) == 1:
+    if name in value:
+        return value[name]
+    names = match_names(name, value)
+    if len(names) == 1:
         return value[names[0]]
-    for outer, inner in split_dotted(name):
-        if len(names := matching(outer, value)) == 1 and (found := look_up(value[names[0]], inner)) is not ABSENT:
-            return found
+    for outer, inner in _split_dotted(name):
+        names = match_names(outer, value)
+        nested = look_up(value[names[0]], inner) if len(names) == 1 else ABSENT
+        if nested is not ABSENT:
+            return nested
     return ABSENT
 
 
-def split_dotted(name: str) -> list[tuple[str, str]]:
+def _split_dotted(name: str) -> list[tuple[str, str]]:
     """List the ways to cut a name at one dot, the longest first part first."""
     return [(name[:at], name[at + 1 :]) for at in reversed(range(len(name))) if name[at] == "."]
 
 
 def _list_names(record: Mapping[str, Any]) -> list[str]:
+    """List a record's names, and the dotted names of what lies one level below."""
     inner = [f"{name}.{part}" for name, value in record.items() if isinstance(value, dict) for part in value]
     return [*record, *inner]

@@ -5,12 +5,12 @@ import re
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from .sources import without_compression
+from .sources import strip_compression
 
-_ABOUT = "they describe the corpus"
+_DESCRIPTION = "they describe the corpus"
 # Each pattern takes a whole name, so that license_plates.txt and readme.jsonl stay corpus.
 _COMPANIONS = {
-    _ABOUT: re.compile(
+    _DESCRIPTION: re.compile(
         r"""(?i:(0*readme|licen[cs]e)([._-]([a-z]{2}|mit|apache|bsd|gpl|cc[-.\dbyncsad]*))?(\.(txt|text|md|rst|html?|pdf))?)
           | (AUTHORS|CHANGELOG|CHANGES|CITATION|CONTRIBUTING|COPYING|COPYRIGHT|NOTICE)(\.(txt|md|rst|cff|bib))?
         """,
@@ -31,24 +31,27 @@ def find_companions(paths: Collection[str], pattern: str = "") -> dict[str, str]
     A glob `pattern` that asks for one kind, as `*/README.md` does, gets it.
     """
     asked = {_classify(pattern.replace("*", filler)) for filler in ("", "x")}
-    found = {path: reason for path in paths if (reason := _classify(path)) and reason not in asked}
+    reasons = {path: _classify(path) for path in paths}
+    found = {path: reason for path, reason in reasons.items() if reason and reason not in asked}
     found |= {path: "they are backups" for path in paths if _BACKUP.search(path) and _BACKUP.sub("", path) in paths}
-    for path in _find_unaccompanied(paths, found):
+    for path in _find_corpus_of_readmes(paths, found):
         del found[path]
     return found
 
 
 def _classify(path: str) -> str | None:
-    name = posixpath.basename(without_compression(path))
+    """Return the reason why a file of this name is a companion, or None."""
+    name = posixpath.basename(strip_compression(path))
     return next((reason for reason, pattern in _COMPANIONS.items() if pattern.fullmatch(name)), None)
 
 
-def _find_unaccompanied(paths: Collection[str], companions: dict[str, str]) -> list[str]:
+def _find_corpus_of_readmes(paths: Collection[str], companions: dict[str, str]) -> list[str]:
     """Find READMEs and licences that are the corpus: most of its files, in several folders that hold nothing else."""
-    about = [path for path, reason in companions.items() if reason == _ABOUT]
-    if len(about) <= len(paths) - len(companions):
+    descriptions = [path for path, reason in companions.items() if reason == _DESCRIPTION]
+    other_files = len(paths) - len(companions)
+    if len(descriptions) <= other_files:
         return []
     used = {folder for path in paths if path not in companions for folder in PurePosixPath(path).parents}
-    alone = [path for path in about if PurePosixPath(path).parent not in used]
-    is_corpus = len(alone) > len(paths) - len(companions) and len(set(map(posixpath.dirname, alone))) > 1
+    alone = [path for path in descriptions if PurePosixPath(path).parent not in used]
+    is_corpus = len(alone) > other_files and len(set(map(posixpath.dirname, alone))) > 1
     return alone if is_corpus else []

@@ -26,6 +26,8 @@ class Document:
 
 
 class BadRecord(NamedTuple):
+    """A broken record, in the place of its document."""
+
     line: int
     problem: str  # see Unreadable
     detail: str = ""
@@ -73,7 +75,7 @@ class BadFile(WordtableError):
         return BadFile(self.problem, self.advice)
 
 
-def too_long(where: str) -> BadFile:
+def explain_too_long(where: str) -> BadFile:
     return BadFile(
         f"{where}: a record is longer than the limit of {MAX_DOCUMENT_CHARS:,} characters",
         "Divide it into several documents; in plain text, corpus.unit=paragraph or corpus.unit=line does that.",

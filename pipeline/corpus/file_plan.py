@@ -15,21 +15,24 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128, xxh32_intdigest
 
+from ..arrays import Flags, Ints
 from .documents import BadFile, BadRecord, Record
 from .formats.input_file import Place
 from .kept import KeptSurvey
-from .reader import Corpus, describe_bad
+from .reader import Corpus, describe_bad_record
 from .sources import Source
 from .walk import Walk
 
 REPORTS_KEPT = 1000
 EMPTY_DIGEST = xxh3_128().hexdigest()
 
-_ADVANCE_BYTES = 1 << 16
+_PROGRESS_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
 class FileTask:
+    """A file to plan, and how."""
+
     source: Source
     known_digest: str | None = None  # of the records that a table already has from this file
     per_row: list[bool] = field(default_factory=list)  # see Walk
@@ -38,7 +41,9 @@ class FileTask:
 
 @dataclass
 class FilePlan:
-    # For each record: twice its size, plus 1 if it continues a context group; 0 for a bad one. Then its hash.
+    """What a pass over one file found."""
+
+    # [2, records], packed as it is stored. Read it through `sizes`, `continues` and `hashes`.
     records: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.uint32))
     marks: list[Place] = field(default_factory=lambda: [Place()])  # about a shard apart
     digest: str = EMPTY_DIGEST
@@ -49,6 +54,20 @@ class FilePlan:
 
     def __len__(self) -> int:
         return self.records.shape[1]
+
+    @property
+    def sizes(self) -> Ints:
+        """Return each record's `Document.size`, which is 0 for a bad one."""
+        return self.records[0].astype(np.int64) // 2
+
+    @property
+    def continues(self) -> Flags:
+        """Tell for each record whether it continues a context group."""
+        return self.records[0] % 2 == 1
+
+    @property
+    def hashes(self) -> np.ndarray:
+        return self.records[1]
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"records": base64.b64encode(zlib.compress(self.records.tobytes(), 1)).decode()}
@@ -61,7 +80,7 @@ class FilePlan:
 
 
 def plan_file(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None]) -> FilePlan:
-    """Read a file through. `advance` is told of the bytes of text as they are read."""
+    """Check and measure every record of a file. `advance` is told of the bytes of text as they are read."""
     try:
         return _plan_records(corpus, task, shard_bytes, advance)
     except BadFile as error:
@@ -72,43 +91,50 @@ def plan_file(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callabl
 
 def _plan_records(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None]) -> FilePlan:
     columns = corpus.new_columns()
-    plan, kept, digest = FilePlan(), KeptSurvey(columns), xxh3_128()
-    sizes, hashes = array("I"), array("I")
-    plan.known = 0 if task.known_digest == EMPTY_DIGEST else None
-    bad = since_mark = unreported = 0
+    plan = FilePlan(known=0 if task.known_digest == EMPTY_DIGEST else None)
+    survey = KeptSurvey(columns)
+    digest = xxh3_128()
+    packed_sizes = array("I")
+    hashes = array("I")
+    bad_records = 0
+    bytes_since_mark = 0
+    bytes_unreported = 0
     with closing(Walk(task.source, columns, per_row=task.per_row)) as walk:
-        for record in islice(walk, task.limit):
-            content = describe_content(record, task.source.name)
+        for number, record in enumerate(islice(walk, task.limit)):
+            content = serialize_record(record, task.source.name)
             digest.update(content)
             hashes.append(xxh32_intdigest(content))
             if isinstance(record, BadRecord):
-                sizes.append(0)
-                bad += 1
+                packed_sizes.append(0)
+                bad_records += 1
                 if task.known_digest is None:  # else it may be among those that the table has skipped already
-                    corpus.tolerate_record(record, task.source, bad)
+                    corpus.check_bad_record(record, task.source, bad_records)
                 if len(plan.reports) < REPORTS_KEPT:
-                    plan.reports.append((len(sizes) - 1, describe_bad(record, task.source)))
+                    plan.reports.append((number, describe_bad_record(record, task.source)))
             else:
                 size = record.size
-                sizes.append(2 * size + record.continues)
-                kept.see(record)
-                since_mark, unreported = since_mark + size, unreported + size
-                if since_mark >= shard_bytes:
-                    plan.marks.append(walk.place())
-                    since_mark = 0
-                if unreported >= _ADVANCE_BYTES:
-                    advance(unreported)
-                    unreported = 0
+                packed_sizes.append(2 * size + record.continues)
+                survey.add_document(record)
+                bytes_since_mark += size
+                if bytes_since_mark >= shard_bytes:
+                    plan.marks.append(walk.get_place())
+                    bytes_since_mark = 0
+                bytes_unreported += size
+                if bytes_unreported >= _PROGRESS_BYTES:
+                    advance(bytes_unreported)
+                    bytes_unreported = 0
             if task.known_digest and plan.known is None and digest.hexdigest() == task.known_digest:
-                plan.known = len(sizes)
+                plan.known = number + 1
                 plan.reports.clear()
-        walk.conclude()
-    advance(unreported)
-    plan.records, plan.digest, plan.kept = np.array([sizes, hashes], np.uint32), digest.hexdigest(), kept.summarize()
+        walk.check_whole_file()
+    advance(bytes_unreported)
+    plan.records = np.array([packed_sizes, hashes], np.uint32)
+    plan.digest = digest.hexdigest()
+    plan.kept = survey.summarize()
     return plan
 
 
-def describe_content(record: Record, name: str) -> bytes:
+def serialize_record(record: Record, name: str) -> bytes:
     """Serialise what a record gives to the table, less the file's name, so that a copied file is the same input."""
     if isinstance(record, BadRecord):
         return b"bad %d\n" % record.line

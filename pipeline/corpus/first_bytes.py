@@ -11,7 +11,7 @@ from .sources import Source
 
 _HEAD_BYTES = 1 << 13
 _LINES_TRIED = 100
-_MOST = 0.8  # the share of lines that shows a format; a line or two of prose can look like anything
+_LEAST_SHARE = 0.8  # the share of lines that shows a format; a line or two of prose can look like anything
 
 _LFS_POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:[0-9a-f]{64}\r?\nsize \d+\s*"
@@ -49,7 +49,7 @@ def refuse_other_format(source: Source, settings: CorpusSettings) -> None:
         )
 
 
-def has_a_record_a_line(source: Source, settings: CorpusSettings) -> bool:
+def is_json_lines(source: Source, settings: CorpusSettings) -> bool:
     """Recognise JSON Lines under the name .json, as `Dataset.to_json` and the large web corpora write it."""
     head = _read_head(source, settings).lstrip(" \t\r\n")
     return head.startswith("{") and not head[1:].lstrip(" ").startswith(("\r", "\n"))
@@ -61,13 +61,14 @@ def _read_head(source: Source, settings: CorpusSettings) -> str:
 
 
 def _recognize_format(head: str) -> str | None:
+    """Name the format that the start of a file looks like, or return None for plain text."""
     lines = [line.rstrip() for line in head.splitlines()[:_LINES_TRIED]]
     rows = [line for line in lines if line and not line.startswith(("#", "-DOCSTART-"))]
     if _JSON_ARRAY.match(head):
         return "json"
-    if _mostly(_JSON_OBJECT, rows):
+    if _most_match(_JSON_OBJECT, rows):
         return "jsonl"
-    if _mostly(_CONLLU_WORD, rows):
+    if _most_match(_CONLLU_WORD, rows):
         return "conllu"
     return "conll" if _has_tag_column(rows, blank_lines=lines.count("")) else None
 
@@ -75,18 +76,21 @@ def _recognize_format(head: str) -> str | None:
 def _has_tag_column(rows: list[str], blank_lines: int) -> bool:
     """Tell whether the lines have the same number of columns, and one after the first holds tags."""
     cells = [row.split("\t") if "\t" in row else row.split() for row in rows]
-    width, count = max(Counter(map(len, cells)).items(), key=lambda item: item[1], default=(0, 0))
-    if count < max(2, _MOST * len(rows)):
+    if not cells:
+        return False
+    [(width, count)] = Counter(map(len, cells)).most_common(1)
+    if count < max(2, _LEAST_SHARE * len(rows)):
         return False
     columns = zip(*(row for row in cells if len(row) == width), strict=True)
     # Punctuation is its own tag.
     words, *others = ([cell for cell in column if any(map(str.isalnum, cell))] for column in columns)
     # Capitals alone could be the codes in a list. Blank lines between sentences tell the two apart.
-    has_sentences = 2 <= blank_lines <= len(rows) / 2 and not _mostly(_ANY_TAG, words)
+    has_sentences = 2 <= blank_lines <= len(rows) / 2 and not _most_match(_ANY_TAG, words)
     return any(
-        len(tags) >= 2 and (_mostly(_KNOWN_TAG, tags) or (has_sentences and _mostly(_ANY_TAG, tags))) for tags in others
+        len(tags) >= 2 and (_most_match(_KNOWN_TAG, tags) or (has_sentences and _most_match(_ANY_TAG, tags)))
+        for tags in others
     )
 
 
-def _mostly(pattern: re.Pattern[str], items: list[str]) -> bool:
-    return bool(items) and sum(bool(pattern.fullmatch(item)) for item in items) >= _MOST * len(items)
+def _most_match(pattern: re.Pattern[str], items: list[str]) -> bool:
+    return bool(items) and sum(bool(pattern.fullmatch(item)) for item in items) >= _LEAST_SHARE * len(items)

@@ -20,25 +20,30 @@ Entries = dict[str, dict[str, Any]]  # paths, each with what its file system say
 
 
 class FolderWalker:
-    """Walks below a root, past hidden files and output.dir."""
+    """Finds the files below a root, and leaves out hidden ones and output.dir."""
 
     def __init__(self, fs: AbstractFileSystem, root: str, settings: CorpusSettings, output: str | None) -> None:
-        self._fs, self._root, self._settings = fs, root, settings
-        self._real = os.path.realpath if is_local(fs) else str
-        self._output = output if output and self._inside(output, root) else None
+        self._fs = fs
+        self._root = root
+        self._split = settings.split
+        self._resolve = os.path.realpath if is_local(fs) else str
+        self._output = output if output and self._is_inside(output, root) else None
         self.left_out: dict[str, str] = {}  # paths, each with the reason
 
-    def files(self, entries: Entries, above: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
+    def find_files(self, entries: Entries, above: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield the path and the info of each file among or below the entries. `above` has the folders entered."""
         for path, info in entries.items():
-            hidden = any(part.startswith(".") or part in _BOOKKEEPING for part in path[len(self._root) :].split("/"))
-            if hidden or (self._output and self._inside(path, self._output)):
-                self.left_out[path] = "they are hidden" if hidden else "they are output.dir"
+            if any(part.startswith(".") or part in _BOOKKEEPING for part in path[len(self._root) :].split("/")):
+                self.left_out[path] = "they are hidden"
+            elif self._output and self._is_inside(path, self._output):
+                self.left_out[path] = "they are output.dir"
             elif info["type"] == "file" or (info["type"] != "directory" and not self._is_folder(path)):
                 yield path, info
-            elif not any(self._inside(folder, path) for folder in above):  # else a link back to a folder above
-                yield from self._below(path, (*above, path))
+            elif not any(self._is_inside(folder, path) for folder in above):  # else a link back to a folder above
+                yield from self._enter(path, (*above, path))
 
-    def _below(self, folder: str, above: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _enter(self, folder: str, above: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield the files below a folder. Of a saved data set, yield its Arrow files alone, marked as `saved`."""
         with library_call():
             listed = self._fs.ls(folder, detail=True)
         entries = {entry["name"].rstrip("/"): entry for entry in listed}
@@ -46,17 +51,17 @@ class FolderWalker:
         paths = {posixpath.basename(path): path for path in entries}
         if "dataset_dict.json" in paths:
             splits = self._read_splits(paths["dataset_dict.json"])
-            split = self._settings.split or (splits[0] if len(splits) == 1 else None)
+            split = self._split or (splits[0] if len(splits) == 1 else None)
             if split not in splits:
                 raise WordtableError(f"{folder} holds the splits {', '.join(splits)}. Set corpus.split to one of them.")
-            yield from self._below(f"{folder}/{split}", above)
+            yield from self._enter(f"{folder}/{split}", above)
         elif "state.json" in paths and "dataset_info.json" in paths:
             for name in self._read_data_files(paths["state.json"]):
                 if name not in paths:
                     raise WordtableError(f"{folder} lacks {name}, which its state.json lists. Copy it again.")
                 yield paths[name], entries[paths[name]] | {"saved": True}
         else:
-            yield from self.files(entries, above)
+            yield from self.find_files(entries, above)
 
     def _read_splits(self, path: str) -> list[str]:
         with library_call():  # the file may be damaged, or hold anything
@@ -70,5 +75,5 @@ class FolderWalker:
         with library_call():
             return self._fs.isdir(path)
 
-    def _inside(self, path: str, folder: str) -> bool:
-        return (self._real(path) + "/").startswith(self._real(folder).rstrip("/") + "/")
+    def _is_inside(self, path: str, folder: str) -> bool:
+        return (self._resolve(path) + "/").startswith(self._resolve(folder).rstrip("/") + "/")

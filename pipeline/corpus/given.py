@@ -1,4 +1,4 @@
-"""Finds the user's own words in their text, or makes a text from them."""
+"""Finding the user's own words in their text, or making a text from them."""
 
 import re
 import unicodedata
@@ -20,16 +20,18 @@ def locate_words(words: list[str], text: str | None = None, spaces: Sequence[boo
     `spaces` says after which words a space follows in a text that has to be made.
     """
     if text:
-        spans = _locate(words, text)
+        spans = _find_in_order(words, text)
         if len(spans) < len(words):
             spans = _locate_respelled(words, text)
         return Document(text, spans=spans, words=words)
-    parts, spans, at = [], [], 0
+    parts = []
+    spans = []
+    end = 0
     for number, word in enumerate(words):
         gap = " " if number and (spaces is None or spaces[number - 1]) else ""
         parts.append(gap + word)
-        at += len(parts[-1])
-        spans.append((at - len(word), at))
+        end += len(gap) + len(word)
+        spans.append((end - len(word), end))
     return Document("".join(parts), spans=spans, words=words)
 
 
@@ -44,11 +46,11 @@ def _locate_respelled(words: list[str], text: str) -> list[tuple[int, int]]:
     check_unicode("".join(words))
     folded, starts, ends = fold_spelling(text)
     spellings = [fold_spelling(word).text for word in words]
-    spans = _locate(spellings, folded)
+    spans = _find_in_order(spellings, folded)
     if len(spans) < len(words):
         # After an abbreviation that ends a sentence the treebank adds a period, which has no place in the text.
         added = {at for at in range(1, len(words)) if words[at] == "." and _ABBREVIATION.search(words[at - 1])}
-        spans = _locate(["" if at in added else word for at, word in enumerate(spellings)], folded)
+        spans = _find_in_order(["" if at in added else word for at, word in enumerate(spellings)], folded)
     if len(spans) < len(words):
         raise Unreadable(
             "the given words are not in the text beside them",
@@ -57,36 +59,48 @@ def _locate_respelled(words: list[str], text: str) -> list[tuple[int, int]]:
     return [(starts[start] if start < end else ends[end], ends[end]) for start, end in spans]
 
 
-def _locate(words: list[str], text: str) -> list[tuple[int, int]]:
+def _find_in_order(words: list[str], text: str) -> list[tuple[int, int]]:
     """Find the words in order, up to the first that is missing. Text may be skipped, but no part of a word."""
     spans: list[tuple[int, int]] = []
-    at = 0
+    position = 0
     while len(spans) < len(words):
-        start = text.find(words[len(spans)], at)
-        while start >= 0 and not (run := _spell_out(words, len(spans), text, start)):
-            start = text.find(words[len(spans)], start + 1)
+        word = words[len(spans)]
+        start = text.find(word, position)
         if start < 0:
             break
-        spans += run
-        at = run[-1][1]
+        placed = _place_written_word(words, len(spans), text, start)
+        if placed:
+            spans += placed
+            _, position = placed[-1]
+        else:
+            position = start + 1
     return spans
 
 
-def _spell_out(words: list[str], first: int, text: str, start: int) -> list[tuple[int, int]]:
-    """Place the words that together make up whole written words from `start` on, as `can` and `not` do."""
+def _place_written_word(words: list[str], first: int, text: str, start: int) -> list[tuple[int, int]]:
+    """Place the words from `first` on that make up one written word at `start`, as `can` and `not` do in `cannot`.
+
+    Return no span if they do not.
+    """
+    if is_inside_word(text, start):
+        return []
     spans = []
-    for number in range(first, len(words)) if not is_inside_word(text, start) else ():
+    for number in range(first, len(words)):
         if not text.startswith(words[number], start):
             break
-        spans.append((start, start := start + len(words[number])))
-        if not is_inside_word(text, start):
+        end = start + len(words[number])
+        spans.append((start, end))
+        if not is_inside_word(text, end):
             return spans
+        start = end
     return []
 
 
 def is_inside_word(text: str, place: int) -> bool:
     """Tell whether a place lies between two letters or digits of a script that puts spaces between words."""
     pair = text[max(place - 1, 0) : place + 1]
-    if len(pair) < 2 or pair.isascii():
-        return len(pair) == 2 and pair.isalnum()
+    if len(pair) < 2:
+        return False
+    if pair.isascii():
+        return pair.isalnum()
     return all(unicodedata.category(char)[0] in "LNM" for char in pair) and not _UNSPACED.search(pair)

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import WordtableError
-from .documents import MAX_DOCUMENT_CHARS, Document, Unreadable, check_unicode, too_long
+from .documents import MAX_DOCUMENT_CHARS, Document, Unreadable, check_unicode, explain_too_long
 from .given import locate_words
 from .span_units import UnitSurvey
 from .spans import list_spans, locate_spans
@@ -22,9 +22,11 @@ def read_documents(
     if span_unit not in (None, "character", "utf16", "byte"):
         raise WordtableError(f"span_unit cannot be {span_unit!r}: it takes 'character', 'utf16' or 'byte'.")
     units = UnitSurvey()
-    given = {"documents": documents} | {
-        name: items for name, items in {"spans": spans, "ids": ids}.items() if items is not None
-    }
+    given = {"documents": documents}
+    if spans is not None:
+        given["spans"] = spans
+    if ids is not None:
+        given["ids"] = ids
     columns = [iterate(name, items) for name, items in given.items()]
     for index, values in enumerate(zip_longest(*columns, fillvalue=_END)):
         found = dict(zip(given, values, strict=True))
@@ -38,7 +40,7 @@ def read_documents(
         except Unreadable as problem:
             raise WordtableError(f"Document {index} cannot be read: {problem}.") from None
         yield document
-    if other := units.result():
+    if other := units.find_other_unit():
         raise WordtableError(
             f"Document {other.record}: {other.problem}.\n"
             f"Give span_unit={other.unit!r}, or span_unit='character' if they are Python indices that cut words."
@@ -50,12 +52,7 @@ def iterate(name: str, items: Any) -> Iterator[Any]:
     if isinstance(items, str | bytes):
         one = "For one text, call embed([text])." if name == "documents" else f"For one item, give {name}=[item]."
         raise WordtableError(f"embed takes a list of {name}. {one}")
-    if (
-        isinstance(items, Mapping)
-        or hasattr(items, "columns")
-        or hasattr(items, "num_columns")
-        or (hasattr(items, "features") and not _is_column(items))
-    ):
+    if _is_table(items):
         raise WordtableError(
             f'embed takes a list of {name}, not a whole {type(items).__name__}. Give one column, as in data["text"].'
         )
@@ -64,8 +61,10 @@ def iterate(name: str, items: Any) -> Iterator[Any]:
     return (item.as_py() if isinstance(item, pa.Scalar) else item for item in items)
 
 
-def _is_column(items: Any) -> bool:
-    return hasattr(items, "column_name")  # as a column of a Hugging Face data set has
+def _is_table(items: Any) -> bool:
+    """Recognise a mapping, a data frame, an Arrow table or a Hugging Face data set, without importing their classes."""
+    is_dataset = hasattr(items, "features") and not hasattr(items, "column_name")  # a data set's column has both
+    return isinstance(items, Mapping) or hasattr(items, "columns") or hasattr(items, "num_columns") or is_dataset
 
 
 def _make_document(index: int, found: Mapping[str, Any], span_unit: str | None, units: UnitSurvey) -> Document:
@@ -78,7 +77,7 @@ def _make_document(index: int, found: Mapping[str, Any], span_unit: str | None, 
     else:
         raise WordtableError(f"Document {index} is {repr(item)[:60]}. Give a string, or a list of strings.")
     if len(document.text) > MAX_DOCUMENT_CHARS:
-        raise too_long(f"Document {index}")
+        raise explain_too_long(f"Document {index}")
     if "spans" in found:
         if words is not None:
             raise WordtableError(
@@ -86,10 +85,11 @@ def _make_document(index: int, found: Mapping[str, Any], span_unit: str | None, 
             )
         spans = list_spans(_as_lists(found["spans"]), "spans")
         if span_unit is None:
-            units.see(spans, document.text, index)
+            units.add(spans, document.text, index)
         document.spans = locate_spans(spans, document.text, span_unit or "character", advise=False)
-    identity = found.get("ids")
-    document.index, document.id = index, str(index if identity is None else identity)
+    own_id = found.get("ids")
+    document.index = index
+    document.id = str(index if own_id is None else own_id)
     return document
 
 

@@ -17,9 +17,10 @@ from ..storage.locations import is_local, locate, stamp
 from ..storage.ownership import find_own_files
 from .companions import find_companions
 from .folders import Entries, FolderWalker
+from .formats.dataset import find_dataset_sources
 from .library_errors import LibraryError, library_call
 from .naming import name_sources
-from .sources import Source, format_of, without_query
+from .sources import Source, detect_format, strip_query
 from .twins import merge_twins
 
 log = logging.getLogger(__name__)
@@ -33,18 +34,12 @@ def find_sources(
     Unless `quiet`, log what is left out.
     """
     if settings.dataset:
-        from .formats.dataset import dataset_sources
-
-        sources = dataset_sources(settings)
-        companions = {} if settings.data_files or len(sources) == 1 else find_companions({one.path for one in sources})
-        listed = name_sources([(posixpath.dirname(without_query(source.path)), [source]) for source in sources])
-        if not quiet:
-            _log_left_out({one.name: companions[one.path] for one in listed if one.path in companions})
-        return _list_once([one for one in listed if one.path not in companions], set(), quiet)
+        return _list_dataset(settings, quiet)
     if not settings.path:
         raise WordtableError("corpus.path is not set. Name a file, folder or glob, as in corpus.path=news.jsonl.")
-    output = output_dir and (output_dir.partition("://")[2].rpartition("@")[2] or locate("output.dir", output_dir)[1])
-    found, named = [], set()
+    output = _find_output_path(output_dir) if output_dir else None
+    found = []
+    named = set()
     for url in settings.path:
         fs, path = locate("corpus.path", url, settings.storage_options)
         try:
@@ -53,15 +48,36 @@ def find_sources(
             raise WordtableError(f"corpus.path={url} cannot be read: {cause(failure.error)}.") from None
         named.add(path)
     sources = name_sources(found)
-    if settings.subset or settings.data_files or (settings.split and all(s.format != "saved" for s in sources)):
+    has_splits = any(source.format == "saved" for source in sources)
+    if settings.subset or settings.data_files or (settings.split and not has_splits):
         raise WordtableError(
             "corpus.subset, corpus.split and corpus.data_files choose among a data set's files, and corpus.path reads "
             "all that it names.\nLeave them out, or give the folder as corpus.dataset."
         )
-    return _list_once(sources, named, quiet)
+    return _drop_repeats(sources, named, quiet)
 
 
-def _list_once(sources: list[Source], named: set[str], quiet: bool) -> list[Source]:
+def _list_dataset(settings: CorpusSettings, quiet: bool) -> list[Source]:
+    sources = find_dataset_sources(settings)
+    are_chosen = settings.data_files or len(sources) == 1
+    companions = {} if are_chosen else find_companions({source.path for source in sources})
+    listed = name_sources([(posixpath.dirname(strip_query(source.path)), [source]) for source in sources])
+    if not quiet:
+        _log_left_out({source.name: companions[source.path] for source in listed if source.path in companions})
+    return _drop_repeats([source for source in listed if source.path not in companions], set(), quiet)
+
+
+def _find_output_path(output_dir: str) -> str:
+    """Return output.dir as its file system spells paths, without connecting to a remote one."""
+    _, _, address = output_dir.partition("://")
+    _, _, path = address.rpartition("@")
+    if not path:
+        _, path = locate("output.dir", output_dir)
+    return path
+
+
+def _drop_repeats(sources: list[Source], named: set[str], quiet: bool) -> list[Source]:
+    """Keep one name of each file. `named` has the paths that corpus.path gives."""
     merged = merge_twins(sources, named)
     if len(merged) < len(sources) and not quiet:
         repeated = Counter(source.name for source in sources) - Counter(source.name for source in merged)
@@ -72,7 +88,8 @@ def _list_once(sources: list[Source], named: set[str], quiet: bool) -> list[Sour
 def _log_left_out(reasons: dict[str, str]) -> None:
     """Log the names of files, by the reason why each is not read."""
     for reason in dict.fromkeys(reasons.values()):
-        log.info("Not read, because %s: %s", reason, list_some(sorted(n for n in reasons if reasons[n] == reason)))
+        names = sorted(name for name in reasons if reasons[name] == reason)
+        log.info("Not read, because %s: %s", reason, list_some(names))
 
 
 def _expand(
@@ -90,23 +107,24 @@ def _expand(
         is_folder = not is_file and fs.isdir(path)
     # A name that exists is taken as it is, whatever glob characters it holds.
     if is_file:
-        return posixpath.dirname(without_query(path)), [_make_single_source(fs, path, url, settings)]
+        return posixpath.dirname(strip_query(path)), [_make_single_source(fs, path, url, settings)]
     if is_folder:
         root = path.rstrip("/")
         matches: Entries = {path: {"type": "directory"}}
-    elif glob.has_magic(without_query(url)):
+    elif glob.has_magic(strip_query(url)):
         root, matches = _match_glob(fs, path)
     else:
         raise _explain_absence(fs, path, url)
 
     walker = FolderWalker(fs, root, settings, output)
-    files = dict(walker.files(matches))
+    files = dict(walker.find_files(matches))
     with library_call():
         own_files = find_own_files(fs, list(files))
     left_out = walker.left_out | dict.fromkeys(own_files, "wordtable wrote them")
     companions = find_companions(files.keys() - left_out.keys(), "" if is_folder else path)
     left_out |= companions
-    formats = {file: "saved" if files[file].get("saved") else format_of(file, settings) or "" for file in sorted(files)}
+    formats = {file: detect_format(file, settings) or "" for file in sorted(files)}
+    formats |= {file: "saved" for file, info in files.items() if info.get("saved")}
     # An empty file of no format, such as a mark that a copy is done, has nothing to lose.
     markers = [file for file, kind in formats.items() if not kind and files[file].get("size") == 0]
     left_out = dict.fromkeys(markers, "they are empty") | left_out
@@ -118,13 +136,13 @@ def _expand(
     if settings.format == "saved" and not any(info.get("saved") for info in files.values()):
         raise WordtableError(f"corpus.path={url} has no state.json, so it was not written by Dataset.save_to_disk.")
     if not any(formats.values()) and not may_be_empty:
-        raise _no_file(url, [names[file] for file in formats], sorted(names[file] for file in companions))
+        raise _explain_no_file(url, [names[file] for file in formats], sorted(names[file] for file in companions))
     return root, [_make_source(fs, file, kind, files[file]) for file, kind in formats.items()]
 
 
 def _make_single_source(fs: AbstractFileSystem, path: str, url: str, settings: CorpusSettings) -> Source:
     """Make the source of a file that corpus.path names, which must have a format."""
-    format_name = format_of(path, settings)
+    format_name = detect_format(path, settings)
     if not format_name:
         known = ", ".join(name for name, declared in FORMATS.items() if declared.extensions)
         raise WordtableError(
@@ -137,7 +155,7 @@ def _make_source(fs: AbstractFileSystem, path: str, format_name: str, info: dict
     if not format_name:  # it will not be read
         return Source(path, "", "", fs)
     if is_local(fs) and not os.path.isfile(path):
-        raise _not_regular(path)
+        raise _explain_not_regular(path)
     with library_call():
         file_stamp = stamp(fs, path, info)
     return Source(path, format_name, file_stamp, fs)
@@ -148,12 +166,12 @@ def _explain_absence(fs: AbstractFileSystem, path: str, url: str) -> WordtableEr
     with library_call():
         exists = fs.exists(path)
     if exists:
-        return _not_regular(f"corpus.path={url}")
+        return _explain_not_regular(f"corpus.path={url}")
     advice = f"; relative ones start at {os.getcwd()}" if is_local(fs) else " and the connection"
     return WordtableError(f"corpus.path={url} does not exist. Check the name{advice}.")
 
 
-def _no_file(url: str, unknown: list[str], companions: list[str]) -> WordtableError:
+def _explain_no_file(url: str, unknown: list[str], companions: list[str]) -> WordtableError:
     advice = "Hidden files and wordtable's own are not corpus."
     if unknown:
         advice = f"Set corpus.format to read {list_some(unknown)}."
@@ -162,7 +180,7 @@ def _no_file(url: str, unknown: list[str], companions: list[str]) -> WordtableEr
     return WordtableError(f"corpus.path={url} holds no file to read.\n{advice}")
 
 
-def _not_regular(what: str) -> WordtableError:
+def _explain_not_regular(what: str) -> WordtableError:
     return WordtableError(
         f"{what} is not a regular file, but a pipe, a device or a link to nothing.\n"
         "A corpus is read more than once: save it as a file first."
@@ -180,10 +198,10 @@ def _match_glob(fs: AbstractFileSystem, path: str) -> tuple[str, Entries]:
             root = posixpath.dirname(root)
     pattern = glob.escape(root) + path[len(root) :]
     if is_local(fs) and "**" not in pattern:
-        return root, {match.rstrip("/"): {"type": "other", "size": _size(match)} for match in glob.glob(pattern)}
+        return root, {match.rstrip("/"): {"type": "other", "size": _read_size(match)} for match in glob.glob(pattern)}
     with library_call():
         return root, fs.glob(pattern, detail=True)
 
 
-def _size(path: str) -> int | None:
+def _read_size(path: str) -> int | None:
     return os.path.getsize(path) if os.path.isfile(path) else None

@@ -63,6 +63,7 @@ def _rewrite_as_python(cell: str) -> str | None:
 
 
 def as_list(value: Any, column: str) -> list[Any]:
+    """Return a value that is a list, or a list written in a cell. An empty cell is an empty list."""
     if value is None or value == "":
         return []
     found = parse_list(value) if isinstance(value, str) else value

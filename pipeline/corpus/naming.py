@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from ..settings.secrets import redact
-from .sources import Source, without_query
+from .sources import Source, strip_query
 
 
 def name_sources(found: Sequence[tuple[str, list[Source]]]) -> list[Source]:
@@ -15,7 +15,7 @@ def name_sources(found: Sequence[tuple[str, list[Source]]]) -> list[Source]:
 
 
 def _name_source(source: Source, depth: int) -> Source:
-    name = redact("/".join(without_query(source.path).split("/")[depth:]))
+    name = redact("/".join(strip_query(source.path).split("/")[depth:]))
     # A file's name need not be Unicode, and doc_id must be.
     return replace(source, name=name.encode(errors="backslashreplace").decode())
 
@@ -24,7 +24,8 @@ def _count_dropped_folders(roots: list[str]) -> dict[str, int]:
     """Count for each root the leading parts of a path that its files' names leave out."""
     parts = {root: root.rstrip("/").split("/") for root in roots}
     shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, zip(*parts.values(), strict=False))))
-    shared = 0 if "" in roots else shared  # the top of an archive, whose paths do not start with a slash
+    if "" in roots:  # the top of an archive, whose paths do not start with a slash
+        shared = 0
     depths = dict.fromkeys(roots, shared)
     absolute = [root for root in parts if root.startswith("/")]
     if shared > 1 or not absolute:

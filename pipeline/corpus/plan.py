@@ -8,7 +8,8 @@ import logging
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import compress, islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ..errors import WordtableError
 from ..runtime.logs import list_some
 from ..settings.formats import FORMATS
 from .documents import Document
-from .file_plan import REPORTS_KEPT, FilePlan, FileTask, describe_content
+from .file_plan import REPORTS_KEPT, FilePlan, FileTask, serialize_record
 from .formats.input_file import Place
 from .kept import KeptColumn, KeptSurvey
 from .reader import Corpus
@@ -51,7 +52,9 @@ class Segment(NamedTuple):
 
 
 class Shard(NamedTuple):
-    segment: int
+    """Consecutive records, which may run on through several segments."""
+
+    segment: int  # the one in which it starts
     first: int  # the record in that segment's file
     mark: Place  # at or before it
     records: int
@@ -61,6 +64,8 @@ class Shard(NamedTuple):
 
 @dataclass
 class Plan:
+    """The shards of a job, the files that they come from, and what was skipped."""
+
     segments: list[Segment] = field(default_factory=list)
     shards: list[Shard] = field(default_factory=list)
     kept: list[KeptColumn] = field(default_factory=list)
@@ -77,15 +82,19 @@ class Plan:
 
     def first_doc_index(self, number: int) -> int:
         shard = self.shards[number]
-        return self.segments[shard.segment].doc_index + shard.first - self.segments[shard.segment].first
+        segment = self.segments[shard.segment]
+        return segment.doc_index + shard.first - segment.first
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"kept": [column.to_json() for column in self.kept]}
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Plan":
-        segments = [Segment(*one)._replace(mark=Place(*one[5])) for one in stored["segments"]]
-        shards = [Shard(*one)._replace(mark=Place(*one[2])) for one in stored["shards"]]
+        segments = [Segment(*fields) for fields in stored["segments"]]
+        shards = [Shard(*fields) for fields in stored["shards"]]
+        # JSON has made a list of each mark.
+        segments = [segment._replace(mark=Place(*segment.mark)) for segment in segments]
+        shards = [shard._replace(mark=Place(*shard.mark)) for shard in shards]
         kept = [KeptColumn.from_json(column) for column in stored["kept"]]
         return replace(Plan(**stored), segments=segments, shards=shards, kept=kept)
 
@@ -99,63 +108,83 @@ def settle_kept(
     """
     if not corpus.columns.kept:
         return list(tasks), []
-    survey, misfits, has_records = KeptSurvey(corpus.new_columns()), {}, False
+    survey = KeptSurvey(corpus.new_columns())
+    misfits = {}  # by the number of the task: how many lists of each column are not as long as their words
+    has_records = False
     for number, (task, plan) in enumerate(zip(tasks, plan_files(tasks), strict=True)):
         if plan.kept:
             survey.add_summary(plan.kept, task.source.name)
-            misfits[number], has_records = plan.kept["misfits"], has_records or bool(plan.records[0].any())
-    kept = survey.result(fixed if has_records else fixed or {})
+            misfits[number] = plan.kept["misfits"]
+            has_records = has_records or bool(plan.sizes.any())
+    if fixed is None and not has_records:
+        fixed = {}  # the corpus is to be refused as empty, and not for lacking a column
+    kept = survey.decide_columns(fixed)
     per_row = [column.per_row for column in kept]
-    again = {number for number, counts in misfits.items() if np.dot(counts, per_row)}
-    return [replace(task, per_row=per_row) if number in again else task for number, task in enumerate(tasks)], kept
+    settled = list(tasks)
+    for number, counts in misfits.items():
+        if any(compress(counts, per_row)):
+            settled[number] = replace(tasks[number], per_row=per_row)
+    return settled, kept
 
 
 class PlanBuilder:
     """Cuts shards over the files that it is given in order, holding one file's plan at a time."""
 
     def __init__(self, corpus: Corpus, shard_bytes: int, kept: list[KeptColumn], doc_index: int = 0) -> None:
-        self._corpus, self._shard_bytes, self._doc_index = corpus, shard_bytes, doc_index
-        self._plan, self._bad = Plan(kept=kept, bad_files=corpus.tolerate_unknown()), 0
-        self._open: Shard | None = None
-        self._digest = xxh3_64()
+        self._corpus = corpus
+        self._shard_bytes = shard_bytes
+        self._doc_index = doc_index  # of the next record
+        self._plan = Plan(kept=kept, bad_files=corpus.check_unknown_files())
+        self._bad_records = 0
+        self._open: Shard | None = None  # the last shard, while it has room
+        self._digest = xxh3_64()  # of that shard
 
     def skip(self, problem: str) -> None:
-        self._plan.bad_files.append(self._corpus.tolerate_file(problem, len(self._plan.bad_files) + 1))
-        log.warning("Skipped %s", self._plan.bad_files[-1])
+        """Note a file that cannot be read, or refuse it if that is one too many."""
+        report = self._corpus.check_bad_file(problem, len(self._plan.bad_files) + 1)
+        self._plan.bad_files.append(report)
+        log.warning("Skipped %s", report)
 
     def add(self, source: Source, file: FilePlan, first: int = 0) -> Segment:
         """Add a file's records from `first` on."""
-        sizes, marks = file.records[0].astype(np.int64) // 2, [mark.record for mark in file.marks]
-        bad = int((sizes[first:] == 0).sum())
-        reports = [report for number, report in file.reports if number >= first]
-        for count, report in enumerate(reports, self._bad + 1):
-            log.warning("Skipped %s", self._corpus.tolerate(report, source, count))
-        self._bad += bad
-        if bad > len(reports):
-            self._corpus.tolerate(f"{source.name} has {bad:,} bad records.", source, self._bad)
-        self._plan.bad_record_reports += reports[: REPORTS_KEPT - len(self._plan.bad_record_reports)]
-
-        def mark_before(record: int) -> Place:
-            return file.marks[bisect_right(marks, record) - 1]
-
-        segment = Segment(source.name, file.digest, first, len(file), self._doc_index, mark_before(first), bad)
-        before = offsets(sizes)
-        may_end = np.append(np.flatnonzero(file.records[0] % 2 == 0), len(file))  # not inside a context group
-        at = first
-        while at < len(file):
-            shard = self._open or Shard(len(self._plan.segments), at, mark_before(at), 0, 0, "")
-            full = int(np.searchsorted(before, before[at] + self._shard_bytes - shard.size))
-            end = int(may_end[np.searchsorted(may_end, min(full, len(file)))])
-            self._digest.update(file.records[1, at:end].tobytes())
-            self._open = shard._replace(
-                records=shard.records + end - at, size=shard.size + int(before[end] - before[at])
-            )
-            if self._open.size >= self._shard_bytes:
-                self._close_shard()
-            at = end
+        bad_records = self._report_bad_records(source, file, first)
+        mark = _find_mark(file, first)
+        segment = Segment(source.name, file.digest, first, len(file), self._doc_index, mark, bad_records)
+        self._cut_shards(file, first)
         self._plan.segments.append(segment)
         self._doc_index += len(file) - first
         return segment
+
+    def _report_bad_records(self, source: Source, file: FilePlan, first: int) -> int:
+        """Log and note a file's bad records from `first` on, or refuse them if they are too many. Return how many."""
+        bad_records = int((file.sizes[first:] == 0).sum())
+        reports = [report for number, report in file.reports if number >= first]
+        for count, report in enumerate(reports, self._bad_records + 1):
+            self._corpus.check_bad_record_count(report, source, count)
+            log.warning("Skipped %s", report)
+        self._bad_records += bad_records
+        if bad_records > len(reports):
+            summary = f"{source.name} has {bad_records:,} bad records."
+            self._corpus.check_bad_record_count(summary, source, self._bad_records)
+        self._plan.bad_record_reports += reports[: REPORTS_KEPT - len(self._plan.bad_record_reports)]
+        return bad_records
+
+    def _cut_shards(self, file: FilePlan, first: int) -> None:
+        """Fill the open shard and further ones with a file's records from `first` on."""
+        bytes_before = offsets(file.sizes)
+        possible_ends = np.append(np.flatnonzero(~file.continues), len(file))  # not inside a context group
+        start = first
+        while start < len(file):
+            shard = self._open or Shard(len(self._plan.segments), start, _find_mark(file, start), 0, 0, "")
+            room = self._shard_bytes - shard.size
+            full_at = min(int(np.searchsorted(bytes_before, bytes_before[start] + room)), len(file))
+            end = int(possible_ends[np.searchsorted(possible_ends, full_at)])
+            self._digest.update(file.hashes[start:end].tobytes())
+            added_bytes = int(bytes_before[end] - bytes_before[start])
+            self._open = shard._replace(records=shard.records + end - start, size=shard.size + added_bytes)
+            if self._open.size >= self._shard_bytes:
+                self._close_shard()
+            start = end
 
     def finish(self) -> Plan:
         self._close_shard()
@@ -164,7 +193,13 @@ class PlanBuilder:
     def _close_shard(self) -> None:
         if self._open and self._open.size:
             self._plan.shards.append(self._open._replace(digest=self._digest.hexdigest()))
-        self._open, self._digest = None, xxh3_64()
+        self._open = None
+        self._digest = xxh3_64()
+
+
+def _find_mark(file: FilePlan, record: int) -> Place:
+    """Return the last mark at or before a record."""
+    return file.marks[bisect_right(file.marks, record, key=attrgetter("record")) - 1]
 
 
 def plan_shards(corpus: Corpus, sources: Sequence[Source], shard_bytes: int, plan_files: PlanFiles) -> Plan:
@@ -182,10 +217,15 @@ def plan_shards(corpus: Corpus, sources: Sequence[Source], shard_bytes: int, pla
 
 
 def _limit_tasks(sources: Sequence[Source], limit: int | None, plan_files: PlanFiles) -> Iterator[FileTask]:
+    """Yield a task for each file, until the files so far hold `limit` records."""
     for source in sources:
-        yield (task := FileTask(source, limit=limit))
-        if limit is not None and not (limit := limit - sum(map(len, plan_files([task])))):
-            return
+        task = FileTask(source, limit=limit)
+        yield task
+        if limit is not None:
+            [plan] = plan_files([task])
+            limit -= len(plan)
+            if limit == 0:
+                return
 
 
 class ShardReader:
@@ -193,26 +233,29 @@ class ShardReader:
 
     def __init__(self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None]) -> None:
         """`sources` has the file of each segment, or None where that is gone."""
-        self._columns, self._plan, self._sources = corpus.new_columns(), plan, sources
+        self._columns = corpus.new_columns()
+        self._plan = plan
+        self._sources = sources
         self._per_row = [column.per_row for column in plan.kept]
         self._walk: Walk | None = None
 
     def read(self, number: int) -> list[Document]:
-        shard, doc_index = self._plan.shards[number], self._plan.first_doc_index(number)
-        documents, hashes, names = [], [], []
-        at, first, mark, left = shard.segment, shard.first, shard.mark, shard.records
-        while left:
-            segment, source = self._plan.segments[at], self._sources[at]
-            if at > shard.segment:
-                first, mark = segment.first, segment.mark
-            count, at = min(left, segment.end - first), at + 1
-            names += [segment.name] if count else []
-            for record in islice(self._walk_to(source, first, mark), count) if count and source else ():
-                hashes.append(xxh32_intdigest(describe_content(record, source.name if source else "")))
+        """Return a shard's documents, or raise InputChanged if its records are not those that were planned."""
+        shard = self._plan.shards[number]
+        doc_index = self._plan.first_doc_index(number)
+        documents = []
+        hashes: list[int] = []
+        names = []
+        for segment, source in self._divide(shard):
+            names.append(segment.name)
+            if source is None:
+                continue
+            walk = self._walk_to(source, segment.first, segment.mark)
+            for record in islice(walk, segment.end - segment.first):
                 if isinstance(record, Document):
-                    record.index = doc_index + len(hashes) - 1
+                    record.index = doc_index + len(hashes)
                     documents.append(record)
-            left -= count
+                hashes.append(xxh32_intdigest(serialize_record(record, source.name)))
         if xxh3_64(np.array(hashes, np.uint32).tobytes()).hexdigest() != shard.digest:
             raise InputChanged(
                 f"The input has changed since this run was planned: {list_some(names)}.\n"
@@ -220,15 +263,35 @@ class ShardReader:
             )
         return documents
 
+    def _divide(self, shard: Shard) -> Iterator[tuple[Segment, Source | None]]:
+        """Yield each segment from which a shard has records, cut down to those records, with its file."""
+        number = shard.segment
+        left = shard.records
+        while left:
+            segment = self._plan.segments[number]
+            if number == shard.segment:
+                segment = segment._replace(first=shard.first, mark=shard.mark)
+            count = min(left, segment.end - segment.first)
+            if count:
+                yield segment._replace(end=segment.first + count), self._sources[number]
+            left -= count
+            number += 1
+
     def _walk_to(self, source: Source, record: int, mark: Place) -> Walk:
-        walk = self._walk
-        goes_on = walk and walk.source is source and walk.record <= record
-        if walk and goes_on and walk.record < mark.record and source.seeks:
-            goes_on = record - walk.record < FORMATS[source.format].seek_cost
-        if not (walk and goes_on):
-            if walk:
-                walk.close()
-            walk = self._walk = Walk(source, self._columns, mark, self._per_row)
-        for _ in islice(walk, record - walk.record):
+        """Return a walk whose next record is this one. `mark` lies at or before it."""
+        if self._walk is None or not _should_read_on(self._walk, source, record, mark):
+            if self._walk:
+                self._walk.close()
+            self._walk = Walk(source, self._columns, mark, self._per_row)
+        for _ in islice(self._walk, record - self._walk.record):
             pass
-        return walk
+        return self._walk
+
+
+def _should_read_on(walk: Walk, source: Source, record: int, mark: Place) -> bool:
+    """Tell whether a walk gets to a record sooner by reading on than by starting again at a mark."""
+    if walk.source is not source or walk.record > record:
+        return False
+    if walk.record >= mark.record or not source.seeks:
+        return True
+    return record - walk.record < FORMATS[source.format].seek_cost

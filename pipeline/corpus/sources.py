@@ -28,16 +28,18 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True)
 class Source:
+    """A file of the corpus, or a whole data set that is streamed."""
+
     path: str
-    format: str
-    stamp: str
-    fs: AbstractFileSystem = None
+    format: str  # a key of FORMATS, or empty if the extension names none
+    stamp: str  # changes whenever the content may have changed
+    fs: AbstractFileSystem = None  # None for a streamed data set
     name: str = ""  # the path below the corpus's root
     twins: tuple["Source", ...] = ()  # files that are left out, since their names differ only in the compression
 
     @property
     def compression(self) -> str | None:
-        return _extensions(self.path)[1]
+        return _find_compression(self.path)
 
     @property
     def seeks(self) -> bool:
@@ -55,6 +57,7 @@ class Source:
             yield _DECOMPRESSORS[self.compression](file) if self.compression else file
 
     def open_raw(self, block_size: int | None = None) -> IO[bytes]:
+        """Open the file as it is stored."""
         if is_local(self.fs):
             return open(self.path, "rb")
         needs_ranges = self.format in FORMATS and FORMATS[self.format].needs_random_access
@@ -63,21 +66,26 @@ class Source:
         return self.fs.open(self.path, "rb", **({} if block_size is None else {"block_size": block_size}))
 
 
-def format_of(path: str, settings: CorpusSettings) -> str | None:
-    extension = _extensions(path)[0]
+def detect_format(path: str, settings: CorpusSettings) -> str | None:
+    """Return corpus.format if it is set, and else the format that the extension names."""
+    _, extension = posixpath.splitext(strip_compression(path).lower())
     named = (name for name, declared in FORMATS.items() if extension in declared.extensions)
     return settings.format or next(named, None)
 
 
-def without_compression(path: str) -> str:
-    return posixpath.splitext(without_query(path))[0] if _extensions(path)[1] else without_query(path)
+def strip_compression(path: str) -> str:
+    """Remove the extension that names a compression, and a web address's query."""
+    path = strip_query(path)
+    stem, _ = posixpath.splitext(path)
+    return stem if _find_compression(path) else path
 
 
-def _extensions(path: str) -> tuple[str, str | None]:
-    """Return the extension that names the format, and the one that names the compression."""
-    stem, last = posixpath.splitext(without_query(path).lower())
-    return (posixpath.splitext(stem)[1], last) if last in _DECOMPRESSORS else (last, None)
+def _find_compression(path: str) -> str | None:
+    _, extension = posixpath.splitext(strip_query(path).lower())
+    return extension if extension in _DECOMPRESSORS else None
 
 
-def without_query(path: str) -> str:
-    return path.partition("?")[0] if path.startswith(("http://", "https://")) else path
+def strip_query(path: str) -> str:
+    """Remove the query of a web address. In any other path, a ? is part of the name."""
+    address, _, _ = path.partition("?")
+    return address if path.startswith(("http://", "https://")) else path

@@ -28,7 +28,8 @@ class UnitSurvey:
         self._not_mended: Counter[str] = Counter()
         self._first: dict[str, OtherUnit] = {}
 
-    def see(self, spans: list[Any], text: str, record: int) -> None:
+    def add(self, spans: list[Any], text: str, record: int) -> None:
+        """Count which units put one record's spans on word boundaries."""
         if text.isascii():
             return
         as_characters = _try_unit(spans, text, "character")
@@ -44,7 +45,8 @@ class UnitSurvey:
             elif found != as_characters:
                 self._not_mended[unit] += 1
 
-    def result(self) -> OtherUnit | None:
+    def find_other_unit(self) -> OtherUnit | None:
+        """Return the sign of the unit that the records speak for, or None if that is characters."""
         likely = (unit for unit, count in self._mended.most_common() if count >= self._not_mended[unit])
         return next((self._first[unit] for unit in likely), None)
 

@@ -1,7 +1,7 @@
 """Spans in the shapes and units that annotation tools store them in."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -30,30 +30,32 @@ def list_spans(value: Any, column: str) -> list[Any]:
             raise Unreadable(f"the lists in {column!r} differ in length")
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     spans = as_list(value, column)
-    return [spans] if spans and _as_number(spans[0]) is not None else spans
+    return [spans] if spans and _parse_integer(spans[0]) is not None else spans
 
 
 def pair_columns(starts: Any, ends: Any, column: str) -> list[Any]:
     """Make spans of a column of starts and a column of ends. Two empty cells are no span."""
-    if _as_number(starts) is not None:
+    if _parse_integer(starts) is not None:
         return [(starts, ends)]
     return list_spans({"start": as_list(starts, column), "end": as_list(ends, column)}, column)
 
 
 def locate_spans(spans: list[Any], text: str, unit: str = "character", advise: bool = True) -> list[tuple[int, int]]:
     """Check each span against its text, and return it in Python indices."""
-    length, to_index = _measure(text, unit)
+    length, to_index = _map_offsets(text, unit)
     advice = "" if text.isascii() or not advise else f". {_OTHER_UNIT}"
     found = []
     for span in spans:
-        start, end = _read_edges(span)
+        start, end = _parse_edges(span)
         if not 0 <= start <= end <= length:
             raise Unreadable(
                 "a span lies outside its text, or ends before it starts",
                 f": [{start}, {end}] in {length} {UNIT_NAMES[unit]}{advice}",
             )
-        found.append((to_index(start), to_index(end)))
-        stated, actual = span.get("text") if isinstance(span, dict) else None, text[slice(*found[-1])]
+        first, last = to_index(start), to_index(end)
+        found.append((first, last))
+        stated = span.get("text") if isinstance(span, dict) else None
+        actual = text[first:last]
         if isinstance(stated, str) and stated.split() != actual.split():
             raise Unreadable(
                 "a span is not the text that it says it is",
@@ -62,18 +64,22 @@ def locate_spans(spans: list[Any], text: str, unit: str = "character", advise: b
     return found
 
 
-def _read_edges(span: Any) -> tuple[int, int]:
-    edges = re.findall(_RANGE, span)[0] if isinstance(span, str) and re.fullmatch(_RANGE, span) else span
-    edges = [span.get("start"), span.get("end")] if isinstance(span, dict) else edges
-    start, end = (
-        map(_as_number, edges[:2]) if isinstance(edges, list | tuple) and len(edges) in (2, 3) else (None, None)
-    )
+def _parse_edges(span: Any) -> tuple[int, int]:
+    """Return the start and end of a span in any of its shapes."""
+    edges: Sequence[Any] = (None, None)
+    if isinstance(span, str) and (match := re.fullmatch(_RANGE, span)):
+        edges = match.groups()
+    elif isinstance(span, dict):
+        edges = (span.get("start"), span.get("end"))
+    elif isinstance(span, list | tuple) and len(span) in (2, 3):  # the third is a label
+        edges = span[:2]
+    start, end = map(_parse_integer, edges)
     if start is None or end is None:
         raise Unreadable("a span is not [start, end] in whole numbers", f": {repr(span)[:60]}")
     return start, end
 
 
-def _as_number(value: Any) -> int | None:
+def _parse_integer(value: Any) -> int | None:
     if isinstance(value, str):
         match = _NUMBER.fullmatch(value)
         return int(match[1]) if match else None
@@ -81,12 +87,14 @@ def _as_number(value: Any) -> int | None:
     return int(value) if is_whole and not isinstance(value, bool) else None
 
 
-def _measure(text: str, unit: str) -> tuple[int, Callable[[int], int]]:
+def _map_offsets(text: str, unit: str) -> tuple[int, Callable[[int], int]]:
     """Return the text's length in a unit, and a function from an offset in that unit to a Python index."""
     if unit == "character" or text.isascii():
         return len(text), int
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    edges = offsets(1 + np.searchsorted([0x10000] if unit == "utf16" else [0x80, 0x800, 0x10000], codes, "right"))
+    # From each of these code points on, a character takes one more unit.
+    steps = [0x10000] if unit == "utf16" else [0x80, 0x800, 0x10000]
+    edges = offsets(1 + np.searchsorted(steps, codes, "right"))
 
     def to_index(offset: int) -> int:
         index = int(np.searchsorted(edges, offset))

@@ -33,7 +33,9 @@ class Folded(NamedTuple):
 
 def fold_spelling(text: str) -> Folded:
     """Undo escapes, and even out letter case, Unicode forms, quotes and dashes."""
-    parts, starts, ends = [], [], [0]
+    parts = []
+    starts = []
+    ends = [0]
     for unit in _UNIT.finditer(text):
         part = _fold_unit(unit[0])
         parts.append(part)
@@ -44,7 +46,7 @@ def fold_spelling(text: str) -> Folded:
 
 @lru_cache(maxsize=1 << 14)
 def _fold_unit(unit: str) -> str:
-    if len(unit) > 1 and unit[0] in "\\@":
+    if len(unit) > 1 and unit[0] in "\\@":  # an escape around one character
         unit = unit[1]
     unit = _BRACKETS.get(unit.lower()) or html.unescape(unit)
     return unicodedata.normalize("NFKD", unit.casefold()).translate(_PUNCTUATION)

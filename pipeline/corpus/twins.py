@@ -10,7 +10,7 @@ from ..runtime.logs import one_line
 from ..storage.locations import is_local
 from .documents import BadFile
 from .library_errors import LibraryError, library_call
-from .sources import Source, without_compression, without_query
+from .sources import Source, strip_compression, strip_query
 
 _CHUNK_BYTES = 1 << 16
 
@@ -21,12 +21,13 @@ def merge_twins(sources: Sequence[Source], named: Collection[str] = ()) -> list[
     Compressed copies are compared when the file is planned, which is done once and not by every worker on every run.
     Only one whose path is `named` is compared here, since it is to be read if it differs.
     """
-    distinct = [sources[numbers[0]] for numbers in _group(sources, _identify_file)]
+    distinct = [sources[best] for best, *_ in _group(sources, _identify_file)]
     kept = {}
     for first, *others in _group(distinct, _identify_name):
-        source, twins = distinct[first], []
+        source = distinct[first]
+        twins = []
         for number in others:
-            if distinct[number].path in named and not _holds_all_of(source, distinct[number]):
+            if distinct[number].path in named and not _starts_with(source, distinct[number]):
                 kept[number] = distinct[number]
             else:
                 twins.append(distinct[number])
@@ -37,7 +38,7 @@ def merge_twins(sources: Sequence[Source], named: Collection[str] = ()) -> list[
 def refuse_unequal_twins(source: Source) -> None:
     """Refuse a file if a copy of it that is left out has something that it lacks."""
     for twin in source.twins:
-        if not _holds_all_of(source, twin):
+        if not _starts_with(source, twin):
             raise BadFile(
                 f"{one_line(source.name)} and {one_line(twin.name)} are one file by their names, and their contents "
                 "differ",
@@ -58,7 +59,8 @@ def _group(sources: Sequence[Source], identify: Callable[[Source], Hashable]) ->
 
 def _rank(source: Source) -> tuple[bool, bool, int]:
     """Order the names of one file: a known format first, then no compression, then the fewest links on its path."""
-    links, path = 0, source.path
+    links = 0
+    path = source.path
     while is_local(source.fs) and path != os.path.dirname(path):
         links += os.path.islink(path)
         path = os.path.dirname(path)
@@ -66,6 +68,7 @@ def _rank(source: Source) -> tuple[bool, bool, int]:
 
 
 def _identify_file(source: Source) -> Hashable:
+    """Return a key that all links to one file share."""
     status = os.stat(source.path) if is_local(source.fs) and os.path.exists(source.path) else None
     if not status or not status.st_ino:  # some mounts have no inodes
         return id(source.fs), source.path
@@ -73,12 +76,13 @@ def _identify_file(source: Source) -> Hashable:
 
 
 def _identify_name(source: Source) -> Hashable:
+    """Return a key that a file shares with its compressed copies."""
     # A URL's query may be all that tells two files apart.
-    query = source.path.removeprefix(without_query(source.path))
-    return id(source.fs), without_compression(source.path), query
+    query = source.path.removeprefix(strip_query(source.path))
+    return id(source.fs), strip_compression(source.path), query
 
 
-def _holds_all_of(source: Source, twin: Source) -> bool:
+def _starts_with(source: Source, twin: Source) -> bool:
     """Tell whether a file starts with all that its twin holds."""
     try:
         with library_call(), source.open() as stream:

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from ..errors import WordtableError, cause
 from .columns import Columns
-from .documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, Record, too_long
+from .documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, Record, explain_too_long
 from .first_bytes import refuse_lfs_pointer
 from .formats.input_file import InputFile, Place, load_reader
 from .library_errors import LibraryError
@@ -46,9 +46,9 @@ class Walk:
     def __iter__(self) -> Iterator[Record]:
         return self._records
 
-    def conclude(self) -> None:
+    def check_whole_file(self) -> None:
         """Refuse what shows only in all the records that were read."""
-        if other := self._units.result():  # never skipped, since other files may hide the same mistake
+        if other := self._units.find_other_unit():  # never skipped, since other files may hide the same mistake
             raise WordtableError(
                 f"{self._file.name}:{other.record}: {other.problem}.\n"
                 f"Set corpus.span_unit={other.unit}, or corpus.span_unit=character if they are meant to cut words."
@@ -59,7 +59,7 @@ class Walk:
                 "If each file is one text, set corpus.context=file. If its sentences stand alone, leave the key out.",
             )
 
-    def place(self) -> Place:
+    def get_place(self) -> Place:
         """Return the place just after the last record that was yielded."""
         if self._file.lines is None:
             return Place(self.record, self._row, None, dict(self._file.notes))
@@ -70,16 +70,18 @@ class Walk:
         self._records.close()
 
     def _read_checked(self) -> Generator[Record, None, None]:
+        """Yield the reader's records, with the checks and the defaults that hold for every format."""
+        file = self._file
         try:
             for record in self._read():
                 self._row = record.line
-                if self._file.lines and self._file.lines.undecodable >= record.line:
-                    record = BadRecord(self._file.lines.undecodable, self._file.lines.encoding_problem)
+                if file.lines and file.lines.last_undecodable >= record.line:
+                    record = BadRecord(file.lines.last_undecodable, file.lines.encoding_problem)
                 if self._per_row and isinstance(record, Document):
                     record = self._check_lists(record)
                 if isinstance(record, Document):
                     if len(record.text) > MAX_DOCUMENT_CHARS:
-                        raise too_long(f"{self._file.name}:{record.line}")
+                        raise explain_too_long(f"{file.name}:{record.line}")
                     record.id = record.id or f"{self.source.name}:{record.line}"
                 if self._columns.settings.context:
                     self._join_context(record)
@@ -107,6 +109,7 @@ class Walk:
             yield from self._reader(self._file, self._columns)
 
     def _check_lists(self, document: Document) -> Record:
+        """Return the document, or a bad record if it lacks a kept value for each given word or span."""
         rows = len(document.spans or ())
         for name, value, per_row in zip(self._columns.kept, document.kept, self._per_row, strict=True):
             if per_row and isinstance(value, Sized) and len(value) != rows:
@@ -119,18 +122,30 @@ class Walk:
 
     def _join_context(self, record: Record) -> None:
         """Mark a document that belongs to the group of the one before it. A bad record ends a group."""
-        context, group = self._columns.settings.context, None
-        if isinstance(record, Document):
-            if context in ("file", "newdoc"):
-                group = self._file.notes.get("newdoc", 0) if context == "newdoc" else 0
-            elif (value := record.kept[self._columns.kept_as.index(context or "")]) not in (None, ""):
-                group = repr(value)
-            record.continues = group is not None and group == self._file.notes.get("group")
-            self._group_size = (self._group_size + 1 if record.continues else 0) + len(record.text)
-            if self._group_size > MAX_DOCUMENT_CHARS:
-                raise BadFile(
-                    f"{self._file.name}:{record.line}: a group of corpus.context={context} is longer than the limit of "
-                    f"{MAX_DOCUMENT_CHARS:,} characters",
-                    "Group by something smaller.",
-                )
-        self._file.notes["group"] = group
+        notes = self._file.notes
+        if isinstance(record, BadRecord):
+            notes["group"] = None
+            return
+        group = self._identify_group(record)
+        record.continues = group is not None and group == notes.get("group")
+        notes["group"] = group
+        if record.continues:
+            self._group_size += 1 + len(record.text)  # with the space that joins them
+        else:
+            self._group_size = len(record.text)
+        if self._group_size > MAX_DOCUMENT_CHARS:
+            raise BadFile(
+                f"{self._file.name}:{record.line}: a group of corpus.context={self._columns.settings.context} is "
+                f"longer than the limit of {MAX_DOCUMENT_CHARS:,} characters",
+                "Group by something smaller.",
+            )
+
+    def _identify_group(self, document: Document) -> int | str | None:
+        """Return what the documents of one context group share, or None for one that stands alone."""
+        context = self._columns.settings.context
+        if context == "file":
+            return 0
+        if context == "newdoc":
+            return self._file.notes.get("newdoc", 0)
+        value = document.kept[self._columns.kept_as.index(context or "")]
+        return None if value in (None, "") else repr(value)

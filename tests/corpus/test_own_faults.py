@@ -20,7 +20,7 @@ def typo(*_):
 def test_a_typo_in_a_reader_skips_no_file(tmp_path, monkeypatch, name):
     put(tmp_path / "a.txt", "word")
     save(tmp_path / name, [{"text": "word"}])
-    monkeypatch.setattr(Columns, "document", typo)
+    monkeypatch.setattr(Columns, "make_document", typo)
     with pytest.raises(AttributeError, match="a typo"):
         planned(tmp_path, max_bad_files=1)
 

@@ -1,19 +1,26 @@
 """Formats with a schema: Parquet, and the Arrow files of `Dataset.save_to_disk`."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..columns import Columns, look_up
-from ..documents import BadRecord, Document, Record
+from ..documents import Record
 from ..library_errors import iterate_library, library_call
 from .input_file import InputFile
 
-Places = dict[str, tuple[str, str]]  # for each wanted name: its column, and the dotted path inside that
-
 _BATCH_ROWS = 256
 _BATCH_BYTES = 1 << 23  # fewer rows where each is a book
+
+
+class Field(NamedTuple):
+    """Where a value lies in a table."""
+
+    column: str
+    path: str  # dotted, inside the column; empty for the column itself
+    type: pa.DataType
 
 
 def read_parquet(file: InputFile, columns: Columns) -> Iterator[Record]:
@@ -21,7 +28,7 @@ def read_parquet(file: InputFile, columns: Columns) -> Iterator[Record]:
     with library_call():
         parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         schema = parquet.schema_arrow
-    names = match_schema(schema, file.name, columns)
+    fields = match_schema(schema, file.name, columns)
     first_group, first_row = _find_row_group(parquet.metadata, file.start.line)
     numbers = list(range(first_group, parquet.num_row_groups))
     if not numbers:
@@ -29,10 +36,10 @@ def read_parquet(file: InputFile, columns: Columns) -> Iterator[Record]:
     groups = [parquet.metadata.row_group(number) for number in numbers]
     row_bytes = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
     batch_rows = min(_BATCH_BYTES // (row_bytes + 1) + 1, _BATCH_ROWS)
-    wanted = sorted({column for column, _ in names.values()})
+    wanted = sorted({field.column for field in fields.values()})
     with library_call():
         batches = parquet.iter_batches(batch_rows, numbers, wanted, use_threads=False)
-    yield from documents(batches, names, columns, first_row, file.start.line)
+    yield from read_batches(batches, fields, columns, first_row, file.start.line)
 
 
 def _find_row_group(metadata: pq.FileMetaData, row: int) -> tuple[int, int]:
@@ -50,41 +57,51 @@ def read_saved(file: InputFile, columns: Columns) -> Iterator[Record]:
     stream = file.open_bytes()
     with library_call():
         batches = pa.ipc.open_stream(stream)
-    yield from documents(batches, match_schema(batches.schema, file.name, columns), columns, 0, file.start.line)
+    yield from read_batches(batches, match_schema(batches.schema, file.name, columns), columns, 0, file.start.line)
 
 
-def match_schema(schema: pa.Schema, name: str, columns: Columns) -> Places:
-    """Find the wanted columns, and note the types of the kept ones so that the table has the same."""
+def match_schema(schema: pa.Schema, file_name: str, columns: Columns) -> dict[str, Field]:
+    """Find the field of each wanted name, and note the types of the kept ones so that the table has the same."""
     nested = {
-        f"{field.name}.{path}": (field.name, path, kind) for field in schema for path, kind in _list_fields(field.type)
+        f"{column.name}.{path}": Field(column.name, path, kind)
+        for column in schema
+        for path, kind in _list_nested(column.type)
     }
-    fields = nested | {field.name: (field.name, "", field.type) for field in schema}
-    names = columns.match([*schema.names, *(path for path in nested if path not in schema.names)], name)
-    columns.types = {wanted: fields[names[wanted]][2] for wanted in columns.kept}
-    return {wanted: fields[found][:2] for wanted, found in names.items()}
+    by_name = nested | {column.name: Field(column.name, "", column.type) for column in schema}
+    header = [*schema.names, *(name for name in nested if name not in schema.names)]
+    fields = {wanted: by_name[found] for wanted, found in columns.match(header, file_name).items()}
+    columns.types = {wanted: fields[wanted].type for wanted in columns.kept}
+    return fields
 
 
-def _list_fields(kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
+def _list_nested(kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
     """Yield the dotted name and the type of all that lies inside structs, also inside lists of them."""
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        yield from ((path, pa.list_(inner)) for path, inner in _list_fields(kind.value_type))
-    for field in kind if pa.types.is_struct(kind) else ():
-        yield field.name, field.type
-        yield from ((f"{field.name}.{path}", inner) for path, inner in _list_fields(field.type))
+        for path, inner in _list_nested(kind.value_type):
+            yield path, pa.list_(inner)
+    elif pa.types.is_struct(kind):
+        for member in kind:
+            yield member.name, member.type
+            for path, inner in _list_nested(member.type):
+                yield f"{member.name}.{path}", inner
 
 
-def documents(
-    batches: Iterable[pa.RecordBatch], names: Places, columns: Columns, row: int, skip: int
-) -> Iterator[Document | BadRecord]:
-    """Yield the documents of some batches, the first of which starts at `row`. Rows before `skip` are left out."""
+def read_batches(
+    batches: Iterable[pa.RecordBatch], fields: dict[str, Field], columns: Columns, first_row: int, skip: int
+) -> Iterator[Record]:
+    """Yield a record for each row of some batches, which start at `first_row`. Rows before `skip` are left out."""
+    needed = {field.column for field in fields.values()}
+    row = first_row
     for batch in iterate_library(batches):
-        passed = min(max(skip - row, 0), batch.num_rows)
-        row += passed
+        skipped = min(max(skip - row, 0), batch.num_rows)
+        row += skipped
         with library_call():  # text that is not UTF-8, or a date that Python cannot hold
-            cells = {column: batch.column(column)[passed:].to_pylist() for column, _ in set(names.values())}
-        found = (
-            [look_up(cell, path) for cell in cells[name]] if path else cells[name] for name, path in names.values()
-        )
-        for values in zip(*found, strict=True):
+            cells = {column: batch.column(column)[skipped:].to_pylist() for column in needed}
+        wanted = [_follow_path(cells[field.column], field.path) for field in fields.values()]
+        for values in zip(*wanted, strict=True):
             row += 1
-            yield columns.document(dict(zip(names, values, strict=True)), row)
+            yield columns.make_document(dict(zip(fields, values, strict=True)), row)
+
+
+def _follow_path(cells: list[Any], path: str) -> list[Any]:
+    return [look_up(cell, path) for cell in cells] if path else cells

@@ -1,15 +1,16 @@
 """CoNLL files: a word and its tags on each line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ...errors import WordtableError
+from ...settings.schema import CorpusSettings
 from ..columns import Columns
 from ..documents import BadFile, Record, Unreadable
 from ..given import locate_words
 from .input_file import InputFile
-from .sentences import Sentence, parse_comments, read_sentences
+from .sentences import Sentence, parse_comments, read_sentences, transpose
 
 _COMMENT = re.compile(r"# [^\t=]+ = |# (id|sent_id|doc_id)[ \t:=]|# new(doc|par)\b|# \w+=\S")
 _DOCUMENT_EDGE = re.compile(r"-DOCSTART-|#\s?(begin|end) document\b")  # as in CoNLL-2003, and in OntoNotes
@@ -17,58 +18,73 @@ _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # the ID of a multiword token or an emp
 
 
 def read_conll(file: InputFile, columns: Columns) -> Iterator[Record]:
-    return read_sentences(file, columns, partial(_tagged_sentence, columns=columns, name=file.name))
+    return read_sentences(file, columns, partial(_parse_sentence, settings=columns.settings, file_name=file.name))
 
 
-def _tagged_sentence(block: list[str], columns: Columns, name: str) -> Sentence | None:
-    settings = columns.settings
+def _parse_sentence(block: list[str], settings: CorpusSettings, file_name: str) -> Sentence | None:
     block = [row for row in block if not _DOCUMENT_EDGE.match(row)]
-    comments = next((number for number, row in enumerate(block) if not _is_comment(row, block)), len(block))
-    rows = [_cells(row, settings.delimiter) for row in block[comments:]]
-    if not rows:
+    first_word = next((number for number, row in enumerate(block) if not _is_comment(row, block)), None)
+    if first_word is None:
         return None
+    rows = _split_rows(block[first_word:], settings)
+    names = settings.columns or _name_columns(rows, file_name)
+    if "word" not in names:
+        raise WordtableError("corpus.columns must name one column word, as in corpus.columns=[word,pos,chunk,tag].")
+    values = parse_comments(block[:first_word]) | transpose(names, rows)
+    text = values.get("text") if settings.text_column else None
+    return Sentence(locate_words(values["word"], text), values)
+
+
+def _split_rows(lines: list[str], settings: CorpusSettings) -> list[list[str]]:
+    """Split a sentence's lines into cells, and refuse it unless each has the same number."""
+    rows = [_split_cells(line, settings.delimiter) for line in lines]
     if settings.columns and settings.columns[-1] == "...":  # OntoNotes has a further column for each predicate
         rows = [[*cells[: len(settings.columns) - 1], "_"] for cells in rows]
-    while all(len(cells) > len(settings.columns or ("word", "tag")) and not cells[-1] for cells in rows):
-        rows = [cells[:-1] for cells in rows]  # each line ends in a tab
+    least_width = len(settings.columns or ("word", "tag"))
+    while all(len(cells) > least_width and not cells[-1] for cells in rows):  # each line ends in a tab
+        rows = [cells[:-1] for cells in rows]
     width = len(settings.columns or rows[0])
     for cells in rows:
         if len(cells) != width:
             raise Unreadable(
                 f"a line has {len(cells)} columns where {width} are expected", f": that of {cells[0][:60]!r}"
             )
-    if not settings.columns and width > 2 and _is_numbered(rows):
+    return rows
+
+
+def _name_columns(rows: list[list[str]], file_name: str) -> Sequence[str]:
+    """Return the default names of the columns, or refuse a file whose first column is plainly not the word."""
+    width = len(rows[0])
+    if width > 2 and _is_numbered(rows):
         raise BadFile(
-            f"{name}: the first column seems to number the words",
+            f"{file_name}: the first column seems to number the words",
             "Set corpus.format=conllu, or name the columns, as in corpus.columns=[id,word,tag].",
         )
-    if not settings.columns and width > 10 and [cells[2] for cells in rows] == [str(n) for n in range(len(rows))]:
+    if width > 10 and all(cells[2] == str(number) for number, cells in enumerate(rows)):
         raise BadFile(
-            f"{name}: the third column numbers the words, as in OntoNotes",
+            f"{file_name}: the third column numbers the words, as in OntoNotes",
             "Name the columns, as in 'corpus.columns=[document,part,number,word,pos,...]'.",
         )
-    names = settings.columns or ["word", *(f"column_{number}" for number in range(2, width)), "tag"][:width]
-    if "word" not in names:
-        raise WordtableError("corpus.columns must name one column word, as in corpus.columns=[word,pos,chunk,tag].")
-    values = parse_comments(block[:comments])
-    values |= {name: list(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)}
-    return locate_words(values["word"], values.get("text") if settings.text_column else None), values
+    return ["word", *(f"column_{number}" for number in range(2, width)), "tag"][:width]
 
 
 def _is_comment(row: str, block: list[str]) -> bool:
     """Tell a comment from the word # or a hashtag, which has as many columns as the other words."""
     if _COMMENT.match(row):
         return True
-    has_other_shape = ("\t" in row) != ("\t" in block[-1]) or len(_cells(row, None)) != len(_cells(block[-1], None))
-    return row.startswith("# ") and has_other_shape
+    if not row.startswith("# "):
+        return False
+    last = block[-1]
+    return ("\t" in row) != ("\t" in last) or len(_split_cells(row, None)) != len(_split_cells(last, None))
 
 
 def _is_numbered(rows: list[list[str]]) -> bool:
+    """Tell whether the first column counts the words from 1."""
     numbers = [cells[0] for cells in rows if not _NOT_A_WORD.fullmatch(cells[0])]
     return len(numbers) > 2 and all(first == str(number) for number, first in enumerate(numbers, 1))
 
 
-def _cells(row: str, delimiter: str | None) -> list[str]:
+def _split_cells(row: str, delimiter: str | None) -> list[str]:
     if delimiter or "\t" in row:
         return row.rstrip(" ").split(delimiter or "\t")
     return [cell for cell in row.split(" ") if cell]

@@ -1,6 +1,7 @@
 """CoNLL-U treebanks."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,56 +12,87 @@ from ..columns import Columns
 from ..documents import Record, Unreadable
 from ..given import locate_words
 from .input_file import InputFile
-from .sentences import Sentence, parse_comments, read_sentences
+from .sentences import Sentence, parse_comments, read_sentences, transpose
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_ID, _FORM, _HEAD, _MISC = map(_FIELDS.index, ("id", "form", "head", "misc"))
+
+
+@dataclass(slots=True)
+class _Token:
+    """What is written in the text. It stands for one word or, as French `du` does, for several."""
+
+    form: str
+    misc: str
+    first: int  # the ID of its first word
+    last: int
 
 
 def read_conllu(file: InputFile, columns: Columns) -> Iterator[Record]:
     columns.seen |= dict.fromkeys(_FIELDS)
-    return read_sentences(file, columns, partial(_treebank_sentence, text_column=columns.settings.text_column))
+    return read_sentences(file, columns, partial(_parse_sentence, uses_text=bool(columns.settings.text_column)))
 
 
-def _treebank_sentence(block: list[str], text_column: str | None) -> Sentence | None:
-    words: list[list[Any]] = []
-    tokens: list[tuple[list[str], int, int]] = []  # what is written in the text, with its first and last word's id
-    for row in block:
-        if row.startswith("#"):
-            continue
-        # Split here, because the conllu package also splits at two spaces, which a word may hold.
-        cells: list[Any] = row.split("\t")
-        if len(cells) != len(_FIELDS):
-            raise Unreadable(f"a line has {len(cells)} fields between tabs, and CoNLL-U has 10", f": {row[:60]!r}")
-        try:
-            identity = parse_id_value(cells[0])
-            cells[6] = None if cells[6] == "_" else int(cells[6])
-        except (ParseException, ValueError):
-            raise Unreadable("a line has no valid ID or HEAD", f": {row[:60]!r}") from None
-        if isinstance(identity, tuple):
-            if identity[1] == "-":  # a multiword token; the other kind, an empty node, is no word
-                tokens.append((cells, identity[0], identity[2]))
-            continue
-        if identity != len(words) + 1:
-            raise Unreadable(f"a line should have ID {len(words) + 1}", f": {row[:60]!r}. Is a blank line missing?")
-        words.append([identity, *cells[1:]])
-        if not tokens or tokens[-1][2] < identity:
-            tokens.append((cells, identity, identity))
+def _parse_sentence(block: list[str], uses_text: bool) -> Sentence | None:
+    words, tokens = _parse_words([row for row in block if not row.startswith("#")])
     if not tokens:
         return None
-    if not words or [number for _, first, last in tokens for number in range(first, min(last, len(words) + 1) + 1)] != [
-        word[0] for word in words
-    ]:
+    past_end = len(words) + 1  # a wrong range may be huge, so it is followed no further than this
+    covered = [number for token in tokens for number in range(token.first, min(token.last, past_end) + 1)]
+    if not words or covered != list(range(1, past_end)):
         raise Unreadable("a multiword token's range does not match the words after it")
-    values = parse_comments([row for row in block if row.startswith("#")])
-    values |= {name: list(column) for name, column in zip(_FIELDS, zip(*words, strict=True), strict=True)}
-    spaces = ["SpaceAfter=No" not in cells[9].split("|") for cells, _, _ in tokens]
-    document = locate_words([cells[1] for cells, _, _ in tokens], values.get("text") if text_column else None, spaces)
+    values = parse_comments([row for row in block if row.startswith("#")]) | transpose(_FIELDS, words)
+    text = values.get("text") if uses_text else None
+    spaces = ["SpaceAfter=No" not in token.misc.split("|") for token in tokens]
+    document = locate_words([token.form for token in tokens], text, spaces)
+    document.words = values["form"]
+    document.spans = _divide_spans(tokens, document.spans or [], values["form"])
+    return Sentence(document, values)
+
+
+def _parse_words(rows: list[str]) -> tuple[list[list[Any]], list[_Token]]:
+    """Return the fields of each syntactic word, and the tokens."""
+    words: list[list[Any]] = []
+    tokens: list[_Token] = []
+    for row in rows:
+        cells = _parse_line(row)
+        number = cells[_ID]
+        if isinstance(number, tuple):
+            first, separator, last = number
+            if separator == "-":  # a multiword token; the other kind, an empty node, is no word
+                tokens.append(_Token(cells[_FORM], cells[_MISC], first, last))
+            continue
+        if number != len(words) + 1:
+            raise Unreadable(f"a line should have ID {len(words) + 1}", f": {row[:60]!r}. Is a blank line missing?")
+        words.append(cells)
+        if not tokens or tokens[-1].last < number:
+            tokens.append(_Token(cells[_FORM], cells[_MISC], number, number))
+    return words, tokens
+
+
+def _parse_line(row: str) -> list[Any]:
+    """Split a line into its fields, with ID and HEAD as numbers."""
+    # Split here, because the conllu package also splits at two spaces, which a word may hold.
+    cells: list[Any] = row.split("\t")
+    if len(cells) != len(_FIELDS):
+        raise Unreadable(f"a line has {len(cells)} fields between tabs, and CoNLL-U has 10", f": {row[:60]!r}")
+    try:
+        cells[_ID] = parse_id_value(cells[_ID])
+        cells[_HEAD] = None if cells[_HEAD] == "_" else int(cells[_HEAD])
+    except (ParseException, ValueError):
+        raise Unreadable("a line has no valid ID or HEAD", f": {row[:60]!r}") from None
+    return cells
+
+
+def _divide_spans(tokens: list[_Token], token_spans: list[tuple[int, int]], forms: list[str]) -> list[tuple[int, int]]:
+    """Give each word a span: its own part of its token if the words join up to that, and else the whole token."""
     spans = []
-    for (start, end), (cells, first, last) in zip(document.spans or [], tokens, strict=True):
-        forms = values["form"][first - 1 : last]
-        joins_up = "".join(forms) == cells[1] and len(cells[1]) == end - start
-        for form in forms:
-            spans.append((start, start + len(form) if joins_up else end))
-            start += len(form) if joins_up else 0
-    document.spans, document.words = spans, values["form"]
-    return document, values
+    for token, (start, end) in zip(tokens, token_spans, strict=True):
+        parts = forms[token.first - 1 : token.last]
+        if "".join(parts) == token.form and len(token.form) == end - start:
+            for part in parts:
+                spans.append((start, start + len(part)))
+                start += len(part)
+        else:
+            spans += [(start, end)] * len(parts)
+    return spans

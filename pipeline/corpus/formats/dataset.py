@@ -14,34 +14,35 @@ from ...storage.locations import locate, stamp
 from ..columns import Columns
 from ..documents import Record
 from ..library_errors import library_call
-from ..sources import Source, format_of
+from ..sources import Source, detect_format
 from . import arrow
 from .input_file import InputFile
 
 # Options that leave a file what its extension says. Any other is one that only datasets understands.
-_HARMLESS = {"features", "chunksize", "block_size", "use_threads"}
+_HARMLESS_OPTIONS = {"features", "chunksize", "block_size", "use_threads"}
 
 
-def dataset_sources(settings: CorpusSettings) -> list[Source]:
-    """Have datasets find the split's files. Plain text, CSV and JSON are then read as `corpus.path` reads them.
+def find_dataset_sources(settings: CorpusSettings) -> list[Source]:
+    """List the files of a data set's split, or else one source that stands for all that datasets streams.
 
-    Its own readers of these guess types, so that a date in a JSON string comes back as a timestamp, and they take
-    a cut-off zstd file for a whole one.
+    Plain text, CSV and JSON are read as `corpus.path` reads them. The readers in datasets guess types, so that a date
+    in a JSON string comes back as a timestamp, and they take a cut-off zstd file for a whole one.
     """
     assert settings.dataset
-    builder, split = _builder(settings)
+    builder, split = _load_builder(settings)
     files = []
     for url in map(str, (builder.config.data_files or {}).get(split, [])):
         fs, path = locate("corpus.dataset", url, settings.storage_options)
-        mark = url if url.startswith("hf://") else stamp(fs, path)  # a hub file's URL names its commit
-        files.append(Source(path, format_of(path, settings) or "", mark, fs))
+        file_stamp = url if url.startswith("hf://") else stamp(fs, path)  # a hub file's URL names its commit
+        files.append(Source(path, detect_format(path, settings) or "", file_stamp, fs))
     if files and _are_plain(files, builder):
         return files
-    whole = "\n".join(file.stamp for file in files) or str(uuid.uuid4())
-    return [Source(settings.dataset.rstrip("/"), "dataset", whole)]
+    joint_stamp = "\n".join(file.stamp for file in files) or str(uuid.uuid4())
+    return [Source(settings.dataset.rstrip("/"), "dataset", joint_stamp)]
 
 
 def _are_plain(files: list[Source], builder: Any) -> bool:
+    """Tell whether our own readers take these files as the data set's builder means them."""
     import datasets
 
     formats = {file.format for file in files}
@@ -50,25 +51,26 @@ def _are_plain(files: list[Source], builder: Any) -> bool:
         return False
     options = {field.name for field in fields(builder.config)} - {f.name for f in fields(datasets.BuilderConfig)}
     default = type(builder.config)()
-    changed = {name: value for name in options if (value := getattr(builder.config, name)) != getattr(default, name)}
-    if formats == {"tsv"} and changed.get("sep") == "\t":
-        del changed["sep"]
-    return changed.keys() <= _HARMLESS
+    changed = {name for name in options if getattr(builder.config, name) != getattr(default, name)}
+    if formats == {"tsv"} and "sep" in changed and builder.config.sep == "\t":
+        changed.remove("sep")
+    return changed <= _HARMLESS_OPTIONS
 
 
 def read_dataset(file: InputFile, columns: Columns) -> Iterator[Record]:
-    builder, split = _builder(columns.settings)
+    builder, split = _load_builder(columns.settings)
     if builder.name == "csv":
-        builder = _as_text(builder, split, columns.settings)
+        builder = _keep_cells_as_text(builder, split, columns.settings)
     with library_call():
         tables = iter(builder.as_streaming_dataset(split).with_format("arrow").iter(batch_size=256))
         first = next(tables, None)
     if first is not None:
-        names = arrow.match_schema(first.schema, file.name, columns)
-        yield from arrow.documents(chain([first], tables), names, columns, 0, file.start.line)
+        found = arrow.match_schema(first.schema, file.name, columns)
+        yield from arrow.read_batches(chain([first], tables), found, columns, 0, file.start.line)
 
 
-def _builder(settings: CorpusSettings, **options: Any) -> tuple[Any, str]:
+def _load_builder(settings: CorpusSettings, **options: Any) -> tuple[Any, str]:
+    """Return the data set's builder, and the name of the split to read."""
     import datasets
 
     assert settings.dataset
@@ -97,16 +99,20 @@ def _builder(settings: CorpusSettings, **options: Any) -> tuple[Any, str]:
     return builder, split
 
 
-def _as_text(builder: Any, split: str, settings: CorpusSettings) -> Any:
+def _keep_cells_as_text(builder: Any, split: str, settings: CorpusSettings) -> Any:
     """Make a CSV builder keep cells as text. pandas would turn NA into nothing and 007 into 7."""
-    options: dict[str, Any] = {"sep": settings.delimiter} if settings.delimiter else {}
-    options |= {"encoding": settings.encoding} if settings.encoding != "utf-8" else {}
+    options: dict[str, Any] = {}
+    if settings.delimiter:
+        options["sep"] = settings.delimiter
+    if settings.encoding != "utf-8":
+        options["encoding"] = settings.encoding
     features = builder.info.features  # what the data set's card declares holds, except for text
     if features:
         texts = [name for name, feature in features.items() if getattr(feature, "dtype", None) == "string"]
     else:
-        untyped, _ = _builder(settings, **options)
+        untyped, _ = _load_builder(settings, **options)
         with library_call():
             texts = list(next(iter(untyped.as_streaming_dataset(split)), {}))
     options |= {"keep_default_na": False, "na_values": {name: [""] for name in features or () if name not in texts}}
-    return _builder(settings, converters=dict.fromkeys(texts, str), **options)[0]
+    builder, _ = _load_builder(settings, converters=dict.fromkeys(texts, str), **options)
+    return builder

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..columns import Columns
-from ..documents import BadFile, BadRecord, Document, Record, Unreadable, check_unicode
-from ..first_bytes import has_a_record_a_line
+from ..documents import BadFile, BadRecord, Record, Unreadable, check_unicode
+from ..first_bytes import is_json_lines
 from .input_file import InputFile
 
+# How deep json.loads goes depends on Python's version and on the stack of its caller. Without a limit of our own, a
+# record could be good when it is planned and bad when it is read.
 MAX_NESTING = 100
 MAX_ARRAY_CHARS = 200_000_000
 
@@ -27,14 +29,14 @@ def read_jsonl(file: InputFile, columns: Columns) -> Iterator[Record]:
             yield BadRecord(lines.number, _TOO_DEEP)
         except ValueError as error:
             advice = ". For a JSON array, set corpus.format=json" if line.lstrip().startswith("[") else ""
-            yield BadRecord(lines.number, "it is not valid JSON", f" ({_reason(error)}){advice}")
+            yield BadRecord(lines.number, "it is not valid JSON", f" ({_describe_error(error)}){advice}")
         else:
-            yield _document(record, line, lines.number, columns)
+            yield _make_document(record, line, lines.number, columns)
 
 
 def read_json(file: InputFile, columns: Columns) -> Iterator[Record]:
     """Read a .json file, which may hold an array or a record on each line."""
-    if has_a_record_a_line(file.source, columns.settings):
+    if is_json_lines(file.source, columns.settings):
         return read_jsonl(file, columns)
     return _read_array(file, columns)
 
@@ -42,7 +44,7 @@ def read_json(file: InputFile, columns: Columns) -> Iterator[Record]:
 def _read_array(file: InputFile, columns: Columns) -> Iterator[Record]:
     """Read an array whole. Its records are numbered by their place in it, as the rows of a table are."""
     lines = file.open_lines()
-    text = lines.rest(MAX_ARRAY_CHARS)
+    text = lines.read_rest(MAX_ARRAY_CHARS)
     if text is None:
         raise BadFile(
             f"{lines.name}: a JSON array is read whole, and this one is over the limit of {MAX_ARRAY_CHARS:,} "
@@ -57,31 +59,36 @@ def _read_array(file: InputFile, columns: Columns) -> Iterator[Record]:
         raise BadFile(
             f"{lines.name}:{getattr(error, 'lineno', 1)}: it is not valid JSON",
             "Mend the file. If it has a record on each line, set corpus.format=jsonl.",
-            f" ({_reason(error)})",
+            f" ({_describe_error(error)})",
         ) from None
     for row, record in enumerate(records if isinstance(records, list) else [records], 1):
         lines.number = row
         if row > file.start.line:
-            yield _document(record, None, row, columns)
+            yield _make_document(record, None, row, columns)
 
 
-def _document(record: Any, source: str | None, line: int, columns: Columns) -> Document | BadRecord:
-    """Make a document of a record. Its text as JSON, where that is at hand, spares most records two checks."""
+def _make_document(record: Any, json_text: str | None, line: int, columns: Columns) -> Record:
+    """Make a document of a record. Its `json_text`, where that is at hand, spares most records two checks."""
+    may_be_deep = json_text is None or json_text.count("[") + json_text.count("{") > MAX_NESTING
     try:
-        if (source is None or source.count("[") + source.count("{") > MAX_NESTING) and _too_deep(record):
+        if may_be_deep and _is_too_deep(record):
             raise Unreadable(_TOO_DEEP)
         if not isinstance(record, dict):
             advice = ". For a JSON array of records, set corpus.format=json" if isinstance(record, list) else ""
             raise Unreadable(f"it is not a JSON object{advice}")
         values = columns.pick(record)
-        if columns.kept and (source is None or "\\ud" in source or "\\uD" in source):
+        if columns.kept and _may_have_surrogate(json_text):
             check_unicode(json.dumps(values, ensure_ascii=False))
     except Unreadable as problem:
         return problem.at(line)
-    return columns.document(values, line)
+    return columns.make_document(values, line)
 
 
-def _too_deep(record: Any) -> bool:
+def _may_have_surrogate(json_text: str | None) -> bool:
+    return json_text is None or "\\ud" in json_text or "\\uD" in json_text
+
+
+def _is_too_deep(record: Any) -> bool:
     level = [record] if isinstance(record, dict | list) else []
     for _ in range(MAX_NESTING):
         if not level:
@@ -91,5 +98,5 @@ def _too_deep(record: Any) -> bool:
     return bool(level)
 
 
-def _reason(error: ValueError) -> str:
+def _describe_error(error: ValueError) -> str:
     return f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else str(error)[:80]

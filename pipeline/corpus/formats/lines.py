@@ -4,18 +4,21 @@ from collections.abc import Iterator
 from io import TextIOWrapper
 from typing import IO
 
-from ..documents import MAX_DOCUMENT_CHARS, BadFile, too_long
+from ..documents import MAX_DOCUMENT_CHARS, BadFile, explain_too_long
 from ..library_errors import LibraryError, library_call
 
 
 class Lines:
+    """Decodes a stream line by line, and counts the lines."""
+
     def __init__(self, stream: IO[bytes], name: str, encoding: str, *, keep_line_ends: bool = False) -> None:
         self.name = name
         self.number = 0  # lines read so far
-        self.undecodable = 0  # the last line that had bytes outside the encoding
+        self.last_undecodable = 0  # the last line that had bytes outside the encoding
         self._encoding = encoding
         self._text = TextIOWrapper(stream, encoding, "surrogateescape", "" if keep_line_ends else None)
-        self._start: tuple[int, int | None] = (0, None)
+        self._start_line = 0
+        self._start_offset: int | None = None
 
     def __iter__(self) -> Iterator[str]:
         return self
@@ -24,7 +27,7 @@ class Lines:
         try:
             line = self._text.readline(MAX_DOCUMENT_CHARS + 3)
         except UnicodeError:
-            raise self.wrong_encoding(self.number + 1) from None
+            raise self.explain_encoding(self.number + 1) from None
         except MemoryError:
             raise
         except Exception as error:  # as `library_call` does, which would be too slow for every line
@@ -33,38 +36,39 @@ class Lines:
             raise StopIteration
         self.number += 1
         if self.number == 1:
-            line = self._without_mark(line)
+            line = self._strip_bom(line)
         # UTF-16 without a byte-order mark is valid UTF-8, with a NUL beside each ASCII character.
         if self.number <= 3 and line.count("\0") * 3 > len(line) > 3:
-            raise self.wrong_encoding(self.number)
+            raise self.explain_encoding(self.number)
         if not line.isascii():
             try:
                 line.encode()
             except UnicodeEncodeError:
-                self.undecodable = self.number
-                if line.startswith(("\udcff\udcfe", "\udcfe\udcff")):
-                    raise self.wrong_encoding(self.number) from None
+                self.last_undecodable = self.number
+                if line.startswith(("\udcff\udcfe", "\udcfe\udcff")):  # UTF-16's byte-order mark
+                    raise self.explain_encoding(self.number) from None
         if len(line) > MAX_DOCUMENT_CHARS + 2:
-            raise too_long(f"{self.name}:{self.number}")
+            raise explain_too_long(f"{self.name}:{self.number}")
         return line
 
     def start_at(self, number: int, offset: int | None) -> None:
-        self._start = (number, offset)
+        """Say where `resume` goes: past `number` lines, which end at `offset` if the stream can seek."""
+        self._start_line = number
+        self._start_offset = offset
 
     def resume(self) -> None:
         """Go to the place given to `start_at`. A format calls this once it has read its header."""
-        number, offset = self._start
         with library_call():
-            if offset is not None and number > self.number:
-                self._text.seek(offset)
-                self.number = number
-            while self.number < number and self._text.readline():
+            if self._start_offset is not None and self._start_line > self.number:
+                self._text.seek(self._start_offset)
+                self.number = self._start_line
+            while self.number < self._start_line and self._text.readline():
                 self.number += 1
 
     def tell(self) -> int:
         return self._text.tell()
 
-    def rest(self, most: int) -> str | None:
+    def read_rest(self, most: int) -> str | None:
         """Read all the text that is left, or return None if that is over `most` characters."""
         with library_call():
             try:
@@ -72,9 +76,9 @@ class Lines:
                 text.encode()
             except UnicodeError:
                 raise BadFile(f"{self.name}: {self.encoding_problem}") from None
-        return None if len(text) > most else self._without_mark(text)
+        return None if len(text) > most else self._strip_bom(text)
 
-    def _without_mark(self, text: str) -> str:
+    def _strip_bom(self, text: str) -> str:
         if text.startswith("\xef\xbb\xbf"):  # UTF-8's byte-order mark, as cp1252 and Latin-1 read it
             raise BadFile(f"{self.name} says that it is UTF-8, and corpus.encoding={self._encoding}", "Leave that out.")
         return text.removeprefix("\ufeff")
@@ -86,7 +90,7 @@ class Lines:
             "as in corpus.encoding=cp1252 or corpus.encoding=utf-16"
         )
 
-    def wrong_encoding(self, line: int) -> BadFile:
+    def explain_encoding(self, line: int) -> BadFile:
         return BadFile(f"{self.name}:{line}: {self.encoding_problem}")
 
 
@@ -100,11 +104,12 @@ def read_blocks(lines: Lines, *, blank: str | None = None) -> Iterator[tuple[int
     for line in lines:
         if line.strip(blank):
             if not block:
-                first, size = lines.number, 0
+                first = lines.number
+                size = 0
             block.append(line)
             size += len(line)
             if size > MAX_DOCUMENT_CHARS + 1:
-                raise too_long(f"{lines.name}:{first}")
+                raise explain_too_long(f"{lines.name}:{first}")
         elif block:
             yield first, block
             block = []

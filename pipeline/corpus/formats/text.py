@@ -13,7 +13,7 @@ def read_text(file: InputFile, columns: Columns) -> Iterator[Document]:
     if file.is_first_reading:
         refuse_other_format(file.source, columns.settings)
     lines = file.open_lines()
-    columns.refuse_unless_among([], lines.name, "Plain text has no columns; is corpus.format right?")
+    columns.refuse_any(lines.name, "Plain text has no columns; is corpus.format right?")
     lines.resume()
     unit = columns.settings.unit
     if unit == "line":
