@@ -30,5 +30,6 @@ def group_rows(columns: Sequence[pa.Array | pa.ChunkedArray]) -> tuple[Ints, Int
         column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
         coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
         codes = coded.indices.fill_null(len(coded.dictionary)).to_numpy()
-        _, first, group = np.unique(group * (len(coded.dictionary) + 1) + codes, True, True)
+        combined = group * (len(coded.dictionary) + 1) + codes
+        _, first, group = np.unique(combined, return_index=True, return_inverse=True)
     return group, first

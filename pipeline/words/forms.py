@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from unicodedata import category, is_normalized, normalize
 
 _CODE_POINT = re.compile(r"\\[uUN]")
@@ -16,11 +15,16 @@ def fold_word(text: str, ignore_case: bool) -> str:
 def compile_pattern(pattern: str, ignore_case: bool) -> Callable[[str], bool]:
     """Make a test of whole words, to which an accented letter is one character in the word and in the pattern."""
     flags = re.IGNORECASE if ignore_case else 0
-    written = composed = re.compile(pattern, flags)
-    with suppress(re.error):  # a range may end in a character that normalising replaces
+    written = re.compile(pattern, flags)
+    try:
         composed = re.compile(normalize("NFC", pattern), flags)
+    except re.error:  # a range may end in a character that normalising replaces
+        composed = written
     # A pattern that spells out marks or code points also finds the words that are stored in just that way.
-    spells_out = bool(
-        _CODE_POINT.search(pattern) or not is_normalized("NFC", pattern) or "Mn" in map(category, pattern)
-    )
-    return lambda word: bool(composed.fullmatch(normalize("NFC", word)) or (spells_out and written.fullmatch(word)))
+    has_marks = not is_normalized("NFC", pattern) or "Mn" in map(category, pattern)
+    spells_out = has_marks or bool(_CODE_POINT.search(pattern))
+
+    def matches(word: str) -> bool:
+        return bool(composed.fullmatch(normalize("NFC", word)) or (spells_out and written.fullmatch(word)))
+
+    return matches

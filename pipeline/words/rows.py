@@ -15,6 +15,8 @@ from .text import Text
 
 @dataclass(frozen=True)
 class Rows:
+    """The words of some documents that get a row, as one array for each of their properties."""
+
     text: Text
     document: Ints  # [rows], its place among these documents
     index: Ints  # [rows], word_index
@@ -39,24 +41,35 @@ def find_rows(documents: Sequence[Document], rule: str) -> Rows:
     text = Text([document.text for document in documents])
     given = [number for number, document in enumerate(documents) if document.spans is not None]
     has_words = np.array([document.words is not None for document in documents], bool)
-    start, end = (np.zeros(0, np.int64),) * 2 if has_words.all() else find_words(text, rule)
+    if has_words.all():
+        start = end = np.zeros(0, np.int64)
+    else:
+        start, end = find_words(text, rule)
     document = np.repeat(np.arange(len(documents)), np.diff(np.searchsorted(start, text.starts)))
     whole = start, end
     if given:
         document, start, end = _insert_given(documents, given, text, document, start, end)
-        whole = whole if has_spans(documents) else (start, end)
-    first = offsets(np.bincount(document, minlength=len(documents)))
-    index = np.arange(len(document)) - first[document]
+        if not has_spans(documents):  # spans may overlap, so beside them windows are cut between the rule's words
+            whole = start, end
+    first_row = offsets(np.bincount(document, minlength=len(documents)))
+    index = np.arange(len(document)) - first_row[document]
     if given:
         spelled = text.slices(start, end)
         for number in np.flatnonzero(has_words).tolist():
-            spelled[first[number] : first[number + 1]] = documents[number].words or []
-    words = pa.array(spelled, pa.string()) if given else text.take(start, end)
-    same = (start[1:] == start[:-1]) & (end[1:] == end[:-1]) & has_words[document[1:]]
-    twin = np.zeros(len(document), bool)
-    twin[1:] |= same
-    twin[:-1] |= same
-    return Rows(text, document, index, start, end, words, twin, whole)
+            spelled[first_row[number] : first_row[number + 1]] = documents[number].words or []
+        words = pa.array(spelled, pa.string())
+    else:
+        words = text.take(start, end)
+    return Rows(text, document, index, start, end, words, _find_twins(start, end, has_words[document]), whole)
+
+
+def _find_twins(start: Ints, end: Ints, is_given_word: Flags) -> Flags:
+    """Flag the given words that have the same span as the row before or after them."""
+    repeats_previous = (start[1:] == start[:-1]) & (end[1:] == end[:-1]) & is_given_word[1:]
+    twin = np.zeros(len(start), bool)
+    twin[1:] |= repeats_previous
+    twin[:-1] |= repeats_previous
+    return twin
 
 
 def has_spans(documents: Sequence[Document]) -> bool:
@@ -71,7 +84,8 @@ def group_documents(documents: Iterable[Document], size: int = 1_000_000) -> Ite
     for document in documents:
         if held >= size and not document.continues:
             yield group
-            group, held = [], 0
+            group = []
+            held = 0
         group.append(document)
         held += document.size
     if group:
@@ -92,9 +106,10 @@ def _insert_given(
     lists = [documents[number].spans or [] for number in given]
     owner = np.repeat(given, [len(spans) for spans in lists])
     spans = np.fromiter(chain.from_iterable(chain.from_iterable(lists)), np.int64).reshape(-1, 2)
-    spans += text.starts[owner, None]
-    ruled = ~np.isin(document, given)
-    document = np.concatenate([document[ruled], owner])
+    given_start, given_end = (spans + text.starts[owner, None]).T
+    from_rule = ~np.isin(document, given)
+    document = np.concatenate([document[from_rule], owner])
     order = np.argsort(document, kind="stable")
-    start, end = np.concatenate([start[ruled], spans[:, 0]]), np.concatenate([end[ruled], spans[:, 1]])
+    start = np.concatenate([start[from_rule], given_start])
+    end = np.concatenate([end[from_rule], given_end])
     return document[order], start[order], end[order]

@@ -18,40 +18,49 @@ def find_words(text: Text, rule: str) -> tuple[Ints, Ints]:
     if rule == "whitespace":
         edges = np.flatnonzero(np.diff(text.is_space, prepend=True))
         return edges[::2], edges[1::2]
-    return _join_hyphenated(text, *_trim_spaces(text, _find_boundaries(text)))
+    starts, ends = _trim_spaces(text, _find_boundaries(text))
+    return _join_hyphenated(text, starts, ends)
 
 
 def _find_boundaries(text: Text) -> Ints:
+    """Return where each of ICU's segments ends, in code points."""
     ends = np.fromiter(map(itemgetter(1), WordBreaker(text.string, "und").segments()), np.int64)
-    wide = np.flatnonzero(text.codes > 0xFFFF)  # ICU counts each of these as two
-    return ends - np.searchsorted(wide + np.arange(len(wide)), ends) if len(wide) else ends
+    astral = np.flatnonzero(text.codes > 0xFFFF)  # ICU counts each of these as two
+    return ends - np.searchsorted(astral + np.arange(len(astral)), ends) if len(astral) else ends
 
 
 def _trim_spaces(text: Text, ends: Ints) -> tuple[Ints, Ints]:
     """Trim whitespace from ICU's segments, which join a mark or a narrow no-break space to a neighbour."""
     starts = np.concatenate([[0], ends[:-1]])
-    word = (ends - starts > 1) | ~text.is_space[starts]
-    starts, ends = starts[word], ends[word]
-    loose = np.flatnonzero(text.is_space[starts] | text.is_space[ends - 1])
-    if len(loose):
-        solid = np.concatenate([[-1], np.flatnonzero(~text.is_space), [len(text.codes)]])
-        starts[loose] = solid[np.searchsorted(solid, starts[loose])]
-        ends[loose] = solid[np.searchsorted(solid, ends[loose]) - 1] + 1
-    word = starts < ends
-    return starts[word], ends[word]
+    is_word = (ends - starts > 1) | ~text.is_space[starts]
+    starts, ends = starts[is_word], ends[is_word]
+    untrimmed = np.flatnonzero(text.is_space[starts] | text.is_space[ends - 1])
+    if len(untrimmed):
+        not_space = np.concatenate([[-1], np.flatnonzero(~text.is_space), [len(text.codes)]])
+        starts[untrimmed] = not_space[np.searchsorted(not_space, starts[untrimmed])]
+        ends[untrimmed] = not_space[np.searchsorted(not_space, ends[untrimmed]) - 1] + 1
+    is_word = starts < ends
+    return starts[is_word], ends[is_word]
 
 
 def _join_hyphenated(text: Text, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """Join two words and the hyphen between them into one word, if it touches a letter or digit on both sides."""
     codes = text.codes
-    at = np.flatnonzero(np.isin(codes[starts[1:-1]], _HYPHENS)) + 1
-    at = at[(ends[at] - starts[at] == 1) & (ends[at - 1] == starts[at]) & (ends[at] == starts[at + 1])]
-    last = codes[ends[at - 1] - 1]
-    after_letter = _is(last, "LN") | (_is(last, "M") & _is(codes[starts[at - 1]], "LN"))  # a letter may end in a mark
-    at = at[after_letter & _is(codes[starts[at + 1]], "LN")]
-    return np.delete(starts, np.concatenate([at, at + 1])), np.delete(ends, np.concatenate([at - 1, at]))
+    hyphens = np.flatnonzero(np.isin(codes[starts[1:-1]], _HYPHENS)) + 1  # as numbers of words
+    is_alone = ends[hyphens] - starts[hyphens] == 1
+    touches_both = (ends[hyphens - 1] == starts[hyphens]) & (ends[hyphens] == starts[hyphens + 1])
+    hyphens = hyphens[is_alone & touches_both]
+    before = codes[ends[hyphens - 1] - 1]
+    after_marked_letter = _has_category(before, "M") & _has_category(codes[starts[hyphens - 1]], "LN")
+    after_letter = _has_category(before, "LN") | after_marked_letter
+    hyphens = hyphens[after_letter & _has_category(codes[starts[hyphens + 1]], "LN")]
+    joined_starts = np.delete(starts, np.concatenate([hyphens, hyphens + 1]))
+    joined_ends = np.delete(ends, np.concatenate([hyphens - 1, hyphens]))
+    return joined_starts, joined_ends
 
 
-def _is(codes: np.ndarray, categories: str) -> Flags:
+def _has_category(codes: np.ndarray, categories: str) -> Flags:
+    """Flag the code points whose Unicode category starts with one of these letters."""
     distinct, inverse = np.unique(codes, return_inverse=True)
     return np.array([unicodedata.category(chr(code))[0] in categories for code in distinct.tolist()], bool)[inverse]
 

@@ -35,6 +35,7 @@ class Sample:
         return Sample(table["doc_index"].to_numpy(), table["priority"].to_numpy())
 
     def between(self, first: int, end: int) -> "Sample":
+        """Return the part of the sample in the documents from `first` up to `end`."""
         part = slice(*np.searchsorted(self.doc_index, [first, end]))
         return Sample(self.doc_index[part], self.priority[part])
 
@@ -55,7 +56,9 @@ class Sampler:
     """Keeps the lowest priorities of each entry or word, in memory that follows the rows kept."""
 
     def __init__(self, selection: Selection) -> None:
-        self._selection, self._tables = selection, [SAMPLE_SCHEMA.empty_table()]
+        self._selection = selection
+        self._trimmed = SAMPLE_SCHEMA.empty_table()
+        self._waiting: list[pa.Table] = []
         self.found: Counter[str] = Counter()  # the occurrences of each entry of words.only
 
     def add_documents(self, documents: Sequence[Document]) -> None:
@@ -74,12 +77,15 @@ class Sampler:
         self.add_table(pa.table([keys, doc_index, priority], schema=SAMPLE_SCHEMA))
 
     def add_table(self, table: pa.Table) -> None:
-        self._tables.append(table)
-        if sum(map(len, self._tables[1:])) > max(len(self._tables[0]), _LEAST_HELD):
-            self._tables = [self.result()]
+        """Take in occurrences with their priorities, such as another sampler's result."""
+        self._waiting.append(table)
+        if sum(map(len, self._waiting)) > max(len(self._trimmed), _LEAST_HELD):
+            self._trimmed = self.result()
+            self._waiting = []
 
     def result(self) -> pa.Table:
-        table = pa.concat_tables(self._tables).combine_chunks()
+        """Return the occurrences with the lowest priorities for each key."""
+        table = pa.concat_tables([self._trimmed, *self._waiting]).combine_chunks()
         key = table["key"].combine_chunks().dictionary_encode().indices.to_numpy()
         order = np.lexsort((table["priority"].to_numpy(), key))
         rank = np.arange(len(order)) - offsets(np.bincount(key))[key[order]]

@@ -16,6 +16,8 @@ from .targets import Targets
 
 @dataclass(frozen=True)
 class Selection:
+    """Finds the rows that the words.* keys ask for."""
+
     settings: WordSettings
     targets: Targets | None = None
     match_column: int | None = None  # where `Document.kept` has the column of words.match
@@ -39,6 +41,7 @@ class Selection:
         return with_contexts(documents, np.array(found, bool))
 
     def find_rows(self, documents: Sequence[Document]) -> Rows:
+        """Find the words of some documents, and keep those that pass words.only and words.pattern."""
         rows = find_rows(documents, self.settings.rule)
         if self.targets:
             rows = self._match_targets(self.targets, rows, documents)
@@ -50,23 +53,32 @@ class Selection:
         return rows
 
     def _match_targets(self, targets: Targets, rows: Rows, documents: Sequence[Document]) -> Rows:
-        compared, ends = rows.words, rows.end
-        if self.match_column is not None:
-            values = [document.kept[self.match_column] for document in documents]
-            places = zip(rows.document.tolist(), rows.index.tolist(), strict=True)
-            found = (
-                values[number][at] if isinstance(values[number], list) else values[number] for number, at in places
-            )
-            compared = pa.array(["" if value is None else str(value) for value in found], pa.string())
-        head, tail, entry = targets.find(
-            compared, rows.document, rows.start, ends if self.match_column is None else None, not has_spans(documents)
-        )
-        chosen, phrases = rows.take(head), np.flatnonzero(head != tail)
+        """Return a row for each match of a listed word or phrase."""
+        allow_phrases = not has_spans(documents)
+        if self.match_column is None:
+            first, last, entry = targets.find(rows.words, rows.document, rows.start, rows.end, allow_phrases)
+        else:
+            values = _read_column(documents, rows, self.match_column)
+            first, last, entry = targets.find(values, rows.document, rows.start, None, allow_phrases)
+        chosen = rows.take(first)
+        end = rows.end[last]
         words = chosen.words.to_pylist()
-        for row, phrase in zip(phrases, rows.text.slices(chosen.start[phrases], ends[tail[phrases]]), strict=True):
+        phrases = np.flatnonzero(first != last)
+        for row, phrase in zip(phrases, rows.text.slices(chosen.start[phrases], end[phrases]), strict=True):
             words[row] = phrase
-        twin = chosen.twin & (head == tail)
-        return replace(chosen, end=ends[tail], words=pa.array(words, pa.string()), twin=twin, entry=entry)
+        twin = chosen.twin & (first == last)
+        return replace(chosen, end=end, words=pa.array(words, pa.string()), twin=twin, entry=entry)
+
+
+def _read_column(documents: Sequence[Document], rows: Rows, column: int) -> pa.Array:
+    """Return each row's value in a kept column, as text."""
+    texts = []
+    for number, index in zip(rows.document.tolist(), rows.index.tolist(), strict=True):
+        value = documents[number].kept[column]
+        if isinstance(value, list):
+            value = value[index]
+        texts.append("" if value is None else str(value))
+    return pa.array(texts, pa.string())
 
 
 def with_contexts(documents: Sequence[Document], wanted: Flags) -> Ints:

@@ -16,15 +16,18 @@ _MOST_SEARCHED = 200  # with more entries, searching a text for each costs more 
 
 
 class Targets:
-    """A phrase matches whole words in a row. Any run of whitespace in the text stands for a space in the phrase.
+    """Finds the entries of a list, which are words and phrases, among the words of a text.
+
+    A phrase matches whole words in a row. Any run of whitespace in the text stands for a space in the phrase.
 
     An entry is never itself split into words, because the corpus may divide it otherwise: a treebank has `do` and
     `n't`, and a dictionary cuts Chinese or Thai by what lies around.
     """
 
     def __init__(self, entries: Sequence[str], ignore_case: bool = False) -> None:
-        self.entries, self._ignore_case = list(entries), ignore_case
-        self._numbers: dict[str, int] = {}
+        self.entries = list(entries)
+        self._ignore_case = ignore_case
+        self._numbers: dict[str, int] = {}  # for each folded spelling, its place in `entries`
         for number, entry in enumerate(entries):
             first = self._numbers.setdefault(self._fold(" ".join(entry.split())), number)
             self._numbers.setdefault(self._fold(entry), first)
@@ -35,7 +38,9 @@ class Targets:
 
     def may_occur_in(self, text: str) -> bool:
         """Search a text for the entries' characters, which is much quicker than finding its words."""
-        return len(self._first_words) > _MOST_SEARCHED or any(map(self._fold(text).__contains__, self._first_words))
+        if len(self._first_words) > _MOST_SEARCHED:
+            return True
+        return any(map(self._fold(text).__contains__, self._first_words))
 
     def find_entry(self, word: str) -> str | None:
         """Return the entry that a row with this word was made for."""
@@ -48,30 +53,39 @@ class Targets:
         Words that touch by `starts` and `ends` join without a space. Without `ends`, none do.
         """
         coded = words.dictionary_encode()
-        spelled, codes = [self._fold(word) for word in coded.dictionary.to_pylist()], coded.indices.to_numpy()
-        begins: Flags = np.array([phrases and bool(word.strip()) and self._begins(word) for word in spelled], bool)
+        codes = coded.indices.to_numpy()
+        spelled = [self._fold(word) for word in coded.dictionary.to_pylist()]
+        begins: Flags = np.array(
+            [phrases and bool(word.strip()) and self._begins_entry(word) for word in spelled], bool
+        )
         listed: Flags = np.array([word in self._numbers for word in spelled], bool)
         matches = []
         for first in np.flatnonzero((begins | listed)[codes]).tolist():
-            last, phrase = first, spelled[codes[first]]
+            phrase = spelled[codes[first]]
             if phrase in self._numbers:
-                matches.append((first, last, self._numbers[phrase]))
-            for following in range(first + 1, len(codes)) if begins[codes[first]] else ():
+                matches.append((first, first, self._numbers[phrase]))
+            if not begins[codes[first]]:
+                continue
+            last = first
+            for following in range(first + 1, len(codes)):
                 if document[following] != document[first]:
                     break
-                if (word := spelled[codes[following]]).strip():  # given words may be empty, or whitespace
-                    phrase += word if ends is not None and starts[following] == ends[last] else " " + word
-                    last = following
-                    if phrase in self._numbers:
-                        matches.append((first, last, self._numbers[phrase]))
-                    if not self._begins(phrase):
-                        break
+                word = spelled[codes[following]]
+                if not word.strip():  # given words may be empty, or whitespace
+                    continue
+                touches = ends is not None and starts[following] == ends[last]
+                phrase += word if touches else " " + word
+                last = following
+                if phrase in self._numbers:
+                    matches.append((first, last, self._numbers[phrase]))
+                if not self._begins_entry(phrase):
+                    break
         return np.array(matches, np.int64).reshape(-1, 3).T
 
     def _fold(self, text: str) -> str:
         return fold_word(text, self._ignore_case)
 
-    def _begins(self, phrase: str) -> bool:
+    def _begins_entry(self, phrase: str) -> bool:
         """Tell whether some longer entry starts with this phrase."""
         after = bisect_right(self._sorted, phrase)
         return after < len(self._sorted) and self._sorted[after].startswith(phrase)

@@ -32,6 +32,7 @@ class Text:
         return _IS_SPACE.take(self.codes, mode="clip")
 
     def slices(self, starts: Ints, ends: Ints) -> list[str]:
+        """Return the text of each span."""
         string = self.string
         return [string[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
@@ -39,7 +40,8 @@ class Text:
         """Return the same slices as an Arrow array, without making a Python string for each."""
         data = np.frombuffer(self.string.encode(), np.uint8)
         if len(data) != len(self.string):
-            first_bytes = np.flatnonzero(data & 0xC0 != 0x80)
+            first_bytes = np.flatnonzero(data & 0xC0 != 0x80)  # all but UTF-8's continuation bytes
             starts, ends = first_bytes[starts], first_bytes[ends]
-        edges, content = offsets(ends - starts).astype(np.int32), data[ranges(starts, ends - starts)]
+        edges = offsets(ends - starts).astype(np.int32)
+        content = data[ranges(starts, ends - starts)]
         return pa.StringArray.from_buffers(len(starts), pa.py_buffer(edges), pa.py_buffer(content))
