@@ -18,6 +18,7 @@ RECORDS = ".wordtable"  # the folder in a table that holds the plan, the logs an
 
 
 def locate(key: str, url: str, options: dict[str, Any] | None = None) -> tuple[AbstractFileSystem, str]:
+    """Return the file system of a path or URL, and the path in it. `key` names the setting in an error."""
     if "://" not in url:
         return LocalFileSystem(), os.path.abspath(os.path.expanduser(url))
     options = dict(options or {})

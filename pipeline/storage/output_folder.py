@@ -31,55 +31,67 @@ class OutputFolder:
 
     def __init__(self, output: OutputSettings, holds: str, names: Sequence[str] = (), writer: str = "writer") -> None:
         self.store = Store("output.dir", output.required_dir(), output.storage_options, writer)
-        self.url, self._holds, self._overwrite = self.store.url, holds, output.overwrite
+        self.url = self.store.url
+        self._holds = holds
+        self._overwrite = output.overwrite
         if holds == TABLE:
             self._refuse_foreign_table_files()
         else:
             self._find_replaceable(names)
-            with self._tidied():
+            with self._removing_empty_folders():
                 self.store.require_folder(STAGED)
 
     def write(self, files: Iterable[tuple[str, Content]]) -> None:
         """Write all files aside, then put them in place of the old ones."""
-        store, aside = self.store, {}
-        with signals.graceful_stop(), self._tidied():
+        store = self.store
+        aside = {}  # for each file's name, its staged name
+        with signals.graceful_stop(), self._removing_empty_folders():
             try:
                 for name, content in files:
                     aside[name] = f"{STAGED}/{store.writer}.{os.getpid()}.{name}"
                     with store.writing(aside[name]) as file:
-                        file.write(content) if isinstance(content, bytes) else content(file)
-                old = self._find_replaceable(list(aside))
-                record = store.read_json(FILE_LIST) or {}
-                holds = record.get("holds", self._holds)
-                known = self._read_digests(record)
-                kept = {name: digests for name, digests in known.items() if name not in old}
-                new = {name: [self._digest(staged)] for name, staged in aside.items()}
-                # Listed before they are moved, so that output.overwrite can still clear up after a crash.
-                self._write_list(holds, known | {name: [*known.get(name, ()), *new[name]] for name in new})
-                for name in old:
-                    store.remove(name)
-                for name, staged in aside.items():
-                    with store.explain_errors("write", name):
-                        store.fs.mv(store.path(staged), store.path(name))
-                self._write_list(holds, kept | new)
+                        if isinstance(content, bytes):
+                            file.write(content)
+                        else:
+                            content(file)
+                self._put_in_place(aside)
             finally:
                 for staged in aside.values():
                     store.remove(staged)
+
+    def _put_in_place(self, aside: dict[str, str]) -> None:
+        """Replace the old files by the staged ones, and bring the list of files up to date."""
+        store = self.store
+        old = self._find_replaceable(list(aside))
+        record = store.read_json(FILE_LIST) or {}
+        holds = record.get("holds", self._holds)
+        known = self._read_digests(record)
+        kept = {name: digests for name, digests in known.items() if name not in old}
+        new = {name: [self._hash_file(staged)] for name, staged in aside.items()}
+        # Listed before they are moved, so that output.overwrite can still clear up after a crash.
+        self._write_list(holds, known | {name: [*known.get(name, ()), *new[name]] for name in new})
+        for name in old:
+            store.remove(name)
+        for name, staged in aside.items():
+            with store.explain_errors("write", name):
+                store.fs.mv(store.path(staged), store.path(name))
+        self._write_list(holds, kept | new)
 
     def _find_replaceable(self, names: Sequence[str]) -> set[str]:
         """Return the old files that new ones of these names replace, or refuse the folder."""
         store = self.store
         if (store.info("") or {}).get("type") == "file" or (store.local and os.path.isfile(store.root)):
             raise WordtableError(f"output.dir={self.url} is a file. Name a folder.")
-        present, record = set(store.list("")) - {RECORDS}, store.read_json(FILE_LIST) or {}
+        present = set(store.list("")) - {RECORDS}
+        record = store.read_json(FILE_LIST) or {}
         if self._holds == RESULTS:
-            there = sorted(present.intersection(names))
-            self._require_own(there, record)
-            if there and not self._overwrite:
+            existing = sorted(present.intersection(names))
+            self._require_own(existing, record)
+            if existing and not self._overwrite:
                 raise WordtableError(
-                    f"{self.url}/{there[0]} exists. Choose another output.dir, or set output.overwrite=true."
+                    f"{self.url}/{existing[0]} exists. Choose another output.dir, or set output.overwrite=true."
                 )
-            return set(there)
+            return set(existing)
         holds = TABLE if self._has_table() else record.get("holds", self._holds)
         if holds != self._holds:
             raise WordtableError(f"output.dir={self.url} holds {holds}, not {self._holds}. Name another folder.")
@@ -97,8 +109,8 @@ class OutputFolder:
         known = self._read_digests(record) if names else {}
         for name in names:
             if name not in known:
-                raise self._in_the_way(name)
-            if self._digest(name) not in known[name]:
+                raise self._explain_foreign_file(name)
+            if self._hash_file(name) not in known[name]:
                 raise WordtableError(
                     f"output.dir={self.url} has a {name} that was changed after wordtable wrote it, and so will not "
                     "be replaced.\nMove it away, or name another folder."
@@ -114,22 +126,24 @@ class OutputFolder:
             return dict(record["digests"])
         known = {}
         for name in filter(self.store.exists, record.get("files", ())):
-            is_edited = record.get("holds") == RESULTS and self._modified(name) > self._modified(FILE_LIST)
-            known[name] = [] if is_edited else [self._digest(name)]
+            is_edited = record.get("holds") == RESULTS and self._read_modified_time(name) > self._read_modified_time(
+                FILE_LIST
+            )
+            known[name] = [] if is_edited else [self._hash_file(name)]
         return known
 
     def _write_list(self, holds: str, digests: dict[str, list[str]]) -> None:
         in_order = dict(sorted(digests.items()))
         self.store.write_json(FILE_LIST, {"holds": holds, "files": list(in_order), "digests": in_order})
 
-    def _digest(self, name: str) -> str:
+    def _hash_file(self, name: str) -> str:
         digest = xxhash.xxh3_128()
         with self.store.reading(name) as file:
             while block := file.read(_BLOCK_BYTES):
                 digest.update(block)
         return digest.hexdigest()
 
-    def _modified(self, name: str) -> datetime:
+    def _read_modified_time(self, name: str) -> datetime:
         with self.store.explain_errors("read", name):
             modified: datetime = self.store.fs.modified(self.store.path(name))
         return modified
@@ -137,27 +151,32 @@ class OutputFolder:
     def _refuse_foreign_table_files(self) -> None:
         card = self.store.read(CARD)
         if card is not None and CARD_MARK.encode() not in card:
-            raise self._in_the_way(CARD)
-        shards = [] if self._has_table() else [name for name in self.store.list(DATA) if name.endswith(".parquet")]
+            raise self._explain_foreign_file(CARD)
+        if self._has_table():
+            return
+        shards = [name for name in self.store.list(DATA) if name.endswith(".parquet")]
         if shards and not self._has_table():  # asked again, because another worker may have begun meanwhile
-            raise self._in_the_way(f"{DATA}/{shards[0]}")
+            raise self._explain_foreign_file(f"{DATA}/{shards[0]}")
 
     def _has_table(self) -> bool:
         return self.store.exists(JOB) or self.store.exists(MANIFEST)
 
-    def _in_the_way(self, name: str) -> WordtableError:
+    def _explain_foreign_file(self, name: str) -> WordtableError:
         return WordtableError(
             f"output.dir={self.url} has a {name} that wordtable did not write, and so will neither replace nor mix "
             "with its own files.\nMove it away, or name another folder."
         )
 
     @contextlib.contextmanager
-    def _tidied(self) -> Iterator[None]:
+    def _removing_empty_folders(self) -> Iterator[None]:
         """Leave no empty folder behind that the block made."""
-        folders = [STAGED, RECORDS] if self.store.exists("") else [STAGED, RECORDS, ""]
+        folders = [STAGED, RECORDS]
+        if not self.store.exists(""):
+            folders.append("")
         try:
             yield
         finally:
-            for folder in folders if self.store.local else ():
-                with contextlib.suppress(OSError):
-                    os.rmdir(self.store.path(folder))
+            if self.store.local:
+                for folder in folders:
+                    with contextlib.suppress(OSError):  # it is not empty, or was never made
+                        os.rmdir(self.store.path(folder))

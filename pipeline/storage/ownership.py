@@ -43,6 +43,8 @@ def find_own_files(fs: AbstractFileSystem, paths: Sequence[str]) -> set[str]:
         folder, name = posixpath.split(path)
         if SHARD_NAME.fullmatch(name) and posixpath.basename(folder) == DATA:
             return is_table(posixpath.dirname(folder))
-        return is_table(folder) if name in (MANIFEST, PROJECTION, CARD) else name in list_results(folder)
+        if name in (MANIFEST, PROJECTION, CARD):
+            return is_table(folder)
+        return name in list_results(folder)
 
     return set(filter(is_own, paths))

@@ -14,6 +14,7 @@ _PAUSES = (0.05, 0.2, 0.5, 1, 2)  # seconds between tries of a conditional write
 
 
 def put(fs: Any, path: str, content: bytes, replace: bool) -> None:
+    """Write a small object in one request. Without `replace`, raise FileExistsError if there is one."""
     for pause in (*_PAUSES, None):
         try:
             fs.pipe_file(path, content, mode="overwrite" if replace else "create")
@@ -28,6 +29,7 @@ def put(fs: Any, path: str, content: bytes, replace: bool) -> None:
 
 @contextlib.contextmanager
 def uploading(fs: Any, path: str, replace: bool, guard: Callable[[], None] | None) -> Iterator[IO[bytes]]:
+    """Open an upload in parts, and complete it after the block and the guard. If either raises, call it off."""
     file = fs.open(path, "wb" if replace else "xb", autocommit=False)
     try:
         yield file
@@ -50,13 +52,17 @@ def uploading(fs: Any, path: str, replace: bool, guard: Callable[[], None] | Non
 
 
 def copy(fs: Any, source: str, path: str, guard: Callable[[], None]) -> None:
+    """Copy an object on the server, as an upload in parts that is completed after the guard."""
     bucket, key, _ = fs.split_path(path)
-    size, parts = fs.size(source), []
+    size = fs.size(source)
     upload = {"Bucket": bucket, "Key": key}
     upload["UploadId"] = fs.call_s3("create_multipart_upload", **upload)["UploadId"]
+    parts = []
     for number, start in enumerate(range(0, size, _COPY_PART), 1):
-        part = {"CopySourceRange": f"bytes={start}-{min(start + _COPY_PART, size) - 1}"} if size > _COPY_PART else {}
-        reply = fs.call_s3("upload_part_copy", **upload, PartNumber=number, CopySource=source, **part)
+        request = {"PartNumber": number, "CopySource": source}
+        if size > _COPY_PART:
+            request["CopySourceRange"] = f"bytes={start}-{min(start + _COPY_PART, size) - 1}"
+        reply = fs.call_s3("upload_part_copy", **upload, **request)
         parts.append({"PartNumber": number, "ETag": reply["CopyPartResult"]["ETag"]})
     try:
         guard()
@@ -71,34 +77,51 @@ def remove(fs: Any, paths: Sequence[str], guard: Callable[[], None]) -> None:
     """Remove the objects that were there before the guard was called, and none that has replaced one since."""
 
     def read_tag(path: str) -> str | None:
-        with contextlib.suppress(FileNotFoundError):
+        try:
             return fs.info(path).get("ETag")
-        return None
+        except FileNotFoundError:
+            return None
 
     with ThreadPoolExecutor(16) as pool:
         tags = list(pool.map(read_tag, paths))
     guard()
     for path, tag in zip(paths, tags, strict=True):
+        if not tag:
+            continue
         bucket, key, _ = fs.split_path(path)
         try:
-            if tag:
-                fs.call_s3("delete_object", Bucket=bucket, Key=key, IfMatch=tag)
+            fs.call_s3("delete_object", Bucket=bucket, Key=key, IfMatch=tag)
         except OSError:
             if read_tag(path) == tag:
                 raise
 
 
 def abort_uploads(fs: Any, root: str) -> None:
+    """Abort every unfinished upload of a table's files below `root`."""
     bucket, _, prefix = f"{root}/".partition("/")
     own = tuple(prefix + start for start in ("data/train-", RECORDS, "_manifest.json", "_projection", "README.md"))
-    page: dict[str, Any] = {"IsTruncated": True}
-    with contextlib.suppress(PermissionError):  # not every account may list or abort them
-        while page.get("IsTruncated"):
-            after = {name: page[f"Next{name}"] for name in ("KeyMarker", "UploadIdMarker") if page.get(f"Next{name}")}
-            page = fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix, **after)
-            for upload in (upload for upload in page.get("Uploads", []) if upload["Key"].startswith(own)):
-                with contextlib.suppress(FileNotFoundError):  # another worker was quicker
-                    fs.call_s3("abort_multipart_upload", Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])
+    for upload in _list_uploads(fs, bucket, prefix):
+        if not upload["Key"].startswith(own):
+            continue
+        try:
+            fs.call_s3("abort_multipart_upload", Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])
+        except FileNotFoundError:  # another worker was quicker
+            continue
+        except PermissionError:  # not every account may abort them
+            return
+
+
+def _list_uploads(fs: Any, bucket: str, prefix: str) -> Iterator[dict[str, Any]]:
+    markers: dict[str, str] = {}
+    while True:
+        try:
+            page = fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix, **markers)
+        except PermissionError:  # not every account may list them
+            return
+        yield from page.get("Uploads", [])
+        if not page.get("IsTruncated"):
+            return
+        markers = {name: page[f"Next{name}"] for name in ("KeyMarker", "UploadIdMarker") if page.get(f"Next{name}")}
 
 
 def _is_conflict(error: OSError) -> bool:

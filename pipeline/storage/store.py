@@ -26,6 +26,7 @@ Guard = Callable[[], None]  # raises Revoked if the action is no longer wanted
 
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 _TRIES = 5
+_REMOVED_AT_ONCE = 200  # files for each call of the guard
 # What a mistake in the code raises. A block that writes holds the caller's code too, which is not the storage's fault.
 _BUGS = (AssertionError, AttributeError, LookupError, NameError, TypeError)
 
@@ -35,12 +36,15 @@ class Revoked(Exception):
 
 
 class Store:
-    """Names are relative to the folder."""
+    """Reads and writes the files of one folder. Their names are relative to it."""
 
     def __init__(self, key: str, url: str, options: dict[str, Any] | None = None, writer: str = "writer") -> None:
         self.fs, root = locate(key, url, options)
-        self.key, self.root, self.url = key, root.rstrip("/"), redact(url)
-        self.local, self._s3 = is_local(self.fs), "s3" in self.fs.protocol
+        self.key = key  # the setting that names the folder
+        self.root = root.rstrip("/")
+        self.url = redact(url)
+        self.local = is_local(self.fs)
+        self._s3 = "s3" in self.fs.protocol
         self.writer = writer  # starts the names of its staged files, so that others can tell whose they are
 
     def path(self, name: str) -> str:
@@ -50,33 +54,38 @@ class Store:
         return self.info(name) is not None
 
     def info(self, name: str) -> dict[str, Any] | None:
-        with self._looking(name):
+        with self._ignoring_absence(name):
             return dict(self.fs.info(self.path(name)))
         return None
 
     def list(self, folder: str) -> list[str]:
-        with self._looking(folder):
+        """List the names in a folder, in order. A folder that does not exist has none."""
+        paths = []
+        with self._ignoring_absence(folder):
             paths = os.listdir(self.path(folder)) if self.local else self.fs.ls(self.path(folder), detail=False)
-            return sorted(posixpath.basename(path) for path in paths if not path.endswith("/"))
-        return []
+        return sorted(posixpath.basename(path) for path in paths if not path.endswith("/"))
 
     def read(self, name: str, most: int | None = None) -> bytes | None:
         """Read a file, or its first `most` bytes. Return None if it does not exist."""
-        with self._looking(name):
+        with self._ignoring_absence(name):
             return bytes(self.fs.cat_file(self.path(name), start=0 if most else None, end=most))
         return None
 
     def read_json(self, name: str) -> Any:
         content = self.read(name)
+        if content is None:
+            return None
         try:
-            return None if content is None else json.loads(content)
+            return json.loads(content)
         except ValueError:
             raise WordtableError(
                 f"{self.url}/{name} is damaged. Remove it, and run the command that made it."
             ) from None
 
     def open(self, name: str) -> IO[bytes]:
-        return open(self.path(name), "rb") if self.local else self.fs.open(self.path(name), "rb", cache_type="none")
+        if self.local:
+            return open(self.path(name), "rb")
+        return self.fs.open(self.path(name), "rb", cache_type="none")
 
     @contextlib.contextmanager
     def reading(self, name: str) -> Iterator[IO[bytes]]:
@@ -121,8 +130,9 @@ class Store:
                 with s3.uploading(self.fs, self.path(name), replace, guard) as upload:
                     yield upload
                 return
-            with self._staged() as staged:
-                with open(staged, "wb") if self.local else self.fs.open(staged, "wb") as file:
+            with self._staging() as staged:
+                open_file: Callable[[str, str], Any] = open if self.local else self.fs.open
+                with open_file(staged, "wb") as file:
                     yield file
                     if self.local and durable:
                         file.flush()
@@ -137,31 +147,36 @@ class Store:
             if self._s3:
                 s3.copy(self.fs, self.path(source), self.path(name), guard)
                 return
-            with self._staged() as staged:
-                if not (self.local and _link(self.path(source), staged)):
+            with self._staging() as staged:
+                is_linked = False
+                if self.local:
+                    is_linked = _try_hard_link(self.path(source), staged)
+                if not is_linked:
                     self.fs.cp_file(self.path(source), staged)
-                self._commit(staged, name, True, guard)
+                self._commit(staged, name, replace=True, guard=guard)
 
     def remove(self, name: str) -> None:
+        """Remove a file or a local folder, if it is there."""
         with self.explain_errors("remove", name), contextlib.suppress(FileNotFoundError):
             if self.local and os.path.isdir(self.path(name)):  # renamed first, so that nothing more can move into it
-                os.rename(self.path(name), aside := self.path(f"{STAGED}/{self.writer}.{uuid.uuid4().hex[:8]}"))
+                aside = self.path(self._make_staged_name())
+                os.rename(self.path(name), aside)
                 shutil.rmtree(aside, ignore_errors=True)
             else:
                 self.fs.rm_file(self.path(name))
 
     def remove_guarded(self, names: Sequence[str], guard: Guard) -> None:
         """Remove files in order. Locally they move into a staged folder; on S3 each must still have its ETag."""
-        for first in range(0, len(names), 200):
-            some = names[first : first + 200]
-            with self._committing(some[0], "remove"):
+        for first in range(0, len(names), _REMOVED_AT_ONCE):
+            batch = names[first : first + _REMOVED_AT_ONCE]
+            with self._committing(batch[0], "remove"):
                 if self._s3:
-                    s3.remove(self.fs, [self.path(name) for name in some], guard)
+                    s3.remove(self.fs, [self.path(name) for name in batch], guard)
                 elif self.local:
-                    self._move_aside(some, guard)
+                    self._move_aside(batch, guard)
                 else:
                     guard()
-                    for name in some:
+                    for name in batch:
                         self.remove(name)
 
     def clear(self, folder: str) -> None:
@@ -204,32 +219,38 @@ class Store:
     def _explain(self, verb: str, name: str, error: BaseException) -> WordtableError:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             advice = "The disk or quota is full. Finished shards are safe: make room, and the same command goes on."
+        elif self.local:
+            advice = f"Check that {self.key} is a folder that you may use. The same command then goes on."
         else:
-            what = f"that {self.key} is a folder that you may use"
-            what = what if self.local else "the address, the bucket and your credentials"
-            advice = f"Check {what}. The same command then goes on."
+            advice = "Check the address, the bucket and your credentials. The same command then goes on."
         reason = (getattr(error, "strerror", None) or cause(error)).rstrip(".")
         return WordtableError(f"Cannot {verb} {name} in {self.key}={self.url}: {reason}.\n{advice}")
 
     @contextlib.contextmanager
-    def _looking(self, name: str) -> Iterator[None]:
+    def _ignoring_absence(self, name: str) -> Iterator[None]:
+        """Read afresh from the storage, and leave the block without an error if the file is not there."""
         with self.explain_errors("read", name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             self.fs.invalidate_cache()  # other workers write here, and gcsfs and its like cache listings
             yield
 
     @contextlib.contextmanager
     def _committing(self, name: str, verb: str = "write") -> Iterator[None]:
+        """Explain the storage's failures, and raise Revoked if what the block staged is gone."""
         with self.explain_errors(verb, name, OSError if self.local else Exception, passing=(FileExistsError, *_BUGS)):
             try:
                 yield
             except OSError as error:
                 if not isinstance(error, FileNotFoundError) and error.errno != errno.ESTALE:
                     raise
-                raise Revoked(name) from error  # what was staged is gone
+                raise Revoked(name) from error
+
+    def _make_staged_name(self) -> str:
+        return f"{STAGED}/{self.writer}.{uuid.uuid4().hex[:8]}"
 
     @contextlib.contextmanager
-    def _staged(self) -> Iterator[str]:
-        name = f"{STAGED}/{self.writer}.{uuid.uuid4().hex[:8]}"
+    def _staging(self) -> Iterator[str]:
+        """Give the block a new path in the folder of staged files, and remove what it leaves there."""
+        name = self._make_staged_name()
         self._make_folder(self.path(STAGED))
         try:
             yield self.path(name)
@@ -238,18 +259,25 @@ class Store:
                 self.remove(name)
 
     def _commit(self, staged: str, name: str, replace: bool, guard: Guard | None) -> None:
+        """Call the guard, and then give a staged file its name."""
         target = self.path(name)
         if guard:
             guard()
         self._make_folder(posixpath.dirname(target))
-        if not replace and self.local and _link(staged, target):
-            return
+        if self.local and not replace:
+            is_linked = _try_hard_link(staged, target)
+            if is_linked:
+                return
         if not replace and self.exists(name):
             raise FileExistsError(target)
-        (os.replace if self.local else self.fs.mv)(staged, target)
+        if self.local:
+            os.replace(staged, target)
+        else:
+            self.fs.mv(staged, target)
 
     def _move_aside(self, names: Sequence[str], guard: Guard) -> None:
-        with self._staged() as folder:
+        """Remove local files by moving them into a staged folder, which fails once that folder has been revoked."""
+        with self._staging() as folder:
             with contextlib.suppress(FileExistsError):  # the reply to the first try was lost
                 os.mkdir(folder)
             guard()
@@ -269,7 +297,7 @@ class Store:
             raise NotADirectoryError(errno.ENOTDIR, f"{path} is not a folder") from None
 
 
-def _link(source: str, target: str) -> bool:
+def _try_hard_link(source: str, target: str) -> bool:
     """Make a hard link, which never replaces a file and is atomic on NFS too. Return False where there are none."""
     try:
         os.link(source, target)
