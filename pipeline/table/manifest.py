@@ -29,7 +29,11 @@ def read_job(store: Store) -> JobRecord | None:
 def require_job(store: Store) -> JobRecord:
     if job := read_job(store):
         return job
-    raise WordtableError(
+    raise refuse_no_table(store)
+
+
+def refuse_no_table(store: Store) -> WordtableError:
+    return WordtableError(
         f"{store.key}={store.url} holds no table: it has no {MANIFEST} and no plan.\n"
         "Check the name. If a run has just started there, it may still be reading its corpus."
     )

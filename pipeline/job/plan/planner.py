@@ -83,6 +83,11 @@ class CutShards:
         return plan_shards(self.planner.corpus, self.sources, self.planner.shard_bytes, read_plans).to_json()
 
 
+def is_planning(store: Store) -> bool:
+    """Tell whether a run has begun to plan files, and has not ended well since."""
+    return store.exists(_WANTED)
+
+
 def count_planned(store: Store) -> tuple[int, int] | None:
     """Count the files that are planned and those that are wanted, if planning has begun and not ended."""
     wanted = store.read_json(_WANTED)

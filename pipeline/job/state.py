@@ -1,0 +1,91 @@
+"""One reading of a table's folder. Nothing else works out which phase a job is in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from ..storage.ownership import DATA
+from ..storage.store import Store
+from ..table.manifest import read_job, read_manifest
+from ..table.records import JobRecord, Manifest
+from .finish.finisher import open_assembly
+from .plan.planner import is_planning
+from .protocol.folder import Runs, read_runs
+from .protocol.heartbeats import Heartbeats
+from .protocol.publishing import list_strays
+
+
+class Phase(Enum):
+    EMPTY = auto()  # no job is recorded
+    EMBEDDING = auto()  # planned shards are missing
+    FINISHING = auto()  # all are there, and the manifest is not yet this job's
+    ORPHANED = auto()  # an update is recorded, and the manifest that it starts from is gone
+    DAMAGED = auto()  # the manifest is this job's, and lists shards that are missing
+    UNTIDY = auto()  # an update's manifest is written, and shards of the table before it are still there
+    PLANNING = auto()  # the table is whole, and a worker is comparing the corpus with it
+    COMPLETE = auto()
+
+    @property
+    def is_published(self) -> bool:
+        """Tell whether the manifest is that of the recorded job."""
+        return self in (Phase.DAMAGED, Phase.UNTIDY, Phase.PLANNING, Phase.COMPLETE)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    phase: Phase
+    runs: Runs = field(default_factory=lambda: Runs(None, None))
+    job: JobRecord | None = None
+    manifest: Manifest | None = None  # during an update, that of the table before it
+    done: Mapping[str, range] = field(default_factory=dict)  # before publishing: the planned shards in each file
+    lost: tuple[str, ...] = ()  # the manifest's shards that are missing
+    can_update: bool = False
+
+    @property
+    def shards_done(self) -> int:
+        return sum(map(len, self.done.values()))
+
+    def is_current(self, store: Store) -> bool:
+        """Tell whether the job and the manifest are still these. It costs two small reads."""
+        return read_runs(store) == self.runs
+
+
+def read_snapshot(store: Store, heartbeats: Heartbeats) -> Snapshot:
+    """Read the folder, and again for as long as a job is recorded or finished meanwhile."""
+    while True:
+        snapshot = _read_once(store, heartbeats, read_runs(store))
+        found = Runs(snapshot.runs.job and _run_of(snapshot.job), _run_of(snapshot.manifest))
+        if found == snapshot.runs and snapshot.is_current(store):
+            return snapshot
+
+
+def _read_once(store: Store, heartbeats: Heartbeats, runs: Runs) -> Snapshot:
+    manifest = read_manifest(store) if runs.manifest else None
+    # A manifest says all that its job record does, should the hidden folder be lost.
+    job = manifest if runs.job in (None, runs.manifest) else read_job(store)
+    if not job:
+        return Snapshot(Phase.EMPTY, runs)
+    assembly = open_assembly(store, job)
+    snapshot = Snapshot(Phase.EMBEDDING, runs, job, manifest, can_update=assembly.can_update(manifest))
+    if manifest and manifest is job:
+        return _read_published(store, heartbeats, snapshot, manifest)
+    snapshot = replace(snapshot, done=assembly.list_done())
+    if job.generation and not manifest:
+        return replace(snapshot, phase=Phase.ORPHANED)
+    return snapshot if snapshot.shards_done < job.planned_shards else replace(snapshot, phase=Phase.FINISHING)
+
+
+def _read_published(store: Store, heartbeats: Heartbeats, snapshot: Snapshot, manifest: Manifest) -> Snapshot:
+    names = store.list(DATA)
+    present = set(names)
+    if lost := tuple(shard.name for shard in manifest.shards if shard.name not in present):
+        return replace(snapshot, phase=Phase.DAMAGED, lost=lost)
+    if manifest.generation and list_strays(names, manifest):
+        return replace(snapshot, phase=Phase.UNTIDY)
+    if is_planning(store) and any(heartbeats.find_alive()):
+        return replace(snapshot, phase=Phase.PLANNING)
+    return replace(snapshot, phase=Phase.COMPLETE)
+
+
+def _run_of(record: JobRecord | None) -> str | None:
+    return record.run if record else None
