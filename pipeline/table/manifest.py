@@ -67,15 +67,6 @@ def find_lost_shards(store: Store, manifest: Manifest) -> list[str]:
     return [shard.name for shard in manifest.shards if shard.name not in present]
 
 
-def read_settled(store: Store) -> tuple[Manifest | None, list[str]]:
-    """Read the manifest and list its lost shards, starting over if an update came between the two."""
-    while True:
-        manifest = read_manifest(store)
-        lost = find_lost_shards(store, manifest) if manifest else []
-        if not (manifest and lost) or read_run(store, MANIFEST) == manifest.run:
-            return manifest, lost
-
-
 def describe_columns(schema: pa.Schema) -> dict[str, str]:
     # Parquet renames a list's items.
     return {field.name: str(field.type).replace("<element: ", "<item: ") for field in schema}

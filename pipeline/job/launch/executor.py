@@ -73,7 +73,7 @@ class FolderExecutor:
         done = f"{pluralize(self._shards, 'shard')} in {self._seconds:.1f} s"
         return f"{self._words / self._seconds:,.0f} words a second{whose} ({done})"
 
-    def clear_claims(self) -> None:
+    def tidy(self) -> None:
         """Remove all workers' claims. Those that are still at work can at worst do a task twice."""
         self.workspace.cache.clear(CLAIMS)
 

@@ -8,7 +8,6 @@ from typing import Any
 from xxhash import xxh3_128_hexdigest
 
 from ...corpus.file_plan import EMPTY_DIGEST
-from ...errors import WordtableError
 from ...settings.recorded import record_settings, shorten_location
 from ...settings.schema import Settings, WindowSettings
 from ...table.records import Input, JobRecord, ModelRecord
@@ -42,16 +41,6 @@ def compute_fingerprint(settings: Settings, inputs: Sequence[Input], model: Mode
     values = {key: value for key, value in values.items() if value != defaults[key]}
     hashed = [values, [one.digest for one in trim_empty_files(inputs)], model.files]
     return xxh3_128_hexdigest(json.dumps(hashed, sort_keys=True).encode())
-
-
-def refuse_other_table(url: str, differences: Sequence[str], may_update: bool = False) -> WordtableError:
-    more = f"; and {len(differences) - 6} more" if len(differences) > 6 else ""
-    update = " output.update=append adds new files, and sync also follows changes." if may_update else ""
-    return WordtableError(
-        f"output.dir={url} holds a table that was made otherwise: {'; '.join(differences[:6])}{more}.\n"
-        "Go back to what it was made with, choose another output.dir, "
-        f"or replace it with output.overwrite=true.{update}"
-    )
 
 
 def trim_empty_files(inputs: Sequence[Input]) -> list[Input]:

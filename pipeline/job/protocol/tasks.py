@@ -113,6 +113,9 @@ class Executor(Protocol):
     def make_shards(self, tasks: ShardTasks) -> None:
         """Block until no planned shard is missing. Raise Revoked if the folder moves on."""
 
+    def tidy(self) -> None:
+        """Remove what the executor keeps in the folder, once the table is complete."""
+
     def describe_speed(self) -> str | None:
         """Say how many shards were made here and how fast, or return None if there were none."""
 

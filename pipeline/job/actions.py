@@ -1,0 +1,134 @@
+"""Taking the step that `decide` has chosen."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from ..corpus.plan import InputChanged
+from ..runtime.logs import list_some, pluralize
+from ..settings.schema import Settings
+from ..storage.store import Store
+from ..table.records import JobRecord, Manifest
+from .findings import Findings
+from .plan.differences import Difference, Kind
+from .protocol.folder import read_runs
+from .protocol.heartbeats import Heartbeats
+from .protocol.publishing import tidy_table
+from .protocol.recording import Draft, abandon_update, read_plan, read_recorder, record_job, reopen_table
+from .protocol.tasks import Executor
+from .state import Snapshot
+from .steps import (
+    AbandonUpdate,
+    Action,
+    CheckRecorder,
+    CompareInputs,
+    CompareTools,
+    Conclude,
+    Estimate,
+    Finish,
+    Look,
+    MakeShards,
+    PlanTable,
+    PlanUpdate,
+    RecordTable,
+    RecordUpdate,
+    Reopen,
+    Tidy,
+)
+from .table_job import TableJob
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Actions:
+    settings: Settings
+    job: TableJob
+    executor: Executor
+    heartbeats: Heartbeats
+
+    @property
+    def store(self) -> Store:
+        return self.executor.workspace.store
+
+    def take(self, step: Look | Action, snapshot: Snapshot, findings: Findings) -> Any:
+        """Take a step, and return its outcome."""
+        stored: Any = snapshot.job  # `decide` asks for a step only where the snapshot has what it needs
+        manifest: Any = snapshot.manifest
+        match step:
+            case CompareInputs(_, with_corpus):
+                return self._compare_inputs(stored, with_corpus)
+            case CompareTools(_, has_work):
+                return self.job.compare_tools(stored, has_work)
+            case CheckRecorder(run):
+                return self.heartbeats.is_alive(read_recorder(self.store, run))
+            case PlanTable():
+                return self.job.draft_table()
+            case PlanUpdate(_, lost):
+                return self.job.draft_update(manifest, list(lost))
+            case RecordTable(reasons):
+                return self._record_table(findings.seen[PlanTable()], stored, reasons)
+            case RecordUpdate(run):
+                return self._record_update(findings.seen[PlanUpdate(run, snapshot.lost)], manifest)
+            case MakeShards() | Finish():
+                return self._work(step, stored)
+            case Reopen():
+                return reopen_table(self.store, self.heartbeats, manifest)
+            case AbandonUpdate(reason):
+                log.warning("%s. The update is planned anew.", reason)
+                return abandon_update(self.store, self.heartbeats, stored)
+            case Tidy():
+                return self._tidy(manifest)
+            case Conclude():
+                return self._conclude(manifest)
+
+    def estimate(self, estimate: Estimate, snapshot: Snapshot, findings: Findings) -> str:
+        """Say what the step would lead to."""
+        match estimate.step:
+            case PlanTable():
+                return self.job.estimate(None)
+            case RecordUpdate(run):
+                return self.job.estimate(findings.get_draft(PlanUpdate(run, snapshot.lost)))
+        assert snapshot.job
+        return self.job.estimate(Draft(snapshot.job, read_plan(self.store, snapshot.job.run)))
+
+    def _compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
+        differences = self.job.compare_inputs(stored, with_corpus)
+        if differences and all(one.kind is Kind.RENAMED for one in differences) and not self.settings.output.overwrite:
+            renamed = list_some([one.text for one in differences])
+            log.info("%s. The table keeps the old names, also in doc_id; output.overwrite=true redoes it.", renamed)
+        return differences
+
+    def _record_table(self, draft: Draft, before: JobRecord | None, reasons: tuple[str, ...]) -> str | None:
+        """Return the run that is now recorded, which is another worker's if that was first."""
+        record_job(self.store, self.heartbeats, self.settings, draft, before, reasons)
+        return read_runs(self.store).job
+
+    def _record_update(self, draft: Draft, base: Manifest) -> None:
+        update = draft.record.updates[-1]
+        log.info(
+            f"Updating: {pluralize(update.files_added, 'file')} new, {update.files_grown} grown, "
+            f"{update.files_moved} moved, {update.files_redone} to redo, {update.files_dropped} gone."
+        )
+        record_job(self.store, self.heartbeats, self.settings, draft, base)
+
+    def _work(self, step: MakeShards | Finish, stored: JobRecord) -> Difference | None:
+        """Return how the input has changed, if that stops the work."""
+        try:
+            if isinstance(step, MakeShards):
+                self.executor.make_shards(self.job.list_shard_tasks(stored))
+            else:
+                self.job.make_finisher(stored).finish(self.executor, self.heartbeats)
+        except InputChanged as change:
+            return Difference(Kind.CORPUS, str(change))
+        return None
+
+    def _tidy(self, manifest: Manifest) -> None:
+        is_writable = self.heartbeats.store is self.store
+        if is_writable:
+            tidy_table(self.store, self.heartbeats, manifest)
+
+    def _conclude(self, manifest: Manifest) -> None:
+        self.job.conclude(manifest)
+        self.executor.tidy()
+        self.heartbeats.remove_traces_of_dead()

@@ -1,0 +1,43 @@
+"""The error for a run that may not go on with a folder, and its message."""
+
+from ..errors import WordtableError
+from .steps import Refusal, Refuse
+
+_MOST_SHOWN = 6
+
+
+class TableRefused(WordtableError):
+    """A run may not go on with the folder. `refuse` says why."""
+
+    def __init__(self, refuse: Refuse, url: str) -> None:
+        super().__init__(refuse, url)
+        self.refuse = refuse
+        self._url = url
+
+    def __str__(self) -> str:
+        texts = [difference.text for difference in self.refuse.differences]
+        match self.refuse.refusal:
+            case Refusal.MADE_OTHERWISE:
+                return self._describe_other_table(texts)
+            case Refusal.LACKS_SUMS:
+                cause = "it lacks the sums that an update needs, which only a run with output.update keeps"
+                return self._describe_other_table([cause, *texts])
+            case Refusal.REPLACED:
+                return f"Another run has replaced the table in {self._url}: {texts[0]}.\nGive each its own output.dir."
+            case Refusal.REMOVED:
+                return f"Another run has replaced or removed the table in {self._url}. Run the command again."
+            case Refusal.INPUT_CHANGED:
+                return texts[0]
+            case Refusal.NEEDS_TABLE:
+                return f"output.dir={self._url} holds no finished table that can be changed. Finish it first."
+
+    def _describe_other_table(self, texts: list[str]) -> str:
+        shown = "; ".join(texts[:_MOST_SHOWN])
+        if len(texts) > _MOST_SHOWN:
+            shown += f"; and {len(texts) - _MOST_SHOWN} more"
+        update = " output.update=append adds new files, and sync also follows changes."
+        return (
+            f"output.dir={self._url} holds a table that was made otherwise: {shown}.\n"
+            "Go back to what it was made with, choose another output.dir, or replace it with output.overwrite=true."
+            f"{update if self.refuse.could_update else ''}"
+        )
