@@ -15,6 +15,7 @@ SPECIAL = {
     "model.layers": "[1]",
     "model.tokenizer_options": "{do_lower_case:false}",
     "corpus.quoted": "false",
+    "corpus.span_unit": "utf16",
     "model.precision": "bf16",
 }
 NEEDS = {
