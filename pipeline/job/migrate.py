@@ -62,7 +62,8 @@ def place_documents(
             )
 
     names = [name for name, one in inputs.items() if one.ranges and one.ranges[0][0] == UNPLACED]
-    first, end = base.unplaced[0], sum(base.unplaced)
+    first, records = base.unplaced
+    end = first + records
     places = {}
     while names and (count := _count_records(inputs[names[0]])) != UNPLACED:
         places[names.pop(0)] = [first, count]

@@ -45,7 +45,8 @@ def find_role(worker: WorkerSettings, env: Mapping[str, str] = os.environ) -> Ro
         role = Role(number("SLURM_PROCID", 0) % count, count, number("SLURM_LOCALID", 0), alone)
     if "SLURM_ARRAY_TASK_ID" not in env or "SUBMITIT_EXECUTOR" in env:  # submitit's array is a sweep, a table each
         return role
-    first, step = number("SLURM_ARRAY_TASK_MIN", 0), max(number("SLURM_ARRAY_TASK_STEP", 1), 1)
+    first = number("SLURM_ARRAY_TASK_MIN", 0)
+    step = max(number("SLURM_ARRAY_TASK_STEP", 1), 1)
     tasks = max(number("SLURM_ARRAY_TASK_COUNT", (number("SLURM_ARRAY_TASK_MAX", first) - first) // step + 1), 1)
     return role.within(Role((number("SLURM_ARRAY_TASK_ID", first) - first) // step % tasks, tasks))
 

@@ -105,7 +105,7 @@ def make_summary(manifest: Manifest, url: str, speed: str) -> str:
 
 def _identify_table(manifest: Manifest) -> str:
     """Return the card's line that tells this table from any other in the cache of `datasets`."""
-    names = [one.name for one in manifest.inputs], [shard.name for shard in manifest.shards]
+    names = ([one.name for one in manifest.inputs], [shard.name for shard in manifest.shards])
     made = manifest.backend, manifest.precision, manifest.device, manifest.versions, manifest.projection
     return "description: table " + xxh3_128_hexdigest(ascii((manifest.fingerprint, names, made)).encode())
 

@@ -61,7 +61,10 @@ class Tally(Stored):
 
     @staticmethod
     def add_up(tallies: Iterable["Tally"]) -> "Tally":
-        tallies, statuses, entries = list(tallies), Counter[str](), Counter[str]()
+        """Add up the counts, and join the names."""
+        tallies = list(tallies)
+        statuses = Counter[str]()
+        entries = Counter[str]()
         for tally in tallies:
             statuses.update(tally.status_counts)
             entries.update(tally.entry_counts)

@@ -46,14 +46,17 @@ class FoldTree:
         return [node for node in nodes if node.leaves.stop <= self.total]
 
     def list_roots(self) -> list[Node]:
-        roots: list[Node] = []
-        while (leaf := roots[-1].leaves.stop if roots else 0) < self.total:
+        roots = []
+        leaf = 0
+        while leaf < self.total:
             roots.append(self.list_path(leaf)[-1])
+            leaf = roots[-1].leaves.stop
         return roots
 
     def walk(self, present: Collection[str], nodes: list[Node] | None = None) -> Iterator[tuple[Node, bool]]:
         """Yield nodes from the roots down, with whether each is present. Those below a present one are left out."""
         for node in self.list_roots() if nodes is None else nodes:
-            yield node, (is_present := self.name(node) in present)
+            is_present = self.name(node) in present
+            yield node, is_present
             if not is_present:
                 yield from self.walk(present, node.children)

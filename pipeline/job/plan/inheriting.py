@@ -13,7 +13,8 @@ _RESOLVED_KEYS = ("model.bos", "model.prefix", "model.tokenizer_options")
 
 def inherit_keys(settings: Settings, stored: JobRecord) -> Settings:
     """Give the revision, the BOS, the prompt and the letter case the table's values, where they are unset."""
-    model, recorded = settings.model, stored.settings
+    model = settings.model
+    recorded = stored.settings
     if model.revision is None and shorten_location(model.name) == shorten_location(stored.model.name):
         model = replace(model, revision=stored.model.revision)
     if model.bos is None:
@@ -29,7 +30,8 @@ def inherit_keys(settings: Settings, stored: JobRecord) -> Settings:
 
 def describe_inherited(inherited: Settings, fresh: Settings) -> list[str]:
     """List the inherited keys for which a new table would get another value."""
-    ours, theirs = record_settings(inherited), record_settings(fresh)
+    ours = record_settings(inherited)
+    theirs = record_settings(fresh)
     return [
         f"{key}={json.dumps(ours[key], ensure_ascii=False)}, where a new table would have "
         f"{json.dumps(theirs[key], ensure_ascii=False)}"

@@ -71,7 +71,8 @@ class Shrinker:
         projection = self._read_file() if self._names_file else projection_of(self._open_lender())
         if not projection:
             raise WordtableError(f"{_KEY}={self._url} has no projection. Name a table made with output.dim.")
-        asked, dim = self._settings.output.dim, projection.components.shape[1]
+        asked = self._settings.output.dim
+        _, dim = projection.components.shape
         if asked not in (None, dim):
             raise WordtableError(f"output.dim={asked} is not the {dim} of {_KEY}. Leave it out.")
         return projection
@@ -174,7 +175,8 @@ def _compare_vectors(
     is_same_model = files == lender.model.files if has_weights else files.items() <= lender.model.files.items()
     if not (files and is_same_model):
         return f"those of model.name={lender.model.name}, with the files that it had then"
-    theirs, ours = lender.settings, record_settings(settings)
+    theirs = lender.settings
+    ours = record_settings(settings)
     keys = ["model.static", "pooling"]
     layers = _count_from_start(ours["model.layers"], depth)
     if not settings.static and layers != _count_from_start(theirs["model.layers"], depth):

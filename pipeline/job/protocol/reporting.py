@@ -25,7 +25,10 @@ class _LogFile(logging.Handler):
 
     def __init__(self, store: Store, name: str) -> None:
         super().__init__()
-        self._store, self._name, self._text, self._saved = store, name, "", time.monotonic()
+        self._store = store
+        self._name = name
+        self._text = ""
+        self._saved = time.monotonic()
         self.setFormatter(Formatter())
 
     def emit(self, record: logging.LogRecord) -> None:
