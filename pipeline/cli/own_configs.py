@@ -1,0 +1,46 @@
+"""Letting the files under --config-dir win over the packaged ones."""
+
+import argparse
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from ..errors import WordtableError
+from ..settings.root_config import merge_defaults_lists
+
+
+def prefer_own_configs(arguments: list[str]) -> list[str]:
+    """Let the files under --config-dir win over the packaged ones. Return the arguments that this adds."""
+    from hydra.core.config_store import ConfigStore
+    from hydra.core.plugins import Plugins
+    from hydra.plugins.search_path_plugin import SearchPathPlugin
+    from omegaconf import OmegaConf
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--config-dir", "-cd", nargs="?")
+    parser.add_argument("--config-name", "-cn", nargs="?", default="config")
+    flags = parser.parse_known_args(arguments)[0]
+    if not flags.config_dir:
+        return []
+    folder = Path(flags.config_dir).absolute()
+    packaged = Path(str(resources.files("wordtable.conf")))
+    for path in packaged.rglob("*.yaml"):
+        own = folder / path.relative_to(packaged)
+        if own.with_suffix(".yml").is_file() and not own.is_file():
+            raise WordtableError(f"Hydra reads only .yaml files. Rename {own.with_suffix('.yml')} to {own.name}.")
+
+    class OwnConfigsFirst(SearchPathPlugin):
+        def manipulate_search_path(self, search_path: Any) -> None:
+            search_path.prepend("command-line", f"file://{folder}")
+
+    Plugins.instance().register(OwnConfigsFirst)
+    own = folder / f"{str(flags.config_name).removesuffix('.yaml')}.yaml"
+    if not own.is_file():
+        return []
+    ours, theirs = (OmegaConf.to_container(OmegaConf.load(path)) for path in (packaged / "config.yaml", own))
+    assert isinstance(ours, dict)
+    if not isinstance(theirs, dict) or not isinstance(theirs.get("defaults") or [], list):
+        raise WordtableError(f"{own} must be a mapping of keys, and its defaults a list.")
+    defaults = merge_defaults_lists(ours["defaults"], theirs.get("defaults") or [])
+    ConfigStore.instance().store("merged_root", OmegaConf.merge(ours, theirs, {"defaults": defaults}))
+    return ["--config-name", "merged_root"]
