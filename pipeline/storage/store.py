@@ -60,7 +60,7 @@ class Store:
 
     def list(self, folder: str) -> list[str]:
         """List the names in a folder, in order. A folder that does not exist has none."""
-        paths = []
+        paths: Sequence[str] = []
         with self._ignoring_absence(folder):
             paths = os.listdir(self.path(folder)) if self.local else self.fs.ls(self.path(folder), detail=False)
         return sorted(posixpath.basename(path) for path in paths if not path.endswith("/"))
@@ -211,7 +211,9 @@ class Store:
         """
         try:
             yield
-        except (WordtableError, Revoked, *passing):
+        except (WordtableError, Revoked):
+            raise
+        except passing:
             raise
         except failures as error:
             raise self._explain(verb, name, error) from error

@@ -125,9 +125,14 @@ def _read_rows(
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the rows that have a cell filled, each with its first line."""
     csv.field_size_limit(MAX_DOCUMENT_CHARS)
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     with library_call():  # a `sep=` line may state a delimiter that csv refuses
-        reader = csv.reader(source, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True)
+        reader = csv.reader(
+            source,
+            delimiter=delimiter,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            skipinitialspace=spaced,
+            strict=True,
+        )
     while True:
         line = lines.number + 1
         try:

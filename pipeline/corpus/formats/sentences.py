@@ -58,7 +58,7 @@ def parse_comments(rows: list[str]) -> dict[str, Any]:
     return ids | others
 
 
-def transpose(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
+def transpose(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
     """Turn a row for each word into a list for each named column."""
     return {name: list(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)}
 
