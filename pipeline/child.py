@@ -22,4 +22,5 @@ if __name__ == "__main__":
     limit_spinning()
     settings = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    signals.leave(exit_status(run_stage, settings))
+    status = exit_status(run_stage, settings)
+    signals.leave(status)

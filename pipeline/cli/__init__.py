@@ -3,9 +3,10 @@
 import argparse
 import gc
 import os
+import re
 import sys
 import traceback
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict
 from importlib import import_module
 from typing import Any, NoReturn
@@ -13,7 +14,7 @@ from typing import Any, NoReturn
 from ..errors import WordtableError, cause
 from ..runtime import logs, signals
 from ..runtime.cores import limit_spinning
-from ..settings.declare import unknown_key
+from ..settings.declare import explain_unknown_key
 from ..settings.manual import help_text
 from ..settings.overrides import quote_overrides
 from ..settings.schema import Settings
@@ -32,10 +33,11 @@ def main() -> NoReturn:
     signals.listen()
     limit_spinning()
     logs.hide(find_typed_secrets(arguments))
-    signals.leave(exit_status(_run_hydra, arguments))
+    status = exit_status(_run_hydra, arguments)
+    signals.leave(status)
 
 
-def exit_status(action: Any, *arguments: Any) -> int:
+def exit_status(action: Callable[..., int | None], *arguments: Any) -> int:
     """Run a process's work, and turn the way it ends into a message and a status."""
     gc.set_threshold(200_000)  # by default the collector takes over a second of importing torch and transformers
     logs.log_to_stderr()
@@ -47,7 +49,7 @@ def exit_status(action: Any, *arguments: Any) -> int:
         return 0
     except (WordtableError, OSError) as error:
         print(logs.safe(f"error: {error}"), file=sys.stderr)
-    except Exception:
+    except Exception:  # a bug, whose traceback is shown like any other message, with credentials blanked
         print(logs.safe(traceback.format_exc()), file=sys.stderr)
     return 1
 
@@ -56,14 +58,20 @@ def run_stage(settings: Settings, typed: Collection[str] = ()) -> int:
     """Run a stage. `typed` are the keys given on the command line, which it must obey or refuse."""
     logs.hide(find_secrets(settings))
     settings = drop_unread_keys(settings, typed)
-    return import_module(f"..stages.{settings.stage}", __package__).run(settings) or 0
+    stage = import_module(f"..stages.{settings.stage}", __package__)
+    return stage.run(settings) or 0
 
 
-class _Unsuccessful(Exception):
+class _JobFailed(Exception):
     """Carries a stage's exit status through Hydra, which drops what a job returns."""
 
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status
 
-def _job(config: Any) -> None:
+
+def _run_job(config: Any) -> None:
+    """Run the stage of one composed config. Hydra calls this once, or for each job of a sweep."""
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
     from omegaconf import OmegaConf
@@ -75,47 +83,60 @@ def _job(config: Any) -> None:
     if signals.was_stopped() or (status and HydraConfig.get().mode is RunMode.RUN):
         signals.leave(status)
     if status:  # the rest of the sweep goes on, and Hydra names the job that failed
-        raise _Unsuccessful(status)
+        raise _JobFailed(status)
 
 
-def _mend_argparse() -> None:
+def _disable_help_check() -> None:
     """Turn off the check of help texts that Python 3.14 added. Hydra 1.3 gives one that is not a string."""
     if hasattr(argparse.ArgumentParser, "_check_help"):
         argparse.ArgumentParser._check_help = lambda *_: None
 
 
 def _run_hydra(arguments: list[str]) -> int:
+    """Have Hydra compose the config and run its jobs. Return the exit status."""
     import hydra
     from hydra.core.config_store import ConfigStore
-    from hydra.errors import HydraException, MissingConfigException
-    from omegaconf.errors import GrammarParseError, InterpolationResolutionError, OmegaConfBaseException
+    from hydra.errors import HydraException
+    from omegaconf.errors import OmegaConfBaseException
     from yaml import YAMLError
 
-    _mend_argparse()
+    _disable_help_check()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise, where it would print a traceback and exit
     callbacks = {"hydra": {"callbacks": {"sweep_check": {"_target_": f"{__name__}.{SweepCheck.__name__}"}}}}
     ConfigStore.instance().store("settings", asdict(Settings()) | callbacks)
     try:
-        sys.argv[1:] = [*quote_overrides(arguments), *prefer_own_configs(arguments)]
-        hydra.main("pkg://wordtable.conf", "config", version_base="1.3")(_job)()
-    except _Unsuccessful as ended:
-        return ended.args[0]
+        quoted = quote_overrides(arguments)
+        added = prefer_own_configs(arguments)
+        sys.argv[1:] = [*quoted, *added]
+        hydra.main("pkg://wordtable.conf", "config", version_base="1.3")(_run_job)()
+    except _JobFailed as failure:
+        return failure.status
     except SweepRefused as refused:
         raise WordtableError(str(refused)) from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        for found in (error, error.__cause__):
-            if isinstance(found, GrammarParseError | InterpolationResolutionError):
-                raise explain_interpolation(found) from None
-        if str(error).startswith("Could not override '"):
-            raise unknown_key(str(error).split("'")[1], Settings) from None
-        if isinstance(error, MissingConfigException) and error.options:
-            group, _, name = str(error.missing_cfg_file).rpartition("/")
-            other = " model.name takes any model's name." if group == "model" else ""
-            raise WordtableError(
-                f"{group} cannot be {name!r}: it takes one of {', '.join(error.options)}.{other}"
-            ) from None
-        detail = " ".join(str(error).split()) if isinstance(error, YAMLError) else cause(error)
-        raise WordtableError(
-            f"The configuration cannot be read: {detail}.\nSettings are written key=value; see `wordtable --help`."
-        ) from None
+        raise _explain_config_error(error) from None
     return 0
+
+
+def _explain_config_error(error: Exception) -> WordtableError:
+    """Put an error of Hydra, OmegaConf or YAML into words that name the key and the way out."""
+    from hydra.errors import ConfigCompositionException, MissingConfigException
+    from omegaconf.errors import GrammarParseError, InterpolationResolutionError
+    from yaml import YAMLError
+
+    for found in (error, error.__cause__):
+        if isinstance(found, GrammarParseError | InterpolationResolutionError):
+            return explain_interpolation(found)
+    # Hydra gives this fault no type of its own, and the key stands only in its text: for a key of the config, the
+    # cause has just the first part that is unknown, and for a config group there is no cause.
+    unknown = re.match(r"Could not override '([^']*)'", str(error))
+    if isinstance(error, ConfigCompositionException) and unknown:
+        return explain_unknown_key(unknown[1], Settings)
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        other = " model.name takes any model's name." if group == "model" else ""
+        return WordtableError(f"{group} cannot be {name!r}: it takes one of {', '.join(error.options)}.{other}")
+    detail = " ".join(str(error).split()) if isinstance(error, YAMLError) else cause(error)
+    return WordtableError(
+        f"The configuration cannot be read: {detail}.\nSettings are written key=value; see `wordtable --help`."
+    )

@@ -15,7 +15,8 @@ def list_typed_keys(overrides: Iterable[str]) -> set[str]:
     keys = set()
     for override in OverridesParser.create().parse_overrides(list(overrides)):
         keys.add(override.key_or_group)
-        if isinstance(value := override.value(), dict):
+        value = override.value()
+        if isinstance(value, dict):
             keys.update(f"{override.key_or_group}.{name}" for name in value)
     return keys | {".".join(key.split(".")[:2]) for key in keys}
 
@@ -30,7 +31,8 @@ def build_settings(config: Any, typed: Collection[str]) -> Settings:
     except InterpolationResolutionError as error:
         raise explain_interpolation(error) from None
     for key in sorted(OmegaConf.missing_keys(config)):
-        if key.partition("[")[0] not in typed:
+        without_index, _, _ = key.partition("[")
+        if without_index not in typed:
             raise WordtableError(f"{key} is ??? in a config file, and so must be given, as in {key}=VALUE.")
     return build(Settings, values)
 

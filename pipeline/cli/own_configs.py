@@ -14,20 +14,16 @@ def prefer_own_configs(arguments: list[str]) -> list[str]:
     from hydra.core.config_store import ConfigStore
     from hydra.core.plugins import Plugins
     from hydra.plugins.search_path_plugin import SearchPathPlugin
-    from omegaconf import OmegaConf
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--config-dir", "-cd", nargs="?")
     parser.add_argument("--config-name", "-cn", nargs="?", default="config")
-    flags = parser.parse_known_args(arguments)[0]
+    flags, _ = parser.parse_known_args(arguments)
     if not flags.config_dir:
         return []
     folder = Path(flags.config_dir).absolute()
     packaged = Path(str(resources.files("wordtable.conf")))
-    for path in packaged.rglob("*.yaml"):
-        own = folder / path.relative_to(packaged)
-        if own.with_suffix(".yml").is_file() and not own.is_file():
-            raise WordtableError(f"Hydra reads only .yaml files. Rename {own.with_suffix('.yml')} to {own.name}.")
+    _refuse_yml_files(folder, packaged)
 
     class OwnConfigsFirst(SearchPathPlugin):
         def manipulate_search_path(self, search_path: Any) -> None:
@@ -37,10 +33,25 @@ def prefer_own_configs(arguments: list[str]) -> list[str]:
     own = folder / f"{str(flags.config_name).removesuffix('.yaml')}.yaml"
     if not own.is_file():
         return []
-    ours, theirs = (OmegaConf.to_container(OmegaConf.load(path)) for path in (packaged / "config.yaml", own))
+    ConfigStore.instance().store("merged_root", _merge_root_configs(packaged / "config.yaml", own))
+    return ["--config-name", "merged_root"]
+
+
+def _refuse_yml_files(folder: Path, packaged: Path) -> None:
+    """Refuse a .yml file that is meant to replace a packaged config, since Hydra would ignore it."""
+    for path in packaged.rglob("*.yaml"):
+        own = folder / path.relative_to(packaged)
+        if own.with_suffix(".yml").is_file() and not own.is_file():
+            raise WordtableError(f"Hydra reads only .yaml files. Rename {own.with_suffix('.yml')} to {own.name}.")
+
+
+def _merge_root_configs(packaged: Path, own: Path) -> Any:
+    from omegaconf import OmegaConf
+
+    ours = OmegaConf.to_container(OmegaConf.load(packaged))
+    theirs = OmegaConf.to_container(OmegaConf.load(own))
     assert isinstance(ours, dict)
     if not isinstance(theirs, dict) or not isinstance(theirs.get("defaults") or [], list):
         raise WordtableError(f"{own} must be a mapping of keys, and its defaults a list.")
     defaults = merge_defaults_lists(ours["defaults"], theirs.get("defaults") or [])
-    ConfigStore.instance().store("merged_root", OmegaConf.merge(ours, theirs, {"defaults": defaults}))
-    return ["--config-name", "merged_root"]
+    return OmegaConf.merge(ours, theirs, {"defaults": defaults})

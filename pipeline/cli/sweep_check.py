@@ -1,7 +1,7 @@
 """Checking a sweep before Hydra stores its config or starts a job."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
 from copy import deepcopy
 from itertools import product
 from typing import Any
@@ -14,11 +14,14 @@ from .composed import build_settings, list_typed_keys
 
 
 class SweepRefused(BaseException):
-    """Not an Exception, which Hydra would turn into a warning when a callback raises it."""
+    """A sweep must not start. It is no Exception, because Hydra turns a callback's Exception into a warning."""
 
 
 class SweepCheck:
-    """A Hydra callback. It runs before a sweep's config is stored, however the sweep was asked for."""
+    """Refuses a sweep that would store a credential, or whose jobs would write over each other.
+
+    It is a Hydra callback, and runs before the sweep's config is stored, however the sweep was asked for.
+    """
 
     def on_multirun_start(self, config: Any, **_: Any) -> None:
         from omegaconf import OmegaConf
@@ -36,6 +39,7 @@ class SweepCheck:
             raise SweepRefused(str(error)) from None
 
     def __getattr__(self, event: str) -> Any:
+        """Ignore Hydra's other events, without importing Hydra for its base class."""
         if not event.startswith("on_"):
             raise AttributeError(event)
         return lambda **_: None
@@ -44,13 +48,30 @@ class SweepCheck:
 def _list_sweep_jobs(config: Any) -> list[Settings]:
     """Compose each job of a sweep as its launcher will. A job whose settings are wrong is left to say so itself."""
     from hydra.core.global_hydra import GlobalHydra
-    from hydra.core.hydra_config import HydraConfig
-    from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
-    from omegaconf import OmegaConf, open_dict
-    from omegaconf.errors import OmegaConfBaseException
+    from omegaconf.errors import InterpolationResolutionError, MissingMandatoryValue, OmegaConfBaseException
 
     loader = GlobalHydra.instance().config_loader()
+    jobs = []
+    for number, overrides in enumerate(_expand_sweep(config, loader)):
+        try:
+            job = loader.load_sweep_config(config, list(overrides))
+        except (HydraException, OmegaConfBaseException):
+            continue
+        try:
+            _set_job_folder(job, number)
+            settings = build_settings(job, list_typed_keys(overrides))
+        except (WordtableError, InterpolationResolutionError, MissingMandatoryValue):
+            continue
+        jobs.append(settings)
+    return jobs
+
+
+def _expand_sweep(config: Any, loader: Any) -> Iterator[tuple[str, ...]]:
+    """Return the overrides of each job, in the order of Hydra's basic sweeper."""
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from omegaconf import OmegaConf
+
     hydra: Any = OmegaConf.to_container(config.hydra)
     swept = [f"{key}={values}" for key, values in (hydra["sweeper"].get("params") or {}).items()]
     choices = {}
@@ -60,19 +81,23 @@ def _list_sweep_jobs(config: Any) -> list[Settings]:
             choices[key] = [f"{key}={value}" for value in override.sweep_string_iterator()]
         elif not override.is_sweep_override():
             choices[key] = [override.input_line or ""]
+    return product(*choices.values())
 
-    jobs = []
-    for number, overrides in enumerate(product(*choices.values())):
-        with suppress(WordtableError, HydraException, OmegaConfBaseException):
-            job = loader.load_sweep_config(config, list(overrides))
-            job.hydra.job.id = job.hydra.job.num = number
-            HydraConfig.instance().set_config(deepcopy(job))
-            folder = os.path.abspath(os.path.join(job.hydra.sweep.dir, str(job.hydra.sweep.subdir)))
-            job.hydra.runtime.output_dir = folder
-            HydraConfig.instance().set_config(deepcopy(job))
-            with open_dict(job):
-                changes_folder = job.pop("hydra").job.chdir
-            if changes_folder and job.output.dir and "://" not in str(job.output.dir):
-                job.output.dir = os.path.join(folder, os.path.expanduser(str(job.output.dir)))
-            jobs.append(build_settings(job, list_typed_keys(overrides)))
-    return jobs
+
+def _set_job_folder(job: Any, number: int) -> None:
+    """Fill in a job's number and folder for its interpolations, as a launcher does, and take off its `hydra` keys."""
+    from hydra.core.hydra_config import HydraConfig
+    from omegaconf import OmegaConf, open_dict
+
+    job.hydra.job.id = job.hydra.job.num = number
+    HydraConfig.instance().set_config(deepcopy(job))
+    folder = os.path.abspath(os.path.join(job.hydra.sweep.dir, str(job.hydra.sweep.subdir)))
+    job.hydra.runtime.output_dir = folder
+    HydraConfig.instance().set_config(deepcopy(job))
+    with open_dict(job):
+        hydra = job.pop("hydra")
+    if not hydra.job.chdir or not OmegaConf.is_dict(job.get("output")):
+        return
+    output_dir = job.output.get("dir")
+    if output_dir and "://" not in str(output_dir):
+        job.output.dir = os.path.join(folder, os.path.expanduser(str(output_dir)))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Union, get_args, get_origin
 
 from ..errors import WordtableError
 
-_KINDS = {
+_TYPE_NAMES = {
     str: "text",
     int: "a whole number",
     float: "a number",
@@ -50,7 +50,7 @@ class Section:
     def __post_init__(self) -> None:
         for declared in fields(self):
             if not is_dataclass(declared.type):
-                value = _check(_key(self, declared.name), getattr(self, declared.name), declared)
+                value = _check_value(_make_key(self, declared.name), getattr(self, declared.name), declared)
                 object.__setattr__(self, declared.name, value)
 
 
@@ -60,16 +60,28 @@ def declared_keys(section: Any) -> Iterator[tuple[str, Field[Any]]]:
         if is_dataclass(declared.type):
             yield from declared_keys(declared.type)
         else:
-            yield _key(section, declared.name), declared
+            yield _make_key(section, declared.name), declared
 
 
-def value_of(section: Any, key: str) -> Any:
+def get_value(section: Any, key: str) -> Any:
+    """Return the value of a dotted key."""
     return attrgetter(key.removeprefix(f"{section.group}."))(section)
+
+
+def get_group(key: str) -> str:
+    """Return the first part of a dotted key."""
+    group, _, _ = key.partition(".")
+    return group
+
+
+def is_key_among(key: str, names: str) -> bool:
+    """Tell whether a key or its group is among some names with spaces between."""
+    return not {key, get_group(key)}.isdisjoint(names.split())
 
 
 def changed_keys(section: Any) -> list[str]:
     """List the dotted keys that do not have their default."""
-    return [key for key, declared in declared_keys(section) if value_of(section, key) != declared.default]
+    return [key for key, declared in declared_keys(section) if get_value(section, key) != declared.default]
 
 
 def reset_keys(section: Any, keys: Collection[str]) -> Any:
@@ -78,7 +90,7 @@ def reset_keys(section: Any, keys: Collection[str]) -> Any:
     for declared in fields(section):
         if is_dataclass(declared.type):
             changes[declared.name] = reset_keys(getattr(section, declared.name), keys)
-        elif _key(section, declared.name) in keys:
+        elif _make_key(section, declared.name) in keys:
             changes[declared.name] = declared.default
     return replace(section, **changes)
 
@@ -86,17 +98,19 @@ def reset_keys(section: Any, keys: Collection[str]) -> Any:
 def build(section: Any, values: Any) -> Any:
     """Build a checked section from nested mappings, as Hydra composes them."""
     if not isinstance(values, Mapping):
-        example = next(declared_keys(section))[0]
+        example, _ = next(declared_keys(section))
         raise WordtableError(
             f"{section.group} is a group of keys and cannot be {values!r}. Set one, such as {example}."
         )
     kinds = {declared.name: declared.type for declared in fields(section)}
-    for name in values.keys() - kinds.keys():
-        raise unknown_key(_key(section, name), section)
-    return section(**{name: build(kinds[name], v) if is_dataclass(kinds[name]) else v for name, v in values.items()})
+    unknown = [name for name in values if name not in kinds]
+    if unknown:
+        raise explain_unknown_key(_make_key(section, unknown[0]), section)
+    built = {name: build(kinds[name], value) if is_dataclass(kinds[name]) else value for name, value in values.items()}
+    return section(**built)
 
 
-def unknown_key(key: str, section: Any) -> WordtableError:
+def explain_unknown_key(key: str, section: Any) -> WordtableError:
     known = [name for name, _ in declared_keys(section)]
     close = [name for name in known if name.endswith("." + key)] or difflib.get_close_matches(key, known, n=3)
     guess = f" Did you mean {' or '.join(close)}?" if close else ""
@@ -104,48 +118,54 @@ def unknown_key(key: str, section: Any) -> WordtableError:
 
 
 def alternatives(kind: Any) -> tuple[Any, ...]:
+    """Return the members of a union type, or else the type alone."""
     return get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
 
 
 def describe(declared: Field[Any]) -> str:
     """Describe in words the values that a key takes."""
     least, most = declared.metadata["least"], declared.metadata["most"]
-    limits = "" if least is None else f" from {least:,}" + ("" if most is None else f" to {most:,}")
-    return " or ".join(_describe(kind) for kind in alternatives(declared.type) if kind is not type(None)) + limits
+    text = " or ".join(_describe_type(kind) for kind in alternatives(declared.type) if kind is not type(None))
+    if least is not None:
+        text += f" from {least:,}"
+        if most is not None:
+            text += f" to {most:,}"
+    return text
 
 
-def _describe(kind: Any) -> str:
+def _describe_type(kind: Any) -> str:
     if get_origin(kind) is Literal:
         return ("one of " if len(get_args(kind)) > 1 else "") + ", ".join(get_args(kind))
     if get_origin(kind) is tuple:
-        return "a list, each item " + _describe(get_args(kind)[0])
-    return _KINDS[get_origin(kind) or kind]
+        return "a list, each item " + _describe_type(get_args(kind)[0])
+    return _TYPE_NAMES[get_origin(kind) or kind]
 
 
-def _key(section: Any, name: str) -> str:
+def _make_key(section: Any, name: str) -> str:
     return f"{section.group}.{name}" if section.group else name
 
 
-def _check(key: str, value: Any, declared: Field[Any]) -> Any:
+def _check_value(key: str, value: Any, declared: Field[Any]) -> Any:
+    """Return a value as its declared type, or refuse it."""
     kinds = alternatives(declared.type)
     if value is None and type(None) in kinds:
         return None
     least, most = declared.metadata["least"], declared.metadata["most"]
     for kind in kinds:
-        taken = _as(kind, value)
-        if taken is not None and (least is None or taken >= least) and (most is None or taken <= most):
-            return taken
+        converted = _convert(kind, value)
+        if converted is not None and (least is None or converted >= least) and (most is None or converted <= most):
+            return converted
     raise WordtableError(f"{key} cannot be {value!r}: it takes {describe(declared)}.")
 
 
-def _as(kind: Any, value: Any) -> Any:
+def _convert(kind: Any, value: Any) -> Any:
     """Convert the value to that type, or return None if it is not one."""
     if get_origin(kind) is Literal:
         return value if value in get_args(kind) else None
     if get_origin(kind) is tuple:
         items = value if isinstance(value, list | tuple | range) else [value]
-        taken = tuple(_as(get_args(kind)[0], item) for item in items)
-        return None if None in taken else taken
+        converted = tuple(_convert(get_args(kind)[0], item) for item in items)
+        return None if None in converted else converted
     if isinstance(value, bool) and kind is not bool:
         return None
     if kind is int and (hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())):

@@ -2,13 +2,13 @@
 
 import textwrap
 from dataclasses import Field
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
-from .declare import declared_keys, describe
+from .declare import alternatives, declared_keys, describe
 from .schema import Settings
 from .stages import STAGES
 
-_COMMON = (
+_COMMON_KEYS = (
     "corpus.path corpus.format corpus.unit corpus.text_column corpus.keep_columns corpus.limit words.rule words.only "
     "model.name model.layers model.static model.precision pooling output.dir output.dtype output.context_chars "
     "output.update output.overwrite"
@@ -16,6 +16,7 @@ _COMMON = (
 
 
 def help_text(every_key: bool) -> str:
+    """Return the text of `wordtable --help`."""
     lines = [
         "wordtable turns a corpus into Parquet tables of word vectors from any transformer.",
         "",
@@ -28,11 +29,8 @@ def help_text(every_key: bool) -> str:
         "Keys:" if every_key else "Common keys (`wordtable --help all` lists the rest):",
     ]
     for key, declared in declared_keys(Settings):
-        if every_key or key in _COMMON.split():
-            takes = describe(declared)
-            text = declared.metadata["meaning"] + (f" ({takes})" if takes.startswith("one of") else "")
-            text += f". Default: {_default(declared)}" if _default(declared) else ""
-            lines.append(textwrap.fill(text, 110, initial_indent=f"  {key:<26}", subsequent_indent=" " * 28))
+        if every_key or key in _COMMON_KEYS.split():
+            lines.append(_format_help_entry(key, declared))
     lines += [
         "",
         "Hydra's flags work too: -m for a sweep, --config-dir DIR, --cfg job, --hydra-help.",
@@ -41,17 +39,31 @@ def help_text(every_key: bool) -> str:
     return "\n".join(lines)
 
 
+def _format_help_entry(key: str, declared: Field[Any]) -> str:
+    text = declared.metadata["meaning"]
+    kind = alternatives(declared.type)[0]
+    if get_origin(kind) is Literal and len(get_args(kind)) > 1:
+        text += f" ({describe(declared)})"
+    if default := _format_default(declared):
+        text += f". Default: {default}"
+    return textwrap.fill(text, 110, initial_indent=f"  {key:<26}", subsequent_indent=" " * 28)
+
+
 def keys_table() -> str:
-    rows = [
-        f"| `{key}` | {f'`{_default(declared)}`' if _default(declared) else ''} | {declared.metadata['meaning']} "
-        f"| {describe(declared)} |"
-        for key, declared in declared_keys(Settings)
-    ]
-    return "\n".join(["| key | default | meaning | takes |", "|---|---|---|---|", *rows]) + "\n"
+    """Return the Markdown table of every key."""
+    rows = ["| key | default | meaning | takes |", "|---|---|---|---|"]
+    for key, declared in declared_keys(Settings):
+        default = _format_default(declared)
+        shown = f"`{default}`" if default else ""
+        rows.append(f"| `{key}` | {shown} | {declared.metadata['meaning']} | {describe(declared)} |")
+    return "\n".join(rows) + "\n"
 
 
-def _default(declared: Field[Any]) -> str:
+def _format_default(declared: Field[Any]) -> str:
+    """Write a default as it is typed on the command line. An unset one is empty."""
     value = declared.default
+    if value is None:
+        return ""
     if isinstance(value, tuple):
         return "[" + ",".join(map(str, value)) + "]"
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)

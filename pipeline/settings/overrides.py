@@ -1,9 +1,9 @@
-"""Makes Hydra's override grammar take text as it was typed."""
+"""Making Hydra's override grammar take text as it was typed."""
 
 import re
 
 from ..errors import WordtableError
-from .declare import alternatives, declared_keys, unknown_key
+from .declare import alternatives, declared_keys, explain_unknown_key, get_group
 from .schema import Settings
 from .secrets import LOCATION_KEYS, has_typed_credential
 
@@ -19,6 +19,8 @@ _INTERPOLATED = {
     *("stage", "corpus.subset", "corpus.split", "model.revision", "model.device", "tokenizer.revision"),
 }
 _NEVER_EMPTY = ("neighbors.word", "neighbors.text")  # so null and '' are words
+_TYPES = {key: alternatives(declared.type) for key, declared in declared_keys(Settings)}
+_GROUPS = {get_group(key) for key in _TYPES}
 
 
 def quote_overrides(arguments: list[str]) -> list[str]:
@@ -27,28 +29,30 @@ def quote_overrides(arguments: list[str]) -> list[str]:
     Left alone, Hydra reads `007` as 7, trims the space from `passage: `, rejects `notes [1].txt` or `café`, and takes
     the `${` of a pattern for an interpolation.
     """
-    sweep = "-m" in arguments or "--multirun" in arguments
-    kinds = {key: alternatives(declared.type) for key, declared in declared_keys(Settings)}
-    texts = {key for key, kind in kinds.items() if str in kind or tuple[str, ...] in kind}
-    groups = {key.partition(".")[0] for key in kinds}
-    typed = []
-    for argument in arguments:
-        if match := _OVERRIDE.fullmatch(argument):
-            plus, key, value = match.groups()
-            plus = "" if key == "model" and not value.startswith("{") else plus  # the group is among the defaults
-            if sweep and has_typed_credential(key, value):
-                raise WordtableError(
-                    f"{key} may hold a credential, and Hydra stores a sweep's overrides in the sweep folder.\n"
-                    "Put it in the environment instead, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for S3."
-                )
-            if key not in kinds and "_options." not in key and key.partition(".")[0] in groups and "." in key:
-                raise unknown_key(key, Settings)
-            if key in texts and not (sweep and _SWEEP_FUNCTION.fullmatch(value)):
-                choices = _split_sweep(key, value) if sweep else [value]
-                value = ",".join(_quote_value(key, choice, tuple[str, ...] in kinds[key]) for choice in choices)
-            argument = f"{plus}{key}={value}"
-        typed.append(argument)
-    return typed
+    is_sweep = "-m" in arguments or "--multirun" in arguments
+    return [_quote_override(argument, is_sweep) for argument in arguments]
+
+
+def _quote_override(argument: str, is_sweep: bool) -> str:
+    match = _OVERRIDE.fullmatch(argument)
+    if not match:
+        return argument
+    plus, key, value = match.groups()
+    if key == "model" and not value.startswith("{"):
+        plus = ""  # the group is among the defaults, so Hydra would refuse to add it
+    if is_sweep and has_typed_credential(key, value):
+        raise WordtableError(
+            f"{key} may hold a credential, and Hydra stores a sweep's overrides in the sweep folder.\n"
+            "Put it in the environment instead, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for S3."
+        )
+    if key not in _TYPES and "." in key and get_group(key) in _GROUPS and "_options." not in key:
+        raise explain_unknown_key(key, Settings)
+    types = _TYPES.get(key, ())
+    takes_list = tuple[str, ...] in types
+    if (takes_list or str in types) and not (is_sweep and _SWEEP_FUNCTION.fullmatch(value)):
+        choices = _split_sweep(key, value) if is_sweep else [value]
+        value = ",".join(_quote_value(key, choice, takes_list) for choice in choices)
+    return f"{plus}{key}={value}"
 
 
 def _split_sweep(key: str, value: str) -> list[str]:
@@ -56,7 +60,10 @@ def _split_sweep(key: str, value: str) -> list[str]:
     choices = [""]
     depth = 0
     for token in _SWEEP_TOKEN.findall(value):
-        depth = max(depth + (token in ("(", "[", "{")) - (token in (")", "]", "}")), 0)
+        if token in ("(", "[", "{"):
+            depth += 1
+        elif token in (")", "]", "}"):
+            depth = max(depth - 1, 0)
         if token == "," and not depth:
             choices.append("")
         else:

@@ -6,7 +6,7 @@ from typing import Any
 
 from xxhash import xxh32_hexdigest
 
-from .declare import declared_keys, value_of
+from .declare import declared_keys, get_value
 from .schema import Settings
 from .secrets import LOCATION_KEYS, TOKENIZER_OPTIONS, redact, strip_value
 from .stages import reads_key
@@ -18,7 +18,7 @@ _SHAPING_KEYS = {key for key, declared in declared_keys(Settings) if declared.me
 def record_settings(settings: Settings, only: str = "recorded") -> dict[str, Any]:
     """Return the keys that the stage reads and whose declaration has the flag `only`."""
     values = {
-        key: value_of(settings, key)
+        key: get_value(settings, key)
         for key, declared in declared_keys(Settings)
         if declared.metadata[only] and reads_key(settings.stage, key)
     }

@@ -1,4 +1,4 @@
-"""Keeps credentials out of everything that is printed or stored.
+"""Keeping credentials out of everything that is printed or stored.
 
 They can be in three places: a URL in a key that names a location, storage options, and some of the tokenizer's options.
 Any other value is the user's text, and is left as it is.
@@ -11,6 +11,7 @@ from dataclasses import asdict
 from typing import Any
 from urllib.parse import unquote
 
+from .declare import get_group
 from .schema import Settings
 
 LOCATION_KEYS = frozenset(
@@ -117,7 +118,8 @@ def has_typed_credential(key: str, value: str) -> bool:
 def find_credential_keys(values: Any) -> Iterator[str]:
     """Yield the keys of an unresolved config that hold a literal credential, not an interpolation."""
     for key, text in _list_texts(values):
-        is_secret = _is_secret_option(key) or _SECRET_NAME.search(key.partition("storage_options")[2])
+        _, _, storage_option = key.partition("storage_options")
+        is_secret = _is_secret_option(key) or _SECRET_NAME.search(storage_option)
         if "${" not in text and (is_secret or (_may_hold_url(key) and redact(text) != text)):
             yield key
 
@@ -128,7 +130,7 @@ def _may_hold_url(key: str) -> bool:
 
 def _is_secret_option(key: str) -> bool:
     prefix = f"{TOKENIZER_OPTIONS}."
-    return key.startswith(prefix) and bool(_SECRET_OPTION.fullmatch(key.removeprefix(prefix).partition(".")[0]))
+    return key.startswith(prefix) and bool(_SECRET_OPTION.fullmatch(get_group(key.removeprefix(prefix))))
 
 
 def _find_typed_options(argument: str) -> list[str]:

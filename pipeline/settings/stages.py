@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
+from .declare import is_key_among
+
 
 @dataclass(frozen=True)
 class Stage:
+    """What a stage does, and which keys it reads. Its code is the module of its name in stages/."""
+
     meaning: str
     reads: str | None = None  # keys and sections, with spaces between; by default every key
     except_for: str = ""
@@ -73,10 +77,9 @@ STAGES = {
 def reads_key(stage: str, key: str) -> bool:
     """Tell whether a stage reads a key. A key that no stage lists counts as read by all."""
 
-    def is_among(names: str | None) -> bool:
-        return bool({key, key.partition(".")[0]} & set((names or "").split()))
-
     own = STAGES[stage]
-    if is_among(own.except_for):
+    if is_key_among(key, own.except_for):
         return False
-    return own.reads is None or is_among(own.reads) or not any(is_among(other.reads) for other in STAGES.values())
+    if own.reads is None or is_key_among(key, own.reads):
+        return True
+    return not any(is_key_among(key, other.reads or "") for other in STAGES.values())

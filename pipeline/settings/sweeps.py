@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from ..errors import WordtableError
-from .declare import declared_keys, value_of
+from .declare import declared_keys, get_value
 from .schema import Settings
 from .secrets import redact
 from .unread import OPERATIONAL_KEYS
@@ -28,9 +28,12 @@ def require_separate_folders(jobs: Iterable[Settings]) -> None:
 
 
 def _identify_destination(job: Settings) -> tuple[str, str, str]:
+    """Return what two jobs share if they write the same files: the folder, and the kind of loose results."""
     folder = job.output.required_dir().removeprefix("file://")
     folder = folder.rstrip("/") if "://" in folder else os.path.realpath(os.path.expanduser(folder))
-    return folder, job.stage if job.stage in _LOOSE_RESULTS else "", job.export.format if job.stage == "export" else ""
+    stage = job.stage if job.stage in _LOOSE_RESULTS else ""
+    export_format = job.export.format if job.stage == "export" else ""
+    return folder, stage, export_format
 
 
 def _list_differences(first: Settings, second: Settings) -> list[str]:
@@ -38,4 +41,4 @@ def _list_differences(first: Settings, second: Settings) -> list[str]:
     if first.output.update == second.output.update == "append":  # each adds its files to the one table
         ignored.add("corpus.path")
     keys = [key for key, _ in declared_keys(Settings) if key not in ignored]
-    return [key for key in keys if value_of(first, key) != value_of(second, key)]
+    return [key for key in keys if get_value(first, key) != get_value(second, key)]

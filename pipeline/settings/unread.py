@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Iterator
 
 from ..errors import WordtableError
-from .declare import changed_keys, declared_keys, reset_keys, value_of
+from .declare import changed_keys, declared_keys, get_value, is_key_among, reset_keys
 from .schema import Settings
 from .stages import STAGES, reads_key
 
@@ -13,26 +13,26 @@ log = logging.getLogger(__name__)
 _KEYS = [key for key, _ in declared_keys(Settings)]
 
 
-def _select(names: str) -> list[str]:
+def _select_keys(names: str) -> list[str]:
     """List the keys among these keys and sections."""
-    return [key for key in _KEYS if {key, key.partition(".")[0]} & set(names.split())]
+    return [key for key in _KEYS if is_key_among(key, names)]
 
 
 # These say where and how a run works, or what it tolerates. No result depends on them.
 OPERATIONAL_KEYS = frozenset(
-    _select(
+    _select_keys(
         "worker corpus.storage_options corpus.max_bad_records corpus.max_bad_files words.max_unknown model.backend "
         "model.batch_tokens model.device model.device_map model.trust_remote_code output.overwrite "
         "output.shard_bytes output.storage_options table.storage_options"
     )
 ) - {"worker.plan_only"}
 
-_REPORTS = ("status", "verify")  # they take the whole command line of the job that they report on
+_REPORTING_STAGES = ("status", "verify")  # they take the whole command line of the job that they report on
 _CORPUS_SOURCES = ("corpus.path", "corpus.dataset")
-_FIXED_BY_A_TABLE = _select("corpus words model window pooling output.update output.shard_bytes")
+_FIXED_BY_A_TABLE = _select_keys("corpus words model window pooling output.update output.shard_bytes")
 _KEYS_OF_TASK = {
-    "alignment": _select("evaluate.links evaluate.first_index"),
-    "probe": _select("evaluate.tag evaluate.max_words evaluate.seed"),
+    "alignment": _select_keys("evaluate.links evaluate.first_index"),
+    "probe": _select_keys("evaluate.tag evaluate.max_words evaluate.seed"),
 }
 
 
@@ -43,19 +43,21 @@ def drop_unread_keys(settings: Settings, typed: Collection[str]) -> Settings:
         key: reason for key, reason in find_idle_keys(settings) if reads_key(settings.stage, key) and key not in unread
     }
     changed = changed_keys(settings)
-    refusals = [reason for key, reason in (unread | idle).items() if key in typed and _asks_for_more(settings, key)]
-    if refusals and settings.stage not in _REPORTS:
+    refusals = [
+        reason for key, reason in (unread | idle).items() if key in typed and _could_change_result(settings, key)
+    ]
+    if refusals and settings.stage not in _REPORTING_STAGES:
         raise WordtableError(refusals[0])
     if unused := [key for key in changed if key in unread or key in idle]:
         log.info("Not read by this run of stage=%s: %s.", settings.stage, ", ".join(unused))
     return reset_keys(settings, unread)
 
 
-def _asks_for_more(settings: Settings, key: str) -> bool:
+def _could_change_result(settings: Settings, key: str) -> bool:
     """Tell whether obeying the key could give another result than leaving it out."""
     if key == "model.layers" and settings.static:  # not even the default layer is read
         return True
-    return key not in OPERATIONAL_KEYS and key in changed_keys(settings) and value_of(settings, key) not in (False, "")
+    return key not in OPERATIONAL_KEYS and key in changed_keys(settings) and get_value(settings, key) not in (False, "")
 
 
 def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -68,12 +70,13 @@ def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[s
             yield key, f"stage={stage} does not read {key}.\nLeave it out, or choose a stage that reads it: {stages}."
     if stage == "types" and settings.table.path:
         yield from _choose_corpus_or_table(settings, typed)
-    if stage == "evaluate" and (task := settings.evaluate.task):
+    task = settings.evaluate.task
+    if stage == "evaluate" and task:
         unread = [key for other, keys in _KEYS_OF_TASK.items() if other != task for key in keys]
         if task == "probe":
             unread += [*_CORPUS_SOURCES, "words.rule"]
         elif task == "alignment" or not _has_corpus(settings):
-            unread += _select("corpus words.rule")
+            unread += _select_keys("corpus words.rule")
         for key in unread:
             yield key, f"evaluate.task={task} does not read {key} here. Its data is evaluate.path.\nLeave {key} out."
 
@@ -92,7 +95,7 @@ def find_idle_keys(settings: Settings) -> Iterator[tuple[str, str]]:
     if settings.static:
         layers = settings.model.layers
         combine = " model.combine" if layers == "all" or len(layers) > 1 else ""
-        for key in _select(f"model.layers model.prefix model.bos window{combine}"):
+        for key in _select_keys(f"model.layers model.prefix model.bos window{combine}"):
             reason = f"A static run pools the model's input embeddings without running it, so it does not read {key}."
             yield key, f"{reason}\nSet model.static=false to run the model, or leave {key} out."
     words = settings.words
@@ -104,4 +107,4 @@ def find_idle_keys(settings: Settings) -> Iterator[tuple[str, str]]:
 
 
 def _has_corpus(settings: Settings) -> bool:
-    return any(value_of(settings, key) for key in _CORPUS_SOURCES)
+    return any(get_value(settings, key) for key in _CORPUS_SOURCES)
