@@ -18,6 +18,7 @@ _secrets: set[str] = set()
 
 
 def hide(secrets: Iterable[str]) -> None:
+    """Have `safe` blank these strings from here on."""
     _secrets.update(secrets)
 
 
@@ -57,24 +58,37 @@ def say(text: str) -> None:
 
 
 class Formatter(logging.Formatter):
+    """Writes a record as one line, after its time and with credentials blanked."""
+
     def format(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno <= logging.INFO else record.levelname.lower() + ": "
-        return safe(f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {level}{one_line(super().format(record))}")
+        time = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
+        return safe(f"{time} {level}{one_line(super().format(record))}")
 
 
-class _AboveTheBar(logging.Handler):
+class _StderrHandler(logging.Handler):
+    """Writes log lines above the progress bar.
+
+    tqdm's `logging_redirect_tqdm` clears only the bars of its own process, and the workers of one command share a
+    terminal, on which the first of them draws the bar.
+    """
+
     def emit(self, record: logging.LogRecord) -> None:
-        if not getattr(record, "beside_a_bar", False):  # a progress line, which the bar already shows
-            with contextlib.suppress(OSError):  # a closed pipe or a full log disk is no reason to stop the work
-                wipe = "\r\x1b[K" if sys.stderr.isatty() else ""  # the line may hold another process's bar
-                tqdm.write(wipe + self.format(record), file=sys.stderr)
+        if getattr(record, "beside_a_bar", False):  # a progress line, which the bar already shows
+            return
+        clear_line = "\r\x1b[K" if sys.stderr.isatty() else ""
+        line = clear_line + self.format(record)
+        with contextlib.suppress(OSError):  # a closed pipe or a full log disk is no reason to stop the work
+            tqdm.write(line, file=sys.stderr)
 
 
 def log_to_stderr() -> None:
+    """Send our own log and Hydra's to standard error, and nowhere else."""
     tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed process can leave behind
-    handler = _AboveTheBar()
+    handler = _StderrHandler()
     handler.setFormatter(Formatter())
     for name in ("wordtable", "hydra"):
         logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [handler], False
+        logger.handlers = [handler]
+        logger.propagate = False
         logger.setLevel(logging.INFO)

@@ -9,43 +9,53 @@ from tqdm import tqdm
 log = logging.getLogger(__name__)
 
 _SECONDS_A_LINE = 15
+# For tqdm.format_meter, which puts a comma before the postfix.
+_LINE_WITH_TOTAL = "{desc}: {percentage:.0f}% of {total_fmt}B{postfix}, {remaining} left"
+_LINE_WITHOUT_TOTAL = "{desc}: {n_fmt}B of text so far"
 
 
 class Progress:
-    """Counts bytes of text."""
+    """Counts bytes of text. It logs a line now and then, and on a terminal shows a bar instead if `bar` is set."""
 
-    def __init__(self, doing: str, total: int | None, bar: bool) -> None:
-        self._doing, self._total, self._done = doing, total, 0.0
-        self._began = self._shown = time.monotonic()
-        shown = bar and sys.stderr.isatty()
+    def __init__(self, title: str, total: int | None, bar: bool) -> None:
+        self.words = 0.0  # done so far; the caller adds to it
+        self._title = title
+        self._total = total
+        self._done = 0.0
+        self._start_time = time.monotonic()
+        self._line_time = self._start_time  # of the last line
         self._bar = tqdm(
-            desc=doing,
+            desc=title,
             total=total,
             unit="B",
             unit_scale=True,
             smoothing=0.05,
             leave=False,
             delay=0.5,
-            disable=not shown,
+            disable=not (bar and sys.stderr.isatty()),
         )
-        self.words = 0.0
 
     def advance(self, size: float) -> None:
+        """Count more bytes as done."""
         self._done += size
-        seconds = (now := time.monotonic()) - self._began
+        done = min(self._done, self._total) if self._total else self._done
+        now = time.monotonic()
+        seconds = now - self._start_time
         if not self._bar.disable:
             if self.words:
                 self._bar.set_postfix_str(f"{self.words / seconds:,.0f} words/s", refresh=False)
-            self._bar.update(min(self._done, self._total or self._done) - self._bar.n)
-        if now - self._shown >= _SECONDS_A_LINE:
-            self._shown = now
-            line = f"{self._doing}: {format_size(self._done)} of text so far"
-            if self._total and self._done:
-                left = tqdm.format_interval(seconds * max(self._total - self._done, 0) / self._done)
-                rate = f"{self.words / seconds:,.0f} words a second"
-                line = (
-                    f"{self._doing}: {self._done / self._total:.0%} of {format_size(self._total)}, {rate}, {left} left"
-                )
+            self._bar.update(done - self._bar.n)
+        if now - self._line_time >= _SECONDS_A_LINE:
+            self._line_time = now
+            line = tqdm.format_meter(
+                done,
+                self._total,
+                seconds,
+                prefix=self._title,
+                unit_scale=True,
+                bar_format=_LINE_WITH_TOTAL if self._total and done else _LINE_WITHOUT_TOTAL,
+                postfix=f"{self.words / seconds:,.0f} words a second",
+            )
             log.info(line, extra={"beside_a_bar": not self._bar.disable})
 
     def skip(self, size: int) -> None:
@@ -58,4 +68,5 @@ class Progress:
 
 
 def format_size(size: float) -> str:
+    """Write a number of bytes as in 1.50MB."""
     return str(tqdm.format_sizeof(size, "B"))

@@ -7,22 +7,29 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 from typing import Any
 
-_END, _ABANDON = object(), object()
+_END = object()  # in place of an item: there are no more
+_ABANDON = object()  # in place of an item: the rest will not come
 
 
 def prefetch(items: Iterator[Any], work: Callable[[Any], Any], depth: int) -> Generator[Any, None, None]:
     """Yield `work(item)` for each item, in order. One thread draws the items and `depth` threads work ahead."""
-    reader, pool = ThreadPoolExecutor(1, "read"), ThreadPoolExecutor(depth, "prepare")
+    reader = ThreadPoolExecutor(1, "read")
+    pool = ThreadPoolExecutor(depth, "prepare")
 
-    def step(drawn: Future[Any]) -> Any:
-        return _END if drawn.result() is _END else work(drawn.result())
+    def work_on(drawn: Future[Any]) -> Any:
+        item = drawn.result()
+        return _END if item is _END else work(item)
 
     def submit() -> Future[Any]:
-        return pool.submit(step, reader.submit(next, items, _END))
+        drawn = reader.submit(next, items, _END)
+        return pool.submit(work_on, drawn)
 
     try:
         pending = deque(submit() for _ in range(depth))
-        while (ready := pending.popleft().result()) is not _END:
+        while True:
+            ready = pending.popleft().result()
+            if ready is _END:
+                return
             pending.append(submit())
             yield ready
     finally:
@@ -40,9 +47,11 @@ class Writers:
     def __init__(self, threads: int, most_bytes: int, heartbeat: Callable[[], None]) -> None:
         """`most_bytes` bounds the `nbytes` of the items that wait for a writer."""
         self._pool = ThreadPoolExecutor(threads, "write")
-        self._room, self._changed = most_bytes, threading.Condition()
+        self._room = most_bytes  # how many more bytes may wait
+        self._changed = threading.Condition()  # guards `_room`
         self._running: list[Future[None]] = []
-        self._heartbeat, self._threads = heartbeat, threads
+        self._heartbeat = heartbeat
+        self._threads = threads
 
     def feed(self, write: Callable[[Iterable[Any]], None], items: Iterable[Any]) -> None:
         """Draw the items on this thread, and hand them to `write` on another."""
@@ -68,6 +77,7 @@ class Writers:
             future.result()
 
     def drain(self) -> None:
+        """Wait until every shard is written, and raise what a writer raised."""
         self._wait_until(lambda: not self._running)
 
     def close(self) -> None:
@@ -90,14 +100,17 @@ class Writers:
             self.check()
 
     def _write(self, write: Callable[[Iterable[Any]], None], queue: SimpleQueue[Any]) -> None:
-        def items() -> Iterator[Any]:
-            while (item := queue.get()) is not _END:
+        def take_items() -> Iterator[Any]:
+            while True:
+                item = queue.get()
+                if item is _END:
+                    return
                 if item is _ABANDON:
                     raise _Abandoned
                 yield item
                 self._add_room(item.nbytes)
 
-        waiting = items()
+        waiting = take_items()
         write(waiting)
         for _ in waiting:  # a writer that found its shard done by another worker has left these
             pass
