@@ -68,31 +68,19 @@ def test_each_kind_feeds_a_bert_model_and_extract(shop, kind):
     torch.testing.assert_close(torch.tensor(rows["embedding"][1]), states[0, last], atol=1e-4, rtol=0)
 
 
-def test_the_older_files_give_the_same_ids_unless_saving_says_otherwise(shop):
+def test_the_older_files_give_the_same_ids_unless_a_listed_word_holds_punctuation(shop):
     folder = shop.train("bpe")
-    assert "cannot express" not in shop.said
     older = ByteLevelBPETokenizer(str(folder / "vocab.json"), str(folder / "merges.txt"))
     assert older.encode(TEXTS[10]).ids == load(folder).encode(TEXTS[10], add_special_tokens=False).ids
 
     folder = shop.train(keep_whole=["state-of-the-art"])
-    assert "BertTokenizer, or vocab.txt alone, will not give the same ids: it cuts at all punctuation" in shop.said
+    assert "vocab.txt alone, or a class such as BertTokenizer that rebuilds the tokenizer, may give other" in shop.said
     assert transformers_ids(BertTokenizer.from_pretrained(folder)) != ids(load(folder))
 
 
-@pytest.mark.parametrize(
-    ("kind", "keys", "note"),
-    [
-        ("wordpiece", {"lowercase": True}, "vocab.txt alone does not say that this tokenizer lowercases"),
-        ("wordpiece", {"keep_whole": ["x" * 101]}, "it gives up on words at 100 characters"),
-        ("bpe", {"keep_whole": ["wordtable"]}, "alone cannot express entries that no merge leads to"),
-        ("bpe", {"lowercase": True}, "alone cannot express its normaliser"),
-        ("unigram", {}, "No older file can express a Unigram tokenizer"),
-        ("wordlevel", {}, "vocab.json alone cannot express where words end"),
-    ],
-)
-def test_saving_says_what_the_older_files_lose(shop, kind, keys, note):
-    shop.train(kind, **keys)
-    assert note in shop.said
+def test_saving_says_that_unigram_has_no_older_file(shop):
+    shop.train("unigram")
+    assert "No older file can express a Unigram tokenizer" in shop.said
 
 
 def test_the_config_is_one_that_transformers_4_reads(shop):

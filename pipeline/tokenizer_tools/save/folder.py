@@ -12,7 +12,7 @@ TRAINING_KEY = "wordtable_training"  # in tokenizer_config.json
 
 
 def make_folder_files(bundle: Bundle, max_length: int | None = None) -> tuple[dict[str, bytes], list[str]]:
-    """Return each file's content, and notes on what the legacy files cannot express."""
+    """Return each file's content, and notes for the user."""
     spec = spec_of(bundle.tokenizer)
     vocabulary = bundle.tokenizer.get_vocab(with_added_tokens=False)
     added = {token["content"]: token["id"] for token in spec["added_tokens"] if token["content"] not in vocabulary}
@@ -21,14 +21,14 @@ def make_folder_files(bundle: Bundle, max_length: int | None = None) -> tuple[di
     if others := [t["content"] for t in spec["added_tokens"] if t["special"] and t["content"] not in named]:
         specials["additional_special_tokens"] = others  # version 4 fails on a list under extra_special_tokens
     config = _config(bundle, spec) | specials | ({"model_max_length": max_length} if max_length else {})
-    older, notes = make_legacy_files(spec)
+    older, note = make_legacy_files(spec)
     files = {
         "tokenizer.json": bundle.tokenizer.to_str(pretty=True).encode(),
         "tokenizer_config.json": as_json(config),
         "special_tokens_map.json": as_json(specials),
         "added_tokens.json": as_json(added),
     } | {name: text.encode() for name, text in older.items()}
-    return files, notes
+    return files, [note]
 
 
 def as_json(value: Any) -> bytes:
