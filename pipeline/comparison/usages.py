@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..projection import Moments
 from ..table.labels import is_unknown, list_kept_columns, list_status_column
 from ..table.reader import Table, record_of
 from .batches import is_blank
@@ -73,9 +74,13 @@ def _cut_sentence(row: dict[str, Any], column: str | None, reach: int) -> tuple[
 
 
 def _lay_out(usages: list[tuple[np.ndarray, Usage]]) -> list[Usage]:
-    vectors = np.stack([vector / np.linalg.norm(vector) for vector, _ in usages])
-    vectors -= vectors.mean(axis=0)
-    plane = vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:2].T
+    vectors = np.stack([vector / np.linalg.norm(vector) for vector, _ in usages]).astype(np.float64)
+    # In a basis of their own span, a few hundred usages have as few dimensions, however wide the model is.
+    vectors = np.linalg.qr(vectors.T, mode="r").T
+    dim = vectors.shape[1]
+    moments = Moments(dim)
+    moments.add(vectors)
+    plane = moments.fit(min(dim, 2)).apply(vectors)
     plane = np.pad(plane, ((0, 0), (0, 2 - plane.shape[1])))
     plane -= (plane.min(axis=0) + plane.max(axis=0)) / 2
     plane /= max(np.abs(plane).max(), 1e-9)
