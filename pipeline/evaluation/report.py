@@ -21,8 +21,12 @@ def list_overrides(scores: Scores) -> list[str]:
 
 
 def format_text(scores: Scores) -> str:
+    """Format the scores as a table with the best one starred, and end with the overrides to use."""
     chosen = find_best(scores)
-    lines = [f"{_axis(scores)}: {scores.basis}", "layer" + "".join(f"{pooling:>9} " for pooling in POOLINGS)]
+    lines = [
+        f"{_describe_measure(scores)}: {scores.basis}",
+        "layer" + "".join(f"{pooling:>9} " for pooling in POOLINGS),
+    ]
     for layer, row in enumerate(scores.values.T):
         cells = (f"{value:9.4f}{'*' if (pooling, layer) == chosen else ' '}" for pooling, value in enumerate(row))
         lines.append(f"{layer:5}" + "".join(cells))
@@ -31,6 +35,7 @@ def format_text(scores: Scores) -> str:
 
 
 def make_record(scores: Scores, model: str) -> dict[str, Any]:
+    """Build the content of scores.json."""
     rows = [
         {"layer": layer, "pooling": POOLINGS[pooling], "score": None if np.isnan(value) else round(float(value), 6)}
         for (layer, pooling), value in np.ndenumerate(scores.values.T)
@@ -39,14 +44,14 @@ def make_record(scores: Scores, model: str) -> dict[str, Any]:
     return {"model": model, **facts, "overrides": list_overrides(scores), "scores": rows}
 
 
-def draw(scores: Scores, title: str, file: IO[bytes]) -> None:
+def draw_plot(scores: Scores, title: str, file: IO[bytes]) -> None:
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     axes = figure.subplots()
     for name, values, marker in zip(POOLINGS, scores.values, "o^vsx", strict=True):
         axes.plot(values, marker=marker, markersize=4, linestyle=":" if name == "sum" else "-", label=name)
     pooling, layer = find_best(scores)
     axes.plot(layer, scores.values[pooling, layer], "o", markersize=13, fillstyle="none", color="black", label="best")
-    axes.set(xlabel="layer", ylabel=_axis(scores))
+    axes.set(xlabel="layer", ylabel=_describe_measure(scores))
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.set_title(f"{title}\n{scores.basis}", fontsize=10, parse_math=False)
     axes.grid(alpha=0.3)
@@ -54,5 +59,5 @@ def draw(scores: Scores, title: str, file: IO[bytes]) -> None:
     figure.savefig(file, format="png", dpi=110)
 
 
-def _axis(scores: Scores) -> str:
+def _describe_measure(scores: Scores) -> str:
     return f"{scores.measure} ({'lower' if scores.lower_is_better else 'higher'} is better)"

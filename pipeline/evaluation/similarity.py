@@ -3,6 +3,7 @@
 import csv
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -16,9 +17,16 @@ from ..words.targets import Targets
 from .all_layers import AllLayersEmbedder, Scores, unit
 
 
+class RatedPair(NamedTuple):
+    first: str
+    second: str
+    rating: float
+
+
 def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder], Scores]:
+    """Read and check the rated pairs. Return the function that scores a model on them."""
     pairs = read_pairs(path)
-    words = sorted({word for first, second, _ in pairs for word in (first, second)})
+    words = sorted({word for pair in pairs for word in (pair.first, pair.second)})
     corpus = Corpus(settings.corpus, settings.output.dir) if settings.corpus.path or settings.corpus.dataset else None
 
     def score(embedder: AllLayersEmbedder) -> Scores:
@@ -30,16 +38,14 @@ def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder],
         for word, vectors in found:
             key = " ".join(word.split())
             sums[key] = sums.get(key, 0) + vectors
-        rated = [(first, second, rating) for first, second, rating in pairs if first in sums and second in sums]
-        if len({rating for _, _, rating in rated}) < 2 or len(rated) < 3:
+        rated = [pair for pair in pairs if pair.first in sums and pair.second in sums]
+        ratings = [pair.rating for pair in rated]
+        if len(set(ratings)) < 2 or len(rated) < 3:
             raise WordtableError(
                 f"Only {len(rated)} of the pairs in {path} can be scored, and a correlation needs three with ratings "
                 "that differ.\nOver a corpus, both words of a pair must occur in it, in the same letter case."
             )
-        cosines = np.stack(
-            [(unit(sums[first]) * unit(sums[second])).sum(axis=-1) for first, second, _ in rated], axis=-1
-        )
-        ratings = [rating for _, _, rating in rated]
+        cosines = np.stack([(unit(sums[pair.first]) * unit(sums[pair.second])).sum(axis=-1) for pair in rated], axis=-1)
         values = np.apply_along_axis(lambda cosine: spearmanr(cosine, ratings).statistic, -1, cosines)
         how = "averaged over the corpus" if corpus else "read alone"
         return Scores("Spearman correlation", values, False, f"{len(rated):,} of {len(pairs):,} pairs, words {how}")
@@ -47,28 +53,30 @@ def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder],
     return score
 
 
-def read_pairs(path: str) -> list[tuple[str, str, float]]:
-    """Read two words and a rating from each line. The rating is the first number. A header may come first."""
+def read_pairs(path: str) -> list[RatedPair]:
+    """Read two words and a rating from each line. A header may come first, and # starts a line of comment.
+
+    The corpus's reader finds its columns by their headings, and cannot split at runs of spaces. The published sets
+    have no headings, or each its own, so this goes by position.
+    """
+    lines = [
+        (number, line)
+        for number, line in enumerate(read_lines("evaluate.path", path), 1)
+        if line.strip(" \t,;") and not line.startswith("#")
+    ]
     pairs = []
-    lines = [(n, line) for n, line in enumerate(read_lines("evaluate.path", path), 1) if line.strip(" \t,;")]
-    for place, (number, line) in enumerate([(n, line) for n, line in lines if not line.startswith("#")]):
-        delimiter = next((mark for mark in "\t;," if mark in line), None)
-        cells = (
-            [" ".join(cell.split()) for cell in next(csv.reader([line], delimiter=delimiter))]
-            if delimiter
-            else line.split()
-        )
-        ratings = [rating for cell in cells[2:] if (rating := _number(cell)) is not None]
-        if ratings and cells[0] and cells[1]:
-            pairs.append((cells[0], cells[1], ratings[0]))
-        elif place:
+    for place, (number, line) in enumerate(lines):
+        pair = _parse_pair(line)
+        if pair:
+            pairs.append(pair)
+        elif place > 0:
             raise WordtableError(
                 f"{path}:{number}: {line[:80]!r} is not two words and a rating.\n"
                 "Write them with tabs between, and the rating as in 7.35."
             )
     if not pairs:
         raise WordtableError(f"evaluate.path={path} holds no pair. Write two words and a rating on each line.")
-    if len(pairs) > 1 and all(first.isdecimal() and not second.isdecimal() for first, second, _ in pairs):
+    if len(pairs) > 1 and all(pair.first.isdecimal() and not pair.second.isdecimal() for pair in pairs):
         raise WordtableError(
             f"Each line of evaluate.path={path} starts with a number, which would be scored as its first word.\n"
             "Take that column out, so that a line is two words and a rating."
@@ -76,9 +84,16 @@ def read_pairs(path: str) -> list[tuple[str, str, float]]:
     return pairs
 
 
-def _number(cell: str) -> float | None:
-    try:
-        value = float(cell.replace(",", "."))
-    except ValueError:
-        return None
-    return value if math.isfinite(value) else None
+def _parse_pair(line: str) -> RatedPair | None:
+    """Take the first two cells and the first number after them. SimLex-999 has a part of speech in between."""
+    delimiter = next((mark for mark in "\t;," if mark in line), None)
+    cells = next(csv.reader([line], delimiter=delimiter)) if delimiter else line.split()
+    words = [" ".join(cell.split()) for cell in cells[:2]]
+    for cell in cells[2:]:
+        try:
+            rating = float(cell.replace(",", "."))
+        except ValueError:
+            continue
+        if math.isfinite(rating) and all(words):
+            return RatedPair(words[0], words[1], rating)
+    return None

@@ -13,7 +13,8 @@ from ..storage.output_folder import RESULTS, OutputFolder
 
 
 def run(settings: Settings) -> None:
-    name, path = settings.evaluate.task, settings.evaluate.path
+    name = settings.evaluate.task
+    path = settings.evaluate.path
     if not name or not path:
         raise WordtableError(
             "stage=evaluate needs evaluate.task (similarity, alignment or probe) and evaluate.path, the rated data."
@@ -23,12 +24,13 @@ def run(settings: Settings) -> None:
     from ..evaluation import report
     from ..evaluation.all_layers import AllLayersEmbedder
 
-    score = import_module(f"..evaluation.{name}", __package__).prepare_task(settings, path)  # reads and checks the data
+    task = import_module(f"..evaluation.{name}", __package__)
+    score = task.prepare_task(settings, path)
     folder = OutputFolder(settings.output, RESULTS, ["scores.json", "scores.png"])
     embedder = AllLayersEmbedder(settings)
     scores = score(embedder)
     say(report.format_text(scores))
     title = f"{embedder.model_name} on {os.path.basename(redact(path).rstrip('/'))}"
     record = json.dumps(report.make_record(scores, embedder.model_name), indent=1).encode()
-    folder.write([("scores.png", lambda file: report.draw(scores, title, file)), ("scores.json", record)])
+    folder.write([("scores.png", lambda file: report.draw_plot(scores, title, file)), ("scores.json", record)])
     print(f"Plot and scores: {folder.url}/scores.png, {folder.url}/scores.json")
