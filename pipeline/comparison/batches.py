@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,12 @@ from ..arrays import Flags, Ints, group_rows, offsets
 from ..table.labels import is_unknown, list_status_column
 from ..table.reader import Table
 
-Cell = tuple[Any, Any]  # a key and a group
+
+class Cell(NamedTuple):
+    """The usages of one key in one group, such as those of `bank` in 1990."""
+
+    key: Any
+    group: Any
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,12 @@ class Batch:
 
     @property
     def first_parts(self) -> Ints:
-        """Number each cell's first part, and end with the count of all parts."""
+        """Return the number of each cell's first part, and then the count of all parts."""
         return np.searchsorted(self.part_edges, self.cell_edges)
 
 
 def read_batches(table: Table, key: str, by: str) -> Iterator[Batch]:
-    """Yield the same batches on every pass over a table."""
+    """Read the usable rows of a table. Every pass gives the same batches."""
     columns = list(dict.fromkeys([key, by, "doc_index", *list_status_column(table)]))
     for rows, vectors in table.batches(8192, columns):
         vectors = vectors.astype(np.float32, copy=False)
@@ -48,7 +53,7 @@ def read_batches(table: Table, key: str, by: str) -> Iterator[Batch]:
         doc_index = rows["doc_index"].to_numpy()[order]
         cell_edges = offsets(np.bincount(cell))
         yield Batch(
-            cells=list(zip(names[key].to_pylist(), names[by].to_pylist(), strict=True)),
+            cells=list(map(Cell, names[key].to_pylist(), names[by].to_pylist())),
             cell_edges=cell_edges,
             part_edges=np.union1d(cell_edges, np.flatnonzero(np.diff(doc_index)) + 1),
             doc_index=doc_index,
@@ -70,4 +75,6 @@ def read_groups(table: Table, by: str) -> set[Any]:
 def is_blank(column: pa.ChunkedArray) -> Flags:
     """Tell where a value is missing. A CSV file gives empty text for that."""
     blank = column.is_null(nan_is_null=True).to_numpy()
-    return blank | pc.equal(column, "").fill_null(True).to_numpy() if pa.types.is_string(column.type) else blank
+    if pa.types.is_string(column.type):
+        return blank | pc.equal(column, "").fill_null(True).to_numpy()
+    return blank

@@ -25,6 +25,7 @@ class TableSums:
 
 
 def sum_cells(batches: Iterable[Batch], dim: int) -> TableSums:
+    """Add up the vectors of each cell, as they are and at unit length."""
     sums = TableSums()
     for batch in batches:
         sums.unknown_rows += batch.unknown_rows

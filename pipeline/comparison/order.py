@@ -95,8 +95,11 @@ def _rank_fields(pattern: Sequence[str], columns: Sequence[Sequence[str]]) -> li
         if months or numbers.index(year) != 2:
             return [[year, *months, *rest, *weekdays]]
         # In 3/1/2024 the month is either of the first two, unless it goes past 12.
-        orders = [[year, *pair, *rest[2:], *weekdays] for pair in permutations(rest[:2])]
-        return [order for order in orders if max(map(int, columns[order[1]])) <= 12]
+        return [
+            [year, month, day, *rest[2:], *weekdays]
+            for month, day in permutations(rest[:2])
+            if max(map(int, columns[month])) <= 12
+        ]
     is_time = "<number>:<number>" in "".join(pattern) and len(kinds) == pattern.count(":") + 1
     is_day = len(months) == len(numbers) == 1 and any(len(digits) == 1 for digits in columns[numbers[0]])
     if is_time or is_day:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,10 @@ from .significance import PermutationTest, find_p_values
 
 MOST_UNORDERED_GROUPS = 100
 
-Pair = tuple[Cell, Cell]
+
+class Pair(NamedTuple):
+    first: Cell
+    second: Cell  # of the same key
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,9 @@ def compare_groups(table: Table, key: str, by: str, min_count: int) -> Compariso
     summed = [(sums.cells[first], sums.cells[second]) for first, second in pairs]
     ranking = pa.table(
         {
-            "key": pa.array([name for (name, _), _ in pairs], table.schema.field(key).type),
-            "first": pa.array([group for (_, group), _ in pairs], table.schema.field(by).type),
-            "second": pa.array([group for _, (_, group) in pairs], table.schema.field(by).type),
+            "key": pa.array([pair.first.key for pair in pairs], table.schema.field(key).type),
+            "first": pa.array([pair.first.group for pair in pairs], table.schema.field(by).type),
+            "second": pa.array([pair.second.group for pair in pairs], table.schema.field(by).type),
             "count_first": [one.count for one, _ in summed],
             "count_second": [other.count for _, other in summed],
             "apd": [measure_apd(one, other) for one, other in summed],
@@ -64,8 +67,8 @@ def compare_groups(table: Table, key: str, by: str, min_count: int) -> Compariso
         }
     )
     order = np.lexsort((-ranking["apd"].to_numpy(), np.where(beyond_chance, 0, p_values)))
-    compared = {name for (name, _), _ in pairs}
-    rare_keys = list(dict.fromkeys(name for name, _ in sums.cells if name not in compared))
+    compared = {pair.first.key for pair in pairs}
+    rare_keys = list(dict.fromkeys(cell.key for cell in sums.cells if cell.key not in compared))
     return Comparison(ranking.take(order), groups, is_ordered, sums.unknown_rows, sums.blank_rows, rare_keys)
 
 
@@ -73,7 +76,7 @@ def _order_groups(table: Table, by: str) -> tuple[list[Any], bool]:
     """Return the groups, and whether their order is a natural one."""
     groups = read_groups(table, by)
     if len(groups) < 2:
-        found = f"only the value {groups.pop()!r}" if groups else "no value"
+        found = f"only the value {next(iter(groups))!r}" if groups else "no value"
         raise WordtableError(f"compare.by={by} has {found} in the table, and a comparison needs two groups.")
     if ordered := sort_naturally(groups):
         return ordered, True
@@ -91,20 +94,21 @@ def _pair_cells(sums: TableSums, groups: Sequence[Any], is_ordered: bool, min_co
     """Pair the groups in which a key is frequent enough, in the order of keys and groups."""
     place = {group: number for number, group in enumerate(groups)}
     frequent = defaultdict(list)
-    for (name, group), found in sums.cells.items():
+    for cell, found in sums.cells.items():
         if found.count >= min_count:
-            frequent[name].append((name, group))
+            frequent[cell.key].append(cell)
     pairs: list[Pair] = []
-    for name in sorted(frequent):
-        cells = sorted(frequent[name], key=lambda cell: place[cell[1]])
-        pairs += pairwise(cells) if is_ordered else combinations(cells, 2)
+    for key in sorted(frequent):
+        cells = sorted(frequent[key], key=lambda cell: place[cell.group])
+        paired = pairwise(cells) if is_ordered else combinations(cells, 2)
+        pairs += [Pair(first, second) for first, second in paired]
     return pairs
 
 
 def _refuse_without_pairs(sums: TableSums, key: str, by: str, min_count: int) -> WordtableError:
     counts = defaultdict(list)
-    for (name, _), found in sums.cells.items():
-        counts[name].append(found.count)
+    for cell, found in sums.cells.items():
+        counts[cell.key].append(found.count)
     most = max((sorted(of_key)[-2] for of_key in counts.values() if len(of_key) > 1), default=0)
     if most:
         return WordtableError(
@@ -123,12 +127,17 @@ def _test_pairs(table: Table, key: str, by: str, sums: TableSums, pairs: Sequenc
     """Sample the documents in a second pass, and test each pair. Return the p-values, and which are beyond chance."""
     parts = {cell: sums.cells[cell].parts for pair in pairs for cell in pair}
     # Pairs of one size use the same splits, which are drawn once if those pairs come in a row.
-    by_size = np.lexsort([[min(parts[pair[side]], MOST_DOCUMENTS) for pair in pairs] for side in (0, 1)])
+    first_sizes = [min(parts[pair.first], MOST_DOCUMENTS) for pair in pairs]
+    second_sizes = [min(parts[pair.second], MOST_DOCUMENTS) for pair in pairs]
+    by_size = np.lexsort([first_sizes, second_sizes])
     with open_samples(parts, table.dim) as samples:
         for batch in read_batches(table, key, by):
             samples.add(batch)
-        p_values, beyond_chance = find_p_values(
-            len(pairs), lambda number: PermutationTest(*map(samples.read, pairs[by_size[number]]))
-        )
+
+        def make_test(number: int) -> PermutationTest:
+            pair = pairs[by_size[number]]
+            return PermutationTest(samples.read(pair.first), samples.read(pair.second))
+
+        p_values, beyond_chance = find_p_values(len(pairs), make_test)
     places = np.argsort(by_size)
     return p_values[places], beyond_chance[places]

@@ -15,7 +15,7 @@ MOST_DOCUMENTS = 200  # of one cell
 
 
 class Samples:
-    """Each cell has its own slots in the file. Where it has more parts than slots, they are taken at even steps."""
+    """Stores a sample of each cell's parts in a file. A cell with more parts than slots is sampled at even steps."""
 
     def __init__(self, file: IO[bytes], parts: Mapping[Cell, int], dim: int) -> None:
         self._file = file

@@ -1,6 +1,6 @@
 """A sample of some keys' usages, each with its sentence and its place in a plane."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ..projection import Moments
 from ..table.labels import is_unknown, list_kept_columns, list_status_column
 from ..table.reader import Table, record_of
-from .batches import is_blank
+from .batches import Cell, is_blank
 
 MOST_IN_A_GROUP = 200
 _REACH = 150  # characters on each side of the word
@@ -31,42 +31,49 @@ def find_text_column(table: Table) -> str | None:
     """Name the column that has the text around each word: the kept text itself, or else `context`."""
     settings = record_of(table).settings
     for column, name in zip(settings["corpus.keep_columns"], list_kept_columns(table), strict=True):
-        if column.partition(" as ")[0] == settings["corpus.text_column"] and pa.types.is_string(
-            table.schema.field(name).type
-        ):
+        source, _, _ = column.partition(" as ")
+        if source == settings["corpus.text_column"] and pa.types.is_string(table.schema.field(name).type):
             return name
     return "context" if settings["output.context_chars"] else None
 
 
 def sample_usages(table: Table, key: str, by: str, keys: Sequence[Any]) -> dict[Any, list[Usage]]:
     """Draw a seeded sample from each group of each key, and lay each key's out by two principal components."""
-    text, random = find_text_column(table), np.random.default_rng(0)
-    reach = record_of(table).settings["output.context_chars"] if text == "context" else 0
-    columns = list(
-        dict.fromkeys([key, by, "doc_id", "word", "start", "end", *list_status_column(table), *filter(None, [text])])
-    )
-    held: dict[tuple[Any, Any], list[tuple[np.ndarray, Usage]]] = defaultdict(list)
-    seen: dict[tuple[Any, Any], int] = defaultdict(int)
+    if not keys:
+        return {}
+    text_column = find_text_column(table)
+    context_chars = record_of(table).settings["output.context_chars"] if text_column == "context" else 0
+    columns = [key, by, "doc_id", "word", "start", "end", *list_status_column(table)]
+    if text_column:
+        columns.append(text_column)
+    random = np.random.default_rng(0)
+    reservoirs: dict[Cell, dict[int, tuple[np.ndarray, Usage]]] = defaultdict(dict)
+    seen: Counter[Cell] = Counter()
     wanted = pa.array(keys, table.schema.field(key).type)
-    for rows, vectors in table.batches(2048, columns) if keys else ():
+    for rows, vectors in table.batches(2048, list(dict.fromkeys(columns))):
         usable = ~is_blank(rows[by]) & ~is_unknown(rows) & vectors.any(axis=1)
         chosen = np.flatnonzero(pc.is_in(rows[key], wanted).to_numpy() & usable)
-        for at, group in zip(
-            chosen.tolist(), zip(*(rows[name].take(chosen).to_pylist() for name in (key, by)), strict=True), strict=True
-        ):
-            seen[group] += 1
-            slot = len(held[group]) if seen[group] <= MOST_IN_A_GROUP else int(random.integers(seen[group]))
+        cells = map(Cell, rows[key].take(chosen).to_pylist(), rows[by].take(chosen).to_pylist())
+        for at, cell in zip(chosen.tolist(), cells, strict=True):
+            slot = seen[cell]
+            seen[cell] += 1
+            if slot >= MOST_IN_A_GROUP:
+                slot = int(random.integers(seen[cell]))
             if slot < MOST_IN_A_GROUP:
                 (row,) = rows.slice(at, 1).to_pylist()
-                usage = Usage(group[1], 0, 0, *_cut_sentence(row, text, reach), row["doc_id"])
-                held[group][slot : slot + 1] = [(vectors[at].astype(np.float32), usage)]
-    return {name: _lay_out([one for group, some in held.items() if group[0] == name for one in some]) for name in keys}
+                before, word, after = _cut_sentence(row, text_column, context_chars)
+                usage = Usage(cell.group, 0, 0, before, word, after, row["doc_id"])
+                reservoirs[cell][slot] = (vectors[at].astype(np.float32), usage)
+    by_key = defaultdict(list)
+    for cell, reservoir in reservoirs.items():
+        by_key[cell.key].extend(reservoir.values())
+    return {name: _lay_out(by_key[name]) for name in keys}
 
 
-def _cut_sentence(row: dict[str, Any], column: str | None, reach: int) -> tuple[str, str, str]:
-    """Split the text at the word. With a `reach`, the column holds only so many characters before it."""
+def _cut_sentence(row: dict[str, Any], column: str | None, context_chars: int) -> tuple[str, str, str]:
+    """Split the text at the word. With `context_chars`, the column holds only so many characters before it."""
     text = (row[column] if column else None) or ""
-    start = min(row["start"], reach) if reach else row["start"]
+    start = min(row["start"], context_chars) if context_chars else row["start"]
     end = start + row["end"] - row["start"]
     if not text[start:end]:
         return "", row["word"], ""
@@ -74,6 +81,7 @@ def _cut_sentence(row: dict[str, Any], column: str | None, reach: int) -> tuple[
 
 
 def _lay_out(usages: list[tuple[np.ndarray, Usage]]) -> list[Usage]:
+    """Place the usages by the first two principal components of their unit vectors, between -1 and 1."""
     vectors = np.stack([vector / np.linalg.norm(vector) for vector, _ in usages]).astype(np.float64)
     # In a basis of their own span, a few hundred usages have as few dimensions, however wide the model is.
     vectors = np.linalg.qr(vectors.T, mode="r").T

@@ -19,7 +19,8 @@ from ..table.reader import open_table, record_of, require_columns
 
 log = logging.getLogger(__name__)
 
-_RANKING, _PAGE = "comparison.parquet", "comparison.html"
+_RANKING = "comparison.parquet"
+_PAGE = "comparison.html"
 
 
 def run(settings: Settings) -> None:
@@ -42,7 +43,8 @@ def run(settings: Settings) -> None:
     _log_summary(comparison, key, by, settings.compare.min_count)
     if folder:
         top = list(dict.fromkeys(ranking["key"].to_pylist()))[: settings.compare.top]
-        page = make_page(comparison, sample_usages(table, key, by, top), key, by, bool(find_text_column(table)))
+        usages = sample_usages(table, key, by, top)
+        page = make_page(comparison, usages, key, by, has_text=bool(find_text_column(table)))
         folder.write([(_RANKING, lambda file: pq.write_table(ranking, file)), (_PAGE, page)])
         log.info("Wrote %s/%s and %s.", folder.url, _RANKING, _PAGE)
     print_rows(_format_ranking(ranking))
