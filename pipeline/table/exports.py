@@ -30,17 +30,18 @@ log = logging.getLogger(__name__)
 Writer = Callable[[Table, IO[bytes]], None]
 
 _SPACE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]")
-_SMALL = 300  # the projector takes a column whose cells average at most so many characters
+_MOST_MEAN_LENGTH = 300  # the projector takes a column whose cells average at most so many characters
 
 
-def _keys(table: Table) -> Iterator[str]:
+def _make_word2vec_keys(table: Table) -> Iterator[str]:
     """Yield word2vec keys: whitespace and control characters become _, and a repeated key gets #2, #3 and so on."""
     words = set(read_labels(table, known_only=True))
     plain = {_SPACE.sub("_", word) or "_" for word in words}
     used: set[str] = set()
     repeats: Counter[str] = Counter()
     for word in read_labels(table, known_only=True):
-        key = stem = _SPACE.sub("_", word) or "_"
+        stem = _SPACE.sub("_", word) or "_"
+        key = stem
         if stem in used or (stem != word and stem in words):  # a word that is really spelled so keeps the key
             while key in plain:
                 repeats[stem] += 1
@@ -56,37 +57,49 @@ def _read_vectors(table: Table, known_only: bool) -> Iterator[np.ndarray]:
         yield (vectors[~is_unknown(rows)] if status else vectors).astype("<f4")
 
 
-def _numbers(batches: Iterable[np.ndarray], separator: str) -> Iterator[str]:
+def _format_vectors(batches: Iterable[np.ndarray], separator: str) -> Iterator[str]:
     """Format each vector as the shortest decimals that read back as the same float32."""
     for vectors in filter(len, batches):
         yield from pc.binary_join(vector_column(vectors).cast(pa.list_(pa.string())), separator).to_pylist()
 
 
-def _word2vec_header(table: Table) -> bytes:
+def _format_word2vec_header(table: Table) -> bytes:
     return f"{len(table) - count_unknown(table)} {table.dim}\n".encode()
 
 
-def _word2vec(table: Table, file: IO[bytes]) -> None:
-    file.write(_word2vec_header(table))
-    for key, numbers in zip(_keys(table), _numbers(_read_vectors(table, known_only=True), " "), strict=True):
+def _write_word2vec(table: Table, file: IO[bytes]) -> None:
+    file.write(_format_word2vec_header(table))
+    for key, numbers in zip(
+        _make_word2vec_keys(table), _format_vectors(_read_vectors(table, known_only=True), " "), strict=True
+    ):
         file.write(f"{key} {numbers}\n".encode())
 
 
-def _word2vec_binary(table: Table, file: IO[bytes]) -> None:
-    file.write(_word2vec_header(table))
+def _write_word2vec_binary(table: Table, file: IO[bytes]) -> None:
+    file.write(_format_word2vec_header(table))
     vectors = (vector for batch in _read_vectors(table, known_only=True) for vector in batch)
-    for key, vector in zip(_keys(table), vectors, strict=True):
+    for key, vector in zip(_make_word2vec_keys(table), vectors, strict=True):
         file.write(key.encode() + b" " + vector.tobytes() + b"\n")
 
 
-def _word_list(table: Table, file: IO[bytes]) -> None:
+def _write_word_list(table: Table, file: IO[bytes]) -> None:
     for word in read_labels(table):
         file.write(escape_line(word).encode() + b"\n")
 
 
-def _metadata(table: Table, file: IO[bytes]) -> None:
+def _write_metadata(table: Table, file: IO[bytes]) -> None:
     """Write the label and every small column. The projector wants a header if and only if there are several."""
-    keys, is_scaled = list_key_columns(table), record_of(table).settings["output.dtype"] == "int8"
+    names = _choose_metadata_columns(table)
+    file.write(_format_metadata_line(names))
+    for rows in table.row_groups(names):
+        for values in zip(*(column.to_pylist() for column in rows.columns), strict=True):
+            file.write(_format_metadata_line(values))
+
+
+def _choose_metadata_columns(table: Table) -> list[str]:
+    """Name the key columns, and then all others but lists and long texts. Log which are left out."""
+    keys = list_key_columns(table)
+    is_scaled = record_of(table).settings["output.dtype"] == "int8"
     names = [
         field.name
         for field in table.schema
@@ -97,18 +110,15 @@ def _metadata(table: Table, file: IO[bytes]) -> None:
     large = [
         name
         for name in texts
-        if name not in (*keys, "context") and (pc.mean(pc.binary_length(sample[name])).as_py() or 0) > _SMALL
+        if name not in (*keys, "context") and (pc.mean(pc.binary_length(sample[name])).as_py() or 0) > _MOST_MEAN_LENGTH
     ]
-    if left_out := [name for name in table.schema.names if name in large or name not in (*names, VECTORS, "scale")]:
+    left_out = [name for name in table.schema.names if name in large or name not in (*names, VECTORS, "scale")]
+    if left_out:
         log.info("Not in metadata.tsv, because they hold lists or long texts: %s.", ", ".join(left_out))
-    names = [*keys, *(name for name in names if name not in (*keys, *large))]
-    file.write(_metadata_line(names))
-    for rows in table.row_groups(names):
-        for values in zip(*(column.to_pylist() for column in rows.columns), strict=True):
-            file.write(_metadata_line(values))
+    return [*keys, *(name for name in names if name not in (*keys, *large))]
 
 
-def _metadata_line(values: Iterable[Any]) -> bytes:
+def _format_metadata_line(values: Iterable[Any]) -> bytes:
     """Join cells for the projector, which splits at tabs and knows no quoting.
 
     A quote that starts a cell gets a backslash, because a CSV reader would read on to the next one.
@@ -117,18 +127,18 @@ def _metadata_line(values: Iterable[Any]) -> bytes:
     return "\t".join(cells).encode() + b"\n"
 
 
-def _tensor(table: Table, file: IO[bytes]) -> None:
-    for numbers in _numbers(_read_vectors(table, known_only=False), "\t"):
+def _write_vectors_tsv(table: Table, file: IO[bytes]) -> None:
+    for numbers in _format_vectors(_read_vectors(table, known_only=False), "\t"):
         file.write(numbers.encode() + b"\n")
 
 
-def _projector_config(table: Table, file: IO[bytes]) -> None:
+def _write_projector_config(table: Table, file: IO[bytes]) -> None:
     file.write(
         b'embeddings {\n  tensor_name: "words"\n  tensor_path: "vectors.tsv"\n  metadata_path: "metadata.tsv"\n}\n'
     )
 
 
-def _npy(table: Table, file: IO[bytes]) -> None:
+def _write_npy(table: Table, file: IO[bytes]) -> None:
     size = 2 if pa.types.is_float16(table.schema.field(VECTORS).type.value_type) else 4
     header = {"descr": f"<f{size}", "fortran_order": False, "shape": (len(table), table.dim)}
     np.lib.format.write_array_header_1_0(file, header)
@@ -138,8 +148,12 @@ def _npy(table: Table, file: IO[bytes]) -> None:
 
 BY_WORD = ("word2vec", "word2vec_binary")
 FORMATS: dict[str, dict[str, Writer]] = {
-    "word2vec": {"vectors.txt": _word2vec},
-    "word2vec_binary": {"vectors.bin": _word2vec_binary},
-    "projector": {"vectors.tsv": _tensor, "metadata.tsv": _metadata, "projector_config.pbtxt": _projector_config},
-    "npy": {"vectors.npy": _npy, "words.txt": _word_list},
+    "word2vec": {"vectors.txt": _write_word2vec},
+    "word2vec_binary": {"vectors.bin": _write_word2vec_binary},
+    "projector": {
+        "vectors.tsv": _write_vectors_tsv,
+        "metadata.tsv": _write_metadata,
+        "projector_config.pbtxt": _write_projector_config,
+    },
+    "npy": {"vectors.npy": _write_npy, "words.txt": _write_word_list},
 }

@@ -19,7 +19,10 @@ _FORMULA = re.compile(r"(?!-\d+(\.\d+)?$)[-=+@]")  # what a spreadsheet would co
 
 
 def escape_line(word: str) -> str:
-    """Escape all that could end a line or a cell, or be trimmed. No two words come out the same."""
+    """Escape all that could end a line or a cell, or be trimmed. No two words come out the same.
+
+    Programs read these escapes back, so unlike those of log lines they are part of the exported formats.
+    """
     return _UNSAFE.sub(lambda match: _NAMED.get(match[0]) or rf"\u{ord(match[0]):04x}", word) or r"\e"
 
 
@@ -52,7 +55,9 @@ def is_unknown(rows: pa.Table) -> Flags:
 
 
 def count_unknown(table: Table) -> int:
-    return sum(int(is_unknown(rows).sum()) for rows in table.row_groups(["status"])) if list_status_column(table) else 0
+    if not list_status_column(table):
+        return 0
+    return sum(int(is_unknown(rows).sum()) for rows in table.row_groups(["status"]))
 
 
 def list_key_columns(table: Table) -> list[str]:

@@ -14,11 +14,13 @@ from .reader import Table
 
 
 def find_word_column(table: Table) -> str:
+    """Name the column in which a word is looked up: `word`, or else the first key."""
     keys = list_key_columns(table)
     return "word" if "word" in keys else keys[0]
 
 
 def is_word(table: Table, rows: pa.Table, word: str) -> Flags:
+    """Tell which rows are of this word."""
     return pc.equal(rows[find_word_column(table)].cast(pa.string()), word).fill_null(False).to_numpy()
 
 
@@ -28,16 +30,19 @@ def find_nearest(
     """Return the `k` nearest of the wanted rows, and their cosines. No row has the status unknown."""
     columns = list(dict.fromkeys([*columns, *list_status_column(table)]))
     query = (query / np.linalg.norm(query)).astype(np.float32)
-    best, cosines = table.schema.empty_table().select(columns), np.zeros(0, np.float32)
+    best = table.schema.empty_table().select(columns)
+    cosines = np.zeros(0, np.float32)
     for rows, vectors in table.batches(columns=columns):
         vectors = vectors.astype(np.float32, copy=False)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
         wanted = np.flatnonzero((lengths > 0) & ~is_unknown(rows) & is_wanted(rows))
         found = (vectors @ query)[wanted] / lengths[wanted]
         top = np.argsort(-found, kind="stable")[:k]
-        best, cosines = pa.concat_tables([best, rows.take(wanted[top])]), np.concatenate([cosines, found[top]])
+        best = pa.concat_tables([best, rows.take(wanted[top])])
+        cosines = np.concatenate([cosines, found[top]])
         order = np.argsort(-cosines, kind="stable")[:k]
-        best, cosines = best.take(order), cosines[order]
+        best = best.take(order)
+        cosines = cosines[order]
     return best, cosines
 
 
@@ -47,10 +52,10 @@ def sum_word(table: Table, word: str) -> np.ndarray:
     found = 0
     known = 0
     for rows, vectors in table.batches(columns=list({find_word_column(table), *list_status_column(table)})):
-        mine = is_word(table, rows, word)
-        usable = mine & ~is_unknown(rows)
+        matches = is_word(table, rows, word)
+        usable = matches & ~is_unknown(rows)
         total += vectors[usable].sum(axis=0, dtype=np.float64)
-        found += int(mine.sum())
+        found += int(matches.sum())
         known += int(usable.sum())
     if not found:
         raise refuse_absent_word(table, word)
@@ -67,6 +72,7 @@ def refuse_unknown_word(word: str) -> WordtableError:
 
 
 def refuse_absent_word(table: Table, word: str) -> WordtableError:
+    """Build the error for a word that the table lacks, with the closest spellings that it has."""
     close: list[str] = []
     for rows in table.row_groups([find_word_column(table)]):
         words = {*close, *pc.unique(rows.column(0).cast(pa.string()).drop_null()).to_pylist()}
