@@ -31,7 +31,7 @@ def run(settings: Settings) -> None:
             "compare.by must name the column with the groups, as in compare.by=period, and differ from compare.key."
         )
     table = open_table(settings.table.required_path(), storage_options=settings.table.storage_options)
-    if record_of(table).merged or "doc_index" not in table.schema.names:
+    if not record_of(table).has_occurrences:
         raise WordtableError(
             f"table.path={settings.table.path} has no row for each usage. Name a table of stage=extract."
         )

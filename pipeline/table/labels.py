@@ -62,16 +62,15 @@ def count_unknown(table: Table) -> int:
 
 def list_key_columns(table: Table) -> list[str]:
     """Name the columns that say what a row is of: those of types.by, or else `word`."""
-    names = table.schema.names
-    return names[: names.index("count")] if record_of(table).merged else ["word"]
+    return record_of(table).key_columns
 
 
 def list_kept_columns(table: Table) -> list[str]:
     """Name the columns that came from corpus.keep_columns."""
     record = record_of(table)
-    return (
-        [] if record.merged else [name.rpartition(" as ")[2] for name in record.settings.get("corpus.keep_columns", ())]
-    )
+    if not record.has_occurrences:
+        return []
+    return [name.rpartition(" as ")[2] for name in record.settings.get("corpus.keep_columns", ())]
 
 
 def read_labels(table: Table, known_only: bool = False) -> Iterator[str]:
