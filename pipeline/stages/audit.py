@@ -7,8 +7,9 @@ from ..corpus.word_list import read_word_list
 from ..errors import WordtableError
 from ..settings.schema import Settings
 from ..storage.output_folder import OutputFolder
-from ..tokenizer_tools.audit.findings import as_parquet, as_text, examine
+from ..tokenizer_tools.audit.findings import as_parquet, examine
 from ..tokenizer_tools.audit.report import make_page
+from ..tokenizer_tools.audit.summary import as_text
 from ..tokenizer_tools.audit.training import count_training, read_stored_training
 from ..tokenizer_tools.inspector import TokenizerInspector
 from ..tokenizer_tools.load.sources import load_source

@@ -1,7 +1,6 @@
 """A model folder for another tokenizer: its weights, its configs and the tokenizer's files."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -13,13 +12,13 @@ from ...checkpoint.files import ModelFiles
 from ...checkpoint.layout import LIBRARY_CONFIG
 from ...errors import WordtableError
 from ..bundle import Bundle, id_count
-from ..load.vocab_files import read_json
+from ..load.json_file import read_json
 from ..save.folder import as_json, make_folder_files
+from .configs import drop_private, renumber_token_ids
 from .row_sources import RowSources, find_by_role
 from .weights import Checkpoint
 
 _FIXED_PADDING = {"mpnet": 1}  # its code has the padding token's id written into it
-_PRIVATE_KEYS = {"_name_or_path", "name_or_path", "token", "use_auth_token"}
 
 
 def adapt_model(
@@ -52,7 +51,7 @@ def adapt_model(
         return next((ids[name] for name in [*by_role, entry] if name in ids), None)
 
     text = config.get_text_config()
-    changes: dict[str, Any] = {} if grows else _token_ids(text.to_dict(), renumber)
+    changes: dict[str, Any] = {} if grows else renumber_token_ids(text.to_dict(), renumber)
     notes, shift = [], 0
     if config.model_type in _FIXED_PADDING:
         entry = new.tokenizer.id_to_token(_FIXED_PADDING[config.model_type])
@@ -67,15 +66,15 @@ def adapt_model(
         shift = changes["pad_token_id"] - text.pad_token_id
         changes["max_position_embeddings"] = text.max_position_embeddings + shift
 
-    saved = _drop_private(read_json(files.folder / "config.json"))
+    saved = drop_private(read_json(files.folder / "config.json"))
     saved.pop("tokenizer_class", None)
     saved.get("text_config", saved).update(changes | {"vocab_size": len(rows)})
     small = {"config.json": as_json(saved)}
     if (path := files.folder / "generation_config.json").is_file():
-        generation = _drop_private(read_json(path))
-        small[path.name] = as_json(generation | ({} if grows else _token_ids(generation, renumber)))
+        generation = drop_private(read_json(path))
+        small[path.name] = as_json(generation | ({} if grows else renumber_token_ids(generation, renumber)))
     if library := files.read_json(LIBRARY_CONFIG):  # for its default prompt
-        small[LIBRARY_CONFIG] = as_json(_drop_private(library))
+        small[LIBRARY_CONFIG] = as_json(drop_private(library))
     if files.trust_remote_code:
         small |= {path.name: path.read_bytes() for path in sorted(files.folder.glob("*.py"))}
 
@@ -99,27 +98,6 @@ def adapt_model(
     if not grows:
         notes.append("With a new tokenizer, the model needs further training before its contextual vectors are good.")
     return chain(small.items(), tokenizer_files.items(), checkpoint.rewrite(rows, shift)), said + notes
-
-
-def _drop_private(config: dict[str, Any]) -> dict[str, Any]:
-    """Leave out a config's credentials, and where on someone's disk the model and its training files lay."""
-    kept = {}
-    for key, value in config.items():
-        is_place = key.endswith(("path", "dir", "file")) and isinstance(value, str) and os.path.isabs(value)
-        if key not in _PRIVATE_KEYS and not is_place:
-            is_config = isinstance(value, dict) and key not in ("label2id", "prompts")  # their keys are the user's
-            kept[key] = _drop_private(value) if is_config else value
-    return kept
-
-
-def _token_ids(config: dict[str, Any], renumber: Callable[[str, int], int | None]) -> dict[str, Any]:
-    changes: dict[str, Any] = {}
-    for key, value in config.items():
-        if key.endswith("_token_id") and isinstance(value, int):
-            changes[key] = renumber(key, value)
-        elif key.endswith("_token_id") and isinstance(value, list):
-            changes[key] = sorted({new for number in value if (new := renumber(key, number)) is not None}) or None
-    return changes
 
 
 def _refuse_token_modules(files: ModelFiles) -> None:

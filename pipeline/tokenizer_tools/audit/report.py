@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from ...pages.render import render_page
 from ..whole_words.summary import share
-from .findings import Finding, causes, figures, visible
+from .findings import Finding
 from .reasons import REMEDIES, WHOLE
+from .summary import causes, figures, visible
 
 _MOST_BANDS = 7  # so that their ranges fit below them
 

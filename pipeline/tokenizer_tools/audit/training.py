@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..bundle import TrainingRecord
 from ..inspector import TokenizerInspector
-from ..load.vocab_files import read_json
+from ..load.json_file import read_json
 from ..train.corpus_counts import CorpusCounts
 
 

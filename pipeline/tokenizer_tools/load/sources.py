@@ -14,10 +14,11 @@ from ...settings.schema import ModelSettings, Settings
 from ...settings.tokenizers import TokenizerSettings
 from ..bundle import ROLES, Bundle, TrainingRecord, from_spec
 from ..save.folder import TRAINING_KEY
+from .json_file import read_json
 from .sentence_piece import from_sentencepiece
 from .special_tokens import guess_roles
 from .stated_keys import find_unmet_keys, refuse_unused_options, require_stated_keys
-from .vocab_files import from_vocab_json, from_vocab_txt, read_json
+from .vocab_files import from_vocab_json, from_vocab_txt
 
 _AS_IT_IS = ("PreTrainedTokenizerFast", "TokenizersBackend")  # the classes that do not rebuild tokenizer.json
 _OPTIONS = ("model_max_length", "model_input_names", "padding_side", "truncation_side", "chat_template")

@@ -1,39 +1,20 @@
 """Reads a vocab.txt, or a vocab.json with its merges.txt, and says what it took for all that they leave open."""
 
-import json
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from ...corpus.word_list import read_lines
-from ...errors import WordtableError, cause
+from ...errors import WordtableError
 from ...settings.tokenizers import TokenizerSettings
 from .. import layouts
+from .json_file import read_json
 
 _UNKNOWN = ("[UNK]", "<unk>", "<UNK>")
 _MOST_STRAY_ACCENTS = 0.01  # the share of a vocabulary that may have accents though they are stripped
 _LEAST_MERGED = 1000  # fewer merged entries may lack capitals by chance
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise WordtableError(f"{path} repeats the entry {repeated!r}. Each may occur only once: remove one.")
-        return found
-
-    try:
-        value = json.loads(path.read_text("utf-8-sig"), object_pairs_hook=once_each)
-    except ValueError as error:
-        raise WordtableError(
-            f"{path} is broken: it is not valid JSON ({cause(error)}).\nIt may be cut off. Fetch or save it again."
-        ) from None
-    if not isinstance(value, dict):
-        raise WordtableError(f"{path} is broken: it is not a JSON object. Fetch or save it again.")
-    return value
 
 
 def from_vocab_txt(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:

@@ -1,22 +1,21 @@
 """Trains each kind of tokenizer from counts, so that the result depends on nothing else."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import AddedToken, Tokenizer
 
 from ...errors import WordtableError
 from ...settings.tokenizers import TokenizerSettings
 from .. import layouts
 from ..bundle import BERT_ROLES, Bundle, TrainingRecord, from_spec, spec_of
 from ..inspector import TokenizerInspector
-from ..unigram import train_unigram
 from ..whole_words.keep_whole import keep_whole, refuse_erased
 from ..whole_words.protect_words import protect_words
 from .corpus_counts import CorpusCounts
+from .learning import learn_vocabulary
 
 SPECIALS = list(BERT_ROLES.values())
-_CANDIDATES = 2  # for each entry that a Unigram vocabulary has room for
 
 
 class Trained(NamedTuple):
@@ -71,7 +70,7 @@ def _fit(settings: TokenizerSettings, counts: Mapping[str, int], words: list[str
     room = settings.vocab_size - len(SPECIALS)
     larger: dict[str, float] = {}
     while True:
-        learned, merges = _learn(settings, counts, max(room, 0))
+        learned, merges = learn_vocabulary(settings, counts, max(room, 0))
         tokenizer = finished(learned, merges)
         excess = tokenizer.get_vocab_size() - settings.vocab_size
         if excess < 0 and larger:  # only in Unigram, where a smaller vocabulary may learn more of the listed entries
@@ -113,48 +112,3 @@ def _assemble(
     tokenizer.add_special_tokens([AddedToken(s, lstrip=s == takes_space, normalized=False) for s in SPECIALS])
     tokenizer.post_processor = layouts.bert_template(tokenizer, "[CLS]", "[SEP]")
     return from_spec(spec_of(tokenizer))
-
-
-def _learn(
-    settings: TokenizerSettings, counts: Mapping[str, int], room: int
-) -> tuple[dict[str, float], list[tuple[str, str]]]:
-    """Learn the entries in order, with scores where the kind has them, and the merges.
-
-    Only an alphabet may exceed `room`.
-    """
-    least = settings.least_count
-    if settings.kind == "wordlevel":
-        frequent = sorted((word for word in counts if counts[word] >= least), key=lambda word: (-counts[word], word))
-        return dict.fromkeys(frequent[:room], 0.0), []
-    alphabet = sorted({char for unit in counts for char in unit})
-    if settings.kind == "unigram":
-        candidates, _ = _learn_merges(counts, sorted({"▁", *alphabet}), room * _CANDIDATES, least)
-        return train_unigram(candidates, counts, room), []
-    if settings.kind == "bpe":
-        entries, merges = _learn_merges(counts, sorted(pre_tokenizers.ByteLevel.alphabet()), room, least)
-    else:
-        inner = sorted({"##" + char for unit in counts for char in unit[1:]})
-        entries, merges = _learn_merges(counts, alphabet + inner, room, least, continuing_subword_prefix="##")
-    return dict.fromkeys(entries, 0.0), merges
-
-
-def _learn_merges(
-    counts: Mapping[str, int], alphabet: list[str], size: int, least: int, **options: str
-) -> tuple[list[str], list[tuple[str, str]]]:
-    """Run byte-pair merging, which is also how the library trains WordPiece."""
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(" ")
-    # Ties between merges go by id, and the trainer numbers ## pieces in hash order unless it gets them as specials.
-    trainer = trainers.BpeTrainer(
-        vocab_size=size, min_frequency=least, special_tokens=alphabet, show_progress=False, **options
-    )
-    tokenizer.train_from_iterator(_repeat_units(counts), trainer)
-    model = spec_of(tokenizer)["model"]
-    return sorted(model["vocab"], key=model["vocab"].get), [(left, right) for left, right in model["merges"]]
-
-
-def _repeat_units(counts: Mapping[str, int], most: int = 10_000) -> Iterator[str]:
-    """Turn counts back into text, which is what the trainer takes."""
-    for unit, count in counts.items():
-        for done in range(0, count, most):
-            yield (unit + " ") * min(most, count - done)

@@ -1,0 +1,26 @@
+"""Reads a tokenizer's JSON files."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ...errors import WordtableError, cause
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise WordtableError(f"{path} repeats the entry {repeated!r}. Each may occur only once: remove one.")
+        return found
+
+    try:
+        value = json.loads(path.read_text("utf-8-sig"), object_pairs_hook=once_each)
+    except ValueError as error:
+        raise WordtableError(
+            f"{path} is broken: it is not valid JSON ({cause(error)}).\nIt may be cut off. Fetch or save it again."
+        ) from None
+    if not isinstance(value, dict):
+        raise WordtableError(f"{path} is broken: it is not a JSON object. Fetch or save it again.")
+    return value
