@@ -47,7 +47,9 @@ class TokenizerInspector:
     def encode(self, texts: Sequence[str]) -> list[Encoding]:
         try:
             return self.tokenizer.encode_batch(list(texts), add_special_tokens=False)
-        except Exception as error:  # the library raises nothing more specific
+        except Exception as error:
+            if type(error) is not Exception:  # the library's own errors are of this very class
+                raise
             raise WordtableError(
                 f"The tokenizer fails on this text: {cause(error)}.\n"
                 "Its vocabulary needs an unknown token. Train it again with one, as stage=train_tokenizer does."

@@ -185,3 +185,19 @@ def test_what_sentence_transformers_does_to_each_token_is_kept_or_refused(shop, 
     (model / "modules.json").unlink()
     folder = shop.make("adapt_model", f"model.name={model}", keep_whole=["riverbank"])
     assert json.loads((folder / "config_sentence_transformers.json").read_text()) == prompt
+
+
+def test_weights_that_cannot_be_read_are_named(shop):
+    model = model_folder(shop)
+
+    def check(name):
+        with pytest.raises(WordtableError, match=f"{name} cannot be read"):
+            adapt(shop, model, keep_whole=["wordtable"])
+
+    (model / "model.safetensors").write_bytes(b"half a download")
+    check("model.safetensors")
+    (model / "model.safetensors").unlink()
+    (model / "pytorch_model.bin").write_bytes(b"half a download")
+    check("pytorch_model.bin")
+    torch.save({"epoch": 3}, model / "pytorch_model.bin")
+    check("pytorch_model.bin")

@@ -44,7 +44,7 @@ class Checkpoint:
         count, size, grown = len(self._paths), 0, 0
         places: dict[str, str] = {}
         for number, path in enumerate(self._paths, 1):
-            tensors = _read(path)
+            tensors = _read_tensors(path)
             for name, tensor in list(tensors.items()):
                 # A head that the config does not name is judged by its shape.
                 for axis in self._axes.get(
@@ -81,15 +81,26 @@ def _skeleton(files: ModelFiles, config: Any, rows: int) -> Any:
         return transformers.AutoModel.from_config(config, **options)
 
 
-def _read(path: Path) -> dict[str, torch.Tensor]:
-    try:
-        if path.suffix == ".safetensors":
+def _read_tensors(path: Path) -> dict[str, torch.Tensor]:
+    if path.suffix == ".safetensors":
+        try:
             return safetensors.torch.load_file(path)
-        # Tied tensors share their memory in a pickle, and safetensors refuses that.
+        except (safetensors.SafetensorError, OSError) as error:
+            raise _refuse_file(path, cause(error)) from None
+    try:
         tensors = torch.load(path, "cpu", weights_only=True)
-        return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
-    except Exception as error:  # each format's reader has errors of its own
-        raise WordtableError(f"{path} cannot be read: {cause(error)}.\nFetch or save it again.") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged pickle can raise any error, KeyError and IndexError among them
+        raise _refuse_file(path, cause(error)) from None
+    if not isinstance(tensors, dict) or not all(map(torch.is_tensor, tensors.values())):
+        raise _refuse_file(path, "it holds something other than named tensors")
+    # Tied tensors share their memory in a pickle, and safetensors refuses that.
+    return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+
+
+def _refuse_file(path: Path, problem: str) -> WordtableError:
+    return WordtableError(f"{path} cannot be read: {problem}.\nFetch or save it again.")
 
 
 def _average_rows(old: torch.Tensor, origins: list[list[int]]) -> torch.Tensor:

@@ -11,6 +11,7 @@ from ...errors import WordtableError, cause
 def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
     """Load a model file. Return the tokenizer, its special tokens by role, and SentencePiece's own reader."""
     try:
+        from google.protobuf.message import DecodeError
         from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
     except ImportError:
         raise WordtableError(
@@ -19,7 +20,7 @@ def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
     try:
         reader = SentencePieceProcessor(model_file=str(path))
         proto = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())  # type: ignore[attr-defined]
-    except Exception as error:  # the two libraries each have errors of their own
+    except (RuntimeError, OSError, DecodeError) as error:
         raise WordtableError(
             f"{path} cannot be read as a SentencePiece model: {cause(error)}.\nFetch or save it again."
         ) from None

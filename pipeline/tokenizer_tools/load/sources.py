@@ -1,5 +1,6 @@
 """Loads an existing tokenizer from whatever the user has: a hub name, a folder, or a single file."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -12,7 +13,7 @@ from ...checkpoint.files import ModelFiles, find_checkpoint, find_model
 from ...errors import WordtableError, cause
 from ...settings.schema import ModelSettings, Settings
 from ...settings.tokenizers import TokenizerSettings
-from ..bundle import ROLES, Bundle, TrainingRecord, from_spec
+from ..bundle import ROLES, Bundle, TrainingRecord
 from ..save.folder import TRAINING_KEY
 from .json_file import read_json
 from .sentence_piece import from_sentencepiece
@@ -148,11 +149,13 @@ def _fill_from_config(wanted: TokenizerSettings, folder: Path) -> TokenizerSetti
 
 def _load_tokenizer_json(path: Path, config: dict[str, Any]) -> Source:
     spec = read_json(path)
+    text = json.dumps(spec)
     try:
-        tokenizer = from_spec(spec)
-    except (KeyboardInterrupt, MemoryError):
-        raise
-    except BaseException as error:  # on some faults the library panics, which is no Exception
+        tokenizer = Tokenizer.from_str(text)
+    except BaseException as error:
+        # The library raises a bare Exception, or panics with a class that cannot be imported.
+        if type(error).__name__ not in ("Exception", "PanicException"):
+            raise
         raise WordtableError(
             f"{path} is broken: it is JSON, but no tokenizer ({cause(error)}).\n"
             "Fetch or save it again, or convert the vocab.txt or vocab.json that came with it."
