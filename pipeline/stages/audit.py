@@ -7,9 +7,9 @@ from ..corpus.word_list import read_word_list
 from ..errors import WordtableError
 from ..settings.schema import Settings
 from ..storage.output_folder import OutputFolder
-from ..tokenizer_tools.audit.findings import as_parquet, examine
+from ..tokenizer_tools.audit.findings import encode_parquet, explain_words
 from ..tokenizer_tools.audit.report import make_page
-from ..tokenizer_tools.audit.summary import as_text
+from ..tokenizer_tools.audit.summary import format_text
 from ..tokenizer_tools.audit.training import count_training, read_stored_training
 from ..tokenizer_tools.inspector import TokenizerInspector
 from ..tokenizer_tools.load.sources import load_source
@@ -43,12 +43,12 @@ def run(settings: Settings) -> None:
         raise WordtableError("tokenizer.min_frequency needs the text that was trained on. Name it in corpus.path.")
     if record and not training:
         log.info("To see how often training saw each word, read the training text as it was read, with corpus.path.")
-    findings = examine(inspector, counts, training, is_ours=record is not None)
+    findings = explain_words(inspector, counts, training, is_ours=record is not None)
 
     if destination:
         page = make_page(findings, _drop_folders(settings.tokenizer.path or settings.model.name), inspector.unknown)
-        destination.write([("words.parquet", as_parquet(findings)), ("report.html", page)])
-    print(as_text(findings, every_word=bool(asked) and not destination))
+        destination.write([("words.parquet", encode_parquet(findings)), ("report.html", page)])
+    print(format_text(findings, every_word=bool(asked) and not destination))
     if destination:
         print(f"\nSaved words.parquet and report.html in {destination.url}.")
 

@@ -7,7 +7,7 @@ from ..tokenizer_tools.audit.id_comparison import compare_ids
 from ..tokenizer_tools.load.sources import load_source
 from ..tokenizer_tools.load.special_tokens import complete_special_tokens
 from ..tokenizer_tools.save.folder import make_folder_files
-from ..tokenizer_tools.train.corpus_counts import count_corpus, documents, has_corpus
+from ..tokenizer_tools.train.corpus_counts import count_corpus, has_corpus, read_documents
 from ..tokenizer_tools.whole_words.keep_whole import extend_vocabulary, read_keep_whole
 from ..tokenizer_tools.whole_words.summary import describe_reserved_ids, describe_side_effects, describe_whole_share
 
@@ -29,7 +29,7 @@ def run(settings: Settings) -> None:
         counts = count_corpus(settings).words
         if words:
             notes.append(describe_side_effects(bundle.tokenizer, tokenizer, counts, words))
-        notes += [describe_whole_share(tokenizer, counts), compare_ids(source, tokenizer, documents(settings))]
+        notes += [describe_whole_share(tokenizer, counts), compare_ids(source, tokenizer, read_documents(settings))]
     destination.write(files.items())
 
     kind, size = type(tokenizer.model).__name__, tokenizer.get_vocab_size()

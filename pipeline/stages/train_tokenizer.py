@@ -24,11 +24,11 @@ def run(settings: Settings) -> None:
         print(describe_reserved_ids(bundle.tokenizer, wanted.reserved))
     if words:
         print(describe_side_effects(plain, bundle.tokenizer, counted.words, words))
-    print(_size(bundle.tokenizer.get_vocab_size(), wanted))
+    print(_describe_size(bundle.tokenizer.get_vocab_size(), wanted))
     print(describe_whole_share(bundle.tokenizer, counted.words))
 
 
-def _size(size: int, wanted: TokenizerSettings) -> str:
+def _describe_size(size: int, wanted: TokenizerSettings) -> str:
     line = f"Vocabulary size: {size}."
     if size < wanted.vocab_size:
         lower = " or a lower tokenizer.min_frequency" if wanted.least_count > 1 else ""

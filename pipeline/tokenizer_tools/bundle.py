@@ -36,7 +36,7 @@ class Bundle:
     training: TrainingRecord | None = None
 
 
-def spec_of(tokenizer: Tokenizer) -> Spec:
+def to_spec(tokenizer: Tokenizer) -> Spec:
     return json.loads(tokenizer.to_str())
 
 
@@ -44,6 +44,6 @@ def from_spec(spec: Spec) -> Tokenizer:
     return Tokenizer.from_str(json.dumps(spec))
 
 
-def id_count(tokenizer: Tokenizer) -> int:
+def count_ids(tokenizer: Tokenizer) -> int:
     """Count the embedding rows that a model needs. That is more than the entries if the ids have holes."""
     return max(tokenizer.get_vocab().values()) + 1

@@ -7,7 +7,7 @@ from tokenizers import Encoding, Tokenizer
 
 from ..errors import WordtableError, cause
 from ..pieces.markers import find_markers
-from .bundle import spec_of
+from .bundle import to_spec
 
 _BATCH = 10_000
 
@@ -15,7 +15,7 @@ _BATCH = 10_000
 class TokenizerInspector:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
-        self.spec = spec_of(tokenizer)
+        self.spec = to_spec(tokenizer)
         self.model = self.spec["model"]
         self.kind: str = self.model["type"]
         self.entries: dict[int, str] = {number: entry for entry, number in tokenizer.get_vocab().items()}
@@ -26,23 +26,23 @@ class TokenizerInspector:
         self.prefix, self.suffix, self.marker = markers.inside, markers.ending, markers.space
         self.byte_level = markers.byte_level
         # What makes a text's first word look like the others, unless the tokenizer sees to that itself.
-        self.lead = " " if self.marker and not "".join(self.units("a")).startswith(self.marker) else ""
+        self.lead = " " if self.marker and not "".join(self.split_units("a")).startswith(self.marker) else ""
 
     @cached_property
     def vocabulary(self) -> dict[str, int]:
         """Return the model's own entries, without the added tokens."""
         return self.tokenizer.get_vocab(with_added_tokens=False)
 
-    def normalized(self, text: str) -> str:
+    def normalize(self, text: str) -> str:
         return self._normalizer.normalize_str(text) if self._normalizer else text
 
-    def units(self, text: str) -> list[str]:
+    def split_units(self, text: str) -> list[str]:
         """Normalise and pre-tokenize a text into units, the stretches that no piece crosses."""
-        text = self.normalized(text)
+        text = self.normalize(text)
         return [unit for unit, _ in self._pre_tokenizer.pre_tokenize_str(text)] if self._pre_tokenizer else [text]
 
-    def word_units(self, word: str) -> list[str]:
-        return [unit for unit in self.units(self.lead + word) if unit.strip(self.marker)]
+    def split_word(self, word: str) -> list[str]:
+        return [unit for unit in self.split_units(self.lead + word) if unit.strip(self.marker)]
 
     def encode(self, texts: Sequence[str]) -> list[Encoding]:
         try:
@@ -55,15 +55,15 @@ class TokenizerInspector:
                 "Its vocabulary needs an unknown token. Train it again with one, as stage=train_tokenizer does."
             ) from None
 
-    def pieces(self, words: Sequence[str]) -> list[list[str]]:
+    def tokenize_words(self, words: Sequence[str]) -> list[list[str]]:
         """Tokenize each word as it is after a space, leaving out a piece that is only that space."""
         return [
-            self.spelled(encoding)
+            self.list_pieces(encoding)
             for start in range(0, len(words), _BATCH)
             for encoding in self.encode([self.lead + word for word in words[start : start + _BATCH]])
         ]
 
-    def spelled(self, encoding: Encoding) -> list[str]:
+    def list_pieces(self, encoding: Encoding) -> list[str]:
         # By id, because Unigram's `tokens` show an unknown piece as the text that it covers.
         return [piece for number in encoding.ids if (piece := self.entries[number]) != self.marker]
 
@@ -73,5 +73,5 @@ class TokenizerInspector:
         if self.kind != "BPE" or self.unknown or pieces[0] in self.added:
             return True
         # BPE without an unknown token leaves out what it cannot spell, so one piece may be less than the word.
-        text = "".join(self.word_units(word)) + self.suffix
+        text = "".join(self.split_word(word)) + self.suffix
         return pieces[0].removeprefix(self.marker) == text.removeprefix(self.marker)

@@ -5,7 +5,9 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from .patterns import MARKED_WORD, WORD
 
 
-def wordpiece(vocabulary: dict[str, int], lowercase: bool, strip_accents: bool, unknown: str = "[UNK]") -> Tokenizer:
+def build_wordpiece(
+    vocabulary: dict[str, int], lowercase: bool, strip_accents: bool, unknown: str = "[UNK]"
+) -> Tokenizer:
     """Build WordPiece with exactly BERT's steps, so that BertTokenizer, which rebuilds them, gives the same ids."""
     tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token=unknown))
     tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=strip_accents)
@@ -14,7 +16,7 @@ def wordpiece(vocabulary: dict[str, int], lowercase: bool, strip_accents: bool, 
     return tokenizer
 
 
-def bpe(
+def build_bpe(
     vocabulary: dict[str, int], merges: list[tuple[str, str]], lowercase: bool, strip_accents: bool, space: bool = False
 ) -> Tokenizer:
     """Build byte-level BPE, as in GPT-2."""
@@ -24,7 +26,7 @@ def bpe(
     return tokenizer
 
 
-def suffixed_bpe(
+def build_suffixed_bpe(
     vocabulary: dict[str, int], merges: list[tuple[str, str]], lowercase: bool, strip_accents: bool, unknown: str
 ) -> Tokenizer:
     """Build BPE over characters, as in the first GPT."""
@@ -35,7 +37,7 @@ def suffixed_bpe(
     return tokenizer
 
 
-def unigram(scores: dict[str, float], lowercase: bool, strip_accents: bool) -> Tokenizer:
+def build_unigram(scores: dict[str, float], lowercase: bool, strip_accents: bool) -> Tokenizer:
     model = models.Unigram(list(scores.items()), unk_id=list(scores).index("[UNK]"))
     spaces = [normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip(left=False, right=True)]
     tokenizer = _add_normalizer(model, lowercase, strip_accents, *spaces)
@@ -45,7 +47,7 @@ def unigram(scores: dict[str, float], lowercase: bool, strip_accents: bool) -> T
     return tokenizer
 
 
-def wordlevel(
+def build_wordlevel(
     vocabulary: dict[str, int], lowercase: bool, strip_accents: bool, at_spaces: bool, unknown: str = "[UNK]"
 ) -> Tokenizer:
     """Build a word-level tokenizer. It needs no decoder, since the library joins words by spaces."""
@@ -55,7 +57,7 @@ def wordlevel(
     return tokenizer
 
 
-def bert_template(tokenizer: Tokenizer, first: str, separator: str) -> processors.PostProcessor:
+def build_bert_template(tokenizer: Tokenizer, first: str, separator: str) -> processors.PostProcessor:
     return processors.TemplateProcessing(
         single=[first, "$A", separator],
         pair=[first, "$A", separator, "$B:1", f"{separator}:1"],

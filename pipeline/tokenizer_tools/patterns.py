@@ -29,16 +29,18 @@ BERT_CHINESE = (
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
-def any_of(words: Iterable[str]) -> str:
+def match_any(words: Iterable[str]) -> str:
     """Make a pattern for any of the words, the longest first. It is a trie, so a long list costs little more."""
     rests = sorted(set(words))
     branches = []
     for _, alike in groupby(filter(None, rests), key=lambda rest: rest[0]):
         group = list(alike)
         shared = commonprefix(group)  # noqa: RUF071 - these are words, not paths
-        branches.append(escaped(shared) + (any_of(rest[len(shared) :] for rest in group) if len(group) > 1 else ""))
+        branches.append(
+            escape_pattern(shared) + (match_any(rest[len(shared) :] for rest in group) if len(group) > 1 else "")
+        )
     return f"(?:{'|'.join(branches)})" + ("?" if "" in rests else "")
 
 
-def escaped(text: str) -> str:
+def escape_pattern(text: str) -> str:
     return "".join(char if char.isalnum() else rf"\x{{{ord(char):X}}}" for char in text)

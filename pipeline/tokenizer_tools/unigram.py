@@ -21,18 +21,18 @@ def train_unigram(candidates: list[str], counts: Mapping[str, int], size: int) -
     size = max(size, sum(len(piece) == 1 for piece in scores))
     while True:
         for _ in range(2):
-            used = _uses(scores, counts)
+            used = _count_uses(scores, counts)
             total = used.total() + _UNUSED * len(scores)
             scores = {piece: round(math.log((used[piece] + _UNUSED) / total), 6) for piece in scores}
         if len(scores) <= size:
             return dict(sorted(scores.items(), key=lambda item: (-item[1], item[0])))
         # What the corpus's likelihood loses without a piece. Ties keep the order of the candidates.
-        loss = {p: (used[p] + _UNUSED) * (score - best_split(p, scores)) for p, score in scores.items()}
+        loss = {p: (used[p] + _UNUSED) * (score - score_best_split(p, scores)) for p, score in scores.items()}
         kept = set(sorted(scores, key=lambda piece: -loss[piece])[: max(size, int(len(scores) * _KEPT_EACH_ROUND))])
         scores = {piece: score for piece, score in scores.items() if piece in kept}
 
 
-def best_split(piece: str, scores: Mapping[str, float]) -> float:
+def score_best_split(piece: str, scores: Mapping[str, float]) -> float:
     """Score the best way to spell a piece in two or more others; minus infinity if there is none."""
     best = [0.0]
     for end in range(1, len(piece) + 1):
@@ -41,7 +41,7 @@ def best_split(piece: str, scores: Mapping[str, float]) -> float:
     return best[-1]
 
 
-def _uses(scores: dict[str, float], counts: Mapping[str, int]) -> Counter[str]:
+def _count_uses(scores: dict[str, float], counts: Mapping[str, int]) -> Counter[str]:
     model = models.Unigram(list(scores.items()))
     used: Counter[str] = Counter()
     for unit, count in counts.items():

@@ -11,9 +11,9 @@ from ...checkpoint.config import load_config
 from ...checkpoint.files import ModelFiles
 from ...checkpoint.layout import LIBRARY_CONFIG
 from ...errors import WordtableError
-from ..bundle import Bundle, id_count
+from ..bundle import Bundle, count_ids
 from ..load.json_file import read_json
-from ..save.folder import as_json, make_folder_files
+from ..save.folder import encode_json, make_folder_files
 from .configs import drop_private, renumber_token_ids
 from .row_sources import RowSources, find_by_role
 from .weights import Checkpoint
@@ -29,19 +29,22 @@ def adapt_model(
     _refuse_rebuilt(files, config.model_type)
     _refuse_token_modules(files)
     checkpoint, origins = Checkpoint(files, config), RowSources(old, new)
-    if id_count(old.tokenizer) > checkpoint.rows:
+    if count_ids(old.tokenizer) > checkpoint.rows:
         raise WordtableError(
-            f"The tokenizer of {files.name} has {id_count(old.tokenizer)} ids and its model only {checkpoint.rows} "
+            f"The tokenizer of {files.name} has {count_ids(old.tokenizer)} ids and its model only {checkpoint.rows} "
             "rows, so they do not belong together.\nPut the model's own tokenizer back, and name the other in "
             "tokenizer.path."
         )
     ids = new.tokenizer.get_vocab()
-    known = {entry: row for entry in ids if (row := origins.known(entry)) is not None}
-    sources = {number: [known[entry]] if entry in known else origins.pieces(entry) for entry, number in ids.items()}
+    known = {entry: row for entry in ids if (row := origins.find_same_entry(entry)) is not None}
+    sources = {
+        number: [known[entry]] if entry in known else origins.find_old_pieces(entry) for entry, number in ids.items()
+    }
     grows = old.tokenizer.get_vocab().items() <= ids.items()
     spare = checkpoint.rows if grows else 0  # some models have more rows than entries, and those stay
     rows = [
-        sources.get(number, [number] if number < spare else []) for number in range(max(id_count(new.tokenizer), spare))
+        sources.get(number, [number] if number < spare else [])
+        for number in range(max(count_ids(new.tokenizer), spare))
     ]
 
     def renumber(key: str, number: int) -> int | None:
@@ -69,12 +72,12 @@ def adapt_model(
     saved = drop_private(read_json(files.folder / "config.json"))
     saved.pop("tokenizer_class", None)
     saved.get("text_config", saved).update(changes | {"vocab_size": len(rows)})
-    small = {"config.json": as_json(saved)}
+    small = {"config.json": encode_json(saved)}
     if (path := files.folder / "generation_config.json").is_file():
         generation = drop_private(read_json(path))
-        small[path.name] = as_json(generation | ({} if grows else renumber_token_ids(generation, renumber)))
+        small[path.name] = encode_json(generation | ({} if grows else renumber_token_ids(generation, renumber)))
     if library := files.read_json(LIBRARY_CONFIG):  # for its default prompt
-        small[LIBRARY_CONFIG] = as_json(drop_private(library))
+        small[LIBRARY_CONFIG] = encode_json(drop_private(library))
     if files.trust_remote_code:
         small |= {path.name: path.read_bytes() for path in sorted(files.folder.glob("*.py"))}
 

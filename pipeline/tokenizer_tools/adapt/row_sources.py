@@ -19,7 +19,7 @@ class RowSources:
             name: self._ids[was] for role, name in new.roles.items() if (was := find_by_role(old, role)) in self._ids
         }
 
-    def known(self, entry: str) -> int | None:
+    def find_same_entry(self, entry: str) -> int | None:
         """Find the old id of the same entry. A special token is also matched by its role, as [CLS] is with <s>."""
         if entry not in self._ids:
             return self._by_role.get(entry)
@@ -27,7 +27,7 @@ class RowSources:
         is_same = self._old.byte_level == self._new.byte_level or entry.isascii() or entry in self._new.added
         return self._ids[entry] if is_same else None
 
-    def pieces(self, entry: str) -> list[int]:
+    def find_old_pieces(self, entry: str) -> list[int]:
         """Tokenize the entry's text with the old tokenizer. The result is empty if the entry stands for no text."""
         old, new = self._old, self._new
         if entry in self._specials:
@@ -43,7 +43,7 @@ class RowSources:
             text = (text if starts_word else text.removeprefix(new.prefix)).removesuffix(new.suffix)
         if starts_word or entry in new.added:
             return old.encode([old.lead + text.removeprefix(" ")])[0].ids
-        first, *rest = old.units(text) or [""]
+        first, *rest = old.split_units(text) or [""]
         inner = self._inner.tokenize(first.removeprefix(old.marker) if old.marker and text.strip() else first)
         return [piece.id for piece in inner + [p for unit in rest for p in old.tokenizer.model.tokenize(unit)]]
 

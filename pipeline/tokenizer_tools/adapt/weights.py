@@ -13,7 +13,7 @@ from ...checkpoint.config import loading
 from ...checkpoint.files import ModelFiles
 from ...checkpoint.weights import position_offset
 from ...errors import WordtableError, cause
-from ..save.folder import as_json
+from ..save.folder import encode_json
 
 _BLOCK = 8192  # rows averaged at a time, so that no fp32 copy of a whole large matrix is held
 
@@ -30,7 +30,7 @@ class Checkpoint:
         if not self.rows or getattr(config, "quantization_config", None):
             raise WordtableError(f"{files.name} is quantized or has no vocabulary. Adapt a text model's plain weights.")
         # A tensor has an axis over the vocabulary if it grows with it. Its size alone could be a coincidence.
-        model, grown = (_skeleton(files, config, rows) for rows in (self.rows, self.rows + 1))
+        model, grown = (_build_without_weights(files, config, rows) for rows in (self.rows, self.rows + 1))
         self._prefix = model.base_model_prefix + "."
         shapes = {name: tensor.shape for name, tensor in grown.state_dict().items()}
         self._axes = {
@@ -67,10 +67,10 @@ class Checkpoint:
         if not grown:
             raise WordtableError(f"The checkpoint of {self._name} has no embedding matrix. Use a complete one.")
         if count > 1:
-            yield "model.safetensors.index.json", as_json({"metadata": {"total_size": size}, "weight_map": places})
+            yield "model.safetensors.index.json", encode_json({"metadata": {"total_size": size}, "weight_map": places})
 
 
-def _skeleton(files: ModelFiles, config: Any, rows: int) -> Any:
+def _build_without_weights(files: ModelFiles, config: Any, rows: int) -> Any:
     """Build the model with its head and without weights."""
     config = copy.deepcopy(config)
     config.get_text_config().vocab_size = rows

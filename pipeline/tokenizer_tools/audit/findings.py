@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..inspector import TokenizerInspector
-from .reasons import REMEDIES, Examiner
+from .reasons import REMEDIES, SplitExplainer
 from .training import Training
 
 _SCHEMA = pa.schema(
@@ -35,21 +35,21 @@ class Finding(NamedTuple):
     unknown: bool
 
 
-def examine(
+def explain_words(
     inspector: TokenizerInspector, counts: Mapping[str, int], training: Training | None, is_ours: bool
 ) -> list[Finding]:
     """Explain each word, the most frequent first and ties in the order given."""
-    examiner = Examiner(inspector, training, is_ours)
+    explainer = SplitExplainer(inspector, training, is_ours)
     words = sorted(counts, key=lambda word: -counts[word])
     findings = []
-    for word, pieces in zip(words, inspector.pieces(words), strict=True):
-        reason = examiner.reason(word, pieces)
+    for word, pieces in zip(words, inspector.tokenize_words(words), strict=True):
+        reason = explainer.explain(word, pieces)
         explained = str(reason), reason.cause, REMEDIES[reason.cause]
         findings.append(Finding(word, counts[word], pieces, len(pieces), *explained, inspector.unknown in pieces))
     return findings
 
 
-def as_parquet(findings: list[Finding]) -> bytes:
+def encode_parquet(findings: list[Finding]) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(pa.table([list(column) for column in zip(*findings, strict=True)], schema=_SCHEMA), sink)
     return sink.getvalue().to_pybytes()

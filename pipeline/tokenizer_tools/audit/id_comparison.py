@@ -37,7 +37,7 @@ def compare_ids(source: Source, converted: Tokenizer, documents: Iterable[Docume
                 name += " without its special tokens"
             if len(examples) < _SHOWN:
                 at = next(at for at, (a, b) in enumerate(zip_longest(ids, theirs)) if a != b)
-                was, now = (_spelled(inspector, side[at : at + _PIECES]) for side in (theirs, ids))
+                was, now = (_format_pieces(inspector, side[at : at + _PIECES]) for side in (theirs, ids))
                 examples.append(f"  {name}, from piece {at}:\n    source:    {was}\n    converted: {now}")
     lines = [f"The ids differ from those of {source.reader} in {differing:,} of {total:,} documents.", *examples]
     if more := differing - len(spelling_specials) - len(examples):
@@ -50,5 +50,5 @@ def compare_ids(source: Source, converted: Tokenizer, documents: Iterable[Docume
     return "\n".join(lines)
 
 
-def _spelled(inspector: TokenizerInspector, ids: list[int]) -> str:
+def _format_pieces(inspector: TokenizerInspector, ids: list[int]) -> str:
     return " ".join(f"{inspector.entries.get(number)}({number})" for number in ids) or "nothing"

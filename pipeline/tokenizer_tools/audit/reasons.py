@@ -40,13 +40,13 @@ class Reason(NamedTuple):
         return f"{self.cause}: {self.evidence}" if self.evidence else self.cause
 
 
-class Examiner:
+class SplitExplainer:
     def __init__(self, inspector: TokenizerInspector, training: Training | None, is_ours: bool) -> None:
         self.inspector = inspector
         self.training = training
         self._is_ours = is_ours  # wordtable trained it
 
-    def reason(self, word: str, pieces: list[str]) -> Reason:
+    def explain(self, word: str, pieces: list[str]) -> Reason:
         """Return the first cause that its test confirms."""
         inspector = self.inspector
         if inspector.is_whole(word, pieces):
@@ -54,24 +54,20 @@ class Examiner:
         if word == inspector.unknown:
             return Reason("not in the vocabulary", "it is the unknown token itself")
         for piece in pieces:
-            if (
-                piece in inspector.added
-                and inspector.normalized(piece) in inspector.normalized(word)
-                and len(pieces) > 1
-            ):
+            if piece in inspector.added and inspector.normalize(piece) in inspector.normalize(word) and len(pieces) > 1:
                 return Reason("an added token matches inside the word", piece)
-        units = inspector.word_units(word)
+        units = inspector.split_word(word)
         if not units:
             return Reason("erased by the normaliser", "it gives no piece")
         return (
-            self._letter_case(word, units)
-            or self._cut(word, units)
-            or self._too_long(units[0])
-            or self._alphabet(word, units[0])
-            or self._absent(word, units[0])
+            self._test_letter_case(word, units)
+            or self._test_pre_tokenizer(word, units)
+            or self._test_length(units[0])
+            or self._test_alphabet(word, units[0])
+            or self._explain_absence(word, units[0])
         )
 
-    def _letter_case(self, word: str, units: list[str]) -> Reason | None:
+    def _test_letter_case(self, word: str, units: list[str]) -> Reason | None:
         inspector = self.inspector
         entries = self._by_lowercase.get("".join(units).lower(), [])
         mixed = [
@@ -79,21 +75,21 @@ class Examiner:
         ]  # such as iPhone
         for other in dict.fromkeys([word.lower(), word.capitalize(), word.upper(), *mixed]):
             is_recased = other != word and other.lower() == word.lower()
-            if is_recased and inspector.is_whole(other, inspector.pieces([other])[0]):
+            if is_recased and inspector.is_whole(other, inspector.tokenize_words([other])[0]):
                 return Reason("letter case", f"{other} is whole")
         return None
 
-    def _cut(self, word: str, units: list[str]) -> Reason | None:
+    def _test_pre_tokenizer(self, word: str, units: list[str]) -> Reason | None:
         if len(units) == 1:
             return None
         kinds = {unicodedata.category(char)[0] for char in word}
         evidence = f"the pre-tokenizer makes {len(units)} parts of it"
-        if kinds & {"P", "S"} and len(self.inspector.word_units("".join(filter(_is_no_sign, word)))) < len(units):
+        if kinds & {"P", "S"} and len(self.inspector.split_word("".join(filter(_is_no_sign, word)))) < len(units):
             return Reason("cut at punctuation before the model", evidence)
         where = "spaces" if "Z" in kinds else "digits" if "N" in kinds else "marks" if "M" in kinds else "characters"
         return Reason("cut before the model", f"{evidence}, at {where}")
 
-    def _too_long(self, unit: str) -> Reason | None:
+    def _test_length(self, unit: str) -> Reason | None:
         inspector = self.inspector
         if inspector.kind == "WordPiece" and len(unit) > (limit := inspector.model["max_input_chars_per_word"]):
             return Reason("over the length limit", f"WordPiece gives up on a word of more than {limit} characters")
@@ -105,20 +101,20 @@ class Examiner:
             return Reason("over the length limit", f"Unigram pieces have at most {limit} characters, with the space")
         return None
 
-    def _alphabet(self, word: str, unit: str) -> Reason | None:
+    def _test_alphabet(self, word: str, unit: str) -> Reason | None:
         inspector, label = self.inspector, "a character outside the alphabet"
         if inspector.kind == "WordLevel":
             return None
         if inspector.byte_level:
             for char in word:
-                if not inspector.vocabulary.keys() >= set("".join(inspector.units(char))):
-                    return Reason(label, f"{_named(char)} has no entry, nor have all its bytes")
+                if not inspector.vocabulary.keys() >= set("".join(inspector.split_units(char))):
+                    return Reason(label, f"{_describe_character(char)} has no entry, nor have all its bytes")
             # Pieces that share a character are bytes of it.
             offsets = inspector.encode([word])[0].offsets
             starts = [start for (start, _), (_, last) in zip(offsets[1:], offsets, strict=False) if start < last]
             for char in (word[start] for start in starts):
-                if len(inspector.spelled(inspector.encode([char])[0])) > 1:
-                    return Reason(label, f"{_named(char)} has no entry and is spelled in bytes")
+                if len(inspector.list_pieces(inspector.encode([char])[0])) > 1:
+                    return Reason(label, f"{_describe_character(char)} has no entry and is spelled in bytes")
         covered = [piece.value for piece in inspector.tokenizer.model.tokenize(unit)]
         if inspector.kind == "WordPiece" and covered != [inspector.unknown]:
             return None
@@ -129,10 +125,10 @@ class Examiner:
             )
             if entry not in inspector.vocabulary and not in_a_piece:
                 lacks = f"no {entry} form" if char in inspector.vocabulary else "no entry"
-                return Reason(label, f"{_named(char)} has {lacks}")
+                return Reason(label, f"{_describe_character(char)} has {lacks}")
         return None
 
-    def _absent(self, word: str, unit: str) -> Reason:
+    def _explain_absence(self, word: str, unit: str) -> Reason:
         inspector, training = self.inspector, self.training
         if unit + inspector.suffix in inspector.vocabulary:
             why = "its pieces score higher" if inspector.kind == "Unigram" else "the merges lead elsewhere"
@@ -176,5 +172,5 @@ def _is_no_sign(char: str) -> bool:
     return unicodedata.category(char)[0] not in "PS"
 
 
-def _named(char: str) -> str:
+def _describe_character(char: str) -> str:
     return f"{char} (U+{ord(char):04X})"

@@ -8,7 +8,7 @@ from ...pages.render import render_page
 from ..whole_words.summary import share
 from .findings import Finding
 from .reasons import REMEDIES, WHOLE
-from .summary import causes, figures, visible
+from .summary import compute_figures, count_causes, reveal_invisible
 
 _MOST_BANDS = 7  # so that their ranges fit below them
 
@@ -32,13 +32,13 @@ def make_page(findings: list[Finding], name: str, unknown: str | None) -> bytes:
     return render_page(
         "audit.html",
         name=name,
-        figures=[(label, *values) for label, values in figures(findings).items()],
+        figures=[(label, *values) for label, values in compute_figures(findings).items()],
         bands=_group_by_frequency(findings),
-        causes=causes(findings),
+        causes=count_causes(findings),
         remedies=REMEDIES,
         split=[finding for finding in findings if finding.cause != WHOLE],
         unknown=unknown,
-        reveal=visible,
+        reveal=reveal_invisible,
     )
 
 

@@ -25,10 +25,10 @@ def count_training(
     It is if it has the recorded sizes, or if the user says so by giving `min_frequency`.
     """
     if record is None:
-        return Training(min_frequency, True, counted.seen()) if min_frequency else None
+        return Training(min_frequency, True, counted.count_seen()) if min_frequency else None
     if not min_frequency and (counted.words.total(), len(counted.words)) != (record.words, record.distinct_words):
         return None
-    counts = counted.count_entries(inspector) if inspector.kind == "WordLevel" else counted.seen()
+    counts = counted.count_entries(inspector) if inspector.kind == "WordLevel" else counted.count_seen()
     return Training(min_frequency or record.min_frequency, record.full, counts)
 
 

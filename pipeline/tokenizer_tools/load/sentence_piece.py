@@ -33,8 +33,10 @@ def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
     kind = proto.SentencePiece
     normal = {piece.piece: piece.score for piece in proto.pieces if piece.type == kind.NORMAL}
     is_unigram = trained.model_type == trained.UNIGRAM
-    tokenizer = Tokenizer(_unigram(proto, normal, reader.unk_id()) if is_unigram else _bpe(proto, normal, reader))
-    tokenizer.normalizer = normalizers.Sequence(_normalizers(text))
+    tokenizer = Tokenizer(
+        _build_unigram(proto, normal, reader.unk_id()) if is_unigram else _build_bpe(proto, normal, reader)
+    )
+    tokenizer.normalizer = normalizers.Sequence(_build_normalizers(text))
 
     # In BPE only an added token can match a user-defined symbol, and the text after one must not gain a space.
     symbols = [] if is_unigram else [piece.piece for piece in proto.pieces if piece.type == kind.USER_DEFINED]
@@ -52,7 +54,7 @@ def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
     return tokenizer, {f"{role}_token": reader.id_to_piece(n) for role, n in numbers.items() if n >= 0}, reader
 
 
-def _normalizers(text: Any) -> list[normalizers.Normalizer]:
+def _build_normalizers(text: Any) -> list[normalizers.Normalizer]:
     chain = [normalizers.Precompiled(text.precompiled_charsmap)] if text.precompiled_charsmap else []
     if text.remove_extra_whitespaces:
         ends = r" +\z" if text.add_dummy_prefix else r"\A +| +\z"  # a first space serves as the dummy prefix
@@ -61,14 +63,14 @@ def _normalizers(text: Any) -> list[normalizers.Normalizer]:
     return [*chain, normalizers.Replace(Regex(r"\A "), "  ")] if text.add_dummy_prefix else chain
 
 
-def _unigram(proto: Any, normal: dict[str, float], unknown: int) -> models.Model:
+def _build_unigram(proto: Any, normal: dict[str, float], unknown: int) -> models.Model:
     # Text such as <0x41> must not match a byte piece, which has the score 0 in the file.
     kind, lowest = proto.SentencePiece, min(normal.values())
     scores = [(p.piece, p.score if p.type in (kind.NORMAL, kind.USER_DEFINED) else lowest) for p in proto.pieces]
     return models.Unigram(scores, unk_id=unknown, byte_fallback=proto.trainer_spec.byte_fallback)
 
 
-def _bpe(proto: Any, normal: dict[str, float], reader: Any) -> models.Model:
+def _build_bpe(proto: Any, normal: dict[str, float], reader: Any) -> models.Model:
     """Derive merges, which the file lacks: SentencePiece joins any two neighbours that spell an entry, best first."""
     merges = [
         (piece[:at], piece[at:])

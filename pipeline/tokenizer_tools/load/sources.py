@@ -66,7 +66,7 @@ def load_from_model(files: ModelFiles, settings: Settings) -> Source:
 
 def _load_checkpoint(files: ModelFiles, model: ModelSettings) -> Source:
     options = model.tokenizer_options
-    config, whole = _config(files.folder), files.folder / "tokenizer.json"
+    config, whole = _read_config(files.folder), files.folder / "tokenizer.json"
     if whole.is_file():
         source = _load_tokenizer_json(whole, config)  # in any case, for its clear word on a broken file
         if (
@@ -81,13 +81,13 @@ def _load_checkpoint(files: ModelFiles, model: ModelSettings) -> Source:
     require_stated_trust(files, model)
     loaded = load_tokenizer(files, resolve_tokenizer_options(files, options))
     roles = {role: str(token) for role in ROLES if (token := getattr(loaded, role))}
-    saved = _options({name: getattr(loaded, name) for name in _OPTIONS})
+    saved = _pick_options({name: getattr(loaded, name) for name in _OPTIONS})
     bundle = Bundle(_disable_limits(Tokenizer.from_str(loaded.backend_tokenizer.to_str())), roles, saved)
     return Source(bundle, lambda texts: loaded(texts, add_special_tokens=False, verbose=False)["input_ids"])
 
 
 def _load_folder(files: ModelFiles, settings: Settings) -> Source:
-    folder, config = files.folder, _config(files.folder)
+    folder, config = files.folder, _read_config(files.folder)
     names = {path.name for path in folder.iterdir()}
     has_class = "tokenizer_class" in config
     if "tokenizer.json" in names and not has_class and "config.json" not in names:
@@ -124,7 +124,7 @@ def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
             raise WordtableError(f"{merges} has no {path.name} beside it, which holds the ids. Put it there.")
     if path.suffix == ".json":
         if path.name == "tokenizer.json" or isinstance(read_json(path).get("model"), dict):
-            return _load_tokenizer_json(path, _config(path.parent) if path.name == "tokenizer.json" else {})
+            return _load_tokenizer_json(path, _read_config(path.parent) if path.name == "tokenizer.json" else {})
         merges = path.with_name(path.name.rpartition("vocab.json")[0] + "merges.txt")
         tokenizer, notes = from_vocab_json(path, merges, _fill_from_config(wanted, path.parent))
     else:
@@ -136,12 +136,12 @@ def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
         beside = cache(lambda: _load_tokenizer_json(whole, {}))
         reader = f"the tokenizer.json beside {path.name}"
         return Source(Bundle(tokenizer, roles), lambda texts: beside().ids(texts), notes, True, reader)
-    return Source(Bundle(tokenizer, roles), _ids_of(tokenizer), notes, True, f"{path.name}, read as above,")
+    return Source(Bundle(tokenizer, roles), _make_id_reader(tokenizer), notes, True, f"{path.name}, read as above,")
 
 
 def _fill_from_config(wanted: TokenizerSettings, folder: Path) -> TokenizerSettings:
     """Take the keys that are unset from a tokenizer_config.json beside the vocabulary."""
-    config = _config(folder)
+    config = _read_config(folder)
     unset = [key for key in _CONFIG_NAMES if getattr(wanted, key) is None]
     stated: dict[str, Any] = {key: config.get(_CONFIG_NAMES[key]) for key in unset}
     return replace(wanted, **stated)
@@ -167,11 +167,11 @@ def _load_tokenizer_json(path: Path, config: dict[str, Any]) -> Source:
         raise WordtableError(f"{path} has an empty vocabulary. Train the tokenizer before saving it.")
     stated = {role: token["content"] if isinstance(token := config.get(role), dict) else token for role in ROLES}
     roles = {role: str(token) for role, token in stated.items() if token in vocabulary} or guess_roles(tokenizer)
-    bundle = Bundle(tokenizer, roles, _options(config), _training(config))
-    return Source(bundle, _ids_of(tokenizer), notes, folder=path.parent if config else None)
+    bundle = Bundle(tokenizer, roles, _pick_options(config), _read_training_record(config))
+    return Source(bundle, _make_id_reader(tokenizer), notes, folder=path.parent if config else None)
 
 
-def _config(folder: Path) -> dict[str, Any]:
+def _read_config(folder: Path) -> dict[str, Any]:
     config: dict[str, Any] = {}
     for name in ("special_tokens_map.json", "tokenizer_config.json"):
         if (folder / name).is_file():
@@ -181,11 +181,11 @@ def _config(folder: Path) -> dict[str, Any]:
     return config
 
 
-def _options(config: dict[str, Any]) -> dict[str, Any]:
+def _pick_options(config: dict[str, Any]) -> dict[str, Any]:
     return {name: config[name] for name in _OPTIONS if config.get(name)}
 
 
-def _training(config: dict[str, Any]) -> TrainingRecord | None:
+def _read_training_record(config: dict[str, Any]) -> TrainingRecord | None:
     stored = config.get(TRAINING_KEY)
     is_record = isinstance(stored, dict) and stored.keys() == TrainingRecord.__annotations__.keys()
     return TrainingRecord(**config[TRAINING_KEY]) if is_record else None
@@ -197,5 +197,5 @@ def _disable_limits(tokenizer: Tokenizer) -> Tokenizer:
     return tokenizer
 
 
-def _ids_of(tokenizer: Tokenizer) -> Callable[[list[str]], list[list[int]]]:
+def _make_id_reader(tokenizer: Tokenizer) -> Callable[[list[str]], list[list[int]]]:
     return lambda texts: [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]

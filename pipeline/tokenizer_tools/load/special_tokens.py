@@ -5,9 +5,9 @@ from dataclasses import replace
 from tokenizers import Tokenizer, decoders, processors
 
 from ...pieces.markers import steps
-from ..bundle import BERT_ROLES, Bundle, from_spec, spec_of
+from ..bundle import BERT_ROLES, Bundle, from_spec, to_spec
 from ..inspector import TokenizerInspector
-from ..layouts import bert_template
+from ..layouts import build_bert_template
 
 _USUAL = {
     "pad_token": ("[PAD]", "<pad>"),
@@ -45,19 +45,19 @@ def complete_special_tokens(bundle: Bundle, template: str) -> tuple[Bundle, list
     first, separator = roles.get("cls_token"), roles.get("sep_token")
     has_template = any(step["type"] != "ByteLevel" for step in steps(inspector.spec["post_processor"]))
     if template == "none":
-        tokenizer = from_spec(spec_of(tokenizer) | {"post_processor": None})
+        tokenizer = from_spec(to_spec(tokenizer) | {"post_processor": None})
     elif first and separator and (template == "bert" or not has_template):
         if template == "auto" and inspector.byte_level and first == "<s>":
             tokenizer.post_processor = processors.RobertaProcessing(
                 *((name, tokenizer.token_to_id(name)) for name in (separator, first)), add_prefix_space=False
             )
         else:
-            tokenizer.post_processor = bert_template(tokenizer, first, separator)
+            tokenizer.post_processor = build_bert_template(tokenizer, first, separator)
         notes.append(f"A text is read as {first} text {separator}. tokenizer.template=none leaves these out.")
     elif not has_template:
         notes.append("No special tokens go around a text. tokenizer.template=bert adds those that BERT needs.")
 
-    if tokenizer.decoder is None and (decoder := _decoder(inspector)):
+    if tokenizer.decoder is None and (decoder := _choose_decoder(inspector)):
         tokenizer.decoder = decoder
         notes.append(f"The source has no decoder: added {type(decoder).__name__}, so that decode joins pieces.")
     options = dict(bundle.options)
@@ -66,7 +66,7 @@ def complete_special_tokens(bundle: Bundle, template: str) -> tuple[Bundle, list
     return replace(bundle, tokenizer=tokenizer, roles=roles, options=options), notes
 
 
-def _decoder(inspector: TokenizerInspector) -> decoders.Decoder | None:
+def _choose_decoder(inspector: TokenizerInspector) -> decoders.Decoder | None:
     if inspector.byte_level:
         return decoders.ByteLevel()
     if inspector.marker:

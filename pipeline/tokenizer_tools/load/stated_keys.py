@@ -17,8 +17,8 @@ def find_unmet_keys(tokenizer: Tokenizer, wanted: TokenizerSettings) -> dict[str
     """Give each stated key that the tokenizer contradicts, with the value that describes the tokenizer."""
     inspector = TokenizerInspector(tokenizer)
     facts: dict[str, Any] = {
-        "lowercase": "A" not in inspector.normalized("A"),
-        "strip_accents": "\u0301" not in unicodedata.normalize("NFD", inspector.normalized("é")),
+        "lowercase": "A" not in inspector.normalize("A"),
+        "strip_accents": "\u0301" not in unicodedata.normalize("NFD", inspector.normalize("é")),
     }
     if inspector.marker:
         facts["add_prefix_space"] = not inspector.lead

@@ -30,10 +30,10 @@ def from_vocab_txt(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, 
                 f"one of the two lines another name, such as [unused-{number}]. Otherwise delete it."
             )
     if settings.kind == "wordlevel":
-        return _wordlevel(path, ids, settings)
+        return _read_wordlevel(path, ids, settings)
     lowercase = _should_lowercase(ids, settings)
     strip = lowercase and not _has_accents(ids) if settings.strip_accents is None else settings.strip_accents
-    tokenizer = layouts.wordpiece(ids, lowercase, strip, _unknown(path, ids))
+    tokenizer = layouts.build_wordpiece(ids, lowercase, strip, _find_unknown_token(path, ids))
     return tokenizer, [f"Read {path.name} as WordPiece.", _describe_case(lowercase, strip)]
 
 
@@ -48,18 +48,18 @@ def from_vocab_json(path: Path, merges: Path, settings: TokenizerSettings) -> tu
     if uses > 1:
         raise WordtableError(f"{path} repeats the id {number}. Give each entry an id of its own.")
     if settings.kind == "wordlevel":
-        return _wordlevel(path, ids, settings)
+        return _read_wordlevel(path, ids, settings)
     if not merges.is_file():
         raise WordtableError(
             f"{path} has no {merges.name} beside it, which BPE needs.\n"
             "Put it there, or set tokenizer.kind=wordlevel if the entries are whole words."
         )
-    pairs = _merges(merges, ids)
+    pairs = _read_merges(merges, ids)
     strip = bool(settings.strip_accents)
     lowercase = _should_lowercase(ids, settings, byte_level="Ġ" in ids)
     notes = [_describe_case(lowercase, strip)]
     if any(entry.endswith("</w>") for entry in ids) and "Ġ" not in ids:
-        tokenizer = layouts.suffixed_bpe(ids, pairs, lowercase, strip, _unknown(path, ids))
+        tokenizer = layouts.build_suffixed_bpe(ids, pairs, lowercase, strip, _find_unknown_token(path, ids))
         return tokenizer, [f"Read {path.name} as BPE over characters, with </w> at the end of a word.", *notes]
     alphabet = set(pre_tokenizers.ByteLevel.alphabet())
     if "Ġ" not in ids or not all(alphabet.issuperset(left + right) for left, right in pairs):
@@ -70,13 +70,13 @@ def from_vocab_json(path: Path, merges: Path, settings: TokenizerSettings) -> tu
     space = bool(settings.add_prefix_space)
     notes.append(
         f"{path.name} does not say whether a space goes before a text: took {'a' if space else 'no'} space. "
-        f"tokenizer.add_prefix_space={_flag(not space)} changes that."
+        f"tokenizer.add_prefix_space={_format_flag(not space)} changes that."
     )
-    tokenizer = layouts.bpe(ids, pairs, lowercase, strip, space)
+    tokenizer = layouts.build_bpe(ids, pairs, lowercase, strip, space)
     return tokenizer, [f"Read {path.name} and {merges.name} as byte-level BPE.", *notes]
 
 
-def _merges(path: Path, ids: dict[str, int]) -> list[tuple[str, str]]:
+def _read_merges(path: Path, ids: dict[str, int]) -> list[tuple[str, str]]:
     pairs = []
     for number, line in enumerate(read_lines("tokenizer.path", str(path)), 1):
         if line and not (number == 1 and line.startswith("#version")):
@@ -90,15 +90,15 @@ def _merges(path: Path, ids: dict[str, int]) -> list[tuple[str, str]]:
     return pairs
 
 
-def _wordlevel(path: Path, ids: dict[str, int], settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
+def _read_wordlevel(path: Path, ids: dict[str, int], settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
     strip = bool(settings.strip_accents)
     lowercase = _should_lowercase(ids, settings)
-    tokenizer = layouts.wordlevel(ids, lowercase, strip, True, _unknown(path, ids))
+    tokenizer = layouts.build_wordlevel(ids, lowercase, strip, True, _find_unknown_token(path, ids))
     note = f"Read {path.name} as word-level, with words that end at whitespace."
     return tokenizer, [note, _describe_case(lowercase, strip)]
 
 
-def _unknown(path: Path, ids: dict[str, int]) -> str:
+def _find_unknown_token(path: Path, ids: dict[str, int]) -> str:
     for name in _UNKNOWN:
         if name in ids:
             return name
@@ -129,10 +129,10 @@ def _has_accents(entries: Collection[str]) -> bool:
 
 def _describe_case(lowercase: bool, strip: bool) -> str:
     return (
-        f"Took tokenizer.lowercase={_flag(lowercase)} and tokenizer.strip_accents={_flag(strip)}. "
+        f"Took tokenizer.lowercase={_format_flag(lowercase)} and tokenizer.strip_accents={_format_flag(strip)}. "
         "Set either key to change that."
     )
 
 
-def _flag(value: bool) -> str:
+def _format_flag(value: bool) -> str:
     return str(value).lower()

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ...pieces.markers import Spec, steps
-from ..bundle import Bundle, spec_of
+from ..bundle import Bundle, to_spec
 from .legacy_files import make_legacy_files
 
 TRAINING_KEY = "wordtable_training"  # in tokenizer_config.json
@@ -13,29 +13,29 @@ TRAINING_KEY = "wordtable_training"  # in tokenizer_config.json
 
 def make_folder_files(bundle: Bundle, max_length: int | None = None) -> tuple[dict[str, bytes], list[str]]:
     """Return each file's content, and notes for the user."""
-    spec = spec_of(bundle.tokenizer)
+    spec = to_spec(bundle.tokenizer)
     vocabulary = bundle.tokenizer.get_vocab(with_added_tokens=False)
     added = {token["content"]: token["id"] for token in spec["added_tokens"] if token["content"] not in vocabulary}
     specials: dict[str, Any] = dict(bundle.roles)
     named = set(bundle.roles.values())
     if others := [t["content"] for t in spec["added_tokens"] if t["special"] and t["content"] not in named]:
         specials["additional_special_tokens"] = others  # version 4 fails on a list under extra_special_tokens
-    config = _config(bundle, spec) | specials | ({"model_max_length": max_length} if max_length else {})
+    config = _build_config(bundle, spec) | specials | ({"model_max_length": max_length} if max_length else {})
     older, note = make_legacy_files(spec)
     files = {
         "tokenizer.json": bundle.tokenizer.to_str(pretty=True).encode(),
-        "tokenizer_config.json": as_json(config),
-        "special_tokens_map.json": as_json(specials),
-        "added_tokens.json": as_json(added),
+        "tokenizer_config.json": encode_json(config),
+        "special_tokens_map.json": encode_json(specials),
+        "added_tokens.json": encode_json(added),
     } | {name: text.encode() for name, text in older.items()}
     return files, [note]
 
 
-def as_json(value: Any) -> bytes:
+def encode_json(value: Any) -> bytes:
     return (json.dumps(value, ensure_ascii=False, indent=2) + "\n").encode()
 
 
-def _config(bundle: Bundle, spec: Spec) -> dict[str, Any]:
+def _build_config(bundle: Bundle, spec: Spec) -> dict[str, Any]:
     config = {
         # The one class that both versions know and that takes tokenizer.json as it is, whatever model lies beside it.
         "tokenizer_class": "PreTrainedTokenizerFast",

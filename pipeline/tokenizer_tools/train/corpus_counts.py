@@ -28,7 +28,7 @@ class CorpusCounts:
     given: bool = False  # the corpus has its own words
     touching: bool = False  # some word is not followed by whitespace
 
-    def seen(self) -> Counter[str]:
+    def count_seen(self) -> Counter[str]:
         """Count how often training met each word, also where a unit is a whole clause."""
         return self.units | self.unspaced
 
@@ -36,8 +36,8 @@ class CorpusCounts:
         """Count the words as a word-level vocabulary would spell them."""
         counts: Counter[str] = Counter()
         for word, count in self.words.items():
-            entry = inspector.normalized(word).strip()
-            if inspector.units(entry) and not any(special in word for special in BERT_ROLES.values()):
+            entry = inspector.normalize(word).strip()
+            if inspector.split_units(entry) and not any(special in word for special in BERT_ROLES.values()):
                 counts[entry] += count
         # A treebank gives `do` and `n't`, and a model that reads its text meets `don't`.
         return counts | self.units if self.given and self.touching else counts
@@ -47,7 +47,7 @@ def has_corpus(settings: Settings) -> bool:
     return bool(settings.corpus.path or settings.corpus.dataset)
 
 
-def documents(settings: Settings) -> Iterable[Document]:
+def read_documents(settings: Settings) -> Iterable[Document]:
     read = Corpus(settings.corpus, settings.output.dir).documents()
     return tqdm(read, unit=" documents", delay=3, leave=False, disable=None)
 
@@ -55,7 +55,7 @@ def documents(settings: Settings) -> Iterable[Document]:
 def count_corpus(settings: Settings, inspector: TokenizerInspector | None = None) -> CorpusCounts:
     """Count the corpus's words and, if a tokenizer is given, its units."""
     found = CorpusCounts()
-    for group in group_documents(documents(settings), 4_000_000):
+    for group in group_documents(read_documents(settings), 4_000_000):
         rows = find_rows(group, settings.words.rule)
         found.words.update(rows.words.to_pylist())
         found.given |= any(document.words is not None for document in group)
@@ -63,11 +63,11 @@ def count_corpus(settings: Settings, inspector: TokenizerInspector | None = None
         if inspector:
             stretches = Counter(stretch for document in group for stretch in _STRETCH.findall(document.text))
             for stretch, count in stretches.items():
-                for unit in inspector.units(stretch):
+                for unit in inspector.split_units(stretch):
                     found.units[unit] += count
     if not any(word.strip() for word in found.words):
         raise WordtableError("The corpus is empty: its documents hold no words. Check corpus.path and its columns.")
     if inspector and inspector.marker:
         for word in filter(UNSPACED_START.match, found.words):
-            found.unspaced["".join(inspector.word_units(word))] += found.words[word]
+            found.unspaced["".join(inspector.split_word(word))] += found.words[word]
     return found

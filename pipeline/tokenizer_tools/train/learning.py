@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from ...settings.tokenizers import TokenizerSettings
-from ..bundle import spec_of
+from ..bundle import to_spec
 from ..unigram import train_unigram
 
 _CANDIDATES = 2  # for each entry that a Unigram vocabulary has room for
@@ -45,7 +45,7 @@ def _learn_merges(
         vocab_size=size, min_frequency=least, special_tokens=alphabet, show_progress=False, **options
     )
     tokenizer.train_from_iterator(_repeat_units(counts), trainer)
-    model = spec_of(tokenizer)["model"]
+    model = to_spec(tokenizer)["model"]
     return sorted(model["vocab"], key=model["vocab"].get), [(left, right) for left, right in model["merges"]]
 
 

@@ -8,7 +8,7 @@ from tokenizers import AddedToken, Tokenizer
 from ...errors import WordtableError
 from ...settings.tokenizers import TokenizerSettings
 from .. import layouts
-from ..bundle import BERT_ROLES, Bundle, TrainingRecord, from_spec, spec_of
+from ..bundle import BERT_ROLES, Bundle, TrainingRecord, from_spec, to_spec
 from ..inspector import TokenizerInspector
 from ..whole_words.keep_whole import keep_whole, refuse_erased
 from ..whole_words.protect_words import protect_words
@@ -30,7 +30,7 @@ def build_untrained(settings: TokenizerSettings, words: list[str]) -> TokenizerI
     refuse_erased(inspector, "tokenizer.reserved", settings.reserved)
     spellings: dict[str, str] = {}
     for entry in settings.reserved:
-        spelling = inspector.normalized(entry)
+        spelling = inspector.normalize(entry)
         if spelling in spellings:
             raise WordtableError(
                 f"tokenizer.reserved has {spellings[spelling]!r} and {entry!r}, which are one entry to this "
@@ -40,17 +40,17 @@ def build_untrained(settings: TokenizerSettings, words: list[str]) -> TokenizerI
     return inspector
 
 
-def train(settings: TokenizerSettings, tally: CorpusCounts, words: list[str], rule: str) -> Trained:
-    at_spaces = not tally.touching if tally.given else rule == "whitespace"
-    counts = tally.units
+def train(settings: TokenizerSettings, counted: CorpusCounts, words: list[str], rule: str) -> Trained:
+    at_spaces = not counted.touching if counted.given else rule == "whitespace"
+    counts = counted.units
     if settings.kind == "wordlevel":
-        counts = tally.count_entries(TokenizerInspector(_build_blank(settings, at_spaces)))
+        counts = counted.count_entries(TokenizerInspector(_build_blank(settings, at_spaces)))
     if not counts:
         raise WordtableError("The corpus is empty once the normaliser has been over it. Check corpus.path.")
     plain = _fit(settings, counts, [], at_spaces)
     tokenizer = _fit(settings, counts, words, at_spaces) if words else plain
     full = tokenizer.get_vocab_size() >= settings.vocab_size
-    training = TrainingRecord(settings.least_count, full, tally.words.total(), len(tally.words))
+    training = TrainingRecord(settings.least_count, full, counted.words.total(), len(counted.words))
     return Trained(Bundle(tokenizer, dict(BERT_ROLES), {}, training), plain)
 
 
@@ -61,7 +61,7 @@ def _fit(settings: TokenizerSettings, counts: Mapping[str, int], words: list[str
     spelled = keep_whole(blank, [], reserved).get_vocab()
     fixed = sorted(spelled.keys() - blank.get_vocab().keys(), key=spelled.__getitem__)
 
-    def finished(learned: dict[str, float], merges: list[tuple[str, str]]) -> Tokenizer:
+    def finish(learned: dict[str, float], merges: list[tuple[str, str]]) -> Tokenizer:
         lowest = min(learned.values(), default=0.0)
         entries = dict.fromkeys(SPECIALS, 0.0) | dict.fromkeys(fixed, lowest) | learned
         tokenizer = _assemble(settings, entries, merges, at_spaces)
@@ -71,11 +71,11 @@ def _fit(settings: TokenizerSettings, counts: Mapping[str, int], words: list[str
     larger: dict[str, float] = {}
     while True:
         learned, merges = learn_vocabulary(settings, counts, max(room, 0))
-        tokenizer = finished(learned, merges)
+        tokenizer = finish(learned, merges)
         excess = tokenizer.get_vocab_size() - settings.vocab_size
         if excess < 0 and larger:  # only in Unigram, where a smaller vocabulary may learn more of the listed entries
             dropped = [entry for entry in larger if tokenizer.token_to_id(entry) is None]
-            return finished(learned | {entry: larger[entry] for entry in dropped[:-excess]}, merges)
+            return finish(learned | {entry: larger[entry] for entry in dropped[:-excess]}, merges)
         if excess <= 0 or len(learned) > room or not learned:
             return tokenizer
         room, larger = len(learned) - excess, learned
@@ -84,7 +84,7 @@ def _fit(settings: TokenizerSettings, counts: Mapping[str, int], words: list[str
 def _protect_entries(tokenizer: Tokenizer) -> Tokenizer:
     """Keep the pre-tokenizer from cutting word-level entries such as U.S. or 東京."""
     inspector = TokenizerInspector(tokenizer)
-    cut = [word for word in inspector.vocabulary if word not in SPECIALS and len(inspector.units(word)) > 1]
+    cut = [word for word in inspector.vocabulary if word not in SPECIALS and len(inspector.split_units(word)) > 1]
     return from_spec(inspector.spec | protect_words(inspector, [], cut)) if cut else tokenizer
 
 
@@ -100,15 +100,15 @@ def _assemble(
     normalizing = bool(settings.lowercase), bool(settings.strip_accents)
     match settings.kind:
         case "wordpiece":
-            tokenizer = layouts.wordpiece(ids, *normalizing)
+            tokenizer = layouts.build_wordpiece(ids, *normalizing)
         case "bpe":
-            tokenizer = layouts.bpe(ids, merges, *normalizing)
+            tokenizer = layouts.build_bpe(ids, merges, *normalizing)
         case "unigram":
-            tokenizer = layouts.unigram(entries, *normalizing)
+            tokenizer = layouts.build_unigram(entries, *normalizing)
         case "wordlevel":
-            tokenizer = layouts.wordlevel(ids, *normalizing, at_spaces)
+            tokenizer = layouts.build_wordlevel(ids, *normalizing, at_spaces)
     # In a byte-level tokenizer the space before [MASK] belongs to the word that is masked.
     takes_space = "[MASK]" if settings.kind == "bpe" else None
     tokenizer.add_special_tokens([AddedToken(s, lstrip=s == takes_space, normalized=False) for s in SPECIALS])
-    tokenizer.post_processor = layouts.bert_template(tokenizer, "[CLS]", "[SEP]")
-    return from_spec(spec_of(tokenizer))
+    tokenizer.post_processor = layouts.build_bert_template(tokenizer, "[CLS]", "[SEP]")
+    return from_spec(to_spec(tokenizer))

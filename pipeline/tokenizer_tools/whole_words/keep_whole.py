@@ -11,7 +11,7 @@ from ...pieces.markers import Spec
 from ...settings.tokenizers import TokenizerSettings
 from ..bundle import Bundle, from_spec
 from ..inspector import TokenizerInspector
-from ..unigram import best_split
+from ..unigram import score_best_split
 from .protect_words import protect_words
 
 _MARGIN = 1e-3  # by which a Unigram entry outscores its best split: enough to win, and too little to upset others
@@ -25,7 +25,7 @@ def read_keep_whole(settings: TokenizerSettings) -> list[str]:
 
 def refuse_erased(inspector: TokenizerInspector, key: str, words: Sequence[str]) -> None:
     for word in words:
-        if not inspector.word_units(word):
+        if not inspector.split_word(word):
             raise WordtableError(
                 f"{key} lists {word!a}, which the tokenizer's normaliser erases: nothing is left to keep.\n"
                 "Take it off the list."
@@ -52,7 +52,7 @@ def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[st
     spec = before.spec | {"added_tokens": added}
     loose, strict = [word for word in words if _is_cut(before, word)], list(reserved)
     if before.kind == "WordLevel":
-        loose, strict = [], [word for word in (*words, *reserved) if len(before.word_units(word)) > 1]
+        loose, strict = [], [word for word in (*words, *reserved) if len(before.split_word(word)) > 1]
     elif not before.marker:
         strict = [word for word in reserved if _is_cut(before, word)]
     if loose or strict:
@@ -60,23 +60,23 @@ def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[st
 
     cutter = TokenizerInspector(from_spec(spec | _NO_MODEL))
     # A word needs an entry with the space before it, and one without for the start of a text or after a bracket.
-    spaced = {word: "".join(cutter.word_units(word)) for word in (*reserved, *words)}
+    spaced = {word: "".join(cutter.split_word(word)) for word in (*reserved, *words)}
     entries = [spaced[word] for word in reserved]
     entries += [entry for word in words for entry in (spaced[word], spaced[word].removeprefix(cutter.marker))]
     spec["model"] = _extend_model(before, list(dict.fromkeys(entries)))
     result = from_spec(spec)
-    _check(TokenizerInspector(result), [*reserved, *words])
+    _require_whole(TokenizerInspector(result), [*reserved, *words])
     return result
 
 
 def _is_cut(inspector: TokenizerInspector, word: str) -> bool:
     """Tell whether the pre-tokenizer cuts the word, or joins it to a neighbour, in some surroundings."""
-    units = inspector.word_units(word)
+    units = inspector.split_word(word)
     if len(units) != 1:
         return True
     bare = units[0].removeprefix(inspector.marker)
     return not all(
-        any(unit.removeprefix(inspector.marker) == bare for unit in inspector.units(left + word + right))
+        any(unit.removeprefix(inspector.marker) == bare for unit in inspector.split_units(left + word + right))
         for left, right in _SURROUNDINGS
     )
 
@@ -92,7 +92,7 @@ def _extend_model(inspector: TokenizerInspector, entries: list[str]) -> Spec:
         lowest = min(scores.values())
         scores |= dict.fromkeys(outside + new, lowest)
         for entry in sorted(entries, key=len):  # a longer one must also beat the splits that use a shorter one
-            scores[entry] = max(scores[entry], round(best_split(entry, scores) + _MARGIN, 6))
+            scores[entry] = max(scores[entry], round(score_best_split(entry, scores) + _MARGIN, 6))
         model["vocab"] = [[entry, scores[entry]] for entry in [old for old, _ in model["vocab"]] + outside + new]
         return model
     model["vocab"] = ids | {entry: number for number, entry in enumerate(new, max(inspector.entries) + 1)}
@@ -105,7 +105,7 @@ def _extend_model(inspector: TokenizerInspector, entries: list[str]) -> Spec:
     return model
 
 
-def _check(inspector: TokenizerInspector, words: list[str]) -> None:
+def _require_whole(inspector: TokenizerInspector, words: list[str]) -> None:
     for left, right in _SURROUNDINGS[: 2 if inspector.kind == "WordLevel" else 4]:
         for word, encoding in zip(words, inspector.encode([left + word + right for word in words]), strict=True):
             start, end = len(left), len(left) + len(word)

@@ -7,7 +7,7 @@ import re
 
 from ...pieces.markers import Spec, steps
 from ..inspector import TokenizerInspector
-from ..patterns import BERT_CHINESE, BERT_PUNCTUATION, EDGE, GPT2, WORD_EDGE, any_of, escaped
+from ..patterns import BERT_CHINESE, BERT_PUNCTUATION, EDGE, GPT2, WORD_EDGE, escape_pattern, match_any
 
 _CHINESE = re.compile("[" + re.sub(r"\\x\{(\w+)\}", lambda code: chr(int(code[1], 16)), BERT_CHINESE) + "]")
 
@@ -26,25 +26,25 @@ def protect_words(inspector: TokenizerInspector, words: list[str], entries: list
     )
     if chinese:
         normalizers = [s | {"handle_chinese_chars": False} if "handle_chinese_chars" in s else s for s in normalizers]
-        cutters = [_split(f"[{BERT_CHINESE}]"), *cutters]
+        cutters = [_split_step(f"[{BERT_CHINESE}]"), *cutters]
     # ByteLevel would put its space before every stretch that the new steps make.
     if any(step["type"] == "ByteLevel" and step["add_prefix_space"] for step in cutters):
-        normalizers += [_replace(r"\A ", ""), {"type": "Prepend", "prepend": " "}]
+        normalizers += [_replace_step(r"\A ", ""), {"type": "Prepend", "prepend": " "}]
 
     # WhitespaceSplit before Metaspace would cut a phrase before it can be set apart. A normaliser does the same job.
     has_phrase = any(" " in word for word in words + entries)
     if has_phrase and [step["type"] for step in cutters[:2]] == ["WhitespaceSplit", "Metaspace"]:
-        normalizers += [_replace(r"\s+", " "), _replace(r" \z", "")]
+        normalizers += [_replace_step(r"\s+", " "), _replace_step(r" \z", "")]
         cutters = [cutters[1] | {"split": True}, *cutters[2:]]
 
-    def spelled(word: str) -> str:
-        text = inspector.normalized(word)
+    def spell(word: str) -> str:
+        text = inspector.normalize(word)
         text = re.sub(f" ({_CHINESE.pattern}) ", r"\1", text) if chinese else text
         return text.strip(" " + space).replace(" ", space or " ")
 
-    before = escaped(space) + "?" if space else ""
+    before = escape_pattern(space) + "?" if space else ""
     lists = [(before, EDGE, words), ("", WORD_EDGE, entries)]
-    tries = [(lead, edge, any_of(map(spelled, listed))) for lead, edge, listed in lists if listed]
+    tries = [(lead, edge, match_any(map(spell, listed))) for lead, edge, listed in lists if listed]
     apart = "|".join(f"{lead}{edge}{trie}{edge}" for lead, edge, trie in tries)
     alone = "".join(rf"\A{lead}{trie}\z|" for lead, _, trie in tries)
 
@@ -53,8 +53,8 @@ def protect_words(inspector: TokenizerInspector, words: list[str], entries: list
     head, tail = cutters[:at], cutters[at:]
     if head and head[-1]["split"]:
         head[-1] = head[-1] | {"split": False}
-        tail.insert(0, _split(f"{escaped(space)}[^{escaped(space)}]*"))
-    cutters = [*head, _split(apart), *(new for step in tail for new in _exempt_words(step, alone))]
+        tail.insert(0, _split_step(f"{escape_pattern(space)}[^{escape_pattern(space)}]*"))
+    cutters = [*head, _split_step(apart), *(new for step in tail for new in _exempt_words(step, alone))]
     normalizer = {"type": "Sequence", "normalizers": normalizers} if len(normalizers) > 1 else [*normalizers, None][0]
     return {"normalizer": normalizer, "pre_tokenizer": {"type": "Sequence", "pretokenizers": cutters}}
 
@@ -62,28 +62,28 @@ def protect_words(inspector: TokenizerInspector, words: list[str], entries: list
 def _exempt_words(step: Spec, alone: str) -> list[Spec]:
     match step:
         case {"type": "BertPreTokenizer"}:
-            return [_split(rf"{alone}[^\s{BERT_PUNCTUATION}]+|\S", drop_rest=True)]
+            return [_split_step(rf"{alone}[^\s{BERT_PUNCTUATION}]+|\S", drop_rest=True)]
         case {"type": "Whitespace"}:
-            return [_split(rf"{alone}\w+|[^\w\s]+", drop_rest=True)]
+            return [_split_step(rf"{alone}\w+|[^\w\s]+", drop_rest=True)]
         case {"type": "WhitespaceSplit"}:
-            return [_split(rf"{alone}\S+", drop_rest=True)]
+            return [_split_step(rf"{alone}\S+", drop_rest=True)]
         case {"type": "Punctuation", "behavior": "Isolated"}:
-            return [_split(f"{alone}[{BERT_PUNCTUATION}]")]
+            return [_split_step(f"{alone}[{BERT_PUNCTUATION}]")]
         case {"type": "Digits"}:
-            return [_split(rf"{alone}\p{{N}}" + ("" if step["individual_digits"] else "+"))]
+            return [_split_step(rf"{alone}\p{{N}}" + ("" if step["individual_digits"] else "+"))]
         case {"type": "ByteLevel"}:
             plain = step | {"use_regex": False, "add_prefix_space": False}
-            return [_split(alone + GPT2), plain] if step["use_regex"] else [plain]
+            return [_split_step(alone + GPT2), plain] if step["use_regex"] else [plain]
         case {"type": "Split", "behavior": "Isolated"} | {"type": "Split", "behavior": "Removed", "invert": True}:
-            pattern = step["pattern"].get("Regex") or escaped(step["pattern"]["String"])
+            pattern = step["pattern"].get("Regex") or escape_pattern(step["pattern"]["String"])
             return [step | {"pattern": {"Regex": alone + pattern}}]
     return [step]  # if it cuts a listed word, the check of the finished tokenizer names that word
 
 
-def _replace(pattern: str, content: str) -> Spec:
+def _replace_step(pattern: str, content: str) -> Spec:
     return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
 
 
-def _split(pattern: str, drop_rest: bool = False) -> Spec:
+def _split_step(pattern: str, drop_rest: bool = False) -> Spec:
     behavior = "Removed" if drop_rest else "Isolated"
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": drop_rest}

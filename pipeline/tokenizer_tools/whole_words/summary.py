@@ -15,7 +15,7 @@ def share(part: int, whole: int) -> str:
 
 def describe_whole_share(tokenizer: Tokenizer, counts: Mapping[str, int]) -> str:
     inspector = TokenizerInspector(tokenizer)
-    pieces = dict(zip(counts, inspector.pieces(list(counts)), strict=True))
+    pieces = dict(zip(counts, inspector.tokenize_words(list(counts)), strict=True))
     whole = [count for word, count in counts.items() if inspector.is_whole(word, pieces[word])]
     unknown = sum(count for word, count in counts.items() if inspector.unknown in pieces[word])
     total = sum(counts.values())
@@ -27,16 +27,20 @@ def describe_whole_share(tokenizer: Tokenizer, counts: Mapping[str, int]) -> str
 
 def describe_reserved_ids(tokenizer: Tokenizer, reserved: Sequence[str]) -> str:
     """List the reserved ids, with each entry as the normaliser and byte-level BPE spell it."""
-    spelled = [pieces[0] for pieces in TokenizerInspector(tokenizer).pieces(reserved)]
+    spelled = [pieces[0] for pieces in TokenizerInspector(tokenizer).tokenize_words(reserved)]
     shown = ", ".join(f"{entry} = {tokenizer.token_to_id(entry)}" for entry in spelled[:10])
     return f"Reserved ids: {shown}" + (f", and {len(spelled) - 10:,} more." if len(spelled) > 10 else ".")
 
 
 def describe_side_effects(before: Tokenizer, after: Tokenizer, counts: Mapping[str, int], listed: Sequence[str]) -> str:
     old, new = TokenizerInspector(before), TokenizerInspector(after)
-    kept = set(map(new.normalized, listed))
-    others = sorted((word for word in counts if new.normalized(word) not in kept), key=lambda word: -counts[word])
-    changed = [(w, a, b) for w, a, b in zip(others, old.pieces(others), new.pieces(others), strict=True) if a != b]
+    kept = set(map(new.normalize, listed))
+    others = sorted((word for word in counts if new.normalize(word) not in kept), key=lambda word: -counts[word])
+    changed = [
+        (w, a, b)
+        for w, a, b in zip(others, old.tokenize_words(others), new.tokenize_words(others), strict=True)
+        if a != b
+    ]
     unknown = sum(new.unknown in now and old.unknown not in was for _, was, now in changed)
     lines = [
         f"tokenizer.keep_whole: {len(listed):,} listed. {len(changed):,} of {len(others):,} other words changed "
