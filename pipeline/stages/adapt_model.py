@@ -17,7 +17,8 @@ from ..tokenizer_tools.whole_words.summary import describe_side_effects
 
 
 def run(settings: Settings) -> None:
-    wanted, model = settings.tokenizer, settings.model
+    wanted = settings.tokenizer
+    model = settings.model
     if not (wanted.path or wanted.keep_whole or wanted.reserved):
         raise WordtableError(
             "There is nothing to adapt the model to.\n"
@@ -29,7 +30,8 @@ def run(settings: Settings) -> None:
     require_stated_trust(files, model)
     # With a new tokenizer, the keys under tokenizer are about that one, and model.tokenizer_options about the old.
     own = replace(settings, tokenizer=TokenizerSettings()) if wanted.path else settings
-    old = new = load_from_model(files, own).bundle
+    old = load_from_model(files, own).bundle
+    new = old
     notes: list[str] = []
     if wanted.path:
         source = load_source(replace(settings, model=replace(model, tokenizer_options=None)))

@@ -32,5 +32,6 @@ def run(settings: Settings) -> None:
         notes += [describe_whole_share(tokenizer, counts), compare_ids(source, tokenizer, read_documents(settings))]
     destination.write(files.items())
 
-    kind, size = type(tokenizer.model).__name__, tokenizer.get_vocab_size()
+    kind = type(tokenizer.model).__name__
+    size = tokenizer.get_vocab_size()
     print(*source.notes, *taken, f"Saved a {kind} tokenizer of {size} entries in {destination.url}.", *notes, sep="\n")

@@ -21,9 +21,12 @@ class TokenizerInspector:
         self.entries: dict[int, str] = {number: entry for entry, number in tokenizer.get_vocab().items()}
         self.added: list[str] = [token["content"] for token in self.spec["added_tokens"]]
         self.unknown: str | None = self.model.get("unk_token") or self.entries.get(self.model.get("unk_id"))
-        self._normalizer, self._pre_tokenizer = tokenizer.normalizer, tokenizer.pre_tokenizer
+        self._normalizer = tokenizer.normalizer
+        self._pre_tokenizer = tokenizer.pre_tokenizer
         markers = find_markers(tokenizer)
-        self.prefix, self.suffix, self.marker = markers.inside, markers.ending, markers.space
+        self.prefix = markers.inside
+        self.suffix = markers.ending
+        self.marker = markers.space
         self.byte_level = markers.byte_level
         # What makes a text's first word look like the others, unless the tokenizer sees to that itself.
         self.lead = " " if self.marker and not "".join(self.split_units("a")).startswith(self.marker) else ""

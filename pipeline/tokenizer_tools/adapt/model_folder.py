@@ -28,7 +28,8 @@ def adapt_model(
     config = load_config(files)
     _refuse_rebuilt(files, config.model_type)
     _refuse_token_modules(files)
-    checkpoint, origins = Checkpoint(files, config), RowSources(old, new)
+    checkpoint = Checkpoint(files, config)
+    origins = RowSources(old, new)
     if count_ids(old.tokenizer) > checkpoint.rows:
         raise WordtableError(
             f"The tokenizer of {files.name} has {count_ids(old.tokenizer)} ids and its model only {checkpoint.rows} "
@@ -55,7 +56,8 @@ def adapt_model(
 
     text = config.get_text_config()
     changes: dict[str, Any] = {} if grows else renumber_token_ids(text.to_dict(), renumber)
-    notes, shift = [], 0
+    notes = []
+    shift = 0
     if config.model_type in _FIXED_PADDING:
         entry = new.tokenizer.id_to_token(_FIXED_PADDING[config.model_type])
         if entry != new.roles.get("pad_token"):

@@ -12,7 +12,8 @@ _ALIKE = {"cls_token": "bos_token", "bos_token": "cls_token", "sep_token": "eos_
 
 class RowSources:
     def __init__(self, old: Bundle, new: Bundle) -> None:
-        self._old, self._new = TokenizerInspector(old.tokenizer), TokenizerInspector(new.tokenizer)
+        self._old = TokenizerInspector(old.tokenizer)
+        self._new = TokenizerInspector(new.tokenizer)
         self._ids = old.tokenizer.get_vocab()
         self._specials = {token["content"] for token in self._new.spec["added_tokens"] if token["special"]}
         self._by_role = {
@@ -29,7 +30,8 @@ class RowSources:
 
     def find_old_pieces(self, entry: str) -> list[int]:
         """Tokenize the entry's text with the old tokenizer. The result is empty if the entry stands for no text."""
-        old, new = self._old, self._new
+        old = self._old
+        new = self._new
         if entry in self._specials:
             return []
         text = decoders.ByteLevel().decode([entry]) if new.byte_level and entry not in new.added else entry

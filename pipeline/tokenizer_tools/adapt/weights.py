@@ -41,7 +41,9 @@ class Checkpoint:
 
     def rewrite(self, origins: list[list[int]], shift: int) -> Iterator[tuple[str, bytes]]:
         """Yield new weight files. Row i is the mean of the rows `origins[i]`, or of all; positions move by `shift`."""
-        count, size, grown = len(self._paths), 0, 0
+        count = len(self._paths)
+        size = 0
+        grown = 0
         places: dict[str, str] = {}
         for number, path in enumerate(self._paths, 1):
             tensors = _read_tensors(path)

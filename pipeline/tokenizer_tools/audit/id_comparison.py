@@ -18,7 +18,8 @@ _PIECES = 6
 def compare_ids(source: Source, converted: Tokenizer, documents: Iterable[Document]) -> str:
     inspector = TokenizerInspector(converted)
     specials = re.compile("|".join(re.escape(t["content"]) for t in inspector.spec["added_tokens"] if t["special"]))
-    total = differing = 0
+    total = 0
+    differing = 0
     spelling_specials: list[str] = []  # the ids of documents with text such as <unk>, which would hide all others
     examples: list[str] = []
     for group in group_documents(documents):
@@ -30,7 +31,8 @@ def compare_ids(source: Source, converted: Tokenizer, documents: Iterable[Docume
             differing += 1
             name = document.id or ""
             if (rest := specials.sub("", document.text)) != document.text:
-                ids, theirs = inspector.encode([rest])[0].ids, source.ids([rest])[0]
+                ids = inspector.encode([rest])[0].ids
+                theirs = source.ids([rest])[0]
                 if ids == theirs:
                     spelling_specials.append(name)
                     continue

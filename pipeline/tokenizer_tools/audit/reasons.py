@@ -102,7 +102,8 @@ class SplitExplainer:
         return None
 
     def _test_alphabet(self, word: str, unit: str) -> Reason | None:
-        inspector, label = self.inspector, "a character outside the alphabet"
+        inspector = self.inspector
+        label = "a character outside the alphabet"
         if inspector.kind == "WordLevel":
             return None
         if inspector.byte_level:
@@ -129,11 +130,13 @@ class SplitExplainer:
         return None
 
     def _explain_absence(self, word: str, unit: str) -> Reason:
-        inspector, training = self.inspector, self.training
+        inspector = self.inspector
+        training = self.training
         if unit + inspector.suffix in inspector.vocabulary:
             why = "its pieces score higher" if inspector.kind == "Unigram" else "the merges lead elsewhere"
             return Reason("in the vocabulary, but never chosen", why)
-        bare, is_spaced = unit.removeprefix(inspector.marker), not UNSPACED_START.match(word)
+        bare = unit.removeprefix(inspector.marker)
+        is_spaced = not UNSPACED_START.match(word)
         # Where the counts are known, they say more about a word that is an entry only as the end of others.
         stood_bare = not training or not is_spaced or bare in training.counts
         if (
@@ -164,7 +167,8 @@ class SplitExplainer:
     def _longest_piece(self) -> int:
         """Infer Unigram's length limit. A few longer entries were added later; many mean a higher limit."""
         lengths = sorted(map(len, self.inspector.vocabulary))
-        over, at = sum(length > LONGEST for length in lengths), lengths.count(LONGEST)
+        over = sum(length > LONGEST for length in lengths)
+        at = lengths.count(LONGEST)
         return lengths[-1] if over > at and not (self._is_ours or self.training) else LONGEST
 
 

@@ -24,7 +24,8 @@ def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
         raise WordtableError(
             f"{path} cannot be read as a SentencePiece model: {cause(error)}.\nFetch or save it again."
         ) from None
-    trained, text = proto.trainer_spec, proto.normalizer_spec
+    trained = proto.trainer_spec
+    text = proto.normalizer_spec
     if trained.model_type == trained.WORD or trained.treat_whitespace_as_suffix:
         raise WordtableError(
             f"{path} is a word model or puts the space after a word, which tokenizer.json cannot express.\n"
@@ -65,7 +66,8 @@ def _build_normalizers(text: Any) -> list[normalizers.Normalizer]:
 
 def _build_unigram(proto: Any, normal: dict[str, float], unknown: int) -> models.Model:
     # Text such as <0x41> must not match a byte piece, which has the score 0 in the file.
-    kind, lowest = proto.SentencePiece, min(normal.values())
+    kind = proto.SentencePiece
+    lowest = min(normal.values())
     scores = [(p.piece, p.score if p.type in (kind.NORMAL, kind.USER_DEFINED) else lowest) for p in proto.pieces]
     return models.Unigram(scores, unk_id=unknown, byte_fallback=proto.trainer_spec.byte_fallback)
 

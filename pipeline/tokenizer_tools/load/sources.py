@@ -66,7 +66,8 @@ def load_from_model(files: ModelFiles, settings: Settings) -> Source:
 
 def _load_checkpoint(files: ModelFiles, model: ModelSettings) -> Source:
     options = model.tokenizer_options
-    config, whole = _read_config(files.folder), files.folder / "tokenizer.json"
+    config = _read_config(files.folder)
+    whole = files.folder / "tokenizer.json"
     if whole.is_file():
         source = _load_tokenizer_json(whole, config)  # in any case, for its clear word on a broken file
         if (
@@ -87,7 +88,8 @@ def _load_checkpoint(files: ModelFiles, model: ModelSettings) -> Source:
 
 
 def _load_folder(files: ModelFiles, settings: Settings) -> Source:
-    folder, config = files.folder, _read_config(files.folder)
+    folder = files.folder
+    config = _read_config(files.folder)
     names = {path.name for path in folder.iterdir()}
     has_class = "tokenizer_class" in config
     if "tokenizer.json" in names and not has_class and "config.json" not in names:
@@ -119,7 +121,8 @@ def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
         tokenizer, roles, reader = from_sentencepiece(path)
         return Source(Bundle(tokenizer, guess_roles(tokenizer) | roles), reader.encode, reader="SentencePiece")
     if path.name.endswith("merges.txt"):
-        merges, path = path, path.with_name(path.name.removesuffix("merges.txt") + "vocab.json")
+        merges = path
+        path = merges.with_name(merges.name.removesuffix("merges.txt") + "vocab.json")
         if not path.is_file():
             raise WordtableError(f"{merges} has no {path.name} beside it, which holds the ids. Put it there.")
     if path.suffix == ".json":

@@ -34,7 +34,9 @@ def guess_roles(tokenizer: Tokenizer) -> dict[str, str]:
 
 def complete_special_tokens(bundle: Bundle, template: str) -> tuple[Bundle, list[str]]:
     """Add a template and a decoder, and register each special token as transformers will."""
-    inspector, roles, notes = TokenizerInspector(bundle.tokenizer), dict(bundle.roles), []
+    inspector = TokenizerInspector(bundle.tokenizer)
+    roles = dict(bundle.roles)
+    notes = []
     tokenizer = from_spec(inspector.spec)
     if template == "bert":
         roles = {role: name for role, name in BERT_ROLES.items() if role != "unk_token"} | roles
@@ -42,7 +44,8 @@ def complete_special_tokens(bundle: Bundle, template: str) -> tuple[Bundle, list
             notes.append(f"Added {', '.join(new)} after the last id.")
     tokenizer.add_special_tokens([name for name in dict.fromkeys(roles.values()) if name not in inspector.added])
 
-    first, separator = roles.get("cls_token"), roles.get("sep_token")
+    first = roles.get("cls_token")
+    separator = roles.get("sep_token")
     has_template = any(step["type"] != "ByteLevel" for step in steps(inspector.spec["post_processor"]))
     if template == "none":
         tokenizer = from_spec(to_spec(tokenizer) | {"post_processor": None})

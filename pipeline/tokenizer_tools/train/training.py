@@ -78,7 +78,8 @@ def _fit(settings: TokenizerSettings, counts: Mapping[str, int], words: list[str
             return finish(learned | {entry: larger[entry] for entry in dropped[:-excess]}, merges)
         if excess <= 0 or len(learned) > room or not learned:
             return tokenizer
-        room, larger = len(learned) - excess, learned
+        room = len(learned) - excess
+        larger = learned
 
 
 def _protect_entries(tokenizer: Tokenizer) -> Tokenizer:

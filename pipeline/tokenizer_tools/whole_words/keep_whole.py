@@ -50,9 +50,11 @@ def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[st
     words = [word for word in words if word not in matched_first and word not in reserved]
 
     spec = before.spec | {"added_tokens": added}
-    loose, strict = [word for word in words if _is_cut(before, word)], list(reserved)
+    loose = [word for word in words if _is_cut(before, word)]
+    strict = list(reserved)
     if before.kind == "WordLevel":
-        loose, strict = [], [word for word in (*words, *reserved) if len(before.split_word(word)) > 1]
+        loose = []
+        strict = [word for word in (*words, *reserved) if len(before.split_word(word)) > 1]
     elif not before.marker:
         strict = [word for word in reserved if _is_cut(before, word)]
     if loose or strict:

@@ -17,7 +17,8 @@ def protect_words(inspector: TokenizerInspector, words: list[str], entries: list
 
     A word takes the space before it along; an entry leaves it behind.
     """
-    normalizers, cutters = steps(inspector.spec["normalizer"]), steps(inspector.spec["pre_tokenizer"])
+    normalizers = steps(inspector.spec["normalizer"])
+    cutters = steps(inspector.spec["pre_tokenizer"])
     space = " " if inspector.byte_level else inspector.marker
 
     # BERT's normaliser cuts too, by putting spaces around Chinese characters. A pattern takes that over.

@@ -33,7 +33,8 @@ def describe_reserved_ids(tokenizer: Tokenizer, reserved: Sequence[str]) -> str:
 
 
 def describe_side_effects(before: Tokenizer, after: Tokenizer, counts: Mapping[str, int], listed: Sequence[str]) -> str:
-    old, new = TokenizerInspector(before), TokenizerInspector(after)
+    old = TokenizerInspector(before)
+    new = TokenizerInspector(after)
     kept = set(map(new.normalize, listed))
     others = sorted((word for word in counts if new.normalize(word) not in kept), key=lambda word: -counts[word])
     changed = [
