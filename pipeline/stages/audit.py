@@ -20,26 +20,28 @@ log = logging.getLogger(__name__)
 
 def run(settings: Settings) -> None:
     asked = [word.strip() for word in settings.audit.ask]
-    asked += read_word_list("audit.words", settings.audit.words) if settings.audit.words else []
+    if settings.audit.words:
+        asked += read_word_list("audit.words", settings.audit.words)
     if not asked and not has_corpus(settings):
         raise WordtableError(
             "There is nothing to audit. Set corpus.path, audit.words=FILE or 'audit.ask=[some,words]'."
         )
     destination = OutputFolder(settings.output, "an audit") if settings.output.dir else None
     source = load_source(settings)
-    for note in source.notes if source.is_bare else ():
-        log.info(note)
+    if source.is_bare:
+        for note in source.notes:
+            log.info(note)
     inspector = TokenizerInspector(source.bundle.tokenizer)
     record = source.bundle.training
 
     counts = dict.fromkeys(asked, 1)
-    least = settings.tokenizer.min_frequency
+    min_frequency = settings.tokenizer.min_frequency
     training = read_stored_training(source.folder)
     if has_corpus(settings):
-        counted = count_corpus(settings, inspector if least or record else None)
+        counted = count_corpus(settings, inspector if min_frequency or record else None)
         counts = {word: counted.words[word] for word in asked} or counted.words
-        training = count_training(inspector, record, counted, least) or training
-    elif least and not (record or training):
+        training = count_training(inspector, record, counted, min_frequency) or training
+    elif min_frequency and not (record or training):
         raise WordtableError("tokenizer.min_frequency needs the text that was trained on. Name it in corpus.path.")
     if record and not training:
         log.info("To see how often training saw each word, read the training text as it was read, with corpus.path.")

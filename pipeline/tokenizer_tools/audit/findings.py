@@ -44,8 +44,18 @@ def explain_words(
     findings = []
     for word, pieces in zip(words, inspector.tokenize_words(words), strict=True):
         reason = explainer.explain(word, pieces)
-        explained = str(reason), reason.cause, REMEDIES[reason.cause]
-        findings.append(Finding(word, counts[word], pieces, len(pieces), *explained, inspector.unknown in pieces))
+        findings.append(
+            Finding(
+                word=word,
+                count=counts[word],
+                pieces=pieces,
+                n_pieces=len(pieces),
+                reason=str(reason),
+                cause=reason.cause,
+                remedy=REMEDIES[reason.cause],
+                unknown=inspector.unknown in pieces,
+            )
+        )
     return findings
 
 

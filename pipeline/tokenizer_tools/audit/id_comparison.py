@@ -12,10 +12,11 @@ from ..inspector import TokenizerInspector
 from ..load.sources import Source
 
 _SHOWN = 10
-_PIECES = 6
+_SHOWN_PIECES = 6
 
 
 def compare_ids(source: Source, converted: Tokenizer, documents: Iterable[Document]) -> str:
+    """Tokenize the documents with both tokenizers, and describe those whose ids differ."""
     inspector = TokenizerInspector(converted)
     specials = re.compile("|".join(re.escape(t["content"]) for t in inspector.spec["added_tokens"] if t["special"]))
     total = 0
@@ -26,11 +27,13 @@ def compare_ids(source: Source, converted: Tokenizer, documents: Iterable[Docume
         texts = [document.text for document in group]
         total += len(group)
         for document, ours, theirs in zip(group, inspector.encode(texts), source.ids(texts), strict=True):
-            if (ids := ours.ids) == theirs:
+            ids = ours.ids
+            if ids == theirs:
                 continue
             differing += 1
             name = document.id or ""
-            if (rest := specials.sub("", document.text)) != document.text:
+            rest = specials.sub("", document.text)
+            if rest != document.text:
                 ids = inspector.encode([rest])[0].ids
                 theirs = source.ids([rest])[0]
                 if ids == theirs:
@@ -39,7 +42,8 @@ def compare_ids(source: Source, converted: Tokenizer, documents: Iterable[Docume
                 name += " without its special tokens"
             if len(examples) < _SHOWN:
                 at = next(at for at, (a, b) in enumerate(zip_longest(ids, theirs)) if a != b)
-                was, now = (_format_pieces(inspector, side[at : at + _PIECES]) for side in (theirs, ids))
+                was = _format_pieces(inspector, theirs[at : at + _SHOWN_PIECES])
+                now = _format_pieces(inspector, ids[at : at + _SHOWN_PIECES])
                 examples.append(f"  {name}, from piece {at}:\n    source:    {was}\n    converted: {now}")
     lines = [f"The ids differ from those of {source.reader} in {differing:,} of {total:,} documents.", *examples]
     if more := differing - len(spelling_specials) - len(examples):

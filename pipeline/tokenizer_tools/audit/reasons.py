@@ -1,4 +1,4 @@
-"""Finds out why a word is not one piece, by putting each possible cause to the tokenizer."""
+"""Finds out why a word is not one piece, by testing each possible cause in turn."""
 
 import unicodedata
 from collections import defaultdict
@@ -12,6 +12,7 @@ from .training import Training
 
 WHOLE = "whole"
 _KEEP = "list it in tokenizer.keep_whole"
+_CUT_PLACES = {"Z": "spaces", "N": "digits", "M": "marks"}  # by Unicode category
 
 REMEDIES = {
     WHOLE: "",
@@ -41,6 +42,8 @@ class Reason(NamedTuple):
 
 
 class SplitExplainer:
+    """Gives the reason why a tokenizer splits a word."""
+
     def __init__(self, inspector: TokenizerInspector, training: Training | None, is_ours: bool) -> None:
         self.inspector = inspector
         self.training = training
@@ -70,9 +73,8 @@ class SplitExplainer:
     def _test_letter_case(self, word: str, units: list[str]) -> Reason | None:
         inspector = self.inspector
         entries = self._by_lowercase.get("".join(units).lower(), [])
-        mixed = [
-            inspector.tokenizer.decode([inspector.vocabulary[entry]]).strip() for entry in entries
-        ]  # such as iPhone
+        # The casings that the vocabulary has, such as iPhone.
+        mixed = [inspector.tokenizer.decode([inspector.vocabulary[entry]]).strip() for entry in entries]
         for other in dict.fromkeys([word.lower(), word.capitalize(), word.upper(), *mixed]):
             is_recased = other != word and other.lower() == word.lower()
             if is_recased and inspector.is_whole(other, inspector.tokenize_words([other])[0]):
@@ -84,21 +86,25 @@ class SplitExplainer:
             return None
         kinds = {unicodedata.category(char)[0] for char in word}
         evidence = f"the pre-tokenizer makes {len(units)} parts of it"
-        if kinds & {"P", "S"} and len(self.inspector.split_word("".join(filter(_is_no_sign, word)))) < len(units):
+        if kinds & {"P", "S"} and len(
+            self.inspector.split_word("".join(filter(_is_not_punctuation_or_symbol, word)))
+        ) < len(units):
             return Reason("cut at punctuation before the model", evidence)
-        where = "spaces" if "Z" in kinds else "digits" if "N" in kinds else "marks" if "M" in kinds else "characters"
+        where = next((name for kind, name in _CUT_PLACES.items() if kind in kinds), "characters")
         return Reason("cut before the model", f"{evidence}, at {where}")
 
     def _test_length(self, unit: str) -> Reason | None:
         inspector = self.inspector
-        if inspector.kind == "WordPiece" and len(unit) > (limit := inspector.model["max_input_chars_per_word"]):
-            return Reason("over the length limit", f"WordPiece gives up on a word of more than {limit} characters")
-        if (
-            inspector.kind == "Unigram"
-            and len(unit) > (limit := self._longest_piece)
-            and unit not in inspector.vocabulary
-        ):
-            return Reason("over the length limit", f"Unigram pieces have at most {limit} characters, with the space")
+        if inspector.kind == "WordPiece":
+            limit = inspector.model["max_input_chars_per_word"]
+            if len(unit) > limit:
+                return Reason("over the length limit", f"WordPiece gives up on a word of more than {limit} characters")
+        if inspector.kind == "Unigram":
+            limit = self._longest_piece
+            if len(unit) > limit and unit not in inspector.vocabulary:
+                return Reason(
+                    "over the length limit", f"Unigram pieces have at most {limit} characters, with the space"
+                )
         return None
 
     def _test_alphabet(self, word: str, unit: str) -> Reason | None:
@@ -130,6 +136,7 @@ class SplitExplainer:
         return None
 
     def _explain_absence(self, word: str, unit: str) -> Reason:
+        """Say why a word that nothing cuts or misspells still has no piece of its own."""
         inspector = self.inspector
         training = self.training
         if unit + inspector.suffix in inspector.vocabulary:
@@ -167,12 +174,12 @@ class SplitExplainer:
     def _longest_piece(self) -> int:
         """Infer Unigram's length limit. A few longer entries were added later; many mean a higher limit."""
         lengths = sorted(map(len, self.inspector.vocabulary))
-        over = sum(length > LONGEST for length in lengths)
-        at = lengths.count(LONGEST)
-        return lengths[-1] if over > at and not (self._is_ours or self.training) else LONGEST
+        over_limit = sum(length > LONGEST for length in lengths)
+        at_limit = lengths.count(LONGEST)
+        return lengths[-1] if over_limit > at_limit and not (self._is_ours or self.training) else LONGEST
 
 
-def _is_no_sign(char: str) -> bool:
+def _is_not_punctuation_or_symbol(char: str) -> bool:
     return unicodedata.category(char)[0] not in "PS"
 
 

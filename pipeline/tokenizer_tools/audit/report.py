@@ -32,7 +32,7 @@ def make_page(findings: list[Finding], name: str, unknown: str | None) -> bytes:
     return render_page(
         "audit.html",
         name=name,
-        figures=[(label, *values) for label, values in compute_figures(findings).items()],
+        figures=compute_figures(findings),
         bands=_group_by_frequency(findings),
         causes=count_causes(findings),
         remedies=REMEDIES,

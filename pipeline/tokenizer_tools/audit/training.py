@@ -34,5 +34,7 @@ def count_training(
 
 def read_stored_training(folder: Path | None) -> Training | None:
     """Read the training.json that folders of versions up to 0.2 have."""
-    stored = read_json(path) if folder and (path := folder / "training.json").is_file() else {}
+    if not folder or not (folder / "training.json").is_file():
+        return None
+    stored = read_json(folder / "training.json")
     return Training(**stored) if stored.keys() == Training.__annotations__.keys() else None
