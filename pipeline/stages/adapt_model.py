@@ -35,13 +35,13 @@ def run(settings: Settings) -> None:
     notes: list[str] = []
     if wanted.path:
         source = load_source(replace(settings, model=replace(model, tokenizer_options=None)))
-        new, taken = complete_special_tokens(source.bundle, wanted.template)
-        notes += source.notes + taken
+        new, template_notes = complete_special_tokens(source.bundle, wanted.template)
+        notes += source.notes + template_notes
     result = extend_vocabulary(new, words, wanted.reserved)
     if words and has_corpus(settings):
         notes.append(describe_side_effects(new.tokenizer, result.tokenizer, count_corpus(settings).words, words))
     elif words:
         notes.append("Other words may use the new entries as pieces. With corpus.path, this run counts how many do.")
-    folder, said = adapt_model(files, old, result, wanted.max_length)
+    folder, model_notes = adapt_model(files, old, result, wanted.max_length)
     destination.write(folder)
-    print(f"Saved the model in {destination.url}.", *said, *notes, sep="\n")
+    print(f"Saved the model in {destination.url}.", *model_notes, *notes, sep="\n")

@@ -19,7 +19,7 @@ def run(settings: Settings) -> None:
     destination = OutputFolder(settings.output, "a tokenizer")
     words = read_keep_whole(wanted)
     source = load_source(settings)
-    bundle, taken = complete_special_tokens(source.bundle, wanted.template)
+    bundle, template_notes = complete_special_tokens(source.bundle, wanted.template)
     result = extend_vocabulary(bundle, words, wanted.reserved)
     tokenizer = result.tokenizer
     files, notes = make_folder_files(result, wanted.max_length)
@@ -34,4 +34,10 @@ def run(settings: Settings) -> None:
 
     kind = type(tokenizer.model).__name__
     size = tokenizer.get_vocab_size()
-    print(*source.notes, *taken, f"Saved a {kind} tokenizer of {size} entries in {destination.url}.", *notes, sep="\n")
+    print(
+        *source.notes,
+        *template_notes,
+        f"Saved a {kind} tokenizer of {size} entries in {destination.url}.",
+        *notes,
+        sep="\n",
+    )

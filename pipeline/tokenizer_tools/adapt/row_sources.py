@@ -7,18 +7,27 @@ from tokenizers import decoders, models
 from ..bundle import Bundle
 from ..inspector import TokenizerInspector
 
-_ALIKE = {"cls_token": "bos_token", "bos_token": "cls_token", "sep_token": "eos_token", "eos_token": "sep_token"}
+_SIMILAR_ROLES = {
+    "cls_token": "bos_token",
+    "bos_token": "cls_token",
+    "sep_token": "eos_token",
+    "eos_token": "sep_token",
+}
 
 
 class RowSources:
+    """Finds the old ids that stand for an entry of the new vocabulary."""
+
     def __init__(self, old: Bundle, new: Bundle) -> None:
         self._old = TokenizerInspector(old.tokenizer)
         self._new = TokenizerInspector(new.tokenizer)
         self._ids = old.tokenizer.get_vocab()
         self._specials = {token["content"] for token in self._new.spec["added_tokens"] if token["special"]}
-        self._by_role = {
-            name: self._ids[was] for role, name in new.roles.items() if (was := find_by_role(old, role)) in self._ids
-        }
+        self._by_role: dict[str, int] = {}
+        for role, name in new.roles.items():
+            old_name = find_by_role(old, role)
+            if old_name in self._ids:
+                self._by_role[name] = self._ids[old_name]
 
     def find_same_entry(self, entry: str) -> int | None:
         """Find the old id of the same entry. A special token is also matched by its role, as [CLS] is with <s>."""
@@ -46,11 +55,11 @@ class RowSources:
         if starts_word or entry in new.added:
             return old.encode([old.lead + text.removeprefix(" ")])[0].ids
         first, *rest = old.split_units(text) or [""]
-        inner = self._inner.tokenize(first.removeprefix(old.marker) if old.marker and text.strip() else first)
+        inner = self._inner_model.tokenize(first.removeprefix(old.marker) if old.marker and text.strip() else first)
         return [piece.id for piece in inner + [p for unit in rest for p in old.tokenizer.model.tokenize(unit)]]
 
     @cached_property
-    def _inner(self) -> models.Model:
+    def _inner_model(self) -> models.Model:
         """Build the old model for text inside a word: in WordPiece, its ## entries alone."""
         old = self._old
         if old.kind != "WordPiece":
@@ -62,4 +71,5 @@ class RowSources:
 
 
 def find_by_role(bundle: Bundle, role: str) -> str | None:
-    return bundle.roles.get(role) or bundle.roles.get(_ALIKE.get(role, role))
+    """Name the special token that has this role, or else a similar one."""
+    return bundle.roles.get(role) or bundle.roles.get(_SIMILAR_ROLES.get(role, role))

@@ -19,6 +19,8 @@ _BLOCK = 8192  # rows averaged at a time, so that no fp32 copy of a whole large 
 
 
 class Checkpoint:
+    """A model's weight files, and which axes of their tensors run over the vocabulary."""
+
     def __init__(self, files: ModelFiles, config: Any) -> None:
         self._name = files.name
         self._paths = files.weights()
@@ -30,7 +32,8 @@ class Checkpoint:
         if not self.rows or getattr(config, "quantization_config", None):
             raise WordtableError(f"{files.name} is quantized or has no vocabulary. Adapt a text model's plain weights.")
         # A tensor has an axis over the vocabulary if it grows with it. Its size alone could be a coincidence.
-        model, grown = (_build_without_weights(files, config, rows) for rows in (self.rows, self.rows + 1))
+        model = _build_without_weights(files, config, self.rows)
+        grown = _build_without_weights(files, config, self.rows + 1)
         self._prefix = model.base_model_prefix + "."
         shapes = {name: tensor.shape for name, tensor in grown.state_dict().items()}
         self._axes = {
@@ -43,30 +46,28 @@ class Checkpoint:
         """Yield new weight files. Row i is the mean of the rows `origins[i]`, or of all; positions move by `shift`."""
         count = len(self._paths)
         size = 0
-        grown = 0
+        resized = 0
         places: dict[str, str] = {}
         for number, path in enumerate(self._paths, 1):
             tensors = _read_tensors(path)
             for name, tensor in list(tensors.items()):
                 # A head that the config does not name is judged by its shape.
-                for axis in self._axes.get(
-                    name.removeprefix(self._prefix), [0] if tensor.shape[:1] == (self.rows,) else []
-                ):
+                axes_by_shape = [0] if tensor.shape[:1] == (self.rows,) else []
+                for axis in self._axes.get(name.removeprefix(self._prefix), axes_by_shape):
                     if tensor.shape[axis] != self.rows:
                         raise WordtableError(f"{name} in {path} does not have the {self.rows} rows of its config.json.")
                     tensors[name] = _average_rows(tensors[name].movedim(axis, 0), origins).movedim(0, axis).contiguous()
-                    grown += 1
+                    resized += 1
                 if shift and name.endswith("embeddings.position_embeddings.weight"):
-                    tensors[name] = torch.cat(
-                        [tensor.new_zeros(max(shift, 0), tensor.shape[1]), tensor[max(-shift, 0) :]]
-                    )
+                    added = tensor.new_zeros(max(shift, 0), tensor.shape[1])
+                    tensors[name] = torch.cat([added, tensor[max(-shift, 0) :]])
                 elif shift and name.endswith("embeddings.position_ids"):
                     del tensors[name]
             file = "model.safetensors" if count == 1 else f"model-{number:05d}-of-{count:05d}.safetensors"
             places |= dict.fromkeys(tensors, file)
             size += sum(tensor.nbytes for tensor in tensors.values())
             yield file, safetensors.torch.save(tensors, {"format": "pt"})
-        if not grown:
+        if not resized:
             raise WordtableError(f"The checkpoint of {self._name} has no embedding matrix. Use a complete one.")
         if count > 1:
             yield "model.safetensors.index.json", encode_json({"metadata": {"total_size": size}, "weight_map": places})
