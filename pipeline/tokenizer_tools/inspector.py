@@ -13,6 +13,8 @@ _BATCH = 10_000
 
 
 class TokenizerInspector:
+    """A tokenizer's parts and markers, and each of its steps on its own."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         self.spec = to_spec(tokenizer)
@@ -45,6 +47,7 @@ class TokenizerInspector:
         return [unit for unit, _ in self._pre_tokenizer.pre_tokenize_str(text)] if self._pre_tokenizer else [text]
 
     def split_word(self, word: str) -> list[str]:
+        """Split a word into units as it would be after a space, leaving out a unit that is only that space."""
         return [unit for unit in self.split_units(self.lead + word) if unit.strip(self.marker)]
 
     def encode(self, texts: Sequence[str]) -> list[Encoding]:
@@ -67,10 +70,13 @@ class TokenizerInspector:
         ]
 
     def list_pieces(self, encoding: Encoding) -> list[str]:
+        """List an encoding's pieces, leaving out those that are only a space."""
         # By id, because Unigram's `tokens` show an unknown piece as the text that it covers.
-        return [piece for number in encoding.ids if (piece := self.entries[number]) != self.marker]
+        pieces = [self.entries[number] for number in encoding.ids]
+        return [piece for piece in pieces if piece != self.marker]
 
     def is_whole(self, word: str, pieces: list[str]) -> bool:
+        """Tell whether the pieces are one known piece that covers the word."""
         if len(pieces) != 1 or pieces[0] == self.unknown:
             return False
         if self.kind != "BPE" or self.unknown or pieces[0] in self.added:

@@ -20,7 +20,7 @@ def build_bpe(
     vocabulary: dict[str, int], merges: list[tuple[str, str]], lowercase: bool, strip_accents: bool, space: bool = False
 ) -> Tokenizer:
     """Build byte-level BPE, as in GPT-2."""
-    tokenizer = _add_normalizer(models.BPE(vocabulary, merges), lowercase, strip_accents)
+    tokenizer = _build_with_normalizer(models.BPE(vocabulary, merges), lowercase, strip_accents)
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=space)
     tokenizer.decoder = decoders.ByteLevel()
     return tokenizer
@@ -40,7 +40,7 @@ def build_suffixed_bpe(
 def build_unigram(scores: dict[str, float], lowercase: bool, strip_accents: bool) -> Tokenizer:
     model = models.Unigram(list(scores.items()), unk_id=list(scores).index("[UNK]"))
     spaces = [normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip(left=False, right=True)]
-    tokenizer = _add_normalizer(model, lowercase, strip_accents, *spaces)
+    tokenizer = _build_with_normalizer(model, lowercase, strip_accents, *spaces)
     cut = pre_tokenizers.Split(Regex(MARKED_WORD), "isolated")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(split=False), cut])
     tokenizer.decoder = decoders.Metaspace()
@@ -51,7 +51,7 @@ def build_wordlevel(
     vocabulary: dict[str, int], lowercase: bool, strip_accents: bool, at_spaces: bool, unknown: str = "[UNK]"
 ) -> Tokenizer:
     """Build a word-level tokenizer. It needs no decoder, since the library joins words by spaces."""
-    tokenizer = _add_normalizer(models.WordLevel(vocabulary, unk_token=unknown), lowercase, strip_accents)
+    tokenizer = _build_with_normalizer(models.WordLevel(vocabulary, unk_token=unknown), lowercase, strip_accents)
     by_pattern = pre_tokenizers.Split(Regex(WORD), "removed", invert=True)
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit() if at_spaces else by_pattern
     return tokenizer
@@ -65,13 +65,14 @@ def build_bert_template(tokenizer: Tokenizer, first: str, separator: str) -> pro
     )
 
 
-def _add_normalizer(
+def _build_with_normalizer(
     model: models.Model, lowercase: bool, strip_accents: bool, *more: normalizers.Normalizer
 ) -> Tokenizer:
     tokenizer = Tokenizer(model)
     chain = [normalizers.NFD(), normalizers.StripAccents(), normalizers.NFC()] if strip_accents else []
     if lowercase:
         chain.append(normalizers.Lowercase())
-    if chain := [*chain, *more]:
+    chain += more
+    if chain:
         tokenizer.normalizer = normalizers.Sequence(chain)
     return tokenizer

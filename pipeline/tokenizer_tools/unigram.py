@@ -25,9 +25,12 @@ def train_unigram(candidates: list[str], counts: Mapping[str, int], size: int) -
             total = used.total() + _UNUSED * len(scores)
             scores = {piece: round(math.log((used[piece] + _UNUSED) / total), 6) for piece in scores}
         if len(scores) <= size:
-            return dict(sorted(scores.items(), key=lambda item: (-item[1], item[0])))
+            return {piece: scores[piece] for piece in sorted(scores, key=lambda piece: (-scores[piece], piece))}
         # What the corpus's likelihood loses without a piece. Ties keep the order of the candidates.
-        loss = {p: (used[p] + _UNUSED) * (score - score_best_split(p, scores)) for p, score in scores.items()}
+        loss = {
+            piece: (used[piece] + _UNUSED) * (score - score_best_split(piece, scores))
+            for piece, score in scores.items()
+        }
         kept = set(sorted(scores, key=lambda piece: -loss[piece])[: max(size, int(len(scores) * _KEPT_EACH_ROUND))])
         scores = {piece: score for piece, score in scores.items() if piece in kept}
 
@@ -36,7 +39,7 @@ def score_best_split(piece: str, scores: Mapping[str, float]) -> float:
     """Score the best way to spell a piece in two or more others; minus infinity if there is none."""
     best = [0.0]
     for end in range(1, len(piece) + 1):
-        starts = range(end == len(piece), end)
+        starts = range(1 if end == len(piece) else 0, end)  # the piece itself is no split
         best.append(max((best[at] + scores.get(piece[at:end], -math.inf) for at in starts), default=-math.inf))
     return best[-1]
 

@@ -1,4 +1,4 @@
-"""Reads a tokenizer's JSON files."""
+"""Reads a tokenizer's JSON files, more strictly than a model's configs: a repeated entry would lose an id."""
 
 import json
 from collections import Counter
@@ -9,14 +9,17 @@ from ...errors import WordtableError, cause
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+    """Read a file that holds one JSON object."""
+
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found = dict(pairs)
+        if len(found) < len(pairs):
+            [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
             raise WordtableError(f"{path} repeats the entry {repeated!r}. Each may occur only once: remove one.")
         return found
 
     try:
-        value = json.loads(path.read_text("utf-8-sig"), object_pairs_hook=once_each)
+        value = json.loads(path.read_text("utf-8-sig"), object_pairs_hook=refuse_repeats)
     except ValueError as error:
         raise WordtableError(
             f"{path} is broken: it is not valid JSON ({cause(error)}).\nIt may be cut off. Fetch or save it again."

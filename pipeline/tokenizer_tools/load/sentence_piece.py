@@ -25,7 +25,7 @@ def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
             f"{path} cannot be read as a SentencePiece model: {cause(error)}.\nFetch or save it again."
         ) from None
     trained = proto.trainer_spec
-    text = proto.normalizer_spec
+    normalizing = proto.normalizer_spec
     if trained.model_type == trained.WORD or trained.treat_whitespace_as_suffix:
         raise WordtableError(
             f"{path} is a word model or puts the space after a word, which tokenizer.json cannot express.\n"
@@ -37,15 +37,17 @@ def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
     tokenizer = Tokenizer(
         _build_unigram(proto, normal, reader.unk_id()) if is_unigram else _build_bpe(proto, normal, reader)
     )
-    tokenizer.normalizer = normalizers.Sequence(_build_normalizers(text))
+    tokenizer.normalizer = normalizers.Sequence(_build_normalizers(normalizing))
 
     # In BPE only an added token can match a user-defined symbol, and the text after one must not gain a space.
     symbols = [] if is_unigram else [piece.piece for piece in proto.pieces if piece.type == kind.USER_DEFINED]
-    scheme = "never" if not text.add_dummy_prefix else "first" if symbols else "always"
+    scheme = "first" if symbols else "always"
+    if not normalizing.add_dummy_prefix:
+        scheme = "never"
     across_spaces = any("▁" in piece.piece[1:] for piece in proto.pieces)
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme, split=not across_spaces)
     joining = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
-    if text.add_dummy_prefix:
+    if normalizing.add_dummy_prefix:
         joining.append(decoders.Strip(" ", 1, 0))
     tokenizer.decoder = decoders.Sequence(joining)
     tokenizer.add_special_tokens([piece.piece for piece in proto.pieces if piece.type in (kind.CONTROL, kind.UNKNOWN)])
@@ -55,13 +57,13 @@ def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
     return tokenizer, {f"{role}_token": reader.id_to_piece(n) for role, n in numbers.items() if n >= 0}, reader
 
 
-def _build_normalizers(text: Any) -> list[normalizers.Normalizer]:
-    chain = [normalizers.Precompiled(text.precompiled_charsmap)] if text.precompiled_charsmap else []
-    if text.remove_extra_whitespaces:
-        ends = r" +\z" if text.add_dummy_prefix else r"\A +| +\z"  # a first space serves as the dummy prefix
+def _build_normalizers(normalizing: Any) -> list[normalizers.Normalizer]:
+    chain = [normalizers.Precompiled(normalizing.precompiled_charsmap)] if normalizing.precompiled_charsmap else []
+    if normalizing.remove_extra_whitespaces:
+        ends = r" +\z" if normalizing.add_dummy_prefix else r"\A +| +\z"  # a first space serves as the dummy prefix
         return [*chain, normalizers.Replace(Regex(ends), ""), normalizers.Replace(Regex(" {2,}"), " ")]
     # SentencePiece adds its space even to a text that starts with one. Metaspace does not.
-    return [*chain, normalizers.Replace(Regex(r"\A "), "  ")] if text.add_dummy_prefix else chain
+    return [*chain, normalizers.Replace(Regex(r"\A "), "  ")] if normalizing.add_dummy_prefix else chain
 
 
 def _build_unigram(proto: Any, normal: dict[str, float], unknown: int) -> models.Model:

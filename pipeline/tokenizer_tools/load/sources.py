@@ -21,13 +21,15 @@ from .special_tokens import guess_roles
 from .stated_keys import find_unmet_keys, refuse_unused_options, require_stated_keys
 from .vocab_files import from_vocab_json, from_vocab_txt
 
-_AS_IT_IS = ("PreTrainedTokenizerFast", "TokenizersBackend")  # the classes that do not rebuild tokenizer.json
+_PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")  # the classes that do not rebuild tokenizer.json
 _OPTIONS = ("model_max_length", "model_input_names", "padding_side", "truncation_side", "chat_template")
 _CONFIG_NAMES = {"lowercase": "do_lower_case", "strip_accents": "strip_accents", "add_prefix_space": "add_prefix_space"}
 
 
 @dataclass(frozen=True)
 class Source:
+    """A loaded tokenizer, and what is known about the files that it came from."""
+
     bundle: Bundle
     ids: Callable[[list[str]], list[list[int]]]  # the source's own answer for some texts, without special tokens
     notes: list[str] = field(default_factory=list)
@@ -65,29 +67,30 @@ def load_from_model(files: ModelFiles, settings: Settings) -> Source:
 
 
 def _load_checkpoint(files: ModelFiles, model: ModelSettings) -> Source:
+    """Load tokenizer.json itself where transformers would take it unchanged, and else go through transformers."""
     options = model.tokenizer_options
     config = _read_config(files.folder)
-    whole = files.folder / "tokenizer.json"
-    if whole.is_file():
-        source = _load_tokenizer_json(whole, config)  # in any case, for its clear word on a broken file
-        if (
-            config.get("tokenizer_class") in _AS_IT_IS
-            and "auto_map" not in config
-            and not (options or files.lowercases)
-        ):
+    tokenizer_json = files.folder / "tokenizer.json"
+    if tokenizer_json.is_file():
+        source = _load_tokenizer_json(tokenizer_json, config)  # always, because it explains a broken file better
+        is_rebuilt = config.get("tokenizer_class") not in _PLAIN_CLASSES or "auto_map" in config
+        if not (is_rebuilt or options or files.lowercases):
             return source
     from ...checkpoint.defaults import require_stated_trust, resolve_tokenizer_options
     from ...checkpoint.tokenizer import load_tokenizer
 
     require_stated_trust(files, model)
     loaded = load_tokenizer(files, resolve_tokenizer_options(files, options))
-    roles = {role: str(token) for role in ROLES if (token := getattr(loaded, role))}
+    roles = {role: str(getattr(loaded, role)) for role in ROLES if getattr(loaded, role)}
     saved = _pick_options({name: getattr(loaded, name) for name in _OPTIONS})
-    bundle = Bundle(_disable_limits(Tokenizer.from_str(loaded.backend_tokenizer.to_str())), roles, saved)
+    tokenizer = Tokenizer.from_str(loaded.backend_tokenizer.to_str())
+    _disable_limits(tokenizer)
+    bundle = Bundle(tokenizer, roles, saved)
     return Source(bundle, lambda texts: loaded(texts, add_special_tokens=False, verbose=False)["input_ids"])
 
 
 def _load_folder(files: ModelFiles, settings: Settings) -> Source:
+    """Load a folder as a model's if its configs say enough, and else by the one tokenizer file in it."""
     folder = files.folder
     config = _read_config(files.folder)
     names = {path.name for path in folder.iterdir()}
@@ -117,6 +120,7 @@ def _load_plain_file(path: Path, settings: Settings) -> Source:
 
 
 def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
+    """Load a single file with the reader that its name calls for."""
     if path.suffix in (".model", ".spm"):
         tokenizer, roles, reader = from_sentencepiece(path)
         return Source(Bundle(tokenizer, guess_roles(tokenizer) | roles), reader.encode, reader="SentencePiece")
@@ -135,11 +139,13 @@ def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
     roles = guess_roles(tokenizer)
     tokenizer.add_special_tokens(list(dict.fromkeys(roles.values())))
     # A vocabulary alone gives no ids, so it cannot show a wrong choice. A tokenizer.json beside it can.
-    if (whole := path.with_name("tokenizer.json")).is_file():
-        beside = cache(lambda: _load_tokenizer_json(whole, {}))
+    if (tokenizer_json := path.with_name("tokenizer.json")).is_file():
+        beside = cache(lambda: _load_tokenizer_json(tokenizer_json, {}))
         reader = f"the tokenizer.json beside {path.name}"
-        return Source(Bundle(tokenizer, roles), lambda texts: beside().ids(texts), notes, True, reader)
-    return Source(Bundle(tokenizer, roles), _make_id_reader(tokenizer), notes, True, f"{path.name}, read as above,")
+        return Source(Bundle(tokenizer, roles), lambda texts: beside().ids(texts), notes, is_bare=True, reader=reader)
+    return Source(
+        Bundle(tokenizer, roles), _make_id_reader(tokenizer), notes, is_bare=True, reader=f"{path.name}, read as above,"
+    )
 
 
 def _fill_from_config(wanted: TokenizerSettings, folder: Path) -> TokenizerSettings:
@@ -165,16 +171,18 @@ def _load_tokenizer_json(path: Path, config: dict[str, Any]) -> Source:
         ) from None
     bounds = " and ".join(part for part in ("truncation", "padding") if spec.get(part))
     notes = [f"Turned off the {bounds} that {path.name} applied to every text."] if bounds else []
-    vocabulary = _disable_limits(tokenizer).get_vocab()
+    _disable_limits(tokenizer)
+    vocabulary = tokenizer.get_vocab()
     if not vocabulary:
         raise WordtableError(f"{path} has an empty vocabulary. Train the tokenizer before saving it.")
-    stated = {role: token["content"] if isinstance(token := config.get(role), dict) else token for role in ROLES}
+    stated = {role: _get_token_text(config.get(role)) for role in ROLES}
     roles = {role: str(token) for role, token in stated.items() if token in vocabulary} or guess_roles(tokenizer)
     bundle = Bundle(tokenizer, roles, _pick_options(config), _read_training_record(config))
     return Source(bundle, _make_id_reader(tokenizer), notes, folder=path.parent if config else None)
 
 
 def _read_config(folder: Path) -> dict[str, Any]:
+    """Merge the files in which transformers keeps a tokenizer's special tokens and options."""
     config: dict[str, Any] = {}
     for name in ("special_tokens_map.json", "tokenizer_config.json"):
         if (folder / name).is_file():
@@ -182,6 +190,11 @@ def _read_config(folder: Path) -> dict[str, Any]:
     if (template := folder / "chat_template.jinja").is_file():
         config["chat_template"] = template.read_text("utf-8-sig")
     return config
+
+
+def _get_token_text(token: Any) -> Any:
+    """Return the text of a special token, which a config gives alone or with its options."""
+    return token["content"] if isinstance(token, dict) else token
 
 
 def _pick_options(config: dict[str, Any]) -> dict[str, Any]:
@@ -194,10 +207,9 @@ def _read_training_record(config: dict[str, Any]) -> TrainingRecord | None:
     return TrainingRecord(**config[TRAINING_KEY]) if is_record else None
 
 
-def _disable_limits(tokenizer: Tokenizer) -> Tokenizer:
+def _disable_limits(tokenizer: Tokenizer) -> None:
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    return tokenizer
 
 
 def _make_id_reader(tokenizer: Tokenizer) -> Callable[[list[str]], list[list[int]]]:

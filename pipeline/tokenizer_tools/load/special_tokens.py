@@ -9,7 +9,7 @@ from ..bundle import BERT_ROLES, Bundle, from_spec, to_spec
 from ..inspector import TokenizerInspector
 from ..layouts import build_bert_template
 
-_USUAL = {
+_USUAL_NAMES = {
     "pad_token": ("[PAD]", "<pad>"),
     "unk_token": ("[UNK]", "<unk>", "<|endoftext|>"),
     "cls_token": ("[CLS]", "<s>"),
@@ -25,8 +25,9 @@ def guess_roles(tokenizer: Tokenizer) -> dict[str, str]:
     inspector = TokenizerInspector(tokenizer)
     # Where some tokens are added ones, an entry such as <s> that is not among them is an ordinary word.
     usable = inspector.added or inspector.vocabulary
-    found = {role: next((name for name in names if name in usable), None) for role, names in _USUAL.items()}
-    found["unk_token"] = inspector.unknown if inspector.unknown in inspector.vocabulary else found["unk_token"]
+    found = {role: next((name for name in names if name in usable), None) for role, names in _USUAL_NAMES.items()}
+    if inspector.unknown in inspector.vocabulary:
+        found["unk_token"] = inspector.unknown
     if found["cls_token"] == "[CLS]":
         found |= {"bos_token": None, "eos_token": None}
     return {role: name for role, name in found.items() if name}
@@ -40,7 +41,8 @@ def complete_special_tokens(bundle: Bundle, template: str) -> tuple[Bundle, list
     tokenizer = from_spec(inspector.spec)
     if template == "bert":
         roles = {role: name for role, name in BERT_ROLES.items() if role != "unk_token"} | roles
-        if new := [name for name in dict.fromkeys(roles.values()) if tokenizer.token_to_id(name) is None]:
+        new = [name for name in dict.fromkeys(roles.values()) if tokenizer.token_to_id(name) is None]
+        if new:
             notes.append(f"Added {', '.join(new)} after the last id.")
     tokenizer.add_special_tokens([name for name in dict.fromkeys(roles.values()) if name not in inspector.added])
 
@@ -60,7 +62,8 @@ def complete_special_tokens(bundle: Bundle, template: str) -> tuple[Bundle, list
     elif not has_template:
         notes.append("No special tokens go around a text. tokenizer.template=bert adds those that BERT needs.")
 
-    if tokenizer.decoder is None and (decoder := _choose_decoder(inspector)):
+    decoder = _choose_decoder(inspector)
+    if tokenizer.decoder is None and decoder:
         tokenizer.decoder = decoder
         notes.append(f"The source has no decoder: added {type(decoder).__name__}, so that decode joins pieces.")
     options = dict(bundle.options)

@@ -28,6 +28,7 @@ def find_unmet_keys(tokenizer: Tokenizer, wanted: TokenizerSettings) -> dict[str
 
 
 def require_stated_keys(tokenizer: Tokenizer, wanted: TokenizerSettings, name: str) -> None:
+    """Refuse a tokenizer that contradicts a key."""
     for key, fact in find_unmet_keys(tokenizer, wanted).items():
         raise WordtableError(
             f"tokenizer.{key}={str(getattr(wanted, key)).lower()} cannot be obeyed, because the files of {name} "

@@ -1,4 +1,4 @@
-"""Reads a vocab.txt, or a vocab.json with its merges.txt, and says what it took for all that they leave open."""
+"""Reads a vocab.txt, or a vocab.json with its merges.txt, and notes each choice that they leave open."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -18,6 +18,7 @@ _LEAST_MERGED = 1000  # fewer merged entries may lack capitals by chance
 
 
 def from_vocab_txt(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
+    """Build WordPiece or word-level from a list of entries. Return it with notes for the user."""
     lines = read_lines("tokenizer.path", str(path))
     while lines and not lines[-1]:
         lines.pop()
@@ -32,12 +33,15 @@ def from_vocab_txt(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, 
     if settings.kind == "wordlevel":
         return _read_wordlevel(path, ids, settings)
     lowercase = _should_lowercase(ids, settings)
-    strip = lowercase and not _has_accents(ids) if settings.strip_accents is None else settings.strip_accents
+    strip = settings.strip_accents
+    if strip is None:
+        strip = lowercase and not _has_accents(ids)
     tokenizer = layouts.build_wordpiece(ids, lowercase, strip, _find_unknown_token(path, ids))
     return tokenizer, [f"Read {path.name} as WordPiece.", _describe_case(lowercase, strip)]
 
 
 def from_vocab_json(path: Path, merges: Path, settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
+    """Build BPE or word-level from a map of entries to ids. Return it with notes for the user."""
     ids = read_json(path)
     if not ids or not all(type(number) is int and 0 <= number < 2**31 for number in ids.values()):
         raise WordtableError(
@@ -93,7 +97,7 @@ def _read_merges(path: Path, ids: dict[str, int]) -> list[tuple[str, str]]:
 def _read_wordlevel(path: Path, ids: dict[str, int], settings: TokenizerSettings) -> tuple[Tokenizer, list[str]]:
     strip = bool(settings.strip_accents)
     lowercase = _should_lowercase(ids, settings)
-    tokenizer = layouts.build_wordlevel(ids, lowercase, strip, True, _find_unknown_token(path, ids))
+    tokenizer = layouts.build_wordlevel(ids, lowercase, strip, at_spaces=True, unknown=_find_unknown_token(path, ids))
     note = f"Read {path.name} as word-level, with words that end at whitespace."
     return tokenizer, [note, _describe_case(lowercase, strip)]
 
@@ -109,7 +113,7 @@ def _find_unknown_token(path: Path, ids: dict[str, int]) -> str:
 
 
 def _should_lowercase(entries: Collection[str], settings: TokenizerSettings, byte_level: bool = False) -> bool:
-    """Follow the key, or else the vocabulary's own capitals."""
+    """Tell whether to lowercase: as the key says, or else if the vocabulary has no capitals."""
     if settings.lowercase is not None:
         return settings.lowercase
     from ...checkpoint.defaults import has_capitals
@@ -117,7 +121,8 @@ def _should_lowercase(entries: Collection[str], settings: TokenizerSettings, byt
     if not byte_level:
         return not has_capitals(entries)
     # Every byte has an entry, and many are spelled with capitals such as Ġ. Only merged ASCII entries tell.
-    merged = [bare for entry in entries if len(bare := entry.removeprefix("Ġ")) > 1 and bare.isascii()]
+    bare = [entry.removeprefix("Ġ") for entry in entries]
+    merged = [entry for entry in bare if len(entry) > 1 and entry.isascii()]
     return len(merged) >= _LEAST_MERGED and not has_capitals(merged)
 
 

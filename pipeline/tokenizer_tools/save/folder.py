@@ -18,9 +18,12 @@ def make_folder_files(bundle: Bundle, max_length: int | None = None) -> tuple[di
     added = {token["content"]: token["id"] for token in spec["added_tokens"] if token["content"] not in vocabulary}
     specials: dict[str, Any] = dict(bundle.roles)
     named = set(bundle.roles.values())
-    if others := [t["content"] for t in spec["added_tokens"] if t["special"] and t["content"] not in named]:
+    others = [token["content"] for token in spec["added_tokens"] if token["special"] and token["content"] not in named]
+    if others:
         specials["additional_special_tokens"] = others  # version 4 fails on a list under extra_special_tokens
-    config = _build_config(bundle, spec) | specials | ({"model_max_length": max_length} if max_length else {})
+    config = _build_config(bundle, spec) | specials
+    if max_length:
+        config["model_max_length"] = max_length
     older, note = make_legacy_files(spec)
     files = {
         "tokenizer.json": bundle.tokenizer.to_str(pretty=True).encode(),

@@ -25,8 +25,8 @@ class CorpusCounts:
     words: Counter[str] = field(default_factory=Counter)
     units: Counter[str] = field(default_factory=Counter)
     unspaced: Counter[str] = field(default_factory=Counter)  # Chinese or Thai words, each as the unit it is alone
-    given: bool = False  # the corpus has its own words
-    touching: bool = False  # some word is not followed by whitespace
+    has_given_words: bool = False  # the corpus has its own words
+    has_touching_words: bool = False  # some word is not followed by whitespace
 
     def count_seen(self) -> Counter[str]:
         """Count how often training met each word, also where a unit is a whole clause."""
@@ -40,7 +40,7 @@ class CorpusCounts:
             if inspector.split_units(entry) and not any(special in word for special in BERT_ROLES.values()):
                 counts[entry] += count
         # A treebank gives `do` and `n't`, and a model that reads its text meets `don't`.
-        return counts | self.units if self.given and self.touching else counts
+        return counts | self.units if self.has_given_words and self.has_touching_words else counts
 
 
 def has_corpus(settings: Settings) -> bool:
@@ -58,8 +58,8 @@ def count_corpus(settings: Settings, inspector: TokenizerInspector | None = None
     for group in group_documents(read_documents(settings), 4_000_000):
         rows = find_rows(group, settings.words.rule)
         found.words.update(rows.words.to_pylist())
-        found.given |= any(document.words is not None for document in group)
-        found.touching |= not rows.text.is_space[rows.end].all()
+        found.has_given_words |= any(document.words is not None for document in group)
+        found.has_touching_words |= not rows.text.is_space[rows.end].all()
         if inspector:
             stretches = Counter(stretch for document in group for stretch in _STRETCH.findall(document.text))
             for stretch, count in stretches.items():

@@ -18,31 +18,33 @@ def learn_vocabulary(
 
     Only an alphabet may exceed `room`.
     """
-    least = settings.least_count
+    min_frequency = settings.least_count
     if settings.kind == "wordlevel":
-        frequent = sorted((word for word in counts if counts[word] >= least), key=lambda word: (-counts[word], word))
+        frequent = sorted(
+            (word for word in counts if counts[word] >= min_frequency), key=lambda word: (-counts[word], word)
+        )
         return dict.fromkeys(frequent[:room], 0.0), []
     alphabet = sorted({char for unit in counts for char in unit})
     if settings.kind == "unigram":
-        candidates, _ = _learn_merges(counts, sorted({"▁", *alphabet}), room * _CANDIDATES, least)
+        candidates, _ = _learn_merges(counts, sorted({"▁", *alphabet}), room * _CANDIDATES, min_frequency)
         return train_unigram(candidates, counts, room), []
     if settings.kind == "bpe":
-        entries, merges = _learn_merges(counts, sorted(pre_tokenizers.ByteLevel.alphabet()), room, least)
+        entries, merges = _learn_merges(counts, sorted(pre_tokenizers.ByteLevel.alphabet()), room, min_frequency)
     else:
         inner = sorted({"##" + char for unit in counts for char in unit[1:]})
-        entries, merges = _learn_merges(counts, alphabet + inner, room, least, continuing_subword_prefix="##")
+        entries, merges = _learn_merges(counts, alphabet + inner, room, min_frequency, continuing_subword_prefix="##")
     return dict.fromkeys(entries, 0.0), merges
 
 
 def _learn_merges(
-    counts: Mapping[str, int], alphabet: list[str], size: int, least: int, **options: str
+    counts: Mapping[str, int], alphabet: list[str], size: int, min_frequency: int, **options: str
 ) -> tuple[list[str], list[tuple[str, str]]]:
     """Run byte-pair merging, which is also how the library trains WordPiece."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(" ")
     # Ties between merges go by id, and the trainer numbers ## pieces in hash order unless it gets them as specials.
     trainer = trainers.BpeTrainer(
-        vocab_size=size, min_frequency=least, special_tokens=alphabet, show_progress=False, **options
+        vocab_size=size, min_frequency=min_frequency, special_tokens=alphabet, show_progress=False, **options
     )
     tokenizer.train_from_iterator(_repeat_units(counts), trainer)
     model = to_spec(tokenizer)["model"]

@@ -41,7 +41,8 @@ def build_untrained(settings: TokenizerSettings, words: list[str]) -> TokenizerI
 
 
 def train(settings: TokenizerSettings, counted: CorpusCounts, words: list[str], rule: str) -> Trained:
-    at_spaces = not counted.touching if counted.given else rule == "whitespace"
+    """Train a tokenizer on the counts, with the listed words kept whole."""
+    at_spaces = not counted.has_touching_words if counted.has_given_words else rule == "whitespace"
     counts = counted.units
     if settings.kind == "wordlevel":
         counts = counted.count_entries(TokenizerInspector(_build_blank(settings, at_spaces)))
@@ -65,7 +66,9 @@ def _fit(settings: TokenizerSettings, counts: Mapping[str, int], words: list[str
         lowest = min(learned.values(), default=0.0)
         entries = dict.fromkeys(SPECIALS, 0.0) | dict.fromkeys(fixed, lowest) | learned
         tokenizer = _assemble(settings, entries, merges, at_spaces)
-        return keep_whole(_protect_entries(tokenizer) if settings.kind == "wordlevel" else tokenizer, words, reserved)
+        if settings.kind == "wordlevel":
+            tokenizer = _protect_entries(tokenizer)
+        return keep_whole(tokenizer, words, reserved)
 
     room = settings.vocab_size - len(SPECIALS)
     larger: dict[str, float] = {}
@@ -90,6 +93,7 @@ def _protect_entries(tokenizer: Tokenizer) -> Tokenizer:
 
 
 def _build_blank(settings: TokenizerSettings, at_spaces: bool = False) -> Tokenizer:
+    """Build a tokenizer of the wanted kind that has learned nothing."""
     entries = [*SPECIALS, "▁"] if settings.kind == "unigram" else SPECIALS
     return _assemble(settings, dict.fromkeys(entries, -1.0), [], at_spaces)
 
@@ -97,17 +101,19 @@ def _build_blank(settings: TokenizerSettings, at_spaces: bool = False) -> Tokeni
 def _assemble(
     settings: TokenizerSettings, entries: dict[str, float], merges: list[tuple[str, str]], at_spaces: bool
 ) -> Tokenizer:
+    """Build a tokenizer of the wanted kind from its entries, with BERT's special tokens and template."""
     ids = {entry: number for number, entry in enumerate(entries)}
-    normalizing = bool(settings.lowercase), bool(settings.strip_accents)
+    lowercase = bool(settings.lowercase)
+    strip_accents = bool(settings.strip_accents)
     match settings.kind:
         case "wordpiece":
-            tokenizer = layouts.build_wordpiece(ids, *normalizing)
+            tokenizer = layouts.build_wordpiece(ids, lowercase, strip_accents)
         case "bpe":
-            tokenizer = layouts.build_bpe(ids, merges, *normalizing)
+            tokenizer = layouts.build_bpe(ids, merges, lowercase, strip_accents)
         case "unigram":
-            tokenizer = layouts.build_unigram(entries, *normalizing)
+            tokenizer = layouts.build_unigram(entries, lowercase, strip_accents)
         case "wordlevel":
-            tokenizer = layouts.build_wordlevel(ids, *normalizing, at_spaces)
+            tokenizer = layouts.build_wordlevel(ids, lowercase, strip_accents, at_spaces)
     # In a byte-level tokenizer the space before [MASK] belongs to the word that is masked.
     takes_space = "[MASK]" if settings.kind == "bpe" else None
     tokenizer.add_special_tokens([AddedToken(s, lstrip=s == takes_space, normalized=False) for s in SPECIALS])

@@ -24,6 +24,7 @@ def read_keep_whole(settings: TokenizerSettings) -> list[str]:
 
 
 def refuse_erased(inspector: TokenizerInspector, key: str, words: Sequence[str]) -> None:
+    """Refuse a listed word of which the normaliser leaves nothing."""
     for word in words:
         if not inspector.split_word(word):
             raise WordtableError(
@@ -50,15 +51,9 @@ def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[st
     words = [word for word in words if word not in matched_first and word not in reserved]
 
     spec = before.spec | {"added_tokens": added}
-    loose = [word for word in words if _is_cut(before, word)]
-    strict = list(reserved)
-    if before.kind == "WordLevel":
-        loose = []
-        strict = [word for word in (*words, *reserved) if len(before.split_word(word)) > 1]
-    elif not before.marker:
-        strict = [word for word in reserved if _is_cut(before, word)]
-    if loose or strict:
-        spec |= protect_words(before, loose, strict)
+    cut_words, cut_entries = _choose_protected(before, words, reserved)
+    if cut_words or cut_entries:
+        spec |= protect_words(before, cut_words, cut_entries)
 
     cutter = TokenizerInspector(from_spec(spec | _NO_MODEL))
     # A word needs an entry with the space before it, and one without for the start of a text or after a bracket.
@@ -69,6 +64,18 @@ def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[st
     result = from_spec(spec)
     _require_whole(TokenizerInspector(result), [*reserved, *words])
     return result
+
+
+def _choose_protected(
+    inspector: TokenizerInspector, words: Sequence[str], reserved: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """List what the pre-tokenizer must be kept from cutting, as the words and the entries of `protect_words`."""
+    if inspector.kind == "WordLevel":
+        return [], [word for word in (*words, *reserved) if len(inspector.split_word(word)) > 1]
+    cut_words = [word for word in words if _is_cut(inspector, word)]
+    if inspector.marker:
+        return cut_words, list(reserved)
+    return cut_words, [word for word in reserved if _is_cut(inspector, word)]
 
 
 def _is_cut(inspector: TokenizerInspector, word: str) -> bool:
@@ -84,6 +91,7 @@ def _is_cut(inspector: TokenizerInspector, word: str) -> bool:
 
 
 def _extend_model(inspector: TokenizerInspector, entries: list[str]) -> Spec:
+    """Return the model's part of tokenizer.json, with each of the entries in it and reachable."""
     model = dict(inspector.model)
     # Added tokens are numbered from the end of the vocabulary. To keep their ids as it grows, they must join it.
     outside = [entry for _, entry in sorted(inspector.entries.items()) if entry not in inspector.vocabulary]
@@ -108,6 +116,7 @@ def _extend_model(inspector: TokenizerInspector, entries: list[str]) -> Spec:
 
 
 def _require_whole(inspector: TokenizerInspector, words: list[str]) -> None:
+    """Refuse a word that the finished tokenizer still cuts."""
     for left, right in _SURROUNDINGS[: 2 if inspector.kind == "WordLevel" else 4]:
         for word, encoding in zip(words, inspector.encode([left + word + right for word in words]), strict=True):
             start, end = len(left), len(left) + len(word)

@@ -22,10 +22,9 @@ def protect_words(inspector: TokenizerInspector, words: list[str], entries: list
     space = " " if inspector.byte_level else inspector.marker
 
     # BERT's normaliser cuts too, by putting spaces around Chinese characters. A pattern takes that over.
-    chinese = any(step.get("handle_chinese_chars") for step in normalizers) and any(
-        map(_CHINESE.search, words + entries)
-    )
-    if chinese:
+    spaces_chinese = any(step.get("handle_chinese_chars") for step in normalizers)
+    moves_chinese_cut = spaces_chinese and any(map(_CHINESE.search, words + entries))
+    if moves_chinese_cut:
         normalizers = [s | {"handle_chinese_chars": False} if "handle_chinese_chars" in s else s for s in normalizers]
         cutters = [_split_step(f"[{BERT_CHINESE}]"), *cutters]
     # ByteLevel would put its space before every stretch that the new steps make.
@@ -40,7 +39,8 @@ def protect_words(inspector: TokenizerInspector, words: list[str], entries: list
 
     def spell(word: str) -> str:
         text = inspector.normalize(word)
-        text = re.sub(f" ({_CHINESE.pattern}) ", r"\1", text) if chinese else text
+        if moves_chinese_cut:
+            text = re.sub(f" ({_CHINESE.pattern}) ", r"\1", text)
         return text.strip(" " + space).replace(" ", space or " ")
 
     before = escape_pattern(space) + "?" if space else ""
@@ -56,11 +56,14 @@ def protect_words(inspector: TokenizerInspector, words: list[str], entries: list
         head[-1] = head[-1] | {"split": False}
         tail.insert(0, _split_step(f"{escape_pattern(space)}[^{escape_pattern(space)}]*"))
     cutters = [*head, _split_step(apart), *(new for step in tail for new in _exempt_words(step, alone))]
-    normalizer = {"type": "Sequence", "normalizers": normalizers} if len(normalizers) > 1 else [*normalizers, None][0]
+    normalizer = next(iter(normalizers), None)
+    if len(normalizers) > 1:
+        normalizer = {"type": "Sequence", "normalizers": normalizers}
     return {"normalizer": normalizer, "pre_tokenizer": {"type": "Sequence", "pretokenizers": cutters}}
 
 
 def _exempt_words(step: Spec, alone: str) -> list[Spec]:
+    """Restate a pre-tokenizer's step so that it does not cut a stretch that `alone` matches."""
     match step:
         case {"type": "BertPreTokenizer"}:
             return [_split_step(rf"{alone}[^\s{BERT_PUNCTUATION}]+|\S", drop_rest=True)]

@@ -33,15 +33,13 @@ def describe_reserved_ids(tokenizer: Tokenizer, reserved: Sequence[str]) -> str:
 
 
 def describe_side_effects(before: Tokenizer, after: Tokenizer, counts: Mapping[str, int], listed: Sequence[str]) -> str:
+    """Count the unlisted words whose pieces the new entries changed, and show the most frequent."""
     old = TokenizerInspector(before)
     new = TokenizerInspector(after)
     kept = set(map(new.normalize, listed))
     others = sorted((word for word in counts if new.normalize(word) not in kept), key=lambda word: -counts[word])
-    changed = [
-        (w, a, b)
-        for w, a, b in zip(others, old.tokenize_words(others), new.tokenize_words(others), strict=True)
-        if a != b
-    ]
+    compared = zip(others, old.tokenize_words(others), new.tokenize_words(others), strict=True)
+    changed = [(word, was, now) for word, was, now in compared if was != now]
     unknown = sum(new.unknown in now and old.unknown not in was for _, was, now in changed)
     lines = [
         f"tokenizer.keep_whole: {len(listed):,} listed. {len(changed):,} of {len(others):,} other words changed "
