@@ -78,7 +78,8 @@ def _order_groups(table: Table, by: str) -> tuple[list[Any], bool]:
     if len(groups) < 2:
         found = f"only the value {next(iter(groups))!r}" if groups else "no value"
         raise WordtableError(f"compare.by={by} has {found} in the table, and a comparison needs two groups.")
-    if ordered := sort_naturally(groups):
+    ordered = sort_naturally(groups)
+    if ordered:
         return ordered, True
     if len(groups) > MOST_UNORDERED_GROUPS:
         raise WordtableError(

@@ -64,7 +64,7 @@ def sample_usages(table: Table, key: str, by: str, keys: Sequence[Any]) -> dict[
                 before, word, after = _cut_sentence(row, text_column, context_chars)
                 usage = Usage(cell.group, 0, 0, before, word, after, row["doc_id"])
                 reservoirs[cell][slot] = (vectors[at].astype(np.float32), usage)
-    by_key = defaultdict(list)
+    by_key: dict[Any, list[tuple[np.ndarray, Usage]]] = defaultdict(list)
     for cell, reservoir in reservoirs.items():
         by_key[cell.key].extend(reservoir.values())
     return {name: _lay_out(by_key[name]) for name in keys}
@@ -84,7 +84,7 @@ def _lay_out(usages: list[tuple[np.ndarray, Usage]]) -> list[Usage]:
     """Place the usages by the first two principal components of their unit vectors, between -1 and 1."""
     vectors = np.stack([vector / np.linalg.norm(vector) for vector, _ in usages]).astype(np.float64)
     # In a basis of their own span, a few hundred usages have as few dimensions, however wide the model is.
-    vectors = np.linalg.qr(vectors.T, mode="r").T
+    vectors = np.transpose(np.linalg.qr(vectors.T, mode="r"))
     dim = vectors.shape[1]
     moments = Moments(dim)
     moments.add(vectors)

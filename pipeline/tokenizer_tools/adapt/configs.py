@@ -25,7 +25,8 @@ def make_config_files(
         if not only_adds:
             generation |= renumber_token_ids(generation, old, new)
         made["generation_config.json"] = encode_json(generation)
-    if library := files.read_json(LIBRARY_CONFIG):  # for its default prompt
+    library = files.read_json(LIBRARY_CONFIG)  # for its default prompt
+    if library:
         made[LIBRARY_CONFIG] = encode_json(_drop_private(library))
     if files.trust_remote_code:
         made |= {path.name: path.read_bytes() for path in sorted(files.folder.glob("*.py"))}

@@ -46,7 +46,8 @@ def compare_ids(source: Source, converted: Tokenizer, documents: Iterable[Docume
                 now = _format_pieces(inspector, ids[at : at + _SHOWN_PIECES])
                 examples.append(f"  {name}, from piece {at}:\n    source:    {was}\n    converted: {now}")
     lines = [f"The ids differ from those of {source.reader} in {differing:,} of {total:,} documents.", *examples]
-    if more := differing - len(spelling_specials) - len(examples):
+    more = differing - len(spelling_specials) - len(examples)
+    if more:
         lines.append(f"  and {more:,} more")
     if spelling_specials:
         lines.append(

@@ -63,7 +63,8 @@ def _stack_bar(words: list[Finding]) -> list[_BarPart]:
     parts = []
     stacked = 0
     for kind in ("whole", "split", "unknown"):
-        if count := counts[kind]:
+        count = counts[kind]
+        if count:
             stacked += count
             caption = f"{share(count, len(words))} of {len(words):,}"
             parts.append(_BarPart(kind, count / len(words), stacked / len(words), caption))

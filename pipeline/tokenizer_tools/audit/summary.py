@@ -57,7 +57,8 @@ def format_text(findings: list[Finding], every_word: bool) -> str:
         return "\n".join(_format_finding(finding, with_remedy=True) for finding in findings)
     lines = [f"{'':<17}{'occurrences':>12}{'distinct':>12}"]
     lines += [f"{name:<17}{running:>12}{distinct:>12}" for name, running, distinct in compute_figures(findings)]
-    if split := [finding for finding in findings if finding.cause != WHOLE]:
+    split = [finding for finding in findings if finding.cause != WHOLE]
+    if split:
         lines += ["", "Why words are not whole:"]
         for cause, _, words in count_causes(findings):
             lines += [f"  {cause} ({words:,} distinct)", f"      remedy: {REMEDIES[cause]}"]

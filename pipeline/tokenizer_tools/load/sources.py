@@ -101,7 +101,8 @@ def _load_folder(files: ModelFiles, settings: Settings) -> Source:
     if has_class or ("config.json" in names and not leaves_case_open):
         return load_from_model(files, settings)
     for pattern in ("vocab.txt", "vocab.json", "*-vocab.txt", "*-vocab.json", "*.model", "*.spm"):
-        if found := sorted(folder.glob(pattern)):
+        found = sorted(folder.glob(pattern))
+        if found:
             if len(found) > 1:
                 raise WordtableError(f"{folder} holds both {found[0].name} and {found[1].name}. Name the file itself.")
             return _load_plain_file(found[0], settings)
@@ -139,7 +140,8 @@ def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
     roles = guess_roles(tokenizer)
     tokenizer.add_special_tokens(list(dict.fromkeys(roles.values())))
     # A vocabulary alone gives no ids, so it cannot show a wrong choice. A tokenizer.json beside it can.
-    if (tokenizer_json := path.with_name("tokenizer.json")).is_file():
+    tokenizer_json = path.with_name("tokenizer.json")
+    if tokenizer_json.is_file():
         beside = cache(lambda: _load_tokenizer_json(tokenizer_json, {}))
         reader = f"the tokenizer.json beside {path.name}"
         return Source(Bundle(tokenizer, roles), lambda texts: beside().ids(texts), notes, is_bare=True, reader=reader)
@@ -187,7 +189,8 @@ def _read_config(folder: Path) -> dict[str, Any]:
     for name in ("special_tokens_map.json", "tokenizer_config.json"):
         if (folder / name).is_file():
             config |= read_json(folder / name)
-    if (template := folder / "chat_template.jinja").is_file():
+    template = folder / "chat_template.jinja"
+    if template.is_file():
         config["chat_template"] = template.read_text("utf-8-sig")
     return config
 

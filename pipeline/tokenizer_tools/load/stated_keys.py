@@ -38,7 +38,8 @@ def require_stated_keys(tokenizer: Tokenizer, wanted: TokenizerSettings, name: s
 
 def refuse_unused_options(options: Mapping[str, Any] | None, name: str) -> None:
     """Refuse model.tokenizer_options for files that transformers does not load."""
-    if unused := sorted(set(options or ()) - _CREDENTIALS):
+    unused = sorted(set(options or ()) - _CREDENTIALS)
+    if unused:
         raise WordtableError(
             f"model.tokenizer_options has {', '.join(unused)} for transformers, which does not load {name}.\n"
             "Leave it out. For a bare vocabulary there are tokenizer.lowercase, tokenizer.strip_accents and "
