@@ -32,7 +32,10 @@ def corpus_of(folder, name, chance, encoding="utf-8"):
             continue
         content = "\n".join(lines) if part != "b" or chance.random() < 0.5 else ""
         put(path, content.replace("\n", chance.choice(["\n", "\r\n", "\r"])).encode(encoding))
-    return {"keep_columns": {"txt": (), "conllu": ("upos",)}.get(kind, ("tag",)), "max_bad_records": 3}
+    keys = {"keep_columns": {"txt": (), "conllu": ("upos",)}.get(kind, ("tag",)), "max_bad_records": 3}
+    if kind in ("csv", "tsv"):
+        keys["quoted"] = True  # by chance, each line of a quoted cell may look like a row
+    return keys
 
 
 NAMES = [".txt", ".jsonl", ".json", ".csv", ".tsv", ".parquet", ".conllu", ".conll", ".txt.gz", ".csv.zst"]
