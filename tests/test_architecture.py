@@ -15,7 +15,8 @@ pytestmark = pytest.mark.slow
 FORMAT = """
 from ..documents import Document
 
-def read_shouted(lines, columns):
+def read_shouted(file, columns):
+    lines = file.open_lines()
     lines.resume()
     for line in lines:
         yield Document(line.strip().lower(), lines.number)
@@ -63,10 +64,7 @@ def test_a_new_format_stage_and_key(tiny, tmp_path):
         (package / name).write_text(source.replace(place, place + text))
 
     (package / "corpus/formats/shouted.py").write_text(FORMAT)
-    add_after("settings/schema.py", "Format = Literal[", '"shouted", ')
-    add_after("corpus/sources.py", "FORMATS = {", '"shouted": (".shout",),')
-    add_after("corpus/reader.py", "import read_text\n", "from .formats.shouted import read_shouted\n")
-    add_after("corpus/reader.py", '"text": read_text,', '"shouted": read_shouted,')
+    add_after("settings/formats.py", "FORMATS = {", '"shouted": Format("shouted.read_shouted", (".shout",)),')
     (package / "stages/scaled.py").write_text(STAGE)
     add_after("settings/stages.py", "STAGES = {", '"scaled": Stage("vectors times a factor"),')
     add_after("settings/schema.py", 'group = "output"\n', '    factor: int = setting(1, "What to multiply by")\n')

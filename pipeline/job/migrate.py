@@ -56,7 +56,7 @@ def place_documents(
     for task, file in zip(tasks, read_plans(tasks), strict=True):
         one = inputs.get(task.source.name)
         if one and one.ranges[:1] == [[UNPLACED, UNPLACED]] and file.known is not None and not file.problem:
-            bad = int((file.records[0, : file.known] == 0).sum())
+            bad = int((file.sizes[: file.known] == 0).sum())
             inputs[one.name] = replace(
                 one, ranges=[[UNPLACED, file.known]], documents=file.known - bad, bad_records=bad
             )

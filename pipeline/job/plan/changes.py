@@ -211,7 +211,7 @@ class PlanChanges:
 
 def _is_changed(file: FilePlan) -> bool:
     """Tell whether the table's records are not the file's first ones, or a new record extends their context."""
-    return file.known is None or (file.known < len(file) and bool(file.records[0, file.known] % 2))
+    return file.known is None or (file.known < len(file) and bool(file.continues[file.known]))
 
 
 def _find_incomplete(
