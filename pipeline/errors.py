@@ -7,6 +7,10 @@ class WordtableError(Exception):
     """A failure that the user can mend. The message gives the cause and the way out."""
 
 
+class TemporaryError(WordtableError):
+    """A failure that the same command may get past once its cause is gone, such as a full disk or a silent server."""
+
+
 def cause(error: BaseException) -> str:
     """Shorten a library's error message to one line that fits inside one of ours."""
     lines = str(error).strip().splitlines()

@@ -15,7 +15,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
-from ..errors import WordtableError, cause
+from ..errors import TemporaryError, WordtableError, cause
 from ..settings.secrets import redact
 from . import s3
 from .locations import RECORDS, is_local, locate
@@ -64,6 +64,17 @@ class Store:
         with self._ignoring_absence(folder):
             paths = os.listdir(self.path(folder)) if self.local else self.fs.ls(self.path(folder), detail=False)
         return sorted(posixpath.basename(path) for path in paths if not path.endswith("/"))
+
+    def list_sizes(self, folder: str) -> dict[str, int]:
+        """List the files of a folder with their sizes, in order. One that goes meanwhile is left out."""
+        sizes: dict[str, int] = {}
+        with self._ignoring_absence(folder):
+            if self.local:
+                sizes = _scan_sizes(self.path(folder))
+            else:
+                entries = self.fs.ls(self.path(folder), detail=True)
+                sizes = {posixpath.basename(one["name"]): one["size"] for one in entries if one["type"] == "file"}
+        return {name: sizes[name] for name in sorted(sizes) if name}  # a folder's own marker has no name
 
     def read(self, name: str, most: int | None = None) -> bytes | None:
         """Read a file, or its first `most` bytes. Return None if it does not exist."""
@@ -218,7 +229,7 @@ class Store:
         except failures as error:
             raise self._explain(verb, name, error) from error
 
-    def _explain(self, verb: str, name: str, error: BaseException) -> WordtableError:
+    def _explain(self, verb: str, name: str, error: BaseException) -> TemporaryError:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             advice = "The disk or quota is full. Finished shards are safe: make room, and the same command goes on."
         elif self.local:
@@ -226,7 +237,7 @@ class Store:
         else:
             advice = "Check the address, the bucket and your credentials. The same command then goes on."
         reason = (getattr(error, "strerror", None) or cause(error)).rstrip(".")
-        return WordtableError(f"Cannot {verb} {name} in {self.key}={self.url}: {reason}.\n{advice}")
+        return TemporaryError(f"Cannot {verb} {name} in {self.key}={self.url}: {reason}.\n{advice}")
 
     @contextlib.contextmanager
     def _ignoring_absence(self, name: str) -> Iterator[None]:
@@ -297,6 +308,16 @@ class Store:
             while path and not os.path.lexists(path):
                 path = posixpath.dirname(path)
             raise NotADirectoryError(errno.ENOTDIR, f"{path} is not a folder") from None
+
+
+def _scan_sizes(folder: str) -> dict[str, int]:
+    sizes = {}
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):
+                if entry.is_file():
+                    sizes[entry.name] = entry.stat().st_size
+    return sizes
 
 
 def _try_hard_link(source: str, target: str) -> bool:
