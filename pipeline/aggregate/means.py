@@ -1,7 +1,7 @@
 """What `stage=types` groups by, and how sums become its rows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from ..errors import WordtableError
 from ..projection import round_to_int8
 from ..settings.schema import Settings
-from ..table.vectors import VECTORS, vector_column, vector_fields, vectors_of
+from ..table.vectors import vector_column, vectors_of
+from ..vector_columns import VECTORS, VectorColumn
 from .sums import make_sums_schema, name_keys
 
 
@@ -43,8 +44,12 @@ class Grouping:
         return self.with_status and "status" not in self.keys
 
     @property
+    def vector_columns(self) -> list[VectorColumn]:
+        return [VectorColumn(VECTORS, self.settings.output.dtype, self.dim)]
+
+    @property
     def schema(self) -> pa.Schema:
-        vectors = vector_fields(self.settings.output.dtype, self.dim)
+        vectors = [field for column in self.vector_columns for field in column.fields]
         status = [("status", pa.string())] if self._has_status else []
         return pa.schema([*self.keys.items(), ("count", pa.int64()), *vectors, *status])
 
@@ -54,7 +59,8 @@ class Grouping:
 
     def sums_schema(self, dtype: str = "float32", finer: Sequence[tuple[str, pa.DataType]] = ()) -> pa.Schema:
         counts = ["count", "pooled", "unknown"] if self._has_status else ["count", "pooled"]
-        return make_sums_schema(list(self.keys.values()), counts, self.dim, dtype, finer)
+        vectors = [replace(column, dtype=dtype) for column in self.vector_columns]
+        return make_sums_schema(list(self.keys.values()), counts, vectors, finer)
 
     def make_keys(self, column: Callable[[str], pa.Array | pa.ChunkedArray]) -> dict[str, pa.Array]:
         """Normalise the keys' columns, and give them their names in a table of sums."""
@@ -67,27 +73,40 @@ class Grouping:
                 keys[key] = _respell(keys[key], str.lower)
         return keys
 
-    def make_occurrences(self, column: Callable[[str], pa.Array | pa.ChunkedArray], vectors: np.ndarray) -> pa.Table:
+    def make_occurrences(
+        self, column: Callable[[str], pa.Array | pa.ChunkedArray], vectors: Mapping[str, np.ndarray]
+    ) -> pa.Table:
         """Turn rows into sums of one occurrence each. `column` gives any of their columns by name."""
         pooled = np.minimum(column("n_pieces").to_numpy(), 1).astype(np.int64)
         counts = {"count": np.ones_like(pooled), "pooled": pooled}
         if self._has_status:
             counts["unknown"] = pc.equal(column("status"), "unknown").cast(pa.int64())
-        return pa.table({**self.make_keys(column), **counts, VECTORS: vector_column(vectors)})
+        sums = {one.name: vector_column(vectors[one.name]) for one in self.vector_columns}
+        return pa.table({**self.make_keys(column), **counts, **sums})
 
     def make_means(self, sums: pa.Table) -> pa.Table:
         """Turn complete sums into the table's rows, in its order."""
         sums = sums.filter(sums["count"].to_numpy() >= self.settings.types.min_count)
         pooled = sums["pooled"].to_numpy()[:, None]
-        means, dtype = vectors_of(sums) / np.maximum(pooled, 1) * (pooled > 0), self.settings.output.dtype
-        with np.errstate(over="ignore"):
-            means, *scale = round_to_int8(means) if dtype == "int8" else (means.astype(dtype),)
-        if not np.isfinite(means).all():
-            raise WordtableError("A word's mean is too large for float16. Set output.dtype=float32.")
-        columns = [*(sums[key] for key in name_keys(len(self.keys))), sums["count"], vector_column(means), *scale]
+        columns = [*(sums[key] for key in name_keys(len(self.keys))), sums["count"]]
+        for column in self.vector_columns:
+            means = vectors_of(sums, column.name) / np.maximum(pooled, 1) * (pooled > 0)
+            columns += _narrow_means(means, column)
         if self._has_status:
             columns.append(_find_status(sums))
         return pa.table(columns, schema=self.schema).sort_by(self.order)
+
+
+def _narrow_means(means: np.ndarray, column: VectorColumn) -> list[pa.Array]:
+    """Return the means in the column's type, followed by their scale if it has one."""
+    if column.scale:
+        rounded, scale = round_to_int8(means)
+        return [vector_column(rounded), pa.array(scale)]
+    with np.errstate(over="ignore"):
+        means = means.astype(column.dtype)
+    if not np.isfinite(means).all():
+        raise WordtableError("A word's mean is too large for float16. Set output.dtype=float32.")
+    return [vector_column(means)]
 
 
 def _find_status(sums: pa.Table) -> pa.Array:

@@ -2,7 +2,7 @@
 
 A table of sums has the key's columns (`key0`, `key1` and so on), `hash` of the key, `count` of the occurrences,
 `pooled` for those of them that had pieces, perhaps `unknown` for those that the tokenizer could not spell, and
-`embedding`, the sum of their vectors. Any further column is part of what rows are grouped by.
+each vector column, with the sum of their vectors. Any further column is part of what rows are grouped by.
 Files of sums are sorted by `hash`, so that they can be merged a range at a time.
 """
 
@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from ..arrays import group_rows, offsets
-from ..table.vectors import VECTORS, vector_column, vector_type, vectors_of
+from ..table.vectors import vector_column, vectors_of
+from ..vector_columns import VectorColumn, list_vector_columns
 
 COUNTS = ("count", "pooled", "unknown")
 HASHES = 1 << 63  # every hash is below this
@@ -26,11 +27,14 @@ def name_keys(count: int) -> list[str]:
 
 
 def make_sums_schema(
-    keys: Sequence[pa.DataType], counts: Sequence[str], dim: int, dtype: str, finer: Sequence[tuple[str, pa.DataType]]
+    keys: Sequence[pa.DataType],
+    counts: Sequence[str],
+    vectors: Sequence[VectorColumn],
+    finer: Sequence[tuple[str, pa.DataType]],
 ) -> pa.Schema:
     numbers = [(name, pa.int64()) for name in (*counts, "hash")]
     return pa.schema(
-        [*zip(name_keys(len(keys)), keys, strict=True), *finer, *numbers, (VECTORS, vector_type(dtype, dim))]
+        [*zip(name_keys(len(keys)), keys, strict=True), *finer, *numbers, *(column.field for column in vectors)]
     )
 
 
@@ -50,9 +54,10 @@ def hash_keys(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
 class Sums:
     def __init__(self, schema: pa.Schema) -> None:
         self._schema = schema
-        self._groups = [name for name in schema.names if name not in (*COUNTS, "hash", VECTORS)]
+        self._vector_columns = list_vector_columns(schema)
+        computed = {*COUNTS, "hash", *(column.name for column in self._vector_columns)}
+        self._groups = [name for name in schema.names if name not in computed]
         self._counts = list_counts(schema)
-        self._dtype = schema.field(VECTORS).type.value_type.to_pandas_dtype()
         self._tables: list[pa.Table] = []
 
     def add(self, table: pa.Table) -> None:
@@ -82,17 +87,23 @@ class Sums:
         plain = pa.schema([self._schema.field(name) for name in (*carried, *self._counts)])
         rows = pa.concat_tables(table.select(plain.names).cast(plain) for table in self._tables)
         group, first = group_rows([rows[name] for name in self._groups])
-        vectors = np.concatenate([vectors_of(table) for table in self._tables], dtype=self._dtype)
-        order, starts = np.argsort(group, kind="stable"), offsets(np.bincount(group))[:-1]
-        sums = embedding_bag(torch.from_numpy(order), torch.from_numpy(vectors), torch.from_numpy(starts), mode="sum")
+        order = np.argsort(group, kind="stable")
+        starts = offsets(np.bincount(group))[:-1]
         table = rows.select(carried).take(first)
         for name in self._counts:
             table = table.append_column(name, [np.add.reduceat(rows[name].to_numpy()[order], starts)])
-        return table.append_column(VECTORS, vector_column(sums.numpy()))
+        for column in self._vector_columns:
+            vectors = np.concatenate([vectors_of(held, column.name) for held in self._tables], dtype=column.dtype)
+            sums = embedding_bag(
+                torch.from_numpy(order), torch.from_numpy(vectors), torch.from_numpy(starts), mode="sum"
+            )
+            table = table.append_column(column.field, vector_column(sums.numpy()))
+        return table
 
 
 def negate_sums(table: pa.Table) -> pa.Table:
-    for name in (*list_counts(table.schema), VECTORS):
-        column = vector_column(-vectors_of(table)) if name == VECTORS else pc.negate(table[name])
-        table = table.set_column(table.schema.get_field_index(name), name, column)
-    return table
+    """Change the sign of the counts and the vectors, so that adding the result takes these sums out."""
+    negated = {name: pc.negate(table[name]) for name in list_counts(table.schema)}
+    for column in list_vector_columns(table.schema):
+        negated[column.name] = vector_column(-vectors_of(table, column.name))
+    return pa.table([negated.get(name, table[name]) for name in table.column_names], schema=table.schema)

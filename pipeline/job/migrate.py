@@ -19,14 +19,14 @@ from ..storage.store import Store
 from ..table.migrate import UNPLACED
 from ..table.records import Input, Manifest
 from ..table.shards import open_shard, read_footer
-from ..table.vectors import VECTORS
 from .protocol.folder import reading_base
 
 
 def upgrade_sums(sums: pa.Table, grouping: Grouping) -> pa.Table:
     """Give sums by word their key and its hash."""
     keys = pa.table(grouping.make_keys(sums.column))
-    values = {name: sums[name] for name in (*list_counts(sums.schema), VECTORS)}
+    vectors = [column.name for column in grouping.vector_columns]
+    values = {name: sums[name] for name in (*list_counts(sums.schema), *vectors)}
     return pa.table({"key0": keys["key0"], "hash": hash_keys(keys.columns), **values})
 
 

@@ -23,6 +23,8 @@ from ..settings.schema import Settings
 from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
 from ..table.reader import record_of
 from ..table.records import JobRecord, Tally
+from ..table.vectors import vector_fields
+from ..vector_columns import list_vector_columns
 
 if TYPE_CHECKING:
     from ..engine import VectorChunk
@@ -35,7 +37,7 @@ _HEAPS = 0.6  # a vocabulary grows about as this power of the text
 
 def run(settings: Settings) -> None:
     by = settings.types.by
-    taken = {"count", "embedding", "scale"} if settings.output.dtype == "int8" else {"count", "embedding"}
+    taken = {"count", *(field.name for field in vector_fields(settings.output.dtype, 1))}
     if not by or len({*taken, *(name.casefold() for name in by)}) < len(taken) + len(by):
         raise WordtableError(f"types.by must name columns, each once, other than {' and '.join(sorted(taken))}.")
     row = f"each distinct {' and '.join(by)}, with the mean of its vectors, the most frequent first"
@@ -95,7 +97,7 @@ class _Sums:
         sums = Sums(self.schema)
         for chunk in chunks:
             column = partial(self.columns.make_column, prepared=prepared, portion=chunk.rows, arrays={})
-            table = self.grouping.make_occurrences(column, chunk.arrays()["embedding"])
+            table = self.grouping.make_occurrences(column, chunk.arrays())
             sums.add(self._add_finer_keys(table, prepared, chunk.rows) if self.are_kept else table)
         yield sums.total()
 
@@ -105,7 +107,8 @@ class _Sums:
         keys = [self.columns.make_column(name, prepared, range(len(prepared.rows)), {}) for name in self.grouping.keys]
         _, distinct = group_rows(keys)
         shards = times + 8 * times**_HEAPS if self.are_kept else min(2 * times, 4 * times**_HEAPS)
-        return float(len(distinct) * 4 * self.grouping.dim * shards)
+        row_bytes = sum(column.row_bytes for column in list_vector_columns(self.schema))
+        return float(len(distinct) * row_bytes * shards)
 
     def _add_finer_keys(self, table: pa.Table, prepared: Prepared, rows: range) -> pa.Table:
         own = Occurrences(self.columns.output, self.columns.dim, self.columns.entries)  # a kept column may hide one

@@ -20,6 +20,7 @@ from ..settings.schema import Settings
 from ..table.occurrences import status_column
 from ..table.records import JobRecord
 from ..table.vectors import vector_column, vector_fields
+from ..vector_columns import list_vector_columns
 
 if TYPE_CHECKING:
     from ..engine import VectorChunk
@@ -40,7 +41,8 @@ def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
 
 def _make_output(dtype: str, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None) -> ShardOutput:
     schema = pa.schema([*_COLUMNS.items(), *vector_fields(dtype, dim)])
-    rows = _Rows(schema, model.splitter, dim * np.dtype(dtype).itemsize + _BYTES_BESIDE_VECTOR)
+    vector_bytes = sum(column.row_bytes for column in list_vector_columns(schema))
+    rows = _Rows(schema, model.splitter, vector_bytes + _BYTES_BESIDE_VECTOR)
     return ShardOutput(schema=schema, dtype=dtype, make_tables=rows.make_tables, estimate_bytes=rows.estimate_bytes)
 
 
@@ -59,7 +61,11 @@ class _Rows:
             pieces = pa.ListArray.from_arrays(offsets(count).astype(np.int32), pa.array(spelled, pa.string()))
             columns = [prepared.rows.words[span], pieces, count.astype(np.int32), status_column(prepared, chunk.rows)]
             arrays = chunk.arrays()
-            yield pa.table([*columns, vector_column(arrays.pop("embedding")), *arrays.values()], schema=self.schema)
+            for column in list_vector_columns(self.schema):
+                columns.append(vector_column(arrays[column.name]))
+                if column.scale:
+                    columns.append(arrays[column.scale])
+            yield pa.table(columns, schema=self.schema)
 
     def estimate_bytes(self, prepared: Prepared, times: float) -> float:
         return len(prepared.rows) * times * self.row_bytes

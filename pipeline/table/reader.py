@@ -16,10 +16,11 @@ from ..projection import Projection
 from ..settings.recorded import make_public
 from ..storage.ownership import CONFIG, DATA, MANIFEST, PROJECTION, SHARD_NAME
 from ..storage.store import Store
+from ..vector_columns import VectorColumn, find_dim, list_vector_columns
 from .manifest import read_record, read_run, require_job
 from .records import JobRecord, Manifest, ShardEntry
 from .shards import BadShard, ShardFile, open_shard, read_footer
-from .vectors import VECTORS, restore_vectors, vectors_of
+from .vectors import restore_vectors
 
 
 class Table:
@@ -43,8 +44,7 @@ class Table:
                     self.manifest and self._record.run,
                 ):  # else an update came between
                     raise
-        self.dim: int = self.schema.field(VECTORS).type.list_size
-        self._stored_type = vectors_of(self.schema.empty_table()).dtype
+        self.dim = find_dim(self.schema)
 
     def _open(self, allow_unfinished: bool) -> None:
         record, present = self._record, set(self._store.list(DATA))
@@ -76,16 +76,20 @@ class Table:
 
     def vectors(self) -> np.ndarray:
         """Read all vectors, [rows, dim]."""
-        is_scaled = self._stored_type == np.int8
-        whole, at = np.empty((len(self), self.dim), np.float32 if is_scaled else self._stored_type), 0
-        if is_scaled:
+        column = choose_vector_column(self)
+        whole = np.empty((len(self), column.dim), np.float32 if column.scale else column.dtype)
+        start = 0
+        if column.scale:
             for _, vectors in self.batches(columns=[]):
-                whole[at : (at := at + len(vectors))] = vectors
+                whole[start : start + len(vectors)] = vectors
+                start += len(vectors)
             return whole
         for entry in self._shards:
             with self._open_shard(entry) as shard:
                 for number in range(shard.metadata.num_row_groups):
-                    shard.read_vectors(number, whole[at : (at := at + shard.metadata.row_group(number).num_rows)])
+                    end = start + shard.metadata.row_group(number).num_rows
+                    shard.read_vectors(number, column.name, whole[start:end])
+                    start = end
         return whole
 
     def batches(
@@ -94,10 +98,13 @@ class Table:
         """Yield at most `size` rows at a time, with their vectors. By default the rows have every other column."""
         if size < 1:
             raise WordtableError(f"A batch cannot have {size} rows.")
-        names = [name for name in self._check_columns(columns) if columns is not None or name != VECTORS]
-        needed = [VECTORS, "scale"] if self._stored_type == np.int8 else [VECTORS]
-        for group in self.row_groups(list(dict.fromkeys([*names, *needed]))):
-            vectors = restore_vectors(group)
+        column = choose_vector_column(self)
+        names = self._check_columns(columns)
+        if columns is None:
+            vector_names = {one.name for one in list_vector_columns(self.schema)}
+            names = [name for name in names if name not in vector_names]
+        for group in self.row_groups(list(dict.fromkeys([*names, *column.stored_names]))):
+            vectors = restore_vectors(group, column)
             for at in range(0, len(group), size):
                 yield group.select(names).slice(at, size), vectors[at : at + size]
 
@@ -156,6 +163,14 @@ def open_table(
 def record_of(table: Table) -> Manifest:
     """Return the manifest, with the model's paths in full where the table still has its hidden folder."""
     return table._record_with_paths
+
+
+def choose_vector_column(table: Table) -> VectorColumn:
+    """Return the column that stands for a table's vectors, which is its first. Refuse a table that has none."""
+    columns = list_vector_columns(table.schema)
+    if not columns:
+        raise WordtableError(f"The table in {table._store.url} has no vectors. rows() reads its columns.")
+    return columns[0]
 
 
 def read_shard(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:

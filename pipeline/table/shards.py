@@ -13,10 +13,11 @@ import pyarrow.parquet as pq
 from zlib_ng.zlib_ng import crc32
 
 from ..storage.store import Guard, Store
+from ..vector_columns import list_vector_columns
 from .migrate import upgrade_footer
 from .records import FORMAT_VERSION, Footer
 from .vector_pages import VectorFileWriter, read_vectors
-from .vectors import VECTORS, vector_column
+from .vectors import vector_column
 
 _FOOTER_KEY = "wordtable"
 _LEAST_ROWS, _MOST_ROWS = 16_000, 32_000  # in a row group
@@ -119,25 +120,25 @@ class ShardFile:
     ) -> Iterator[pa.Table]:
         """Yield one row group at a time."""
         names = list(self.schema.names if columns is None else columns)
-        parquet, others = pq.ParquetFile(self._file, metadata=self.metadata), [one for one in names if one != VECTORS]
+        vector_columns = {column.name: column for column in list_vector_columns(self.schema) if column.name in names}
+        others = [name for name in names if name not in vector_columns]
+        parquet = pq.ParquetFile(self._file, metadata=self.metadata)
         for number in range(self.metadata.num_row_groups) if groups is None else groups:
             table = parquet.read_row_group(number, others).replace_schema_metadata()
             arrays = dict(zip(table.column_names, table.columns, strict=True))
-            if VECTORS in names:
-                kind = self.schema.field(VECTORS).type
-                shape = (self.metadata.row_group(number).num_rows, kind.list_size)
-                vectors = np.empty(shape, kind.value_type.to_pandas_dtype())
-                self.read_vectors(number, vectors)
-                arrays[VECTORS] = vector_column(vectors)
+            for name, column in vector_columns.items():
+                vectors = np.empty((self.metadata.row_group(number).num_rows, column.dim), column.dtype)
+                self.read_vectors(number, name, vectors)
+                arrays[name] = vector_column(vectors)
             schema = pa.schema([self.schema.field(name) for name in names])
             yield pa.table([arrays[name] for name in names], schema=schema) if names else table
 
-    def read_vectors(self, number: int, out: np.ndarray) -> None:
-        """Read one row group's vectors, as they are stored, into `out`."""
+    def read_vectors(self, number: int, name: str, out: np.ndarray) -> None:
+        """Read one column's vectors in one row group, as they are stored, into `out`."""
         if self.footer.has_plain_vectors:
-            read_vectors(self._file, self.metadata.row_group(number), out)
+            read_vectors(self._file, self.metadata.row_group(number), name, out)
         else:
-            column = pq.ParquetFile(self._file, metadata=self.metadata).read_row_group(number, [VECTORS])[VECTORS]
+            column = pq.ParquetFile(self._file, metadata=self.metadata).read_row_group(number, [name])[name]
             out[:] = column.combine_chunks().flatten().to_numpy().reshape(out.shape)
 
 

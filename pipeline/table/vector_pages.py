@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..vector_columns import list_vector_columns
 from . import thrift
 from .thrift import BINARY, I32, I64, LIST, STRUCT, Struct, varint
-from .vectors import VECTORS
 
 _MAGIC = b"PAR1"
 _PAGE_BYTES = 512 << 10  # stays in the cache between the checksum and the write
@@ -32,12 +32,13 @@ class VectorFileWriter:
 
     def __init__(self, sink: Any, schema: pa.Schema) -> None:
         self._sink, self._schema = sink, schema
+        self._vector_names = [column.name for column in list_vector_columns(schema)]
         self._groups: list[Struct] = []
         sink.write(_MAGIC)
 
     def write_row_group(self, table: pa.Table) -> None:
         """Write rows in the schema's types. A text column may come dictionary-encoded."""
-        others = table.drop_columns(VECTORS) if VECTORS in table.column_names else table
+        others = table.drop_columns(self._vector_names)
         flat = [field.name for field in others.schema if not pa.types.is_nested(field.type)]
         start = self._sink.size
         body, footer = _write_with_pyarrow(others.unify_dictionaries(), use_dictionary=flat, write_statistics=flat)
@@ -46,10 +47,10 @@ class VectorFileWriter:
         for chunk in chunks:
             chunk[2], facts = (I64, 0), chunk[3][1]
             facts |= {field: (I64, facts[field][1] + start - len(_MAGIC)) for field in (9, 11) if field in facts}
-        if others is not table:
-            before = {name.encode() for name in self._schema.names[: self._schema.get_field_index(VECTORS)]}
+        for name in self._vector_names:
+            before = {one.encode() for one in self._schema.names[: self._schema.get_field_index(name)]}
             place = sum(chunk[3][1][3][1][1][0] in before for chunk in chunks)
-            chunks.insert(place, self._write_vectors(table[VECTORS]))
+            chunks.insert(place, self._write_vectors(name, table[name]))
         size = sum(chunk[3][1][6][1] for chunk in chunks)
         numbers = {2: size, 3: len(table), 5: start, 6: self._sink.size - start}
         self._groups.append({1: (LIST, (STRUCT, chunks))} | {field: (I64, one) for field, one in numbers.items()})
@@ -64,7 +65,7 @@ class VectorFileWriter:
         encoded = thrift.encode(footer)
         self._sink.write(encoded + len(encoded).to_bytes(4, "little") + _MAGIC)
 
-    def _write_vectors(self, column: pa.ChunkedArray) -> Struct:
+    def _write_vectors(self, name: str, column: pa.ChunkedArray) -> Struct:
         sink, dim, dtype = self._sink, column.type.list_size, np.dtype(column.type.value_type.to_pandas_dtype())
         start, is_int8 = sink.size, dtype == np.int8
         if is_int8:
@@ -81,7 +82,7 @@ class VectorFileWriter:
         facts: Struct = {
             1: (I32, _PHYSICAL_TYPES[dtype.name]),
             2: (LIST, (I32, [_PLAIN, _RLE, _RLE_DICTIONARY] if is_int8 else [_PLAIN, _RLE])),
-            3: (LIST, (BINARY, [VECTORS.encode(), b"list", b"element"])),
+            3: (LIST, (BINARY, [name.encode(), b"list", b"element"])),
             4: (I32, 0),  # not compressed
             5: (I64, len(column) * dim),
             6: (I64, sink.size - start),
@@ -121,9 +122,9 @@ def _write_with_pyarrow(table: pa.Table, **options: Any) -> tuple[memoryview, St
     return content[len(_MAGIC) : start], thrift.decode(io.BytesIO(content[start:-8]))
 
 
-def read_vectors(file: IO[bytes], group: pq.RowGroupMetaData, out: np.ndarray) -> None:
+def read_vectors(file: IO[bytes], group: pq.RowGroupMetaData, name: str, out: np.ndarray) -> None:
     """Read a row group's vectors, as VectorFileWriter wrote them, straight into `out`, [rows, dim]."""
-    chunk = next(chunk for chunk in _list_chunks(group) if chunk.path_in_schema == f"{VECTORS}.list.element")
+    chunk = next(chunk for chunk in _list_chunks(group) if chunk.path_in_schema == f"{name}.list.element")
     file.seek(chunk.data_page_offset)
     if not isinstance(file, io.BufferedReader):  # remote: one request for all the pages
         file = io.BytesIO(file.read(chunk.total_compressed_size))

@@ -8,7 +8,7 @@ from ...storage.ownership import DATA, SUMS
 from ...storage.store import Revoked, Store
 from ...table.manifest import describe_columns, list_versions, read_manifest
 from ...table.records import JobRecord, Manifest, ShardEntry, Tally
-from ...table.vectors import VECTORS
+from ...vector_columns import find_dim
 from ..protocol.folder import JobFolder
 from ..protocol.heartbeats import Heartbeats
 from ..protocol.lock import hold_lock
@@ -65,7 +65,7 @@ class Finisher:
         return Manifest(
             **replace(self.job, updates=updates).hide_paths().job_fields(),
             rows=rows,
-            dim=assembled.schema.field(VECTORS).type.list_size,
+            dim=find_dim(assembled.schema),
             status_counts=tally.status_counts,
             entries=self._count_entries(tally, remainder.base),
             columns=describe_columns(assembled.schema),

@@ -17,7 +17,7 @@ from ...storage.ownership import PARTIAL
 from ...storage.store import Revoked
 from ...table.records import JobRecord, Tally
 from ...table.shards import BadShard, ShardFile, open_shard
-from ...table.vectors import VECTORS
+from ...vector_columns import list_vector_columns
 from ..migrate import upgrade_sums
 from ..protocol.folder import JobFolder
 from ..protocol.tasks import Workspace
@@ -192,5 +192,5 @@ def _read_slice(file: ShardFile, start: int, end: int) -> pa.Table:
 
 
 def _count_row_bytes(schema: pa.Schema) -> int:
-    kind = schema.field(VECTORS).type
-    return int(kind.list_size * kind.value_type.byte_width)
+    """Count the bytes of a row's vectors. A row without any still takes room, so it counts as a short one."""
+    return sum(column.row_bytes for column in list_vector_columns(schema)) or 64

@@ -13,9 +13,10 @@ from ...aggregate.sums import Sums
 from ...projection import Projection
 from ...storage.store import Revoked
 from ...table.occurrences import count_rows
-from ...table.reader import Table, read_shard, record_of
+from ...table.reader import Table, choose_vector_column, read_shard, record_of
 from ...table.records import JobRecord, Tally
-from ...table.vectors import VECTORS, restore_vectors
+from ...table.vectors import restore_vectors
+from ...vector_columns import VectorColumn, list_vector_columns
 from ..finish.assembly import ShardFormat
 from ..finish.finisher import open_assembly
 from ..protocol.tasks import Task, Workspace
@@ -31,13 +32,14 @@ class StoredSample:
 
     def draw(self, workspace: Workspace, rows: int) -> Iterator[np.ndarray]:
         random = np.random.default_rng(0)
+        column = choose_vector_column(self.table)
         shards = record_of(self.table).shards
         with_rows = [number for number, shard in enumerate(shards) if shard.rows]
         numbers = sorted(random.permutation(with_rows)[:_MOST_DRAWN].tolist())
         for number in numbers:
             share = rows / sum(shards[other].rows for other in numbers)
-            for group in read_shard(self.table, number, _list_vector_columns(self.table)):
-                yield restore_vectors(group)[random.random(len(group)) < share]
+            for group in read_shard(self.table, number, column.stored_names):
+                yield restore_vectors(group, column)[random.random(len(group)) < share]
 
 
 @dataclass(frozen=True)
@@ -97,18 +99,18 @@ class ShardSummer:
         table = self._tasks.table
         grouping = self._tasks.grouping
         record = record_of(table)
-        columns = list(dict.fromkeys([*grouping.keys, "n_pieces", "status", *_list_vector_columns(table)]))
+        vector_columns = list_vector_columns(table.schema)
+        stored = [name for column in vector_columns for name in column.stored_names]
+        columns = list(dict.fromkeys([*grouping.keys, "n_pieces", "status", *stored]))
         sums = Sums(grouping.sums_schema())
         tallies = [Tally(backend=record.backend, precision=record.precision, device=record.device)]
         for rows in read_shard(table, number, columns):
-            vectors = restore_vectors(rows).astype(np.float32, copy=False)
-            if self._tasks.projection:
-                vectors = self._tasks.projection.apply(vectors)
+            vectors = {column.name: self._read_vectors(rows, column) for column in vector_columns}
             sums.add(grouping.make_occurrences(rows.column, vectors))
             tallies.append(count_rows(rows["status"], None))
             self._workspace.report_progress()
         return sums.total(), replace(Tally.add_up(tallies), seconds=round(time.monotonic() - began, 4))
 
-
-def _list_vector_columns(table: Table) -> list[str]:
-    return [VECTORS, "scale"] if pa.types.is_int8(table.schema.field(VECTORS).type.value_type) else [VECTORS]
+    def _read_vectors(self, rows: pa.Table, column: VectorColumn) -> np.ndarray:
+        vectors = restore_vectors(rows, column).astype(np.float32, copy=False)
+        return self._tasks.projection.apply(vectors) if self._tasks.projection else vectors

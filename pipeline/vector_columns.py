@@ -1,0 +1,62 @@
+"""Which columns of a table hold its vectors. A table may have any number of them.
+
+A column that is kept from the corpus may also be a fixed-size list of floats, so the type alone does not tell. The
+default column is known by its name, and any other by a mark in its field's metadata.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+VECTORS = "embedding"  # the default column
+_MARK = b"wordtable.vectors"
+
+
+@dataclass(frozen=True)
+class VectorColumn:
+    name: str
+    dtype: str
+    dim: int
+
+    @property
+    def scale(self) -> str | None:
+        """Name the column of factors that restore int8 vectors. Floats have none."""
+        if self.dtype != "int8":
+            return None
+        return "scale" if self.name == VECTORS else f"{self.name}_scale"
+
+    @property
+    def field(self) -> pa.Field:
+        kind = pa.list_(pa.from_numpy_dtype(np.dtype(self.dtype)), self.dim)
+        return pa.field(self.name, kind, metadata=None if self.name == VECTORS else {_MARK: b"true"})
+
+    @property
+    def fields(self) -> list[pa.Field]:
+        """List the column's own field, and its scale's if it has one."""
+        return [self.field, pa.field(self.scale, pa.float32())] if self.scale else [self.field]
+
+    @property
+    def stored_names(self) -> list[str]:
+        """Name the columns that it takes to restore the vectors."""
+        return [field.name for field in self.fields]
+
+    @property
+    def row_bytes(self) -> int:
+        """Count the bytes of one vector, without its scale."""
+        return self.dim * np.dtype(self.dtype).itemsize
+
+
+def list_vector_columns(schema: pa.Schema) -> list[VectorColumn]:
+    """List the vector columns of a schema, in its order."""
+    return [
+        VectorColumn(field.name, np.dtype(field.type.value_type.to_pandas_dtype()).name, field.type.list_size)
+        for field in schema
+        if pa.types.is_fixed_size_list(field.type) and (field.name == VECTORS or _MARK in (field.metadata or {}))
+    ]
+
+
+def find_dim(schema: pa.Schema) -> int:
+    """Return a table's `dim`: that of its first vector column, or 0 if it has none."""
+    columns = list_vector_columns(schema)
+    return columns[0].dim if columns else 0
