@@ -11,14 +11,15 @@ from torch import Tensor
 
 from .errors import WordtableError, cause
 from .model.checks import check_surprisal
-from .model.device import is_out_of_memory, running_on, to_device, to_host
+from .model.device import is_out_of_memory, running_on
 from .model.encoder import Encoder, load_encoder, load_static_matrix
 from .model.source import ModelSource
 from .pieces.batches import Batch, BatchBudget, index_static_pieces, make_batches, split_chunks
 from .pieces.preparer import Prepared, Preparer
-from .pooling import PooledVectors, combine, pool
 from .projection import INT8_STEPS, Projection
+from .readouts.pooling import PooledVectors, combine, pool
 from .settings.schema import Settings
+from .transfer import to_device, to_host
 from .words.selection import Selection
 
 log = logging.getLogger(__name__)

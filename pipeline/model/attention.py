@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from ..arrays import Ints, offsets, ranges
-from .device import to_device
+from ..transfer import to_device
 
 
 class Packing:

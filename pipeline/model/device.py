@@ -1,14 +1,13 @@
-"""Choosing the device, what it can do natively, and copies to and from it that do not block."""
+"""Choosing the device, and what it can do natively."""
 
 import contextlib
 import glob
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..errors import WordtableError, cause
@@ -113,33 +112,6 @@ def default_batch_tokens(device: torch.device, hidden: int) -> int:
     # A token's activations take about 16 times `hidden` floats. Half of the memory is left for pooled vectors.
     free = torch.cuda.mem_get_info(device)[0]
     return int(np.clip(free // 2 // (16 * 4 * hidden), 512, 65_536))
-
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
-
-
-def to_host(tensors: Mapping[str, Tensor], pinned: bool) -> Callable[[], dict[str, np.ndarray]]:
-    """Start copying tensors, and return a function that waits for them. Pinned copies overlap the next batches."""
-    device = next(iter(tensors.values())).device
-    if device.type != "cuda" or not pinned:
-        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        return lambda: arrays
-    stream = torch.cuda.Stream(device)  # taken from torch's pool
-    stream.wait_stream(torch.cuda.current_stream(device))
-    with torch.cuda.device(device), torch.cuda.stream(stream):  # or pinning would set up a context on the first GPU
-        copies = {name: torch.empty(one.shape, dtype=one.dtype, pin_memory=True) for name, one in tensors.items()}
-        for name, tensor in tensors.items():
-            copies[name].copy_(tensor, non_blocking=True)
-            tensor.record_stream(stream)
-    copied = stream.record_event()
-
-    def wait() -> dict[str, np.ndarray]:
-        copied.synchronize()
-        return {name: tensor.numpy() for name, tensor in copies.items()}
-
-    return wait
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -15,6 +15,7 @@ from ..checkpoint.token_modules import find_output_width
 from ..checkpoint.unmerged import Unmerged
 from ..errors import WordtableError
 from ..pieces.windows import WindowShape
+from ..readouts.head import LanguageHead, load_head
 from ..settings.schema import Settings
 from .attention import has_varlen
 from .checks import choose_layers, not_causal_error
@@ -27,7 +28,6 @@ from .precision import is_exact, is_faithful, list_precisions
 from .probe import Prober, run_windows
 from .reference import ReferenceBackend, input_matrix
 from .source import ModelSource
-from .surprisal import LanguageHead, load_head
 from .tuned import TunedBackend, find_family
 
 log = logging.getLogger(__name__)

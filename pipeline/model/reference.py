@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ..arrays import Ints
-from .device import is_out_of_memory, to_device
+from ..transfer import to_device
+from .device import is_out_of_memory
 
 _SHORT = 16  # some models that shorten their input fail on fewer tokens
 

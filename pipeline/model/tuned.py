@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from ..arrays import Ints
+from ..transfer import to_device
 from .attention import Packing
-from .device import to_device
 from .families.bert import Bert
 from .families.parts import Placement, take
 from .families.rotary import Rotary

@@ -25,7 +25,7 @@ from wordtable.model.attention import Packing
 from wordtable.model.int16 import Int16Weights
 from wordtable.model.linear import FloatWeights
 from wordtable.model.tuned import TunedBackend
-from wordtable.pooling import PooledVectors
+from wordtable.readouts.pooling import PooledVectors
 from wordtable.settings.declare import build
 from wordtable.settings.schema import Settings
 

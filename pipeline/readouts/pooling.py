@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from .model.device import to_device
-from .pieces.batches import PoolingIndex
+from ..pieces.batches import PoolingIndex
+from ..transfer import to_device
 
 
 def combine(layers: list[Tensor], how: str) -> Tensor:
