@@ -144,7 +144,7 @@ class WordEmbedder:
         words, engine = self._settings.words, self._load()
         entries = self._only if only is None else _list_entries(only)
         selection = Selection(words, None if entries is None else Targets(entries, words.ignore_case))
-        columns = Occurrences(self._settings.output, self._dim, selection.target_entries)
+        columns = Occurrences(self._settings.output, engine.readouts, self._dim, selection.target_entries)
         groups: Iterable[Any] = group_documents(read_documents(documents, spans, ids, span_unit))
         sample = None
         if words.max_per_word:

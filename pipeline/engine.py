@@ -1,25 +1,27 @@
-"""The engine's loop: prepared documents go through the model batch by batch, and come out as a vector for each row."""
+"""The engine's loop: prepared documents go through the model batch by batch, and the readouts make their columns."""
 
 import gc
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .chunks import EXTREMES, VectorChunk, shrink_results
 from .errors import WordtableError, cause
-from .model.checks import check_surprisal
 from .model.device import is_out_of_memory, running_on
 from .model.encoder import Encoder, load_encoder, load_static_matrix
 from .model.source import ModelSource
-from .pieces.batches import Batch, BatchBudget, index_static_pieces, make_batches, split_chunks
+from .pieces.batches import Batch, BatchBudget, Requests, make_batches, split_chunks
 from .pieces.preparer import Prepared, Preparer
-from .projection import INT8_STEPS, Projection
-from .readouts.pooling import PooledVectors, combine, pool
+from .projection import Projection
+from .readouts.interface import Chunk, Readout, States
+from .readouts.kinds import list_readouts
 from .settings.schema import Settings
-from .transfer import to_device, to_host
+from .transfer import to_host
+from .vector_columns import VectorColumn
 from .words.selection import Selection
 
 log = logging.getLogger(__name__)
@@ -31,39 +33,26 @@ Advance = Callable[[float], None]
 _CHUNK_BYTES = {"cuda": 256 << 20, "static": 4 << 20, "other": 128 << 20}
 
 
-@dataclass(frozen=True)
-class VectorChunk:
-    """The results for a run of rows, which may still be on their way from the device."""
-
-    prepared: Prepared
-    rows: range
-    precision: str
-    nbytes: int
-    _wait: Callable[[], dict[str, np.ndarray]]
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """Wait for `embedding`, and for `scale` and `surprisal` if asked for. Refuse values that are not finite."""
-        arrays = dict(self._wait())
-        if not np.isfinite(arrays.pop("extremes")).all():
-            finite = [np.isfinite(array).reshape(len(array), -1).all(axis=1) for array in arrays.values()]
-            ways = ["output.dtype=float32"] if arrays["embedding"].dtype == np.float16 else []
-            if self.precision != "fp32":
-                ways.append("model.precision=fp32")
-            advice = f"Try {' and '.join(ways)}." if ways else "The model's weights may be damaged."
-            word = self.prepared.name_row(self.rows[int(np.argmin(np.all(finite, axis=0)))])
-            raise WordtableError(f"The vector of {word} is NaN or infinite, so it was not written.\n{advice}")
-        return arrays
-
-
 class Engine:
     """A model that is loaded, proved and ready on its device."""
 
-    def __init__(self, source: ModelSource, settings: Settings, device: torch.device) -> None:
-        self.source, self.device, self._settings = source, device, settings
-        check_surprisal(settings, source.config, source.name)
-        self.matrix = load_static_matrix(source, device) if settings.static else None
-        self.encoder: Encoder | None = None if settings.static else load_encoder(source, settings, device)
-        self.widths = self.encoder.widths if self.encoder else [0 if self.matrix is None else self.matrix.shape[1]]
+    def __init__(
+        self, source: ModelSource, settings: Settings, device: torch.device, readouts: Sequence[Readout] | None = None
+    ) -> None:
+        """By default the readouts are those that the settings ask for."""
+        self.source = source
+        self.device = device
+        self.readouts = list_readouts(settings) if readouts is None else tuple(readouts)
+        self._settings = settings
+        self._needs = source.check_readouts(self.readouts, settings)
+        self._vector_names = [name for readout in self.readouts for name in readout.vector_names]
+        self.encoder: Encoder | None = None
+        if settings.static:
+            self._matrix = load_static_matrix(source, device)
+            self.widths = [self._matrix.shape[1]]
+        else:
+            self.encoder = load_encoder(source, settings, self._needs, device)
+            self.widths = self.encoder.widths
         self.dim = sum(self.widths) if settings.model.combine == "concat" else self.widths[0]
         self.backend = self.encoder.forward.name if self.encoder else "static"
         self.shape = self.encoder.shape if self.encoder else None
@@ -74,7 +63,7 @@ class Engine:
         return self.encoder.precision if self.encoder else "fp32"
 
     def make_preparer(self, selection: Selection) -> Preparer:
-        return Preparer(self.source.splitter, self.shape, selection, bool(self.encoder and self.encoder.head))
+        return Preparer(self.source.splitter, self.shape, selection, self.readouts)
 
     def embed(
         self,
@@ -83,91 +72,92 @@ class Engine:
         projection: Projection | None = None,
         *,
         advance: Advance = lambda _: None,
-        poolings: Sequence[str] = (),
         pinned: bool = False,
     ) -> Iterator[VectorChunk]:
-        """Yield the rows' vectors chunk by chunk. Several poolings are joined end to end."""
-        poolings, total = poolings or [self._settings.pooling], len(prepared.rows)
-        kind = "cuda" if self.device.type == "cuda" else "other" if self.encoder else "static"
-        most_rows = max(_CHUNK_BYTES[kind] // (4 * self.dim * len(poolings)), 256)
-        most_tokens = 131_072 if kind == "cuda" else max(32_768, 8 * self.batch_tokens)  # many batches sort well
-        for rows in split_chunks(prepared.layout, most_tokens, most_rows):
+        """Yield the readouts' columns for the rows, chunk by chunk."""
+        dim = projection.components.shape[1] if projection else self.dim
+        columns = [VectorColumn(name, dtype, dim) for name in self._vector_names]
 
-            def advance_within(share: float, rows: range = rows) -> None:
-                advance((rows.start + share * len(rows)) / total)
+        def advance_within(rows: range, share: float) -> None:
+            advance((rows.start + share * len(rows)) / len(prepared.rows))
 
-            while True:
-                try:
-                    with running_on(self.device, self.precision):
-                        found = self._pool(prepared, rows, poolings, advance_within)
-                        found = self._shrink(
-                            found, prepared.layout.alignment.count[rows.start : rows.stop], dtype, projection
-                        )
-                except RuntimeError as error:
-                    if not is_out_of_memory(error):
-                        raise
-                    self._halve_batch()
-                    continue
-                if (
-                    self.precision != "fp16"
-                    or self._settings.model.precision != "auto"
-                    or found["extremes"].isfinite().all()
-                ):
-                    break
-                self._fall_back()
-            advance_within(1.0)
-            size = sum(tensor.nbytes for tensor in found.values())
-            yield VectorChunk(prepared, rows, self.precision, size, to_host(found, pinned))
+        for rows in self._split_chunks(prepared):
+            results = self._compute_chunk(prepared, rows, columns, projection, partial(advance_within, rows))
+            advance_within(rows, 1.0)
+            size = sum(tensor.nbytes for tensor in results.values())
+            yield VectorChunk(prepared, rows, self.precision, size, to_host(results, pinned))
 
-    def _pool(self, prepared: Prepared, rows: range, poolings: Sequence[str], advance: Advance) -> dict[str, Tensor]:
-        layout, encoder, splitter = prepared.layout, self.encoder, self.source.splitter
-        if encoder is None:
-            assert self.matrix is not None
-            index = index_static_pieces(layout, rows)
-            return {"embedding": combine([pool(self.matrix, index, pooling) for pooling in poolings], "concat")}
-        pooled = [PooledVectors(len(rows), self.dim, pooling, self.device) for pooling in poolings]
-        found = {"surprisal": torch.zeros(len(rows), device=self.device)} if encoder.head else {}
-        pieces, done = max(int(layout.alignment.count[rows.start : rows.stop].sum()), 1), 0
-        for batch in make_batches(
-            layout, rows, splitter.head, splitter.tail, BatchBudget(self.batch_tokens, encoder.pads)
-        ):
+    def _split_chunks(self, prepared: Prepared) -> list[range]:
+        if self.device.type == "cuda":
+            chunk_bytes = _CHUNK_BYTES["cuda"]
+            most_tokens = 131_072
+        else:
+            chunk_bytes = _CHUNK_BYTES["other" if self.encoder else "static"]
+            most_tokens = max(32_768, 8 * self.batch_tokens)  # many batches sort well
+        row_bytes = 4 * self.dim * max(len(self._vector_names), 1)
+        return split_chunks(prepared.layout, most_tokens, max(chunk_bytes // row_bytes, 256))
+
+    def _compute_chunk(
+        self,
+        prepared: Prepared,
+        rows: range,
+        columns: Sequence[VectorColumn],
+        projection: Projection | None,
+        advance: Advance,
+    ) -> dict[str, Tensor]:
+        """Compute one chunk. Start it over with smaller batches if memory runs out, or in fp32 if fp16 overflows."""
+        has_pieces = prepared.layout.alignment.count[rows.start : rows.stop] > 0
+        while True:
             try:
-                layers = encoder.forward(batch.ids, batch.lengths, batch.wanted)
+                with running_on(self.device, self.precision):
+                    results = shrink_results(self._read(prepared, rows, advance), columns, projection, has_pieces)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                self._halve_batch()
+                continue
+            can_fall_back = self.precision == "fp16" and self._settings.model.precision == "auto"
+            if not can_fall_back or results[EXTREMES].isfinite().all():
+                return results
+            self._fall_back()
+
+    def _read(self, prepared: Prepared, rows: range, advance: Advance) -> dict[str, Tensor]:
+        """Run the windows that the readouts ask for, and return their columns."""
+        chunk = Chunk(prepared.layout, rows, self.dim, self.device)
+        if self.encoder is None:
+            found = [readout.look_up(chunk, self._matrix) for readout in self.readouts]
+            return {name: values for columns in found for name, values in columns.items()}
+        readings = [readout.start(chunk) for readout in self.readouts]
+        requests = [reading.requests for reading in readings]
+        splitter = self.source.splitter
+        budget = BatchBudget(self.batch_tokens, self.encoder.pads)
+        total = sum(len(one.window) for one in requests)
+        done = 0
+        for batch in make_batches(requests, splitter.head, splitter.tail, budget):
+            try:
+                layers = self.encoder.forward(batch.ids, batch.lengths, batch.wanted)
             except (RuntimeError, IndexError, ValueError) as error:
                 if is_out_of_memory(error):
                     raise
-                word = prepared.name_row(rows[_find_failing_row(encoder, batch)])
+                word = prepared.name_row(rows[_find_failing_row(self.encoder, batch, requests)])
                 raise WordtableError(
                     f"{self.source.name} fails on the window around {word}: {cause(error)}.\n"
                     "Lower window.size if that text is long, or choose another model."
                 ) from error
-            states = combine(layers[: len(encoder.widths)], self._settings.model.combine)
-            states = encoder.token_modules(states.float()) if encoder.token_modules else states
-            for vectors in pooled:
-                vectors.add(states, batch.index)
-            if encoder.head:
-                scored, tokens, ids = (to_device(array, self.device) for array in vars(batch.scored).values())
-                found["surprisal"].index_add_(0, scored, encoder.head.surprisal(layers[-1], tokens, ids))
-            done += len(batch.index.tokens)
-            advance(done / pieces)
-        return found | {"embedding": combine([vectors.values for vectors in pooled], "concat")}
+            states = self._make_states(self.encoder, layers)
+            for reading, answers in zip(readings, batch.answers, strict=True):
+                if len(answers.requests):
+                    reading.add(states, answers)
+                    done += len(answers.requests)
+            advance(done / total)
+        return {name: values for reading in readings for name, values in reading.finish().items()}
 
-    def _shrink(
-        self, found: dict[str, Tensor], pieces: np.ndarray, dtype: str, projection: Projection | None
-    ) -> dict[str, Tensor]:
-        """Project and narrow the vectors on the device, so that less has to be copied from it."""
-        vectors = found.pop("embedding")
-        if projection:
-            mean, components = (to_device(array, self.device) for array in (projection.mean, projection.components))
-            vectors = (vectors.sub_(mean) @ components).mul_(to_device(pieces > 0, self.device)[:, None])
-        extremes = [edge for tensor in found.values() for edge in tensor.aminmax()]  # NaN shows here
-        if dtype == "int8":
-            scale = found["scale"] = vectors.abs().amax(dim=1) / INT8_STEPS
-            extremes.append(scale.amax())
-            vectors = vectors.div_(torch.where(scale > 0, scale, 1)[:, None]).round_()
-        else:
-            extremes += [edge.to(getattr(torch, dtype)).float() for edge in vectors.aminmax()]
-        return found | {"embedding": vectors.to(getattr(torch, dtype)), "extremes": torch.stack(extremes)}
+    def _make_states(self, encoder: Encoder, layers: list[Tensor]) -> States:
+        chosen = len(encoder.widths)
+        combined = _combine_layers(layers[:chosen], self._settings.model.combine)
+        if encoder.token_modules:
+            combined = encoder.token_modules(combined.float())
+        return States(combined, dict(zip(self._needs.layers, layers[chosen:], strict=True)), encoder.head)
 
     def _halve_batch(self) -> None:
         if self.batch_tokens == 1:
@@ -183,17 +173,28 @@ class Engine:
         log.warning("The model overflowed in fp16, so it goes on in fp32.")
         self.encoder = None
         gc.collect()
-        self.encoder = load_encoder(self.source, self._settings, self.device, "fp32")
+        self.encoder = load_encoder(self.source, self._settings, self._needs, self.device, "fp32")
 
 
-def _find_failing_row(encoder: Encoder, batch: Batch) -> int:
+def _combine_layers(layers: list[Tensor], how: str) -> Tensor:
+    """Combine [tokens, hidden] of each layer into [tokens, dim]."""
+    if len(layers) == 1:
+        return layers[0]
+    if how == "concat":
+        return torch.cat(layers, dim=1)
+    total = sum(layers[1:], layers[0])
+    return total / len(layers) if how == "mean" else total
+
+
+def _find_failing_row(encoder: Encoder, batch: Batch, requests: Sequence[Requests]) -> int:
     """Find a row in the first window that fails alone. If none does, give the batch's first row."""
-    tokens = batch.index.tokens if batch.wanted is None else batch.wanted[batch.index.tokens]
-    rows = np.repeat(batch.index.rows, np.diff(batch.index.edges))
+    rows = np.concatenate([one.row[answers.requests] for one, answers in zip(requests, batch.answers, strict=True)])
+    tokens = np.concatenate([answers.tokens for answers in batch.answers])
+    if batch.wanted is not None:
+        tokens = batch.wanted[tokens]
     for length, end in zip(batch.lengths, np.cumsum(batch.lengths), strict=True):
         try:
             encoder.forward(batch.ids[end - length : end], np.array([length]))
         except (RuntimeError, IndexError, ValueError):
-            if len(inside := rows[(end - length <= tokens) & (tokens < end)]):
-                return int(inside[0])
-    return int(rows[0]) if len(rows) else 0
+            return int(rows[(end - length <= tokens) & (tokens < end)][0])
+    return int(rows[0])

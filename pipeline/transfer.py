@@ -1,19 +1,26 @@
-"""Copies to and from a device that do not block."""
+"""Copies to and from a device that do not block. Each function imports torch, since the readouts import this module."""
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
 
 
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+def to_device(array: np.ndarray, device: "torch.device") -> "Tensor":
+    import torch
+
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
-def to_host(tensors: Mapping[str, Tensor], pinned: bool) -> Callable[[], dict[str, np.ndarray]]:
+def to_host(tensors: Mapping[str, "Tensor"], pinned: bool) -> Callable[[], dict[str, np.ndarray]]:
     """Start copying tensors, and return a function that waits for them. Pinned copies overlap the next batches."""
+    import torch
+
     device = next(iter(tensors.values())).device
     if device.type != "cuda" or not pinned:
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}

@@ -51,17 +51,22 @@ class Weights:
     has_tied_adapter: bool = False  # adding it to the weights as they lie would give another model
 
 
-def load_weights(files: ModelFiles, config: Any, dtype: torch.dtype, *, head: bool = False, **placing: Any) -> Weights:
-    """Load a model, with its language-model head if `head`. Weights stored in `dtype` are mapped and not copied."""
+def load_weights(
+    files: ModelFiles, config: Any, dtype: torch.dtype, *, head_for: str | None = None, **placing: Any
+) -> Weights:
+    """Load a model. Weights stored in `dtype` are mapped and not copied.
+
+    `head_for` is the key that asks for the language-model head, if one does.
+    """
     for adapter in files.adapters:
         read_adapter_config(adapter)
     refusals = []
-    for loader in _list_loaders(files, config, head):
+    for loader in _list_loaders(files, config, bool(head_for)):
         try:
             if files.adapters:
-                weights = _load_adapted(loader, files, config, head)
+                weights = _load_adapted(loader, files, config, head_for)
             else:
-                weights = _load(loader, files, config, dtype, head, placing)
+                weights = _load(loader, files, config, dtype, head_for, placing)
         except WordtableError as refusal:
             refusals.append(refusal)
             continue
@@ -72,18 +77,18 @@ def load_weights(files: ModelFiles, config: Any, dtype: torch.dtype, *, head: bo
     raise refusals[0]
 
 
-def _load_adapted(loader: Any, files: ModelFiles, config: Any, head: bool) -> Weights:
+def _load_adapted(loader: Any, files: ModelFiles, config: Any, head_for: str | None) -> Weights:
     """Load a model with its adapters, in fp32: merging in 16 bits would round most of an adapter away."""
 
     def load_unmerged() -> tuple[Weights, list[Any]]:
-        base = _load(loader, files, config, torch.float32, head, {})
-        applied = [apply_adapter(base.whole, base.text, adapter, head=head) for adapter in files.adapters]
+        base = _load(loader, files, config, torch.float32, head_for, {})
+        applied = [apply_adapter(base.whole, base.text, adapter, head=bool(head_for)) for adapter in files.adapters]
         unmerged = Unmerged(applied[-1], base.whole, find_text_part(base.whole))
         return Weights(unmerged, unmerged, base.skipped), applied
 
     weights, applied = load_unmerged()
     is_tied = any(map(list_shared_weights, applied))
-    if try_merge(weights.whole, applied, head=head):
+    if try_merge(weights.whole, applied, head=bool(head_for)):
         return Weights(weights.whole.model, find_text_part(weights.whole.model), weights.skipped, is_tied)
     log.info("The adapter of %s cannot be merged without changing the result, so it runs unmerged.", files.name)
     del weights, applied  # the attempt has changed them
@@ -101,14 +106,14 @@ def _spread(whole: Any, dtype: torch.dtype, offload_folder: str) -> None:
     accelerate.dispatch_model(model, devices, offload_dir=offload_folder)
 
 
-def build_skeleton(files: ModelFiles, config: Any, *, head: bool) -> Any:
+def build_skeleton(files: ModelFiles, config: Any, *, head_for: str | None) -> Any:
     """Build the model's text part without weights. Return None if only the weights can tell its class."""
     for adapter in files.adapters:
         read_adapter_config(adapter)
     config = deepcopy(config)
     if layers := count_replicated_layers(files):
         config.num_hidden_layers = layers
-    loader = _list_loaders(files, config, head)[0]
+    loader = _list_loaders(files, config, bool(head_for))[0]
     try:
         with loading(files, "weights") as trust, torch.device("meta"):
             if hasattr(loader, "from_config"):
@@ -118,8 +123,8 @@ def build_skeleton(files: ModelFiles, config: Any, *, head: bool) -> Any:
             text = find_text_part(model)
     except WordtableError:
         return None
-    if head and (missing := _find_missing_head(files, model)):
-        raise _no_head_error(files, missing)
+    if head_for and (missing := _find_missing_head(files, model)):
+        raise _make_no_head_error(head_for, files, missing)
     return text
 
 
@@ -139,9 +144,9 @@ def _find_missing_head(files: ModelFiles, model: Any) -> str | None:
     return name if is_headless and name not in stored else None
 
 
-def _no_head_error(files: ModelFiles, lacking: str) -> WordtableError:
+def _make_no_head_error(key: str, files: ModelFiles, lacking: str) -> WordtableError:
     return WordtableError(
-        f"output.surprisal needs a language-model head, and the checkpoint of {files.name} lacks {lacking}.\n"
+        f"{key} needs a language-model head, and the checkpoint of {files.name} lacks {lacking}.\n"
         "Choose a causal language model, such as model=gpt2."
     )
 
@@ -219,7 +224,9 @@ def _list_loaders(files: ModelFiles, config: Any, head: bool) -> list[Any]:
     return [*trained, general]
 
 
-def _load(loader: Any, files: ModelFiles, config: Any, dtype: torch.dtype, head: bool, placing: Any) -> Weights:
+def _load(
+    loader: Any, files: ModelFiles, config: Any, dtype: torch.dtype, head_for: str | None, placing: Any
+) -> Weights:
     with loading(files, "weights") as trust, _without_adapter(files.base or files) as folder:
         options = {"dtype": dtype, "output_loading_info": True, "ignore_mismatched_sizes": True}
         model, report = loader.from_pretrained(folder, **options, **placing, **trust)
@@ -233,8 +240,8 @@ def _load(loader: Any, files: ModelFiles, config: Any, dtype: torch.dtype, head:
             f"another shape, such as {missing[0]}. They would be random.\n"
             "Use a whole checkpoint that matches its config.json."
         )
-    if head and (headless := [name for name in absent if "pooler." not in name]):
-        raise _no_head_error(files, headless[0])
+    if head_for and (headless := [name for name in absent if "pooler." not in name]):
+        raise _make_no_head_error(head_for, files, headless[0])
     unused = sorted(name for name in report["unexpected_keys"] if not name.endswith(_CONSTANTS))
     if inside := [name for name in unused if _lies_in(name, model, text)]:
         raise WordtableError(

@@ -14,16 +14,18 @@ from ..corpus.documents import Document
 from ..engine import Engine
 from ..model.device import choose_device
 from ..model.source import ModelSource
+from ..readouts.pooling import Pooling
 from ..runtime.progress import Progress
 from ..settings.recorded import shorten_location
-from ..settings.schema import Pooling, Settings
+from ..settings.schema import Pooling as PoolingMethod
+from ..settings.schema import Settings
 from ..words.rows import group_documents
 from ..words.selection import Selection
 from ..words.targets import Targets
 
 log = logging.getLogger(__name__)
 
-POOLINGS: tuple[str, ...] = get_args(Pooling)
+POOLINGS: tuple[str, ...] = get_args(PoolingMethod)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class AllLayersEmbedder:
         model = replace(settings.model, layers="all", combine="concat", static=False)
         files = find_checkpoint(model)
         settings = self._settings = resolve_model_keys(replace(settings, model=model), files)
-        engine = self._engine = Engine(ModelSource(files, settings), settings, choose_device(model.device))
+        readouts = [Pooling(method, column=method) for method in POOLINGS]
+        engine = self._engine = Engine(ModelSource(files, settings), settings, choose_device(model.device), readouts)
         self.prefix = settings.model.prefix
         self.model_name = shorten_location(model.name)
         self.layers, self.hidden = len(engine.widths), max(engine.widths)
@@ -55,9 +58,10 @@ class AllLayersEmbedder:
         with closing(Progress("Embedding", total, bar=True)) as progress:
             for group in group_documents(documents, 20_000):
                 prepared = preparer.prepare(group)
-                for chunk in self._engine.embed(prepared, poolings=POOLINGS):
+                for chunk in self._engine.embed(prepared):
                     vectors = np.zeros((len(chunk.rows), len(POOLINGS), self.layers, self.hidden), np.float32)
-                    found = chunk.arrays()["embedding"].reshape(len(chunk.rows), len(POOLINGS), -1)
+                    arrays = chunk.arrays()
+                    found = np.stack([arrays[method] for method in POOLINGS], axis=1)
                     for layer, states in enumerate(np.split(found, np.cumsum(widths)[:-1], axis=2)):
                         vectors[:, :, layer, : widths[layer]] = states
                     yield from zip(

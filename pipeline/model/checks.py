@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import transformers
 
 from ..errors import WordtableError
-from ..settings.schema import ModelSettings, Settings
+from ..settings.schema import ModelSettings
 
 
 def choose_layers(model: ModelSettings, widths: Sequence[int], name: str) -> tuple[int, ...]:
@@ -29,31 +28,6 @@ def choose_layers(model: ModelSettings, widths: Sequence[int], name: str) -> tup
     if len(set(chosen)) > 1 and model.combine != "concat":
         raise WordtableError(f"model.layers differ in width ({chosen}). Set model.combine=concat.")
     return tuple(layer % (depth + 1) for layer in layers)
-
-
-def check_surprisal(settings: Settings, config: Any, name: str) -> None:
-    """Refuse output.surprisal for a static run, and for a model whose config shows that it reads both ways."""
-    if not settings.output.surprisal:
-        return
-    if settings.static:
-        raise WordtableError("output.surprisal needs the model to run. Leave model.static out.")
-    if getattr(config, "is_encoder_decoder", False):  # its decoder, run alone, would give numbers that mean nothing
-        raise not_causal_error(name)
-    if getattr(config, "auto_map", None):  # its own code may do anything
-        return
-    if not any(type(one) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING for one in (config, config.get_text_config())):
-        raise not_causal_error(name)
-    if any(getattr(config, flag, False) for flag in ("is_decoder", "causal")):
-        return
-    if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or not getattr(config, "is_causal", True):
-        raise not_causal_error(name)
-
-
-def not_causal_error(name: str) -> WordtableError:
-    return WordtableError(
-        f"output.surprisal needs a causal model with its language-model head, and {name} reads in both directions "
-        "or has no such head.\nChoose a causal language model, such as model=gpt2."
-    )
 
 
 def trace_widths(skeleton: Any) -> list[int] | None:

@@ -15,10 +15,11 @@ from ..checkpoint.token_modules import find_output_width
 from ..checkpoint.unmerged import Unmerged
 from ..errors import WordtableError
 from ..pieces.windows import WindowShape
-from ..readouts.head import LanguageHead, load_head
+from ..readouts.head import LanguageHead, load_head, make_not_causal_error
+from ..readouts.interface import Needs
 from ..settings.schema import Settings
 from .attention import has_varlen
-from .checks import choose_layers, not_causal_error
+from .checks import choose_layers
 from .device import DTYPES, default_batch_tokens, is_out_of_memory, native_precisions, running_on
 from .families.parts import Placement
 from .linear import BorrowedWeights, make_linear
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Encoder:
-    forward: TunedBackend | ReferenceBackend  # gives the chosen layers, then the last one if there is a head
+    forward: TunedBackend | ReferenceBackend  # gives the chosen layers, then those of `Needs.layers`
     precision: str
     widths: list[int]  # of the chosen layers
     shape: WindowShape
@@ -58,20 +59,20 @@ def load_static_matrix(source: ModelSource, device: torch.device) -> Tensor:
 
 
 def load_encoder(
-    source: ModelSource, settings: Settings, device: torch.device, precision: str | None = None
+    source: ModelSource, settings: Settings, needs: Needs, device: torch.device, precision: str | None = None
 ) -> Encoder:
     """Load the model in the fastest precision that it is asked for or that passes the trial."""
     asked, spread = precision or settings.model.precision, bool(settings.model.device_map)
-    *faster, last = list_precisions(asked, source.config, device, spread=spread, surprisal=settings.output.surprisal)
+    *faster, last = list_precisions(asked, source.config, device, spread=spread, keep_fp32=needs.fp32)
     for name in faster:
-        if encoder := _Builder(source, settings, device, name).build(with_trial=True):
+        if encoder := _Builder(source, settings, needs, device, name).build(with_trial=True):
             return encoder
         log.info("%s does not hold the fidelity limits in %s.", source.name, name)
     if last in ("bf16", "fp16"):
         log.info("model.precision=%s runs as asked, unchecked against the fidelity limits.", last)
         if last not in native_precisions(device):
             log.warning("This %s runs %s slower than fp32.", device.type, last)
-    encoder = _Builder(source, settings, device, last).build(with_trial=False)
+    encoder = _Builder(source, settings, needs, device, last).build(with_trial=False)
     assert encoder
     return encoder
 
@@ -79,12 +80,15 @@ def load_encoder(
 class _Builder:
     """Probes a model while its weights still lie in the checkpoint's files, and then moves them to the device once."""
 
-    def __init__(self, source: ModelSource, settings: Settings, device: torch.device, precision: str) -> None:
+    def __init__(
+        self, source: ModelSource, settings: Settings, needs: Needs, device: torch.device, precision: str
+    ) -> None:
         self._source, self._settings, self._device, self._precision = source, settings, device, precision
+        self._needs = needs
         modules = source.load_token_modules(settings)
         self._token_modules = modules.to(device) if modules else None
         is_narrow = DTYPES[precision] != torch.float32 or settings.model.device_map
-        self._weights = source.load(None if is_narrow else torch.float32, head=settings.output.surprisal)
+        self._weights = source.load(None if is_narrow else torch.float32, head_for=needs.head_for)
         self._pages = MappedPages(source.weight_files() if is_narrow else [])
         frame = len(source.splitter.head) + len(source.splitter.tail)
         self._shape = source.shape_windows(settings, self._weights.text)
@@ -102,14 +106,14 @@ class _Builder:
             raise WordtableError(f"{source.name} gives NaN or infinite vectors in fp32. Its weights may be damaged.")
         self._prefer_whole_model()
         self._chosen = choose_layers(settings.model, [state.shape[1] for state in self._exact], source.name)
-        self._layers = (*self._chosen, len(self._exact) - 1) if settings.output.surprisal else self._chosen
+        self._layers = (*self._chosen, *(range(len(self._exact))[layer] for layer in needs.layers))
 
     def build(self, with_trial: bool) -> Encoder | None:
         """Return the encoder, or None if it fails the trial."""
         causal = self._prober.is_causal(self._windows, self._exact)
         if causal:
             self._check_bos()
-        head = self._load_head(causal) if self._settings.output.surprisal else None
+        head = self._load_head(self._needs.head_for, causal) if self._needs.head_for else None
         trial = self._prober.make_trial_windows() if with_trial else []
         widths, hidden = [self._exact[layer].shape[1] for layer in self._chosen], self._exact[-1].shape[1]
         if self._token_modules:
@@ -223,8 +227,10 @@ class _Builder:
 
     def _build_spread(self, offload_folder: str, padded_to: int) -> ReferenceBackend:
         """Load the model again over several devices. In fp32 no trial follows, so the second copy is proved here."""
-        dtype, head = DTYPES[self._precision], self._settings.output.surprisal
-        spread = self._source.load(dtype, head=head, device_map="auto", offload_folder=offload_folder)
+        dtype = DTYPES[self._precision]
+        spread = self._source.load(
+            dtype, head_for=self._needs.head_for, device_map="auto", offload_folder=offload_folder
+        )
         model = spread.text if self._prober.model is self._weights.text else spread.whole.base_model
         forward = ReferenceBackend(model, self._layers, self._device, padded_to)
         exact = [self._exact[layer] for layer in self._layers]
@@ -252,17 +258,17 @@ class _Builder:
             return False
         return all(agree(state, right) for state, right in zip(found, exact, strict=True))
 
-    def _load_head(self, causal: bool) -> LanguageHead:
+    def _load_head(self, key: str, causal: bool) -> LanguageHead:
         name, whole, ids = self._source.name, self._weights.whole, self._windows[0]
         if not causal:
-            raise not_causal_error(name)
+            raise make_not_causal_error(key, name)
         with running_on(self._device, "fp32"):
             window = torch.from_numpy(ids).to(self._device)
             with Widened(whole, self._device, self._pages.count):
                 logits = getattr(whole(input_ids=window[None]), "logits", None)
             if logits is None or logits.ndim != 3:
-                raise WordtableError(f"output.surprisal needs a language-model head, and {name} has none.")
-            return load_head(whole, name, window, self._exact[-1][: len(ids)], logits[0])
+                raise WordtableError(f"{key} needs a language-model head, and {name} has none.")
+            return load_head(whole, key, name, window, self._exact[-1][: len(ids)], logits[0])
 
     def _check_bos(self) -> None:
         """Refuse to guess for a causal model that its config did not show to be one."""

@@ -34,7 +34,7 @@ TRIAL_TEXTS = [
 ]
 
 
-def list_precisions(asked: str, config: Any, device: torch.device, *, spread: bool, surprisal: bool) -> list[str]:
+def list_precisions(asked: str, config: Any, device: torch.device, *, spread: bool, keep_fp32: bool) -> list[str]:
     """List the precisions to try, the fastest first. The last one runs without a trial."""
     obstacle = "it does not work with model.device_map" if spread else int16.why_unavailable(device)
     if asked == "int16" and obstacle:
@@ -42,7 +42,7 @@ def list_precisions(asked: str, config: Any, device: torch.device, *, spread: bo
         return ["fp32"]
     if asked != "auto":
         return [asked]
-    if surprisal:  # logits magnify small errors of the states
+    if keep_fp32:
         return ["fp32"]
     found = [name for name in native_precisions(device) if not _is_ruled_out(config, name)]
     if obstacle and not found and device.type == "cpu":

@@ -1,5 +1,6 @@
 """A model before its weights are loaded: its config and tokenizer, and the way to its weights."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,10 @@ from ..checkpoint.weights import (
 )
 from ..errors import WordtableError
 from ..pieces.windows import WindowShape, shape_windows
+from ..readouts.interface import Needs, Readout
+from ..readouts.kinds import list_readouts
 from ..settings.schema import Settings
-from .checks import check_surprisal, choose_layers, trace_widths
+from .checks import choose_layers, trace_widths
 from .reference import input_matrix
 from .splitting import make_splitter
 from .token_types import read_token_types, supply_token_types
@@ -54,11 +57,11 @@ class ModelSource:
         self.measures = {"giving it its token types"} if self._token_types else set()
         self.splitter = make_splitter(self.tokenizer, self.config, settings, self.name)
 
-    def load(self, dtype: torch.dtype | None, *, head: bool = False, **placing: Any) -> Weights:
+    def load(self, dtype: torch.dtype | None, *, head_for: str | None = None, **placing: Any) -> Weights:
         """Load the weights on the host, by default in the type that they are stored in."""
         if isinstance(self._model, ModelFiles):
             dtype = dtype or stored_dtype(self._model.base or self._model, self.config)
-            weights = load_weights(self._model, self.config, dtype, head=head, **placing)
+            weights = load_weights(self._model, self.config, dtype, head_for=head_for, **placing)
         else:
             weights = borrow_weights(self._model)
         self._check_fit(weights.text)
@@ -70,13 +73,19 @@ class ModelSource:
             self._reported = True
         return weights
 
+    def check_readouts(self, readouts: Sequence[Readout], settings: Settings) -> Needs:
+        """Refuse readouts that the config rules out. Return what they need of the model together."""
+        for readout in readouts:
+            readout.check_model(settings, self.config, self.name)
+        return Needs.join(readout.needs for readout in readouts)
+
     def check_settings(self, settings: Settings) -> None:
         """Refuse what the run would refuse, as far as the config and the tokenizer show it. No weight is loaded."""
-        check_surprisal(settings, self.config, self.name)
+        needs = self.check_readouts(list_readouts(settings), settings)
         if not isinstance(self._model, ModelFiles):
             return
         modules = build_token_modules(self._model) if self._has_token_modules(settings) else None
-        skeleton = build_skeleton(self._model, self.config, head=settings.output.surprisal)
+        skeleton = build_skeleton(self._model, self.config, head_for=needs.head_for)
         if skeleton is None:
             return
         if not self._model.adapters:  # which may add entries

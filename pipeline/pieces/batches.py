@@ -3,37 +3,39 @@
 A chunk is a run of rows whose vectors are held at one time, so that memory does not follow a document's length.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
 from ..arrays import Ints, offsets, ranges
 from .layout import Layout
-from .windows import CUT
 
 MOST_WINDOWS = 32_768  # in a batch; flash attention takes at most 65,535 in a call
 
 
 @dataclass(frozen=True)
-class PoolingIndex:
-    """The tokens to pool: row `rows[i]` takes `tokens[edges[i] : edges[i + 1]]`."""
+class Requests:
+    """The states that a readout needs. Request i is for the token at `place[i]` of the window `window[i]`.
 
-    rows: Ints  # within the chunk, each once
-    edges: Ints
-    tokens: Ints  # places among the batch's wanted tokens, or in the embedding matrix
-    place: Ints  # [tokens], which of its row's pieces each is
-    count: Ints  # [tokens], how many pieces its row has in all batches
+    Window w has the pieces `ids[start[w] : end[w]]`. They need not be the layout's, and may be changed or joined.
+    """
+
+    ids: Ints
+    start: Ints  # [windows]
+    end: Ints
+    window: Ints  # [requests]
+    place: Ints  # from the window's first piece. The special tokens and the prefix lie below 0, and past the last
+    row: Ints  # within the chunk, to name a word if the model fails
 
 
 @dataclass(frozen=True)
-class ScoringIndex:
-    """The pieces to score: the state of `tokens[i]` predicts `ids[i]`, which counts for row `rows[i]`."""
+class Answers:
+    """Where a batch has the states for some of one readout's requests."""
 
-    rows: Ints
-    tokens: Ints
-    ids: Ints
+    requests: Ints  # their numbers, in rising order
+    tokens: Ints  # places among the batch's wanted tokens
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,7 @@ class Batch:
     ids: Ints  # [tokens], the windows end to end with their special tokens
     lengths: Ints  # [windows], longest first
     wanted: Ints | None  # the tokens whose states are used; None where that is nearly all
-    index: PoolingIndex
-    scored: ScoringIndex
+    answers: list[Answers]  # for each readout
 
 
 @dataclass(frozen=True)
@@ -66,50 +67,38 @@ def split_chunks(layout: Layout, most_tokens: int, most_rows: int) -> list[range
     ]
 
 
-def index_static_pieces(layout: Layout, chunk: range) -> PoolingIndex:
-    _, piece, place, count = _list_pieces(layout, chunk)
-    edges = offsets(layout.alignment.count[chunk.start : chunk.stop])
-    return PoolingIndex(np.arange(len(chunk)), edges, layout.ids[piece], place, count)
+def request_pieces(layout: Layout, row: Ints, window: Ints, piece: Ints) -> Requests:
+    """Ask for the states of some pieces, each in one of the layout's own windows."""
+    windows = layout.windows
+    assert windows
+    return Requests(layout.ids, windows.start, windows.end, window, piece - windows.start[window], row)
 
 
 def make_batches(
-    layout: Layout, chunk: range, head: list[int], tail: list[int], budget: BatchBudget
+    requests: Sequence[Requests], head: list[int], tail: list[int], budget: BatchBudget
 ) -> Iterator[Batch]:
-    """Batch the windows that the chunk's rows need, longest first. Windows with the same pieces run only once."""
-    windows = layout.windows
-    assert windows
-    row, piece, place, count = _list_pieces(layout, chunk)
-    window = windows.of_row[chunk.start : chunk.stop][row]
-    cut = np.flatnonzero(window == CUT)
-    window[cut] = windows.of_pieces(piece[cut])
-    pooled = len(row)  # after so many requests for a token's state come those for surprisal
-    if scoring := layout.scoring:
-        counts = scoring.count[chunk.start : chunk.stop]
-        scored = ranges(scoring.first[chunk.start : chunk.stop], counts)
-        row = np.concatenate([row, np.repeat(np.arange(len(chunk)), counts)])
-        piece, window = np.concatenate([piece, scored - 1]), np.concatenate([window, scoring.window[scored]])
-    if not len(row):
+    """Batch the windows that the readouts ask for, longest first. Windows with the same pieces run only once."""
+    if not any(len(one.window) for one in requests):
         return
-    inside = piece - windows.start[window] + len(head)
-    needed, window = _deduplicate(layout.ids, windows.start, windows.end, window)
-    start, pieces = windows.start[needed], (windows.end - windows.start)[needed]
-    lengths = pieces + len(head) + len(tail)
-    at = offsets(lengths)
-    ids = np.empty(at[-1], np.int64)
-    ids[ranges(at[:-1] + len(head), pieces)] = layout.ids[ranges(start, pieces)]
-    ids[at[:-1, None] + np.arange(len(head))] = head
-    ids[at[1:, None] + np.arange(-len(tail), 0)] = tail
+    pieces, counts, window = _deduplicate(requests)
+    lengths = counts + len(head) + len(tail)
+    starts = offsets(lengths)
+    ids = np.empty(starts[-1], np.int64)
+    ids[ranges(starts[:-1] + len(head), counts)] = pieces
+    ids[starts[:-1, None] + np.arange(len(head))] = head
+    ids[starts[1:, None] + np.arange(-len(tail), 0)] = tail
+
+    # From here on, the requests of all readouts are numbered end to end.
+    firsts = offsets(np.array([len(one.window) for one in requests]))
+    token = starts[window] + len(head) + np.concatenate([one.place for one in requests])
     edges = fill_batches(lengths, budget)
     batch = np.repeat(np.arange(len(edges) - 1), np.diff(edges))[window]
-    order = np.argsort(batch, kind="stable")  # within a batch the requests stay in row order
-    for (first, last), mine in zip(pairwise(edges), np.split(order, np.cumsum(np.bincount(batch))[:-1]), strict=True):
-        wanted, tokens = _narrow(at[window[mine]] - at[first] + inside[mine], at[last] - at[first])
-        split = np.searchsorted(mine, pooled)
-        pool, score = mine[:split], mine[split:]
-        firsts = np.flatnonzero(np.diff(row[pool], prepend=-1))
-        index = PoolingIndex(row[pool[firsts]], np.append(firsts, split), tokens[:split], place[pool], count[pool])
-        scored_index = ScoringIndex(row[score], tokens[split:], layout.ids[piece[score] + 1])
-        yield Batch(ids[at[first] : at[last]], lengths[first:last], wanted, index, scored_index)
+    by_batch = np.split(np.argsort(batch, kind="stable"), np.cumsum(np.bincount(batch))[:-1])
+    for (first, last), numbers in zip(pairwise(edges), by_batch, strict=True):
+        wanted, tokens = _list_wanted(token[numbers] - starts[first], starts[last] - starts[first])
+        bounds = pairwise(np.searchsorted(numbers, firsts))
+        answers = [Answers(numbers[low:high] - firsts[n], tokens[low:high]) for n, (low, high) in enumerate(bounds)]
+        yield Batch(ids[starts[first] : starts[last]], lengths[first:last], wanted, answers)
 
 
 def fill_batches(lengths: Ints, budget: BatchBudget) -> list[int]:
@@ -124,7 +113,7 @@ def fill_batches(lengths: Ints, budget: BatchBudget) -> list[int]:
     return edges
 
 
-def _narrow(tokens: Ints, total: int) -> tuple[Ints | None, Ints]:
+def _list_wanted(tokens: Ints, total: int) -> tuple[Ints | None, Ints]:
     """If under three quarters of a batch's tokens are used, list those, and renumber `tokens` among them."""
     used = np.zeros(total, bool)
     used[tokens] = True
@@ -133,21 +122,23 @@ def _narrow(tokens: Ints, total: int) -> tuple[Ints | None, Ints]:
     return np.flatnonzero(used), offsets(used)[tokens]
 
 
-def _list_pieces(layout: Layout, chunk: range) -> tuple[Ints, Ints, Ints, Ints]:
-    """List for each piece of each row: the row, the piece, its place in the row, and the row's number of pieces."""
-    first, count = layout.alignment.first[chunk.start : chunk.stop], layout.alignment.count[chunk.start : chunk.stop]
-    row = np.repeat(np.arange(len(chunk)), count)
-    solid = ranges(first, count)
-    return row, layout.alignment.solid[solid], solid - first[row], count[row]
-
-
-def _deduplicate(ids: Ints, start: Ints, end: Ints, window: Ints) -> tuple[Ints, Ints]:
-    """Return the distinct windows, longest first, and `window` as indices into those."""
-    used = np.flatnonzero(np.bincount(window))
-    used = used[np.argsort(start[used] - end[used], kind="stable")]
-    seen: dict[bytes, int] = {}
-    spans = zip(start[used].tolist(), end[used].tolist(), strict=True)
-    slots = np.array([seen.setdefault(ids[first:last].tobytes(), len(seen)) for first, last in spans])
-    slot_of = np.zeros(len(start), np.int64)
-    slot_of[used] = slots
-    return used[np.unique(slots, return_index=True)[1]], slot_of[window]
+def _deduplicate(requests: Sequence[Requests]) -> tuple[Ints, Ints, Ints]:
+    """Find the distinct windows, longest first. Return their pieces end to end, their lengths, and each request's."""
+    used = [np.flatnonzero(np.bincount(one.window)) for one in requests]
+    contents = []
+    for one, numbers in zip(requests, used, strict=True):
+        ids = np.asarray(one.ids, np.int64)
+        spans = zip(one.start[numbers].tolist(), one.end[numbers].tolist(), strict=True)
+        contents.append([ids[start:end].tobytes() for start, end in spans])
+    listed = list(chain.from_iterable(contents))
+    order = np.lexsort((np.concatenate(used), -np.array([len(content) for content in listed])))
+    slots: dict[bytes, int] = {}
+    for at in order.tolist():
+        slots.setdefault(listed[at], len(slots))
+    windows = []
+    for one, numbers, own in zip(requests, used, contents, strict=True):
+        slot_of = np.zeros(len(one.start), np.int64)
+        slot_of[numbers] = [slots[content] for content in own]
+        windows.append(slot_of[one.window])
+    pieces = np.frombuffer(b"".join(slots), np.int64)
+    return pieces, np.array([len(content) for content in slots]) // pieces.itemsize, np.concatenate(windows)

@@ -1,6 +1,8 @@
 """All that the host works out about some documents before the model runs."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +10,29 @@ from numpy.typing import NDArray
 from ..arrays import Ints
 from ..words.rows import Rows
 from .align import Aligner, Alignment
-from .scoring import Scoring, plan_scoring
 from .tokenizer import Pieces, Splitter
 from .windows import CUT, Windows, WindowShape, plan_windows
 
 STATUSES = ("no_pieces", "cut", "unknown", "shared", "ok")  # a row has the first that applies
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    """What a readout may plan from."""
+
+    rows: Rows
+    pieces: Pieces
+    text_of_row: Ints  # [rows], indices into `pieces.edges`
+    aligner: Aligner
+    alignment: Alignment
+    windows: Windows
+    splitter: Splitter
+
+
+class Planner(Protocol):
+    """The host's side of a readout."""
+
+    def plan(self, text: Tokenized) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -21,21 +41,29 @@ class Layout:
     alignment: Alignment
     windows: Windows | None  # a static run has none
     status: NDArray[np.int8]  # [rows], indices into STATUSES
-    scoring: Scoring | None = None  # with output.surprisal
+    plans: Mapping[Planner, Any]
 
 
 def lay_out(
-    rows: Rows, pieces: Pieces, splitter: Splitter, shape: WindowShape | None, text_of_row: Ints | None = None
+    rows: Rows,
+    pieces: Pieces,
+    text_of_row: Ints,
+    splitter: Splitter,
+    shape: WindowShape | None,
+    planners: Sequence[Planner],
 ) -> Layout:
-    """Align the pieces with the rows, and cut the windows. With `text_of_row`, also plan the rows' surprisal."""
+    """Align the pieces with the rows, cut the windows, and let each readout plan."""
     aligner = Aligner(rows.text, pieces, splitter.unknown_id)
     alignment = aligner.align(rows.start, rows.end)
-    windows, scoring, cut = None, None, np.zeros(len(rows.start), bool)
+    windows = None
+    plans = {}
+    is_cut = np.zeros(len(rows.start), bool)
     if shape:
         words = alignment if rows.whole[0] is rows.start else aligner.align(*rows.whole)
         windows = plan_windows(pieces.edges, words, alignment, shape)
-        cut = windows.of_row == CUT
-        if text_of_row is not None:
-            scoring = plan_scoring(rows, pieces, text_of_row, aligner, windows, bool(splitter.head))
-    applies = [alignment.count == 0, cut, alignment.unknown, alignment.shared | rows.twin]
-    return Layout(pieces.ids, alignment, windows, np.select(applies, [0, 1, 2, 3], 4).astype(np.int8), scoring)
+        is_cut = windows.of_row == CUT
+        text = Tokenized(rows, pieces, text_of_row, aligner, alignment, windows, splitter)
+        plans = {planner: planner.plan(text) for planner in planners}
+    applies = [alignment.count == 0, is_cut, alignment.unknown, alignment.shared | rows.twin]
+    status = np.select(applies, [0, 1, 2, 3], 4).astype(np.int8)
+    return Layout(pieces.ids, alignment, windows, status, plans)

@@ -11,7 +11,7 @@ from ..corpus.documents import Document
 from ..words.rows import Rows, find_rows, number_contexts
 from ..words.sampling import Sample, draw_priorities
 from ..words.selection import Selection, with_contexts
-from .layout import Layout, lay_out
+from .layout import Layout, Planner, lay_out
 from .tokenizer import Pieces, Splitter
 from .windows import WindowShape
 
@@ -33,7 +33,7 @@ class Preparer:
     splitter: Splitter
     shape: WindowShape | None  # a static run has no windows
     selection: Selection
-    surprisal: bool = False
+    planners: Sequence[Planner] = ()
 
     def prepare(self, documents: Sequence[Document], sample: Sample | None = None) -> Prepared:
         numbers, rows, layout = self.lay_out(documents, sample)
@@ -57,11 +57,12 @@ class Preparer:
         if len(edges) <= len(documents):
             texts = [" ".join(texts[first:end]) for first, end in pairwise(edges.tolist())]
         pieces = self.splitter.split([texts[number] for number in needed.tolist()], rows.text.starts[edges[needed]])
-        return numbers, rows, lay_out(rows, pieces, self.splitter, self.shape, text_of_row if self.surprisal else None)
+        return numbers, rows, lay_out(rows, pieces, text_of_row, self.splitter, self.shape, self.planners)
 
     def prepare_entries(self, words: list[str], ids: list[int]) -> Prepared:
         """Prepare vocabulary entries, each as a document of one piece. Not every entry could be reached from text."""
         documents = [Document("x", id="the vocabulary", spans=[(0, 1)], words=[word]) for word in words]
         rows = find_rows(documents, "whitespace")
         pieces = Pieces(np.array(ids, np.int64), rows.start, rows.end, np.arange(len(ids) + 1))
-        return Prepared(documents, rows, lay_out(rows, pieces, self.splitter, self.shape))
+        layout = lay_out(rows, pieces, rows.document, self.splitter, self.shape, self.planners)
+        return Prepared(documents, rows, layout)

@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
 from torch.nn import functional
 
@@ -26,7 +27,7 @@ class LanguageHead:
         self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
         self._cap = getattr(config, "final_logit_softcapping", None)
 
-    def surprisal(self, states: Tensor, tokens: Tensor, ids: Tensor) -> Tensor:
+    def compute_surprisal(self, states: Tensor, tokens: Tensor, ids: Tensor) -> Tensor:
         """Compute -log2 p(ids[i]) from the last layer's `states[tokens[i]]`."""
         blocks = zip(tokens.split(_TOKENS), ids.split(_TOKENS), strict=True)
         return torch.cat([self._score(states[block], targets) for block, targets in blocks])
@@ -52,16 +53,34 @@ class LanguageHead:
             yield first, functional.linear(states, self._weight[block].float(), bias)
 
 
-def load_head(model: Any, name: str, window: Tensor, last_states: Tensor, logits: Tensor) -> LanguageHead:
+def may_have_causal_head(config: Any) -> bool:
+    """Tell whether a config leaves open that its model reads from left to right, and has a language-model head."""
+    if getattr(config, "is_encoder_decoder", False):  # its decoder, run alone, would give numbers that mean nothing
+        return False
+    if getattr(config, "auto_map", None):  # its own code may do anything
+        return True
+    if not any(type(one) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING for one in (config, config.get_text_config())):
+        return False
+    if getattr(config, "is_decoder", False) or getattr(config, "causal", False):
+        return True
+    return type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING and bool(getattr(config, "is_causal", True))
+
+
+def make_not_causal_error(key: str, name: str) -> WordtableError:
+    return WordtableError(
+        f"{key} needs a causal model with its language-model head, and {name} reads in both directions "
+        "or has no such head.\nChoose a causal language model, such as model=gpt2."
+    )
+
+
+def load_head(model: Any, key: str, name: str, window: Tensor, last_states: Tensor, logits: Tensor) -> LanguageHead:
     """Take a model's head, and refuse it unless it gives the model's own logits on a window."""
     right = functional.cross_entropy(logits[:-1].float(), window[1:], reduction="none") * _BITS
     try:
         head = LanguageHead(model, window.device)
-        found = head.surprisal(last_states, torch.arange(len(right), device=window.device), window[1:])
+        found = head.compute_surprisal(last_states, torch.arange(len(right), device=window.device), window[1:])
     except (AttributeError, RuntimeError):  # it is no linear layer, or reads other states
         found = None
     if found is None or not torch.allclose(found, right, atol=1e-3, rtol=1e-4):
-        raise WordtableError(
-            f"output.surprisal is not supported for {name}: its logits are not a linear map of its last layer."
-        )
+        raise WordtableError(f"{key} is not supported for {name}: its logits are not a linear map of its last layer.")
     return head

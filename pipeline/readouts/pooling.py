@@ -1,54 +1,122 @@
-"""Pieces to words, on the device that holds the hidden states."""
+"""A word's vector, pooled from the states of its pieces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import embedding_bag
 
-from ..pieces.batches import PoolingIndex
+from ..arrays import Ints, offsets, ranges
+from ..pieces.batches import Answers, request_pieces
+from ..pieces.windows import CUT
+from ..settings.schema import Settings
 from ..transfer import to_device
+from ..vector_columns import VECTORS
+from .interface import Chunk, Reading, Readout, States
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-def combine(layers: list[Tensor], how: str) -> Tensor:
-    """Combine [tokens, hidden] of each layer into [tokens, dim]."""
-    if len(layers) == 1:
-        return layers[0]
-    if how == "concat":
-        return torch.cat(layers, dim=1)
-    total = sum(layers[1:], layers[0])
-    return total / len(layers) if how == "mean" else total
+@dataclass(frozen=True)
+class Pooling(Readout):
+    method: str  # a value of the key `pooling`
+    column: str = VECTORS
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Sequence["Pooling"]:
+        return [cls(settings.pooling)]
+
+    @property
+    def vector_names(self) -> Sequence[str]:
+        return [self.column]
+
+    def start(self, chunk: Chunk) -> Reading:
+        windows = chunk.layout.windows
+        assert windows
+        pieces = _list_pieces(chunk)
+        window = windows.of_row[chunk.rows.start : chunk.rows.stop][pieces.row]
+        cut = np.flatnonzero(window == CUT)  # no window holds the whole word, so each piece takes its own best
+        window[cut] = windows.of_pieces(pieces.piece[cut])
+        vectors = PooledVectors(chunk, pieces, self.method)
+        requests = request_pieces(chunk.layout, pieces.row, window, pieces.piece)
+        return Reading(requests, vectors.add, lambda: {self.column: vectors.values})
+
+    def look_up(self, chunk: Chunk, matrix: "Tensor") -> dict[str, "Tensor"]:
+        pieces = _list_pieces(chunk)
+        starts = offsets(chunk.layout.alignment.count[chunk.rows.start : chunk.rows.stop])[:-1]
+        weights = _weigh_pieces(pieces, self.method)
+        return {self.column: _pool(matrix, chunk.layout.ids[pieces.piece], starts, weights)}
 
 
-def pool(states: Tensor, index: PoolingIndex, pooling: str) -> Tensor:
-    """Pool [tokens, dim] into [len(index.rows), dim]. A row without pieces is zeros."""
-    tokens, starts = to_device(index.tokens, states.device), to_device(index.edges[:-1], states.device)
-    if pooling == "max":
-        return embedding_bag(tokens, states, starts, mode="max")
-    # The other four are weighted sums, so the shares of a word that lies in several batches just add up.
-    if pooling == "mean":
-        weights = 1 / index.count
-    elif pooling == "sum":
-        weights = np.ones(len(index.tokens))
-    else:
-        weights = index.place == (0 if pooling == "first" else index.count - 1)
-    shares = to_device(weights.astype(np.float32), states.device)
-    return embedding_bag(tokens, states, starts, mode="sum", per_sample_weights=shares)
+@dataclass(frozen=True)
+class _RowPieces:
+    """Each piece of each row of a chunk, in the order of the rows."""
+
+    row: Ints  # within the chunk
+    piece: Ints
+    place: Ints  # which of its row's pieces it is
+    count: Ints  # how many pieces its row has
 
 
 class PooledVectors:
     """The vectors of one chunk, filled batch by batch."""
 
-    def __init__(self, rows: int, dim: int, pooling: str, device: torch.device) -> None:
-        self.values = torch.zeros(rows, dim, device=device)
-        self._pooling = pooling
-        self._begun = np.zeros(rows, bool)
+    def __init__(self, chunk: Chunk, pieces: _RowPieces, method: str) -> None:
+        import torch
 
-    def add(self, states: Tensor, index: PoolingIndex) -> None:
-        pooled, rows = pool(states, index, self._pooling), to_device(index.rows, states.device)
-        again = np.flatnonzero(self._begun[index.rows])  # words longer than a window
+        self.values = torch.zeros(len(chunk.rows), chunk.dim, device=chunk.device)
+        self._row = pieces.row
+        self._weights = _weigh_pieces(pieces, method)
+        self._begun = np.zeros(len(chunk.rows), bool)
+
+    def add(self, states: States, answers: Answers) -> None:
+        row = self._row[answers.requests]
+        starts = np.flatnonzero(np.diff(row, prepend=-1))
+        rows = row[starts]
+        weights = None if self._weights is None else self._weights[answers.requests]
+        pooled = _pool(states.combined, answers.tokens, starts, weights)
+        targets = to_device(rows, pooled.device)
+        again = np.flatnonzero(self._begun[rows])  # words longer than a window
         if len(again):
-            at = to_device(again, states.device)
-            merge = torch.maximum if self._pooling == "max" else torch.add
-            pooled[at] = merge(pooled[at], self.values[rows[at]])
-        self.values.index_copy_(0, rows, pooled)
-        self._begun[index.rows] = True
+            at = to_device(again, pooled.device)
+            earlier = self.values[targets[at]]
+            pooled[at] = pooled[at].maximum(earlier) if weights is None else pooled[at] + earlier
+        self.values.index_copy_(0, targets, pooled)
+        self._begun[rows] = True
+
+
+def _list_pieces(chunk: Chunk) -> _RowPieces:
+    alignment = chunk.layout.alignment
+    first = alignment.first[chunk.rows.start : chunk.rows.stop]
+    count = alignment.count[chunk.rows.start : chunk.rows.stop]
+    row = np.repeat(np.arange(len(chunk.rows)), count)
+    solid = ranges(first, count)
+    return _RowPieces(row=row, piece=alignment.solid[solid], place=solid - first[row], count=count[row])
+
+
+def _weigh_pieces(pieces: _RowPieces, method: str) -> np.ndarray | None:
+    """Return each piece's weight, or None for `max`.
+
+    The other methods are weighted sums, so the shares of a word that lies in several batches just add up.
+    """
+    if method == "max":
+        return None
+    if method == "mean":
+        weights = 1 / pieces.count
+    elif method == "sum":
+        weights = np.ones(len(pieces.count))
+    else:
+        weights = pieces.place == (0 if method == "first" else pieces.count - 1)
+    return weights.astype(np.float32)
+
+
+def _pool(states: "Tensor", tokens: Ints, starts: Ints, weights: np.ndarray | None) -> "Tensor":
+    """Pool each run of `states[tokens]` into a vector: its weighted sum, or its maximum. An empty run gives zeros."""
+    from torch.nn.functional import embedding_bag
+
+    indices = to_device(tokens, states.device)
+    runs = to_device(starts, states.device)
+    if weights is None:
+        return embedding_bag(indices, states, runs, mode="max")
+    return embedding_bag(indices, states, runs, mode="sum", per_sample_weights=to_device(weights, states.device))

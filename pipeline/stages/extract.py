@@ -14,13 +14,14 @@ from ..job.protocol.tasks import Executor
 from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
+from ..readouts.kinds import list_readouts
 from ..settings.schema import Settings
 from ..table.occurrences import Occurrences, count_rows
 from ..table.records import JobRecord, Tally
 from ..words.targets import Targets
 
 if TYPE_CHECKING:
-    from ..engine import VectorChunk
+    from ..chunks import VectorChunk
     from ..model.source import ModelSource
 
 _ROW = "each occurrence of a word in a corpus, in the corpus's order"
@@ -32,7 +33,7 @@ def run(settings: Settings) -> None:
 
 def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
     source = CorpusSource(settings, executor)
-    own_columns = Occurrences(settings.output, 1, source.selection.target_entries).schema.names
+    own_columns = Occurrences(settings.output, list_readouts(settings), 1, source.selection.target_entries).schema.names
     refuse_clashes(source.corpus.columns, own_columns)
     return EmbeddingJob(settings, executor, source, partial(_make_output, settings), _ROW)
 
@@ -41,7 +42,7 @@ def _make_output(
     settings: Settings, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
 ) -> ShardOutput:
     kept = shards.kept[: len(settings.corpus.keep_columns)]
-    columns = Occurrences(settings.output, dim, shards.selection.target_entries, kept)
+    columns = Occurrences(settings.output, list_readouts(settings), dim, shards.selection.target_entries, kept)
     rows = _Rows(columns, shards.selection.targets)
     return ShardOutput(
         schema=columns.schema,

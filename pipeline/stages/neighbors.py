@@ -15,6 +15,7 @@ from ..settings.schema import ModelSettings, Settings
 from ..table.labels import count_unknown, list_kept_columns, list_key_columns, print_rows
 from ..table.nearest import find_nearest, find_word_column, is_word, refuse_unknown_word, sum_word
 from ..table.reader import Table, open_table, projection_of, record_of
+from ..vector_columns import VECTORS
 
 log = logging.getLogger(__name__)
 
@@ -107,4 +108,4 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
     if status_column(prepared, range(1))[0].as_py() == "unknown":
         raise refuse_unknown_word(prepared.rows.words[0].as_py())
     (chunk,) = engine.embed(prepared, projection=projection_of(table))
-    return prepared.rows.words[0].as_py(), chunk.arrays()["embedding"][0]
+    return prepared.rows.words[0].as_py(), chunk.arrays()[VECTORS][0]

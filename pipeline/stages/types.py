@@ -1,7 +1,7 @@
 """A corpus, or a table of occurrences, to a table with the mean vector of each distinct word or other key."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from ..job.regrouping import RegroupingJob, open_occurrences
 from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
+from ..readouts.kinds import list_readouts
 from ..settings.schema import Settings
 from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
 from ..table.reader import record_of
@@ -27,7 +28,7 @@ from ..table.vectors import vector_fields
 from ..vector_columns import list_vector_columns
 
 if TYPE_CHECKING:
-    from ..engine import VectorChunk
+    from ..chunks import VectorChunk
     from ..model.source import ModelSource
 
 # Sums that are kept for updates are also grouped by these, so that a file's share can be taken out and counted.
@@ -71,7 +72,8 @@ def _make_output(
     with_status = job.means_have_status if job else True
     grouping = Grouping(keys, dim, settings, bool(shards.selection.targets), with_status)
     keeps_sums = job.keeps_sums if job else bool(settings.output.update)
-    sums = _Sums(grouping, Occurrences(settings.output, dim, shards.selection.entries, kept), shards, keeps_sums)
+    columns = Occurrences(settings.output, list_readouts(settings), dim, shards.selection.entries, kept)
+    sums = _Sums(grouping, columns, shards, keeps_sums)
     return ShardOutput(
         schema=sums.schema,
         dtype="float32",
@@ -96,7 +98,7 @@ class _Sums:
     def make_tables(self, prepared: Prepared, chunks: Iterable["VectorChunk"]) -> Iterator[pa.Table]:
         sums = Sums(self.schema)
         for chunk in chunks:
-            column = partial(self.columns.make_column, prepared=prepared, portion=chunk.rows, arrays={})
+            column = partial(self.columns.make_column, prepared=prepared, portion=chunk.rows)
             table = self.grouping.make_occurrences(column, chunk.arrays())
             sums.add(self._add_finer_keys(table, prepared, chunk.rows) if self.are_kept else table)
         yield sums.total()
@@ -104,15 +106,15 @@ class _Sums:
     def estimate_bytes(self, prepared: Prepared, times: float) -> float:
         if not len(prepared.rows):
             return 0
-        keys = [self.columns.make_column(name, prepared, range(len(prepared.rows)), {}) for name in self.grouping.keys]
+        keys = [self.columns.make_column(name, prepared, range(len(prepared.rows))) for name in self.grouping.keys]
         _, distinct = group_rows(keys)
         shards = times + 8 * times**_HEAPS if self.are_kept else min(2 * times, 4 * times**_HEAPS)
         row_bytes = sum(column.row_bytes for column in list_vector_columns(self.schema))
         return float(len(distinct) * row_bytes * shards)
 
     def _add_finer_keys(self, table: pa.Table, prepared: Prepared, rows: range) -> pa.Table:
-        own = Occurrences(self.columns.output, self.columns.dim, self.columns.entries)  # a kept column may hide one
-        column = partial(own.make_column, prepared=prepared, portion=rows, arrays={})
+        own = replace(self.columns, kept=())  # a kept column may hide one of the same name
+        column = partial(own.make_column, prepared=prepared, portion=rows)
         table = table.append_column("doc_index", [self.shards.find_file_starts(column("doc_index").to_numpy())])
         table = table.append_column("status", column("status"))
         return table.append_column("target", column("target") if own.entries else pa.nulls(len(rows), pa.string()))

@@ -23,7 +23,7 @@ from ..table.vectors import vector_column, vector_fields
 from ..vector_columns import list_vector_columns
 
 if TYPE_CHECKING:
-    from ..engine import VectorChunk
+    from ..chunks import VectorChunk
     from ..model.source import ModelSource
 
 _ROW = "each word of a vocabulary, without context"

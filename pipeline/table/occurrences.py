@@ -12,9 +12,11 @@ from ..arrays import offsets
 from ..corpus.kept import KeptColumn
 from ..pieces.layout import STATUSES
 from ..pieces.preparer import Prepared
+from ..readouts.interface import Readout
 from ..settings.schema import OutputSettings
+from ..vector_columns import VectorColumn
 from .records import Tally
-from .vectors import VECTORS, vector_column, vector_fields
+from .vectors import vector_column
 
 PLACE_COLUMNS = {
     "doc_index": pa.int64(),
@@ -53,17 +55,22 @@ def count_rows(
 @dataclass(frozen=True)
 class Occurrences:
     output: OutputSettings
+    readouts: Sequence[Readout]
     dim: int
     entries: Sequence[str] | None = None  # the values of a `target` column
     kept: Sequence[KeptColumn] = ()  # for the first values of `Document.kept`
 
     @property
+    def vector_columns(self) -> list[VectorColumn]:
+        names = [name for readout in self.readouts for name in readout.vector_names]
+        return [VectorColumn(name, self.output.dtype, self.dim) for name in names]
+
+    @property
     def schema(self) -> pa.Schema:
-        fields = [*PLACE_COLUMNS.items(), *vector_fields(self.output.dtype, self.dim)]
+        fields = [*PLACE_COLUMNS.items(), *(field for column in self.vector_columns for field in column.fields)]
         if self.output.context_chars:
             fields.append(("context", pa.string()))
-        if self.output.surprisal:
-            fields.append(("surprisal", pa.float32()))
+        fields += [field for readout in self.readouts for field in readout.value_fields]
         if self.entries is not None:
             fields.append(("target", pa.string()))
         return pa.schema([*fields, *((column.name, column.type) for column in self.kept)])
@@ -71,15 +78,20 @@ class Occurrences:
     def make_tables(self, prepared: Prepared, rows: range, arrays: Mapping[str, np.ndarray]) -> Iterator[pa.Table]:
         """Yield the rows in portions of bounded size. Text that rows share is dictionary-encoded, unlike the schema."""
         names = self.schema.names
-        for start, stop in pairwise(self._cut(prepared, rows)):
+        for start, stop in pairwise(self._cut_portions(prepared, rows)):
             portion = range(rows.start + start, rows.start + stop)
-            computed = {name: array[start:stop] for name, array in arrays.items()}
-            yield pa.table([self.make_column(name, prepared, portion, computed) for name in names], names=names)
+            columns = self._wrap_results(prepared, portion, {name: array[start:stop] for name, array in arrays.items()})
+            columns |= {name: self.make_column(name, prepared, portion) for name in names if name not in columns}
+            yield pa.table([columns[name] for name in names], names=names)
 
-    def make_column(self, name: str, prepared: Prepared, portion: range, arrays: Mapping[str, np.ndarray]) -> pa.Array:
-        rows, layout, span = prepared.rows, prepared.layout, slice(portion.start, portion.stop)
-        owner, starts = rows.document[span], rows.text.starts
-        documents, local = prepared.documents[owner[0] : owner[-1] + 1], owner - owner[0]
+    def make_column(self, name: str, prepared: Prepared, portion: range) -> pa.Array:
+        """Make one of the columns that do not come from the model."""
+        rows = prepared.rows
+        span = slice(portion.start, portion.stop)
+        owner = rows.document[span]
+        starts = rows.text.starts
+        documents = prepared.documents[owner[0] : owner[-1] + 1]
+        local = owner - owner[0]  # each row's place among `documents`
         for number, column in enumerate(self.kept):
             if column.name == name:
                 return column.spread([document.kept[number] for document in documents], local, rows.index[span])
@@ -88,12 +100,16 @@ class Occurrences:
                 return pa.array(np.array([document.index for document in documents], np.int64)[local])
             case "doc_id":
                 return pa.array([document.id for document in documents], pa.string()).dictionary_encode().take(local)
-            case "word_index" | "n_pieces":
-                return pa.array((rows.index if name == "word_index" else layout.alignment.count)[span].astype(np.int32))
+            case "word_index":
+                return pa.array(rows.index[span].astype(np.int32))
             case "word":
                 return rows.words[span]
-            case "start" | "end":
-                return pa.array((getattr(rows, name)[span] - starts[owner]).astype(np.int32))
+            case "start":
+                return pa.array((rows.start[span] - starts[owner]).astype(np.int32))
+            case "end":
+                return pa.array((rows.end[span] - starts[owner]).astype(np.int32))
+            case "n_pieces":
+                return pa.array(prepared.layout.alignment.count[span].astype(np.int32))
             case "status":
                 return status_column(prepared, portion)
             case "context":
@@ -103,31 +119,39 @@ class Occurrences:
             case "target":
                 assert rows.entry is not None
                 return pa.array([(self.entries or ())[number] for number in rows.entry[span].tolist()], pa.string())
-            case "surprisal":
-                assert layout.scoring
-                return pa.array(arrays[name], mask=layout.scoring.undefined[span])
-            case "embedding":
-                return vector_column(arrays[name])
-        return pa.array(arrays[name])
+        raise KeyError(name)
 
     def estimate_bytes(self, prepared: Prepared, times: float) -> float:
         """Estimate the file for so many times these rows, by encoding the first of them without their vectors."""
         if not len(prepared.rows):
             return 0
-        portion = range(self._cut(prepared, range(min(len(prepared.rows), 16_000)))[1])
-        computed = {
-            VECTORS,
-            *(["scale"] if self.output.dtype == "int8" else ()),
-            *(["surprisal"] if self.output.surprisal else ()),
+        portion = range(self._cut_portions(prepared, range(min(len(prepared.rows), 16_000)))[1])
+        computed = {name for column in self.vector_columns for name in column.stored_names}
+        computed |= {field.name for readout in self.readouts for field in readout.value_fields}
+        columns = {
+            name: self.make_column(name, prepared, portion) for name in self.schema.names if name not in computed
         }
-        names, sink = [name for name in self.schema.names if name not in computed], pa.MockOutputStream()
-        pq.write_table(
-            pa.table({name: self.make_column(name, prepared, portion, {}) for name in names}), sink, store_schema=False
-        )
-        row = sink.size() / len(portion) + self.dim * np.dtype(self.output.dtype).itemsize + 4 * (len(computed) - 1)
-        return row * len(prepared.rows) * times
+        sink = pa.MockOutputStream()
+        pq.write_table(pa.table(columns), sink, store_schema=False)
+        vector_bytes = sum(column.row_bytes for column in self.vector_columns)
+        value_bytes = 4 * (len(computed) - len(self.vector_columns))
+        return (sink.size() / len(portion) + vector_bytes + value_bytes) * len(prepared.rows) * times
 
-    def _cut(self, prepared: Prepared, rows: range) -> list[int]:
+    def _wrap_results(
+        self, prepared: Prepared, portion: range, arrays: Mapping[str, np.ndarray]
+    ) -> dict[str, pa.Array]:
+        """Turn what the engine gave for some rows into Arrow columns."""
+        columns = {}
+        for column in self.vector_columns:
+            columns[column.name] = vector_column(arrays[column.name])
+            if column.scale:
+                columns[column.scale] = pa.array(arrays[column.scale])
+        for readout in self.readouts:
+            for field in readout.value_fields:
+                columns[field.name] = readout.make_column(field.name, arrays[field.name], prepared.layout, portion)
+        return columns
+
+    def _cut_portions(self, prepared: Prepared, rows: range) -> list[int]:
         """Find where portions start, so that the text and lists that are copied to each row stay within a budget."""
         copied = [n for n, column in enumerate(self.kept) if not column.per_row and pa.types.is_nested(column.type)]
         if not copied and not self.output.context_chars:

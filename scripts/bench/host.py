@@ -26,9 +26,11 @@ from wordtable.corpus.documents import Document
 from wordtable.corpus.file_plan import FileTask, plan_file
 from wordtable.corpus.reader import Corpus
 from wordtable.model.source import ModelSource
-from wordtable.pieces.batches import BatchBudget, make_batches, split_chunks
+from wordtable.pieces.batches import BatchBudget, Requests, make_batches, split_chunks
 from wordtable.pieces.preparer import Prepared, Preparer
 from wordtable.pieces.windows import shape_windows
+from wordtable.readouts.interface import Chunk
+from wordtable.readouts.pooling import Pooling
 from wordtable.settings.declare import build
 from wordtable.settings.schema import OutputSettings, Settings
 from wordtable.storage.store import Store
@@ -101,8 +103,8 @@ def _list_steps(model: str, path: Path) -> tuple[int, dict[str, Callable[[], Any
             pickle.loads(answer),
         ),
         "batches": lambda: [
-            list(make_batches(prepared.layout, chunk, splitter.head, splitter.tail, BatchBudget(_BATCH)))
-            for chunk in chunks
+            list(make_batches([_request_states(prepared, rows)], splitter.head, splitter.tail, BatchBudget(_BATCH)))
+            for rows in chunks
         ],
     }
     for dtype in ("float32", "float16"):
@@ -114,8 +116,12 @@ def _list_steps(model: str, path: Path) -> tuple[int, dict[str, Callable[[], Any
     return len(prepared.layout.ids), steps
 
 
+def _request_states(prepared: Prepared, rows: range) -> Requests:
+    return Pooling("mean").start(Chunk(prepared.layout, rows, 0, torch.device("cpu"))).requests
+
+
 def _write(prepared: Prepared, chunks: list[range], vectors: np.ndarray, folder: Path) -> None:
-    columns = Occurrences(OutputSettings(dtype=vectors.dtype.name), vectors.shape[1])
+    columns = Occurrences(OutputSettings(dtype=vectors.dtype.name), [Pooling("mean")], vectors.shape[1])
     tables = (
         table for rows in chunks for table in columns.make_tables(prepared, rows, {"embedding": vectors[: len(rows)]})
     )

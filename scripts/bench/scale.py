@@ -147,8 +147,8 @@ def sampling(model: str, texts: list[str], folder: Path) -> dict[str, float]:
         "words": {"only": str(folder / "only.txt"), "max_per_word": 100}
     }
     with (
-        clocked({"model": [(Engine, "_pool")]}, time.perf_counter) as wall,
-        clocked({"model": [(Engine, "_pool")]}, time.process_time) as cpu,
+        clocked({"model": [(Engine, "_read")]}, time.perf_counter) as wall,
+        clocked({"model": [(Engine, "_read")]}, time.process_time) as cpu,
     ):
         host = run_loaded(values, time.process_time) - cpu["model"]
     share = 100 * wall["model"] / (500 * full["model"])

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Engine, VectorChunk
+from ...chunks import VectorChunk
+from ...engine import Engine
 from ...pieces.layout import STATUSES
 from ...pieces.preparer import Prepared, Preparer
 from ...projection import Projection
@@ -22,6 +23,7 @@ from ...runtime.threads import Writers
 from ...settings.schema import Settings
 from ...storage.store import Revoked
 from ...table.records import JobRecord, Tally, join_names
+from ...vector_columns import VECTORS
 from ..finish.assembly import list_missing
 from ..finish.finisher import open_assembly
 from ..protocol.tasks import Task, Workspace
@@ -50,7 +52,7 @@ class EmbedSample:
         for prepared in self.shards.draw(engine.make_preparer(self.shards.selection), rows):
             workspace.report_progress()
             for chunk in engine.embed(prepared, advance=lambda _: workspace.report_progress()):
-                yield chunk.arrays()["embedding"]
+                yield chunk.arrays()[VECTORS]
 
 
 @dataclass(frozen=True)

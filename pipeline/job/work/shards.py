@@ -13,7 +13,7 @@ from ...words.selection import Selection
 from ..finish.assembly import ShardFormat
 
 if TYPE_CHECKING:  # it imports torch, which a finished table does not need
-    from ...engine import VectorChunk
+    from ...chunks import VectorChunk
 
 
 class Shards(Protocol):

@@ -1,0 +1,76 @@
+"""A chunk's results on their way to the host: projected and narrowed on the device, and checked on arrival."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .arrays import Flags
+from .errors import WordtableError
+from .pieces.preparer import Prepared
+from .projection import INT8_STEPS, Projection
+from .transfer import to_device
+from .vector_columns import VectorColumn
+
+EXTREMES = "extremes"  # a few numbers that are all finite only if every result is
+
+
+@dataclass(frozen=True)
+class VectorChunk:
+    """The results for a run of rows, which may still be on their way from the device."""
+
+    prepared: Prepared
+    rows: range
+    precision: str
+    nbytes: int
+    _wait: Callable[[], dict[str, np.ndarray]]
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Wait for the readouts' columns, and the scales of int8 vectors. Refuse values that are not finite."""
+        arrays = dict(self._wait())
+        if not np.isfinite(arrays.pop(EXTREMES)).all():
+            raise self._make_not_finite_error(list(arrays.values()))
+        return arrays
+
+    def _make_not_finite_error(self, arrays: Sequence[np.ndarray]) -> WordtableError:
+        is_finite = np.all([np.isfinite(array).reshape(len(array), -1).all(axis=1) for array in arrays], axis=0)
+        word = self.prepared.name_row(self.rows[int(np.argmin(is_finite))])
+        ways = []
+        if any(array.dtype == np.float16 for array in arrays):
+            ways.append("output.dtype=float32")
+        if self.precision != "fp32":
+            ways.append("model.precision=fp32")
+        advice = f"Try {' and '.join(ways)}." if ways else "The model's weights may be damaged."
+        return WordtableError(f"The vector of {word} is NaN or infinite, so it was not written.\n{advice}")
+
+
+def shrink_results(
+    results: Mapping[str, Tensor], columns: Sequence[VectorColumn], projection: Projection | None, has_pieces: Flags
+) -> dict[str, Tensor]:
+    """Project and narrow the vector columns, so that less is copied from the device. It overwrites their tensors."""
+    shrunk = dict(results)
+    vector_names = {column.name for column in columns}
+    extremes = [edge for name, values in results.items() if name not in vector_names for edge in values.aminmax()]
+    for column in columns:
+        vectors = results[column.name]
+        dtype = getattr(torch, column.dtype)
+        if projection:
+            vectors = _project(vectors, projection, has_pieces)
+        if column.scale:
+            scale = vectors.abs().amax(dim=1) / INT8_STEPS
+            shrunk[column.scale] = scale
+            extremes.append(scale.amax())
+            vectors = vectors.div_(torch.where(scale > 0, scale, 1)[:, None]).round_()
+        else:
+            extremes += [edge.to(dtype).float() for edge in vectors.aminmax()]
+        shrunk[column.name] = vectors.to(dtype)
+    return shrunk | {EXTREMES: torch.stack(extremes)}
+
+
+def _project(vectors: Tensor, projection: Projection, has_pieces: Flags) -> Tensor:
+    """Project [rows, dim]. The vector of a word without pieces stays zeros."""
+    mean = to_device(projection.mean, vectors.device)
+    components = to_device(projection.components, vectors.device)
+    return (vectors.sub_(mean) @ components).mul_(to_device(has_pieces, vectors.device)[:, None])

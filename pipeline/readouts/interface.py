@@ -1,0 +1,114 @@
+"""The interface between the engine and what it reads from a model's states.
+
+A readout's module must be importable without torch: a finished table is recognised by its columns, and the processes
+that tokenize only plan. So it imports torch inside the functions that compute.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import WordtableError
+from ..pieces.batches import Answers, Requests
+from ..pieces.layout import Layout, Tokenized
+from ..settings.schema import Settings
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+    from .head import LanguageHead
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a readout needs of the model, beside the layers of model.layers."""
+
+    layers: tuple[int, ...] = ()  # indices into `hidden_states`, from either end
+    head_for: str | None = None  # the key that asks for the language-model head, which a refusal names
+    fp32: bool = False  # model.precision=auto must not narrow the model
+
+    @staticmethod
+    def join(needs: Iterable["Needs"]) -> "Needs":
+        needs = list(needs)
+        return Needs(
+            layers=tuple(dict.fromkeys(layer for one in needs for layer in one.layers)),
+            head_for=next((one.head_for for one in needs if one.head_for), None),
+            fp32=any(one.fp32 for one in needs),
+        )
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A run of rows whose results are held on the device at one time."""
+
+    layout: Layout
+    rows: range
+    dim: int  # of `States.combined`
+    device: "torch.device"
+
+
+@dataclass(frozen=True)
+class States:
+    """What the model gave for one batch. `Answers.tokens` index the tensors."""
+
+    combined: "Tensor"  # [tokens, dim], the layers of model.layers after model.combine
+    layers: Mapping[int, "Tensor"]  # [tokens, hidden], for each of `Needs.layers`
+    head: "LanguageHead | None"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One readout's work on one chunk."""
+
+    requests: Requests
+    add: Callable[[States, Answers], None]  # called for each batch that answers some of the requests
+    finish: Callable[[], dict[str, "Tensor"]]  # gives each of the readout's columns, with a row for each of the chunk's
+
+
+class Readout(ABC):
+    """Something that is read from the states. A subclass is a frozen dataclass, since it is pickled and hashed."""
+
+    @classmethod
+    @abstractmethod
+    def from_settings(cls, settings: Settings) -> Sequence["Readout"]:
+        """Return the readouts of this kind that the settings ask for, if any."""
+
+    @property
+    def vector_names(self) -> Sequence[str]:
+        """Name its vector columns. The engine projects them, and narrows them to output.dtype."""
+        return ()
+
+    @property
+    def value_fields(self) -> Sequence[pa.Field]:
+        """List its other columns."""
+        return ()
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    def check_model(self, settings: Settings, config: Any, name: str) -> None:
+        """Refuse a model whose config shows that it cannot give this. No weights are loaded yet."""
+        return
+
+    def plan(self, text: Tokenized) -> Any:
+        """Work out on the host whatever it needs beside the layout. The result is `layout.plans[self]`."""
+        return None
+
+    @abstractmethod
+    def start(self, chunk: Chunk) -> Reading:
+        """Say which states a chunk needs, and how to make its columns from them."""
+
+    def look_up(self, chunk: Chunk, matrix: "Tensor") -> dict[str, "Tensor"]:
+        """Make a chunk's columns from the input embedding matrix, for a static run."""
+        names = [*self.vector_names, *(field.name for field in self.value_fields)]
+        raise WordtableError(f"The column {names[0]} needs the model to run. Leave model.static out.")
+
+    def make_column(self, name: str, values: np.ndarray, layout: Layout, rows: range) -> pa.Array:
+        """Turn some rows' values of one of `value_fields` into Arrow."""
+        return pa.array(values)
