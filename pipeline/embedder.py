@@ -14,11 +14,9 @@ from .checkpoint.defaults import resolve_model_keys
 from .checkpoint.files import find_checkpoint, find_model
 from .corpus.in_memory import iterate, read_documents
 from .corpus.word_list import read_word_list
-from .engine import Engine
+from .engine import Engine, build_engine
 from .errors import WordtableError
 from .job.plan.shrinking import Shrinker
-from .model.device import choose_device
-from .model.source import ModelSource
 from .settings.declare import build
 from .settings.schema import ModelSettings, Settings
 from .table.occurrences import Occurrences
@@ -197,8 +195,9 @@ class WordEmbedder:
                         f"The files of {settings.model.name} have changed since this embedder was pickled.\n"
                         "Make a new one."
                     )
-            source = ModelSource(self._files or self._model, settings, self._tokenizer)  # type: ignore[arg-type]
-            self._loaded = Engine(source, settings, choose_device(settings.model.device)), state
+            model = self._files or self._model
+            assert model is not None
+            self._loaded = build_engine(model, settings, tokenizer=self._tokenizer), state
         return self._loaded[0]
 
 

@@ -4,14 +4,16 @@ import gc
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .checkpoint.files import ModelFiles
 from .chunks import EXTREMES, VectorChunk, shrink_results
 from .errors import WordtableError, cause
-from .model.device import is_out_of_memory, running_on
+from .model.device import choose_device, is_out_of_memory, running_on
 from .model.encoder import Encoder, load_encoder, load_static_matrix
 from .model.source import ModelSource
 from .pieces.batches import Batch, BatchBudget, Requests, make_batches, split_chunks
@@ -174,6 +176,20 @@ class Engine:
         self.encoder = None
         gc.collect()
         self.encoder = load_encoder(self.source, self._settings, self._needs, self.device, "fp32")
+
+
+def build_engine(
+    model: ModelSource | ModelFiles | torch.nn.Module,
+    settings: Settings,
+    *,
+    tokenizer: Any = None,
+    local_rank: int | None = None,
+    readouts: Sequence[Readout] | None = None,
+) -> Engine:
+    """Load a model onto the device that the settings name, and prove it. `tokenizer` is a caller's own."""
+    device = choose_device(settings.model.device, local_rank)
+    source = model if isinstance(model, ModelSource) else ModelSource(model, settings, tokenizer)
+    return Engine(source, settings, device, readouts)
 
 
 def _combine_layers(layers: list[Tensor], how: str) -> Tensor:

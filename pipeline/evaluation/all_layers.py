@@ -11,9 +11,7 @@ import numpy as np
 from ..checkpoint.defaults import resolve_model_keys
 from ..checkpoint.files import find_checkpoint
 from ..corpus.documents import Document
-from ..engine import Engine
-from ..model.device import choose_device
-from ..model.source import ModelSource
+from ..engine import build_engine
 from ..readouts.pooling import Pooling
 from ..runtime.progress import Progress
 from ..settings.recorded import shorten_location
@@ -42,7 +40,7 @@ class AllLayersEmbedder:
         files = find_checkpoint(model)
         settings = self._settings = resolve_model_keys(replace(settings, model=model), files)
         readouts = [Pooling(method, column=method) for method in POOLINGS]
-        engine = self._engine = Engine(ModelSource(files, settings), settings, choose_device(model.device), readouts)
+        engine = self._engine = build_engine(files, settings, readouts=readouts)
         self.prefix = settings.model.prefix
         self.model_name = shorten_location(model.name)
         self.layers, self.hidden = len(engine.widths), max(engine.widths)

@@ -79,11 +79,9 @@ def _parse_usage(text: str) -> Document:
 def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str, np.ndarray]:
     """Read the usage with the table's own model and settings. model.name may say where that model now is."""
     from ..checkpoint.files import find_checkpoint
-    from ..engine import Engine
+    from ..engine import build_engine
     from ..job.plan.differences import compare_model
     from ..job.plan.identity import adopt_model_settings
-    from ..model.device import choose_device
-    from ..model.source import ModelSource
     from ..table.occurrences import status_column
     from ..table.records import ModelRecord
     from ..words.selection import Selection
@@ -103,7 +101,7 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
             f"This is not the table's own model: {differences[0].text}.\n"
             "Set model.name to a copy of the one that made it."
         )
-    engine = Engine(ModelSource(files, settings), settings, choose_device(model.device))
+    engine = build_engine(files, settings)
     prepared = engine.make_preparer(Selection(settings.words)).prepare([usage])
     if status_column(prepared, range(1))[0].as_py() == "unknown":
         raise refuse_unknown_word(prepared.rows.words[0].as_py())

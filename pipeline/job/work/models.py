@@ -42,14 +42,13 @@ def open_model(workspace: Workspace, settings: Settings) -> "ModelSource":
 
 def load_engine(workspace: Workspace, settings: Settings) -> "Engine":
     """Load the weights onto this process's device, and prove them."""
-    from ...engine import Engine
-    from ...model.device import choose_device
+    from ...engine import build_engine
 
     loaded = _find_loaded(workspace, settings)
     if "engine" not in loaded:
-        device = choose_device(settings.model.device, workspace.role.local_rank)
         set_threads(workspace, settings.worker)
-        loaded["engine"] = Engine(open_model(workspace, settings), settings, device)
+        source = open_model(workspace, settings)
+        loaded["engine"] = build_engine(source, settings, local_rank=workspace.role.local_rank)
     return loaded["engine"]
 
 
