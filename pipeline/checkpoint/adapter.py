@@ -122,12 +122,18 @@ def list_shared_weights(adapted: Any) -> list[tuple[torch.nn.Module, str]]:
     ]
 
 
-def merge_adapter(adapted: Any) -> None:
-    """Add an adapter to the weights under it. A weight that another module shares is copied first."""
+def merge_adapter(adapted: Any) -> bool:
+    """Add an adapter to the weights under it, and tell whether peft could. A shared weight is copied first."""
     for layer, name in list_shared_weights(adapted):
         setattr(layer, name, torch.nn.Parameter(getattr(layer, name).detach().clone(), requires_grad=False))
-    with warnings.catch_warnings(action="ignore"):
-        adapted.merge_and_unload()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            adapted.merge_and_unload()
+    except MemoryError:
+        raise
+    except Exception:  # each kind of adapter that cannot be merged says so in a way of its own
+        return False
+    return True
 
 
 @contextlib.contextmanager
@@ -212,6 +218,7 @@ def _load_state(adapted: Any, state: dict[str, Any], used: Any, inner: list[Any]
     try:
         report: Any = peft.set_peft_model_state_dict(adapted, dict(state))
     except (RuntimeError, KeyError) as error:
+        # torch lists the weights that do not fit only in its message. This chooses the line to show.
         reason = next((line.strip() for line in str(error).splitlines() if "size mismatch" in line), cause(error))
         raise WordtableError(
             f"The adapter of {files.name} does not fit its base model: {reason.rstrip('.')}.\n{_ADVICE}"

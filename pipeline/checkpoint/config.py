@@ -13,7 +13,19 @@ _OWN_CODE = (
     "{} needs its own Python code, which wordtable does not run unasked.\n"
     "If you have read it and trust it, set model.trust_remote_code=true."
 )
+_ADVICE = "model.name must be a text model that transformers can load, with its config, tokenizer and weights."
 _BIDIRECTIONAL_WITH_CAUSAL_HEAD = ("bert-generation", "cpmant", "xlnet")
+
+
+class LoadError(WordtableError):
+    """transformers cannot load a part of a checkpoint. `problem` says so without the advice."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.problem}\n{_ADVICE}"
 
 
 @contextlib.contextmanager
@@ -28,12 +40,9 @@ def loading(files: ModelFiles, part: str) -> Iterator[dict[str, Any]]:
     except (WordtableError, MemoryError):
         raise
     except Exception as error:
-        if "trust_remote_code" in str(error):
+        if "trust_remote_code" in str(error):  # transformers raises a plain ValueError, so only its text tells
             raise WordtableError(_OWN_CODE.format(files.name)) from None
-        raise WordtableError(
-            f"The {part} of {files.name} cannot be loaded: {cause(error)}.\n"
-            "model.name must be a text model that transformers can load, with its config, tokenizer and weights."
-        ) from None
+        raise LoadError(f"The {part} of {files.name} cannot be loaded: {cause(error)}.") from None
     finally:
         logs.set_verbosity(verbosity)
         if bars:

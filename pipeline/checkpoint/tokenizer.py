@@ -12,7 +12,7 @@ import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from ..errors import WordtableError
-from .config import loading
+from .config import LoadError, loading
 from .files import ModelFiles
 
 log = logging.getLogger(__name__)
@@ -90,11 +90,9 @@ def load_plain_tokenizer(files: ModelFiles, options: Mapping[str, Any]) -> Any:
     try:
         with loading(files, "fast tokenizer") as trust:
             tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **{**options, **trust})
-    except WordtableError as error:
-        if "trust_remote_code" in str(error):
-            raise
+    except LoadError as error:
         advice = "Check model.tokenizer_options." if options else _NOT_SUPPORTED
-        raise WordtableError(f"{str(error).splitlines()[0]}\n{advice}") from None
+        raise WordtableError(f"{error.problem}\n{advice}") from None
     require_offsets(tokenizer, files.name)
     stop_sampling(tokenizer.backend_tokenizer)
     return tokenizer

@@ -67,22 +67,28 @@ def try_merge(unmerged: Unmerged, adapters: list[Any], *, head: bool) -> bool:
     trained = [one for adapted in adapters for one in list_trained_tokens(adapted.active_peft_config)]
     drawn = torch.randint(rows, (_TOKENS,), generator=torch.Generator().manual_seed(0))
     ids = torch.tensor([[*drawn.tolist(), *trained[:_TOKENS]]])
-    try:
-        before = _read(unmerged, unmerged, ids, head)
-        for adapted in adapters:
-            merge_adapter(adapted)
-        after = _read(unmerged.text, unmerged.model, ids, head)
-    except MemoryError:
-        raise
-    except Exception:  # each kind of adapter that cannot be merged says so in a way of its own
+    before = _try_running(unmerged, unmerged, ids, head)
+    if before is None:
         return False
-    return not has_adapter_layers(unmerged.model) and len(before) == len(after) and all(map(_agree, before, after))
+    for adapted in adapters:
+        if not merge_adapter(adapted):
+            return False
+    after = _try_running(unmerged.text, unmerged.model, ids, head)
+    if after is None or has_adapter_layers(unmerged.model):
+        return False
+    return len(before) == len(after) and all(map(_agree, before, after))
 
 
 @torch.no_grad()
-def _read(text: Any, whole: Any, ids: Tensor, head: bool) -> list[Tensor]:
-    states = text(input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True).hidden_states
-    return [*states, whole(input_ids=ids).logits] if head else list(states)
+def _try_running(text: Any, whole: Any, ids: Tensor, head: bool) -> list[Tensor] | None:
+    """Return every layer's states, and the logits if `head`. Return None if the model fails."""
+    try:
+        states = text(input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True).hidden_states
+        return [*states, whole(input_ids=ids).logits] if head else list(states)
+    except MemoryError:
+        raise
+    except Exception:  # each kind of adapter fails in a way of its own
+        return None
 
 
 def _agree(one: Tensor, other: Tensor) -> bool:

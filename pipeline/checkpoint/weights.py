@@ -219,9 +219,11 @@ def _list_loaders(files: ModelFiles, config: Any, head: bool) -> list[Any]:
     if own and files.trust_remote_code:
         return [*(one for one in trained if one.__name__ in own), getattr(transformers, min(own, key=len))]
     general = transformers.AutoModelForTextEncoding if config.model_type in _T5_FAMILY else transformers.AutoModel
-    with contextlib.suppress(ImportError, AttributeError):
-        return [*trained, general, getattr(transformers, (config.architectures or ["none"])[0])]
-    return [*trained, general]
+    saved_as = (config.architectures or ["none"])[0]
+    try:
+        return [*trained, general, getattr(transformers, saved_as)]
+    except (ImportError, AttributeError):  # transformers has no such class, or cannot import it
+        return [*trained, general]
 
 
 def _load(

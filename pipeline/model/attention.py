@@ -105,12 +105,12 @@ def has_varlen(device: torch.device, dtype: torch.dtype, size: int, causal: bool
         return False
     packing = Packing(np.array([9, 4]), device)
     q, k, v = torch.arange(13 * 3 * 2 * size, device=device).sin().reshape(13, 3, 2, size).to(dtype).unbind(1)
-    try:
-        return all(
-            torch.allclose(
-                packing.by_varlen(q, k, v, causal, reach), packing.by_runs(q, k, v, causal, reach), atol=0.03
-            )
-            for reach in ([None] if causal else [None, 2])
-        )
-    except (ImportError, RuntimeError, TypeError, ValueError, AssertionError):
-        return False
+    for reach in [None] if causal else [None, 2]:
+        right = packing.by_runs(q, k, v, causal, reach)
+        try:
+            found = packing.by_varlen(q, k, v, causal, reach)
+        except (ImportError, RuntimeError, TypeError, ValueError, AssertionError):  # this torch or GPU lacks it
+            return False
+        if found.shape != right.shape or not torch.allclose(found, right, atol=0.03):
+            return False
+    return True

@@ -24,22 +24,33 @@ _NO_GPU = ("", "-1", "none", "void", "NoDevFiles")
 def choose_device(name: str | None, local_rank: int | None = None) -> torch.device:
     """Resolve model.device to this process's own device, without changing the state of torch or accelerate."""
     try:
-        device = torch.device(name) if name else _default_device()
+        device = torch.device(name) if name else _find_default_device()
         if device.type == "cuda":
-            if not torch.cuda.is_available():
-                raise RuntimeError(f"torch {torch.__version__} finds no GPU here")
-            if device.index is None:
-                rank = (
-                    int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())) if local_rank is None else local_rank
-                )
-                device = torch.device("cuda", rank % max(torch.cuda.device_count(), 1))
+            device = _choose_gpu(device, local_rank)
+    except RuntimeError as error:
+        raise _make_device_error(name, error) from None
+    try:
         torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError, AttributeError) as error:
-        raise WordtableError(f"model.device={name} cannot be used: {cause(error)}. Try model.device=cpu.") from None
+    except (RuntimeError, AssertionError, AttributeError) as error:  # each backend that torch lacks has its own
+        raise _make_device_error(name, error) from None
     return device
 
 
-def _default_device() -> torch.device:
+def _choose_gpu(device: torch.device, local_rank: int | None) -> torch.device:
+    if not torch.cuda.is_available():
+        raise RuntimeError(f"torch {torch.__version__} finds no GPU here")
+    if device.index is not None:
+        return device
+    if local_rank is None:
+        local_rank = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+    return torch.device("cuda", local_rank % max(torch.cuda.device_count(), 1))
+
+
+def _make_device_error(name: str | None, error: Exception) -> WordtableError:
+    return WordtableError(f"model.device={name} cannot be used: {cause(error)}. Try model.device=cpu.")
+
+
+def _find_default_device() -> torch.device:
     """Take accelerate's device if the caller has set its state up. Setting it up here would join a process group."""
     from accelerate import PartialState, state
 
@@ -115,5 +126,6 @@ def default_batch_tokens(device: torch.device, hidden: int) -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Tell whether memory ran out. For the host's memory torch raises a plain RuntimeError, so only its text tells."""
     text = str(error)
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "can't allocate memory" in text

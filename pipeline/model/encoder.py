@@ -13,7 +13,7 @@ from torch import Tensor
 from ..arrays import Ints
 from ..checkpoint.token_modules import find_output_width
 from ..checkpoint.unmerged import Unmerged
-from ..errors import WordtableError
+from ..errors import WordtableError, cause
 from ..pieces.windows import WindowShape
 from ..readouts.head import LanguageHead, load_head, make_not_causal_error
 from ..readouts.interface import Needs
@@ -29,7 +29,7 @@ from .precision import is_exact, is_faithful, list_precisions
 from .probe import Prober, run_windows
 from .reference import ReferenceBackend, input_matrix
 from .source import ModelSource
-from .tuned import TunedBackend, find_family
+from .tuned import TunedBackend, find_family, has_standard_modules
 
 log = logging.getLogger(__name__)
 
@@ -185,7 +185,11 @@ class _Builder:
         )
         try:
             tuned = TunedBackend(model, self._layers, final if self._precision == "fp32" else borrowed)
-        except AttributeError:  # a caller has changed its modules
+        except AttributeError as error:
+            if has_standard_modules(model):  # so the fault is the family's
+                error.add_note("The tuned backend is at fault. model.backend=reference runs without it.")
+                raise
+            log.info("%s has modules that are not transformers' own, so it cannot run tuned.", self._source.name)
             return None
         if not self._passes(tuned, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32"):
             log.info("The tuned backend does not agree with transformers for %s.", self._source.name)
@@ -249,12 +253,17 @@ class _Builder:
         precision: str | None = None,
     ) -> bool:
         """Run the windows as one batch, and compare each chosen layer."""
+        failures: tuple[type[Exception], ...] = (RuntimeError, ValueError)  # some operations do not run in 16 bits
+        if isinstance(forward, ReferenceBackend):  # in the tuned one, a TypeError is a mistake of ours
+            failures += (TypeError,)
+        precision = precision or self._precision
         try:
-            with running_on(self._device, precision or self._precision):
+            with running_on(self._device, precision):
                 found = run_windows(forward, windows)
-        except (RuntimeError, TypeError, ValueError) as error:  # some operations do not run in 16 bits
+        except failures as error:
             if is_out_of_memory(error):
                 raise
+            log.info("The %s backend fails in %s: %s.", forward.name, precision, cause(error))
             return False
         return all(agree(state, right) for state, right in zip(found, exact, strict=True))
 

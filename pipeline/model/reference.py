@@ -98,7 +98,7 @@ def input_matrix(model: Any) -> Tensor:
     """Return the input embedding matrix, or an empty one if the model does not look its tokens up in one."""
     try:
         matrix = model.get_input_embeddings().weight
-    except (NotImplementedError, AttributeError):
+    except (NotImplementedError, AttributeError):  # the model lacks the method, or its input layer has no matrix
         matrix = next((module.weight for module in model.modules() if isinstance(module, nn.Embedding)), None)
     return matrix if torch.is_tensor(matrix) and matrix.ndim == 2 else torch.empty(0, 0)
 

@@ -1,8 +1,10 @@
 """The tuned backend: our own forward pass, without padding, for the families that have one."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..arrays import Ints
@@ -21,6 +23,17 @@ def find_family(model: Any) -> type[Bert] | type[Rotary] | None:
     if getattr(config, "quantization_config", None) or not type(model).__module__.startswith("transformers.models."):
         return None
     return next((family for family in FAMILIES if family.fits(config)), None)
+
+
+def has_standard_modules(model: Any) -> bool:
+    """Tell whether a model has the modules that its class builds from its config. A caller may have replaced some."""
+    with torch.device("meta"):
+        standard = type(model)(deepcopy(model.config))
+
+    def list_types(root: Any) -> dict[str, type]:
+        return {name: type(module) for name, module in root.named_modules() if not name.startswith("pooler")}
+
+    return list_types(model) == list_types(standard)
 
 
 class TunedBackend:

@@ -200,7 +200,7 @@ def _keep_offsets_at_the_start(backend: Tokenizer) -> None:
     Deleting the same characters one step earlier gives the same pieces with true offsets.
     """
     normalizer = backend.normalizer
-    if normalizer is not None and "Precompiled" in repr(normalizer):
+    if any(step["type"] == "Precompiled" for step in component_steps(normalizer)):
         deleted = [code for code in range(0xA0) if normalizer.normalize_str(f"a{chr(code)}b") == "ab"]
         if deleted:
             pattern = r"\A[" + "".join(rf"\x{{{code:x}}}" for code in deleted) + "]+"

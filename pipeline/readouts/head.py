@@ -22,7 +22,7 @@ class LanguageHead:
         # A head with an unmerged adapter is more than its matrix, so it is called, for all entries at once.
         is_adapted = has_adapter_layers(head)
         self._adapted = deepcopy(head).to(device, torch.float32) if is_adapted else None
-        self._weight = (self._adapted or head).weight.to(device)
+        self._weight = torch.empty(0, 0) if is_adapted else head.weight.to(device)
         self._bias = None if is_adapted or head.bias is None else head.bias.to(device, torch.float32)
         self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
         self._cap = getattr(config, "final_logit_softcapping", None)
@@ -76,11 +76,21 @@ def make_not_causal_error(key: str, name: str) -> WordtableError:
 def load_head(model: Any, key: str, name: str, window: Tensor, last_states: Tensor, logits: Tensor) -> LanguageHead:
     """Take a model's head, and refuse it unless it gives the model's own logits on a window."""
     right = functional.cross_entropy(logits[:-1].float(), window[1:], reduction="none") * _BITS
+    refusal = WordtableError(f"{key} is not supported for {name}: its logits are not a linear map of its last layer.")
+    if not _is_usable(model.get_output_embeddings()):
+        raise refusal
+    head = LanguageHead(model, window.device)
     try:
-        head = LanguageHead(model, window.device)
         found = head.compute_surprisal(last_states, torch.arange(len(right), device=window.device), window[1:])
-    except (AttributeError, RuntimeError):  # it is no linear layer, or reads other states
-        found = None
-    if found is None or not torch.allclose(found, right, atol=1e-3, rtol=1e-4):
-        raise WordtableError(f"{key} is not supported for {name}: its logits are not a linear map of its last layer.")
+    except RuntimeError as error:  # it reads other states, of another width
+        raise refusal from error
+    if not torch.allclose(found, right, atol=1e-3, rtol=1e-4):
+        raise refusal
     return head
+
+
+def _is_usable(head: Any) -> bool:
+    """Tell whether a model's output module is a linear layer, or has an adapter that can be called."""
+    if not isinstance(head, torch.nn.Module):
+        return False
+    return has_adapter_layers(head) or (torch.is_tensor(getattr(head, "weight", None)) and hasattr(head, "bias"))

@@ -23,6 +23,7 @@ _FOOTER_KEY = "wordtable"
 _LEAST_ROWS, _MOST_ROWS = 16_000, 32_000  # in a row group
 _GROUP_BYTES = 24 << 20  # enough for a row group even with fewer rows
 _TAIL_BYTES = 1 << 16  # holds the footer of all but very large shards
+_NOT_WHOLE = "it is not a whole Parquet file from wordtable"
 
 
 class BadShard(Exception):
@@ -83,16 +84,11 @@ class ShardFile:
         self._file = file
         # Bytes are fetched first and parsed after, so that a failure of the storage is never taken for a bad shard.
         size = file.seek(0, os.SEEK_END)
-        file.seek(max(size - _TAIL_BYTES, 0))
-        tail = file.read()
-        needed = int.from_bytes(tail[-8:-4], "little") + _TAIL_BYTES // 2  # with what precedes Parquet's metadata
-        if tail.endswith(b"PAR1") and len(tail) < min(needed, size):
-            file.seek(max(size - needed, 0))
-            tail = file.read()
+        tail = _read_tail(file, size)
         try:
             self.metadata = pq.read_metadata(pa.BufferReader(tail))
             self.schema: pa.Schema = self.metadata.schema.to_arrow_schema().remove_metadata()
-            self.facts = json.loads(self.metadata.metadata[_FOOTER_KEY.encode()])
+            self.facts = json.loads((self.metadata.metadata or {})[_FOOTER_KEY.encode()])
             crc = crc32(tail[self.facts["crc32_bytes"] - (size - len(tail)) :], self.facts["crc32"])
             bounds = self.list_bounds("doc_index")
             doc_range = [min(bounds)[0], max(last for _, last in bounds)] if bounds else None
@@ -103,8 +99,8 @@ class ShardFile:
                 "doc_range": doc_range,
             }
             self.footer = Footer.from_json(upgrade_footer(self.facts) | found)
-        except (pa.ArrowException, OSError, KeyError, TypeError, ValueError, AttributeError):
-            raise BadShard("it is not a whole Parquet file from wordtable") from None
+        except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):  # the last three are from damaged JSON
+            raise BadShard(_NOT_WHOLE) from None
 
     def list_bounds(self, column: str) -> list[tuple[int, int]]:
         """List the least and the greatest value of an integer column in each row group. Empty if it has none."""
@@ -112,7 +108,9 @@ class ShardFile:
         if column not in leaves or not pa.types.is_integer(self.schema.field(column).type):
             return []
         groups = (self.metadata.row_group(number) for number in range(self.metadata.num_row_groups))
-        statistics = (group.column(leaves.index(column)).statistics for group in groups)
+        statistics = [group.column(leaves.index(column)).statistics for group in groups]
+        if any(found is None for found in statistics):
+            raise BadShard(_NOT_WHOLE)
         return [(found.min, found.max) for found in statistics]
 
     def read_groups(
@@ -159,6 +157,17 @@ def compute_checksum(store: Store, name: str) -> str:
         while block := file.read(1 << 24):
             crc = crc32(block, crc)
     return _format_crc(crc)
+
+
+def _read_tail(file: IO[bytes], size: int) -> bytes:
+    """Read the end of a file: Parquet's metadata, and what precedes it."""
+    file.seek(max(size - _TAIL_BYTES, 0))
+    tail = file.read()
+    needed = int.from_bytes(tail[-8:-4], "little") + _TAIL_BYTES // 2
+    if tail.endswith(b"PAR1") and len(tail) < min(needed, size):
+        file.seek(max(size - needed, 0))
+        tail = file.read()
+    return tail
 
 
 def _format_crc(crc: int) -> str:

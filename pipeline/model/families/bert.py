@@ -14,18 +14,20 @@ from .parts import Placement, take
 class Bert:
     @staticmethod
     def fits(config: Any) -> bool:
-        return (
-            config.model_type in ("bert", "roberta", "xlm-roberta", "camembert", "distilbert", "electra", "mpnet")
-            and getattr(config, "hidden_act", getattr(config, "activation", None)) == "gelu"
-            and not getattr(config, "is_decoder", False)
-        )
+        if config.model_type == "distilbert":
+            return bool(config.activation == "gelu")
+        if config.model_type == "mpnet":
+            return bool(config.hidden_act == "gelu")
+        if config.model_type in ("bert", "roberta", "xlm-roberta", "camembert", "electra"):
+            return config.hidden_act == "gelu" and not config.is_decoder
+        return False
 
     def __init__(self, model: Any, depth: int, place: Placement) -> None:
         embeddings = model.embeddings
         self._words, self._offset = place.table(embeddings.word_embeddings), position_offset(model)
         self._positions = embeddings.position_embeddings.weight.to(place.device, torch.float32)
-        if types := getattr(embeddings, "token_type_embeddings", None):
-            self._positions = self._positions + types.weight[0].to(place.device)
+        if model.config.model_type not in ("distilbert", "mpnet"):
+            self._positions = self._positions + embeddings.token_type_embeddings.weight[0].to(place.device)
         self._norm = place.copy(embeddings.LayerNorm)
         self._project = place.linear([model.embeddings_project]) if hasattr(model, "embeddings_project") else None
         self._bias = _RelativeBias(model.encoder, place) if model.config.model_type == "mpnet" else None

@@ -16,13 +16,13 @@ _FIXED_ROPE = ("default", "linear", "llama3")  # the others depend on the longes
 class Rotary:
     @staticmethod
     def fits(config: Any) -> bool:
-        rope = getattr(config, "rope_parameters", None) or {}
         if config.model_type == "modernbert":
-            return config.hidden_activation == "gelu" and all(r["rope_type"] in _FIXED_ROPE for r in rope.values())
+            is_fixed = all(rope["rope_type"] in _FIXED_ROPE for rope in config.rope_parameters.values())
+            return is_fixed and config.hidden_activation == "gelu"
         return (
             config.model_type in ("llama", "qwen2", "qwen3")
             and config.hidden_act == "silu"
-            and rope.get("rope_type") in _FIXED_ROPE
+            and config.rope_parameters.get("rope_type") in _FIXED_ROPE
             and not getattr(config, "sliding_window", None)
             and getattr(config, "is_causal", True)
         )
@@ -67,7 +67,9 @@ class _Layer:
         self._size, self._heads = attention.head_dim, config.num_attention_heads
         self._qkv, self._out, self._up, self._down = map(place.linear, groups)
         self._attention_norm, self._mlp_norm = map(place.copy, norms)
-        self._head_norms = [place.copy(getattr(attention, n)) for n in ("q_norm", "k_norm") if hasattr(attention, n)]
+        self._head_norms = []
+        if config.model_type == "qwen3":
+            self._head_norms = [place.copy(attention.q_norm), place.copy(attention.k_norm)]
 
     def __call__(self, x: Tensor, packing: Packing, cos: Tensor, sin: Tensor, wanted: Tensor | None) -> Tensor:
         qkv = self._qkv.multiply(self._attention_norm(x)).unflatten(1, (-1, self._size))  # [tokens, all heads, size]
