@@ -2,12 +2,10 @@
 
 General writers spend most of their time working out nesting levels for each number of a list. For vectors of one
 length without nulls those levels are constant, so a page is a short header and then the array's own bytes. pyarrow
-encodes every other column and the schema, and this module splices the vectors in. The numbers below are the field ids
-and enumerations of parquet.thrift.
+encodes every other column and the schema, and this module splices the vectors in.
 """
 
 import io
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import IO, Any
 
@@ -17,12 +15,25 @@ import pyarrow.parquet as pq
 
 from ..vector_columns import list_vector_columns
 from . import thrift
-from .thrift import BINARY, I32, I64, LIST, STRUCT, Struct, varint
+from .parquet_fields import (
+    PHYSICAL_TYPES,
+    UNCOMPRESSED,
+    ColumnChunk,
+    ColumnMetaData,
+    DataPageHeader,
+    DictionaryPageHeader,
+    Encoding,
+    FileMetaData,
+    KeyValue,
+    PageHeader,
+    PageType,
+    RowGroup,
+)
+from .thrift import Struct, encode_varint, make_struct
 
 _MAGIC = b"PAR1"
+_DAMAGED = "a page of vectors is damaged"
 _PAGE_BYTES = 512 << 10  # stays in the cache between the checksum and the write
-_PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
-_PHYSICAL_TYPES = {"int8": 1, "float32": 4, "float64": 5, "float16": 7}
 # Parquet's narrowest integer has 32 bits. With this dictionary, an int8's own byte is its index.
 _INT8_DICTIONARY = np.arange(256, dtype=np.uint8).view(np.int8).astype("<i4").tobytes()
 
@@ -31,7 +42,8 @@ class VectorFileWriter:
     """Writes row groups to a sink, which must count the bytes that it has taken in `size`."""
 
     def __init__(self, sink: Any, schema: pa.Schema) -> None:
-        self._sink, self._schema = sink, schema
+        self._sink = sink
+        self._schema = schema
         self._vector_names = [column.name for column in list_vector_columns(schema)]
         self._groups: list[Struct] = []
         sink.write(_MAGIC)
@@ -39,78 +51,133 @@ class VectorFileWriter:
     def write_row_group(self, table: pa.Table) -> None:
         """Write rows in the schema's types. A text column may come dictionary-encoded."""
         others = table.drop_columns(self._vector_names)
-        flat = [field.name for field in others.schema if not pa.types.is_nested(field.type)]
         start = self._sink.size
-        body, footer = _write_with_pyarrow(others.unify_dictionaries(), use_dictionary=flat, write_statistics=flat)
-        self._sink.write(body)
-        chunks = footer[4][1][1][0][1][1][1]  # the columns of the one row group
-        for chunk in chunks:
-            chunk[2], facts = (I64, 0), chunk[3][1]
-            facts |= {field: (I64, facts[field][1] + start - len(_MAGIC)) for field in (9, 11) if field in facts}
+        chunks = self._write_others(others)
         for name in self._vector_names:
-            before = {one.encode() for one in self._schema.names[: self._schema.get_field_index(name)]}
-            place = sum(chunk[3][1][3][1][1][0] in before for chunk in chunks)
-            chunks.insert(place, self._write_vectors(name, table[name]))
-        size = sum(chunk[3][1][6][1] for chunk in chunks)
-        numbers = {2: size, 3: len(table), 5: start, 6: self._sink.size - start}
-        self._groups.append({1: (LIST, (STRUCT, chunks))} | {field: (I64, one) for field, one in numbers.items()})
+            chunks.append(self._write_vectors(name, table[name]))
+        chunks.sort(key=self._find_place)
+        sizes = [ColumnMetaData.total_uncompressed_size.get(ColumnChunk.meta_data.get(chunk)) for chunk in chunks]
+        group = {
+            RowGroup.columns: chunks,
+            RowGroup.total_byte_size: sum(sizes),
+            RowGroup.num_rows: len(table),
+            RowGroup.file_offset: start,
+            RowGroup.total_compressed_size: self._sink.size - start,
+        }
+        self._groups.append(make_struct(group))
 
     def finish(self, metadata: dict[str, str]) -> None:
+        """Write the footer, with this metadata beside the schema's own."""
         footer = dict(_make_empty_footer(self._schema.serialize().to_pybytes()))
-        footer[5] = (LIST, (STRUCT, list(footer[5][1][1])))
-        footer[3], footer[4] = (I64, sum(group[3][1] for group in self._groups)), (LIST, (STRUCT, self._groups))
-        footer[5][1][1].extend(
-            {1: (BINARY, key.encode()), 2: (BINARY, text.encode())} for key, text in metadata.items()
-        )
+        added = [
+            make_struct({KeyValue.key: key.encode(), KeyValue.value: text.encode()}) for key, text in metadata.items()
+        ]
+        FileMetaData.key_value_metadata.set(footer, FileMetaData.key_value_metadata.get(footer) + added)
+        FileMetaData.num_rows.set(footer, sum(map(RowGroup.num_rows.get, self._groups)))
+        FileMetaData.row_groups.set(footer, self._groups)
         encoded = thrift.encode(footer)
         self._sink.write(encoded + len(encoded).to_bytes(4, "little") + _MAGIC)
 
+    def _find_place(self, chunk: Struct) -> int:
+        """Find a column chunk's place in the schema. A nested column has several chunks."""
+        path = ColumnMetaData.path_in_schema.get(ColumnChunk.meta_data.get(chunk))
+        return int(self._schema.get_field_index(path[0].decode()))
+
+    def _write_others(self, table: pa.Table) -> list[Struct]:
+        """Write pyarrow's pages for the columns that are not vectors, and return their column chunks."""
+        flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+        pages, footer = _write_with_pyarrow(table.unify_dictionaries(), use_dictionary=flat, write_statistics=flat)
+        shift = self._sink.size - len(_MAGIC)  # from pyarrow's file to this one
+        self._sink.write(pages)
+        (group,) = FileMetaData.row_groups.get(footer)
+        chunks: list[Struct] = RowGroup.columns.get(group)
+        for chunk in chunks:
+            ColumnChunk.file_offset.set(chunk, 0)
+            metadata = ColumnChunk.meta_data.get(chunk)
+            for offset in (ColumnMetaData.data_page_offset, ColumnMetaData.dictionary_page_offset):
+                if offset.id in metadata:
+                    offset.set(metadata, offset.get(metadata) + shift)
+        return chunks
+
     def _write_vectors(self, name: str, column: pa.ChunkedArray) -> Struct:
-        sink, dim, dtype = self._sink, column.type.list_size, np.dtype(column.type.value_type.to_pandas_dtype())
-        start, is_int8 = sink.size, dtype == np.int8
-        if is_int8:
-            size = (I32, len(_INT8_DICTIONARY))
-            header = {1: (I32, 2), 2: size, 3: size, 7: (STRUCT, {1: (I32, 256), 2: (I32, _PLAIN)})}
-            sink.write(thrift.encode(header) + _INT8_DICTIONARY)
-        first_page, step = sink.size, max(_PAGE_BYTES // (dim * dtype.itemsize), 1) * dim
+        """Write the pages of a vector column, and return its column chunk."""
+        sink = self._sink
+        dim = column.type.list_size
+        dtype = np.dtype(column.type.value_type.to_pandas_dtype())
+        start = sink.size
+        if dtype == np.int8:
+            sink.write(_encode_int8_dictionary())
+        first_page = sink.size
+        step = max(_PAGE_BYTES // (dim * dtype.itemsize), 1) * dim
         for chunk in column.chunks:
             values = chunk.flatten().to_numpy()
-            for page in (values[at : at + step] for at in range(0, len(values), step)):
-                sink.write(_page_head(len(page) // dim, dim, dtype.itemsize))
+            for at in range(0, len(values), step):
+                page = values[at : at + step]
+                sink.write(_encode_page_head(len(page) // dim, dim, dtype.itemsize))
                 sink.write(page.view(np.uint8).data)
-                sink.write(bytes(-len(page) % 8 if is_int8 else 0))
-        facts: Struct = {
-            1: (I32, _PHYSICAL_TYPES[dtype.name]),
-            2: (LIST, (I32, [_PLAIN, _RLE, _RLE_DICTIONARY] if is_int8 else [_PLAIN, _RLE])),
-            3: (LIST, (BINARY, [name.encode(), b"list", b"element"])),
-            4: (I32, 0),  # not compressed
-            5: (I64, len(column) * dim),
-            6: (I64, sink.size - start),
-            7: (I64, sink.size - start),
-            9: (I64, first_page),
+                sink.write(bytes(_count_padding(len(page), dtype.itemsize)))
+        metadata = {
+            ColumnMetaData.type: PHYSICAL_TYPES[dtype.name],
+            ColumnMetaData.encodings: [Encoding.PLAIN, Encoding.RLE],
+            ColumnMetaData.path_in_schema: [name.encode(), b"list", b"element"],
+            ColumnMetaData.codec: UNCOMPRESSED,
+            ColumnMetaData.num_values: len(column) * dim,
+            ColumnMetaData.total_uncompressed_size: sink.size - start,
+            ColumnMetaData.total_compressed_size: sink.size - start,
+            ColumnMetaData.data_page_offset: first_page,
         }
-        return {2: (I64, 0), 3: (STRUCT, facts | {11: (I64, start)} if is_int8 else facts)}
+        if dtype == np.int8:
+            metadata[ColumnMetaData.encodings] = [Encoding.PLAIN, Encoding.RLE, Encoding.RLE_DICTIONARY]
+            metadata[ColumnMetaData.dictionary_page_offset] = start
+        return make_struct({ColumnChunk.file_offset: 0, ColumnChunk.meta_data: make_struct(metadata)})
+
+
+def _encode_int8_dictionary() -> bytes:
+    dictionary = {DictionaryPageHeader.num_values: 256, DictionaryPageHeader.encoding: Encoding.PLAIN}
+    header = {
+        PageHeader.type: PageType.DICTIONARY_PAGE,
+        PageHeader.uncompressed_page_size: len(_INT8_DICTIONARY),
+        PageHeader.compressed_page_size: len(_INT8_DICTIONARY),
+        PageHeader.dictionary_page_header: make_struct(dictionary),
+    }
+    return thrift.encode(make_struct(header)) + _INT8_DICTIONARY
+
+
+def _count_padding(values: int, itemsize: int) -> int:
+    """Count the bytes that follow a page's values. The indices of int8 come in groups of eight."""
+    return -values % 8 if itemsize == 1 else 0
 
 
 @lru_cache(64)
-def _page_head(rows: int, dim: int, itemsize: int) -> bytes:
+def _encode_page_head(rows: int, dim: int, itemsize: int) -> bytes:
     """Encode all of a data page that precedes its values."""
     count = rows * dim
-    repetition = (b"\2\0" + (varint(dim - 1 << 1) + b"\1" if dim > 1 else b"")) * rows  # a 0, then 1s, for each row
-    definition = varint(count << 1) + b"\3"  # every value is there
+    ones = encode_varint(dim - 1 << 1) + b"\1" if dim > 1 else b""
+    repetition = (b"\2\0" + ones) * rows  # a 0, then 1s, for each row
+    definition = encode_varint(count << 1) + b"\3"  # every value is there
     head = b"".join(len(levels).to_bytes(4, "little") + levels for levels in (repetition, definition))
-    size, encoding = count * itemsize, _PLAIN
-    if itemsize == 1:  # one bit-packed run of 8-bit indices, in groups of eight
-        size, encoding = count + -count % 8, _RLE_DICTIONARY
-        head += b"\x08" + varint(size // 8 << 1 | 1)
-    page = {1: (I32, count), 2: (I32, encoding), 3: (I32, _RLE), 4: (I32, _RLE)}
-    total = (I32, len(head) + size)
-    return thrift.encode({1: (I32, 0), 2: total, 3: total, 5: (STRUCT, page)}) + head
+    size = count * itemsize + _count_padding(count, itemsize)
+    if itemsize == 1:  # one bit-packed run of 8-bit indices
+        head += b"\x08" + encode_varint(size // 8 << 1 | 1)
+    page = {
+        DataPageHeader.num_values: count,
+        DataPageHeader.encoding: Encoding.RLE_DICTIONARY if itemsize == 1 else Encoding.PLAIN,
+        DataPageHeader.definition_level_encoding: Encoding.RLE,
+        DataPageHeader.repetition_level_encoding: Encoding.RLE,
+    }
+    header = {
+        PageHeader.type: PageType.DATA_PAGE,
+        PageHeader.uncompressed_page_size: len(head) + size,
+        PageHeader.compressed_page_size: len(head) + size,
+        PageHeader.data_page_header: make_struct(page),
+    }
+    return thrift.encode(make_struct(header)) + head
 
 
 @lru_cache(8)
 def _make_empty_footer(schema: bytes) -> Struct:
-    return _write_with_pyarrow(pa.ipc.read_schema(pa.py_buffer(schema)).empty_table())[1]
+    _, footer = _write_with_pyarrow(pa.ipc.read_schema(pa.py_buffer(schema)).empty_table())
+    return footer
 
 
 def _write_with_pyarrow(table: pa.Table, **options: Any) -> tuple[memoryview, Struct]:
@@ -124,26 +191,35 @@ def _write_with_pyarrow(table: pa.Table, **options: Any) -> tuple[memoryview, St
 
 def read_vectors(file: IO[bytes], group: pq.RowGroupMetaData, name: str, out: np.ndarray) -> None:
     """Read a row group's vectors, as VectorFileWriter wrote them, straight into `out`, [rows, dim]."""
-    chunk = next(chunk for chunk in _list_chunks(group) if chunk.path_in_schema == f"{name}.list.element")
+    chunks = (group.column(number) for number in range(group.num_columns))
+    chunk = next(one for one in chunks if one.path_in_schema == f"{name}.list.element")
     file.seek(chunk.data_page_offset)
     if not isinstance(file, io.BufferedReader):  # remote: one request for all the pages
         file = io.BytesIO(file.read(chunk.total_compressed_size))
-    target, dim = out.reshape(-1).view(np.uint8).data, out.shape[1]
+    target = out.reshape(-1).view(np.uint8).data
+    dim = out.shape[1]
     while target:
-        start = file.tell()
-        try:
-            count = thrift.decode(file)[5][1][1][1]
-            head = _page_head(count // dim, dim, out.itemsize) if 0 < count * out.itemsize <= len(target) else None
-        except (LookupError, TypeError, RecursionError, OverflowError):
-            head = None
-        file.seek(start)
-        if not head or file.read(len(head)) != head:
-            raise pa.ArrowInvalid("a page of vectors is damaged")
-        if file.readinto(target[: count * out.itemsize]) != count * out.itemsize:
+        count = _peek_value_count(file)
+        size = count * out.itemsize
+        if not 0 < size <= len(target):
+            raise pa.ArrowInvalid(_DAMAGED)
+        head = _encode_page_head(count // dim, dim, out.itemsize)
+        if file.read(len(head)) != head:
+            raise pa.ArrowInvalid(_DAMAGED)
+        if file.readinto(target[:size]) != size:
             raise pa.ArrowInvalid("a page of vectors is cut off")
-        file.read(-count % 8 if out.itemsize == 1 else 0)
-        target = target[count * out.itemsize :]
+        file.read(_count_padding(count, out.itemsize))
+        target = target[size:]
 
 
-def _list_chunks(group: pq.RowGroupMetaData) -> Iterator[Any]:
-    return (group.column(number) for number in range(group.num_columns))
+def _peek_value_count(file: IO[bytes]) -> int:
+    """Read how many values the next page says that it has, and go back to its start."""
+    start = file.tell()
+    try:
+        count = DataPageHeader.num_values.get(PageHeader.data_page_header.get(thrift.decode(file)))
+    except (LookupError, TypeError, ValueError, RecursionError, OverflowError):  # other bytes decode to anything
+        raise pa.ArrowInvalid(_DAMAGED) from None
+    if not isinstance(count, int):
+        raise pa.ArrowInvalid(_DAMAGED)
+    file.seek(start)
+    return count
