@@ -14,8 +14,9 @@ from .checkpoint.files import ModelFiles
 from .chunks import EXTREMES, VectorChunk, shrink_results
 from .errors import WordtableError, cause
 from .model.device import choose_device, is_out_of_memory, running_on
-from .model.encoder import Encoder, load_encoder, load_static_matrix
+from .model.encoder import Encoder, load_encoder
 from .model.source import ModelSource
+from .model.static import load_static_matrix
 from .pieces.batches import Batch, BatchBudget, Requests, make_batches, split_chunks
 from .pieces.preparer import Prepared, Preparer
 from .projection import Projection

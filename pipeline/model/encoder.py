@@ -12,7 +12,6 @@ from torch import Tensor
 
 from ..arrays import Ints
 from ..checkpoint.token_modules import find_output_width
-from ..checkpoint.unmerged import Unmerged
 from ..errors import WordtableError, cause
 from ..pieces.windows import WindowShape
 from ..readouts.head import LanguageHead, load_head, make_not_causal_error
@@ -45,17 +44,6 @@ class Encoder:
     head: LanguageHead | None = None
     scratch: Any = None  # a temporary folder that lives as long as the model
     token_modules: torch.nn.Module | None = None  # which the last layer passes before it is pooled
-
-
-def load_static_matrix(source: ModelSource, device: torch.device) -> Tensor:
-    text = source.load(torch.float32).text
-    matrix = input_matrix(text)
-    if isinstance(text, Unmerged):  # its adapter may change what is looked up
-        table = text.get_input_embeddings()
-        scale = next((one.embed_scale for one in table.modules() if hasattr(one, "embed_scale")), 1)
-        with torch.no_grad():
-            matrix = table(torch.arange(len(matrix), device=matrix.device)[None])[0] / scale
-    return matrix.detach().to(device, torch.float32)
 
 
 def load_encoder(

@@ -8,11 +8,19 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-from tokenizers import Encoding, Regex, Tokenizer, models, normalizers
+from tokenizers import Encoding, Tokenizer, models
 
 from ..arrays import Ints, offsets
 from ..errors import WordtableError, cause
-from .markers import BYTE_LEVEL_SPACE, component_steps
+from .repairs import (
+    HIDDEN_PREFIX,
+    find_reachable_special_tokens,
+    hide_special_tokens,
+    keep_offsets_at_the_start,
+    mark_dropped_characters,
+    stop_trimming_offsets,
+    try_encoding,
+)
 
 _HIDING = threading.Lock()
 _CHARS_A_CALL = 250_000  # the tokenizer holds about 100 bytes for each character of a call
@@ -36,11 +44,13 @@ class Splitter:
         backend.encode_special_tokens = True
         self.unknown_id = _find_unknown_id(tokenizer)
         head, tail = _read_template(backend)
-        self._space_id = _stop_trimming_offsets(backend)
+        self._space_id = stop_trimming_offsets(backend)
         self._backend, self._special_tokens = backend, special_tokens
-        self._reachable = {} if special_tokens else _reachable_special_entries(backend, set(tokenizer.all_special_ids))
-        _keep_offsets_at_the_start(backend)
-        self._dropped_id = _mark_dropped_characters(backend)
+        self._reachable = (
+            {} if special_tokens else find_reachable_special_tokens(backend, set(tokenizer.all_special_ids))
+        )
+        keep_offsets_at_the_start(backend)
+        self._dropped_id = mark_dropped_characters(backend)
         backend.encode_special_tokens = not special_tokens
         self._prefix, prefix_ids = self._read_prefix(prefix or "")
         self._prefix_pieces = len(prefix_ids)
@@ -83,7 +93,7 @@ class Splitter:
         return Pieces(all_ids, spans[:, 0], ends, offsets(np.bincount(document, minlength=len(texts))))
 
     def spell(self, ids: Ints) -> list[str]:
-        return [self._backend.id_to_token(piece).removeprefix(_OUT_OF_REACH) for piece in ids.tolist()]
+        return [self._backend.id_to_token(piece).removeprefix(HIDDEN_PREFIX) for piece in ids.tolist()]
 
     def _encode(self, texts: list[str]) -> tuple[list[Encoding], Ints]:
         """Tokenize some texts. Hiding special entries takes seconds in a large vocabulary, so it waits for a hit."""
@@ -92,7 +102,7 @@ class Splitter:
             encodings = self._backend.encode_batch(texts, add_special_tokens=False)
         except Exception as error:  # the library raises nothing more specific
             words = (word for text in texts for word in text.split())
-            word = next((word for word in words if _try_encoding(self._backend, word) is None), texts[0])
+            word = next((word for word in words if try_encoding(self._backend, word) is None), texts[0])
             raise WordtableError(
                 f"The tokenizer cannot read {word[:60]!r}: {cause(error)}.\n"
                 "It has no unknown token for what its vocabulary lacks. Take such text out, or choose another model."
@@ -103,7 +113,7 @@ class Splitter:
             if any(name in tokens for name in reachable.values()):  # else they are truly unknown characters
                 with _HIDING:
                     if self._reachable:
-                        self._backend = _out_of_reach(self._backend, reachable)
+                        self._backend = hide_special_tokens(self._backend, reachable)
                         self._reachable = {}
                 return self._encode(texts)
         return encodings, ids
@@ -120,17 +130,10 @@ class Splitter:
         return prefix, [piece for piece, (_, end) in zip(joined.ids, joined.offsets, strict=True) if end <= len(prefix)]
 
 
-def _try_encoding(backend: Tokenizer, text: str, special_tokens: bool = False) -> Encoding | None:
-    try:
-        return backend.encode(text, add_special_tokens=special_tokens)
-    except Exception:  # a tokenizer without an unknown token
-        return None
-
-
 def _read_template(backend: Tokenizer) -> tuple[list[int], list[int]]:
     """Find the special tokens that go before and after a text, from the first text that gives a piece."""
     for text in chain("a", (backend.decode([number]) for number in range(backend.get_vocab_size()))):
-        framed = _try_encoding(backend, text, special_tokens=True)
+        framed = try_encoding(backend, text, special_tokens=True)
         if framed and (inner := [place for place, sequence in enumerate(framed.sequence_ids) if sequence is not None]):
             return framed.ids[: inner[0]], framed.ids[inner[-1] + 1 :]
     raise WordtableError("The tokenizer gives no piece for any of its own entries. Its files may be damaged.")
@@ -146,77 +149,8 @@ def _find_unknown_id(tokenizer: Any) -> int:
     return -1 if found is None else int(found)
 
 
-def _stop_trimming_offsets(backend: Tokenizer) -> int:
-    """Turn off the trimming of spaces from offsets. Return the id of a lone space if it was on, else -1.
-
-    Trimming also takes a character off for a space that the tokenizer itself put in, as it does after an added token.
-    """
-    trims = any(step.get("trim_offsets") for step in component_steps(backend.post_processor))
-    backend.post_processor = None
-    space = backend.token_to_id(BYTE_LEVEL_SPACE) if trims else None
-    return -1 if space is None else int(space)
-
-
 def _groups(texts: Sequence[str]) -> Iterator[list[str]]:
     sizes = offsets(np.fromiter(map(len, texts), np.int64, len(texts)))[:-1] // _CHARS_A_CALL
     edges = [0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(texts)]
     for first, last in pairwise(edges):
         yield list(texts[first:last])
-
-
-_OUT_OF_REACH = " \0 "  # no text matches an entry that starts so
-
-
-def _reachable_special_entries(backend: Tokenizer, special: set[int]) -> dict[int, str]:
-    """Find the special entries that plain text would match, as it does `<s>` in XLM-R and T5."""
-    if isinstance(backend.model, models.BPE):  # its merges refer to entries by name, so they cannot be renamed
-        return {}
-    special |= {number for number, token in backend.get_added_tokens_decoder().items() if token.special}
-    names = {number: name for number in special if (name := backend.model.id_to_token(number))}
-    return {n: name for n, name in names.items() if (found := _try_encoding(backend, name)) and n in found.ids}
-
-
-def _out_of_reach(backend: Tokenizer, names: dict[int, str]) -> Tokenizer:
-    state = json.loads(backend.to_str())
-    model = state["model"]
-    for number in names:
-        if isinstance(model["vocab"], list):
-            model["vocab"][number][0] = _OUT_OF_REACH + names[number]
-        else:
-            model["vocab"][_OUT_OF_REACH + names[number]] = model["vocab"].pop(names[number])
-            if model.get("unk_token") == names[number]:
-                model["unk_token"] = _OUT_OF_REACH + names[number]
-    for token in state["added_tokens"]:
-        if token["id"] in names:
-            token["content"] = _OUT_OF_REACH + token["content"]
-    rebuilt = Tokenizer.from_str(json.dumps(state))
-    rebuilt.encode_special_tokens = True
-    return rebuilt
-
-
-def _keep_offsets_at_the_start(backend: Tokenizer) -> None:
-    """Keep offsets from shifting left when SentencePiece's normaliser deletes a text's first characters.
-
-    Deleting the same characters one step earlier gives the same pieces with true offsets.
-    """
-    normalizer = backend.normalizer
-    if any(step["type"] == "Precompiled" for step in component_steps(normalizer)):
-        deleted = [code for code in range(0xA0) if normalizer.normalize_str(f"a{chr(code)}b") == "ab"]
-        if deleted:
-            pattern = r"\A[" + "".join(rf"\x{{{code:x}}}" for code in deleted) + "]+"
-            backend.normalizer = normalizers.Sequence([normalizers.Replace(Regex(pattern), ""), normalizer])
-
-
-def _mark_dropped_characters(backend: Tokenizer) -> int:
-    """Make a special token stand in for the unknown one that a BPE model lacks, and return its id.
-
-    Such a model skips what it cannot spell, which shifts the offsets after it. The stand-in is taken out afterwards.
-    """
-    model = backend.model
-    if isinstance(model, models.BPE) and not model.unk_token:
-        for number, token in backend.get_added_tokens_decoder().items():
-            unreachable = number not in backend.encode(token.content, add_special_tokens=False).ids
-            if token.special and unreachable and model.token_to_id(token.content) == number:
-                model.unk_token = token.content
-                return int(number)
-    return -1
