@@ -1,6 +1,5 @@
 """A model on its device that has proved to give its own vectors, and how it is loaded."""
 
-import contextlib
 import logging
 import tempfile
 from collections.abc import Callable
@@ -29,6 +28,7 @@ from .probe import Prober, run_windows
 from .reference import ReferenceBackend, input_matrix
 from .source import ModelSource
 from .tuned import TunedBackend, find_family, has_standard_modules
+from .yardstick import measure_yardstick
 
 log = logging.getLogger(__name__)
 
@@ -80,19 +80,13 @@ class _Builder:
         self._pages = MappedPages(source.weight_files() if is_narrow else [])
         frame = len(source.splitter.head) + len(source.splitter.tail)
         self._shape = source.shape_windows(settings, self._weights.text)
-        entries, size = source.ordinary_ids(), self._shape.capacity + frame
-        self._prober = Prober(
-            self._weights.text, source.name, source.splitter, entries, size, device, self._pages.count
-        )
-        self._windows = self._prober.make_probe_windows()
-        self._exact = self._find_reading_part()
-        for seed in range(1, 4):  # a single damaged embedding is reported later, with the word that has it
-            if not self._exact[-1].isfinite().all():
-                self._windows = self._prober.make_probe_windows(2 * seed)
-                self._exact = self._prober.run_exactly(self._windows)
-        if not self._exact[-1].isfinite().all():
-            raise WordtableError(f"{source.name} gives NaN or infinite vectors in fp32. Its weights may be damaged.")
-        self._prefer_whole_model()
+        size = self._shape.capacity + frame
+        entries = source.ordinary_ids()
+        prober = Prober(self._weights.text, source.name, source.splitter, entries, size, device, self._pages.count)
+        yardstick = measure_yardstick(prober, self._weights)
+        self._prober = yardstick.prober
+        self._windows = yardstick.windows
+        self._exact = yardstick.states
         self._chosen = choose_layers(settings.model, [state.shape[1] for state in self._exact], source.name)
         self._layers = (*self._chosen, *(range(len(self._exact))[layer] for layer in needs.layers))
 
@@ -129,31 +123,6 @@ class _Builder:
         if self._token_modules:
             found, exact = self._token_modules(found.float()), self._token_modules(exact)
         return is_faithful(found, exact, self._precision)
-
-    def _find_reading_part(self) -> list[Tensor]:
-        """Run the text side, or the whole model if that side cannot be called by itself."""
-        try:
-            return self._prober.run_exactly(self._windows)
-        except WordtableError as error:
-            whole = replace(self._prober, model=getattr(self._weights.whole, "base_model", self._weights.whole))
-            if whole.model is not self._weights.text and not getattr(whole.model.config, "is_encoder_decoder", False):
-                with contextlib.suppress(WordtableError):
-                    exact, self._prober = whole.run_exactly(self._windows), whole
-                    return exact
-            raise error
-
-    def _prefer_whole_model(self) -> None:
-        """Run all of a model with several sides if it can read text alone, and then differs from its text side."""
-        whole = getattr(self._weights.whole, "base_model", self._weights.whole)
-        if whole is self._weights.text or getattr(whole.config, "is_encoder_decoder", False):
-            return
-        prober = replace(self._prober, model=whole)
-        try:
-            exact = prober.run_exactly(self._windows)
-        except WordtableError:
-            return
-        if exact[-1].shape == self._exact[-1].shape and not is_exact(exact[-1], self._exact[-1]):
-            self._prober, self._exact = prober, exact
 
     def _prove_tuned(self) -> TunedBackend | None:
         """Build the packed path in fp32, if the model has one and it agrees with transformers.
