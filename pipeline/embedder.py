@@ -118,7 +118,8 @@ class WordEmbedder:
         self._settings: Settings = resolve_model_keys(settings, self._files or self._model, tokenizer)  # type: ignore[arg-type]
         self._digests: dict[str, str] | None = None
         self._loaded: tuple[Engine, list[Any]] | None = None
-        engine, shrinker = self._load(), Shrinker(self._settings)
+        engine = self._load()
+        shrinker = Shrinker(self._settings)
         self._dim = shrinker.find_dim(engine.dim)
         self._projection = None
         if projection:
@@ -139,18 +140,21 @@ class WordEmbedder:
         `spans` gives each text's (start, end) pairs, which get the rows instead, and `span_unit` is what they count.
         `ids` gives each doc_id, which is by default the document's index. `only` lists the words and phrases to keep.
         """
-        words, engine = self._settings.words, self._load()
+        words = self._settings.words
+        engine = self._load()
         entries = self._only if only is None else _list_entries(only)
         selection = Selection(words, None if entries is None else Targets(entries, words.ignore_case))
         columns = Occurrences(self._settings.output, engine.readouts, self._dim, selection.target_entries)
         groups: Iterable[Any] = group_documents(read_documents(documents, spans, ids, span_unit))
         sample = None
         if words.max_per_word:
-            groups, sampler = list(groups), Sampler(selection)
+            groups = list(groups)
+            sampler = Sampler(selection)
             for group in groups:
                 sampler.add_documents(group)
             sample = Sample.of(sampler.result())
-        preparer, tables = engine.make_preparer(selection), []
+        preparer = engine.make_preparer(selection)
+        tables = []
         for group in groups:
             prepared = preparer.prepare(group, sample)
             for chunk in engine.embed(prepared, self._settings.output.dtype, self._projection):
@@ -187,7 +191,8 @@ class WordEmbedder:
             torch.set_num_threads(1)
         state = [] if self._model is None else _describe_state(self._model)
         if not self._loaded or self._loaded[1] != state:
-            self._loaded, settings = None, self._settings
+            self._loaded = None
+            settings = self._settings
             if self._model is None and not self._files:
                 self._files = find_checkpoint(settings.model)
                 if self._files.digests() != self._digests:

@@ -27,7 +27,8 @@ class Projection:
     @staticmethod
     def from_bytes(content: bytes) -> "Projection":
         arrays = load(content)
-        mean, components = arrays.pop("mean"), arrays.pop("components")
+        mean = arrays.pop("mean")
+        components = arrays.pop("components")
         return Projection(mean, components, **{name: array.item() for name, array in arrays.items()})
 
     def describe(self) -> dict[str, Any]:
@@ -46,7 +47,9 @@ class Moments:
     """The running mean and scatter of a sample. Of each row it keeps one number, to count the distinct ones."""
 
     def __init__(self, dim: int) -> None:
-        self.rows, self._sum, self._scatter = 0, np.zeros(dim), np.zeros((dim, dim))
+        self.rows = 0
+        self._sum = np.zeros(dim)
+        self._scatter = np.zeros((dim, dim))
         self._direction = np.random.default_rng(0).normal(size=dim)
         self._places = [np.zeros(0)]  # of the rows along that direction
 
@@ -67,7 +70,8 @@ class Moments:
     def fit(self, dim: int) -> Projection:
         mean = self._sum / max(self.rows, 1)
         variances, axes = np.linalg.eigh(self._scatter / max(self.rows, 1) - np.outer(mean, mean))
-        variances, axes = variances[::-1].clip(0), axes[:, ::-1][:, :dim]
+        variances = variances[::-1].clip(0)
+        axes = axes[:, ::-1][:, :dim]
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(dim)])  # the sign is otherwise arbitrary
         kept = float(variances[:dim].sum() / variances.sum()) if variances.any() else 1.0
         return Projection(mean.astype(np.float32), axes.astype(np.float32), kept, self.rows, self.count_distinct())

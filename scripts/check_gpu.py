@@ -55,7 +55,9 @@ def report(holds: bool, text: str) -> bool:
 
 def made_up_texts(size: int) -> list[str]:
     """Make about so many bytes of sentences and paragraphs, no two alike."""
-    words, draw, texts = SAMPLE.read_text(encoding="utf-8").split(), random.Random(0), []
+    words = SAMPLE.read_text(encoding="utf-8").split()
+    draw = random.Random(0)
+    texts = []
     while size > 0:
         texts.append(" ".join(draw.choices(words, k=draw.randrange(5, draw.choice([30, 200])))))
         size -= len(texts[-1])
@@ -63,12 +65,15 @@ def made_up_texts(size: int) -> list[str]:
 
 
 def check_parity(name: str, model: str, device: str, is_tuned: bool) -> bool:
-    texts, passed = made_up_texts(6000), True
+    texts = made_up_texts(6000)
+    passed = True
     exact = vectors(WordEmbedder(model, backend="reference", precision="fp32", device="cpu").embed(texts))
     real = exact.any(axis=1)
     for backend, precision in (("auto", "fp32"), ("auto", "auto"), ("reference", "fp32"), ("reference", "auto")):
         embedder = WordEmbedder(model, backend=backend, precision=precision, device=device)
-        a, b, engine = vectors(embedder.embed(texts))[real].astype(float), exact[real].astype(float), embedder._load()
+        a = vectors(embedder.embed(texts))[real].astype(float)
+        b = exact[real].astype(float)
+        engine = embedder._load()
         worst = (np.abs(a - b).max(axis=1) / np.linalg.norm(b, axis=1)).max()
         cosine = (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
         faithful = cosine.mean() >= 0.9999 and np.mean(cosine >= 0.999) >= 0.99 and cosine.min() >= 0.98
@@ -83,7 +88,8 @@ def check_parity(name: str, model: str, device: str, is_tuned: bool) -> bool:
 
 def baseline_rate(model: str, device: torch.device, texts: list[str]) -> float:
     """Return the tokens a second of transformers in fp32 with sorted batches of 32, copied back to the host."""
-    tokenizer, loaded = AutoTokenizer.from_pretrained(model), AutoModel.from_pretrained(model, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    loaded = AutoModel.from_pretrained(model, dtype=torch.float32)
     loaded.to(device).eval()
     with torch.inference_mode():
         loaded(**tokenizer(texts[:1], truncation=True, max_length=512, return_tensors="pt").to(device))

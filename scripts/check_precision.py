@@ -18,7 +18,8 @@ def main() -> None:
     texts = asked.texts.read_text(encoding="utf-8-sig").split("\n")
     print("| model | words | `auto` | bf16: mean / over 0.999 / least | int16 |\n|---|---|---|---|---|")
     for model in asked.models:
-        exact, cells = vectors(WordEmbedder(model, precision="fp32").embed(texts)), []
+        exact = vectors(WordEmbedder(model, precision="fp32").embed(texts))
+        cells = []
         for precision in ("bf16", "int16"):
             found = vectors(WordEmbedder(model, precision=precision).embed(texts))
             cosine = torch.cosine_similarity(torch.tensor(exact).double(), torch.tensor(found).double())[

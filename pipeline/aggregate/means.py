@@ -111,7 +111,8 @@ def _narrow_means(means: np.ndarray, column: VectorColumn) -> list[pa.Array]:
 
 def _find_status(sums: pa.Table) -> pa.Array:
     """Mark the means that say nothing of their word: no occurrence had pieces, or every one that had was unknown."""
-    pooled, unknown = sums["pooled"].to_numpy(), sums["unknown"].to_numpy()
+    pooled = sums["pooled"].to_numpy()
+    unknown = sums["unknown"].to_numpy()
     return pa.array(["no_pieces", "unknown", "ok"]).take(np.select([pooled == 0, unknown == pooled], [0, 1], 2))
 
 

@@ -32,7 +32,8 @@ class LoadError(WordtableError):
 def loading(files: ModelFiles, part: str) -> Iterator[dict[str, Any]]:
     """Keep transformers quiet, and turn its failures into WordtableError. Yield the options for `from_pretrained`."""
     logs = transformers.logging
-    verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    verbosity = logs.get_verbosity()
+    bars = logs.is_progress_bar_enabled()
     logs.set_verbosity_error()
     logs.disable_progress_bar()
     try:

@@ -82,7 +82,8 @@ def _is_pooling(module: Module) -> bool:
 
 def _select_token_modules(modules: list[Module], read: ReadJson) -> tuple[Module, ...]:
     """Keep the modules that write the token embeddings, or may."""
-    found, is_pooled = [], False
+    found = []
+    is_pooled = False
     for module in modules:
         is_pooled = is_pooled or _is_pooling(module)
         if module.kind in ("Dense", "Normalize") and not (is_pooled and module.type.startswith(_OLD_PACKAGE)):

@@ -127,7 +127,8 @@ def _is_overridden(loaded: Any, files: ModelFiles, stated: Mapping[str, Any]) ->
     """Compare the two on mixed text, on entries from all over the vocabulary, and on its last entries."""
     if type(loaded).__module__.startswith("transformers_modules"):  # the model's own class is its tokenizer
         return False
-    own, theirs = _read_file(files, loaded, stated), loaded.backend_tokenizer
+    own = _read_file(files, loaded, stated)
+    theirs = loaded.backend_tokenizer
     theirs.no_truncation()
     theirs.no_padding()
     size = own.get_vocab_size()

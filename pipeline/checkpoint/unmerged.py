@@ -20,7 +20,9 @@ class Unmerged(nn.Module):
 
     def __init__(self, adapted: Any, model: Any, text: Any) -> None:
         super().__init__()
-        self.adapted, self.model, self.text = adapted, model, text
+        self.adapted = adapted
+        self.model = model
+        self.text = text
         self.config = text.config
         self.main_input_name = getattr(text, "main_input_name", "input_ids")
         self._takes_logit_count = "logits_to_keep" in inspect.signature(model.forward).parameters

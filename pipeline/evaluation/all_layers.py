@@ -43,16 +43,15 @@ class AllLayersEmbedder:
         engine = self._engine = build_engine(files, settings, readouts=readouts)
         self.prefix = settings.model.prefix
         self.model_name = shorten_location(model.name)
-        self.layers, self.hidden = len(engine.widths), max(engine.widths)
+        self.layers = len(engine.widths)
+        self.hidden = max(engine.widths)
         log.info("%s runs on %s: %s backend, %s.", model.name, engine.device, engine.backend, engine.precision)
 
     def embed(self, documents: Iterable[Document], targets: Targets | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each row's word and its vectors, [poolings, layers, hidden]. A narrower layer is padded with zeros."""
         total = sum(document.size for document in documents) if isinstance(documents, list) else None
-        preparer, widths = (
-            self._engine.make_preparer(Selection(self._settings.words, targets)),
-            np.array(self._engine.widths),
-        )
+        preparer = self._engine.make_preparer(Selection(self._settings.words, targets))
+        widths = np.array(self._engine.widths)
         with closing(Progress("Embedding", total, bar=True)) as progress:
             for group in group_documents(documents, 20_000):
                 prepared = preparer.prepare(group)

@@ -16,7 +16,8 @@ class Packing:
     """A batch's window lengths, and attention that stays inside each window."""
 
     def __init__(self, lengths: Ints, device: torch.device) -> None:
-        self._lengths, self._device = lengths, device
+        self._lengths = lengths
+        self._device = device
         self.longest = int(lengths.max())
         self.positions = to_device(ranges(np.zeros_like(lengths), lengths), device)  # [tokens], from 0 in each window
         self._runs = [(length, len(list(run))) for length, run in groupby(lengths.tolist())]

@@ -50,7 +50,8 @@ def load_encoder(
     source: ModelSource, settings: Settings, needs: Needs, device: torch.device, precision: str | None = None
 ) -> Encoder:
     """Load the model in the fastest precision that it is asked for or that passes the trial."""
-    asked, spread = precision or settings.model.precision, bool(settings.model.device_map)
+    asked = precision or settings.model.precision
+    spread = bool(settings.model.device_map)
     *faster, last = list_precisions(asked, source.config, device, spread=spread, keep_fp32=needs.fp32)
     for name in faster:
         if encoder := _Builder(source, settings, needs, device, name).build(with_trial=True):
@@ -71,7 +72,10 @@ class _Builder:
     def __init__(
         self, source: ModelSource, settings: Settings, needs: Needs, device: torch.device, precision: str
     ) -> None:
-        self._source, self._settings, self._device, self._precision = source, settings, device, precision
+        self._source = source
+        self._settings = settings
+        self._device = device
+        self._precision = precision
         self._needs = needs
         modules = source.load_token_modules(settings)
         self._token_modules = modules.to(device) if modules else None
@@ -97,7 +101,8 @@ class _Builder:
             self._check_bos()
         head = self._load_head(self._needs.head_for, causal) if self._needs.head_for else None
         trial = self._prober.make_trial_windows() if with_trial else []
-        widths, hidden = [self._exact[layer].shape[1] for layer in self._chosen], self._exact[-1].shape[1]
+        widths = [self._exact[layer].shape[1] for layer in self._chosen]
+        hidden = self._exact[-1].shape[1]
         if self._token_modules:
             widths = [find_output_width(self._token_modules, hidden, self._source.name)]
         scratch = tempfile.TemporaryDirectory(prefix="wordtable-offload-") if self._settings.model.device_map else None
@@ -129,17 +134,17 @@ class _Builder:
 
         A narrow precision would hide a small fault. So even then the proof is in fp32, on borrowed weights.
         """
-        model, device, wanted = self._prober.model, self._device, self._settings.model
+        model = self._prober.model
+        device = self._device
+        wanted = self._settings.model
         if wanted.backend != "auto" or wanted.device_map or not find_family(model):
             return None
 
         def borrow(layers: Any) -> BorrowedWeights:
             return BorrowedWeights(layers, self._pages.count)
 
-        final, borrowed = (
-            Placement(device, self._convert, device),
-            Placement(device, borrow, input_matrix(model).device),
-        )
+        final = Placement(device, self._convert, device)
+        borrowed = Placement(device, borrow, input_matrix(model).device)
         try:
             tuned = TunedBackend(model, self._layers, final if self._precision == "fp32" else borrowed)
         except AttributeError as error:
@@ -171,7 +176,8 @@ class _Builder:
         return make_linear(layers, self._precision, self._device)
 
     def _build_reference(self, offload_folder: str | None) -> ReferenceBackend:
-        model, dtype = self._prober.model, DTYPES[self._precision]
+        model = self._prober.model
+        dtype = DTYPES[self._precision]
         if not all(
             is_exact(a, b)
             for a, b in zip(self._prober.run_exactly(self._windows), self._exact, strict=True)
@@ -225,7 +231,9 @@ class _Builder:
         return all(agree(state, right) for state, right in zip(found, exact, strict=True))
 
     def _load_head(self, key: str, causal: bool) -> LanguageHead:
-        name, whole, ids = self._source.name, self._weights.whole, self._windows[0]
+        name = self._source.name
+        whole = self._weights.whole
+        ids = self._windows[0]
         if not causal:
             raise make_not_causal_error(key, name)
         with running_on(self._device, "fp32"):

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_TILE_ROWS, _PANEL, _TASK_COLUMNS = 6, 16, 64  # as in int16_kernel.c
+_TILE_ROWS = 6  # as in int16_kernel.c
+_PANEL = 16
+_TASK_COLUMNS = 64
 
 
 class _Product(ctypes.Structure):
@@ -27,7 +29,8 @@ def _load_kernel() -> ctypes.CDLL | None:
     except OSError:
         return None
     if kernel:
-        pointer, number = ctypes.c_void_p, ctypes.c_int64
+        pointer = ctypes.c_void_p
+        number = ctypes.c_int64
         kernel.quantize.argtypes = [pointer, number, number, pointer, pointer, number]
         kernel.multiply.argtypes = [ctypes.POINTER(_Product), number, number]
     return kernel
@@ -79,9 +82,11 @@ class Int16Weights:
 
 def _quantize(x: Tensor, room: int) -> tuple[Tensor, Tensor]:
     """Return each row as integers, in a tensor of `room` rows, and what one step of each row is worth."""
-    x, kernel = x.reshape(-1, x.shape[-1]).float().contiguous(), _load_kernel()
+    x = x.reshape(-1, x.shape[-1]).float().contiguous()
+    kernel = _load_kernel()
     assert kernel
     rows, width = x.shape
-    steps, scale = torch.empty(room, width + width % 2, dtype=torch.int16), torch.empty(rows, dtype=torch.float32)
+    steps = torch.empty(room, width + width % 2, dtype=torch.int16)
+    scale = torch.empty(rows, dtype=torch.float32)
     kernel.quantize(x.data_ptr(), rows, width, steps.data_ptr(), scale.data_ptr(), torch.get_num_threads())
     return steps, scale

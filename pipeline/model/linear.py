@@ -34,7 +34,8 @@ def make_linear(layers: Sequence[nn.Linear], precision: str, device: torch.devic
 
 class FloatWeights:
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._dtype, self._bias = weight.dtype, bias
+        self._dtype = weight.dtype
+        self._bias = bias
         self._onednn = weight.device.type == "cpu" and has_onednn(weight.dtype)
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _ROWS) if self._onednn else weight
 
@@ -54,7 +55,8 @@ class BorrowedWeights:
     """Multiplies in fp32 with weights that stay where they are, at the price of a copy for each call."""
 
     def __init__(self, layers: Sequence[nn.Linear], after_each: Callable[[int], None]) -> None:
-        self._layers, self._after_each = layers, after_each
+        self._layers = layers
+        self._after_each = after_each
 
     def multiply(self, x: Tensor, *, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
         parts = [functional.linear(x, *_join([layer], torch.float32, x.device)) for layer in self._layers]
@@ -77,9 +79,11 @@ def _finish(y: Tensor, gelu: bool, residual: Tensor | None) -> Tensor:
 def has_onednn(dtype: torch.dtype) -> bool:
     """Test oneDNN's operators, which are private and so are used only after they give the right answer."""
     x, weight = (torch.arange(64.0).reshape(8, 8) % n / n - 0.5 for n in (5, 7))
-    bias, product = weight[0], functional.linear(x, weight, weight[0])
+    bias = weight[0]
+    product = functional.linear(x, weight, weight[0])
     try:
-        ops, packed = torch.ops.mkldnn, torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _ROWS)
+        ops = torch.ops.mkldnn
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _ROWS)
         answers = [
             (ops._linear_pointwise(x.to(dtype), packed, bias.to(dtype), "none", [], ""), product),
             (ops._linear_pointwise(x.to(dtype), packed, bias.to(dtype), "gelu", [], "none"), functional.gelu(product)),

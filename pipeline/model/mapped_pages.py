@@ -18,7 +18,8 @@ class MappedPages:
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._paths = {os.fsencode(path.resolve()): path.stat().st_size for path in paths}
-        self._read, self._step = 0, max(sum(self._paths.values()) // 40, 4 << 20)
+        self._read = 0
+        self._step = max(sum(self._paths.values()) // 40, 4 << 20)
 
     def count(self, size: int) -> None:
         self._read += size

@@ -22,7 +22,8 @@ def place_model(model: nn.Module, precision: str, device: torch.device, after_ea
         if dtype in DTYPES.values() and (id(tensor) not in tables or DTYPES[precision] == torch.float32):
             dtype = DTYPES[precision] if isinstance(tensor, nn.Parameter) and tensor.ndim > 1 else torch.float32
         if (tensor.device, tensor.dtype) != (device, dtype):
-            size, tensor.data = tensor.nbytes, tensor.data.to(device, dtype)
+            size = tensor.nbytes
+            tensor.data = tensor.data.to(device, dtype)
             after_each(size)
     module: Any
     for module in model.modules():
@@ -42,7 +43,8 @@ class Widened(TorchFunctionMode):
     def __init__(self, model: nn.Module, device: torch.device, after_each: Callable[[int], None]) -> None:
         super().__init__()
         tensors = [*model.parameters(), *model.buffers()]
-        self._device, self._after_each = device, after_each
+        self._device = device
+        self._after_each = after_each
         self._own = {id(one) for one in tensors}
         self._foreign = {id(one): one for one in tensors if one.device != device or one.dtype != self._dtype(one)}
 

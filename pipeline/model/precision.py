@@ -60,7 +60,9 @@ def _is_ruled_out(config: Any, precision: str) -> bool:
 
 def is_faithful(found: Tensor, exact: Tensor, precision: str) -> bool:
     """Judge a trial. Both are [tokens, dim]."""
-    found, exact, (mean, least) = found.cpu().double(), exact.cpu().double(), _BARS[precision]
+    found = found.cpu().double()
+    exact = exact.cpu().double()
+    (mean, least) = _BARS[precision]
     cosine = torch.cosine_similarity(found, exact)[exact.any(dim=1)]
     return bool(cosine.mean() >= mean and cosine.min() >= least)
 

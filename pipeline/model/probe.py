@@ -70,7 +70,8 @@ class Prober:
 
     def make_trial_windows(self) -> list[Ints]:
         """Tokenize the trial's texts. Where the tokenizer knows little of them, add windows of its own entries."""
-        windows, known = [], 0
+        windows = []
+        known = 0
         for text in TRIAL_TEXTS:
             try:
                 ids = self.splitter.split([text], np.zeros(1, np.int64)).ids

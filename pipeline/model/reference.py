@@ -33,7 +33,10 @@ class ReferenceBackend:
         padded_to: int = 0,
         autocast: torch.dtype | None = None,
     ) -> None:
-        self._model, self._layers, self._device, self._autocast = model, layers, device, autocast
+        self._model = model
+        self._layers = layers
+        self._device = device
+        self._autocast = autocast
         self._padded_to = padded_to
         for module in model.modules():
             if hasattr(getattr(module, "config", None), "use_cache"):

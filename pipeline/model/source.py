@@ -40,12 +40,16 @@ class ModelSource:
 
     def __init__(self, model: ModelFiles | torch.nn.Module, settings: Settings, tokenizer: Any = None) -> None:
         wanted = settings.model
-        self._model, self._special_tokens, self._reported = model, wanted.special_tokens, False
+        self._model = model
+        self._special_tokens = wanted.special_tokens
+        self._reported = False
         if isinstance(model, ModelFiles):
             require_stated_trust(model, wanted)
-            self.name, self.config = model.name, load_config(model)
+            self.name = model.name
+            self.config = load_config(model)
         else:
-            self.name, self.config = type(model).__name__, model.config
+            self.name = type(model).__name__
+            self.config = model.config
         if tokenizer is None:
             assert isinstance(model, ModelFiles)
             self.tokenizer = load_tokenizer(model, wanted.tokenizer_options)
@@ -111,7 +115,8 @@ class ModelSource:
 
     def guess_width(self, settings: Settings) -> int:
         """Work the dimensions of a word's vector out from the config alone. The loaded model has the last word."""
-        config, model = self.config.get_text_config(), settings.model
+        config = self.config.get_text_config()
+        model = settings.model
         files = self._model if isinstance(self._model, ModelFiles) else None
         if files and self._has_token_modules(settings):
             return find_output_width(build_token_modules(files), config.hidden_size, self.name)

@@ -42,7 +42,9 @@ class TunedBackend:
     def __init__(self, model: Any, layers: tuple[int, ...], place: Placement) -> None:
         family = find_family(model)
         assert family
-        self._model, self._layers, self._device = family(model, max(layers), place), layers, place.device
+        self._model = family(model, max(layers), place)
+        self._layers = layers
+        self._device = place.device
 
     def __call__(self, ids: Ints, lengths: Ints, wanted: Ints | None = None) -> list[Tensor]:
         """Return the states of the wanted tokens, or of all, for each layer."""
@@ -50,7 +52,8 @@ class TunedBackend:
         if self._device.type == "cpu":
             ids, lengths = round_up_batch(ids, lengths)
             wanted = None if wanted is None else round_up_batch(wanted, lengths)[0]
-        rows, last = None if wanted is None else to_device(wanted, self._device), max(self._layers)
+        rows = None if wanted is None else to_device(wanted, self._device)
+        last = max(self._layers)
         states = self._model.states(to_device(ids, self._device), Packing(lengths, self._device), rows)
         found = {
             layer: take([state], None if layer == last else rows)[0][:count]

@@ -103,7 +103,8 @@ def make_batches(
 
 def fill_batches(lengths: Ints, budget: BatchBudget) -> list[int]:
     """Find where batches start among windows sorted longest first. Each keeps to the budget, or has one window."""
-    at, edges = offsets(lengths), [0]
+    at = offsets(lengths)
+    edges = [0]
     while (first := edges[-1]) < len(lengths):
         if budget.padded:
             end = first + budget.tokens // int(lengths[first])

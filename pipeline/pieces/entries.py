@@ -18,11 +18,14 @@ def all_entries(tokenizer: Any) -> dict[str, int]:
 
 def whole_words(tokenizer: Any) -> dict[str, int]:
     """Map each entry that can be a word in mid-sentence, as a person spells it, to its id."""
-    backend, entries = tokenizer.backend_tokenizer, all_entries(tokenizer)
+    backend = tokenizer.backend_tokenizer
+    entries = all_entries(tokenizer)
     added = backend.get_added_tokens_decoder()
     special = {*tokenizer.all_special_ids, *(number for number, token in added.items() if token.special)}
     markers = find_markers(backend)
-    inside, ending, space = markers.inside, markers.ending, markers.space
+    inside = markers.inside
+    ending = markers.ending
+    space = markers.space
     byte_level = decoders.ByteLevel() if markers.byte_level else None
 
     def spelling(entry: str, number: int) -> str:

@@ -45,7 +45,8 @@ class Splitter:
         self.unknown_id = _find_unknown_id(tokenizer)
         head, tail = _read_template(backend)
         self._space_id = stop_trimming_offsets(backend)
-        self._backend, self._special_tokens = backend, special_tokens
+        self._backend = backend
+        self._special_tokens = special_tokens
         self._reachable = (
             {} if special_tokens else find_reachable_special_tokens(backend, set(tokenizer.all_special_ids))
         )
@@ -70,7 +71,8 @@ class Splitter:
 
     def split(self, texts: Sequence[str], starts: Ints) -> Pieces:
         """Tokenize each text as a whole. `starts` says where each begins in the joined text."""
-        ids, places = [], []
+        ids = []
+        places = []
         counts: list[int] = []
         for group in _groups([self._prefix + one for one in texts] if self._prefix else texts):
             encodings, found = self._encode(group)
@@ -79,7 +81,8 @@ class Splitter:
             pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
             places.append(np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(ids[-1])))
         document = np.repeat(np.arange(len(texts)), counts)
-        all_ids, spans = np.concatenate(ids), np.concatenate(places).reshape(-1, 2) - len(self._prefix)
+        all_ids = np.concatenate(ids)
+        spans = np.concatenate(places).reshape(-1, 2) - len(self._prefix)
         keep = all_ids != self._dropped_id
         for at in np.flatnonzero(~keep) if self._special_tokens else ():  # the text may really spell that token
             keep[at] = self._backend.id_to_token(self._dropped_id) in texts[document[at]][slice(*spans[at].clip(0))]
@@ -87,7 +90,9 @@ class Splitter:
             place = np.arange(len(all_ids)) - offsets(np.array(counts, np.int64))[document]
             keep &= (place >= self._prefix_pieces) | (spans[:, 1] > 0)
         if not keep.all():
-            all_ids, spans, document = all_ids[keep], spans[keep], document[keep]
+            all_ids = all_ids[keep]
+            spans = spans[keep]
+            document = document[keep]
         spans = np.maximum(spans, 0) + starts[document, None]
         ends = np.where(all_ids == self._space_id, spans[:, 0], spans[:, 1])
         return Pieces(all_ids, spans[:, 0], ends, offsets(np.bincount(document, minlength=len(texts))))

@@ -112,11 +112,15 @@ def _slide(cuts: list[int], shape: WindowShape) -> list[tuple[int, int]]:
 
 def _choose_window(start: Ints, end: Ints, low: Ints, high: Ints, causal: bool) -> Ints:
     """Choose for each range of pieces the window with the most context on its poorer side; if causal, on its left."""
-    first, last = np.searchsorted(end, high), np.searchsorted(start, low, "right") - 1  # those that hold it
+    first = np.searchsorted(end, high)  # those that hold it
+    last = np.searchsorted(start, low, "right") - 1
     best = np.where(first <= last, first, CUT)
     several = np.flatnonzero(first < last)
     if not causal and len(several):
-        low, high, first, last = low[several], high[several], first[several], last[several]
+        low = low[several]
+        high = high[several]
+        first = first[several]
+        last = last[several]
         after = np.searchsorted(start + end, low + high)  # the best is one of the two with the nearest middles
         left, right = np.clip(after - 1, first, last), np.clip(after, first, last)
         context = [np.minimum(low - start[window], end[window] - high) for window in (left, right)]

@@ -18,7 +18,8 @@ _BITS = 1.4426950408889634  # in a nat
 
 class LanguageHead:
     def __init__(self, model: Any, device: torch.device) -> None:
-        head, config = model.get_output_embeddings(), model.config.get_text_config()
+        head = model.get_output_embeddings()
+        config = model.config.get_text_config()
         # A head with an unmerged adapter is more than its matrix, so it is called, for all entries at once.
         is_adapted = has_adapter_layers(head)
         self._adapted = deepcopy(head).to(device, torch.float32) if is_adapted else None
@@ -33,7 +34,8 @@ class LanguageHead:
         return torch.cat([self._score(states[block], targets) for block, targets in blocks])
 
     def _score(self, states: Tensor, ids: Tensor) -> Tensor:
-        totals, own = [], states.new_zeros(len(ids))
+        totals = []
+        own = states.new_zeros(len(ids))
         for first, unscaled in self._compute_logits(states):
             logits = unscaled.mul_(self._scale)
             logits = logits.div_(self._cap).tanh_().mul_(self._cap) if self._cap else logits

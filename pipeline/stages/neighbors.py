@@ -32,7 +32,8 @@ def run(settings: Settings) -> None:
     if wanted.text is not None:
         word, query = _embed_usage(settings, table, _parse_usage(wanted.text))
     else:
-        word, query = wanted.word or "", sum_word(table, wanted.word or "")
+        word = wanted.word or ""
+        query = sum_word(table, wanted.word or "")
     if not query.any():
         raise WordtableError(f"The vector of {word!r} is zeros, because the tokenizer drops it. It has no neighbours.")
 
@@ -86,14 +87,16 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
     from ..table.records import ModelRecord
     from ..words.selection import Selection
 
-    record, given = record_of(table), settings.model
+    record = record_of(table)
+    given = settings.model
     settings = adopt_model_settings(settings, record)
     model = replace(settings.model, precision="fp32")
     if given.name != ModelSettings.name or given.revision:
         model = replace(
             model, name=given.name if given.name != ModelSettings.name else model.name, revision=given.revision
         )
-    settings, files = replace(settings, model=model), find_checkpoint(model)
+    settings = replace(settings, model=model)
+    files = find_checkpoint(model)
     if differences := compare_model(
         record, ModelRecord(name=files.name, revision=files.revision, files=files.digests())
     ):

@@ -47,7 +47,8 @@ class Table:
         self.dim = find_dim(self.schema)
 
     def _open(self, allow_unfinished: bool) -> None:
-        record, present = self._record, set(self._store.list(DATA))
+        record = self._record
+        present = set(self._store.list(DATA))
         listed = record.shards if isinstance(record, Manifest) else []
         lost = [shard.name for shard in listed if shard.name not in present]
         self.complete = bool(listed) and not lost

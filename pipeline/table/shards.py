@@ -180,9 +180,13 @@ def _make_row_groups(tables: Iterable[pa.Table], group_bytes: int) -> Iterator[p
     for table in chain(tables, [None]):
         if table is not None and len(table):
             held.append(table)
-            rows, size = rows + len(table), size + table.nbytes
+            rows = rows + len(table)
+            size = size + table.nbytes
         if held and (table is None or rows >= _LEAST_ROWS or size >= group_bytes):
             groups = max(-(-rows // _MOST_ROWS), size // group_bytes if group_bytes < _GROUP_BYTES else 1)
-            step, whole = -(-rows // groups), pa.concat_tables(held)
+            step = -(-rows // groups)
+            whole = pa.concat_tables(held)
             yield from (whole.slice(at, step) for at in range(0, rows, step))
-            held, rows, size = [], 0, 0
+            held = []
+            rows = 0
+            size = 0

@@ -60,7 +60,8 @@ def encode(value: Any, kind: int = STRUCT) -> bytes:
         return head + b"".join(encode(item, inner) for item in items)
     if kind != STRUCT:
         return bytes(value)
-    parts, last = [], 0
+    parts = []
+    last = 0
     for field, (inner, item) in sorted(value.items()):
         if field - last < 16:
             parts.append(bytes([field - last << 4 | inner]))
@@ -84,7 +85,8 @@ def decode(file: IO[bytes], kind: int = STRUCT) -> Any:
         return inner, [decode(file, inner) for _ in range(count)]
     if kind != STRUCT:
         return file.read(8 if kind == DOUBLE else 1)
-    fields, field = {}, 0
+    fields = {}
+    field = 0
     while head := file.read(1)[0]:
         step, inner = divmod(head, 16)
         if step:

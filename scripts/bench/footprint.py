@@ -68,7 +68,8 @@ def loading_memory() -> dict[str, float]:
 
 def start_up(model: str, rounds: int) -> dict[str, float]:
     """Time a corpus of one word, and only importing torch and transformers and loading a model's folder."""
-    ours, bare = [], []
+    ours = []
+    bare = []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "corpus.txt").write_text("word")
         for _ in range(rounds):
@@ -86,7 +87,8 @@ def _command(model: str, folder: Path, *overrides: str) -> list[str]:
 def _watch(command: list[str]) -> tuple[float, int]:
     """Run a command. Return its seconds, and the most resident memory seen."""
     with tempfile.TemporaryFile("w+") as log:
-        began, peak = time.perf_counter(), 0
+        began = time.perf_counter()
+        peak = 0
         process = psutil.Popen(command, stdout=log, stderr=log)
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):

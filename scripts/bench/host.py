@@ -40,7 +40,8 @@ from wordtable.words.selection import Selection
 
 from .ours import run_loaded
 
-_BATCH, _CHUNK = 65_536, 131_072  # tokens, as on a large GPU
+_BATCH = 65_536  # tokens, as on a large GPU
+_CHUNK = 131_072
 
 
 def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, float]]:
@@ -50,7 +51,8 @@ def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, fl
     """
     cpu: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as name:
-        folder, corpus = Path(name), Path(name) / "corpus.txt"
+        folder = Path(name)
+        corpus = Path(name) / "corpus.txt"
         corpus.write_text("\n".join(f"{number} {text}" for number, text in enumerate(texts)), encoding="utf-8")
         tokens, steps = _list_steps(model, corpus)
         with _on_one_thread():
@@ -85,14 +87,17 @@ def _on_one_thread() -> Iterator[None]:
 
 def _list_steps(model: str, path: Path) -> tuple[int, dict[str, Callable[[], Any]]]:
     settings = build(Settings, {"corpus": {"path": str(path)}, "model": {"name": model}})
-    source, corpus = ModelSource(find_model(model), settings), Corpus(settings.corpus)
-    splitter, dim = source.splitter, source.guess_width(settings)
+    source = ModelSource(find_model(model), settings)
+    corpus = Corpus(settings.corpus)
+    splitter = source.splitter
+    dim = source.guess_width(settings)
     preparer = Preparer(splitter, shape_windows(settings.window, 512, 2, False, model), Selection(settings.words))
     bare = AutoTokenizer.from_pretrained(model).backend_tokenizer
     bare.no_truncation()
     bare.no_padding()
     documents = list(corpus.documents())
-    prepared, answer = preparer.prepare(documents), pickle.dumps(preparer.lay_out(documents))
+    prepared = preparer.prepare(documents)
+    answer = pickle.dumps(preparer.lay_out(documents))
     chunks = split_chunks(prepared.layout, _CHUNK, _CHUNK)
     steps: dict[str, Callable[[], Any]] = {
         "bare tokenizer": lambda: bare.encode_batch([one.text for one in documents], add_special_tokens=False),
@@ -145,7 +150,9 @@ def _time(run: Callable[[], Any], written: Path) -> float:
 
 def _time_lock(run: Callable[[], Any], written: Path) -> float:
     """Run on another thread, and add up the gaps in which this one, waking every 0.1 ms, cannot get the lock."""
-    interval, held, thread = sys.getswitchinterval(), 0.0, threading.Thread(target=run)
+    interval = sys.getswitchinterval()
+    held = 0.0
+    thread = threading.Thread(target=run)
     sleep = ctypes.CDLL(None).usleep
     idle = min(_time_call(sleep) for _ in range(200))
     sys.setswitchinterval(1)

@@ -42,7 +42,8 @@ def clocked(places: dict[str, list[tuple[Any, str]]], clock: Callable[[], float]
     def timed(step: str, function: Any) -> Any:
         @functools.wraps(function)
         def call(*arguments: Any, **options: Any) -> Any:
-            before, began = spent[step], clock()
+            before = spent[step]
+            began = clock()
             try:
                 return function(*arguments, **options)
             finally:
@@ -93,7 +94,9 @@ def stage(model: str, precision: str) -> Run:
     beside = {"preparing": [(CorpusShards, "read"), (CorpusShards, "prepare")], "writing": [(JobFolder, "write")]}
 
     def run(texts: list[str]) -> Result:
-        began, corpus, table = time.perf_counter(), Path(scratch.name, "corpus.txt"), Path(scratch.name, "table")
+        began = time.perf_counter()
+        corpus = Path(scratch.name, "corpus.txt")
+        table = Path(scratch.name, "table")
         shutil.rmtree(table, ignore_errors=True)
         corpus.write_text("\n".join(texts), encoding="utf-8")
         values = {"corpus": {"path": str(corpus)}, "output": {"dir": str(table)}}

@@ -20,7 +20,8 @@ def _sorted_batches(model: str, forward: Callable[[dict[str, Any]], Any]) -> Run
 
     @torch.inference_mode()
     def run(texts: list[str]) -> Result:
-        ids, found = tokenizer(texts).input_ids, {}
+        ids = tokenizer(texts).input_ids
+        found = {}
         order = sorted(range(len(texts)), key=lambda number: len(ids[number]))
         for at in range(0, len(order), BATCH):
             numbers = order[at : at + BATCH]
@@ -45,7 +46,8 @@ def openvino(model: str, precision: str) -> Run:
     if precision == "int8":
         import nncf
 
-        tokenizer, lines = AutoTokenizer.from_pretrained(model), _SAMPLE.read_text(encoding="utf-8").splitlines()
+        tokenizer = AutoTokenizer.from_pretrained(model)
+        lines = _SAMPLE.read_text(encoding="utf-8").splitlines()
         calibration = [{name: tokenizer(line, return_tensors="np")[name] for name in _EXAMPLE} for line in lines]
         converted = nncf.quantize(
             converted, nncf.Dataset(calibration), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(lines)
@@ -65,7 +67,8 @@ def onnx_runtime(model: str, precision: str) -> Run:
         model, torchscript=True, attn_implementation="eager", add_pooling_layer=False
     ).eval()
     with tempfile.TemporaryDirectory() as folder:
-        path, axes = f"{folder}/model.onnx", {name: {0: "batch", 1: "tokens"} for name in _EXAMPLE}
+        path = f"{folder}/model.onnx"
+        axes = {name: {0: "batch", 1: "tokens"} for name in _EXAMPLE}
         torch.onnx.export(
             loaded, tuple(_EXAMPLE.values()), path, input_names=list(_EXAMPLE), dynamic_axes=axes, dynamo=False
         )

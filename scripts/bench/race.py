@@ -15,7 +15,8 @@ from transformers import AutoTokenizer
 
 from .peers import BATCH
 
-OURS, BASELINE = "wordtable", "baseline"
+OURS = "wordtable"
+BASELINE = "baseline"
 
 
 def list_contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str, dict[str, Any]]]:
@@ -47,7 +48,8 @@ class Process:
             "TRANSFORMERS_VERBOSITY": "error",
         }
         env |= {"PYTHONWARNINGS": "ignore", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
-        command, began = [python, "-m", "bench.contestant", json.dumps([entry, model, options])], time.perf_counter()
+        command = [python, "-m", "bench.contestant", json.dumps([entry, model, options])]
+        began = time.perf_counter()
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
         self.run(["The first vectors."])
         self.start_up = time.perf_counter() - began
@@ -125,11 +127,13 @@ def _agreement(model: str, texts: list[str], processes: dict[str, Process]) -> d
     for name in (name for name in found if found[name]):
         cosines = []
         for (vectors, spans), (tokens, _), offsets in zip(found[name], found[BASELINE], places, strict=True):
-            ours, right = np.array(vectors), np.array(tokens)
+            ours = np.array(vectors)
+            right = np.array(tokens)
             if spans is not None:
                 (start, end), (first, last) = np.array(spans).T[:, :, None], np.array(offsets).T
                 shares = (first < end) & (last > start)
-                ours, right = ours[shares.any(axis=1)], (shares @ right)[shares.any(axis=1)]
+                ours = ours[shares.any(axis=1)]
+                right = (shares @ right)[shares.any(axis=1)]
             lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(right, axis=1)
             cosines += ((ours * right).sum(axis=1) / np.maximum(lengths, 1e-30)).tolist()
         agreement[name] = [float(np.mean(cosines)), float(np.mean(np.array(cosines) >= 0.999)), min(cosines)]

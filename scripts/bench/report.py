@@ -24,7 +24,8 @@ def holds_limits(cosine: list[float]) -> bool:
 def race_text(race: dict[str, Any]) -> str:
     rows = []
     for name, result in race["results"].items():
-        each, cosine = ratios(race, name), result["cosine"]
+        each = ratios(race, name)
+        cosine = result["cosine"]
         rows.append(
             [
                 name,

@@ -119,7 +119,8 @@ def scratch_of_types(model: str, texts: list[str], folder: Path) -> dict[str, fl
 
 
 def _watch_size(folder: Path, run: Callable[[], Any]) -> int:
-    peak, done = 0, threading.Event()
+    peak = 0
+    done = threading.Event()
 
     def watch() -> None:
         nonlocal peak
@@ -181,7 +182,9 @@ def many_shards(files: int, folder: Path) -> dict[str, float]:
             "".join(f"line {line} of {number}\n" for line in range(4)),
         )
     values = _values(folder / "in", folder / "table", "", shard_bytes=1, update="sync")
-    values["model"], times, make = {"name": str(make_model(folder / "model")), "static": True}, [], ShardEmbedder.make
+    values["model"] = {"name": str(make_model(folder / "model")), "static": True}
+    times = []
+    make = ShardEmbedder.make
     with patch.object(ShardEmbedder, "make", lambda *arguments: (times.append(time.perf_counter()), make(*arguments))):
         found = {"seconds to make": run_loaded(values)}
     gaps = 1000 * np.diff(times)

@@ -191,7 +191,8 @@ def load_with_peft(case: Case, folder: Path) -> Any:
 @torch.no_grad()
 def compute_right(model: Any, tokenizer: Any, rows: Any, static: bool) -> tuple[np.ndarray, list[float]]:
     """Pool each row's vector from the model's forward pass, and add up its surprisal if the model has a head."""
-    pooled, bits = [], []
+    pooled = []
+    bits = []
     for number, text in enumerate(TEXTS):
         encoded = tokenizer(text, return_offsets_mapping=True)
         ids = torch.tensor([encoded.input_ids])
@@ -241,7 +242,8 @@ def _judge_saved(case: Case, adapter: Path) -> tuple[str, str]:
         ways["surprisal"] = {"surprisal": True}
     looks_ahead = not may_refuse and case.task == "CAUSAL_LM" and _looks_ahead(model)
     sources = {"from files": {"model": adapter}, "loaded": {"model": model, "tokenizer": tokenizer}}
-    backends, refusals = [], []
+    backends = []
+    refusals = []
     for source, given in sources.items():
         for way, keys in ways.items() if given["model"] is not None else ():
             try:

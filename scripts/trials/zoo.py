@@ -74,7 +74,8 @@ def list_architectures() -> list[str]:
 
 
 def _shrink(values: dict[str, Any], skipped: tuple[str, ...]) -> dict[str, Any]:
-    small, depth = {}, values.get("num_hidden_layers") or values.get("num_layers")
+    small = {}
+    depth = values.get("num_hidden_layers") or values.get("num_layers")
     for name, value in values.items():
         if isinstance(value, dict) and name.endswith(("config", "encoder", "decoder")):
             value = _shrink(value, skipped)

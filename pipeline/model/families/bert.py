@@ -24,7 +24,8 @@ class Bert:
 
     def __init__(self, model: Any, depth: int, place: Placement) -> None:
         embeddings = model.embeddings
-        self._words, self._offset = place.table(embeddings.word_embeddings), position_offset(model)
+        self._words = place.table(embeddings.word_embeddings)
+        self._offset = position_offset(model)
         self._positions = embeddings.position_embeddings.weight.to(place.device, torch.float32)
         if model.config.model_type not in ("distilbert", "mpnet"):
             self._positions = self._positions + embeddings.token_type_embeddings.weight[0].to(place.device)

@@ -52,7 +52,8 @@ class Rotary:
 
 class _Layer:
     def __init__(self, block: Any, config: Any, causal: bool, place: Placement) -> None:
-        mlp, self._causal = block.mlp, causal
+        mlp = block.mlp
+        self._causal = causal
         if causal:
             attention = block.self_attn
             groups = [[attention.q_proj, attention.k_proj, attention.v_proj], [attention.o_proj]]
@@ -64,7 +65,8 @@ class _Layer:
             norms = [block.attn_norm, block.mlp_norm]
         self.kind = () if causal else (block.attention_type,)  # ModernBERT has two sets of angles
         self._reach = config.local_attention // 2 if self.kind == ("sliding_attention",) else None
-        self._size, self._heads = attention.head_dim, config.num_attention_heads
+        self._size = attention.head_dim
+        self._heads = config.num_attention_heads
         self._qkv, self._out, self._up, self._down = map(place.linear, groups)
         self._attention_norm, self._mlp_norm = map(place.copy, norms)
         self._head_norms = []
@@ -74,7 +76,8 @@ class _Layer:
     def __call__(self, x: Tensor, packing: Packing, cos: Tensor, sin: Tensor, wanted: Tensor | None) -> Tensor:
         qkv = self._qkv.multiply(self._attention_norm(x)).unflatten(1, (-1, self._size))  # [tokens, all heads, size]
         shared = (qkv.shape[1] - self._heads) // 2  # heads of the keys, and of the values
-        qk, v = qkv[:, :-shared], qkv[:, -shared:]
+        qk = qkv[:, :-shared]
+        v = qkv[:, -shared:]
         if self._head_norms:  # Qwen3
             parts = qk.float().split([self._heads, shared], dim=1)
             qk = torch.cat([norm(part) for norm, part in zip(self._head_norms, parts, strict=True)], dim=1)
