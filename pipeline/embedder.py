@@ -1,6 +1,5 @@
 """Word vectors from Python."""
 
-import contextlib
 import os
 import threading
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,7 @@ import pyarrow as pa
 import torch
 
 from .checkpoint.defaults import resolve_model_keys
-from .checkpoint.files import find_checkpoint, find_model
+from .checkpoint.files import ModelFiles, find_checkpoint, find_model
 from .corpus.in_memory import iterate, read_documents
 from .corpus.word_list import read_word_list
 from .engine import Engine, build_engine
@@ -33,7 +32,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class WordEmbedder:
-    """The code of `stage=extract`, for documents in memory. Each argument means what its config key means.
+    """Embeds documents in memory, as `stage=extract` does. Each argument means what its config key means.
 
     >>> embedder = WordEmbedder("google-bert/bert-base-multilingual-cased", layers=[-1])
     >>> rows = embedder.embed(["Running text", ["words", "of", "my own"]])
@@ -114,7 +113,9 @@ class WordEmbedder:
         }
         settings = build(Settings, values)
         self._only = _list_entries(only)
-        self._files = None if self._model is not None else find_checkpoint(settings.model)
+        self._files: ModelFiles | None = None
+        if self._model is None:
+            self._files = find_checkpoint(settings.model)
         self._settings: Settings = resolve_model_keys(settings, self._files or self._model, tokenizer)  # type: ignore[arg-type]
         self._digests: dict[str, str] | None = None
         self._loaded: tuple[Engine, list[Any]] | None = None
@@ -181,9 +182,12 @@ class WordEmbedder:
         if self._files:
             return self._files.digests()
         origin = getattr(self._model, "name_or_path", None)
-        with contextlib.suppress(WordtableError):
-            return find_model(origin, download=False).digests() if origin else {}
-        return {}
+        if not origin:
+            return {}
+        try:
+            return find_model(origin, download=False).digests()
+        except WordtableError:
+            return {}
 
     def _load(self) -> Engine:
         """Return the engine. It is made anew after unpickling, and after a caller's model has changed."""

@@ -17,6 +17,8 @@ from .sums import make_sums_schema, name_keys
 
 @dataclass(frozen=True)
 class Grouping:
+    """The keys of a table of means, and the schemas of its sums and of its rows."""
+
     keys: Mapping[str, pa.DataType]  # the columns of types.by
     dim: int
     settings: Settings
@@ -27,17 +29,15 @@ class Grouping:
         for name, kind in self.keys.items():
             if pa.types.is_nested(kind):
                 raise WordtableError(f"types.by names {name!r}, which is {kind} and not one value for each word.")
-        if self.settings.types.lowercase and not self._cased:
+        if self.settings.types.lowercase and not self._lowercased_key:
             raise WordtableError("types.lowercase needs a column of text in types.by.")
 
     @property
-    def _cased(self) -> str | None:
+    def _lowercased_key(self) -> str | None:
         """Name the column that types.lowercase applies to."""
-        return (
-            "word"
-            if "word" in self.keys
-            else next((name for name, kind in self.keys.items() if kind == pa.string()), None)
-        )
+        if "word" in self.keys:
+            return "word"
+        return next((name for name, kind in self.keys.items() if kind == pa.string()), None)
 
     @property
     def _has_status(self) -> bool:
@@ -69,7 +69,7 @@ class Grouping:
             keys[key] = column(name)
             if name == "word" and self.has_phrases:
                 keys[key] = _respell(keys[key], lambda word: " ".join(word.split()))
-            if name == self._cased and self.settings.types.lowercase:
+            if name == self._lowercased_key and self.settings.types.lowercase:
                 keys[key] = _respell(keys[key], str.lower)
         return keys
 

@@ -46,12 +46,13 @@ def hash_keys(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
     """Hash each row's values. It is part of the stored format."""
     texts = [column if pa.types.is_binary(column.type) else column.cast(pa.string()) for column in columns]
     joined = pc.binary_join_element_wise(*(text.cast(pa.binary()).fill_null(b"\1") for text in texts), b"\0")
-    return (np.fromiter(map(xxh3_64_intdigest, joined.to_pylist()), np.uint64, len(joined)) >> np.uint64(1)).astype(
-        np.int64
-    )
+    hashes = np.fromiter(map(xxh3_64_intdigest, joined.to_pylist()), np.uint64, len(joined))
+    return (hashes >> np.uint64(1)).astype(np.int64)
 
 
 class Sums:
+    """Adds up rows by their keys. It holds them back, and adds many at once."""
+
     def __init__(self, schema: pa.Schema) -> None:
         self._schema = schema
         self._vector_columns = list_vector_columns(schema)
@@ -62,8 +63,10 @@ class Sums:
 
     def add(self, table: pa.Table) -> None:
         """Add sums, or single occurrences. Their `hash` may be missing."""
-        self._tables += [table] if len(table) else []
-        if self._tables and sum(held.nbytes for held in self._tables[1:]) > max(_BYTES_HELD, self._tables[0].nbytes):
+        if not len(table):
+            return
+        self._tables.append(table)
+        if sum(held.nbytes for held in self._tables[1:]) > max(_BYTES_HELD, self._tables[0].nbytes):
             self._tables = [self._add_up()]
 
     def total(self) -> pa.Table:
@@ -72,18 +75,17 @@ class Sums:
             return self._schema.empty_table()
         table = self._add_up()
         if "hash" not in table.column_names:
-            table = table.append_column(
-                "hash", [hash_keys([table[name] for name in self._groups if name.startswith("key")])]
-            )
+            keys = [table[name] for name in self._groups if name.startswith("key")]
+            table = table.append_column("hash", [hash_keys(keys)])
         return table.select(self._schema.names).sort_by([(name, "ascending") for name in ("hash", *self._groups)])
 
     def _add_up(self) -> pa.Table:
         import torch  # only here, since a table that needs no work is recognised without it
         from torch.nn.functional import embedding_bag
 
-        carried = (
-            [*self._groups, "hash"] if all("hash" in table.column_names for table in self._tables) else self._groups
-        )
+        carried = list(self._groups)
+        if all("hash" in table.column_names for table in self._tables):
+            carried.append("hash")
         plain = pa.schema([self._schema.field(name) for name in (*carried, *self._counts)])
         rows = pa.concat_tables(table.select(plain.names).cast(plain) for table in self._tables)
         group, first = group_rows([rows[name] for name in self._groups])

@@ -60,7 +60,10 @@ def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module"
 
 def require_stated_trust(files: ModelFiles, model: ModelSettings) -> None:
     """Refuse a checkpoint with its own model, config or tokenizer class until the settings say which class runs."""
-    if model.trust_remote_code is None and (classes := _list_own_classes(files)):
+    if model.trust_remote_code is not None:
+        return
+    classes = _list_own_classes(files)
+    if classes:
         raise WordtableError(
             f"{files.name} comes with its own Python code ({', '.join(classes)}), which wordtable does not run "
             "unasked. transformers' own classes may give other vectors.\n"

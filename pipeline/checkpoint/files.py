@@ -5,6 +5,7 @@ import fnmatch
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ _WITHOUT_TOKENIZER_JSON = ["*.spm", "*.tiktoken", "tekken.json"]
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """Where a checkpoint's files lie on this machine."""
+
     name: str
     folder: Path  # of the transformer
     revision: str | None  # the hub's commit
@@ -71,15 +74,16 @@ class ModelFiles:
 
     def weights(self) -> list[Path]:
         for single in _WEIGHTS:
-            if found := [path for name in self.weight_names(single) if (path := self.folder / name).is_file()]:
+            found = _keep_files(self.folder / name for name in self.weight_names(single))
+            if found:
                 return found
         return []
 
     def adapter_weights(self) -> list[Path]:
-        return [path for name in _ADAPTER_WEIGHTS if (path := self.folder / name).is_file()][:1]
+        return _keep_files(self.folder / name for name in _ADAPTER_WEIGHTS)[:1]
 
     def module_weights(self, module: Module) -> Path | None:
-        return next((path for name in _WEIGHTS if (path := self.root / module.file(name)).is_file()), None)
+        return next(iter(_keep_files(self.root / module.file(name) for name in _WEIGHTS)), None)
 
     def shaping(self) -> dict[str, Path]:
         """Find the files that decide the vectors, under the names by which the manifest lists them."""
@@ -111,6 +115,7 @@ class ModelFiles:
         return found
 
     def digests(self) -> dict[str, str]:
+        """Hash the files that decide the vectors."""
         found = {}
         for name, path in self.shaping().items():
             with path.open("rb") as file:
@@ -167,6 +172,10 @@ def find_model(
     return replace(files, code=tuple(_find_folder(one, None, True, False, download, key) for one in repositories))
 
 
+def _keep_files(paths: Iterable[Path]) -> list[Path]:
+    return [path for path in paths if path.is_file()]
+
+
 def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
@@ -218,7 +227,8 @@ def _find_folder(name: str, revision: str | None, trust: bool, weights: bool, do
     root = fetch(small, revision, ["*/*"])
 
     def fetch_missing(paths: list[str]) -> None:
-        if download and (missing := [path for path in paths if not (root / path).is_file()]):
+        missing = [path for path in paths if not (root / path).is_file()]
+        if download and missing:
             fetch(missing, root.name, [])
 
     def read(path: str) -> Any:
@@ -230,7 +240,9 @@ def _find_folder(name: str, revision: str | None, trust: bool, weights: bool, do
     inside = f"{files.subfolder}/".lstrip("/")
     if inside:
         fetch([inside + pattern for pattern in small], root.name, [f"{inside}*/*"])
-    for single, adapter in zip(_WEIGHTS, _ADAPTER_WEIGHTS, strict=True) if weights else ():
+    if not weights:
+        return files
+    for single, adapter in zip(_WEIGHTS, _ADAPTER_WEIGHTS, strict=True):
         wanted = [adapter] if files.has_adapter and not files.adapter_weights() else []
         if not files.weights() or single == _WEIGHTS[0]:
             wanted += files.weight_names(single)

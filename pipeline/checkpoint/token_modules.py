@@ -71,7 +71,7 @@ def find_output_width(modules: nn.Sequential, width: int, name: str) -> int:
 
 
 def _build(files: ModelFiles, module: Module) -> nn.Module:
-    def unknown(what: str) -> WordtableError:
+    def make_error(what: str) -> WordtableError:
         place = f" in {module.path}" if module.path else ""
         return WordtableError(
             f"{files.name} passes each token through {module.type}{place}, and wordtable cannot apply {what}.\n"
@@ -79,19 +79,20 @@ def _build(files: ModelFiles, module: Module) -> nn.Module:
         )
 
     if module.kind not in ("Dense", "Normalize"):
-        raise unknown("it")
+        raise make_error("it")
     config = files.read_root_json(module.file("config.json")) if module.path else {}
-    if (source := config.get("module_input_name", TOKEN_EMBEDDINGS)) != TOKEN_EMBEDDINGS:
-        raise unknown(f"it to {source}")
+    source = config.get("module_input_name", TOKEN_EMBEDDINGS)
+    if source != TOKEN_EMBEDDINGS:
+        raise make_error(f"it to {source}")
     if module.kind == "Normalize":
         return Normalize()
     if not {"in_features", "out_features"} <= config.keys():
-        raise unknown("it without the sizes in its config.json")
+        raise make_error("it without the sizes in its config.json")
     if extra := sorted(config.keys() - _DENSE_KEYS):
-        raise unknown(f"its option {extra[0]}")
+        raise make_error(f"its option {extra[0]}")
     activation = config.get("activation_function", "torch.nn.Tanh")
     kind = getattr(nn, activation.rpartition(".")[2], None) if activation.startswith("torch.nn.") else None
     if not isinstance(kind, type):
-        raise unknown(f"its activation {activation}")
+        raise make_error(f"its activation {activation}")
     with loading(files, f"module {module.path}"):
         return Dense(config, kind())

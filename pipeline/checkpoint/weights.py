@@ -123,8 +123,10 @@ def build_skeleton(files: ModelFiles, config: Any, *, head_for: str | None) -> A
             text = find_text_part(model)
     except WordtableError:
         return None
-    if head_for and (missing := _find_missing_head(files, model)):
-        raise _make_no_head_error(head_for, files, missing)
+    if head_for:
+        missing = _find_missing_head(files, model)
+        if missing:
+            raise _make_no_head_error(head_for, files, missing)
     return text
 
 
@@ -242,7 +244,8 @@ def _load(
             f"another shape, such as {missing[0]}. They would be random.\n"
             "Use a whole checkpoint that matches its config.json."
         )
-    if head_for and (headless := [name for name in absent if "pooler." not in name]):
+    headless = [name for name in absent if "pooler." not in name]
+    if head_for and headless:
         raise _make_no_head_error(head_for, files, headless[0])
     unused = sorted(name for name in report["unexpected_keys"] if not name.endswith(_CONSTANTS))
     if inside := [name for name in unused if _lies_in(name, model, text)]:

@@ -38,9 +38,11 @@ class AllLayersEmbedder:
     def __init__(self, settings: Settings) -> None:
         model = replace(settings.model, layers="all", combine="concat", static=False)
         files = find_checkpoint(model)
-        settings = self._settings = resolve_model_keys(replace(settings, model=model), files)
+        settings = resolve_model_keys(replace(settings, model=model), files)
+        self._settings = settings
         readouts = [Pooling(method, column=method) for method in POOLINGS]
-        engine = self._engine = build_engine(files, settings, readouts=readouts)
+        engine = build_engine(files, settings, readouts=readouts)
+        self._engine = engine
         self.prefix = settings.model.prefix
         self.model_name = shorten_location(model.name)
         self.layers = len(engine.widths)
@@ -61,9 +63,8 @@ class AllLayersEmbedder:
                     found = np.stack([arrays[method] for method in POOLINGS], axis=1)
                     for layer, states in enumerate(np.split(found, np.cumsum(widths)[:-1], axis=2)):
                         vectors[:, :, layer, : widths[layer]] = states
-                    yield from zip(
-                        prepared.rows.words[chunk.rows.start : chunk.rows.stop].to_pylist(), vectors, strict=True
-                    )
+                    words = prepared.rows.words[chunk.rows.start : chunk.rows.stop].to_pylist()
+                    yield from zip(words, vectors, strict=True)
                 progress.words += len(prepared.rows)
                 progress.advance(sum(document.size for document in group))
 

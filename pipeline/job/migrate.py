@@ -49,7 +49,8 @@ def place_documents(
     Files that are still as the table took them are counted off from both ends. Those between two of unknown length are
     found by their doc_id, and where the records have ids of their own, they all share one range.
     """
-    base = add_doc_ranges(store, base, lost) if lost else base
+    if lost:
+        base = add_doc_ranges(store, base, lost)
     if not base.unplaced:
         return base
     inputs = {one.name: one for one in base.inputs if one.is_corpus}
@@ -65,14 +66,20 @@ def place_documents(
     first, records = base.unplaced
     end = first + records
     places = {}
-    while names and (count := _count_records(inputs[names[0]])) != UNPLACED:
-        places[names.pop(0)] = [first, count]
+    while names and _count_records(inputs[names[0]]) != UNPLACED:
+        name = names.pop(0)
+        count = _count_records(inputs[name])
+        places[name] = [first, count]
         first += count
-    while names and (count := _count_records(inputs[names[-1]])) != UNPLACED:
+    while names and _count_records(inputs[names[-1]]) != UNPLACED:
+        name = names.pop()
+        count = _count_records(inputs[name])
         end -= count
-        places[names.pop()] = [end, count]
+        places[name] = [end, count]
     if names:
-        by_id = _find_by_id(store, base, first, end) if len(names) > 1 and not lost else {}
+        by_id = {}
+        if len(names) > 1 and not lost and not base.settings["corpus.id_column"]:
+            by_id = _find_by_id(store, base, first, end)
         has_file_ids = by_id and by_id.keys() <= set(names)
         places |= {name: by_id.get(name, [first, 0]) if has_file_ids else [first, end - first] for name in names}
         inputs |= _share_out_counts(base, inputs, names, places if has_file_ids else {})
@@ -100,7 +107,7 @@ def _share_out_counts(
 def _find_by_id(store: Store, base: Manifest, first: int, end: int) -> dict[str, list[int]]:
     """Find the first doc_index and the count for each name in ids of the form `name:line`."""
     places: dict[str, list[int]] = {}
-    for entry in () if base.settings["corpus.id_column"] else base.shards:
+    for entry in base.shards:
         with reading_base(store, base, f"{DATA}/{entry.name}"), open_shard(store, f"{DATA}/{entry.name}") as shard:
             for rows in shard.read_groups(["doc_index", "doc_id"]):
                 rows = rows.filter((pc.field("doc_index") >= first) & (pc.field("doc_index") < end))

@@ -64,7 +64,8 @@ class Packing:
         """Attend with one flash attention call for the whole batch."""
         from torch.nn.attention.varlen import varlen_attn
 
-        window = (-1, 0) if causal else (-1, -1) if reach is None else (reach, reach)
+        side = -1 if reach is None else reach  # -1 is no limit
+        window = (-1, 0) if causal else (side, side)
         result = varlen_attn(q, k, v, self._edges, self._edges, self.longest, self.longest, window_size=window)
         assert isinstance(result, Tensor)
         return result

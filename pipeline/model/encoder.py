@@ -1,4 +1,4 @@
-"""A model on its device that has proved to give its own vectors, and how it is loaded."""
+"""Loading a model onto its device, in a backend and a precision that are shown to give its own vectors."""
 
 import logging
 import tempfile
@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Encoder:
+    """A model that is ready to run batches."""
+
     forward: TunedBackend | ReferenceBackend  # gives the chosen layers, then those of `Needs.layers`
     precision: str
     widths: list[int]  # of the chosen layers
@@ -54,7 +56,8 @@ def load_encoder(
     spread = bool(settings.model.device_map)
     *faster, last = list_precisions(asked, source.config, device, spread=spread, keep_fp32=needs.fp32)
     for name in faster:
-        if encoder := _Builder(source, settings, needs, device, name).build(with_trial=True):
+        encoder = _Builder(source, settings, needs, device, name).build(with_trial=True)
+        if encoder:
             return encoder
         log.info("%s does not hold the fidelity limits in %s.", source.name, name)
     if last in ("bf16", "fp16"):
@@ -77,8 +80,9 @@ class _Builder:
         self._device = device
         self._precision = precision
         self._needs = needs
-        modules = source.load_token_modules(settings)
-        self._token_modules = modules.to(device) if modules else None
+        self._token_modules = source.load_token_modules(settings)
+        if self._token_modules:
+            self._token_modules.to(device)
         is_narrow = DTYPES[precision] != torch.float32 or settings.model.device_map
         self._weights = source.load(None if is_narrow else torch.float32, head_for=needs.head_for)
         self._pages = MappedPages(source.weight_files() if is_narrow else [])
@@ -99,17 +103,25 @@ class _Builder:
         causal = self._prober.is_causal(self._windows, self._exact)
         if causal:
             self._check_bos()
-        head = self._load_head(self._needs.head_for, causal) if self._needs.head_for else None
+        head = None
+        if self._needs.head_for:
+            head = self._load_head(self._needs.head_for, causal)
         trial = self._prober.make_trial_windows() if with_trial else []
         widths = [self._exact[layer].shape[1] for layer in self._chosen]
         hidden = self._exact[-1].shape[1]
         if self._token_modules:
             widths = [find_output_width(self._token_modules, hidden, self._source.name)]
-        scratch = tempfile.TemporaryDirectory(prefix="wordtable-offload-") if self._settings.model.device_map else None
+        scratch = None
+        if self._settings.model.device_map:
+            scratch = tempfile.TemporaryDirectory(prefix="wordtable-offload-")
+        forward: TunedBackend | ReferenceBackend
         try:
             tuned = self._prove_tuned()
-            right = self._run_in_fp32(tuned, trial) if trial else []
-            forward = self._narrow(tuned) if tuned else self._build_reference(scratch.name if scratch else None)
+            right = self._run_in_fp32(tuned, trial)
+            if tuned:  # noqa: SIM108 - each branch moves the weights
+                forward = self._narrow(tuned)
+            else:
+                forward = self._build_reference(scratch)
         except torch.OutOfMemoryError:
             raise WordtableError(
                 f"{self._source.name} does not fit on {self._device} in {self._precision}.\n"
@@ -120,11 +132,11 @@ class _Builder:
             return None
         tokens = self._settings.model.batch_tokens or default_batch_tokens(self._device, hidden)
         shape = replace(self._shape, causal=causal)
-        pads = self._pads(forward, causal)
+        pads = self._needs_padding(forward, causal)
         return Encoder(forward, self._precision, widths, shape, tokens, pads, head, scratch, self._token_modules)
 
     def _is_faithful(self, found: Tensor, exact: Tensor) -> bool:
-        """Judge a trial by what the rows are made of."""
+        """Judge a trial, after the modules that each token passes."""
         if self._token_modules:
             found, exact = self._token_modules(found.float()), self._token_modules(exact)
         return is_faithful(found, exact, self._precision)
@@ -143,7 +155,7 @@ class _Builder:
         def borrow(layers: Any) -> BorrowedWeights:
             return BorrowedWeights(layers, self._pages.count)
 
-        final = Placement(device, self._convert, device)
+        final = Placement(device, self._make_linear, device)
         borrowed = Placement(device, borrow, input_matrix(model).device)
         try:
             tuned = TunedBackend(model, self._layers, final if self._precision == "fp32" else borrowed)
@@ -160,6 +172,8 @@ class _Builder:
 
     def _run_in_fp32(self, proved: TunedBackend | None, windows: list[Ints]) -> list[Tensor]:
         """Return the chosen layers. The packed path reads the weights once, and not once for each window."""
+        if not windows:
+            return []
         if proved is None:
             exact = self._prober.run_exactly(windows)
             return [exact[layer] for layer in self._layers]
@@ -167,28 +181,27 @@ class _Builder:
             return run_windows(proved, windows)
 
     def _narrow(self, proved: TunedBackend) -> TunedBackend:
+        """Build the tuned backend in the precision that will run."""
         if self._precision == "fp32":
             return proved
-        return TunedBackend(self._prober.model, self._layers, Placement(self._device, self._convert, self._device))
+        return TunedBackend(self._prober.model, self._layers, Placement(self._device, self._make_linear, self._device))
 
-    def _convert(self, layers: Any) -> Any:
+    def _make_linear(self, layers: Any) -> Any:
         self._pages.count(sum(layer.weight.nbytes for layer in layers))
         return make_linear(layers, self._precision, self._device)
 
-    def _build_reference(self, offload_folder: str | None) -> ReferenceBackend:
+    def _build_reference(self, scratch: tempfile.TemporaryDirectory[str] | None) -> ReferenceBackend:
+        """Prove transformers' forward pass, and place it. With a folder to offload to, it is spread over devices."""
         model = self._prober.model
         dtype = DTYPES[self._precision]
-        if not all(
-            is_exact(a, b)
-            for a, b in zip(self._prober.run_exactly(self._windows), self._exact, strict=True)
-            if a.shape[1]
-        ):
+        again = self._prober.run_exactly(self._windows)
+        if not all(is_exact(found, exact) for found, exact in zip(again, self._exact, strict=True) if found.shape[1]):
             raise WordtableError(f"{self._source.name} gives other vectors each time that it reads the same text.")
         padded_to = self._prober.find_padding_limit(self._windows, self._exact, self._layers)
         if not padded_to:
             log.info("Batching changes the vectors of %s, so each window runs alone.", self._source.name)
-        if offload_folder:
-            return self._build_spread(offload_folder, padded_to)
+        if scratch:
+            return self._build_spread(scratch.name, padded_to)
         place_model(model, self._precision, self._device, self._pages.count)
         return ReferenceBackend(model, self._layers, self._device, padded_to, None if dtype == torch.float32 else dtype)
 
@@ -253,7 +266,8 @@ class _Builder:
                 "Set model.bos=true to put a token there, or model.bos=false to go without."
             )
 
-    def _pads(self, forward: TunedBackend | ReferenceBackend, causal: bool) -> bool:
+    def _needs_padding(self, forward: TunedBackend | ReferenceBackend, causal: bool) -> bool:
+        """Tell whether a batch takes as much memory as if every window were its longest."""
         config = self._prober.model.config
         if isinstance(forward, ReferenceBackend):
             return True

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_TILE_ROWS = 6  # as in int16_kernel.c
+# These three are as in int16_kernel.c.
+_TILE_ROWS = 6
 _PANEL = 16
 _TASK_COLUMNS = 64
 
@@ -24,15 +25,16 @@ class _Product(ctypes.Structure):
 def _load_kernel() -> ctypes.CDLL | None:
     """Load the kernel if it was built. torch is imported by now, so the kernel binds to torch's OpenMP."""
     spec = find_spec(f"{__package__}._int16_kernel")
+    if spec is None:
+        return None
     try:
-        kernel = ctypes.CDLL(spec.origin) if spec else None
+        kernel = ctypes.CDLL(spec.origin)
     except OSError:
         return None
-    if kernel:
-        pointer = ctypes.c_void_p
-        number = ctypes.c_int64
-        kernel.quantize.argtypes = [pointer, number, number, pointer, pointer, number]
-        kernel.multiply.argtypes = [ctypes.POINTER(_Product), number, number]
+    pointer = ctypes.c_void_p
+    number = ctypes.c_int64
+    kernel.quantize.argtypes = [pointer, number, number, pointer, pointer, number]
+    kernel.multiply.argtypes = [ctypes.POINTER(_Product), number, number]
     return kernel
 
 
@@ -45,6 +47,7 @@ def best_level() -> int:
 
 
 def why_unavailable(device: torch.device) -> str | None:
+    """Say why int16 cannot run on this device. Return None if it can."""
     if device.type != "cpu":
         return f"it runs only on a CPU, and this is {device.type}"
     if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):

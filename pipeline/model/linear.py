@@ -37,7 +37,9 @@ class FloatWeights:
         self._dtype = weight.dtype
         self._bias = bias
         self._onednn = weight.device.type == "cpu" and has_onednn(weight.dtype)
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _ROWS) if self._onednn else weight
+        self._weight = weight
+        if self._onednn:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _ROWS)
 
     def multiply(self, x: Tensor, *, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
         x = x.to(self._dtype)
@@ -71,7 +73,8 @@ def _join(layers: Sequence[nn.Linear], dtype: torch.dtype, device: torch.device)
 
 
 def _finish(y: Tensor, gelu: bool, residual: Tensor | None) -> Tensor:
-    y = torch.ops.aten.gelu_(y) if gelu else y
+    if gelu:
+        torch.ops.aten.gelu_(y)
     return y if residual is None else residual + y
 
 

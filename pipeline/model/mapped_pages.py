@@ -22,6 +22,7 @@ class MappedPages:
         self._step = max(sum(self._paths.values()) // 40, 4 << 20)
 
     def count(self, size: int) -> None:
+        """Note that so many bytes of the weights have been read."""
         self._read += size
         if self._read >= self._step:
             self.release()
@@ -29,8 +30,10 @@ class MappedPages:
     def release(self) -> None:
         """Drop the pages, which are read again when they are needed. Only Linux has the files that this takes."""
         self._read = 0
+        if not self._paths:
+            return
         with contextlib.suppress(OSError):
-            for line in Path("/proc/self/maps").read_bytes().splitlines() if self._paths else ():
+            for line in Path("/proc/self/maps").read_bytes().splitlines():
                 addresses, *_, path = line.split(maxsplit=5)
                 if path in self._paths:
                     start, end = (int(address, 16) for address in addresses.split(b"-"))

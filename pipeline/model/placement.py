@@ -46,15 +46,18 @@ class Widened(TorchFunctionMode):
         self._device = device
         self._after_each = after_each
         self._own = {id(one) for one in tensors}
-        self._foreign = {id(one): one for one in tensors if one.device != device or one.dtype != self._dtype(one)}
+        self._foreign = {
+            id(one): one for one in tensors if one.device != device or one.dtype != self._choose_dtype(one)
+        }
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func is functional.embedding and id(args[1]) in self._foreign:  # only the rows that are looked up
             return func(args[0].to(args[1].device), *args[1:], **kwargs).to(self._device, torch.float32)
         if getattr(func, "__name__", "") == "__get__" and id(args[0]) in self._foreign:
-            facts = {"dtype": self._dtype(args[0]), "device": self._device, "shape": args[0].shape}
-            if (name := getattr(func.__self__, "__name__", None)) in facts:
+            facts = {"dtype": self._choose_dtype(args[0]), "device": self._device, "shape": args[0].shape}
+            name = getattr(func.__self__, "__name__", None)
+            if name in facts:
                 return facts[name]
         if self._foreign:
             args, kwargs = tree_map_only(Tensor, self._widen, (args, kwargs))
@@ -66,8 +69,8 @@ class Widened(TorchFunctionMode):
         if id(tensor) not in self._foreign:
             return tensor
         self._after_each(tensor.nbytes)
-        return tensor.to(self._device, self._dtype(tensor))
+        return tensor.to(self._device, self._choose_dtype(tensor))
 
     @staticmethod
-    def _dtype(tensor: Tensor) -> torch.dtype:
+    def _choose_dtype(tensor: Tensor) -> torch.dtype:
         return torch.float32 if tensor.dtype in DTYPES.values() else tensor.dtype

@@ -77,7 +77,8 @@ class Prober:
                 ids = self.splitter.split([text], np.zeros(1, np.int64)).ids
             except WordtableError:  # it has no unknown token
                 continue
-            windows += [self._frame(ids)] if len(ids) else []
+            if len(ids):
+                windows.append(self._frame(ids))
             known += int((ids != self.splitter.unknown_id).sum())
         if known < 100:
             windows += [self.make_window(50, seed) for seed in range(3)]

@@ -49,7 +49,9 @@ class ReferenceBackend:
 
         def batch_key(number: int) -> int:
             length = int(lengths[number])
-            return number if not self._padded_to else length if length > self._padded_to else 0
+            if not self._padded_to:
+                return number
+            return length if length > self._padded_to else 0
 
         counts = [len(list(run)) for _, run in groupby(range(len(lengths)), batch_key)]
         groups = np.split(lengths, np.cumsum(counts)[:-1])
@@ -85,16 +87,14 @@ class ReferenceBackend:
             states[-1] = output.last_hidden_state
         back = to_device(np.flatnonzero(real), self._device)
         chosen = states if self._layers is None else [states[layer] for layer in self._layers]
-        # Some models pad further for themselves. A layer without a state for each token comes back empty.
-        return [
-            state[:, : real.shape[1]].flatten(0, 1).to(self._device)[back].float()
-            if torch.is_tensor(state)
-            and state.ndim == 3
-            and len(state) == len(real)
-            and state.shape[1] >= real.shape[1]
-            else torch.empty(len(back), 0, device=self._device)
-            for state in chosen
-        ]
+        return [self._unpad(state, real.shape, back) for state in chosen]
+
+    def _unpad(self, state: Any, shape: tuple[int, ...], back: Tensor) -> Tensor:
+        """Turn [windows, width, hidden] into [tokens, hidden]. A layer without a state for each token is empty."""
+        windows, width = shape
+        if not torch.is_tensor(state) or state.ndim != 3 or len(state) != windows or state.shape[1] < width:
+            return torch.empty(len(back), 0, device=self._device)
+        return state[:, :width].flatten(0, 1).to(self._device)[back].float()  # some models pad further for themselves
 
 
 def input_matrix(model: Any) -> Tensor:

@@ -53,10 +53,11 @@ class BatchBudget:
 
 
 def split_chunks(layout: Layout, most_tokens: int, most_rows: int) -> list[range]:
-    """Cut the rows where a window begins."""
+    """Divide the rows into chunks of about so many tokens, each starting with a window, and of at most so many rows."""
     rows = len(layout.status)
     tokens = np.zeros(rows, np.int64)
-    if windows := layout.windows:
+    windows = layout.windows
+    if windows:
         held = np.flatnonzero(windows.of_row >= 0)
         entering = held[np.diff(windows.of_row[held], prepend=-1) != 0]
         tokens[entering] = (windows.end - windows.start)[windows.of_row[entering]]
@@ -105,7 +106,8 @@ def fill_batches(lengths: Ints, budget: BatchBudget) -> list[int]:
     """Find where batches start among windows sorted longest first. Each keeps to the budget, or has one window."""
     at = offsets(lengths)
     edges = [0]
-    while (first := edges[-1]) < len(lengths):
+    while edges[-1] < len(lengths):
+        first = edges[-1]
         if budget.padded:
             end = first + budget.tokens // int(lengths[first])
         else:

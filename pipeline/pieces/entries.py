@@ -28,7 +28,7 @@ def whole_words(tokenizer: Any) -> dict[str, int]:
     space = markers.space
     byte_level = decoders.ByteLevel() if markers.byte_level else None
 
-    def spelling(entry: str, number: int) -> str:
+    def spell_word(entry: str, number: int) -> str:
         if number in added:  # a word that someone added, unless it looks like markup
             return "" if entry.startswith(("<", "[", "|")) else entry.lstrip("▁ ")
         if inside and entry.startswith(inside) and entry != inside:
@@ -45,7 +45,7 @@ def whole_words(tokenizer: Any) -> dict[str, int]:
 
     words: dict[str, int] = {}
     for entry, number in entries.items():
-        word = "" if number in special else spelling(entry, number)
+        word = "" if number in special else spell_word(entry, number)
         if word and word == word.strip() and not _UNUSED.fullmatch(word):
             words.setdefault(word, number)
     return words

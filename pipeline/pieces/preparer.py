@@ -18,6 +18,8 @@ from .windows import WindowShape
 
 @dataclass(frozen=True)
 class Prepared:
+    """Some documents, ready for the model."""
+
     documents: Sequence[Document]
     rows: Rows
     layout: Layout
@@ -28,7 +30,7 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Preparer:
-    """Several threads may use one at once, and it can be sent to another process."""
+    """Turns documents into rows, pieces and windows. Threads may share one, and it can be sent to another process."""
 
     splitter: Splitter
     shape: WindowShape | None  # a static run has no windows

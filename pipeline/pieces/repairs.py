@@ -32,11 +32,18 @@ def find_reachable_special_tokens(backend: Tokenizer, special: set[int]) -> dict
     if isinstance(backend.model, models.BPE):  # its merges refer to entries by name, so they cannot be renamed
         return {}
     special |= {number for number, token in backend.get_added_tokens_decoder().items() if token.special}
-    names = {number: name for number in special if (name := backend.model.id_to_token(number))}
-    return {n: name for n, name in names.items() if (found := try_encoding(backend, name)) and n in found.ids}
+    reachable = {}
+    for number in special:
+        name = backend.model.id_to_token(number)
+        if name:
+            encoding = try_encoding(backend, name)
+            if encoding and number in encoding.ids:
+                reachable[number] = name
+    return reachable
 
 
 def hide_special_tokens(backend: Tokenizer, names: dict[int, str]) -> Tokenizer:
+    """Return a copy of the tokenizer in which these entries are renamed, so that no text matches them."""
     state = json.loads(backend.to_str())
     model = state["model"]
     for number in names:

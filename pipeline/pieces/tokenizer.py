@@ -74,7 +74,7 @@ class Splitter:
         ids = []
         places = []
         counts: list[int] = []
-        for group in _groups([self._prefix + one for one in texts] if self._prefix else texts):
+        for group in _group_texts([self._prefix + one for one in texts] if self._prefix else texts):
             encodings, found = self._encode(group)
             counts += map(len, encodings)
             ids.append(found)
@@ -84,8 +84,10 @@ class Splitter:
         all_ids = np.concatenate(ids)
         spans = np.concatenate(places).reshape(-1, 2) - len(self._prefix)
         keep = all_ids != self._dropped_id
-        for at in np.flatnonzero(~keep) if self._special_tokens else ():  # the text may really spell that token
-            keep[at] = self._backend.id_to_token(self._dropped_id) in texts[document[at]][slice(*spans[at].clip(0))]
+        if self._special_tokens:  # the text may really spell the token that marks a dropped character
+            for at in np.flatnonzero(~keep):
+                spelled = texts[document[at]][slice(*spans[at].clip(0))]
+                keep[at] = self._backend.id_to_token(self._dropped_id) in spelled
         if self._prefix:
             place = np.arange(len(all_ids)) - offsets(np.array(counts, np.int64))[document]
             keep &= (place >= self._prefix_pieces) | (spans[:, 1] > 0)
@@ -129,8 +131,11 @@ class Splitter:
         In a byte-level tokenizer the space that ends a prefix is part of the next word's first piece, so such a
         prefix is tokenized together with the document. Any other stays apart, lest it fuse with the first word.
         """
-        if not prefix[-1:].isspace():
-            return "", self._encode([prefix])[1].tolist() if prefix else []
+        if not prefix:
+            return "", []
+        if not prefix[-1].isspace():
+            _, ids = self._encode([prefix])
+            return "", ids.tolist()
         (joined,), _ = self._encode([prefix + "a"])
         return prefix, [piece for piece, (_, end) in zip(joined.ids, joined.offsets, strict=True) if end <= len(prefix)]
 
@@ -139,7 +144,10 @@ def _read_template(backend: Tokenizer) -> tuple[list[int], list[int]]:
     """Find the special tokens that go before and after a text, from the first text that gives a piece."""
     for text in chain("a", (backend.decode([number]) for number in range(backend.get_vocab_size()))):
         framed = try_encoding(backend, text, special_tokens=True)
-        if framed and (inner := [place for place, sequence in enumerate(framed.sequence_ids) if sequence is not None]):
+        if framed is None:
+            continue
+        inner = [place for place, sequence in enumerate(framed.sequence_ids) if sequence is not None]
+        if inner:
             return framed.ids[: inner[0]], framed.ids[inner[-1] + 1 :]
     raise WordtableError("The tokenizer gives no piece for any of its own entries. Its files may be damaged.")
 
@@ -149,12 +157,14 @@ def _find_unknown_id(tokenizer: Any) -> int:
     model = tokenizer.backend_tokenizer.model
     if not isinstance(model, models.Unigram):
         found = model.token_to_id(model.unk_token) if model.unk_token else None
-    elif (found := tokenizer.unk_token_id) is None:
+    elif tokenizer.unk_token_id is not None:
+        found = tokenizer.unk_token_id
+    else:
         found = json.loads(model.__getstate__())["unk_id"]
     return -1 if found is None else int(found)
 
 
-def _groups(texts: Sequence[str]) -> Iterator[list[str]]:
+def _group_texts(texts: Sequence[str]) -> Iterator[list[str]]:
     sizes = offsets(np.fromiter(map(len, texts), np.int64, len(texts)))[:-1] // _CHARS_A_CALL
     edges = [0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(texts)]
     for first, last in pairwise(edges):

@@ -75,6 +75,7 @@ def plan_windows(edges: Ints, words: Alignment, rows: Alignment, shape: WindowSh
 
 
 def _cover(edges: Ints, words: Alignment, shape: WindowShape) -> tuple[Ints, Ints]:
+    """Return the starts and ends of windows that cover every document, in order."""
     lengths = np.diff(edges)
     short = np.flatnonzero((lengths > 0) & (lengths <= shape.capacity))
     start, end = edges[short], edges[short + 1]
@@ -100,6 +101,7 @@ def _find_cuts(total: int, words: Alignment, capacity: int) -> Ints:
 
 
 def _slide(cuts: list[int], shape: WindowShape) -> list[tuple[int, int]]:
+    """Cover one long document with overlapping windows, which start and end at `cuts`."""
     windows = []
     end = 0  # an index into `cuts`
     while end < len(cuts) - 1:
@@ -112,7 +114,8 @@ def _slide(cuts: list[int], shape: WindowShape) -> list[tuple[int, int]]:
 
 def _choose_window(start: Ints, end: Ints, low: Ints, high: Ints, causal: bool) -> Ints:
     """Choose for each range of pieces the window with the most context on its poorer side; if causal, on its left."""
-    first = np.searchsorted(end, high)  # those that hold it
+    # The windows from `first` to `last` hold the range.
+    first = np.searchsorted(end, high)
     last = np.searchsorted(start, low, "right") - 1
     best = np.where(first <= last, first, CUT)
     several = np.flatnonzero(first < last)

@@ -1,4 +1,4 @@
-"""Scoring pieces with a causal model's language-model head."""
+"""A causal model's language-model head: whether there is one, loading it, and scoring pieces with it."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -12,11 +12,15 @@ from torch.nn import functional
 from ..checkpoint.unmerged import has_adapter_layers
 from ..errors import WordtableError
 
-_TOKENS, _ENTRIES = 512, 8192  # the block of logits that is held at one time
+# The block of logits that is held at one time.
+_TOKENS = 512
+_ENTRIES = 8192
 _BITS = 1.4426950408889634  # in a nat
 
 
 class LanguageHead:
+    """A model's output layer on a device. It computes logits a block at a time."""
+
     def __init__(self, model: Any, device: torch.device) -> None:
         head = model.get_output_embeddings()
         config = model.config.get_text_config()
@@ -38,7 +42,8 @@ class LanguageHead:
         own = states.new_zeros(len(ids))
         for first, unscaled in self._compute_logits(states):
             logits = unscaled.mul_(self._scale)
-            logits = logits.div_(self._cap).tanh_().mul_(self._cap) if self._cap else logits
+            if self._cap:
+                logits.div_(self._cap).tanh_().mul_(self._cap)
             totals.append(logits.logsumexp(1))
             place = (ids - first).clamp(0, logits.shape[1] - 1)
             own = torch.where(place == ids - first, logits.gather(1, place[:, None])[:, 0], own)

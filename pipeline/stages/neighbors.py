@@ -33,7 +33,7 @@ def run(settings: Settings) -> None:
         word, query = _embed_usage(settings, table, _parse_usage(wanted.text))
     else:
         word = wanted.word or ""
-        query = sum_word(table, wanted.word or "")
+        query = sum_word(table, word)
     if not query.any():
         raise WordtableError(f"The vector of {word!r} is zeros, because the tokenizer drops it. It has no neighbours.")
 
@@ -41,14 +41,11 @@ def run(settings: Settings) -> None:
         is_same = is_word(table, rows, word)
         return is_same if wanted.same_word else ~is_same | (wanted.text is not None)
 
-    places = (
-        []
-        if record_of(table).merged
-        else [name for name in ("doc_id", "word_index", "context") if name in table.schema.names]
-    )
-    columns = list(
-        dict.fromkeys([find_word_column(table), *list_key_columns(table), *places, *list_kept_columns(table)])
-    )
+    places = []
+    if record_of(table).has_occurrences:
+        places = [name for name in ("doc_id", "word_index", "context") if name in table.schema.names]
+    shown = [find_word_column(table), *list_key_columns(table), *places, *list_kept_columns(table)]
+    columns = list(dict.fromkeys(shown))
     rows, cosines = find_nearest(table, query, wanted.k, columns, is_wanted)
     if wanted.same_word and not len(rows):
         sum_word(table, word)  # refuses a word that is absent or unknown
@@ -91,15 +88,14 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
     given = settings.model
     settings = adopt_model_settings(settings, record)
     model = replace(settings.model, precision="fp32")
-    if given.name != ModelSettings.name or given.revision:
-        model = replace(
-            model, name=given.name if given.name != ModelSettings.name else model.name, revision=given.revision
-        )
+    if given.name != ModelSettings.name:
+        model = replace(model, name=given.name, revision=given.revision)
+    elif given.revision:
+        model = replace(model, revision=given.revision)
     settings = replace(settings, model=model)
     files = find_checkpoint(model)
-    if differences := compare_model(
-        record, ModelRecord(name=files.name, revision=files.revision, files=files.digests())
-    ):
+    differences = compare_model(record, ModelRecord(name=files.name, revision=files.revision, files=files.digests()))
+    if differences:
         raise WordtableError(
             f"This is not the table's own model: {differences[0].text}.\n"
             "Set model.name to a copy of the one that made it."

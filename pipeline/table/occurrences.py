@@ -54,6 +54,8 @@ def count_rows(
 
 @dataclass(frozen=True)
 class Occurrences:
+    """The schema of such a table, and how prepared documents and the engine's results become its rows."""
+
     output: OutputSettings
     readouts: Sequence[Readout]
     dim: int

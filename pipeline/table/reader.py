@@ -24,7 +24,7 @@ from .vectors import restore_vectors
 
 
 class Table:
-    """What `open_table` gives. Rows come in the table's order, and are read only when asked for.
+    """A table that `open_table` has opened. Rows come in its order, and are read only when asked for.
 
     Each shard is checked against the state in which the table was opened, so a table that is replaced or updated
     meanwhile gives its old rows or an error.
@@ -39,10 +39,8 @@ class Table:
                 self._open(allow_unfinished)
                 break
             except WordtableError:
-                if read_run(store, MANIFEST) in (
-                    None,
-                    self.manifest and self._record.run,
-                ):  # else an update came between
+                opened = self._record.run if self.manifest else None
+                if read_run(store, MANIFEST) in (None, opened):  # else an update came between, so start over
                     raise
         self.dim = find_dim(self.schema)
 
@@ -57,15 +55,22 @@ class Table:
                 f"The table in {self._store.url} is unfinished{f': {lost[0]} is missing' if lost else ''}.\n"
                 "Run the command that made it again; from Python, allow_unfinished=True reads what is there."
             )
-        self._shards = [shard for shard in listed if shard.name in present]
-        for name in sorted(filter(SHARD_NAME.fullmatch, present)) if not listed else ():
-            with self._explain_errors(name):
-                if (footer := read_footer(self._store, f"{DATA}/{name}")).run == record.run:
-                    self._shards.append(ShardEntry.of(name, footer))
+        if listed:
+            self._shards = [shard for shard in listed if shard.name in present]
+        else:
+            self._shards = list(self._find_finished_shards(present))
         if not self._shards:
             raise WordtableError(f"The table in {self._store.url} has no finished shard yet (stage={record.stage}).")
         with self._open_shard(self._shards[0]) as shard:
             self.schema: pa.Schema = shard.schema
+
+    def _find_finished_shards(self, present: set[str]) -> Iterator[ShardEntry]:
+        """Find the shards of a job that has no manifest yet."""
+        for name in sorted(filter(SHARD_NAME.fullmatch, present)):
+            with self._explain_errors(name):
+                footer = read_footer(self._store, f"{DATA}/{name}")
+            if footer.run == self._record.run:
+                yield ShardEntry.of(name, footer)
 
     def __len__(self) -> int:
         return sum(shard.rows for shard in self._shards)

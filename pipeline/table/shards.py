@@ -2,9 +2,9 @@
 
 import contextlib
 import json
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -46,7 +46,8 @@ class _Checksummed:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self.crc = self.size = 0
+        self.crc = 0
+        self.size = 0
 
     def write(self, data: Any) -> None:
         self.crc = crc32(data, self.crc)
@@ -175,18 +176,27 @@ def _format_crc(crc: int) -> str:
 
 
 def _make_row_groups(tables: Iterable[pa.Table], group_bytes: int) -> Iterator[pa.Table]:
+    """Join small tables and divide large ones, so that each result suits a row group."""
     held: list[pa.Table] = []
-    rows = size = 0
-    for table in chain(tables, [None]):
-        if table is not None and len(table):
-            held.append(table)
-            rows = rows + len(table)
-            size = size + table.nbytes
-        if held and (table is None or rows >= _LEAST_ROWS or size >= group_bytes):
-            groups = max(-(-rows // _MOST_ROWS), size // group_bytes if group_bytes < _GROUP_BYTES else 1)
-            step = -(-rows // groups)
-            whole = pa.concat_tables(held)
-            yield from (whole.slice(at, step) for at in range(0, rows, step))
+    rows = 0
+    size = 0
+    for table in filter(len, tables):
+        held.append(table)
+        rows += len(table)
+        size += table.nbytes
+        if rows >= _LEAST_ROWS or size >= group_bytes:
+            yield from _divide(pa.concat_tables(held), size, group_bytes)
             held = []
             rows = 0
             size = 0
+    if held:
+        yield from _divide(pa.concat_tables(held), size, group_bytes)
+
+
+def _divide(table: pa.Table, size: int, group_bytes: int) -> Iterator[pa.Table]:
+    groups = math.ceil(len(table) / _MOST_ROWS)
+    if group_bytes < _GROUP_BYTES:
+        groups = max(groups, size // group_bytes)
+    step = math.ceil(len(table) / groups)
+    for start in range(0, len(table), step):
+        yield table.slice(start, step)

@@ -40,7 +40,8 @@ from wordtable.words.selection import Selection
 
 from .ours import run_loaded
 
-_BATCH = 65_536  # tokens, as on a large GPU
+# In tokens, as on a large GPU.
+_BATCH = 65_536
 _CHUNK = 131_072
 
 
@@ -66,7 +67,8 @@ def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, fl
                     cpu[step].append(_time(run, folder / "written"))
                 for dtype in ("float32", "float16"):
                     values = {"corpus": {"path": str(corpus)}, "model": {"name": model, "static": True}}
-                    values["output"] = {"dir": str(table := folder / "table"), "dtype": dtype}
+                    table = folder / "table"
+                    values["output"] = {"dir": str(table), "dtype": dtype}
                     cpu[f"the static stage, {dtype}"].append(run_loaded(values, time.process_time))
                     cpu[f"open_table's vectors, {dtype}"].append(_time(open_table(table).vectors, table))
             psutil.Process().cpu_affinity(cores)
@@ -159,7 +161,9 @@ def _time_lock(run: Callable[[], Any], written: Path) -> float:
     last = time.perf_counter()
     thread.start()
     while True:
-        gap = -last + (last := time.perf_counter())
+        now = time.perf_counter()
+        gap = now - last
+        last = now
         held += gap - idle if gap > 1.5 * idle else 0
         if not thread.is_alive():
             break

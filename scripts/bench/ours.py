@@ -62,7 +62,8 @@ def run_loaded(values: dict[str, Any], clock: Callable[[], float] = time.perf_co
     """Run a stage, and return its seconds without start-up: finding, hashing and loading the model, done only once."""
 
     def find_engine(*arguments: Any) -> Engine:
-        if (key := repr(values["model"])) not in _ENGINES:
+        key = repr(values["model"])
+        if key not in _ENGINES:
             _ENGINES[key] = Engine(*arguments)
         return _ENGINES[key]
 

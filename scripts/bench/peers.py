@@ -81,9 +81,9 @@ def onnx_runtime(model: str, precision: str) -> Run:
                 "reduce_range": True,
                 "extra_options": {"DefaultTensorType": onnx.TensorProto.FLOAT},
             }
-            quantize_dynamic(
-                path, path := f"{folder}/int8.onnx", op_types_to_quantize=["MatMul", "Attention"], **options
-            )
+            quantized = f"{folder}/int8.onnx"
+            quantize_dynamic(path, quantized, op_types_to_quantize=["MatMul", "Attention"], **options)
+            path = quantized
         session = onnxruntime.InferenceSession(path)
     kinds = {one.name: "int32" if "int32" in one.type else "int64" for one in session.get_inputs()}
     return _sorted_batches(

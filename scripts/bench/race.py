@@ -130,7 +130,8 @@ def _agreement(model: str, texts: list[str], processes: dict[str, Process]) -> d
             ours = np.array(vectors)
             right = np.array(tokens)
             if spans is not None:
-                (start, end), (first, last) = np.array(spans).T[:, :, None], np.array(offsets).T
+                start, end = np.array(spans).T[:, :, None]
+                first, last = np.array(offsets).T
                 shares = (first < end) & (last > start)
                 ours = ours[shares.any(axis=1)]
                 right = (shares @ right)[shares.any(axis=1)]

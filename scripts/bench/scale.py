@@ -44,12 +44,13 @@ def _take(texts: list[str], size: int, first: int = 0) -> str:
     lines = []
     for number, text in enumerate(islice(cycle(texts), first, None), first):
         lines.append(f"{number} {text}\n")
-        if (size := size - len(lines[-1])) <= 0:
+        size -= len(lines[-1])
+        if size <= 0:
             break
     return "".join(lines)
 
 
-def adding_a_file(model: str, texts: list[str], folder: Path) -> dict[str, float]:
+def measure_update(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     """Add a file of 50 kB to a table of 1,000 files and 1,000 shards. Those are small, to save time."""
     for number in range(1000):
         write_text(folder / "in" / f"{number:04}.txt", f"{number} is a file.\n")
@@ -58,7 +59,8 @@ def adding_a_file(model: str, texts: list[str], folder: Path) -> dict[str, float
         run_loaded(values)
     times: dict[str, list[float]] = {"CPU seconds, alone": [], "CPU seconds, as an update": []}
     for number in range(3):
-        write_text(path := folder / "in" / f"new-{number}.txt", _take(texts, 50_000, 100 * number))
+        path = folder / "in" / f"new-{number}.txt"
+        write_text(path, _take(texts, 50_000, 100 * number))
         times["CPU seconds, alone"].append(
             run_loaded(_values(path, folder / f"alone-{number}", model), time.process_time)
         )
@@ -72,7 +74,7 @@ def _add_and_close(builder: PlanBuilder, *arguments: Any, add: Any = PlanBuilder
     return segment
 
 
-def planning(model: str, texts: list[str], folder: Path) -> dict[str, float]:
+def measure_planning(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     """Plan 300 files of compressed JSON Lines, 1 MB each. The clock runs from the first file's plan to the last."""
     write_text(
         folder / "in" / "0.jsonl.gz",
@@ -101,14 +103,14 @@ def _time_planning(model: str, folder: Path, count: int) -> float:
     return max(times) - min(times)
 
 
-def scratch_of_types(model: str, texts: list[str], folder: Path) -> dict[str, float]:
+def measure_scratch(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     """Watch the working files of `types` at the default shard size. The text repeats, so its vocabulary stays."""
     found = {}
     for megabytes in (3, 30):
-        write_text(
-            corpus := folder / f"{megabytes}.txt", "\n".join(texts * round(megabytes * 1e6 / sum(map(len, texts))))
-        )
-        values = _values(corpus, out := folder / str(megabytes), model) | {
+        corpus = folder / f"{megabytes}.txt"
+        out = folder / str(megabytes)
+        write_text(corpus, "\n".join(texts * round(megabytes * 1e6 / sum(map(len, texts)))))
+        values = _values(corpus, out, model) | {
             "stage": "types",
             "model": {"name": model, "static": True},
         }
@@ -136,7 +138,7 @@ def _watch_size(folder: Path, run: Callable[[], Any]) -> int:
     return peak
 
 
-def sampling(model: str, texts: list[str], folder: Path) -> dict[str, float]:
+def measure_sampling(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     """Take 100 occurrences each of 20 words from 100 MB. The full table's time is scaled up from 200 kB."""
     write_text(folder / "all.txt", _take(texts, 10**8))
     write_text(folder / "some.txt", _take(texts, 200_000))
@@ -160,7 +162,7 @@ def sampling(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     }
 
 
-def shrinking(model: str, texts: list[str], folder: Path) -> dict[str, float]:
+def measure_shrinking(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     write_text(folder / "corpus.txt", _take(texts, 500_000))
     plain = run_loaded(_values(folder / "corpus.txt", folder / "plain", model))
     with clocked({"fit": [(Shrinker, "make_projection")]}, time.perf_counter) as spent:
@@ -185,7 +187,12 @@ def many_shards(files: int, folder: Path) -> dict[str, float]:
     values["model"] = {"name": str(make_model(folder / "model")), "static": True}
     times = []
     make = ShardEmbedder.make
-    with patch.object(ShardEmbedder, "make", lambda *arguments: (times.append(time.perf_counter()), make(*arguments))):
+
+    def make_timed(*arguments: Any) -> None:
+        times.append(time.perf_counter())
+        make(*arguments)
+
+    with patch.object(ShardEmbedder, "make", make_timed):
         found = {"seconds to make": run_loaded(values)}
     gaps = 1000 * np.diff(times)
     found |= {
@@ -206,7 +213,14 @@ def many_shards(files: int, folder: Path) -> dict[str, float]:
 
 def measure(model: str, texts: list[str]) -> dict[str, dict[str, float]]:
     found = {}
-    for part in (adding_a_file, planning, scratch_of_types, sampling, shrinking):
+    parts = {
+        "adding a file": measure_update,
+        "planning": measure_planning,
+        "scratch of types": measure_scratch,
+        "sampling": measure_sampling,
+        "shrinking": measure_shrinking,
+    }
+    for title, measure_part in parts.items():
         with tempfile.TemporaryDirectory() as folder:
-            found[part.__name__.replace("_", " ")] = part(model, texts, Path(folder))
+            found[title] = measure_part(model, texts, Path(folder))
     return found

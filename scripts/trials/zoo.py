@@ -69,7 +69,8 @@ def list_architectures() -> list[str]:
     for kind, name in modeling_auto.MODEL_MAPPING_NAMES.items():
         with contextlib.suppress(Exception):  # it needs a library that is not installed
             model = getattr(transformers, name if isinstance(name, str) else name[0])
-            found += [kind] if "input_ids" in inspect.signature(model.forward).parameters else []
+            if "input_ids" in inspect.signature(model.forward).parameters:
+                found.append(kind)
     return sorted(found)
 
 
@@ -153,7 +154,8 @@ def run_forward(model: Any, ids: list[int]) -> np.ndarray | None:
 
 def judge(kind: str, folder: Path) -> tuple[str, str]:
     """Return a verdict, and what it rests on. The verdicts in capitals are failures."""
-    if (model := make_tiny(kind, folder)) is None:
+    model = make_tiny(kind, folder)
+    if model is None:
         return "not built", "no small model of it could be made"
     encoded = [make_tokenizer()(text, return_offsets_mapping=True) for text in TEXTS]
     right = [run_forward(model, one.input_ids) for one in encoded]
@@ -182,7 +184,8 @@ def judge(kind: str, folder: Path) -> tuple[str, str]:
             or (np.abs(found - pooled).max(axis=1) > 1e-4 * np.linalg.norm(pooled, axis=1)).any()
         ):
             return "WRONG", how
-    if fault := _check_plan(folder):
+    fault = _check_plan(folder)
+    if fault:
         return "WRONGLY REFUSED", f"in a plan: {fault}"
     return "matches", embedder._load().backend
 

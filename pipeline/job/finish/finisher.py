@@ -36,7 +36,9 @@ class Finisher:
         """Run the last tasks, and publish the table unless another worker does. Raise Revoked if work is missing."""
         store = executor.workspace.store
         assembly = open_assembly(store, self.job)
-        base = read_manifest(store) if self.job.generation else None
+        base = None
+        if self.job.generation:
+            base = read_manifest(store)
         assembly.folder.guard()
         if self.job.generation and not base:
             raise Revoked("the table to update is gone")

@@ -26,7 +26,7 @@ Read = tuple[list[Document], Sample | None]
 
 
 class CorpusShards:
-    """The `Shards` of a corpus."""
+    """Reads and prepares the planned shards of a corpus. It is a `Shards`."""
 
     def __init__(self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None], selection: Selection) -> None:
         """`sources` has the file of each of the plan's segments, or None where that is gone."""
@@ -50,7 +50,9 @@ class CorpusShards:
             return self.read_documents(number), None
         first = self.plan.first_doc_index(number)
         sample = self.sample.between(first, first + self.plan.shards[number].records)
-        return self.read_documents(number) if len(sample.doc_index) else [], sample
+        if not len(sample.doc_index):
+            return [], sample
+        return self.read_documents(number), sample
 
     def read_documents(self, number: int) -> list[Document]:
         """Read all of a shard, whatever the sample takes from it."""

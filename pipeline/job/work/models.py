@@ -26,7 +26,8 @@ def find_files(workspace: Workspace, settings: Settings) -> ModelFiles:
     by_revision = workspace.loaded.setdefault("files", {})
     if settings.model.revision not in by_revision:
         files = find_checkpoint(settings.model, weights=not settings.worker.plan_only)
-        by_revision[settings.model.revision] = by_revision[files.revision] = files
+        by_revision[settings.model.revision] = files
+        by_revision[files.revision] = files
     return by_revision[settings.model.revision]
 
 

@@ -42,7 +42,7 @@ _WAITING_BYTES = {"cuda": 2 << 30, "other": 64 << 20}
 
 @dataclass(frozen=True)
 class EmbedSample:
-    """A `VectorSample` from the model."""
+    """Embeds a sample of the text, to fit a projection on. It is a `VectorSample`."""
 
     settings: Settings
     shards: Shards
@@ -57,7 +57,7 @@ class EmbedSample:
 
 @dataclass(frozen=True)
 class EmbedShards:
-    """The `ShardTasks` of a job with a model."""
+    """What a worker needs to make a job's shards with a model. It is a `ShardTasks`."""
 
     job: JobRecord
     settings: Settings
@@ -96,7 +96,7 @@ class EmbedShards:
 
 
 class ShardEmbedder:
-    """The `ShardMaker` of a job with a model."""
+    """Reads, embeds and writes shards in one process. It is a `ShardMaker`."""
 
     def __init__(
         self, tasks: EmbedShards, workspace: Workspace, engine: Engine, preparer: Preparer, preparers: int, size: int
@@ -199,7 +199,10 @@ class ShardEmbedder:
         store = self._workspace.store
         expected = scale_up(first, output, times)
         log.info("Expect %s.", expected.describe(output))
-        if store.local and (free := shutil.disk_usage(store.root).free) < expected.bytes:
+        if not store.local:
+            return
+        free = shutil.disk_usage(store.root).free
+        if free < expected.bytes:
             can_halve = output.dtype == "float32" and not output.grouping
             advice = ", or use output.dtype=float16" if can_halve else ""
             log.warning("The disk has only %s free. Make room%s.", format_size(free), advice)

@@ -26,7 +26,7 @@ _MOST_DRAWN = 32  # shards that a projection is fitted on
 
 @dataclass(frozen=True)
 class StoredSample:
-    """A `VectorSample` from a table."""
+    """Reads a sample of a table's vectors, to fit a projection on. It is a `VectorSample`."""
 
     table: Table
 
