@@ -53,7 +53,7 @@ def report(holds: bool, text: str) -> bool:
     return bool(holds)
 
 
-def made_up_texts(size: int) -> list[str]:
+def make_up_texts(size: int) -> list[str]:
     """Make about so many bytes of sentences and paragraphs, no two alike."""
     words = SAMPLE.read_text(encoding="utf-8").split()
     draw = random.Random(0)
@@ -65,7 +65,7 @@ def made_up_texts(size: int) -> list[str]:
 
 
 def check_parity(name: str, model: str, device: str, is_tuned: bool) -> bool:
-    texts = made_up_texts(6000)
+    texts = make_up_texts(6000)
     passed = True
     exact = vectors(WordEmbedder(model, backend="reference", precision="fp32", device="cpu").embed(texts))
     real = exact.any(axis=1)
@@ -86,7 +86,7 @@ def check_parity(name: str, model: str, device: str, is_tuned: bool) -> bool:
     return passed
 
 
-def baseline_rate(model: str, device: torch.device, texts: list[str]) -> float:
+def measure_baseline(model: str, device: torch.device, texts: list[str]) -> float:
     """Return the tokens a second of transformers in fp32 with sorted batches of 32, copied back to the host."""
     tokenizer = AutoTokenizer.from_pretrained(model)
     loaded = AutoModel.from_pretrained(model, dtype=torch.float32)
@@ -102,10 +102,10 @@ def baseline_rate(model: str, device: torch.device, texts: list[str]) -> float:
 
 
 def measure_speed(model: str, device: torch.device, megabytes: float, folder: Path) -> None:
-    texts = made_up_texts(int(megabytes * 1e6))
+    texts = make_up_texts(int(megabytes * 1e6))
     (folder / "corpus.txt").write_text("\n".join(texts), encoding="utf-8")
     tokens = sum(map(len, AutoTokenizer.from_pretrained(model)(texts, verbose=False).input_ids))
-    baseline = baseline_rate(model, device, texts[: max(len(texts) // 10, 32)])
+    baseline = measure_baseline(model, device, texts[: max(len(texts) // 10, 32)])
     print(f"{baseline:12,.0f} tokens a second: the baseline")
     runs = [({}, "float32"), ({}, "float16"), ({"precision": "fp32"}, "float32"), ({"static": True}, "float32")]
     for keys, dtype in runs:

@@ -85,9 +85,9 @@ def apply_adapter(model: Any, text: Any, files: ModelFiles, *, head: bool) -> An
     import peft
 
     config = read_adapter_config(files)
-    if not files.adapter_weights():
+    if not files.find_adapter_weights():
         raise WordtableError(f"{files.name} has an {ADAPTER_CONFIG} and no adapter_model.safetensors. Fetch it.")
-    with loading(files, "adapter"), _repeatably():
+    with loading(files, "adapter"), _fix_random_numbers():
         renamed = getattr(model, "_checkpoint_conversion_mapping", None) or {}
         state = peft.load_peft_weights(str(files.folder), device="cpu", key_mapping=renamed)
         holder = _find_holder(model, state)
@@ -137,7 +137,7 @@ def merge_adapter(adapted: Any) -> bool:
 
 
 @contextlib.contextmanager
-def _repeatably() -> Iterator[None]:
+def _fix_random_numbers() -> Iterator[None]:
     """Fix the random numbers, which some adapters draw as they load, so that every worker gets the same model."""
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
         torch.default_generator.manual_seed(0)

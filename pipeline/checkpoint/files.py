@@ -66,7 +66,7 @@ class ModelFiles:
         """Tell whether sentence-transformers would lowercase the text before the tokenizer sees it."""
         return bool(self.read_json("sentence_bert_config.json").get("do_lower_case"))
 
-    def weight_names(self, single: str) -> list[str]:
+    def list_weight_names(self, single: str) -> list[str]:
         """Name the files that hold the weights in one format: the one file, or those that its index lists."""
         single = self.read_json("config.json").get("transformers_weights", single).removesuffix(".index.json")
         shards = self.read_json(f"{single}.index.json").get("weight_map", {}).values()
@@ -74,15 +74,15 @@ class ModelFiles:
 
     def weights(self) -> list[Path]:
         for single in _WEIGHTS:
-            found = _keep_files(self.folder / name for name in self.weight_names(single))
+            found = _keep_files(self.folder / name for name in self.list_weight_names(single))
             if found:
                 return found
         return []
 
-    def adapter_weights(self) -> list[Path]:
+    def find_adapter_weights(self) -> list[Path]:
         return _keep_files(self.folder / name for name in _ADAPTER_WEIGHTS)[:1]
 
-    def module_weights(self, module: Module) -> Path | None:
+    def find_module_weights(self, module: Module) -> Path | None:
         return next(iter(_keep_files(self.root / module.file(name) for name in _WEIGHTS)), None)
 
     def shaping(self) -> dict[str, Path]:
@@ -98,10 +98,10 @@ class ModelFiles:
         paths = [self.folder / name for name in names if any(fnmatch.fnmatch(name, one) for one in patterns)]
         paths += self.weights()
         if self.has_adapter:
-            paths += [self.folder / ADAPTER_CONFIG, *self.adapter_weights()]
+            paths += [self.folder / ADAPTER_CONFIG, *self.find_adapter_weights()]
         found = {os.path.relpath(path, self.folder): path for path in paths}
         for module in (one for one in self.token_modules if one.path):
-            for path in (self.root / module.file("config.json"), self.module_weights(module)):
+            for path in (self.root / module.file("config.json"), self.find_module_weights(module)):
                 if path and path.is_file():
                     found[module.file(path.name)] = path
         if self.token_modules and (self.root / MODULES).is_file():
@@ -243,10 +243,10 @@ def _find_folder(name: str, revision: str | None, trust: bool, weights: bool, do
     if not weights:
         return files
     for single, adapter in zip(_WEIGHTS, _ADAPTER_WEIGHTS, strict=True):
-        wanted = [adapter] if files.has_adapter and not files.adapter_weights() else []
+        wanted = [adapter] if files.has_adapter and not files.find_adapter_weights() else []
         if not files.weights() or single == _WEIGHTS[0]:
-            wanted += files.weight_names(single)
-        dense = [one for one in files.token_modules if one.kind == "Dense" and not files.module_weights(one)]
+            wanted += files.list_weight_names(single)
+        dense = [one for one in files.token_modules if one.kind == "Dense" and not files.find_module_weights(one)]
         fetch_missing([*(inside + one for one in wanted), *(one.file(single) for one in dense)])
     return files
 

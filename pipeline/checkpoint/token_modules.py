@@ -49,7 +49,7 @@ def load_token_modules(files: ModelFiles) -> nn.Sequential:
     built = build_token_modules(files)
     for module, layer in zip(files.token_modules, built, strict=True):
         if isinstance(layer, Dense):
-            path = files.module_weights(module)
+            path = files.find_module_weights(module)
             if path is None:
                 raise WordtableError(f"{files.name} lacks {module.file('model.safetensors')}. Fetch it.")
             with loading(files, f"module {module.path}"):

@@ -168,7 +168,7 @@ def borrow_weights(model: Any) -> Weights:
     return Weights(unmerged, unmerged)
 
 
-def stored_dtype(files: ModelFiles, config: Any) -> torch.dtype:
+def find_stored_dtype(files: ModelFiles, config: Any) -> torch.dtype:
     """Find the narrowest type that holds every weight exactly. A config may name another than its files hold."""
     types: set[Any] = set()
     for path in files.weights():
@@ -206,7 +206,7 @@ def position_offset(model: Any) -> int:
     return 0 if padding is None else int(padding) + 1
 
 
-def usable_positions(model: Any) -> int:
+def count_usable_positions(model: Any) -> int:
     declared = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     declared = getattr(model.config, "max_position_embeddings", None) or declared
     return declared - position_offset(model) if isinstance(declared, int) and declared > 0 else 512
@@ -231,7 +231,7 @@ def _list_loaders(files: ModelFiles, config: Any, head: bool) -> list[Any]:
 def _load(
     loader: Any, files: ModelFiles, config: Any, dtype: torch.dtype, head_for: str | None, placing: Any
 ) -> Weights:
-    with loading(files, "weights") as trust, _without_adapter(files.base or files) as folder:
+    with loading(files, "weights") as trust, _hide_adapter(files.base or files) as folder:
         options = {"dtype": dtype, "output_loading_info": True, "ignore_mismatched_sizes": True}
         model, report = loader.from_pretrained(folder, **options, **placing, **trust)
         text = find_text_part(model)
@@ -271,7 +271,7 @@ def _lies_in(name: str, model: Any, text: Any) -> bool:
 
 
 @contextlib.contextmanager
-def _without_adapter(files: ModelFiles) -> Iterator[Path]:
+def _hide_adapter(files: ModelFiles) -> Iterator[Path]:
     """Yield the folder less its adapter, which transformers would apply or not, depending on what is installed."""
     if not files.has_adapter:
         yield files.folder

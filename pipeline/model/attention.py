@@ -54,7 +54,7 @@ class Packing:
         results = []
         for (length, count), *run in zip(self._runs, q.split(sizes), k.split(sizes), v.split(sizes), strict=True):
             rq, rk, rv = (x.unflatten(0, (count, length)).transpose(1, 2) for x in run)
-            mask = None if reach is None or reach >= length - 1 else self._near(length, reach)
+            mask = None if reach is None or reach >= length - 1 else self._make_reach_mask(length, reach)
             mask = mask if bias is None else bias[:, :, :length, :length]
             result = scaled_dot_product_attention(rq, rk, rv, attn_mask=mask, is_causal=causal)
             results.append(result.transpose(1, 2).flatten(0, 1))
@@ -79,13 +79,13 @@ class Packing:
         # Padding lies to the right, where a causal token never looks. A padding query sees all, to stay finite.
         mask = None if causal else real[:, None, None, :]
         if mask is not None and reach is not None:
-            mask = (mask & self._near(self.longest, reach)) | ~real[:, None, :, None]
+            mask = (mask & self._make_reach_mask(self.longest, reach)) | ~real[:, None, :, None]
         if mask is not None and bias is not None:
             mask = torch.where(mask, bias.to(q.dtype), -torch.inf)
         result = scaled_dot_product_attention(pq, pk, pv, attn_mask=mask, is_causal=causal)
         return result.transpose(1, 2).flatten(0, 1)[back]
 
-    def _near(self, length: int, reach: int) -> Tensor:
+    def _make_reach_mask(self, length: int, reach: int) -> Tensor:
         places = torch.arange(length, device=self._device)
         return (places[:, None] - places).abs() <= reach
 

@@ -117,7 +117,7 @@ def running_on(device: torch.device, precision: str) -> Iterator[None]:
         yield
 
 
-def default_batch_tokens(device: torch.device, hidden: int) -> int:
+def choose_batch_tokens(device: torch.device, hidden: int) -> int:
     if device.type != "cuda":
         return max(1024, 256 * torch.get_num_threads())
     # A token's activations take about 16 times `hidden` floats. Half of the memory is left for pooled vectors.

@@ -18,14 +18,14 @@ from ..readouts.interface import Needs
 from ..settings.schema import Settings
 from .attention import has_varlen
 from .checks import choose_layers
-from .device import DTYPES, default_batch_tokens, is_out_of_memory, native_precisions, running_on
+from .device import DTYPES, choose_batch_tokens, is_out_of_memory, native_precisions, running_on
 from .families.parts import Placement
 from .linear import BorrowedWeights, make_linear
 from .mapped_pages import MappedPages
 from .placement import Widened, place_model
 from .precision import is_exact, is_faithful, list_precisions
 from .probe import Prober, run_windows
-from .reference import ReferenceBackend, input_matrix
+from .reference import ReferenceBackend, find_input_matrix
 from .source import ModelSource
 from .tuned import TunedBackend, find_family, has_standard_modules
 from .yardstick import measure_yardstick
@@ -85,11 +85,11 @@ class _Builder:
             self._token_modules.to(device)
         is_narrow = DTYPES[precision] != torch.float32 or settings.model.device_map
         self._weights = source.load(None if is_narrow else torch.float32, head_for=needs.head_for)
-        self._pages = MappedPages(source.weight_files() if is_narrow else [])
+        self._pages = MappedPages(source.list_weight_files() if is_narrow else [])
         frame = len(source.splitter.head) + len(source.splitter.tail)
         self._shape = source.shape_windows(settings, self._weights.text)
         size = self._shape.capacity + frame
-        entries = source.ordinary_ids()
+        entries = source.list_ordinary_ids()
         prober = Prober(self._weights.text, source.name, source.splitter, entries, size, device, self._pages.count)
         yardstick = measure_yardstick(prober, self._weights)
         self._prober = yardstick.prober
@@ -128,9 +128,9 @@ class _Builder:
                 "Set model.precision=bf16, or model.device_map=auto to spread it."
             ) from None
         self._pages.release()
-        if trial and not self._passes(forward, trial, right, self._is_faithful):
+        if trial and not self._agrees(forward, trial, right, self._is_faithful):
             return None
-        tokens = self._settings.model.batch_tokens or default_batch_tokens(self._device, hidden)
+        tokens = self._settings.model.batch_tokens or choose_batch_tokens(self._device, hidden)
         shape = replace(self._shape, causal=causal)
         pads = self._needs_padding(forward, causal)
         return Encoder(forward, self._precision, widths, shape, tokens, pads, head, scratch, self._token_modules)
@@ -156,7 +156,7 @@ class _Builder:
             return BorrowedWeights(layers, self._pages.count)
 
         final = Placement(device, self._make_linear, device)
-        borrowed = Placement(device, borrow, input_matrix(model).device)
+        borrowed = Placement(device, borrow, find_input_matrix(model).device)
         try:
             tuned = TunedBackend(model, self._layers, final if self._precision == "fp32" else borrowed)
         except AttributeError as error:
@@ -165,7 +165,7 @@ class _Builder:
                 raise
             log.info("%s has modules that are not transformers' own, so it cannot run tuned.", self._source.name)
             return None
-        if not self._passes(tuned, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32"):
+        if not self._agrees(tuned, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32"):
             log.info("The tuned backend does not agree with transformers for %s.", self._source.name)
             return None
         return tuned
@@ -214,13 +214,13 @@ class _Builder:
         model = spread.text if self._prober.model is self._weights.text else spread.whole.base_model
         forward = ReferenceBackend(model, self._layers, self._device, padded_to)
         exact = [self._exact[layer] for layer in self._layers]
-        if self._precision == "fp32" and not self._passes(forward, self._windows, exact, is_exact):
+        if self._precision == "fp32" and not self._agrees(forward, self._windows, exact, is_exact):
             raise WordtableError(
                 f"{self._source.name} gives other vectors when it is spread over devices. Leave model.device_map out."
             )
         return forward
 
-    def _passes(
+    def _agrees(
         self,
         forward: Any,
         windows: list[Ints],

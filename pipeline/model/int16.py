@@ -46,7 +46,7 @@ def best_level() -> int:
     return min(kernel.best_level(), most) if kernel else 0
 
 
-def why_unavailable(device: torch.device) -> str | None:
+def explain_unavailable(device: torch.device) -> str | None:
     """Say why int16 cannot run on this device. Return None if it can."""
     if device.type != "cpu":
         return f"it runs only on a CPU, and this is {device.type}"

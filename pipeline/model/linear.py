@@ -28,7 +28,7 @@ MakeLinear = Callable[[Sequence[nn.Linear]], Linear]
 
 def make_linear(layers: Sequence[nn.Linear], precision: str, device: torch.device) -> Linear:
     dtype = DTYPES[precision]
-    weight, bias = _join(layers, dtype, device)
+    weight, bias = _join_layers(layers, dtype, device)
     return Int16Weights(weight, bias) if precision == "int16" else FloatWeights(weight, bias)
 
 
@@ -44,13 +44,13 @@ class FloatWeights:
     def multiply(self, x: Tensor, *, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
         x = x.to(self._dtype)
         if not self._onednn:
-            return _finish(functional.linear(x, self._weight, self._bias), gelu, residual)
+            return _apply_gelu_and_residual(functional.linear(x, self._weight, self._bias), gelu, residual)
         product = torch.ops.mkldnn._linear_pointwise
         if gelu and _FUSING_PAYS:
-            return _finish(product(x, self._weight, self._bias, "gelu", [], "none"), False, residual)
+            return _apply_gelu_and_residual(product(x, self._weight, self._bias, "gelu", [], "none"), False, residual)
         if residual is not None and not gelu and self._dtype == torch.float32:
             return product.binary(x, residual, self._weight, self._bias, "add")
-        return _finish(product(x, self._weight, self._bias, "none", [], ""), gelu, residual)
+        return _apply_gelu_and_residual(product(x, self._weight, self._bias, "none", [], ""), gelu, residual)
 
 
 class BorrowedWeights:
@@ -61,18 +61,18 @@ class BorrowedWeights:
         self._after_each = after_each
 
     def multiply(self, x: Tensor, *, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
-        parts = [functional.linear(x, *_join([layer], torch.float32, x.device)) for layer in self._layers]
+        parts = [functional.linear(x, *_join_layers([layer], torch.float32, x.device)) for layer in self._layers]
         self._after_each(sum(layer.weight.nbytes for layer in self._layers))
-        return _finish(torch.cat(parts, dim=1), gelu, residual)
+        return _apply_gelu_and_residual(torch.cat(parts, dim=1), gelu, residual)
 
 
-def _join(layers: Sequence[nn.Linear], dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor | None]:
+def _join_layers(layers: Sequence[nn.Linear], dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor | None]:
     weights = [layer.weight.to(device, dtype) for layer in layers]
     biases = [layer.bias.to(device, dtype) for layer in layers if layer.bias is not None]
     return weights[0] if len(weights) == 1 else torch.cat(weights), torch.cat(biases) if biases else None
 
 
-def _finish(y: Tensor, gelu: bool, residual: Tensor | None) -> Tensor:
+def _apply_gelu_and_residual(y: Tensor, gelu: bool, residual: Tensor | None) -> Tensor:
     if gelu:
         torch.ops.aten.gelu_(y)
     return y if residual is None else residual + y

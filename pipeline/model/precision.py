@@ -36,7 +36,7 @@ TRIAL_TEXTS = [
 
 def list_precisions(asked: str, config: Any, device: torch.device, *, spread: bool, keep_fp32: bool) -> list[str]:
     """List the precisions to try, the fastest first. The last one runs without a trial."""
-    obstacle = "it does not work with model.device_map" if spread else int16.why_unavailable(device)
+    obstacle = "it does not work with model.device_map" if spread else int16.explain_unavailable(device)
     if asked == "int16" and obstacle:
         log.warning("fp32 runs instead of int16, because %s.", obstacle)
         return ["fp32"]

@@ -58,7 +58,7 @@ class Prober:
     def make_window(self, pieces: int, seed: int = 0) -> Ints:
         """Draw a window from the model's own vocabulary. With the same seed, a shorter one is its beginning."""
         drawn = self.entries[(np.random.default_rng(seed).random(pieces) * len(self.entries)).astype(np.int64)]
-        return self._frame(drawn)
+        return self._add_special_tokens(drawn)
 
     def make_probe_windows(self, seed: int = 0) -> list[Ints]:
         """Make a window that passes the reach of any local attention, and a short one that begins alike."""
@@ -78,7 +78,7 @@ class Prober:
             except WordtableError:  # it has no unknown token
                 continue
             if len(ids):
-                windows.append(self._frame(ids))
+                windows.append(self._add_special_tokens(ids))
             known += int((ids != self.splitter.unknown_id).sum())
         if known < 100:
             windows += [self.make_window(50, seed) for seed in range(3)]
@@ -100,6 +100,6 @@ class Prober:
             return 0
         return length if all(is_exact(found[layer][length:], exact[layer]) for layer in layers) else 0
 
-    def _frame(self, ids: Ints) -> Ints:
+    def _add_special_tokens(self, ids: Ints) -> Ints:
         head, tail = self.splitter.head, self.splitter.tail
         return np.array([*head, *ids[: self.size - len(head) - len(tail)], *tail], np.int64)

@@ -42,18 +42,18 @@ class ReferenceBackend:
             if hasattr(getattr(module, "config", None), "use_cache"):
                 module.config.use_cache = False
         padding = getattr(model.config, "pad_token_id", None)
-        self._padding = padding if isinstance(padding, int) and 0 <= padding < len(input_matrix(model)) else 0
+        self._padding = padding if isinstance(padding, int) and 0 <= padding < len(find_input_matrix(model)) else 0
 
     def __call__(self, ids: Ints, lengths: Ints, wanted: Ints | None = None) -> list[Tensor]:
         """Return the states of the wanted tokens, or of all, for each layer. Without `layers`, for every layer."""
 
-        def batch_key(number: int) -> int:
+        def find_batch_key(number: int) -> int:
             length = int(lengths[number])
             if not self._padded_to:
                 return number
             return length if length > self._padded_to else 0
 
-        counts = [len(list(run)) for _, run in groupby(range(len(lengths)), batch_key)]
+        counts = [len(list(run)) for _, run in groupby(range(len(lengths)), find_batch_key)]
         groups = np.split(lengths, np.cumsum(counts)[:-1])
         parts = np.split(ids, np.cumsum([group.sum() for group in groups])[:-1])
         layers = zip(*map(self._forward, parts, groups), strict=True)
@@ -76,7 +76,7 @@ class ReferenceBackend:
         padded = np.full(real.shape, self._padding)
         padded[real] = ids
         cast = torch.autocast(self._device.type, self._autocast) if self._autocast else contextlib.nullcontext()
-        with cast, _left_unchanged(self._model):
+        with cast, _restore_modules(self._model):
             output = self._model(
                 input_ids=to_device(padded, self._device),
                 attention_mask=to_device(real.astype(np.int64), self._device),
@@ -97,7 +97,7 @@ class ReferenceBackend:
         return state[:, :width].flatten(0, 1).to(self._device)[back].float()  # some models pad further for themselves
 
 
-def input_matrix(model: Any) -> Tensor:
+def find_input_matrix(model: Any) -> Tensor:
     """Return the input embedding matrix, or an empty one if the model does not look its tokens up in one."""
     try:
         matrix = model.get_input_embeddings().weight
@@ -107,7 +107,7 @@ def input_matrix(model: Any) -> Tensor:
 
 
 @contextlib.contextmanager
-def _left_unchanged(model: nn.Module) -> Iterator[None]:
+def _restore_modules(model: nn.Module) -> Iterator[None]:
     """Undo what a forward pass does to the model's own modules. BigBird, for one, swaps its attention for good.
 
     Attributes that the pass added stay, since they record such things as the hooks that it installed.

@@ -19,10 +19,10 @@ from ..checkpoint.weights import (
     Weights,
     borrow_weights,
     build_skeleton,
+    count_usable_positions,
+    find_stored_dtype,
     load_weights,
     report_skipped,
-    stored_dtype,
-    usable_positions,
 )
 from ..errors import WordtableError
 from ..pieces.windows import WindowShape, shape_windows
@@ -30,7 +30,7 @@ from ..readouts.interface import Needs, Readout
 from ..readouts.kinds import list_readouts
 from ..settings.schema import Settings
 from .checks import choose_layers, trace_widths
-from .reference import input_matrix
+from .reference import find_input_matrix
 from .splitting import make_splitter
 from .token_types import read_token_types, supply_token_types
 
@@ -64,7 +64,7 @@ class ModelSource:
     def load(self, dtype: torch.dtype | None, *, head_for: str | None = None, **placing: Any) -> Weights:
         """Load the weights on the host, by default in the type that they are stored in."""
         if isinstance(self._model, ModelFiles):
-            dtype = dtype or stored_dtype(self._model.base or self._model, self.config)
+            dtype = dtype or find_stored_dtype(self._model.base or self._model, self.config)
             weights = load_weights(self._model, self.config, dtype, head_for=head_for, **placing)
         else:
             weights = borrow_weights(self._model)
@@ -111,7 +111,7 @@ class ModelSource:
     def shape_windows(self, settings: Settings, text: Any) -> WindowShape:
         """Fit the window's settings to the positions of the model's text part."""
         frame = len(self.splitter.head) + len(self.splitter.tail)
-        return shape_windows(settings.window, usable_positions(text), frame, False, self.name)
+        return shape_windows(settings.window, count_usable_positions(text), frame, False, self.name)
 
     def guess_width(self, settings: Settings) -> int:
         """Work the dimensions of a word's vector out from the config alone. The loaded model has the last word."""
@@ -127,10 +127,10 @@ class ModelSource:
         depth = count_replicated_layers(files) if files else None
         return int(config.hidden_size * ((depth or config.num_hidden_layers) + 1))
 
-    def weight_files(self) -> list[Path]:
+    def list_weight_files(self) -> list[Path]:
         return (self._model.base or self._model).weights() if isinstance(self._model, ModelFiles) else []
 
-    def ordinary_ids(self) -> Ints:
+    def list_ordinary_ids(self) -> Ints:
         backend = self.tokenizer.backend_tokenizer
         ids = np.arange(backend.get_vocab_size(with_added_tokens=False))
         return np.setdiff1d(ids, [*self.tokenizer.all_special_ids, *backend.get_added_tokens_decoder()], True)
@@ -140,7 +140,7 @@ class ModelSource:
         return bool(listed) and reads_token_modules(settings.model) and not settings.static
 
     def _check_fit(self, model: Any) -> None:
-        rows = len(input_matrix(model))
+        rows = len(find_input_matrix(model))
         if not rows or getattr(model, "main_input_name", "input_ids") in ("input_features", "input_values"):
             raise WordtableError(f"{self.name} is a {self.config.model_type} model, which does not read text.")
         backend = self.tokenizer.backend_tokenizer

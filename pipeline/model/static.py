@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 
 from ..checkpoint.unmerged import Unmerged
-from .reference import input_matrix
+from .reference import find_input_matrix
 from .source import ModelSource
 
 
 def load_static_matrix(source: ModelSource, device: torch.device) -> Tensor:
     text = source.load(torch.float32).text
-    matrix = input_matrix(text)
+    matrix = find_input_matrix(text)
     if isinstance(text, Unmerged):  # its adapter may change what is looked up
         table = text.get_input_embeddings()
         scale = next((one.embed_scale for one in table.modules() if hasattr(one, "embed_scale")), 1)

@@ -20,7 +20,7 @@ class WordMarkers:
 
 
 def find_markers(tokenizer: Tokenizer) -> WordMarkers:
-    cutters = {step["type"]: step for step in component_steps(tokenizer.pre_tokenizer)}
+    cutters = {step["type"]: step for step in list_component_steps(tokenizer.pre_tokenizer)}
     if "ByteLevel" in cutters:
         space = BYTE_LEVEL_SPACE
     elif "Metaspace" in cutters:
@@ -32,7 +32,7 @@ def find_markers(tokenizer: Tokenizer) -> WordMarkers:
     return WordMarkers(space, inside, ending, "ByteLevel" in cutters)
 
 
-def component_steps(component: Any) -> list[Spec]:
+def list_component_steps(component: Any) -> list[Spec]:
     """Flatten a loaded normaliser, pre-tokenizer or post-processor into a list."""
     return steps(component and json.loads(component.__getstate__()))
 

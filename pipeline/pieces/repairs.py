@@ -4,7 +4,7 @@ import json
 
 from tokenizers import Encoding, Regex, Tokenizer, models, normalizers
 
-from .markers import BYTE_LEVEL_SPACE, component_steps
+from .markers import BYTE_LEVEL_SPACE, list_component_steps
 
 HIDDEN_PREFIX = " \0 "  # no text matches an entry that starts so
 
@@ -21,7 +21,7 @@ def stop_trimming_offsets(backend: Tokenizer) -> int:
 
     Trimming also takes a character off for a space that the tokenizer itself put in, as it does after an added token.
     """
-    trims = any(step.get("trim_offsets") for step in component_steps(backend.post_processor))
+    trims = any(step.get("trim_offsets") for step in list_component_steps(backend.post_processor))
     backend.post_processor = None
     space = backend.token_to_id(BYTE_LEVEL_SPACE) if trims else None
     return -1 if space is None else int(space)
@@ -67,7 +67,7 @@ def keep_offsets_at_the_start(backend: Tokenizer) -> None:
     Deleting the same characters one step earlier gives the same pieces with true offsets.
     """
     normalizer = backend.normalizer
-    if any(step["type"] == "Precompiled" for step in component_steps(normalizer)):
+    if any(step["type"] == "Precompiled" for step in list_component_steps(normalizer)):
         deleted = [code for code in range(0xA0) if normalizer.normalize_str(f"a{chr(code)}b") == "ab"]
         if deleted:
             pattern = r"\A[" + "".join(rf"\x{{{code:x}}}" for code in deleted) + "]+"

@@ -29,7 +29,7 @@ class Windows:
     of_row: Ints  # [rows]
     causal: bool
 
-    def of_pieces(self, pieces: Ints) -> Ints:
+    def choose_for_pieces(self, pieces: Ints) -> Ints:
         return _choose_window(self.start[: self.regular], self.end[: self.regular], pieces, pieces + 1, self.causal)
 
 
@@ -56,7 +56,7 @@ def plan_windows(edges: Ints, words: Alignment, rows: Alignment, shape: WindowSh
 
     `edges` bound the documents' pieces. Cuts fall between `words`, so `words.only` changes no row's vector.
     """
-    start, end = _cover(edges, words, shape)
+    start, end = _cover_documents(edges, words, shape)
     regular = len(start)
     with_pieces, low, high = rows.extents()
     best = _choose_window(start, end, low, high, shape.causal)
@@ -74,7 +74,7 @@ def plan_windows(edges: Ints, words: Alignment, rows: Alignment, shape: WindowSh
     return Windows(start, end, regular, of_row, shape.causal)
 
 
-def _cover(edges: Ints, words: Alignment, shape: WindowShape) -> tuple[Ints, Ints]:
+def _cover_documents(edges: Ints, words: Alignment, shape: WindowShape) -> tuple[Ints, Ints]:
     """Return the starts and ends of windows that cover every document, in order."""
     lengths = np.diff(edges)
     short = np.flatnonzero((lengths > 0) & (lengths <= shape.capacity))
@@ -85,7 +85,7 @@ def _cover(edges: Ints, words: Alignment, shape: WindowShape) -> tuple[Ints, Int
     cuts = _find_cuts(int(edges[-1]), words, shape.capacity)
     found = []
     for first, last in zip(np.searchsorted(cuts, edges[long]), np.searchsorted(cuts, edges[long + 1]), strict=True):
-        found += _slide(cuts[first : last + 1].tolist(), shape)
+        found += _slide_windows(cuts[first : last + 1].tolist(), shape)
     more = np.array(found)
     order = np.argsort(np.concatenate([start, more[:, 0]]))
     return np.concatenate([start, more[:, 0]])[order], np.concatenate([end, more[:, 1]])[order]
@@ -100,7 +100,7 @@ def _find_cuts(total: int, words: Alignment, capacity: int) -> Ints:
     return np.union1d(cuts, ranges(cuts[wide], cuts[wide + 1] - cuts[wide])) if len(wide) else cuts
 
 
-def _slide(cuts: list[int], shape: WindowShape) -> list[tuple[int, int]]:
+def _slide_windows(cuts: list[int], shape: WindowShape) -> list[tuple[int, int]]:
     """Cover one long document with overlapping windows, which start and end at `cuts`."""
     windows = []
     end = 0  # an index into `cuts`

@@ -37,7 +37,7 @@ class Pooling(Readout):
         pieces = _list_pieces(chunk)
         window = windows.of_row[chunk.rows.start : chunk.rows.stop][pieces.row]
         cut = np.flatnonzero(window == CUT)  # no window holds the whole word, so each piece takes its own best
-        window[cut] = windows.of_pieces(pieces.piece[cut])
+        window[cut] = windows.choose_for_pieces(pieces.piece[cut])
         vectors = PooledVectors(chunk, pieces, self.method)
         requests = request_pieces(chunk.layout, pieces.row, window, pieces.piece)
         return Reading(requests, vectors.add, lambda: {self.column: vectors.values})

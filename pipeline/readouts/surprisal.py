@@ -64,7 +64,7 @@ class Surprisal(Readout):
         is_later_twin = rows.twin & (np.searchsorted(rows.whole[0], rows.start) < _number_words(rows))
         is_dropped = text.alignment.count == 0  # it may still have the whitespace before it
         undefined = (end == first) | is_later_twin | is_dropped
-        window = text.windows.of_pieces(np.arange(len(text.pieces.ids)))
+        window = text.windows.choose_for_pieces(np.arange(len(text.pieces.ids)))
         if not text.splitter.head:
             undefined |= first == low
             # Without overlap a piece may open its window, and the last state of the one before predicts it.

@@ -80,7 +80,7 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
     from ..engine import build_engine
     from ..job.plan.differences import compare_model
     from ..job.plan.identity import adopt_model_settings
-    from ..table.occurrences import status_column
+    from ..table.occurrences import make_status_column
     from ..table.records import ModelRecord
     from ..words.selection import Selection
 
@@ -102,7 +102,7 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
         )
     engine = build_engine(files, settings)
     prepared = engine.make_preparer(Selection(settings.words)).prepare([usage])
-    if status_column(prepared, range(1))[0].as_py() == "unknown":
+    if make_status_column(prepared, range(1))[0].as_py() == "unknown":
         raise refuse_unknown_word(prepared.rows.words[0].as_py())
     (chunk,) = engine.embed(prepared, projection=projection_of(table))
     return prepared.rows.words[0].as_py(), chunk.arrays()[VECTORS][0]

@@ -17,7 +17,7 @@ from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
 from ..pieces.tokenizer import Splitter
 from ..settings.schema import Settings
-from ..table.occurrences import status_column
+from ..table.occurrences import make_status_column
 from ..table.records import JobRecord
 from ..table.vectors import vector_column, vector_fields
 from ..vector_columns import list_vector_columns
@@ -59,7 +59,12 @@ class _Rows:
             count = alignment.count[span]
             spelled = self.splitter.spell(prepared.layout.ids[alignment.solid[ranges(alignment.first[span], count)]])
             pieces = pa.ListArray.from_arrays(offsets(count).astype(np.int32), pa.array(spelled, pa.string()))
-            columns = [prepared.rows.words[span], pieces, count.astype(np.int32), status_column(prepared, chunk.rows)]
+            columns = [
+                prepared.rows.words[span],
+                pieces,
+                count.astype(np.int32),
+                make_status_column(prepared, chunk.rows),
+            ]
             arrays = chunk.arrays()
             for column in list_vector_columns(self.schema):
                 columns.append(vector_column(arrays[column.name]))

@@ -32,7 +32,7 @@ _STATUSES = pa.array(STATUSES)
 _BYTES_AT_ONCE = 8 << 20  # of the columns that repeat text for each row
 
 
-def status_column(prepared: Prepared, rows: range) -> pa.Array:
+def make_status_column(prepared: Prepared, rows: range) -> pa.Array:
     return _STATUSES.take(prepared.layout.status[rows.start : rows.stop])
 
 
@@ -113,7 +113,7 @@ class Occurrences:
             case "n_pieces":
                 return pa.array(prepared.layout.alignment.count[span].astype(np.int32))
             case "status":
-                return status_column(prepared, portion)
+                return make_status_column(prepared, portion)
             case "context":
                 left = np.maximum(rows.start[span] - self.output.context_chars, starts[owner])
                 right = np.minimum(rows.end[span] + self.output.context_chars, starts[owner + 1] - 1)

@@ -40,7 +40,7 @@ def peak_memory(model: str, texts: list[str], overrides: list[str]) -> dict[str,
             lines, counted = tee(f"{number} {text}\n" for number, text in enumerate(cycle(texts)))
             sizes = takewhile(lambda size, most=megabytes * 10**6: size <= most, accumulate(map(len, counted)))
             Path(folder, "corpus.txt").write_text("".join(line for _, line in zip(sizes, lines, strict=False)), "utf-8")
-            peaks[f"{megabytes} MB"] = _watch(_command(model, Path(folder), *overrides))[1]
+            peaks[f"{megabytes} MB"] = _watch(_make_command(model, Path(folder), *overrides))[1]
     return peaks
 
 
@@ -73,13 +73,13 @@ def start_up(model: str, rounds: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "corpus.txt").write_text("word")
         for _ in range(rounds):
-            ours.append(_watch(_command(model, Path(folder)))[0])
+            ours.append(_watch(_make_command(model, Path(folder)))[0])
             bare.append(_watch([sys.executable, "-c", _LOAD_ONLY, model])[0])
             shutil.rmtree(Path(folder, "table"))
     return {"wordtable": min(ours), "importing and loading alone": min(bare)}
 
 
-def _command(model: str, folder: Path, *overrides: str) -> list[str]:
+def _make_command(model: str, folder: Path, *overrides: str) -> list[str]:
     keys = [f"corpus.path={folder / 'corpus.txt'}", f"model.name={model}", f"output.dir={folder / 'table'}"]
     return [sys.executable, "-m", "wordtable", *keys, *overrides]
 

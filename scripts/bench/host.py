@@ -64,13 +64,13 @@ def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, fl
             psutil.Process().cpu_affinity(cores[:1])  # also for the threads that the static stage starts
             for _ in range(rounds):
                 for step, run in steps.items():
-                    cpu[step].append(_time(run, folder / "written"))
+                    cpu[step].append(_time_step(run, folder / "written"))
                 for dtype in ("float32", "float16"):
                     values = {"corpus": {"path": str(corpus)}, "model": {"name": model, "static": True}}
                     table = folder / "table"
                     values["output"] = {"dir": str(table), "dtype": dtype}
                     cpu[f"the static stage, {dtype}"].append(run_loaded(values, time.process_time))
-                    cpu[f"open_table's vectors, {dtype}"].append(_time(open_table(table).vectors, table))
+                    cpu[f"open_table's vectors, {dtype}"].append(_time_step(open_table(table).vectors, table))
             psutil.Process().cpu_affinity(cores)
     found = {step: {"CPU": 1e9 * min(times) / tokens} for step, times in cpu.items()}
     for step, seconds in held.items():
@@ -142,7 +142,7 @@ def _write_raw(chunks: list[range], vectors: np.ndarray, folder: Path) -> None:
             file.write(vectors[: len(rows)].data)
 
 
-def _time(run: Callable[[], Any], written: Path) -> float:
+def _time_step(run: Callable[[], Any], written: Path) -> float:
     began = time.process_time()
     run()
     seconds = time.process_time() - began

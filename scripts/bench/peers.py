@@ -15,7 +15,7 @@ _EXAMPLE = {name: torch.ones(2, 8, dtype=torch.int64) for name in ("input_ids", 
 _SAMPLE = Path(__file__).resolve().parents[2] / "examples" / "sample.txt"
 
 
-def _sorted_batches(model: str, forward: Callable[[dict[str, Any]], Any]) -> Run:
+def _run_sorted_batches(model: str, forward: Callable[[dict[str, Any]], Any]) -> Run:
     tokenizer = AutoTokenizer.from_pretrained(model)
 
     @torch.inference_mode()
@@ -35,7 +35,7 @@ def _sorted_batches(model: str, forward: Callable[[dict[str, Any]], Any]) -> Run
 
 def baseline(model: str, dtype: str) -> Run:
     loaded = AutoModel.from_pretrained(model, dtype=getattr(torch, dtype)).eval()
-    return _sorted_batches(model, lambda batch: loaded(**batch).last_hidden_state)
+    return _run_sorted_batches(model, lambda batch: loaded(**batch).last_hidden_state)
 
 
 def openvino(model: str, precision: str) -> Run:
@@ -53,7 +53,7 @@ def openvino(model: str, precision: str) -> Run:
             converted, nncf.Dataset(calibration), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(lines)
         )
     compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": precision.replace("int8", "f32")})
-    return _sorted_batches(model, lambda batch: compiled({name: ids.numpy() for name, ids in batch.items()})[0])
+    return _run_sorted_batches(model, lambda batch: compiled({name: ids.numpy() for name, ids in batch.items()})[0])
 
 
 def onnx_runtime(model: str, precision: str) -> Run:
@@ -86,7 +86,7 @@ def onnx_runtime(model: str, precision: str) -> Run:
             path = quantized
         session = onnxruntime.InferenceSession(path)
     kinds = {one.name: "int32" if "int32" in one.type else "int64" for one in session.get_inputs()}
-    return _sorted_batches(
+    return _run_sorted_batches(
         model, lambda batch: session.run(None, {name: batch[name].numpy().astype(kinds[name]) for name in kinds})[0]
     )
 

@@ -89,7 +89,7 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
     for corpus, every_text in corpora.items():
         texts, total = sample(every_text, model, tokens)
         # The run that gives the vectors also warms up.
-        agreement = _agreement(model, texts[: max(len(texts) // 5, 1)], processes)
+        agreement = _measure_agreement(model, texts[: max(len(texts) // 5, 1)], processes)
         runs: dict[str, list[dict[str, Any]]] = {name: [] for name in processes}
         for turn in range(rounds):
             for name in list(processes)[:: -1 if turn % 2 else 1]:
@@ -119,7 +119,7 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
     return races
 
 
-def _agreement(model: str, texts: list[str], processes: dict[str, Process]) -> dict[str, list[float]]:
+def _measure_agreement(model: str, texts: list[str], processes: dict[str, Process]) -> dict[str, list[float]]:
     """Compare with the baseline's tokens, pooled alike: the mean cosine, the share over 0.999, and the least."""
     found = {name: process.run(texts, with_vectors=True).get("vectors") for name, process in processes.items()}
     places = AutoTokenizer.from_pretrained(model)(texts, return_offsets_mapping=True).offset_mapping

@@ -49,8 +49,8 @@ def race_text(race: dict[str, Any]) -> str:
     total = sum(race["results"][OURS]["seconds"])
     steps = ", ".join(f"{step} {seconds / total:.1%}" for step, seconds in race["steps"].items())
     title = (
-        f"### {_title(race)}\n\n{race['texts']:,} texts and {race['tokens']:,} tokens, which the baseline pads to "
-        f"{race['padding']:.2f} times as many; auto is {race['precision']}."
+        f"### {_format_title(race)}\n\n{race['texts']:,} texts and {race['tokens']:,} tokens, "
+        f"which the baseline pads to {race['padding']:.2f} times as many; auto is {race['precision']}."
     )
     return f"{title}\n\n{table(header, rows)}\nOf wordtable's time: {steps}.\n"
 
@@ -78,11 +78,11 @@ def plot(races: list[dict[str, Any]], path: Path) -> None:
                 bar.set(facecolor="white", edgecolor="#b5bcc4", hatch="////")
         axes.margins(x=0.12)
         axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=8)
-        axes.set_title(_title(race), fontsize=10)
+        axes.set_title(_format_title(race), fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("tokens a second; hatched bars miss the fidelity limits", fontsize=10)
     figure.savefig(path, dpi=100)
 
 
-def _title(race: dict[str, Any]) -> str:
+def _format_title(race: dict[str, Any]) -> str:
     return f"{race['model'].rpartition('/')[2]}, {race['corpus']}"

@@ -35,11 +35,11 @@ _TARGETS = (
 )
 
 
-def _values(corpus: Path, out: Path, model: str, **output: Any) -> dict[str, Any]:
+def _make_values(corpus: Path, out: Path, model: str, **output: Any) -> dict[str, Any]:
     return {"corpus": {"path": str(corpus)}, "model": {"name": model}, "output": {"dir": str(out), **output}}
 
 
-def _take(texts: list[str], size: int, first: int = 0) -> str:
+def _take_text(texts: list[str], size: int, first: int = 0) -> str:
     """Join texts to about so many bytes. Each gets a number, so that none is run only once."""
     lines = []
     for number, text in enumerate(islice(cycle(texts), first, None), first):
@@ -54,15 +54,15 @@ def measure_update(model: str, texts: list[str], folder: Path) -> dict[str, floa
     """Add a file of 50 kB to a table of 1,000 files and 1,000 shards. Those are small, to save time."""
     for number in range(1000):
         write_text(folder / "in" / f"{number:04}.txt", f"{number} is a file.\n")
-    values = _values(folder / "in", folder / "table", model, update="append")
+    values = _make_values(folder / "in", folder / "table", model, update="append")
     with patch("wordtable.corpus.plan.PlanBuilder.add", autospec=True, side_effect=_add_and_close):
         run_loaded(values)
     times: dict[str, list[float]] = {"CPU seconds, alone": [], "CPU seconds, as an update": []}
     for number in range(3):
         path = folder / "in" / f"new-{number}.txt"
-        write_text(path, _take(texts, 50_000, 100 * number))
+        write_text(path, _take_text(texts, 50_000, 100 * number))
         times["CPU seconds, alone"].append(
-            run_loaded(_values(path, folder / f"alone-{number}", model), time.process_time)
+            run_loaded(_make_values(path, folder / f"alone-{number}", model), time.process_time)
         )
         times["CPU seconds, as an update"].append(run_loaded(values, time.process_time))
     return {name: float(np.median(found)) for name, found in times.items()}
@@ -78,7 +78,7 @@ def measure_planning(model: str, texts: list[str], folder: Path) -> dict[str, fl
     """Plan 300 files of compressed JSON Lines, 1 MB each. The clock runs from the first file's plan to the last."""
     write_text(
         folder / "in" / "0.jsonl.gz",
-        "".join(json.dumps({"text": line}) + "\n" for line in _take(texts, 10**6).splitlines()),
+        "".join(json.dumps({"text": line}) + "\n" for line in _take_text(texts, 10**6).splitlines()),
     )
     for number in range(1, 300):
         shutil.copy(folder / "in" / "0.jsonl.gz", folder / "in" / f"{number}.jsonl.gz")
@@ -110,7 +110,7 @@ def measure_scratch(model: str, texts: list[str], folder: Path) -> dict[str, flo
         corpus = folder / f"{megabytes}.txt"
         out = folder / str(megabytes)
         write_text(corpus, "\n".join(texts * round(megabytes * 1e6 / sum(map(len, texts)))))
-        values = _values(corpus, out, model) | {
+        values = _make_values(corpus, out, model) | {
             "stage": "types",
             "model": {"name": model, "static": True},
         }
@@ -140,13 +140,13 @@ def _watch_size(folder: Path, run: Callable[[], Any]) -> int:
 
 def measure_sampling(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     """Take 100 occurrences each of 20 words from 100 MB. The full table's time is scaled up from 200 kB."""
-    write_text(folder / "all.txt", _take(texts, 10**8))
-    write_text(folder / "some.txt", _take(texts, 200_000))
+    write_text(folder / "all.txt", _take_text(texts, 10**8))
+    write_text(folder / "some.txt", _take_text(texts, 200_000))
     write_text(folder / "only.txt", "\n".join(_TARGETS.split()))
-    run_loaded(_values(folder / "only.txt", folder / "warm", model))
+    run_loaded(_make_values(folder / "only.txt", folder / "warm", model))
     with clocked({"model": [(TunedBackend, "__call__")]}, time.perf_counter) as full:
-        run_loaded(_values(folder / "some.txt", folder / "full", model))
-    values = _values(folder / "all.txt", folder / "sample", model) | {
+        run_loaded(_make_values(folder / "some.txt", folder / "full", model))
+    values = _make_values(folder / "all.txt", folder / "sample", model) | {
         "words": {"only": str(folder / "only.txt"), "max_per_word": 100}
     }
     with (
@@ -163,10 +163,10 @@ def measure_sampling(model: str, texts: list[str], folder: Path) -> dict[str, fl
 
 
 def measure_shrinking(model: str, texts: list[str], folder: Path) -> dict[str, float]:
-    write_text(folder / "corpus.txt", _take(texts, 500_000))
-    plain = run_loaded(_values(folder / "corpus.txt", folder / "plain", model))
+    write_text(folder / "corpus.txt", _take_text(texts, 500_000))
+    plain = run_loaded(_make_values(folder / "corpus.txt", folder / "plain", model))
     with clocked({"fit": [(Shrinker, "make_projection")]}, time.perf_counter) as spent:
-        small = run_loaded(_values(folder / "corpus.txt", folder / "small", model, dim=128, dtype="int8"))
+        small = run_loaded(_make_values(folder / "corpus.txt", folder / "small", model, dim=128, dtype="int8"))
     size = sum(path.stat().st_size for path in folder.glob("small/data/*")) / len(open_table(folder / "small"))
     return {
         "bytes a row": size,
@@ -183,7 +183,7 @@ def many_shards(files: int, folder: Path) -> dict[str, float]:
             folder / "in" / f"{number // 1000}" / f"{number}.txt",
             "".join(f"line {line} of {number}\n" for line in range(4)),
         )
-    values = _values(folder / "in", folder / "table", "", shard_bytes=1, update="sync")
+    values = _make_values(folder / "in", folder / "table", "", shard_bytes=1, update="sync")
     values["model"] = {"name": str(make_model(folder / "model")), "static": True}
     times = []
     make = ShardEmbedder.make
