@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from ..errors import WordtableError
 from ..projection import round_to_int8
+from ..readouts.kinds import plan_vector_columns
 from ..settings.schema import Settings
 from ..table.vectors import vector_column, vectors_of
-from ..vector_columns import VECTORS, VectorColumn
+from ..vector_columns import VectorColumn
 from .sums import make_sums_schema, name_keys
 
 
@@ -45,7 +46,7 @@ class Grouping:
 
     @property
     def vector_columns(self) -> list[VectorColumn]:
-        return [VectorColumn(VECTORS, self.settings.output.dtype, self.dim)]
+        return plan_vector_columns(self.settings, self.dim)
 
     @property
     def schema(self) -> pa.Schema:

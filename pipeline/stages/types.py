@@ -19,12 +19,11 @@ from ..job.regrouping import RegroupingJob, open_occurrences
 from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
-from ..readouts.kinds import list_readouts
+from ..readouts.kinds import list_readouts, plan_vector_columns
 from ..settings.schema import Settings
 from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
 from ..table.reader import record_of
 from ..table.records import JobRecord, Tally
-from ..table.vectors import vector_fields
 from ..vector_columns import list_vector_columns
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ _HEAPS = 0.6  # a vocabulary grows about as this power of the text
 
 def run(settings: Settings) -> None:
     by = settings.types.by
-    taken = {"count", *(field.name for field in vector_fields(settings.output.dtype, 1))}
+    taken = {"count", *(name for column in plan_vector_columns(settings, 1) for name in column.stored_names)}
     if not by or len({*taken, *(name.casefold() for name in by)}) < len(taken) + len(by):
         raise WordtableError(f"types.by must name columns, each once, other than {' and '.join(sorted(taken))}.")
     row = f"each distinct {' and '.join(by)}, with the mean of its vectors, the most frequent first"

@@ -16,10 +16,11 @@ from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
 from ..pieces.tokenizer import Splitter
+from ..readouts.kinds import plan_vector_columns
 from ..settings.schema import Settings
 from ..table.occurrences import make_status_column
 from ..table.records import JobRecord
-from ..table.vectors import vector_column, vector_fields
+from ..table.vectors import vector_column
 from ..vector_columns import list_vector_columns
 
 if TYPE_CHECKING:
@@ -36,14 +37,19 @@ def run(settings: Settings) -> None:
 
 
 def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
-    return EmbeddingJob(settings, executor, WordSource(settings), partial(_make_output, settings.output.dtype), _ROW)
+    return EmbeddingJob(settings, executor, WordSource(settings), partial(_make_output, settings), _ROW)
 
 
-def _make_output(dtype: str, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None) -> ShardOutput:
-    schema = pa.schema([*_COLUMNS.items(), *vector_fields(dtype, dim)])
-    vector_bytes = sum(column.row_bytes for column in list_vector_columns(schema))
+def _make_output(
+    settings: Settings, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
+) -> ShardOutput:
+    vector_columns = plan_vector_columns(settings, dim)
+    schema = pa.schema([*_COLUMNS.items(), *(field for column in vector_columns for field in column.fields)])
+    vector_bytes = sum(column.row_bytes for column in vector_columns)
     rows = _Rows(schema, model.splitter, vector_bytes + _BYTES_BESIDE_VECTOR)
-    return ShardOutput(schema=schema, dtype=dtype, make_tables=rows.make_tables, estimate_bytes=rows.estimate_bytes)
+    return ShardOutput(
+        schema=schema, dtype=settings.output.dtype, make_tables=rows.make_tables, estimate_bytes=rows.estimate_bytes
+    )
 
 
 @dataclass(frozen=True)

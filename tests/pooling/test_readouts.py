@@ -127,6 +127,33 @@ def test_a_table_may_have_no_vectors(extract, tiny):
         table.vectors()
 
 
+class MeanAndLast(Pooling):
+    @classmethod
+    def from_settings(cls, settings):
+        return [Pooling("mean"), Pooling("last", "second")]
+
+
+@pytest.mark.parametrize("source", ["corpus", "table", "word list"])
+def test_types_and_vocab_have_every_vector_column(source, tiny, tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text("Stradivarius\nbank\nherons")
+    keys = [f"model.name={tiny}", "model.precision=fp32"]
+    if source == "word list":
+        keys += ["stage=vocab", f"vocab.words={tmp_path}/a.txt"]
+    else:
+        keys += ["stage=types", f"corpus.path={tmp_path}/a.txt", "output.shard_bytes=1"]
+    for method in ("mean", "last"):
+        stage(*keys, f"pooling={method}", f"output.dir={tmp_path}/{method}")
+    monkeypatch.setattr(kinds, "KINDS", [MeanAndLast])
+    if source == "table":
+        stage(*keys, "stage=extract", f"output.dir={tmp_path}/occurrences")
+        keys = ["stage=types", f"table.path={tmp_path}/occurrences"]
+    stage(*keys, f"output.dir={tmp_path}/both")
+    rows = open_table(tmp_path / "both").rows()
+    assert_exact(vectors_of(rows, "embedding"), open_table(tmp_path / "mean").vectors())
+    assert_exact(vectors_of(rows, "second"), open_table(tmp_path / "last").vectors())
+    assert not np.allclose(vectors_of(rows, "embedding"), vectors_of(rows, "second"))
+
+
 def test_a_static_run_refuses_a_readout_that_needs_states(extract):
     with pytest.raises(WordtableError, match="first_token needs the model to run"):
         extract([Pooling, FirstToken], "model.static=true")
