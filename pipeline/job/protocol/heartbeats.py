@@ -76,13 +76,17 @@ class Heartbeats:
         if time.monotonic() - self._last_beat > self._patience / 6:
             self._last_beat = time.monotonic()
             self.store.write(f"{WORKERS}/{self.name}", socket.gethostname().encode(), durable=False)
-            self._clock_ahead = (self._read_last_beat(self.name) or time.time()) - time.time()
+            self._clock_ahead = (self.read_last_beat(self.name) or time.time()) - time.time()
 
     def is_alive(self, worker: str) -> bool:
         if self._is_on_this_machine(worker) and not _is_running(worker):
             return False
-        last_beat = self._read_last_beat(worker)
+        last_beat = self.read_last_beat(worker)
         return last_beat is not None and self._is_recent(last_beat)
+
+    def read_last_beat(self, worker: str) -> float | None:
+        """Read when a worker last beat, by the storage's clock. Return None if it has no heartbeat."""
+        return _read_time(self.store, f"{WORKERS}/{worker}") if worker else None
 
     def find_alive(self) -> Iterator[str]:
         return filter(self.is_alive, self.store.list(WORKERS))
@@ -119,16 +123,13 @@ class Heartbeats:
         if self._is_on_this_machine(worker):
             return not _is_running(worker)
         # A worker writes its first heartbeat through a staged file, so without one the file's age decides.
-        return not self._is_recent(self._read_last_beat(worker) or _read_time(self.store, file) or 0)
+        return not self._is_recent(self.read_last_beat(worker) or _read_time(self.store, file) or 0)
 
     def _is_on_this_machine(self, worker: str) -> bool:
         return _WorkerName.parse(worker).machine == self._own.machine
 
     def _is_recent(self, moment: float) -> bool:
         return time.time() + self._clock_ahead - moment < self._patience
-
-    def _read_last_beat(self, worker: str) -> float | None:
-        return _read_time(self.store, f"{WORKERS}/{worker}") if worker else None
 
 
 def _hash_briefly(value: object) -> str:
