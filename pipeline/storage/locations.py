@@ -24,6 +24,7 @@ def locate(key: str, url: str, options: dict[str, Any] | None = None) -> tuple[A
     options = dict(options or {})
     if re.match("s3a?://", url):
         options["use_listings_cache"] = False  # other workers write to the same place
+        options.setdefault("fixed_upload_size", True)  # Cloudflare R2 takes no parts of unequal size
         if user := USER_IN_URL.search(url):
             options |= {"key": unquote(user["user"]), "secret": unquote(user["password"] or "")}
             url = USER_IN_URL.sub("", url, count=1)

@@ -1,0 +1,58 @@
+"""What a mounted file system needs beyond fsspec, be it a local disk or NFS."""
+
+import contextlib
+import errno
+import os
+import posixpath
+
+_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
+
+
+def refresh_lookup(path: str) -> None:
+    """Make the next lookup of a path give the server's answer.
+
+    An NFS client repeats its last answer, "not found" included, for as long as it has cached the attributes of the
+    folder: up to a minute. Opening the folder fetches them anew. Its entries need not be read.
+    """
+    folder = posixpath.dirname(path)
+    with contextlib.suppress(OSError):  # the lookup itself tells what is wrong
+        try:
+            os.scandir(folder).close()
+        except FileNotFoundError:  # which may be an old answer too
+            if folder != path:
+                refresh_lookup(folder)
+                os.scandir(folder).close()
+
+
+def scan_sizes(folder: str) -> dict[str, int]:
+    sizes = {}
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):
+                if entry.is_file():
+                    sizes[entry.name] = entry.stat().st_size
+    return sizes
+
+
+def try_hard_link(source: str, target: str) -> bool:
+    """Make a hard link, which never replaces a file and is atomic on NFS too. Return False where there are none."""
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if error.errno in _NO_LINKS:
+            return False
+        if error.errno != errno.EEXIST:
+            raise
+        refresh_lookup(target)
+        if not os.path.samefile(source, target):  # if it is, NFS has lost its first reply
+            raise
+    return True
+
+
+def sync_folder(folder: str) -> None:
+    with contextlib.suppress(OSError):  # some file systems cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
