@@ -1,23 +1,34 @@
 """Against the real server that scripts/s3_server.sh starts on 127.0.0.1."""
 
+import asyncio
 import os
 import random
+import re
 import shutil
 import signal
 import socket
 import subprocess
+import threading
+from collections import Counter
 from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import pyarrow.parquet as pq
 import pytest
+import torch
 
 from tests.corpus.files import put
 from tests.job.processes import EMBED, ROOT, before, killed_before, meet, send, until
 from tests.job.tables import SHARDS, assert_same_rows, corpus_text, shards
-from tests.running import stage
+from tests.running import refusal, stage
+from tests.storage.test_store import OWN_ERRORS, check_own_error_passes
 from wordtable import WordtableError, open_table
+from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
+from wordtable.job.work.shard_embedder import ShardEmbedder
+from wordtable.storage import s3
 from wordtable.storage.store import Revoked, Store
 
 s3fs = pytest.importorskip("s3fs", reason="the s3 extra is not installed")
@@ -92,6 +103,31 @@ def s3_job(base, place, endpoint):
         f"output.dir=s3://{place}/out",
         f"output.storage_options={{key:{KEY},secret:'{SECRET}',endpoint_url:'{endpoint}'}}",
     ]
+
+
+@pytest.fixture
+def store(place, options):
+    return Store("output.dir", f"s3://{place}", options)
+
+
+@pytest.fixture
+def intercept(monkeypatch):
+    """Shows each request to a function, which may name an error code for the server to answer with."""
+    from aiobotocore.client import AioBaseClient
+    from botocore.exceptions import ClientError
+
+    real = AioBaseClient._make_api_call
+
+    def intercept(choose_code):
+        async def call(client, operation, request):
+            code = choose_code(operation, request)
+            if code:
+                raise ClientError({"Error": {"Code": code, "Message": "The server's own words"}}, operation)
+            return await real(client, operation, request)
+
+        monkeypatch.setattr(AioBaseClient, "_make_api_call", call)
+
+    return intercept
 
 
 def uploads(fs, place):
@@ -196,7 +232,9 @@ def test_an_update_whose_publisher_is_paused_and_overtaken(name, start, s3_job, 
 
 
 @pytest.mark.parametrize("action", ["write", "copy", "remove"])
-def test_an_action_that_is_overtaken_after_its_check_does_nothing(action, place, options):
+@pytest.mark.parametrize("refused", [None, "AccessDenied", "NotImplemented"])
+def test_an_action_that_is_overtaken_after_its_check_does_nothing(action, refused, place, options, intercept):
+    intercept(lambda operation, _: operation == "ListMultipartUploads" and refused)
     slow, quick = (Store("output.dir", f"s3://{place}", options) for _ in range(2))
     slow.write(name := "data/train-0", b"old")
 
@@ -212,3 +250,140 @@ def test_an_action_that_is_overtaken_after_its_check_does_nothing(action, place,
         else:
             slow.remove_guarded([name], overtake)
     assert slow.read(name) == b"new"
+
+
+def test_an_account_that_may_not_list_uploads_makes_its_table_and_is_told_once(s3_job, intercept, logged):
+    intercept(lambda operation, _: operation in ("ListMultipartUploads", "AbortMultipartUpload") and "AccessDenied")
+    stage(*s3_job, "corpus.limit=6")
+    assert stage(*s3_job, "stage=verify") == 0
+    assert logged.text.count("s3:ListBucketMultipartUploads") == 1
+
+
+@pytest.mark.parametrize("remedy", ["allow", "remove"])
+def test_an_upload_that_may_not_be_aborted_is_named_with_the_permission(remedy, store, fs, intercept):
+    def overtake():
+        intercept(lambda operation, _: operation == "AbortMultipartUpload" and "AccessDenied")
+        with pytest.raises(WordtableError, match=r"upload of _manifest.json(?s:.*)s3:AbortMultipartUpload") as error:
+            store.revoke_staged()
+        if remedy == "allow":
+            intercept(lambda *_: None)
+            store.revoke_staged()
+        else:
+            fs.rm(re.search(r"remove (s3://\S+)\. ", str(error.value))[1])
+            store.revoke_staged()
+            raise Revoked("its worker is stopped")
+
+    with pytest.raises(Revoked):
+        store.write("_manifest.json", b"late", guard=overtake)
+    assert not store.exists("_manifest.json")
+
+
+def test_clearing_a_silent_workers_traces_calls_its_upload_off(place, options):
+    slow = Store("output.dir", f"s3://{place}", options, "elsewhere")
+    quick = Store("output.dir", f"s3://{place}", options, make_worker_name())
+    with pytest.raises(Revoked):
+        slow.write("_manifest.json", b"late", guard=Heartbeats(quick, -10).remove_traces_of_dead)
+
+
+@pytest.mark.parametrize(
+    ("code", "most"),
+    [("InvalidPart", 3), ("NeverHeardOf", 3), ("ConditionalRequestConflict", 9), ("NoSuchUpload", 9)],
+)
+def test_a_refused_upload_ends_the_run_with_the_servers_words(code, most, s3_job, intercept):
+    job = [*s3_job, "corpus.limit=18"]  # three shards
+    intercept(lambda operation, request: operation == "CompleteMultipartUpload" and "/data/" in request["Key"] and code)
+    with patch.object(ShardEmbedder, "make", autospec=True, side_effect=ShardEmbedder.make) as embed:
+        message = refusal(*job)
+    assert embed.call_count <= most
+    assert "Cannot write data/train-" in message
+    assert "The server's own words" in message
+    assert code in message
+    assert "credentials" not in message
+    intercept(lambda *_: None)
+    stage(*job)
+    assert stage(*job, "stage=verify") == 0
+
+
+@pytest.mark.parametrize(("code", "tries"), [("ConditionalRequestConflict", 3), ("InvalidArgument", 1), ("Odd", 1)])
+def test_only_a_conflict_makes_a_small_write_try_again(code, tries, store, intercept):
+    answers = [code, code, None]
+    intercept(lambda operation, _: operation == "PutObject" and answers.pop(0))
+    with suppress(WordtableError):
+        store.write("claim", b"mine", replace=False)
+    assert 3 - len(answers) == tries
+    assert store.exists("claim") == (tries == 3)
+
+
+def test_a_failure_is_no_lost_race_though_the_object_is_there(store, intercept):
+    store.write("file", b"first")
+    intercept(lambda operation, _: operation in ("PutObject", "CompleteMultipartUpload") and "InvalidRequest")
+    with pytest.raises(WordtableError, match="InvalidRequest"):
+        store.write("file", b"second", replace=False)
+    with pytest.raises(WordtableError, match="InvalidRequest"), store.writing("file", replace=False) as file:
+        file.write(b"second")
+
+
+def test_all_parts_but_the_last_have_one_size(place, options, intercept, monkeypatch):
+    part = 5 << 20
+    sizes = {"UploadPart": [], "UploadPartCopy": []}
+
+    def measure(operation, request):
+        if operation == "UploadPart":
+            sizes[operation].append(len(request["Body"]))
+        elif operation == "UploadPartCopy":
+            first, last = map(int, re.findall(r"\d+", request["CopySourceRange"]))
+            sizes[operation].append(last + 1 - first)
+
+    intercept(measure)
+    monkeypatch.setattr(s3, "_COPY_PART", part)
+    store = Store("output.dir", f"s3://{place}", options | {"default_block_size": part})
+    content = random.Random(0).randbytes(2 * part + 1000)
+    with store.writing("file") as file:
+        file.write(content[: part + 300])
+        file.write(content[part + 300 :])
+    store.copy("file", "second", bool)
+    assert list(sizes.values()) == [[part, part, 1000]] * 2
+    assert store.read("second") == content
+
+
+@pytest.mark.parametrize("error", OWN_ERRORS, ids=repr)
+@pytest.mark.parametrize("action", ["block", "write", "copy", "remove"])
+def test_an_error_of_our_own_is_not_blamed_on_the_server(action, error, store, fs, place):
+    check_own_error_passes(store, action, error)
+    assert not uploads(fs, place)
+
+
+@pytest.mark.parametrize("name", ["extract", "types"])
+def test_the_models_thread_makes_no_request_from_its_first_shard_to_its_last(name, s3_job, monkeypatch):
+    requests = Counter()
+    seen = []  # the model's thread's requests so far, at the start and the end of each shard
+    real_request = s3fs.S3FileSystem._call_s3
+    real_submit = asyncio.run_coroutine_threadsafe
+    real_make = ShardEmbedder.make
+    caller = ContextVar("caller", default=None)
+
+    def submit(coroutine, loop):  # fsspec hands each call to a thread of its own
+        caller.set(threading.current_thread())
+        return real_submit(coroutine, loop)
+
+    async def request(*arguments, **options):
+        requests[caller.get()] += 1
+        return await real_request(*arguments, **options)
+
+    def make(*arguments):
+        seen.append(requests[threading.current_thread()])
+        real_make(*arguments)
+        seen.append(requests[threading.current_thread()])
+
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # so that the cores are counted
+    monkeypatch.setattr(asyncio, "run_coroutine_threadsafe", submit)
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", request)
+    monkeypatch.setattr(ShardEmbedder, "make", make)
+    threads = torch.get_num_threads()
+    try:
+        stage(*s3_job, f"stage={name}", "worker.patience=1")  # heartbeats are due all the time
+    finally:
+        torch.set_num_threads(threads)
+    assert len(seen) == 2 * SHARDS
+    assert seen[0] > 0
+    assert seen[-1] - seen[0] == 0

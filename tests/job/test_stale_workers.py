@@ -5,18 +5,19 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import psutil
 import pytest
 
-from tests.job.processes import EMBED, GIVE_UP, ROOT, before, send, until
+from tests.job.processes import EMBED, GIVE_UP, ROOT, before, meet, send, until
 from tests.job.tables import assert_same, shards
 from tests.running import refusal, stage
-from wordtable import open_table
+from tests.storage.nfs import cache_absence
+from wordtable import WordtableError, open_table
 from wordtable.job.plan import corpus_source
 from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
 from wordtable.job.protocol.lock import hold_lock
-from wordtable.storage import s3
 from wordtable.storage.store import Revoked, Store
 
 
@@ -91,20 +92,42 @@ def test_links_whose_reply_is_lost_or_that_a_mount_refuses(number, job, out, rig
     assert_same(out, right)
 
 
-def test_a_conflict_on_s3_is_retried():
-    class Bucket:
-        tries = 0
+def note(path):
+    with path.open("a") as file:
+        file.write("once\n")
 
-        def pipe_file(self, path, content, mode):
-            self.tries += 1
-            if self.tries < 3:
-                raise OSError(errno.EIO, "ConditionalRequestConflict")
 
-        def exists(self, path):
-            return False
+def test_workers_that_are_told_an_old_not_found_publish_once(start, job, out, right, tmp_path):
+    mishaps = [
+        partial(cache_absence, out),
+        before(EMBED, 1, meet, tmp_path / "working", 3),
+        before("wordtable.job.finish.finisher.publish_table", 1, note, tmp_path / "published"),
+    ]
+    out.mkdir()
+    workers = [start(*job, rank=rank, of=3, mishaps=mishaps) for rank in range(3)]
+    assert [worker.wait() for worker in workers] == [0] * 3, [worker.stderr for worker in workers]
+    assert (tmp_path / "published").read_text() == "once\n"
+    assert_same(out, right)
 
-    s3.put(bucket := Bucket(), "claim", b"", replace=False)
-    assert bucket.tries == 3
+
+def test_a_worker_whose_model_hangs_loses_its_claims(start, job, out, right, tmp_path):
+    """Its other threads go on, and one of them has claimed the next shard."""
+    hang = before(EMBED, 3, meet, tmp_path / "hanging", 2)
+    hanging = start(*job, "worker.patience=1", mishaps=[hang])
+    until((tmp_path / "hanging").exists)
+    stage(*job, "worker.patience=1")
+    done = shards(out)
+    meet(tmp_path / "hanging", 2)
+    assert hanging.wait() == 0, hanging.stderr
+    assert shards(out) == done
+    assert_same(out, right)
+
+
+def test_a_heartbeat_that_cannot_be_written_fails_the_work(out):
+    heartbeats = Heartbeats(Store("output.dir", str(out), None, make_worker_name()), 30)
+    out.touch()
+    with pytest.raises(WordtableError, match="is not a folder"):
+        until(heartbeats.beat)
 
 
 def test_a_renamed_input_gets_a_warning_and_overwrite_redoes_it(finished, job, corpus, logged):

@@ -33,7 +33,7 @@ class Claims:
 
     def take(self, name: str) -> bool:
         """Claim a name, unless a live worker has. Return whether that succeeded."""
-        self.heartbeats.beat()
+        self.heartbeats.beat_and_wait()
         file = None if name in self._held else self._find_free_file(name)
         if file is None or not self._store.write(file, self._own_name, replace=False, durable=False):
             return False

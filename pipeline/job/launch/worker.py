@@ -1,6 +1,7 @@
 """One worker's search for shards to make: its own share, and then whatever is left."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,6 +13,7 @@ from ...runtime.threads import prefetch
 from ...storage.store import Revoked
 from ..finish.assembly import Assembly, list_missing
 from ..protocol.tasks import ShardMaker, ShardTasks, Task
+from .ahead import ClaimsAhead
 from .claims import Claims, should_relist
 
 
@@ -58,21 +60,39 @@ class Worker:
     def _run_round(self, title: str, numbers: list[int]) -> None:
         maker = self.maker
         self._is_listing_old = False
+        is_over = threading.Event()
         total = sum(self.tasks.sizes[number] for number in numbers)
         with self.show_progress(title, total) as progress, maker.writing():
-            read = ((number, maker.read(number)) for number in self._find_free(numbers, progress))
+            read = ((number, maker.read(number)) for number in self._find_free(numbers, progress, is_over))
             ready = prefetch(read, lambda item: (item[0], maker.prepare(item[1])), maker.depth)
-            with contextlib.closing(ready):
-                for number, prepared in ready:
+            # Text is read far ahead, and claimed only just ahead, so that it keeps no shard from an idle worker.
+            claimed = ClaimsAhead(ready, partial(self._take, progress), self._release)
+            try:
+                for number, prepared in claimed:
                     signals.check()
-                    # It is claimed only now, so that reading ahead keeps no shard from an idle worker.
-                    if self.claims.take(self._name_claim(number)) and not self.assembly.is_done(number):
-                        self.assembly.folder.guard()
-                        maker.make(number, prepared, partial(self._follow_up, number))
-                        self.made += 1
-                    else:
-                        self.claims.release(self._name_claim(number))
-                        progress.skip(self.tasks.sizes[number])
+                    maker.make(number, prepared, partial(self._follow_up, number))
+                    self.made += 1
+            finally:
+                is_over.set()
+                claimed.close()
+
+    def _take(self, progress: Progress, number: int) -> bool:
+        """Claim a shard if it is still to be made, and ask the storage for all else that its start depends on."""
+        is_ours = False
+        try:
+            if self.claims.take(self._name_claim(number)) and not self.assembly.is_done(number):
+                self.assembly.folder.guard()
+                self.claims.heartbeats.recount_ahead()
+                is_ours = True
+            else:
+                progress.skip(self.tasks.sizes[number])
+        finally:
+            if not is_ours:
+                self._release(number)
+        return is_ours
+
+    def _release(self, number: int) -> None:
+        self.claims.release(self._name_claim(number))
 
     def _follow_up(self, number: int) -> None:
         """Run what a finished shard has made possible, up to a task that another worker has, and release the shard."""
@@ -82,11 +102,13 @@ class Worker:
                     if not self.try_task(task):
                         break
         finally:
-            self.claims.release(self._name_claim(number))
+            self._release(number)
 
-    def _find_free(self, numbers: list[int], progress: Progress) -> Iterator[int]:
+    def _find_free(self, numbers: list[int], progress: Progress, is_over: threading.Event) -> Iterator[int]:
         found_done = 0
         for number in numbers:
+            if is_over.is_set():
+                return
             is_done = self.assembly.is_done(number)
             found_done += is_done
             if self.tasks.seeks and should_relist(found_done, len(numbers)):

@@ -4,9 +4,11 @@ import contextlib
 import logging
 import os
 import socket
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import psutil
@@ -20,6 +22,8 @@ from ...storage.store import STAGED, Store
 log = logging.getLogger(__name__)
 
 WORKERS = f"{RECORDS}/workers"
+
+_LISTING_LASTS = 5.0  # seconds for which the listing of `recount_ahead` serves to share out the cores
 
 
 class _WorkerName(NamedTuple):
@@ -60,23 +64,35 @@ class Heartbeats:
         self._patience = patience
         self._last_beat = -float("inf")
         self._clock_ahead = 0.0  # the storage's clock, less ours
+        self._thread = ThreadPoolExecutor(1, "heartbeat")
+        self._lock = threading.Lock()  # guards `_last_beat` and `_writing`
+        self._writing: Future[None] | None = None  # the last beat, until it is known to be written
+        self._listed_at = -float("inf")
+        self._listed: list[str] = []
+        self._has_counted = False  # since `recount_ahead` last listed the workers
 
     @contextlib.contextmanager
     def present(self) -> Iterator[None]:
         """Count as a live worker inside this block."""
-        self.beat()
         try:
+            self.beat_and_wait()
             yield
         finally:
-            with contextlib.suppress(WordtableError):
-                self.store.remove(f"{WORKERS}/{self.name}")
+            with contextlib.suppress(WordtableError):  # on the beats' thread, so that none comes after it
+                self._thread.submit(self.store.remove, f"{WORKERS}/{self.name}").result()
 
     def beat(self) -> None:
-        """Show that this worker lives. It is called as work advances, so that a worker that hangs counts as dead."""
-        if time.monotonic() - self._last_beat > self._patience / 6:
-            self._last_beat = time.monotonic()
-            self.store.write(f"{WORKERS}/{self.name}", socket.gethostname().encode(), durable=False)
-            self._clock_ahead = (self.read_last_beat(self.name) or time.time()) - time.time()
+        """Show that this worker lives. It is called as work advances, so that a worker that hangs counts as dead.
+
+        Another thread writes the file, once for a call and never by itself. A later call raises its failure.
+        """
+        self._start_beat()
+
+    def beat_and_wait(self) -> None:
+        """Beat, and wait until others can see it. A claim or the lock counts only from then on."""
+        writing = self._start_beat()
+        if writing:
+            writing.result()
 
     def is_alive(self, worker: str) -> bool:
         if self._is_on_this_machine(worker) and not _is_running(worker):
@@ -93,8 +109,18 @@ class Heartbeats:
 
     def count_on_these_cores(self) -> int:
         """Count the running workers that have the same cores as this one, itself included."""
+        is_listed = time.monotonic() - self._listed_at < _LISTING_LASTS
+        workers = self._listed if is_listed else self.store.list(WORKERS)
+        self._has_counted = True
         prefix = f"{self._own.machine}-{self._own.cores}"
-        return max(sum(worker.startswith(prefix) and _is_running(worker) for worker in self.store.list(WORKERS)), 1)
+        return max(sum(worker.startswith(prefix) and _is_running(worker) for worker in workers), 1)
+
+    def recount_ahead(self) -> None:
+        """List the workers now if they are being counted, so that a count in the next seconds needs no request."""
+        if self._has_counted:
+            self._has_counted = False
+            self._listed = self.store.list(WORKERS)
+            self._listed_at = time.monotonic()
 
     def wait(self, until: Callable[[], bool], doing: str | None = None) -> None:
         """Block until the condition holds, and stay alive meanwhile. The log says that another worker is `doing` it."""
@@ -118,6 +144,22 @@ class Heartbeats:
                 worker = name.partition(".")[0]
                 if worker != self.name and self._has_ended(worker, f"{folder}/{name}"):
                     self.store.remove(f"{folder}/{name}")
+
+    def _start_beat(self) -> Future[None] | None:
+        """Have a beat written if one is due. Return the write that is under way, if any."""
+        with self._lock:
+            if self._writing and self._writing.done():
+                written = self._writing
+                self._writing = None
+                written.result()
+            if not self._writing and time.monotonic() - self._last_beat > self._patience / 6:
+                self._last_beat = time.monotonic()
+                self._writing = self._thread.submit(self._write_beat)
+            return self._writing
+
+    def _write_beat(self) -> None:
+        self.store.write(f"{WORKERS}/{self.name}", socket.gethostname().encode(), durable=False)
+        self._clock_ahead = (self.read_last_beat(self.name) or time.time()) - time.time()
 
     def _has_ended(self, worker: str, file: str) -> bool:
         if self._is_on_this_machine(worker):

@@ -30,7 +30,7 @@ def hold_lock(
         return bool(held)
 
     def guard() -> None:
-        heartbeats.beat()
+        heartbeats.beat_and_wait()
         if _find_highest(store) != held:
             raise Revoked("the lock was taken over")
 
@@ -45,7 +45,7 @@ def hold_lock(
 
 def _acquire(store: Store, heartbeats: Heartbeats) -> int:
     """Try once. Return the number that we hold, or 0."""
-    heartbeats.beat()
+    heartbeats.beat_and_wait()
     last = _find_highest(store)
     content = store.read(f"{_LOCK}/{last}") if last else b""
     if content is None:
