@@ -1,22 +1,38 @@
 """Reading the job record, and `_manifest.json`, which lists the shards of the table that was last finished."""
 
+import json
 import re
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
 import pyarrow as pa
 
 from ..errors import WordtableError
-from ..storage.ownership import DATA, JOB, MANIFEST
+from ..storage.ownership import DATA, JOB, MANIFEST, PARTIAL
+from ..storage.seals import SEAL, is_seal_intact
 from ..storage.store import Store
+from .migrate import is_sealed_format
 from .records import FORMAT_VERSION, JobRecord, Manifest
 
 _LIBRARIES = ("wordtable", "torch", "transformers", "tokenizers", "pyarrow", "datasets", "accelerate", "icu4py")
-_RUN = re.compile(rb'\{\s*"format_version": 2,\s*"run": "(\w+)"')
+_RUN = re.compile(rb'\{\s*"format_version": \d+,\s*"run": "(\w+)"')
 
 
-def read_manifest(store: Store) -> Manifest | None:
-    stored = read_record(store, MANIFEST)
+class DamagedRecord(WordtableError):
+    """A job record or a manifest is not as it was written. `content` is what it says now, if it is still JSON."""
+
+    def __init__(self, store: Store, name: str, content: Any = None) -> None:
+        super().__init__(
+            f"{store.url}/{name} is damaged, or was not written by wordtable.\n"
+            "If this is a table's folder, remove that file and run the command that made the table. No row is lost."
+        )
+        self.name = name
+        self.content = content
+
+
+def read_manifest(store: Store, name: str = MANIFEST) -> Manifest | None:
+    stored = read_record(store, name)
     return Manifest.from_json(stored) if stored else None
 
 
@@ -51,10 +67,19 @@ def read_run(store: Store, name: str) -> str | None:
 
 
 def read_record(store: Store, name: str) -> Any:
-    found = store.read_json(name)
-    if found is not None and not (isinstance(found, dict) and {"format_version", "fingerprint"} <= found.keys()):
-        raise WordtableError(f"{store.url}/{name} was not written by wordtable. Choose another {store.key}.")
-    if found and found["format_version"] > FORMAT_VERSION:
+    """Read a job record or a manifest as JSON, and check it. Return None if there is none."""
+    content = store.read(name)
+    if content is None:
+        return None
+    try:
+        found = json.loads(content)
+    except ValueError:
+        raise DamagedRecord(store, name) from None
+    if not (isinstance(found, dict) and isinstance(found.get("format_version"), int) and "fingerprint" in found):
+        raise DamagedRecord(store, name)
+    if (SEAL in found or is_sealed_format(found)) and not is_seal_intact(found):
+        raise DamagedRecord(store, name, found)
+    if found["format_version"] > FORMAT_VERSION:
         raise WordtableError(
             f"{store.url} is in format {found['format_version']}, and this wordtable reads up to {FORMAT_VERSION}. "
             "Upgrade wordtable."
@@ -62,9 +87,17 @@ def read_record(store: Store, name: str) -> Any:
     return found
 
 
-def find_lost_shards(store: Store, manifest: Manifest) -> list[str]:
-    present = set(store.list(DATA))
-    return [shard.name for shard in manifest.shards if shard.name not in present]
+def find_lost_shards(store: Store, manifest: Manifest, sizes: Mapping[str, int] | None = None) -> list[str]:
+    """List the paths of the shards that are missing or have another size. `sizes` is a listing of data/, if at hand.
+
+    An update's new shards may still wait in partial/ for a moment after its manifest is written.
+    """
+    sizes = store.list_sizes(DATA) if sizes is None else sizes
+    lost = [shard for shard in manifest.shards if sizes.get(shard.name) != shard.bytes]
+    if lost and manifest.generation:
+        sizes = store.list_sizes(PARTIAL) | store.list_sizes(DATA)  # in this order, since they move that way
+        lost = [shard for shard in lost if sizes.get(shard.name) != shard.bytes]
+    return [f"{DATA}/{shard.name}" for shard in lost]
 
 
 def describe_columns(schema: pa.Schema) -> dict[str, str]:

@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 UNPLACED = -1  # in a range of doc_index: format 1 did not record it
+UNKNOWN_SIZE = -1  # of a file of totals, of which format 2 recorded only the name
 
 _ROWS = {
     "extract": "each occurrence of a word in a corpus, in the corpus's order",
@@ -22,15 +23,22 @@ def upgrade_record(stored: dict[str, Any]) -> dict[str, Any]:
         stored = _upgrade_format_1(stored)
     if stored["run"] == stored["fingerprint"]:  # it began in format 1, whose shards do not count the entries
         stored = stored | {"counts_entries": False}
-    if not stored.get("reports_are_public"):
-        stored = _reduce_reports(stored)
+    if stored["format_version"] < 3:
+        stored = _upgrade_format_2(stored)
     return stored
+
+
+def is_sealed_format(stored: dict[str, Any]) -> bool:
+    """Tell whether a record of this format must have a checksum."""
+    return bool(stored["format_version"] >= 3)
 
 
 def upgrade_footer(stored: dict[str, Any]) -> dict[str, Any]:
     """Upgrade a shard's own record."""
     if stored["format_version"] == 1:
-        return stored | {"run": stored["fingerprint"], "has_plain_vectors": False}
+        stored = stored | {"run": stored["fingerprint"], "has_plain_vectors": False}
+    if stored["format_version"] < 3:
+        stored = {"crc32_marks": []} | stored
     return stored
 
 
@@ -50,10 +58,16 @@ def _upgrade_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _reduce_reports(stored: dict[str, Any]) -> dict[str, Any]:
-    """Keep only the places from reports that may quote a record or a path, so that no new manifest repeats those."""
+def _upgrade_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    # Its reports may quote a record or a path, which no new manifest may repeat.
     places = filter(None, map(_PLACE.match, stored.get("bad_record_reports", ())))
-    return stored | {
+    upgraded = stored | {
         "bad_record_reports": [f"{place[0]}: it cannot be read." for place in places],
         "bad_files": ["a file" for _ in stored.get("bad_files", ())],
+        "lost": [f"data/{name}" for name in stored.get("lost", ())],
     }
+    if "totals" in stored:
+        upgraded["totals"] = [
+            {"name": name, "rows": 0, "bytes": UNKNOWN_SIZE, "checksum": ""} for name in stored["totals"]
+        ]
+    return upgraded

@@ -14,10 +14,11 @@ from xxhash import xxh3_128_hexdigest
 from ..errors import WordtableError, cause
 from ..projection import Projection
 from ..settings.recorded import make_public
-from ..storage.ownership import CONFIG, DATA, MANIFEST, PROJECTION, SHARD_NAME
+from ..storage.ownership import CONFIG, DATA, MANIFEST, PARTIAL, PROJECTION, SHARD_NAME
+from ..storage.seals import read_note
 from ..storage.store import Store
 from ..vector_columns import VectorColumn, find_dim, list_vector_columns
-from .manifest import read_record, read_run, require_job
+from .manifest import find_lost_shards, read_record, read_run, require_job
 from .records import JobRecord, Manifest, ShardEntry
 from .shards import BadShard, ShardFile, open_shard, read_footer
 from .vectors import restore_vectors
@@ -46,27 +47,27 @@ class Table:
 
     def _open(self, allow_unfinished: bool) -> None:
         record = self._record
-        present = set(self._store.list(DATA))
         listed = record.shards if isinstance(record, Manifest) else []
-        lost = [shard.name for shard in listed if shard.name not in present]
+        lost = find_lost_shards(self._store, record) if isinstance(record, Manifest) else []
         self.complete = bool(listed) and not lost
         if not self.complete and not allow_unfinished:
+            state = f"is unfinished: {lost[0]} is missing or cut short" if lost else "is unfinished"
             raise WordtableError(
-                f"The table in {self._store.url} is unfinished{f': {lost[0]} is missing' if lost else ''}.\n"
+                f"The table in {self._store.url} {state}.\n"
                 "Run the command that made it again; from Python, allow_unfinished=True reads what is there."
             )
         if listed:
-            self._shards = [shard for shard in listed if shard.name in present]
+            self._shards = [shard for shard in listed if f"{DATA}/{shard.name}" not in lost]
         else:
-            self._shards = list(self._find_finished_shards(present))
+            self._shards = list(self._find_finished_shards())
         if not self._shards:
             raise WordtableError(f"The table in {self._store.url} has no finished shard yet (stage={record.stage}).")
         with self._open_shard(self._shards[0]) as shard:
             self.schema: pa.Schema = shard.schema
 
-    def _find_finished_shards(self, present: set[str]) -> Iterator[ShardEntry]:
+    def _find_finished_shards(self) -> Iterator[ShardEntry]:
         """Find the shards of a job that has no manifest yet."""
-        for name in sorted(filter(SHARD_NAME.fullmatch, present)):
+        for name in sorted(filter(SHARD_NAME.fullmatch, self._store.list(DATA))):
             with self._explain_errors(name):
                 footer = read_footer(self._store, f"{DATA}/{name}")
             if footer.run == self._record.run:
@@ -123,7 +124,7 @@ class Table:
     def _record_with_paths(self) -> Manifest:
         record = self._record
         assert isinstance(record, Manifest)
-        model = (self._store.read_json(CONFIG) or {}).get("model", {})
+        model = (read_note(self._store, CONFIG) or {}).get("model", {})
         full = {f"model.{name}": model.get(name) for name in ("name", "tokenizer_options")}
         matching = {key: full[key] for key, value in make_public(full).items() if value == record.settings.get(key)}
         return replace(record, settings=record.settings | matching)
@@ -136,9 +137,14 @@ class Table:
 
     @contextlib.contextmanager
     def _open_shard(self, entry: ShardEntry) -> Iterator[ShardFile]:
-        with self._explain_errors(entry.name), open_shard(self._store, f"{DATA}/{entry.name}") as shard:
-            if (shard.footer.checksum, shard.footer.rows) != (entry.checksum, entry.rows):
-                raise BadShard("it is not the file that the manifest lists")
+        """Open a shard. One of an update may wait in partial/ for a moment after the manifest, and then moves on."""
+        with self._explain_errors(entry.name), contextlib.ExitStack() as stack:
+            for folder in (DATA, PARTIAL):
+                with contextlib.suppress(FileNotFoundError):
+                    shard = stack.enter_context(open_shard(self._store, f"{folder}/{entry.name}", entry))
+                    break
+            else:
+                shard = stack.enter_context(open_shard(self._store, f"{DATA}/{entry.name}", entry))
             yield shard
 
     @contextlib.contextmanager

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
+from xxhash import xxh3_128_hexdigest
+
 from ..settings.recorded import make_public, shorten_location
 from .migrate import upgrade_record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+TRAIN = "train"  # the split of a table that has only one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +37,9 @@ class Input(Stored):
     documents: int = 0
     bad_records: int = 0
     respaced_documents: int = 0
-    moved_to: str | None = None  # the name that the file has now. Its rows keep the first one in doc_id
+    split: str = TRAIN
+    ends: list[Any] | None = None  # by which it is known again when it is completed or moved; see `corpus.file_plan`
+    list_counts: list[list[int]] | None = None  # for each kept column: the lists as long as their words, and the others
 
     @property
     def is_corpus(self) -> bool:
@@ -99,6 +104,7 @@ class ShardEntry(Stored):
     precision: str = ""
     device: str = ""
     doc_range: list[int] | None = None
+    split: str = TRAIN
 
     @staticmethod
     def of(name: str, footer: Footer) -> "ShardEntry":
@@ -118,6 +124,7 @@ class Update(Stored):
     files_redone: int = 0
     files_dropped: int = 0
     documents_added: int = 0
+    dropped_by_name: list[str] = field(default_factory=list)  # output.drop
     rows: int = 0  # in the table afterwards
 
 
@@ -137,7 +144,6 @@ class JobRecord(Stored):
     bad_records: int = 0
     bad_record_reports: list[str] = field(default_factory=list)
     bad_files: list[str] = field(default_factory=list)
-    reports_are_public: bool = True  # those two quote no record and no path
     respaced_documents: int = 0
     model_measures: list[str] = field(default_factory=list)  # what was done to run it rightly, beyond loading it
     window: dict[str, int] | None = None
@@ -151,8 +157,13 @@ class JobRecord(Stored):
     next_doc_index: int = 0
     unplaced: list[int] | None = None  # the range of doc_index that is still to be divided among the inputs
     generation: int = 0  # how many updates lead to it
-    dropped: list[list[int]] = field(default_factory=list)  # the ranges of doc_index that this update takes out
-    lost: list[str] = field(default_factory=list)  # the shards that were missing when this update was planned
+    # What an update does to the table before it. The next one starts with none of these.
+    dropped: list[list[int]] = field(default_factory=list)  # the ranges of doc_index that it takes out
+    lost: list[str] = field(default_factory=list)  # the paths of the files that were missing or cut when it was planned
+    renamed: list[list[str]] = field(default_factory=list)  # the old and the new name of each input that has moved
+    retyped: bool = False  # a kept column gets another type
+    joined: list[list[str]] = field(default_factory=list)  # runs of shards that each become one
+    shard_names_hash: str | None = None  # of the table before, for as long as only compactions have followed
     updates: list[Update] = field(default_factory=list)
 
     @classmethod
@@ -168,6 +179,24 @@ class JobRecord(Stored):
 
     def job_fields(self) -> dict[str, Any]:
         return {declared.name: getattr(self, declared.name) for declared in fields(JobRecord)}
+
+    def follow_with(self, update: Update, **facts: Any) -> "JobRecord":
+        """Return the record of an update of this job's table. `facts` are the fields that the update sets."""
+        untouched: dict[str, Any] = {
+            "planned_shards": 0,
+            "dropped": [],
+            "lost": [],
+            "renamed": [],
+            "retyped": False,
+            "joined": [],
+        }
+        untouched["shard_names_hash"] = None
+        history: dict[str, Any] = {
+            "run": update.run,
+            "generation": self.generation + 1,
+            "updates": [*self.updates, update],
+        }
+        return JobRecord(**self.job_fields() | untouched | history | facts)
 
     def hide_paths(self) -> Self:
         """Return the record as a manifest shows it, whatever paths and tokens it was recorded with."""
@@ -191,12 +220,12 @@ class Manifest(JobRecord):
     versions: dict[str, str]
     shards: list[ShardEntry]
     sums: list[ShardEntry] = field(default_factory=list)  # kept for updates: the sums of each planned shard
-    totals: list[str] = field(default_factory=list)  # and the files with the sums over all of them
+    totals: list[ShardEntry] = field(default_factory=list)  # and the files with the sums over all of them
 
-    @property
-    def sum_files(self) -> list[str]:
-        """Name every file of sums that the table keeps."""
-        return [*(entry.name for entry in self.sums), *self.totals]
+    def hash_shard_names(self) -> str:
+        """Hash the fingerprint with the shards' names, as they were before any compaction that led to this table."""
+        names = [self.fingerprint, [shard.name for shard in self.shards]]
+        return self.shard_names_hash or xxh3_128_hexdigest(ascii(names).encode())
 
     @property
     def has_occurrences(self) -> bool:
@@ -210,7 +239,13 @@ class Manifest(JobRecord):
         return names[: names.index("count")] if self.merged else ["word"]
 
 
-_LISTS: dict[str, type[Stored]] = {"inputs": Input, "updates": Update, "shards": ShardEntry, "sums": ShardEntry}
+_LISTS: dict[str, type[Stored]] = {
+    "inputs": Input,
+    "updates": Update,
+    "shards": ShardEntry,
+    "sums": ShardEntry,
+    "totals": ShardEntry,
+}
 
 
 def join_names(values: Iterable[str]) -> str:

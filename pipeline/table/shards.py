@@ -1,10 +1,11 @@
 """Writing and reading the Parquet file of one shard. Its footer is the only record that it is complete."""
 
 import contextlib
+import io
 import json
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from zlib_ng.zlib_ng import crc32
 
 from ..storage.store import Guard, Store
 from ..vector_columns import list_vector_columns
+from .checksums import ChecksumSink, compute_crc, find_stretch, format_crc, is_footer_intact, join_stretches
 from .migrate import upgrade_footer
-from .records import FORMAT_VERSION, Footer
+from .records import FORMAT_VERSION, Footer, ShardEntry
 from .vector_pages import VectorFileWriter, read_vectors
 from .vectors import vector_column
 
@@ -23,11 +25,12 @@ _FOOTER_KEY = "wordtable"
 _LEAST_ROWS, _MOST_ROWS = 16_000, 32_000  # in a row group
 _GROUP_BYTES = 24 << 20  # enough for a row group even with fewer rows
 _TAIL_BYTES = 1 << 16  # holds the footer of all but very large shards
+_WRONG_CHECKSUM = "its checksum is wrong"
 _NOT_WHOLE = "it is not a whole Parquet file from wordtable"
 
 
 class BadShard(Exception):
-    """The file is not a whole shard."""
+    """The file is not a whole and sound shard."""
 
 
 def shard_name(number: int, total: int, generation: int = 0) -> str:
@@ -39,20 +42,6 @@ def shard_name(number: int, total: int, generation: int = 0) -> str:
 def rewritten_name(name: str, generation: int) -> str:
     """Name the version of a shard that an update has taken rows from. It sorts where the old one did."""
     return f"{name.partition('.')[0]}.u{generation:05}.parquet"
-
-
-class _Checksummed:
-    """Takes the CRC-32 of what passes through, which spares reading the file again."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.crc = 0
-        self.size = 0
-
-    def write(self, data: Any) -> None:
-        self.crc = crc32(data, self.crc)
-        self._file.write(data)
-        self.size += len(data)
 
 
 def write_shard(
@@ -69,60 +58,71 @@ def write_shard(
     A `group_bytes` below the default divides larger tables, for a file that will be read in small parts.
     """
     with store.writing(name, replace=False, guard=guard) as file:
-        sink = _Checksummed(file)
+        sink = ChecksumSink(file)
         writer = VectorFileWriter(sink, schema)
         for group in _make_row_groups(tables, group_bytes):
             writer.write_row_group(group)
         # A file cannot hold its own checksum, but it can hold the checksum so far.
-        footer = {"format_version": FORMAT_VERSION, **facts(), "crc32": sink.crc, "crc32_bytes": sink.size}
+        checksums = {"crc32": sink.crc, "crc32_bytes": sink.size, "crc32_marks": list(sink.marks.items())}
+        footer = {"format_version": FORMAT_VERSION, **facts(), **checksums}
         writer.finish({_FOOTER_KEY: json.dumps(footer)})
 
 
 class ShardFile:
-    """An open shard. Its footer and its rows come from the same file, whatever takes the name meanwhile."""
+    """An open shard. Its footer and its rows come from the same file, whatever takes the name meanwhile.
 
-    def __init__(self, file: IO[bytes]) -> None:
+    Whatever is read is checked first, and damage raises BadShard.
+    """
+
+    def __init__(self, file: IO[bytes], is_remote: bool = False) -> None:
         self._file = file
+        self._is_remote = is_remote
+        self._is_all_checked = False
         # Bytes are fetched first and parsed after, so that a failure of the storage is never taken for a bad shard.
         size = file.seek(0, os.SEEK_END)
         tail = _read_tail(file, size)
         try:
             self.metadata = pq.read_metadata(pa.BufferReader(tail))
+            self.facts = upgrade_footer(json.loads((self.metadata.metadata or {})[_FOOTER_KEY.encode()]))
+            end = tail[self.facts["crc32_bytes"] - (size - len(tail)) :]
+            self._marks: dict[int, int] = dict(self.facts["crc32_marks"])
+            if self._marks and not is_footer_intact(end):
+                raise BadShard("its footer's checksum is wrong")
             self.schema: pa.Schema = self.metadata.schema.to_arrow_schema().remove_metadata()
-            self.facts = json.loads((self.metadata.metadata or {})[_FOOTER_KEY.encode()])
-            crc = crc32(tail[self.facts["crc32_bytes"] - (size - len(tail)) :], self.facts["crc32"])
+            self._paths = [self.metadata.schema.column(place).path for place in range(self.metadata.num_columns)]
+            crc = crc32(end, self.facts["crc32"])
             bounds = self.list_bounds("doc_index")
             doc_range = [min(bounds)[0], max(last for _, last in bounds)] if bounds else None
             found = {
                 "rows": self.metadata.num_rows,
                 "bytes": size,
-                "checksum": _format_crc(crc),
+                "checksum": format_crc(crc),
                 "doc_range": doc_range,
             }
-            self.footer = Footer.from_json(upgrade_footer(self.facts) | found)
+            self.footer = Footer.from_json(self.facts | found)
         except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):  # the last three are from damaged JSON
             raise BadShard(_NOT_WHOLE) from None
 
     def list_bounds(self, column: str) -> list[tuple[int, int]]:
         """List the least and the greatest value of an integer column in each row group. Empty if it has none."""
-        leaves = [self.metadata.schema.column(number).path for number in range(self.metadata.num_columns)]
-        if column not in leaves or not pa.types.is_integer(self.schema.field(column).type):
+        if column not in self._paths or not pa.types.is_integer(self.schema.field(column).type):
             return []
         groups = (self.metadata.row_group(number) for number in range(self.metadata.num_row_groups))
-        statistics = [group.column(leaves.index(column)).statistics for group in groups]
+        statistics = [group.column(self._paths.index(column)).statistics for group in groups]
         if any(found is None for found in statistics):
             raise BadShard(_NOT_WHOLE)
         return [(found.min, found.max) for found in statistics]
 
     def read_groups(
         self, columns: Sequence[str] | None = None, groups: Iterable[int] | None = None
-    ) -> Iterator[pa.Table]:
+    ) -> Generator[pa.Table]:
         """Yield one row group at a time."""
         names = list(self.schema.names if columns is None else columns)
         vector_columns = {column.name: column for column in list_vector_columns(self.schema) if column.name in names}
         others = [name for name in names if name not in vector_columns]
         parquet = pq.ParquetFile(self._file, metadata=self.metadata)
         for number in range(self.metadata.num_row_groups) if groups is None else groups:
+            self._check_columns(number, others)
             table = parquet.read_row_group(number, others).replace_schema_metadata()
             arrays = dict(zip(table.column_names, table.columns, strict=True))
             for name, column in vector_columns.items():
@@ -134,30 +134,58 @@ class ShardFile:
 
     def read_vectors(self, number: int, name: str, out: np.ndarray) -> None:
         """Read one column's vectors in one row group, as they are stored, into `out`."""
-        if self.footer.has_plain_vectors:
-            read_vectors(self._file, self.metadata.row_group(number), name, out)
-        else:
+        if not self._marks:
+            self.check_all()
+        if not self.footer.has_plain_vectors:
             column = pq.ParquetFile(self._file, metadata=self.metadata).read_row_group(number, [name])[name]
             out[:] = column.combine_chunks().flatten().to_numpy().reshape(out.shape)
+            return
+        chunk = self.metadata.row_group(number).column(self._paths.index(f"{name}.list.element"))
+        stretch = find_stretch(chunk)
+        self._file.seek(stretch.start)
+        pages = io.BytesIO(self._file.read(len(stretch))) if self._is_remote else self._file  # one request for all
+        try:
+            crc = read_vectors(pages, chunk, out, self._marks.get(stretch.start, 0))
+        except pa.ArrowInvalid as error:
+            raise BadShard(str(error)) from None
+        if self._marks and crc != self._marks[stretch.stop]:
+            raise BadShard(_WRONG_CHECKSUM)
+
+    def check_all(self) -> None:
+        """Check the whole file, once. Formats 1 and 2 allow no other check."""
+        if not self._is_all_checked:
+            if format_crc(compute_crc(self._file, range(self.footer.bytes))) != self.footer.checksum:
+                raise BadShard(_WRONG_CHECKSUM)
+            self._is_all_checked = True
+
+    def _check_columns(self, number: int, names: Sequence[str]) -> None:
+        if not self._marks:
+            self.check_all()
+            return
+        for stretch in join_stretches(map(find_stretch, self._list_chunks(number, names))):
+            if compute_crc(self._file, stretch, self._marks[stretch.start]) != self._marks[stretch.stop]:
+                raise BadShard(_WRONG_CHECKSUM)
+
+    def _list_chunks(self, number: int, names: Sequence[str]) -> list[pq.ColumnChunkMetaData]:
+        """List the chunks that pyarrow reads for some columns. To it, `a` also means `a.b`."""
+        group = self.metadata.row_group(number)
+        prefixes = tuple(f"{name}." for name in names)
+        return [group.column(place) for place, path in enumerate(self._paths) if f"{path}.".startswith(prefixes)]
 
 
 @contextlib.contextmanager
-def open_shard(store: Store, name: str) -> Iterator[ShardFile]:
+def open_shard(store: Store, name: str, entry: ShardEntry | None = None) -> Iterator[ShardFile]:
+    """Open a shard, which must be the file that a manifest's `entry` describes."""
     with store.reading(name) as file:
-        yield ShardFile(file)
+        shard = ShardFile(file, is_remote=not store.local)
+        if entry and entry.checksum and (shard.footer.checksum, shard.footer.rows) != (entry.checksum, entry.rows):
+            raise BadShard("it is not the file that the manifest lists")
+        yield shard
 
 
 def read_footer(store: Store, name: str) -> Footer:
     with open_shard(store, name) as shard:
         return shard.footer
-
-
-def compute_checksum(store: Store, name: str) -> str:
-    crc = 0
-    with store.reading(name) as file:
-        while block := file.read(1 << 24):
-            crc = crc32(block, crc)
-    return _format_crc(crc)
 
 
 def _read_tail(file: IO[bytes], size: int) -> bytes:
@@ -169,10 +197,6 @@ def _read_tail(file: IO[bytes], size: int) -> bytes:
         file.seek(max(size - needed, 0))
         tail = file.read()
     return tail
-
-
-def _format_crc(crc: int) -> str:
-    return f"crc32:{crc:08x}"
 
 
 def _make_row_groups(tables: Iterable[pa.Table], group_bytes: int) -> Iterator[pa.Table]:

@@ -7,14 +7,16 @@ encodes every other column and the schema, and this module splices the vectors i
 
 import io
 from functools import lru_cache
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from zlib_ng.zlib_ng import crc32
 
 from ..vector_columns import list_vector_columns
 from . import thrift
+from .checksums import ChecksumSink, find_stretch, seal_footer
 from .parquet_fields import (
     PHYSICAL_TYPES,
     UNCOMPRESSED,
@@ -39,14 +41,15 @@ _INT8_DICTIONARY = np.arange(256, dtype=np.uint8).view(np.int8).astype("<i4").to
 
 
 class VectorFileWriter:
-    """Writes row groups to a sink, which must count the bytes that it has taken in `size`."""
+    """Writes row groups to a sink, and marks the edges of each column chunk there."""
 
-    def __init__(self, sink: Any, schema: pa.Schema) -> None:
+    def __init__(self, sink: ChecksumSink, schema: pa.Schema) -> None:
         self._sink = sink
         self._schema = schema
         self._vector_names = [column.name for column in list_vector_columns(schema)]
         self._groups: list[Struct] = []
         sink.write(_MAGIC)
+        sink.mark()
 
     def write_row_group(self, table: pa.Table) -> None:
         """Write rows in the schema's types. A text column may come dictionary-encoded."""
@@ -76,7 +79,7 @@ class VectorFileWriter:
         FileMetaData.num_rows.set(footer, sum(map(RowGroup.num_rows.get, self._groups)))
         FileMetaData.row_groups.set(footer, self._groups)
         encoded = thrift.encode(footer)
-        self._sink.write(encoded + len(encoded).to_bytes(4, "little") + _MAGIC)
+        self._sink.write(seal_footer(encoded + len(encoded).to_bytes(4, "little") + _MAGIC))
 
     def _find_place(self, chunk: Struct) -> int:
         """Find a column chunk's place in the schema. A nested column has several chunks."""
@@ -87,8 +90,8 @@ class VectorFileWriter:
         """Write pyarrow's pages for the columns that are not vectors, and return their column chunks."""
         flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
         pages, footer = _write_with_pyarrow(table.unify_dictionaries(), use_dictionary=flat, write_statistics=flat)
-        shift = self._sink.size - len(_MAGIC)  # from pyarrow's file to this one
-        self._sink.write(pages)
+        start = self._sink.size
+        shift = start - len(_MAGIC)  # from pyarrow's file to this one
         (group,) = FileMetaData.row_groups.get(footer)
         chunks: list[Struct] = RowGroup.columns.get(group)
         for chunk in chunks:
@@ -97,6 +100,9 @@ class VectorFileWriter:
             for offset in (ColumnMetaData.data_page_offset, ColumnMetaData.dictionary_page_offset):
                 if offset.id in metadata:
                     offset.set(metadata, offset.get(metadata) + shift)
+            written = self._sink.size - start
+            self._sink.write(pages[written : written + ColumnMetaData.total_compressed_size.get(metadata)])
+            self._sink.mark()
         return chunks
 
     def _write_vectors(self, name: str, column: pa.ChunkedArray) -> Struct:
@@ -116,6 +122,7 @@ class VectorFileWriter:
                 sink.write(_encode_page_head(len(page) // dim, dim, dtype.itemsize))
                 sink.write(page.view(np.uint8).data)
                 sink.write(bytes(_count_padding(len(page), dtype.itemsize)))
+        sink.mark()
         metadata = {
             ColumnMetaData.type: PHYSICAL_TYPES[dtype.name],
             ColumnMetaData.encodings: [Encoding.PLAIN, Encoding.RLE],
@@ -189,13 +196,12 @@ def _write_with_pyarrow(table: pa.Table, **options: Any) -> tuple[memoryview, St
     return content[len(_MAGIC) : start], thrift.decode(io.BytesIO(content[start:-8]))
 
 
-def read_vectors(file: IO[bytes], group: pq.RowGroupMetaData, name: str, out: np.ndarray) -> None:
-    """Read a row group's vectors, as VectorFileWriter wrote them, straight into `out`, [rows, dim]."""
-    chunks = (group.column(number) for number in range(group.num_columns))
-    chunk = next(one for one in chunks if one.path_in_schema == f"{name}.list.element")
-    file.seek(chunk.data_page_offset)
-    if not isinstance(file, io.BufferedReader):  # remote: one request for all the pages
-        file = io.BytesIO(file.read(chunk.total_compressed_size))
+def read_vectors(file: IO[bytes], chunk: pq.ColumnChunkMetaData, out: np.ndarray, crc: int) -> int:
+    """Read a chunk of vectors, as VectorFileWriter wrote them, straight into `out`, [rows, dim].
+
+    The file stands at the chunk's start. Return `crc`, carried on over the chunk's bytes.
+    """
+    crc = crc32(file.read(chunk.data_page_offset - find_stretch(chunk).start), crc)
     target = out.reshape(-1).view(np.uint8).data
     dim = out.shape[1]
     while target:
@@ -206,10 +212,12 @@ def read_vectors(file: IO[bytes], group: pq.RowGroupMetaData, name: str, out: np
         head = _encode_page_head(count // dim, dim, out.itemsize)
         if file.read(len(head)) != head:
             raise pa.ArrowInvalid(_DAMAGED)
-        if file.readinto(target[:size]) != size:
+        if cast(io.BufferedIOBase, file).readinto(target[:size]) != size:
             raise pa.ArrowInvalid("a page of vectors is cut off")
-        file.read(_count_padding(count, out.itemsize))
+        for content in (head, target[:size], file.read(_count_padding(count, out.itemsize))):
+            crc = crc32(content, crc)
         target = target[size:]
+    return crc
 
 
 def _peek_value_count(file: IO[bytes]) -> int:

@@ -14,6 +14,7 @@ from xxhash import xxh3_128_hexdigest
 
 from ...runtime.roles import Role
 from ...storage.locations import RECORDS
+from ...storage.seals import read_cached, write_cached
 from ...storage.store import Store
 from ...table.records import JobRecord
 
@@ -130,7 +131,7 @@ class CacheResult:
     def run(self, workspace: Workspace) -> None:
         result = self.computation.compute(workspace)
         content = result if isinstance(result, bytes) else json.dumps(result).encode()
-        workspace.cache.write(self.output, content, replace=False)
+        write_cached(workspace.cache, self.output, content)
 
 
 def compute_once(
@@ -138,7 +139,7 @@ def compute_once(
 ) -> bytes:
     """Have one worker run a computation. Whoever gives the same name and key, now or later, reads its result."""
     task = CacheResult(f"{CACHED_RESULTS}/{name}-{hash_key(key)}", computation)
-    while (result := executor.workspace.cache.read(task.output)) is None:
+    while (result := read_cached(executor.workspace.cache, task.output)) is None:
         executor.run([task], doing, title)
     return result
 

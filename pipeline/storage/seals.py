@@ -1,0 +1,46 @@
+"""Checksums on the small files that we write and later believe: records, plans and cached results."""
+
+import json
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from .store import Store
+
+SEAL = "checksum"  # the key of a JSON object that holds the hash of all the others
+_SEAL_BYTES = 16
+
+
+def seal_record(record: dict[str, Any]) -> dict[str, Any]:
+    """Add the checksum to a JSON object. It holds however the object is indented or its keys are ordered."""
+    content = {key: value for key, value in record.items() if key != SEAL}
+    return content | {SEAL: xxh3_64_hexdigest(json.dumps(content, sort_keys=True).encode())}
+
+
+def is_seal_intact(record: dict[str, Any]) -> bool:
+    return record.get(SEAL) == seal_record(record)[SEAL]
+
+
+def write_cached(store: Store, name: str, content: bytes) -> None:
+    """Store something that can be computed again, unless another worker has."""
+    store.write(name, content + xxh3_64_hexdigest(content).encode(), replace=False)
+
+
+def read_cached(store: Store, name: str) -> bytes | None:
+    """Read what `write_cached` stored. Return None if it is absent, or is damaged and has now been removed."""
+    stored = store.read(name)
+    if stored is None:
+        return None
+    content = stored[:-_SEAL_BYTES]
+    if stored[-_SEAL_BYTES:] == xxh3_64_hexdigest(content).encode():
+        return content
+    store.remove(name)
+    return None
+
+
+def read_note(store: Store, name: str) -> Any:
+    """Read a JSON file that nothing depends on. A damaged one counts as absent."""
+    try:
+        return json.loads(store.read(name) or b"null")
+    except ValueError:
+        return None
