@@ -10,10 +10,10 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from xxhash import xxh3_128, xxh32_intdigest
+from xxhash import xxh3_64_hexdigest, xxh3_128, xxh32_intdigest
 
 from ..arrays import Flags, Ints
 from .documents import BadFile, BadRecord, Record
@@ -29,6 +29,31 @@ EMPTY_DIGEST = xxh3_128().hexdigest()
 _PROGRESS_BYTES = 1 << 16
 
 
+class Ends(NamedTuple):
+    """What tells a file's records again when its last one has been completed, or it has grown under another name."""
+
+    records: int
+    first_hash: int
+    others_hash: str  # of the hashes of all records but the last
+    last_line: int
+    last_length: int | None  # of its text. A bad record has none
+    last_text_hash: int
+
+    @staticmethod
+    def of(hashes: "array[int]", last: Record) -> "Ends":
+        text = None if isinstance(last, BadRecord) else last.text
+        length = None if text is None else len(text)
+        return Ends(len(hashes), hashes[0], xxh3_64_hexdigest(hashes[:-1]), last.line, length, _hash_text(text or ""))
+
+    def is_completed_by(self, hashes_before: "array[int]", record: Record) -> bool:
+        """Tell whether a record could be the whole of the last one, had that been cut off."""
+        if xxh3_64_hexdigest(hashes_before) != self.others_hash:
+            return False
+        if self.last_length is None:
+            return True
+        return not isinstance(record, BadRecord) and _hash_text(record.text[: self.last_length]) == self.last_text_hash
+
+
 @dataclass(frozen=True)
 class FileTask:
     """A file to plan, and how."""
@@ -37,6 +62,7 @@ class FileTask:
     known_digest: str | None = None  # of the records that a table already has from this file
     per_row: list[bool] = field(default_factory=list)  # see Walk
     limit: int | None = None  # records to read at most
+    known_ends: Ends | None = None  # of the same records as `known_digest`
 
 
 @dataclass
@@ -47,7 +73,9 @@ class FilePlan:
     records: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.uint32))
     marks: list[Place] = field(default_factory=lambda: [Place()])  # about a shard apart
     digest: str = EMPTY_DIGEST
-    known: int | None = None  # how many of the first records have the known digest
+    known: int | None = None  # how many of the first records are as the table has them, if it has no others
+    completes_last: bool = False  # the table has one more, which was the beginning of the next
+    ends: Ends | None = None
     reports: list[tuple[int, str]] = field(default_factory=list)  # on bad records, with their numbers
     kept: dict[str, Any] | None = None  # see KeptSurvey.summarize
     problem: str | None = None  # why the file cannot be read, without anything that it holds
@@ -76,7 +104,7 @@ class FilePlan:
     def from_json(stored: dict[str, Any]) -> "FilePlan":
         records = np.frombuffer(zlib.decompress(base64.b64decode(stored["records"])), np.uint32).reshape(2, -1)
         marks = [Place(*mark) for mark in stored["marks"]]
-        return replace(FilePlan(**stored), records=records, marks=marks)
+        return replace(FilePlan(**stored), records=records, marks=marks, ends=stored["ends"] and Ends(*stored["ends"]))
 
 
 def plan_file(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None]) -> FilePlan:
@@ -99,8 +127,13 @@ def _plan_records(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Cal
     bad_records = 0
     bytes_since_mark = 0
     bytes_unreported = 0
+    last_known = task.known_ends.records - 1 if task.known_ends else -1
     with closing(Walk(task.source, columns, per_row=task.per_row)) as walk:
         for number, record in enumerate(islice(walk, task.limit)):
+            if number == last_known and task.known_ends and task.known_ends.is_completed_by(hashes, record):
+                plan.known = number
+                plan.completes_last = True
+                plan.reports.clear()
             content = serialize_record(record, task.source.name)
             digest.update(content)
             hashes.append(xxh32_intdigest(content))
@@ -123,13 +156,16 @@ def _plan_records(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Cal
                 if bytes_unreported >= _PROGRESS_BYTES:
                     advance(bytes_unreported)
                     bytes_unreported = 0
-            if task.known_digest and plan.known is None and digest.hexdigest() == task.known_digest:
+            is_sought = plan.known is None or number == last_known
+            if task.known_digest and is_sought and digest.hexdigest() == task.known_digest:
                 plan.known = number + 1
+                plan.completes_last = False
                 plan.reports.clear()
         walk.check_whole_file()
     advance(bytes_unreported)
     plan.records = np.array([packed_sizes, hashes], np.uint32)
     plan.digest = digest.hexdigest()
+    plan.ends = Ends.of(hashes, record) if hashes else None
     plan.kept = survey.summarize()
     return plan
 
@@ -142,3 +178,7 @@ def serialize_record(record: Record, name: str) -> bytes:
     rest = f"{record.spans!a} {record.words!a} {record.kept!a}" if record.spans is not None or record.kept else ""
     joint = "+" if record.continues else ""
     return f"{joint}{record.line} {len(record.text)} {own_id!a} {rest}\n{record.text}".encode()
+
+
+def _hash_text(text: str) -> int:
+    return xxh32_intdigest(text.encode())

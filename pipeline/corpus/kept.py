@@ -14,9 +14,23 @@ from .documents import Document
 
 _BYTES_TYPED_AT_ONCE = 1 << 18
 _TYPE_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)  # what Arrow raises for values that have no one type
+_EMPTY_FIELD = "empty"  # stands in a struct that has no field
 _WAY_OUT = "Give its values one type, or leave it out."
 
 MAX_KEPT_NESTING = 30  # Parquet spends two levels on a list, and its readers stop not far above twice this
+
+
+class ColumnConflict(WordtableError):
+    """New values do not go with those that a table has in a kept column."""
+
+
+@dataclass(frozen=True)
+class StoredColumn:
+    """A kept column of a table that is being added to."""
+
+    type: pa.DataType
+    fits: int = 0  # its lists that were as long as their document's given words or spans
+    misfits: int = 0
 
 
 @dataclass(frozen=True)
@@ -131,50 +145,85 @@ class KeptSurvey:
             known = self._types[number]
             kind = _decode_type(summary["types"][number])
             try:
-                self._types[number] = _unify(known, kind)
+                self._types[number] = unify_types(known, kind)
             except _TYPE_ERRORS:
                 raise WordtableError(
                     f"{where}: {_describe_refusal(name)}: it holds {kind} here and {known} in earlier files.\n"
                     f"{_WAY_OUT}"
                 ) from None
 
-    def decide_columns(self, fixed: Mapping[str, pa.DataType] | None = None) -> list[KeptColumn]:
-        """Decide each column. `fixed` has the types of a table that these files are added to."""
+    def decide_columns(self, stored: Mapping[str, StoredColumn] | None = None) -> list[KeptColumn]:
+        """Decide each column. `stored` has those of a table that these files are added to."""
         columns = self._columns
+        has_places = bool(columns.settings.words_column or columns.settings.spans_column)
         found = []
         for number, (name, new_name) in enumerate(zip(columns.kept, columns.kept_as, strict=True)):
             kind = self._types[number]
-            fits = self._fits[number]
+            if stored is None and pa.types.is_null(kind) and not match_names(name, columns.seen):
+                raise WordtableError(f"In the whole corpus, {columns.explain_missing(name, columns.seen)}.")
+            before = (stored or {}).get(new_name, StoredColumn(pa.null()))
+            fits = self._fits[number] + before.fits
+            misfits = self._misfits[number] + before.misfits
             # A column gives one value a row when most of its lists are as long as the given words or spans.
             is_list = pa.types.is_list(kind) and name not in columns.settings.document_columns
-            per_row = is_list and fits > 0 and fits >= self._misfits[number]
-            if fixed is None and pa.types.is_null(kind) and not match_names(name, columns.seen):
-                raise WordtableError(f"In the whole corpus, {columns.explain_missing(name, columns.seen)}.")
-            if fixed and new_name in fixed:
-                choices = [per_row, not per_row] if is_list else [False]
-                found.append(_fit_to_table(new_name, kind, choices, fixed[new_name]))
-            else:
-                found.append(KeptColumn(new_name, _make_storable(kind.value_type if per_row else kind), per_row))
+            per_row = is_list and fits > 0 and fits >= misfits
+            if (
+                is_list and has_places and not (fits or misfits or pa.types.is_null(before.type))
+            ):  # then the table's own way holds
+                per_row = not pa.types.is_list(before.type)
+            found.append(_fit_to_table(name, new_name, kind, per_row, is_list, before.type))
         return found
 
 
-def _fit_to_table(name: str, kind: pa.DataType, per_row_choices: list[bool], table_type: pa.DataType) -> KeptColumn:
-    """Return the column with the first of the choices under which new values fit the type that a table has."""
-    for per_row in per_row_choices:
+def get_list_counts(summary: Mapping[str, Any] | None) -> list[list[int]] | None:
+    """Give each column's fits and misfits from a summary, or None if there are none."""
+    counts = [list(pair) for pair in zip(summary["fits"], summary["misfits"], strict=True)] if summary else []
+    return counts if any(map(any, counts)) else None
+
+
+def find_shown_type(values: pa.Array) -> pa.DataType:
+    """Find the type that stored values show. It is null wherever they have nothing but nulls."""
+    values = values.drop_null()
+    if not len(values):
+        return pa.null()
+    if pa.types.is_list(values.type):
+        return pa.list_(find_shown_type(values.flatten()))
+    if pa.types.is_struct(values.type):
+        fields = [
+            (field.name, find_shown_type(part)) for field, part in zip(values.type, values.flatten(), strict=True)
+        ]
+        return pa.struct([] if fields == [(_EMPTY_FIELD, pa.null())] else fields)
+    return values.type
+
+
+def unify_types(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    return pa.unify_schemas([pa.schema([("", one)]), pa.schema([("", other)])], promote_options="permissive").types[0]
+
+
+def _fit_to_table(
+    name: str, new_name: str, kind: pa.DataType, per_row: bool, is_list: bool, table_type: pa.DataType
+) -> KeptColumn:
+    """Return the column whose type holds both a table's values and new ones of this kind."""
+
+    def unify(spread: bool) -> pa.DataType | None:
         try:
-            unified = _unify(table_type, kind.value_type if per_row else kind)
+            return unify_types(table_type, kind.value_type if spread else kind)
         except _TYPE_ERRORS:
-            continue
-        if unified == table_type:
-            return KeptColumn(name, table_type, per_row)
-    raise WordtableError(
-        f"The column {name!r} is {table_type} in the table, and the new files hold {kind}.\n"
+            return None
+
+    if (unified := unify(per_row)) is not None:
+        return KeptColumn(new_name, _make_storable(unified), per_row)
+    if is_list and unify(not per_row) is not None:
+        ways = ["one list for each document", "one item for each word or span"]
+        raise ColumnConflict(
+            f"The table keeps {name!r} as {ways[not per_row]}, and with the new files it would be {ways[per_row]}.\n"
+            f"Mend the lists in those. Or make the table anew in another output.dir, where "
+            f"'corpus.document_columns=[{name}]' keeps each list whole, whatever its length."
+        )
+    raise ColumnConflict(
+        f"The column {new_name!r} is {table_type} in the table, and the new files hold {kind}.\n"
         "Give their values the table's type, or make the table anew in another output.dir."
     )
-
-
-def _unify(one: pa.DataType, other: pa.DataType) -> pa.DataType:
-    return pa.unify_schemas([pa.schema([("", one)]), pa.schema([("", other)])], promote_options="permissive").types[0]
 
 
 def _widen_type(known: pa.DataType, values: list[Any], declared: pa.DataType | None) -> pa.DataType:
@@ -182,7 +231,7 @@ def _widen_type(known: pa.DataType, values: list[Any], declared: pa.DataType | N
     kind = pa.array(values).type if declared is None else _simplify_type(declared)
     if pa.types.is_floating(kind) and any(isinstance(value, bool) for value in values):
         raise pa.ArrowTypeError("true and false are not numbers")
-    kind = _unify(known, kind)
+    kind = unify_types(known, kind)
     if _measure_depth(kind) > MAX_KEPT_NESTING:
         raise pa.ArrowInvalid(f"a kept value may be nested {MAX_KEPT_NESTING} levels deep at most")
     return kind
@@ -230,5 +279,5 @@ def _make_storable(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_list(kind):
         return pa.list_(_make_storable(kind.value_type))
     if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _make_storable(field.type)) for field in kind] or [("empty", pa.string())])
+        return pa.struct([(field.name, _make_storable(field.type)) for field in kind] or [(_EMPTY_FIELD, pa.string())])
     return kind

@@ -13,7 +13,6 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from xxhash import xxh3_64, xxh32_intdigest
 
 from ..arrays import offsets
@@ -21,9 +20,9 @@ from ..errors import WordtableError
 from ..runtime.logs import list_some
 from ..settings.formats import FORMATS
 from .documents import Document
-from .file_plan import REPORTS_KEPT, FilePlan, FileTask, serialize_record
+from .file_plan import REPORTS_KEPT, Ends, FilePlan, FileTask, serialize_record
 from .formats.input_file import Place
-from .kept import KeptColumn, KeptSurvey
+from .kept import KeptColumn, KeptSurvey, StoredColumn, get_list_counts
 from .reader import Corpus
 from .sources import Source
 from .walk import Walk
@@ -49,6 +48,8 @@ class Segment(NamedTuple):
     mark: Place  # at or before the first
     bad_records: int
     respaced: int = 0  # only a stored plan can have any
+    ends: Ends | None = None  # of the whole file, as are the next
+    list_counts: list[list[int]] | None = None
 
 
 class Shard(NamedTuple):
@@ -100,7 +101,7 @@ class Plan:
 
 
 def settle_kept(
-    corpus: Corpus, tasks: Sequence[FileTask], plan_files: PlanFiles, fixed: Mapping[str, pa.DataType] | None = None
+    corpus: Corpus, tasks: Sequence[FileTask], plan_files: PlanFiles, fixed: Mapping[str, StoredColumn] | None = None
 ) -> tuple[list[FileTask], list[KeptColumn]]:
     """Decide the kept columns over all files. Return them, and the tasks with what that changes.
 
@@ -150,6 +151,7 @@ class PlanBuilder:
         bad_records = self._report_bad_records(source, file, first)
         mark = _find_mark(file, first)
         segment = Segment(source.name, file.digest, first, len(file), self._doc_index, mark, bad_records)
+        segment = segment._replace(ends=file.ends, list_counts=get_list_counts(file.kept))
         self._cut_shards(file, first)
         self._plan.segments.append(segment)
         self._doc_index += len(file) - first

@@ -3,15 +3,17 @@
 import logging
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..corpus.plan import InputChanged
 from ..pieces.preparer import Preparer
 from ..runtime.logs import list_some, pluralize
 from ..runtime.progress import format_size
 from ..settings.recorded import record_settings
 from ..settings.schema import Settings
-from ..table.records import JobRecord, Manifest, Update
+from ..storage.ownership import RUNS
+from ..table.records import Input, JobRecord, Manifest, Update
+from .compaction import make_compaction_finisher
 from .finish.assembly import list_missing
 from .finish.finisher import Finisher, open_assembly
 from .plan.differences import Difference, Kind, compare_inputs
@@ -70,6 +72,9 @@ class EmbeddingJob:
         lacking = [measure for measure in proved.measures if measure not in stored.model_measures]
         return [Difference(Kind.MODEL, f"its rows are wrong, as the model ran without {one}") for one in lacking]
 
+    def list_files(self) -> list[Input]:
+        return self._source.list_files()
+
     def draft_table(self) -> Draft:
         from .work.shard_embedder import EmbedSample
 
@@ -115,20 +120,16 @@ class EmbeddingJob:
         self._shrinker.check_growth(base.projection, base.dim)
         settings = self._model.resolve_settings(base)
         inputs = [*planned.inputs, *self._shrinker.list_inputs(base)]
-        run = uuid.uuid4().hex
-        update = Update(run=run, mode=settings.output.update or "append", time=format_now(), **planned.changes)
-        record = replace(
-            JobRecord(**base.job_fields()),
+        mode = settings.output.update or "append"
+        record = base.follow_with(
+            Update(run=uuid.uuid4().hex, mode=mode, time=format_now(), **planned.changes),
             **planned.facts,
-            run=run,
             fingerprint=compute_fingerprint(settings, inputs, base.model),
             settings=record_settings(settings),
             inputs=inputs,
             word_rule=base.word_rule or self._source.word_rule,
-            generation=base.generation + 1,
-            updates=[*base.updates, update],
         )
-        return Draft(record, planned.plan)
+        return Draft(record, planned.plan, losses=planned.losses)
 
     def list_shard_tasks(self, job: JobRecord) -> "EmbedShards":
         from .work.shard_embedder import EmbedShards
@@ -139,18 +140,25 @@ class EmbeddingJob:
             proved = self._executor.compute(ProveModel(settings))
             self._model.log_inherited(job)
             model = open_model(workspace, settings)
-            shards = self._source.open_shards(job.inputs, read_plan(workspace.store, job.run), model, settings)
+            plan = read_plan(workspace.store, job.run)
+            if job.generation and not plan:
+                raise InputChanged(f"{RUNS}/{job.run}.json is missing or damaged. Run the command again.")
+            shards = self._source.open_shards(job.inputs, plan, model, settings)
             projection = read_job_projection(workspace.store, job)
             dim = projection.components.shape[1] if projection else proved.dim
             self._tasks = EmbedShards(job, settings, shards, self._make_output(shards, model, dim, job), projection)
         return self._tasks
 
     def make_finisher(self, job: JobRecord) -> Finisher:
+        if job.joined:  # a compaction that was left unfinished
+            return make_compaction_finisher(self._executor.workspace.store, job)
         tasks = self.list_shard_tasks(job)
         return Finisher(job, tasks.output, tasks.shards.selection.entries, tasks.shards.found)
 
     def estimate(self, draft: Draft | None) -> str:
         job = draft.record if draft else None
+        if job and job.generation and not (draft and draft.plan):
+            return f"An unfinished run of the kind {job.updates[-1].mode} is finished first."
         settings = self._model.resolve_settings(job)
         model = open_model(self._executor.workspace, settings)
         model.check_settings(settings)

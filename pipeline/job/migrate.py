@@ -34,8 +34,8 @@ def add_doc_ranges(store: Store, base: Manifest, lost: Sequence[str]) -> Manifes
     """Give each shard of occurrences its range of doc_index."""
     shards = []
     for shard in base.shards:
-        if base.has_occurrences and shard.rows and not shard.doc_range and shard.name not in lost:
-            with reading_base(store, base, f"{DATA}/{shard.name}"):
+        if base.has_occurrences and shard.rows and not shard.doc_range and f"{DATA}/{shard.name}" not in lost:
+            with reading_base(store, base.run, f"{DATA}/{shard.name}"):
                 shard = replace(shard, doc_range=read_footer(store, f"{DATA}/{shard.name}").doc_range)
         shards.append(shard)
     return replace(base, shards=shards)
@@ -108,7 +108,7 @@ def _find_by_id(store: Store, base: Manifest, first: int, end: int) -> dict[str,
     """Find the first doc_index and the count for each name in ids of the form `name:line`."""
     places: dict[str, list[int]] = {}
     for entry in base.shards:
-        with reading_base(store, base, f"{DATA}/{entry.name}"), open_shard(store, f"{DATA}/{entry.name}") as shard:
+        with reading_base(store, base.run, f"{DATA}/{entry.name}"), open_shard(store, f"{DATA}/{entry.name}") as shard:
             for rows in shard.read_groups(["doc_index", "doc_id"]):
                 rows = rows.filter((pc.field("doc_index") >= first) & (pc.field("doc_index") < end))
                 rows = rows.append_column("name", pc.replace_substring_regex(rows["doc_id"], r":\d+$", ""))

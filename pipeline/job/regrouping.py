@@ -16,10 +16,10 @@ from ..storage.locations import locate
 from ..table.reader import Table, open_table, projection_of, record_of, require_columns
 from ..table.records import Input, JobRecord, Manifest
 from .finish.finisher import Finisher
-from .plan.differences import Difference, compare_inputs
+from .plan.differences import Difference, Kind, compare_inputs
 from .plan.identity import compute_fingerprint
 from .plan.shrinking import Shrinker
-from .protocol.recording import Draft, read_job_projection
+from .protocol.recording import Draft, read_job_projection, read_plan
 from .protocol.tasks import Executor
 from .work.shard_summer import StoredSample, SumShards
 
@@ -62,10 +62,21 @@ class RegroupingJob:
         self._shrinker = Shrinker(settings)
 
     def compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
-        return compare_inputs(stored, self._list_inputs(stored))
+        table, *others = self._list_inputs(stored)
+        if stored.inputs[0].digest == self._source.hash_shard_names():  # a table may be known by that, too
+            table = stored.inputs[0]
+        return compare_inputs(stored, [table, *others])
 
     def compare_tools(self, stored: JobRecord, has_work: bool) -> list[Difference]:
-        return []  # the table's fingerprint covers them
+        """Compare the shards that are still to be read. The table's fingerprint covers its model."""
+        planned = read_plan(self._executor.workspace.store, stored.run) if has_work else None
+        is_cut_alike = stored.planned_shards == len(self._source.shards) and planned in (None, self._list_shards())
+        if has_work and not is_cut_alike:
+            return [Difference(Kind.OTHER_INPUT, "table.path has been compacted since this job was planned")]
+        return []
+
+    def list_files(self) -> list[Input]:
+        return []
 
     def draft_table(self) -> Draft:
         source = self._source
@@ -89,7 +100,7 @@ class RegroupingJob:
             merged=True,
             means_have_status=True,
         )
-        return Draft(record, None, projection)
+        return Draft(record, self._list_shards(), projection)
 
     def draft_update(self, base: Manifest, lost: Sequence[str]) -> None:
         raise AssertionError("output.update is refused with table.path")
@@ -114,10 +125,14 @@ class RegroupingJob:
         """Do nothing: every row of the table that was read is counted."""
 
     def _list_inputs(self, stored: JobRecord | None) -> list[Input]:
-        identity = [self._source.fingerprint, [shard.name for shard in self._source.shards]]
+        # The fingerprint covers the text, and neither the names in doc_id nor the numbers in doc_index.
+        identity = [self._source.fingerprint, [(one.name, one.ranges) for one in self._source.inputs if one.is_corpus]]
         digest = xxh3_128_hexdigest(ascii(identity).encode())
         table = Input(key="table.path", name=shorten_location(self._settings.table.required_path()), digest=digest)
         return [table, *self._shrinker.list_inputs(stored)]
+
+    def _list_shards(self) -> list[str]:
+        return [shard.name for shard in self._source.shards]
 
     def _check_settings(self) -> None:
         self._make_grouping(self._shrinker.find_dim(self._source.dim), True)

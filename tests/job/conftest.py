@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from tests.job.nights import Nights
 from tests.job.processes import Process
 from tests.job.tables import SHARD_BYTES, corpus_text
 from tests.running import stage
@@ -58,6 +59,11 @@ def unfinished(finished):
     for path in [finished / "_manifest.json", finished / "README.md", *sorted(finished.glob("data/*"))[-5:]]:
         path.unlink()
     return finished
+
+
+@pytest.fixture
+def nights(base, tmp_path, capsys):
+    return Nights(base, tmp_path, capsys)
 
 
 @pytest.fixture

@@ -46,3 +46,16 @@ def assert_same(out, right):
     assert [shard["rows"] for shard in manifest(out)["shards"]] == [s["rows"] for s in manifest(right)["shards"]]
     assert_same_rows(pq.read_table(out / "data"), pq.read_table(right / "data"))
     assert not leftovers(out)
+
+
+def flip(path, place):
+    content = bytearray(path.read_bytes())
+    content[place] ^= 1
+    path.write_bytes(content)
+
+
+def flip_vector(path):
+    """Flip a bit in the middle of the first row group's last column of vectors."""
+    group = pq.read_metadata(path).row_group(0)
+    chunk = max(map(group.column, range(group.num_columns)), key=lambda one: one.total_compressed_size)
+    flip(path, chunk.data_page_offset + chunk.total_compressed_size // 2)

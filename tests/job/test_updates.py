@@ -10,22 +10,15 @@ import numpy as np
 import pytest
 
 from tests.corpus.files import save
+from tests.job.nights import add_to, assert_like_one_go, records
 from tests.job.processes import EMBED, before, killed_before, meet, until
 from tests.job.tables import manifest, shards
-from tests.plain import assert_exact, vectors
 from tests.running import refusal, stage
 from tests.test_docs import blocks
-from tests.texts import LINES, ROOT
+from tests.texts import ROOT
 from wordtable import WordtableError, open_table
 from wordtable.corpus.sources import Source
 from wordtable.engine import Engine
-
-
-def records(seed, count):
-    draw = random.Random(seed)
-    return "".join(
-        json.dumps({"text": f"{draw.choice(LINES)} w{seed}", "day": draw.randrange(3)}) + "\n" for _ in range(count)
-    )
 
 
 @pytest.fixture
@@ -39,29 +32,6 @@ def folder(tmp_path):
 @pytest.fixture
 def job(base, folder, out):
     return [*base, f"corpus.path={folder}", f"output.dir={out}"]
-
-
-def add_to(path, text):
-    with path.open("a") as file:
-        file.write(text)
-
-
-def assert_like_one_go(keys, out):
-    stage(*keys, f"output.dir={out}-once", "output.update=null", "output.overwrite=true")
-    found, right = open_table(out), open_table(f"{out}-once")
-    for name in ("rows", "documents", "status_counts", "bad_records", "columns"):
-        assert found.manifest[name] == right.manifest[name]
-    assert found.manifest["entries"] in (None, right.manifest["entries"])
-    found, right = found.rows(), right.rows()
-    if "doc_index" in found.column_names:
-        places = list(zip(found["doc_index"].to_pylist(), found["word_index"].to_pylist(), strict=True))
-        assert places == sorted(set(places))
-        order = [("doc_id", "ascending"), ("word_index", "ascending")]
-        found, right = (rows.drop_columns("doc_index").sort_by(order) for rows in (found, right))
-    assert found.drop_columns("embedding") == right.drop_columns("embedding")
-    assert_exact(vectors(found), vectors(right))
-    assert list(shards(out)) == [shard["name"] for shard in manifest(out)["shards"]]
-    assert stage("stage=verify", f"output.dir={out}") == 0
 
 
 def embedded_ids(*keys):

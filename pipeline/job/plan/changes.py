@@ -1,34 +1,26 @@
-"""Planning an update: how a corpus's files differ from those that a table holds."""
+"""Planning an update: which records a table lacks, and which of its rows go or change."""
 
-import contextlib
-import logging
+import json
+import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
-from ...corpus.file_plan import EMPTY_DIGEST, REPORTS_KEPT, FilePlan, FileTask
-from ...corpus.plan import Plan, PlanBuilder, PlanFiles, Segment, settle_kept
+from ...corpus.file_plan import EMPTY_DIGEST, REPORTS_KEPT, Ends, FilePlan, FileTask
+from ...corpus.plan import Plan, PlanBuilder, PlanFiles, Segment
 from ...corpus.sources import Source
 from ...errors import WordtableError
 from ...runtime.logs import list_some, one_line
-from ...storage.ownership import DATA
-from ...storage.store import Store
 from ...table.records import Input, Manifest, ShardEntry, overlaps
-from ...table.shards import BadShard, open_shard
 from ..finish.finisher import open_assembly
 from ..migrate import place_documents
-from ..protocol.tasks import Workspace, hash_key
+from ..protocol.tasks import Workspace
+from .kept_types import settle_update
+from .losses import count_losses, find_lost_share
+from .matching import Matches, find_first_new, hash_stamp, list_tasks, match_files
 from .planner import FilePlanner
-
-log = logging.getLogger(__name__)
-
-
-def hash_stamp(source: Source) -> str:
-    return hash_key(source.stamp)
 
 
 def describe_segment(key: str, segment: Segment, stamp: str | None, before: Input | None = None) -> Input:
@@ -42,6 +34,8 @@ def describe_segment(key: str, segment: Segment, stamp: str | None, before: Inpu
         ranges=[*old.ranges, [segment.doc_index, count]] if count else old.ranges,
         documents=old.documents + count - segment.bad_records,
         bad_records=old.bad_records + segment.bad_records,
+        ends=segment.ends and list(segment.ends),
+        list_counts=segment.list_counts,
     )
 
 
@@ -51,28 +45,56 @@ def count_documents(inputs: Collection[Input]) -> dict[str, Any]:
     return {name: sum(getattr(one, name) for one in inputs) for name in names}
 
 
-def follow_moves(sources: Sequence[Source], inputs: Sequence[Input]) -> list[Source]:
-    """Give each file that has been moved the name by which the table knows it, unless another file has taken that."""
-    listed = {source.name for source in sources}
-    known_as = {one.moved_to: one.name for one in inputs if one.moved_to and one.name not in listed}
-    return [replace(source, name=known_as.get(source.name, source.name)) for source in sources]
+@dataclass
+class _Edits:
+    """What an update does to the table's inputs, as it is worked out."""
 
+    inputs: dict[str, Input]  # by the names that they have afterwards
+    reports: list[str]  # on bad records
+    removed: dict[str, Input] = field(default_factory=dict)
+    dropped: set[tuple[int, int]] = field(default_factory=set)
+    renamed: dict[str, str] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
 
-def list_tasks(sources: Sequence[Source], base: Manifest, every_file: bool) -> list[FileTask]:
-    """List the files to read: those that the table lacks, and those that may have changed since it took them."""
-    files = [one for one in base.inputs if one.is_corpus]
-    for listing in (sources, files):
-        if repeated := [name for name, count in Counter(one.name for one in listing).items() if count > 1]:
-            raise WordtableError(
-                f"output.update knows files by their names, and one such as {one_line(repeated[0])} is there twice.\n"
-                "List each file once in corpus.path."
-            )
-    known = {one.name: one for one in files}
-    return [
-        FileTask(source, known[source.name].digest if source.name in known else None)
-        for source in sources
-        if every_file or source.name not in known or known[source.name].stamp != hash_stamp(source)
-    ]
+    def remove(self, name: str) -> None:
+        self.removed[name] = self.inputs.pop(name)
+        self.dropped.update((first, count) for first, count in self.removed[name].ranges)
+        self.forget_reports(f"{one_line(name)}:")
+
+    def rename(self, new_names: Mapping[str, str]) -> None:
+        """Rename inputs all at once, since one may take the name of another."""
+        self.renamed = dict(new_names)
+        renamed = (replace(one, name=new_names.get(name, name)) for name, one in self.inputs.items())
+        self.inputs = {one.name: one for one in renamed}
+        places = {f"{one_line(old)}:": f"{one_line(new)}:" for old, new in new_names.items()}
+        for number, report in enumerate(self.reports):
+            place = next((old for old in places if report.startswith(old)), "")
+            self.reports[number] = places.get(place, "") + report.removeprefix(place)
+
+    def cut_back(self, name: str, file: FilePlan, first: int, by_whole_ranges: bool) -> int:
+        """Take an input's records from `first` on out again. Return the first that then has to be embedded."""
+        one = self.inputs[name]
+        was_bad = (file.sizes[: file.known or 0] == 0).tolist()
+        if file.completes_last and one.ends:
+            was_bad.append(Ends(*one.ends).last_length is None)
+            self.forget_reports(f"{one_line(name)}:{Ends(*one.ends).last_line}:")
+        has_rows = not all(was_bad[first:])
+        ranges = list(one.ranges)
+        end = len(was_bad)
+        while end > first:
+            start, count = ranges.pop()
+            kept = 0 if by_whole_ranges and has_rows else max(count - (end - first), 0)
+            ranges += [[start, kept]] if kept else []
+            if has_rows:
+                self.dropped.add((start + kept, count - kept))
+            end -= count - kept
+        bad = sum(was_bad[end:])
+        documents = one.documents - (len(was_bad) - end - bad)
+        self.inputs[name] = replace(one, ranges=ranges, documents=documents, bad_records=one.bad_records - bad)
+        return end
+
+    def forget_reports(self, place: str) -> None:
+        self.reports = [report for report in self.reports if not report.startswith(place)]
 
 
 @dataclass(frozen=True)
@@ -82,147 +104,165 @@ class PlanChanges:
     planner: FilePlanner
     sources: Sequence[Source]
     base: Manifest
-    lost: Sequence[str]  # the table's shards that are missing
+    lost: Sequence[str]  # the paths of the table's files that are missing or cut
     sync: bool
+    drop: Sequence[str]  # output.drop
 
-    def compute(self, workspace: Workspace) -> dict[str, Any]:
-        store = workspace.store
+    def list_tasks(self) -> list[FileTask]:
+        again = {source.name for source in self.sources} if self.lost else set(self.drop)
+        return list_tasks(self.sources, self.base, again)
+
+    def compute(self, workspace: Workspace) -> dict[str, Any] | None:
+        """Return None if the table is up to date."""
         corpus = self.planner.corpus
         read_plans = partial(self.planner.read_plans, workspace)
-        tasks = list_tasks(self.sources, self.base, bool(self.lost))
-        tasks, kept = settle_kept(corpus, tasks, read_plans, self._read_column_types(store))
-        base = place_documents(store, self.base, self.lost, tasks, read_plans)
-        builder = PlanBuilder(corpus, self.planner.shard_bytes, kept, base.next_doc_index)
-        inputs = {one.name: one for one in base.inputs if one.is_corpus}
-
-        changed, unreadable = self._compare_files(inputs, tasks, read_plans, builder)
-        gone = inputs.keys() - {source.name for source in self.sources} if self.sync else set()
-        incomplete = _find_incomplete(
-            inputs, open_assembly(store, base).list_parts(base), self.lost, base.next_doc_index
+        tasks, kept, retyped = settle_update(workspace, corpus, self.base, self.list_tasks(), read_plans)
+        base = place_documents(workspace.store, self.base, self.lost, tasks, read_plans)
+        edits = _Edits({one.name: one for one in base.inputs if one.is_corpus}, list(base.bad_record_reports))
+        asked = self._check_drop(edits.inputs)
+        listed = {source.name for source in self.sources}
+        matches = match_files(
+            {name: edits.inputs[name] for name in edits.inputs if name not in asked}, listed, tasks, read_plans
         )
-        redone = _add_entangled(inputs, changed | incomplete | gone) - gone
-        self._require_readable(redone, unreadable)
-        removed = [inputs.pop(name) for name in redone | gone]
+        builder = PlanBuilder(corpus, self.planner.shard_bytes, kept, base.next_doc_index)
+        for problem in matches.problems.values():
+            builder.skip(problem)
 
-        by_name = {task.source.name: task for task in tasks if task.source.name not in unreadable}
-        per_row = [column.per_row for column in kept]
-        for source in (source for source in self.sources if source.name in redone):
-            first_pass = by_name.get(source.name) or FileTask(source, per_row=per_row)
-            by_name[source.name] = replace(first_pass, known_digest=None)
-        tasks = [by_name[source.name] for source in self.sources if source.name in by_name]
-        changes = self._add_records(inputs, tasks, read_plans, builder, redone)
+        parts = open_assembly(workspace.store, base).list_parts(base)
+        incomplete = _find_incomplete(edits.inputs, parts, self.lost, base.next_doc_index)
+        successors = self._remove_and_rename(edits, matches, asked, incomplete)
+        self._add_records(
+            edits, matches, set(successors.values()), [column.per_row for column in kept], read_plans, builder
+        )
         plan = builder.finish()
-        if not any(one.digest != EMPTY_DIGEST for one in inputs.values()):
+        if not any(one.digest != EMPTY_DIGEST for one in edits.inputs.values()):
             raise corpus.empty(plan.bad_files)
+        if not (self.lost or edits.counts.total() or retyped or plan.bad_files != base.bad_files):
+            return None
 
-        changes.update(files_redone=len(redone), files_dropped=len(gone))
-        changes.update(documents_added=plan.records - plan.bad_records)
+        remade = {name: edits.inputs.get(successors.get(name, "")) for name in edits.removed}
+        losses = count_losses(
+            workspace, base, {name: find_lost_share(edits.removed[name], remade[name]) for name in remade}
+        )
         return {
-            "inputs": [one.to_json() for one in inputs.values()],
-            "facts": count_documents(inputs.values()) | self._describe_update(plan, removed),
+            "inputs": [one.to_json() for one in edits.inputs.values()],
+            "facts": count_documents(edits.inputs.values()) | self._describe_update(plan, edits) | {"retyped": retyped},
             "plan": plan.to_json(),
-            "changes": changes,
+            "changes": {
+                **edits.counts,
+                "documents_added": plan.records - plan.bad_records,
+                "dropped_by_name": sorted(asked),
+            },
+            "losses": vars(replace(losses, asked=sorted(asked))),
         }
 
-    def _read_column_types(self, store: Store) -> dict[str, pa.DataType]:
-        """Read the types that the table gives to the corpus's columns."""
-        if not self.planner.corpus.columns.kept:
-            return {}
-        columns = self.base.columns if self.base.has_occurrences else self.base.key_columns
-        for path in open_assembly(store, self.base).list_parts(self.base):
-            with contextlib.suppress(FileNotFoundError, BadShard), open_shard(store, path) as part:
-                return dict(zip(columns, part.schema.types, strict=False))
-        return {}
-
-    def _compare_files(
-        self, inputs: Mapping[str, Input], tasks: Sequence[FileTask], read_plans: PlanFiles, builder: PlanBuilder
-    ) -> tuple[set[str], set[str]]:
-        """Find the files whose records in the table have changed, and those that cannot be read."""
-        changed = set()
-        unreadable = set()
-        for task, file in zip(tasks, read_plans(tasks), strict=True):
-            if file.problem:
-                builder.skip(file.problem)
-                unreadable.add(task.source.name)
-            elif task.source.name in inputs and _is_changed(file):
-                changed.add(task.source.name)
-        if changed and not self.sync:
+    def _check_drop(self, inputs: Collection[str]) -> set[str]:
+        """Return the inputs that output.drop names. One that an earlier run has dropped is no mistake."""
+        dropped_before = {name for update in self.base.updates for name in update.dropped_by_name}
+        if unknown := [name for name in self.drop if name not in inputs and name not in dropped_before]:
             raise WordtableError(
-                f"output.update=append only adds, and the table's records of {list_some(sorted(changed))} have "
-                "changed.\nPut the file back as it was, or set output.update=sync to redo it."
+                f"output.drop names {list_some(unknown)}, and the table has no such file.\n"
+                f"Its files are {list_some(list(inputs), 10)}. `inputs` in its manifest lists them all."
             )
-        return changed, unreadable
+        return {name for name in self.drop if name in inputs}
 
-    def _require_readable(self, redone: set[str], unreadable: set[str]) -> None:
-        readable = {source.name for source in self.sources} - unreadable
-        if absent := sorted(redone - readable):
+    def _remove_and_rename(
+        self, edits: _Edits, matches: Matches, asked: set[str], incomplete: set[str]
+    ) -> dict[str, str]:
+        """Take out the inputs that are dropped or redone, and rename those that have moved.
+
+        Return, for each that is redone, the name of the file that it is made from.
+        """
+        if matches.changed and not self.sync:
             raise WordtableError(
-                f"The rows of {list_some(absent)} have to be made again, and the file is gone or cannot be read.\n"
-                "Put it back, or remove it and set output.update=sync to drop its rows."
+                f"output.update=append only adds, and the table's records of {list_some(sorted(matches.changed))} have "
+                f"changed.\nPut the file back as it was, or add {_write_drop(matches.changed)} to redo it."
             )
+        now_named = {old: new for new, old in matches.continues.items()}
+        readable = {source.name for source in self.sources} - matches.problems.keys()
+        for name in edits.inputs.keys() & readable - matches.continues.keys():
+            now_named.setdefault(name, name)
+        is_still_listed = {source.name for source in self.sources} - matches.continues.keys()
+        gone = {name for name in edits.inputs if name not in now_named and name not in is_still_listed}
+        moved = {old: new for old, new in now_named.items() if old != new}
+        unwanted = asked | (gone if self.sync else set())
+        # Where doc_id is a key of the means, it cannot be renamed.
+        stale = matches.changed | incomplete | (moved.keys() if "doc_id" in self.base.key_columns else set())
+        removed = _add_entangled(edits.inputs, unwanted | stale)
+        if absent := removed - unwanted - now_named.keys():
+            since = f", since the table has lost {list_some(self.lost)}" if self.lost else ""
+            raise WordtableError(
+                f"The rows of {list_some(sorted(absent))} have to be made again{since}, "
+                "and the corpus no longer has that as a file that can be read.\n"
+                f"Put either back. Or give those rows up, and no others: add {_write_drop(absent)} to an update."
+            )
+        for name in sorted(removed):
+            edits.remove(name)
+        edits.rename({old: new for old, new in moved.items() if old not in removed})
+        successors = {name: now_named[name] for name in removed if name in now_named}
+        edits.counts.update(files_redone=len(successors), files_dropped=len(removed) - len(successors))
+        edits.counts.update(files_moved=len(edits.renamed))
+        return successors
 
     def _add_records(
         self,
-        inputs: dict[str, Input],
-        tasks: Sequence[FileTask],
+        edits: _Edits,
+        matches: Matches,
+        redone: set[str],
+        per_row: list[bool],
         read_plans: PlanFiles,
         builder: PlanBuilder,
-        redone: set[str],
-    ) -> Counter[str]:
-        """Add each file's new records to the plan and to `inputs`, and count the files by what happened to them."""
+    ) -> None:
+        """Add each file's new records to the plan and to the inputs."""
         key = next(one.key for one in self.base.inputs if one.is_corpus)
-        listed = {source.name for source in self.sources}
-        vanished = {one.digest: name for name, one in inputs.items() if name not in listed}
-        changes = Counter[str]()
+        tasks = []
+        for source in (one for one in self.sources if one.name in matches.tasks or one.name in redone):
+            task = matches.tasks.get(source.name) or FileTask(source, per_row=per_row)
+            # What was read against other records has forgotten the reports on those.
+            is_whole = source.name not in edits.inputs and task.known_digest is not None
+            tasks.append(replace(task, known_digest=None, known_ends=None) if is_whole else task)
         for task, file in zip(tasks, read_plans(tasks), strict=True):
             name = task.source.name
             stamp = hash_stamp(task.source)
-            before = inputs.get(name)
-            first = (file.known or 0) if before else 0
-            if first == len(file):
-                if before:
-                    inputs[name] = replace(before, stamp=stamp)
-            elif not before and name not in redone and file.digest in vanished:
-                old_name = vanished.pop(file.digest)
-                inputs[old_name] = replace(inputs[old_name], moved_to=name, stamp=stamp)
-                changes["files_moved"] += 1
-                log.info("%s has the records of %s, which is gone. Their rows stay as they are.", name, old_name)
-            else:
-                inputs[name] = describe_segment(key, builder.add(task.source, file, first), stamp, before)
+            first = 0
+            if name in edits.inputs:
+                first = edits.cut_back(name, file, find_first_new(file), not self.base.has_occurrences)
+            before = edits.inputs.get(name)
+            if first < len(file):
+                edits.inputs[name] = describe_segment(key, builder.add(task.source, file, first), stamp, before)
                 if name not in redone:
-                    changes["files_grown" if before else "files_added"] += 1
-        return changes
+                    edits.counts["files_grown" if before else "files_added"] += 1
+            elif before:
+                edits.inputs[name] = replace(before, stamp=stamp, ends=file.ends and list(file.ends))
 
-    def _describe_update(self, plan: Plan, removed: Sequence[Input]) -> dict[str, Any]:
+    def _describe_update(self, plan: Plan, edits: _Edits) -> dict[str, Any]:
         """Give the fields of the job record that an update sets."""
-        removed_places = tuple(f"{one_line(one.name)}:" for one in removed)
-        reports = [report for report in self.base.bad_record_reports if not report.startswith(removed_places)]
-        dropped = {(first, count) for one in removed for first, count in one.ranges}
         return {
-            "bad_record_reports": [*reports, *plan.bad_record_reports][:REPORTS_KEPT],
+            "bad_record_reports": list(dict.fromkeys([*edits.reports, *plan.bad_record_reports]))[:REPORTS_KEPT],
             "bad_files": plan.bad_files,
             "lost": list(self.lost),
-            "dropped": sorted(map(list, dropped)),
+            "dropped": sorted(map(list, edits.dropped)),
+            "renamed": sorted(map(list, edits.renamed.items())),
             "unplaced": None,
             "next_doc_index": self.base.next_doc_index + plan.records,
             "planned_shards": len(plan.shards),
         }
 
 
-def _is_changed(file: FilePlan) -> bool:
-    """Tell whether the table's records are not the file's first ones, or a new record extends their context."""
-    return file.known is None or (file.known < len(file) and bool(file.continues[file.known]))
+def _write_drop(names: Collection[str]) -> str:
+    """Write output.drop as it is typed in a shell."""
+    items = [json.dumps(name, ensure_ascii=False) if set(name) & set(",[]'\"") else name for name in sorted(names)]
+    return shlex.quote(f"output.drop=[{','.join(items)}]")
 
 
 def _find_incomplete(
     inputs: Mapping[str, Input], parts: Mapping[str, ShardEntry], lost: Sequence[str], end: int
 ) -> set[str]:
     """Find the files that had rows in a lost part. One whose range is not known fills the gap that the others leave."""
-    lost_paths = {f"{DATA}/{name}" for name in lost}
     ranges = [part.doc_range for part in parts.values()]
     found = set()
     for number, (path, part) in enumerate(parts.items()):
-        if path in lost_paths and part.rows:
+        if path in lost and part.rows:
             gap_start = max((last + 1 for _, last in filter(None, ranges[:number])), default=0)
             gap_end = min((first for first, _ in filter(None, ranges[number + 1 :])), default=end)
             first, last = part.doc_range or (gap_start, gap_end - 1)

@@ -19,10 +19,12 @@ from ...words.rules import describe_rule
 from ...words.selection import Selection
 from ...words.targets import Targets
 from ..protocol.folder import read_runs
+from ..protocol.losses import Losses
 from ..protocol.tasks import Computation, Executor, compute_once
 from ..work.corpus_shards import CorpusShards
-from .changes import PlanChanges, count_documents, describe_segment, follow_moves, hash_stamp, list_tasks
+from .changes import PlanChanges, count_documents, describe_segment
 from .identity import describe_list
+from .matching import hash_stamp
 from .planner import CutShards, FilePlanner, end_planning, forget_unreadable
 from .sampling import draw_sample
 from .sources import SourcePlan
@@ -69,6 +71,9 @@ class CorpusSource:
             return [*files, *self._lists]
         return self.plan().inputs
 
+    def list_files(self) -> list[Input]:
+        return self.plan().inputs
+
     def plan(self, model: "ModelSource | None" = None) -> SourcePlan:
         sources = self._take_listing()
         plan = self._plan_whole(sources)
@@ -84,14 +89,15 @@ class CorpusSource:
         return SourcePlan(inputs + self._lists, facts, plan.to_json())
 
     def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
-        sync = self._settings.output.update == "sync"
-        sources = self._take_listing() if sync else follow_moves(self._take_listing(), base.inputs)
-        key = [base.run, lost, sync, [source.name for source in sources]]
-        planning = PlanChanges(self._planner, sources, base, lost, sync)
-        found = self._plan_with(planning, list_tasks(sources, base, bool(lost)), key)
-        if not lost and not any(found["changes"].values()):
+        output = self._settings.output
+        sources = self._take_listing()
+        planning = PlanChanges(self._planner, sources, base, lost, output.update == "sync", output.drop)
+        key = [base.run, lost, output.update, output.drop, [source.name for source in sources]]
+        found = self._plan_with(planning, planning.list_tasks(), key)
+        if not found:
             return None
-        return SourcePlan(**found | {"inputs": [*map(Input.from_json, found["inputs"]), *self._lists]})
+        inputs = [*map(Input.from_json, found["inputs"]), *self._lists]
+        return SourcePlan(**found | {"inputs": inputs, "losses": Losses(**found["losses"])})
 
     def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings) -> CorpusShards:
         """Match a plan with the files as they are now. A job whose plan is not stored is planned again."""
@@ -132,9 +138,9 @@ class CorpusSource:
         is_whole_corpus = names == [one.name for one in files] and len(listed) >= len(names)
         if is_whole_corpus and not self._settings.output.update:
             return [replace(source, name=name) for source, name in zip(listed, names, strict=False)]
-        by_name = {source.name: source for source in follow_moves(listed, files)}
+        by_name = {source.name: source for source in listed}
         if not by_name.keys() >= set(names):  # another worker's listing may be later than ours
-            by_name = {source.name: source for source in follow_moves(self.corpus.list_again(), files)}
+            by_name = {source.name: source for source in self.corpus.list_again()}
         return [by_name.get(name) for name in names]
 
     def _take_listing(self) -> list[Source]:
@@ -171,6 +177,8 @@ def _check_keys(settings: Settings) -> None:
     words = settings.words
     if words.match != "word" and not words.only:
         raise WordtableError(f"words.match={words.match} says what words.only is compared with. Set that too.")
+    if settings.output.drop and not settings.output.update:
+        raise WordtableError("output.drop takes rows out of a table as part of an update. Add output.update=append.")
     for key, value in {"corpus.limit": settings.corpus.limit, "words.max_per_word": words.max_per_word}.items():
         if value and settings.output.update:
             raise WordtableError(

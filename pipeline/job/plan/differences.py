@@ -24,7 +24,7 @@ class Kind(Enum):
     OTHER_INPUT = auto()  # a word list, a projection or a table
     MODEL = auto()
     WORD_RULE = auto()
-    LOST_MANIFEST = auto()
+    DAMAGE = auto()  # that nothing less than a new table mends
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Planning a corpus: a task for each file, and one that cuts the shards. A file's plan is kept until it changes."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,6 +11,7 @@ from ...corpus.plan import plan_shards
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
 from ...storage.locations import RECORDS
+from ...storage.seals import read_cached, read_note, write_cached
 from ...storage.store import Store
 from ...table.records import FORMAT_VERSION
 from ..protocol.tasks import Executor, Workspace, hash_key
@@ -27,7 +29,9 @@ class FilePlanner:
     def name(self, task: FileTask) -> str:
         """Name a file's plan after all that decides it."""
         source = task.source
-        return f"{hash_key([self._key, source.name, source.stamp, task.known_digest, task.per_row, task.limit])}.json"
+        return hash_key(
+            [self._key, source.name, source.stamp, task.known_digest, task.known_ends, task.per_row, task.limit]
+        )
 
     def plan_files(self, executor: Executor, tasks: Sequence[FileTask]) -> None:
         """Block until each file has its plan."""
@@ -43,9 +47,9 @@ class FilePlanner:
         for task in tasks:
             workspace.report_progress()
             planning = PlanFile(self, task)
-            while (stored := workspace.cache.read_json(planning.output)) is None:
+            while (stored := read_cached(workspace.cache, planning.output)) is None:
                 planning.run(workspace)
-            yield FilePlan.from_json(stored)
+            yield FilePlan.from_json(json.loads(stored))
 
     @cached_property
     def _key(self) -> str:
@@ -68,7 +72,7 @@ class PlanFile:
         plan = plan_file(self.planner.corpus, self.task, self.planner.shard_bytes, workspace.report_progress)
         if plan.problem:
             workspace.cache.write(f"{_UNREADABLE}/{self.planner.name(self.task)}", b"")
-        workspace.cache.write_json(self.output, plan.to_json(), replace=False)
+        write_cached(workspace.cache, self.output, json.dumps(plan.to_json()).encode())
 
 
 @dataclass(frozen=True)
@@ -90,8 +94,8 @@ def is_planning(store: Store) -> bool:
 
 def count_planned(store: Store) -> tuple[int, int] | None:
     """Count the files that are planned and those that are wanted, if planning has begun and not ended."""
-    wanted = store.read_json(_WANTED)
-    return None if wanted is None else (len(set(wanted) & set(store.list(_PLANS))), len(wanted))
+    wanted = read_note(store, _WANTED)
+    return (len(set(wanted) & set(store.list(_PLANS))), len(wanted)) if wanted else None
 
 
 def forget_unreadable(store: Store) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...storage.store import Revoked
-from ...table.shards import open_shard, write_shard
+from ...table.shards import BadShard, open_shard, write_shard
 from ...words.sampling import SAMPLE_SCHEMA, Sample, Sampler
 from ..protocol.tasks import CACHED_RESULTS, Executor, Workspace, hash_key
 from ..work.corpus_shards import CorpusShards
@@ -50,4 +50,7 @@ def draw_sample(executor: Executor, shards: CorpusShards) -> tuple[Sample, Count
                     sampler.add_table(table)
         except FileNotFoundError:
             raise Revoked("the sample was cleared away") from None
+        except BadShard:
+            executor.workspace.cache.remove(task.output)
+            raise Revoked("a part of the sample was damaged") from None
     return Sample.of(sampler.result()), sampler.found

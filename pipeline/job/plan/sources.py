@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ...settings.schema import Settings
 from ...table.records import Input, JobRecord, Manifest
+from ..protocol.losses import Losses
 from ..work.shards import Shards
 
 if TYPE_CHECKING:  # it imports torch, which a finished table does not need
@@ -17,7 +18,8 @@ class SourcePlan:
     inputs: list[Input]
     facts: dict[str, Any]  # further fields of the job record, `planned_shards` among them
     plan: Any = None  # plain values, from which the shards can be opened
-    changes: dict[str, int] = field(default_factory=dict)  # of an update: the counts for the table's history
+    changes: dict[str, Any] = field(default_factory=dict)  # of an update: its line in the table's history
+    losses: Losses | None = None
 
 
 class ShardSource(Protocol):
@@ -25,6 +27,9 @@ class ShardSource(Protocol):
 
     def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
         """Describe the inputs as they are now. Without the corpus, take its files to be those of the stored job."""
+
+    def list_files(self) -> list[Input]:
+        """Describe the corpus's files as a new table would record them."""
 
     def plan(self, model: "ModelSource") -> SourcePlan: ...
 

@@ -32,6 +32,9 @@ class WordSource:
     def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
         return self._inputs
 
+    def list_files(self) -> list[Input]:
+        return []
+
     def plan(self, model: "ModelSource") -> SourcePlan:
         shards = self.open_shards(self._inputs, None, model, self._settings)
         return SourcePlan(self._inputs, {"documents": len(shards.words), "planned_shards": len(shards.sizes)})

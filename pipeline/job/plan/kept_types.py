@@ -1,0 +1,82 @@
+"""The kept columns of an update, which must come out as they would in a table made in one go."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ...corpus.file_plan import FileTask
+from ...corpus.kept import ColumnConflict, KeptColumn, StoredColumn, find_shown_type, unify_types
+from ...corpus.plan import PlanFiles, settle_kept
+from ...corpus.reader import Corpus
+from ...errors import WordtableError
+from ...table.records import Manifest
+from ...table.shards import BadShard, open_shard
+from ..finish.finisher import open_assembly
+from ..protocol.folder import reading_base
+from ..protocol.tasks import Workspace
+
+
+def settle_update(
+    workspace: Workspace, corpus: Corpus, base: Manifest, tasks: Sequence[FileTask], read_plans: PlanFiles
+) -> tuple[list[FileTask], list[KeptColumn], bool]:
+    """Decide the kept columns. Return the tasks with what that changes, the columns, and whether any type changes."""
+    if not corpus.columns.kept:
+        return list(tasks), [], False
+    types = _read_types(workspace, base, corpus.columns.kept_as)
+    counts = _add_list_counts(base, corpus.columns.kept_as, {task.source.name for task in tasks})
+    stored = {name: StoredColumn(kind, *counts[name]) for name, kind in types.items()}
+    with contextlib.suppress(ColumnConflict):
+        settled, kept = settle_kept(corpus, tasks, read_plans, stored)
+        if all(column.type == types.get(column.name, column.type) for column in kept):
+            return settled, kept, False
+    # A column without a value so far was stored as text, which says nothing of its type.
+    shown = _find_shown_types(workspace, base, types)
+    stored = {name: StoredColumn(kind, *counts[name]) for name, kind in shown.items()}
+    settled, kept = settle_kept(corpus, tasks, read_plans, stored)
+    retyped = [column for column in kept if column.type != types.get(column.name, column.type)]
+    for column in retyped:
+        if not base.has_occurrences and not pa.types.is_null(shown[column.name]):
+            raise WordtableError(
+                f"The key {column.name!r} is {types[column.name]} in the table, and the new files hold {column.type}.\n"
+                "Give their values the table's type, or make the table anew in another output.dir."
+            )
+    return settled, kept, bool(retyped)
+
+
+def _name_in_parts(base: Manifest, schema: pa.Schema) -> dict[str, str]:
+    """Map the table's columns to their names in its parts. Sums have the keys first, under names of their own."""
+    return dict(zip(base.columns if base.has_occurrences else base.key_columns, schema.names, strict=False))
+
+
+def _read_types(workspace: Workspace, base: Manifest, names: Collection[str]) -> dict[str, pa.DataType]:
+    for path in open_assembly(workspace.store, base).list_parts(base):
+        with contextlib.suppress(FileNotFoundError, BadShard), open_shard(workspace.store, path) as part:
+            stored_as = _name_in_parts(base, part.schema)
+            return {name: part.schema.field(stored_as[name]).type for name in names if name in stored_as}
+    return {}
+
+
+def _find_shown_types(workspace: Workspace, base: Manifest, names: Collection[str]) -> dict[str, pa.DataType]:
+    """Find the types that the values in these columns show, by reading them all."""
+    shown = dict.fromkeys(names, pa.null())
+    for path in open_assembly(workspace.store, base).list_parts(base):
+        if not workspace.store.exists(path):  # its files are made again
+            continue
+        with reading_base(workspace.store, base.run, path), open_shard(workspace.store, path) as part:
+            stored_as = _name_in_parts(base, part.schema)
+            for rows in part.read_groups([stored_as[name] for name in names]):
+                workspace.report_progress()
+                for name in names:
+                    shown[name] = unify_types(shown[name], find_shown_type(rows[stored_as[name]].combine_chunks()))
+    return shown
+
+
+def _add_list_counts(base: Manifest, names: Sequence[str], read_again: Collection[str]) -> dict[str, list[int]]:
+    """Add up, for each column, how the lists fitted their words in the files that are not read again."""
+    totals = np.zeros((len(names), 2), np.int64)
+    for one in base.inputs:
+        if one.list_counts and one.name not in read_again:
+            totals += one.list_counts
+    return dict(zip(names, totals.tolist(), strict=True))

@@ -1,0 +1,122 @@
+"""Which of a table's inputs each file of the corpus is, whatever it is called now."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...corpus.file_plan import EMPTY_DIGEST, Ends, FilePlan, FileTask
+from ...corpus.plan import PlanFiles
+from ...corpus.sources import Source
+from ...errors import WordtableError
+from ...runtime.logs import one_line
+from ...table.records import Input, Manifest
+from ..protocol.tasks import hash_key
+
+
+@dataclass
+class Matches:
+    """What the files that had to be read are to the table."""
+
+    tasks: dict[str, FileTask] = field(default_factory=dict)  # by name, for those that can be read
+    continues: dict[str, str] = field(default_factory=dict)  # for a file, the input whose records it starts with
+    changed: set[str] = field(default_factory=set)  # inputs whose name other records have, and whose own are nowhere
+    problems: dict[str, str] = field(default_factory=dict)  # why each of the others cannot be read
+
+
+def hash_stamp(source: Source) -> str:
+    return hash_key(source.stamp)
+
+
+def list_tasks(sources: Sequence[Source], base: Manifest, again: Collection[str]) -> list[FileTask]:
+    """List the files to read: those that the table lacks, that may have changed since, or that are wanted `again`."""
+    files = [one for one in base.inputs if one.is_corpus]
+    for listing in (sources, files):
+        if repeated := [name for name, count in Counter(one.name for one in listing).items() if count > 1]:
+            raise WordtableError(
+                f"output.update knows files by their names, and one such as {one_line(repeated[0])} is there twice.\n"
+                "List each file once in corpus.path."
+            )
+    known = {one.name: one for one in files}
+    return [
+        _compare_with(FileTask(source), known[source.name]) if source.name in known else FileTask(source)
+        for source in sources
+        if source.name not in known or source.name in again or known[source.name].stamp != hash_stamp(source)
+    ]
+
+
+def match_files(
+    inputs: Mapping[str, Input], listed: Collection[str], tasks: Sequence[FileTask], read_plans: PlanFiles
+) -> Matches:
+    """Match files with inputs: by name, and else by their records, with an input that is gone or has lost its name."""
+    matches = Matches()
+    unmatched = {}
+    for task, file in zip(tasks, read_plans(tasks), strict=True):
+        name = task.source.name
+        if file.problem:
+            matches.problems[name] = file.problem
+            continue
+        matches.tasks[name] = task
+        if name in inputs and file.known is not None:
+            matches.continues[name] = name
+        else:
+            unmatched[name] = (file.digest, file.ends)
+    matches.changed = inputs.keys() & unmatched.keys()
+    free = _FreeInputs([one for name, one in inputs.items() if name not in listed or name in matches.changed])
+    for by_beginning in (False, True):  # a file with just an input's records has the first claim on it
+        for name, (digest, ends) in unmatched.items():
+            if name in matches.continues or not ends:
+                continue
+            candidate = free.find_related(name, ends) if by_beginning else free.find_equal(digest)
+            if candidate:
+                task = _compare_with(matches.tasks[name], candidate)
+                (file,) = read_plans([task])
+                if file.known is not None:
+                    free.take(candidate)
+                    matches.tasks[name] = task
+                    matches.continues[name] = candidate.name
+                    matches.changed.discard(candidate.name)
+    return matches
+
+
+def find_first_new(file: FilePlan) -> int:
+    """Find the first of a file's records to embed. One that extends a context has its whole group made again."""
+    first = file.known or 0
+    while 0 < first < len(file) and file.continues[first]:
+        first -= 1
+    return first
+
+
+class _FreeInputs:
+    """The inputs that no file of their name holds any more."""
+
+    def __init__(self, inputs: Sequence[Input]) -> None:
+        self._taken: set[str] = set()
+        self._by_digest = defaultdict(list)
+        self._by_first_record = defaultdict(list)
+        for one in (one for one in inputs if one.digest != EMPTY_DIGEST):
+            self._by_digest[one.digest].append(one)
+            self._by_first_record[Ends(*one.ends).first_hash if one.ends else None].append(one)
+
+    def find_equal(self, digest: str) -> Input | None:
+        return next((one for one in self._by_digest[digest] if one.name not in self._taken), None)
+
+    def find_related(self, name: str, ends: Ends) -> Input | None:
+        """Find the latest input that may have grown into this file: a.txt into a.txt.gz, old/a.txt or a-1.txt."""
+        for one in reversed([*self._by_first_record[None], *self._by_first_record[ends.first_hash]]):
+            if one.name not in self._taken and one.name != name and _is_named_after(name, one.name):
+                return one
+        return None
+
+    def take(self, one: Input) -> None:
+        self._taken.add(one.name)
+
+
+def _compare_with(task: FileTask, one: Input) -> FileTask:
+    return replace(task, known_digest=one.digest, known_ends=Ends(*one.ends) if one.ends else None)
+
+
+def _is_named_after(name: str, old_name: str) -> bool:
+    stem = posixpath.basename(old_name).partition(".")[0]
+    rest = posixpath.basename(name).removeprefix(stem)
+    return rest != posixpath.basename(name) and not rest[:1].isalnum()
