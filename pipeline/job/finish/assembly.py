@@ -1,6 +1,6 @@
 """The interface between a job's planned shards and its table. `Concatenate` and `MergeSums` implement it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -10,6 +10,9 @@ from ...aggregate.means import Grouping
 from ...table.records import Manifest, ShardEntry, Tally
 from ..protocol.folder import JobFolder
 from ..protocol.tasks import Executor, Task
+from .remainder import Remainder
+
+REDOES_FILES = "That redoes the files that had rows in them, or if one is gone, names the output.drop that gives it up."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,18 +57,19 @@ class Assembly(Protocol):
     def list_follow_ups(self, number: int, shards: ShardFormat) -> Iterator[Task]:
         """Yield the tasks that a finished shard has made possible. Each needs the one before it."""
 
-    def assemble(
-        self, executor: Executor, shards: ShardFormat, base: Manifest | None, shrunk: Sequence[str]
-    ) -> Assembled:
-        """Make the table's files. An update starts from `base`, of whose parts the `shrunk` ones lose rows."""
+    def assemble(self, executor: Executor, shards: ShardFormat, remainder: Remainder) -> Assembled:
+        """Make the table's files. An update adds to its `remainder`."""
 
     def list_parts(self, manifest: Manifest) -> dict[str, ShardEntry]:
         """List a table's parts by their paths."""
 
+    def list_lost(self, manifest: Manifest, sizes: Mapping[str, int]) -> list[str]:
+        """List the paths of a table's files that are missing or have another size. `sizes` are those in data/."""
+
     def can_update(self, manifest: Manifest | None) -> bool: ...
 
-    def describe_repair(self) -> str:
-        """Say what it costs to have a shard of the table made again."""
+    def describe_repair(self, path: str) -> str:
+        """Say what it costs to have one of the table's files made again."""
 
 
 def list_missing(assembly: Assembly) -> list[int]:

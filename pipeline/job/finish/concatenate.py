@@ -1,14 +1,16 @@
 """A table whose shards are the planned ones, in their order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...storage.ownership import DATA
+from ...table.manifest import find_lost_shards
 from ...table.records import Manifest, ShardEntry
 from ...table.shards import shard_name
 from ..protocol.folder import JobFolder
 from ..protocol.tasks import Executor, Task
-from .assembly import Assembled, ShardFormat
+from .assembly import REDOES_FILES, Assembled, ShardFormat
+from .remainder import Remainder
 
 
 class Concatenate:
@@ -36,22 +38,23 @@ class Concatenate:
     def list_follow_ups(self, number: int, shards: ShardFormat) -> Iterator[Task]:
         return iter(())
 
-    def assemble(
-        self, executor: Executor, shards: ShardFormat, base: Manifest | None, shrunk: Sequence[str]
-    ) -> Assembled:
+    def assemble(self, executor: Executor, shards: ShardFormat, remainder: Remainder) -> Assembled:
         names = self._name_all()
         return Assembled(shards.schema, shards=names, tallied=names)
 
     def list_parts(self, manifest: Manifest) -> dict[str, ShardEntry]:
         return {f"{DATA}/{shard.name}": shard for shard in manifest.shards}
 
-    def can_update(self, manifest: Manifest | None) -> bool:
-        return True
+    def list_lost(self, manifest: Manifest, sizes: Mapping[str, int]) -> list[str]:
+        return find_lost_shards(self.folder.store, manifest, sizes)
 
-    def describe_repair(self) -> str:
-        if self.folder.job.generation:
-            return "That redoes the files that had rows in them."
-        return "That redoes just those."
+    def can_update(self, manifest: Manifest | None) -> bool:
+        """Tell whether each file's rows depend on that file alone."""
+        settings = self.folder.job.settings
+        return not (settings.get("corpus.limit") or settings.get("words.max_per_word"))
+
+    def describe_repair(self, path: str) -> str:
+        return REDOES_FILES if self.folder.job.generation else "That redoes just those."
 
     def _name_all(self) -> list[str]:
         return [self.name_shard(number) for number in range(self.folder.job.planned_shards)]

@@ -1,4 +1,4 @@
-"""What follows a job's last planned shard: dropping rows, assembling the table, and its manifest."""
+"""What follows a job's last planned shard: rewriting old parts, assembling the table, and its manifest."""
 
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
@@ -13,11 +13,14 @@ from ..protocol.folder import JobFolder
 from ..protocol.heartbeats import Heartbeats
 from ..protocol.lock import hold_lock
 from ..protocol.publishing import publish_table
+from ..protocol.recording import read_recorder
 from ..protocol.tasks import Executor
 from .assembly import Assembled, Assembly, ShardFormat
+from .checking import check_files
 from .concatenate import Concatenate
-from .dropping import Remainder, drop_rows
 from .merge_sums import MergeSums
+from .remainder import Remainder
+from .rewriting import rewrite_parts
 
 
 def open_assembly(store: Store, job: JobRecord) -> Assembly:
@@ -42,8 +45,13 @@ class Finisher:
         assembly.folder.guard()
         if self.job.generation and not base:
             raise Revoked("the table to update is gone")
-        remainder = drop_rows(executor, assembly, self.shards, base)
-        assembled = assembly.assemble(executor, self.shards, base, list(remainder.rewritten))
+        remainder = rewrite_parts(executor, assembly, self.shards, base)
+        assembled = assembly.assemble(executor, self.shards, remainder)
+        if base:
+            # The rewritten files replace what may be the only copy. The others may have lain there since a kill.
+            is_resumed = not heartbeats.is_alive(read_recorder(store, self.job.run))
+            others = [*assembled.shards, *assembled.sums, *assembled.totals] if is_resumed else []
+            check_files(executor, self.job, [*dict.fromkeys(remainder.rewritten.values()), *others])
         with hold_lock(store, heartbeats, "write the manifest", assembly.folder.is_finished) as guard:
             if guard:
                 assembly.folder.guard()
@@ -77,7 +85,7 @@ class Finisher:
             versions=list_versions(),
             shards=shards,
             sums=list_entries(SUMS, assembled.sums),
-            totals=list(map(posixpath.basename, assembled.totals)),
+            totals=[ShardEntry.of(posixpath.basename(name), footers[name]) for name in assembled.totals],
         )
 
     def _count_entries(self, tally: Tally, base: Manifest | None) -> dict[str, dict[str, int]] | None:

@@ -6,20 +6,25 @@ sorted runs, and each shard of the table is then put together from a slice of ea
 
 import json
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from ...aggregate.means import Grouping
 from ...storage.ownership import PARTIAL, SUMS
+from ...table.manifest import find_lost_shards
+from ...table.migrate import UNKNOWN_SIZE
 from ...table.records import Manifest, ShardEntry
 from ...table.shards import BadShard, shard_name
 from ..protocol.folder import JobFolder
 from ..protocol.tasks import Executor, Task, compute_once
-from .assembly import Assembled, ShardFormat
+from .assembly import REDOES_FILES, Assembled, ShardFormat
 from .folds import FoldTree, Node
 from .merge_tasks import GROUP_BYTES, FindCuts, Fold, Gather, Merge, Reduce
+from .remainder import Remainder
 
 _MOST_RUNS = 128
+_TOTALS = "totals-"
 
 
 class MergeSums:
@@ -60,17 +65,12 @@ class MergeSums:
                 return
             yield fold
 
-    def assemble(
-        self, executor: Executor, shards: ShardFormat, base: Manifest | None, shrunk: Sequence[str]
-    ) -> Assembled:
-        """Add this job's sums to the totals of `base`, and subtract what its `shrunk` parts lose."""
+    def assemble(self, executor: Executor, shards: ShardFormat, remainder: Remainder) -> Assembled:
+        """Add this job's sums to those that remain."""
         assert shards.grouping
-        old_totals = tuple(f"{SUMS}/{name}" for name in base.totals) if base else ()
-        merge = Merge(self._job, shards.grouping, old_totals, frozenset(shrunk))
-        added = self._fold_to_roots(executor, merge, self._tree)
-        dropped = FoldTree(f"drop-{self._job.run[:12]}", len(shrunk), shrunk.__getitem__)
-        subtracted = self._fold_to_roots(executor, merge, dropped)
-        reductions = self._plan_reductions(executor, merge, [*added, *subtracted, *old_totals])
+        added = self._fold_to_roots(executor, Merge(self._job, shards.grouping), self._tree)
+        merge, old = self._collect_old_sums(executor, shards.grouping, remainder)
+        reductions = self._plan_reductions(executor, merge, [*added, *old])
         executor.run(reductions, "merge sums")
         table = self._gather_shards(executor, merge, [reduction.output for reduction in reductions])
         for reduction in reductions:
@@ -83,14 +83,48 @@ class MergeSums:
     def list_parts(self, manifest: Manifest) -> dict[str, ShardEntry]:
         return {f"{SUMS}/{entry.name}": entry for entry in manifest.sums}
 
-    def can_update(self, manifest: Manifest | None) -> bool:
-        needed = set(manifest.sum_files) if manifest else set()
-        return self._job.keeps_sums and needed <= set(self.folder.store.list(SUMS))
+    def list_lost(self, manifest: Manifest, sizes: Mapping[str, int]) -> list[str]:
+        """A table that was copied without its sums has lost none: it is whole, and cannot be updated."""
+        lost = find_lost_shards(self.folder.store, manifest, sizes)
+        return [*lost, *self._list_lost_sums([*manifest.sums, *manifest.totals])] if self.can_update(manifest) else lost
 
-    def describe_repair(self) -> str:
-        if self._job.keeps_sums:
-            return "That merges the sums again."
-        return "That embeds the whole corpus again: the sums are not kept."
+    def can_update(self, manifest: Manifest | None) -> bool:
+        return self._job.keeps_sums and (not manifest or bool(self.folder.store.list(SUMS)))
+
+    def describe_repair(self, path: str) -> str:
+        if not self._job.keeps_sums:
+            return "That embeds the whole corpus again: the sums are not kept."
+        is_part = posixpath.dirname(path) == SUMS and not posixpath.basename(path).startswith(_TOTALS)
+        return REDOES_FILES if is_part else "That merges the sums again."
+
+    def _list_lost_sums(self, entries: Sequence[ShardEntry]) -> list[str]:
+        sizes = self.folder.store.list_sizes(SUMS)
+        lost = [one for one in entries if one.name not in sizes or one.bytes not in (sizes[one.name], UNKNOWN_SIZE)]
+        return [f"{SUMS}/{entry.name}" for entry in lost]
+
+    def _collect_old_sums(
+        self, executor: Executor, grouping: Grouping, remainder: Remainder
+    ) -> tuple[Merge, list[str]]:
+        """Find the files that add up to what remains of the table before, and the merge that knows how to read them.
+
+        Those are its totals, less the rows that its parts lose. Without sound totals they are all its parts.
+        """
+        job = self._job
+        base = remainder.base
+        if not base:
+            return Merge(job, grouping), []
+        has_lost_sums = any(posixpath.dirname(path) == SUMS for path in job.lost) or self._list_lost_sums(base.totals)
+        if has_lost_sums or job.retyped:
+            files = remainder.list_files()
+            merge = Merge(job, grouping, base.run, remainder.parts)
+            return merge, self._fold_to_roots(
+                executor, merge, FoldTree(f"old-{job.run[:12]}", len(files), files.__getitem__)
+            )
+        totals = {f"{SUMS}/{entry.name}": entry for entry in base.totals}
+        shrunk = list(remainder.rewritten)
+        merge = Merge(job, grouping, base.run, remainder.parts, totals, frozenset(shrunk))
+        dropped = FoldTree(f"drop-{job.run[:12]}", len(shrunk), shrunk.__getitem__)
+        return merge, [*self._fold_to_roots(executor, merge, dropped), *totals]
 
     def _fold_to_roots(self, executor: Executor, merge: Merge, tree: FoldTree) -> list[str]:
         """Fold whatever is still unfolded, and return the roots."""
@@ -106,7 +140,7 @@ class MergeSums:
         reductions = []
         for number, hashes in enumerate(ranges):
             label = f"{self._job.run[:12]}-{number}-of-{len(ranges)}.parquet"
-            totals = f"{SUMS}/totals-{label}" if self._job.keeps_sums else None
+            totals = f"{SUMS}/{_TOTALS}{label}" if self._job.keeps_sums else None
             reductions.append(Reduce(f"{PARTIAL}/run-{label}", merge, files, hashes, len(ranges), totals))
         return reductions
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -12,16 +12,15 @@ import pyarrow.compute as pc
 from ...aggregate.means import Grouping
 from ...aggregate.sums import HASHES, Sums, negate_sums
 from ...arrays import offsets
-from ...errors import WordtableError
 from ...storage.ownership import PARTIAL
 from ...storage.store import Revoked
-from ...table.records import JobRecord, Tally
+from ...table.records import JobRecord, ShardEntry, Tally
 from ...table.shards import BadShard, ShardFile, open_shard
 from ...vector_columns import list_vector_columns
 from ..migrate import upgrade_sums
-from ..protocol.folder import JobFolder
+from ..protocol.folder import JobFolder, reading_base
 from ..protocol.tasks import Workspace
-from .dropping import is_among
+from .rewriting import is_among
 
 RANGE_BYTES = 32 << 20  # of sums that are read together
 SHARD_BYTES = 64 << 20  # decides the table's shard names, so it is part of the stored format
@@ -36,8 +35,11 @@ class Merge:
 
     job: JobRecord
     grouping: Grouping
-    old_totals: tuple[str, ...] = ()  # of the table that an update starts from
-    subtracted: frozenset[str] = frozenset()  # its files whose dropped rows count negatively
+    # The rest is of the table that an update starts from.
+    base_run: str = ""
+    parts: Mapping[str, ShardEntry] = field(default_factory=dict)
+    totals: Mapping[str, ShardEntry] = field(default_factory=dict)
+    subtracted: frozenset[str] = frozenset()  # the parts whose dropped rows count negatively
 
     @property
     def schema(self) -> pa.Schema:
@@ -46,25 +48,28 @@ class Merge:
 
     @contextlib.contextmanager
     def open(self, workspace: Workspace, files: Sequence[str]) -> Iterator[OpenFiles]:
-        """Open files of sums. One of this job that is missing or bad has to be made again, so that raises Revoked."""
-        old = {*self.subtracted, *self.old_totals}
-        name = ""
-        try:
-            with contextlib.ExitStack() as stack:
-                opened = {}
-                for name in files:
-                    opened[name] = stack.enter_context(open_shard(workspace.store, name))
-                    if name not in old and opened[name].footer.run != self.job.run:
+        with contextlib.ExitStack() as stack:
+            opened = {}
+            for name in files:
+                entry = self.parts.get(name) or self.totals.get(name)
+                with self.reading(workspace, name):
+                    opened[name] = stack.enter_context(open_shard(workspace.store, name, entry))
+                    if not entry and opened[name].footer.run != self.job.run:
                         raise BadShard("it belongs to another table")
-                yield opened
+            yield opened
+
+    @contextlib.contextmanager
+    def reading(self, workspace: Workspace, name: str) -> Iterator[None]:
+        """Deal with a file that is missing or damaged. Any but an old part is made again, so that raises Revoked."""
+        if name in self.parts:
+            with reading_base(workspace.store, self.base_run, name):
+                yield
+            return
+        try:
+            yield
         except FileNotFoundError as error:
             raise Revoked(name) from error
         except BadShard as problem:
-            if name in old:
-                raise WordtableError(
-                    f"{workspace.store.url}/{name} is damaged, so the table cannot be updated.\n"
-                    "Remove that file, and make the table anew with output.overwrite=true."
-                ) from None
             JobFolder(workspace.store, self.job).discard(name, problem)
             raise Revoked(name) from None
 
@@ -79,11 +84,12 @@ class Merge:
         """Add up the sums whose keys have these hashes."""
         sums = Sums(self.schema)
         for name, file in files.items():
-            for table in self._read_range(file, hashes):
-                if name in self.subtracted:
-                    table = negate_sums(table.filter(is_among(table["doc_index"], self.job.dropped)))
-                sums.add(table)
-                workspace.report_progress()
+            with self.reading(workspace, name):
+                for table in self._read_range(file, hashes):
+                    if name in self.subtracted:
+                        table = negate_sums(table.filter(is_among(table["doc_index"], self.job.dropped)))
+                    sums.add(table)
+                    workspace.report_progress()
         return sums.total()
 
     def _read_range(self, file: ShardFile, hashes: range) -> Iterator[pa.Table]:
@@ -151,8 +157,10 @@ class FindCuts:
         columns = [name for name, _ in grouping.order]
         keys = []
         with self.merge.open(workspace, self.runs) as files:
-            for file in files.values():
-                keys.append(pa.concat_tables([file.schema.empty_table().select(columns), *file.read_groups(columns)]))
+            for name, file in files.items():
+                with self.merge.reading(workspace, name):
+                    groups = list(file.read_groups(columns))
+                keys.append(pa.concat_tables([file.schema.empty_table().select(columns), *groups]))
                 workspace.report_progress()
         order = pc.sort_indices(pa.concat_tables(keys), grouping.order).to_numpy()
         run_of_row = np.repeat(np.arange(len(keys)), list(map(len, keys)))[order]
@@ -176,9 +184,10 @@ class Gather:
         grouping = self.merge.grouping
         slices = [grouping.schema.empty_table()]
         with self.merge.open(workspace, self.runs) as files:
-            for file, start, end in zip(files.values(), self.starts, self.ends, strict=True):
+            for (name, file), start, end in zip(files.items(), self.starts, self.ends, strict=True):
                 if end > start:
-                    slices.append(_read_slice(file, start, end))
+                    with self.merge.reading(workspace, name):
+                        slices.append(_read_slice(file, start, end))
                 workspace.report_progress()
         rows = pa.concat_tables(slices).sort_by(grouping.order)
         JobFolder(workspace.store, self.merge.job).write(self.output, grouping.schema, [rows])

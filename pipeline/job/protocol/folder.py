@@ -15,7 +15,7 @@ from ...errors import WordtableError
 from ...storage.ownership import DATA, JOB, MANIFEST, PARTIAL
 from ...storage.store import Revoked, Store
 from ...table.manifest import read_run
-from ...table.records import Footer, JobRecord, Manifest, Tally
+from ...table.records import Footer, JobRecord, Tally
 from ...table.shards import BadShard, read_footer, write_shard
 
 log = logging.getLogger(__name__)
@@ -97,15 +97,16 @@ class JobFolder:
 
 
 @contextlib.contextmanager
-def reading_base(store: Store, base: Manifest, name: str) -> Iterator[None]:
+def reading_base(store: Store, base_run: str, name: str) -> Iterator[None]:
     """Explain a failure to read a file of the table that an update starts from."""
     try:
         yield
     except FileNotFoundError:
-        if read_run(store, MANIFEST) != base.run:
+        if read_run(store, MANIFEST) != base_run:
             raise Revoked("the table has moved on") from None
         raise InputChanged(f"{store.url}/{name} was removed during the update. Run the command again.") from None
     except (BadShard, pa.ArrowInvalid) as problem:
         raise WordtableError(
-            f"{store.url}/{name} is damaged: {problem}.\nRemove it, and run the command again."
+            f"{store.url}/{name} is damaged: {problem}.\nPut a sound copy in its place. Or remove it and run the "
+            "command again, which redoes the files that had rows in it."
         ) from None

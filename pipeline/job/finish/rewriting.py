@@ -1,0 +1,156 @@
+"""What an update does to the parts that a table has: rows go, ids and types change, or parts are joined.
+
+Only the parts that change are written again.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ...arrays import Flags
+from ...storage.store import Store
+from ...table.records import JobRecord, Manifest, ShardEntry, Tally, overlaps
+from ...table.shards import open_shard, rewritten_name
+from ..migrate import add_doc_ranges
+from ..protocol.folder import JobFolder, reading_base
+from ..protocol.tasks import Executor, Workspace
+from .assembly import Assembly, ShardFormat
+from .remainder import Remainder
+
+Ranges = Sequence[Sequence[int]]  # of doc_index, each its first value and its count
+
+
+@dataclass(frozen=True)
+class Rename:
+    """The documents of a file that has moved, whose ids of the form `name:line` follow it."""
+
+    old: str
+    new: str
+    ranges: Ranges
+
+
+@dataclass(frozen=True)
+class RewriteParts:
+    """Copies some consecutive parts of the table into one, with the job's changes."""
+
+    output: str
+    job: JobRecord
+    base_run: str
+    sources: Mapping[str, ShardEntry]
+    renames: Sequence[Rename]
+    shards: ShardFormat
+
+    def run(self, workspace: Workspace) -> None:
+        tallies: list[Tally] = []
+        tables = (rows for path in self.sources for rows in self._read(workspace, path, tallies))
+        folder = JobFolder(workspace.store, self.job)
+        folder.write(self.output, self.shards.schema, tables, lambda: Tally.add_up(tallies))
+
+    def _read(self, workspace: Workspace, path: str, tallies: list[Tally]) -> Iterator[pa.Table]:
+        """Yield a part's rows as they are to be, and count them in `tallies`."""
+        entry = self.sources[path]
+        first, last = entry.doc_range or (0, 0)
+        count_rows = self.shards.count_rows if overlaps(first, last, self.job.dropped) else None
+        is_emptied = any(start <= first and last < start + count for start, count in self.job.dropped)
+        with reading_base(workspace.store, self.base_run, path), open_shard(workspace.store, path, entry) as part:
+            if count_rows:
+                made_by = Tally(backend=part.footer.backend, precision=part.footer.precision, device=part.footer.device)
+                tallies += [made_by, count_rows(part.schema.empty_table())]
+            else:
+                tallies.append(part.footer)
+            for rows in () if is_emptied else part.read_groups():
+                workspace.report_progress()
+                if count_rows:
+                    rows = rows.filter(~is_among(rows["doc_index"], self.job.dropped))
+                    tallies.append(count_rows(rows))
+                yield _retype(_rename_ids(rows, self.renames), self.shards.schema) if self._edits_cells else rows
+
+    @property
+    def _edits_cells(self) -> bool:
+        return bool(self.renames) or self.job.retyped
+
+
+def is_among(doc_index: pa.ChunkedArray, ranges: Ranges) -> Flags:
+    """Tell for each value whether it lies in one of some ranges, which do not overlap."""
+    edges = np.array([edge for first, count in sorted(map(tuple, ranges)) for edge in (first, first + count)])
+    return np.searchsorted(edges, doc_index.to_numpy(), "right") % 2 == 1
+
+
+def rewrite_parts(executor: Executor, assembly: Assembly, shards: ShardFormat, base: Manifest | None) -> Remainder:
+    """Have the parts that change in this update written again."""
+    if not base:
+        return Remainder()
+    job = assembly.folder.job
+    store = assembly.folder.store
+    if job.dropped or job.renamed:
+        base = add_doc_ranges(store, base, job.lost)
+    parts = {path: entry for path, entry in assembly.list_parts(base).items() if path not in job.lost}
+    ranges = {one.name: one.ranges for one in job.inputs}
+    renames = [Rename(old, new, ranges[new]) for old, new in job.renamed if base.has_occurrences]
+    tasks = []
+    for sources in _group_parts(parts, job.joined):
+        path, entry = next(iter(sources.items()))
+        first, last = entry.doc_range or (0, -1)
+        own_renames = [one for one in renames if overlaps(first, last, one.ranges)]
+        if len(sources) > 1 or job.retyped or _is_changed(store, base, path, entry, job.dropped, own_renames):
+            output = f"{assembly.shard_folder}/{rewritten_name(entry.name, job.generation)}"
+            tasks.append(RewriteParts(output, job, base.run, sources, own_renames, shards))
+    executor.run(tasks, "write a shard again")
+    return Remainder(base, parts, {path: task.output for task in tasks for path in task.sources})
+
+
+def _group_parts(parts: Mapping[str, ShardEntry], joined: Sequence[Sequence[str]]) -> list[dict[str, ShardEntry]]:
+    """Group the parts that become one. Any other is a group by itself."""
+    followers = {name for names in joined for name in names[1:]}
+    groups: list[dict[str, ShardEntry]] = []
+    for path, entry in parts.items():
+        if entry.name not in followers:
+            groups.append({})
+        groups[-1][path] = entry
+    return groups
+
+
+def _is_changed(
+    store: Store, base: Manifest, path: str, entry: ShardEntry, dropped: Ranges, renames: Sequence[Rename]
+) -> bool:
+    """Tell whether a part loses a row or has an id to change. It is read only where its range does not tell."""
+    if not entry.doc_range:
+        return False
+    first, last = entry.doc_range
+    if overlaps(first, first, dropped) or overlaps(last, last, dropped):
+        return True
+    if not (renames or overlaps(first, last, dropped)):
+        return False
+    with reading_base(store, base.run, path), open_shard(store, path, entry) as part:
+        groups = part.read_groups(["doc_index", "doc_id"] if renames else ["doc_index"])
+        with contextlib.closing(groups):
+            return any(
+                is_among(rows["doc_index"], dropped).any() or _rename_ids(rows, renames) != rows for rows in groups
+            )
+
+
+def _rename_ids(rows: pa.Table, renames: Sequence[Rename]) -> pa.Table:
+    if not renames or not len(rows):
+        return rows
+    _, first_rows, document = np.unique(rows["doc_index"].to_numpy(), return_index=True, return_inverse=True)
+    ids = rows["doc_id"].take(first_rows).to_pylist()
+    renamed = list(ids)
+    for rename in renames:
+        for number in np.flatnonzero(is_among(rows["doc_index"].take(first_rows), rename.ranges)).tolist():
+            name, _, line = ids[number].rpartition(":")
+            if name == rename.old and line.isdigit():
+                renamed[number] = f"{rename.new}:{line}"
+    place = rows.schema.get_field_index("doc_id")
+    return rows.set_column(place, rows.field(place), pa.array(renamed, pa.string()).take(document))
+
+
+def _retype(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Give the columns their new types. Arrow has no cast from a column of text that is all null to a list."""
+    columns = [
+        column if column.type == kind else pa.array(column.to_pylist(), kind)
+        for column, kind in zip(rows.columns, schema.types, strict=True)
+    ]
+    return pa.table(columns, names=schema.names)
