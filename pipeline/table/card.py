@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 from xxhash import xxh3_128_hexdigest
 
@@ -14,18 +15,24 @@ _BLOCK = r"^(`{3,})(?:json)?\r?\n(?=%s)(?s:.*?)\n\1(?=\r?$)"
 # The parts of a card that describe the table. Any other text is its owner's.
 _PARTS = {
     "identity": r"description: table [0-9a-f]{32}",
+    "files": r'(?<=path:)(?: data/train-\S+| \["data/train-[^\r\n]*\]|(?:\r?\n *- data/train-\S+)+)',
     "note": rf"{CARD_MARK}[^\r\n]*?-->",
     "row": r"^A row for each [^\r\n]*",
     "counts": _BLOCK % r"(?:documents|words) {2,}\d",
     "columns": _BLOCK % r"(?:[^\r\n]+\r?\n)*?embedding: fixed_size_list",
     "made": _BLOCK % r'\{\s+"model": \{',
 }
+_MOST_NAMED = 1000  # `datasets` looks each name up by itself
+_NUMBER = re.compile(r"\d+(?=-of-)")
 _CONFIG_LINE = re.compile(r"^( *)- config_name: default(\r?\n)", re.MULTILINE)
 
 
-def renew_card(card: bytes | None, manifest: Manifest) -> bytes:
-    """Make a table's card, or bring the parts of an existing one that describe the table up to date."""
-    parts = _write_parts(manifest.hide_paths())
+def renew_card(card: bytes | None, manifest: Manifest, names_files: bool) -> bytes:
+    """Make a table's card, or bring the parts of an existing one that describe the table up to date.
+
+    It `names_files` where data/ may for a while hold others than the manifest's.
+    """
+    parts = _write_parts(manifest.hide_paths(), names_files)
     if card is None:
         return _write_card(parts).encode(errors="backslashreplace")
     text = card.decode(errors="surrogateescape")
@@ -39,18 +46,30 @@ def renew_card(card: bytes | None, manifest: Manifest) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _write_parts(manifest: Manifest) -> dict[str, str]:
+def _write_parts(manifest: Manifest, names_files: bool) -> dict[str, str]:
     settings = {key: value for key, value in manifest.settings.items() if value not in (None, [])}
     made = {"model": {"name": manifest.model.name, "revision": manifest.model.revision}, "settings": settings}
     columns = "\n".join(f"{one_line(name)}: {one_line(kind)}" for name, kind in manifest.columns.items())
     return {
         "identity": _identify_table(manifest),
+        "files": f" {json.dumps(_list_files(manifest))}" if names_files else " data/train-*.parquet",
         "note": _NOTE,
         "row": f"A row for {one_line(manifest.row)}.",
         "counts": _fence(_describe_counts(manifest)),
         "columns": _fence(columns),
         "made": _fence(json.dumps(made, indent=2, ensure_ascii=False), "json"),
     }
+
+
+def _list_files(manifest: Manifest) -> list[str]:
+    """List the shards by name. In a long list, a job's shards are one pattern if all of them are in the table."""
+    names = [shard.name for shard in manifest.shards]
+    if len(names) > _MOST_NAMED:
+        patterns = [_NUMBER.sub(lambda number: "?" * len(number[0]), name) for name in names]
+        counts = Counter(patterns)
+        is_whole = {one: one.endswith(f"-of-{count:0{one.count('?')}}.parquet") for one, count in counts.items()}
+        names = list(dict.fromkeys(one if is_whole[one] else name for name, one in zip(names, patterns, strict=True)))
+    return [f"data/{name}" for name in names]
 
 
 def _write_card(parts: dict[str, str]) -> str:
@@ -61,7 +80,7 @@ configs:
     {parts["identity"]}
     data_files:
       - split: train
-        path: data/train-*.parquet
+        path:{parts["files"]}
 ---
 
 {parts["note"]}
@@ -82,9 +101,11 @@ With `TABLE` standing for this folder:
 
 ```python
 datasets.load_dataset("TABLE", split="train")
-pandas.read_parquet("TABLE/data")
-duckdb.sql("SELECT * FROM 'TABLE/data/*.parquet'")
 wordtable.open_table("TABLE").vectors()
+
+files = ["TABLE/data/" + shard["name"] for shard in json.load(open("TABLE/_manifest.json"))["shards"]]
+pandas.read_parquet(files)
+duckdb.read_parquet(files)
 ```
 
 ## How it was made

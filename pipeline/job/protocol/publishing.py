@@ -1,31 +1,41 @@
 """Writing the manifest that completes a job, and removing what the table no longer needs. Both need the lock."""
 
+from collections.abc import Iterable
+
 from ...storage.ownership import CARD, DATA, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
+from ...storage.seals import seal_record
 from ...storage.store import Guard, Store
+from ...storage.swap import can_swap, swap_folder
 from ...table.card import renew_card
-from ...table.records import Manifest
+from ...table.manifest import DamagedRecord, read_manifest
+from ...table.records import JobRecord, Manifest
 from .folder import read_runs
 from .heartbeats import Heartbeats
 from .lock import hold_lock
 from .tasks import CACHED_RESULTS
 
 MODEL_DIGESTS = "model"  # the one cached result that outlasts its job, so that a rerun does not hash the model
+_MOST_MODEL_DIGESTS = 16  # each copy of the model has its own
 _MOST_INDENTED = 500  # inputs and shards. A larger manifest is written on one line
+BACKUP = ".manifest.json"  # ends the name of a manifest's second copy, in runs/
 
 
 def publish_table(store: Store, manifest: Manifest, guard: Guard) -> None:
-    """Put the shards in place, then the manifest. Readers that go by the manifest see one table or the other."""
-    if manifest.generation:
-        staged = set(store.list(PARTIAL))
-        for name in (shard.name for shard in manifest.shards if shard.name in staged):
-            store.copy(f"{PARTIAL}/{name}", f"{DATA}/{name}", guard)
-    else:
+    """Write the manifest, and bring data/ into line with it. Readers that go by it see one table or the other.
+
+    An update swaps all of data/ at once after the manifest. Where it cannot, its shards go there before, and the card
+    names the table's files.
+    """
+    if not manifest.generation:
         fitted = f"{RUNS}/{manifest.run}.safetensors"
         if store.exists(fitted):
             store.copy(fitted, PROJECTION, guard)
         _settle_data(store, manifest, guard)
-    is_large = len(manifest.inputs) + len(manifest.shards) > _MOST_INDENTED
-    store.write_json(MANIFEST, manifest.to_json(), indent=None if is_large else 1, guard=guard)
+    elif not can_swap(store, DATA):
+        for name in _list_waiting(store, manifest):
+            store.copy(f"{PARTIAL}/{name}", f"{DATA}/{name}", guard)
+    _write_manifest(store, _name_backup(manifest), manifest, guard)
+    _write_manifest(store, MANIFEST, manifest, guard)
     _tidy(store, manifest, guard)
 
 
@@ -36,40 +46,103 @@ def tidy_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> None
         runs = read_runs(store)
         if runs.manifest != manifest.run or runs.job not in (None, manifest.run):
             return True
+        if _list_leftovers(store, manifest) or list_strays(store.list(DATA), manifest):
+            return False
         card = store.read(CARD)
-        has_leftovers = _list_leftovers(store, manifest) or list_strays(store.list(DATA), manifest)
-        return not has_leftovers and card == renew_card(card, manifest)
+        return store.exists(_name_backup(manifest)) and card == renew_card(card, manifest, not can_swap(store, DATA))
 
     with hold_lock(store, heartbeats, "tidy up", is_tidy_or_has_moved_on) as guard:
         if guard:
+            if not store.exists(_name_backup(manifest)):
+                _write_manifest(store, _name_backup(manifest), manifest.hide_paths(), guard)
             _tidy(store, manifest, guard)
 
 
-def list_strays(names: list[str], manifest: Manifest) -> list[str]:
+def read_backup(store: Store, job: JobRecord) -> Manifest | None:
+    """Read the copy of an update's manifest, or if it has none yet, of the manifest that it starts from."""
+    found = {}
+    for name in (name for name in store.list(RUNS) if name.endswith(BACKUP)):
+        try:
+            backup = read_manifest(store, f"{RUNS}/{name}")
+        except DamagedRecord:
+            return None
+        if backup and (backup.run == job.run or backup.generation == job.generation - 1):
+            found[backup.generation] = backup
+    return found[max(found)] if found else None
+
+
+def restore_manifest(store: Store, heartbeats: Heartbeats, job: JobRecord) -> None:
+    """Put back the manifest that an updated table has lost."""
+    with hold_lock(store, heartbeats, "restore the manifest", lambda: read_runs(store) != (job.run, None)) as guard:
+        if guard and (backup := read_backup(store, job)):
+            _write_manifest(store, MANIFEST, backup, guard)
+
+
+def drop_cached_results(store: Store) -> None:
+    """Remove what was computed for a run that has ended. A worker that still wants a result computes it again."""
+    for name in _list_cached_results(store):
+        store.remove(name)
+
+
+def list_strays(names: Iterable[str], manifest: Manifest) -> list[str]:
     """List those of the files in data/ that have a shard's name and are not part of the table."""
     listed = {shard.name for shard in manifest.shards}
     return [f"{DATA}/{name}" for name in names if name not in listed and SHARD_NAME.fullmatch(name)]
 
 
+def _write_manifest(store: Store, name: str, manifest: Manifest, guard: Guard) -> None:
+    is_large = len(manifest.inputs) + len(manifest.shards) > _MOST_INDENTED
+    store.write_json(name, seal_record(manifest.to_json()), indent=None if is_large else 1, guard=guard)
+
+
+def _name_backup(manifest: Manifest) -> str:
+    return f"{RUNS}/{manifest.run}{BACKUP}"
+
+
+def _list_waiting(store: Store, manifest: Manifest) -> list[str]:
+    staged = set(store.list(PARTIAL))
+    return [shard.name for shard in manifest.shards if shard.name in staged]
+
+
 def _settle_data(store: Store, manifest: Manifest, guard: Guard) -> None:
-    """Remove stray shards, and only then renew the card, or `datasets` could cache a mix under the new one."""
-    store.remove_guarded(list_strays(store.list(DATA), manifest), guard)
+    """Make data/ hold just the manifest's shards, and renew the card.
+
+    A card never describes files that it does not name, or `datasets` could cache the one table under the other's card.
+    """
+    names = store.list(DATA)
+    strays = set(list_strays(names, manifest))
+    waiting = set(_list_waiting(store, manifest)) - set(names)
+    swaps = can_swap(store, DATA)
+    if swaps and (strays or waiting):
+        files = {name: f"{DATA}/{name}" for name in names if f"{DATA}/{name}" not in strays}
+        swap_folder(store, DATA, files | {name: f"{PARTIAL}/{name}" for name in waiting}, guard)
+    elif waiting:
+        for name in sorted(waiting):
+            store.copy(f"{PARTIAL}/{name}", f"{DATA}/{name}", guard)
     card = store.read(CARD)
-    renewed = renew_card(card, manifest)
+    renewed = renew_card(card, manifest, not swaps)
     if renewed != card:
         store.write(CARD, renewed, guard=guard)
+    if not swaps:
+        store.remove_guarded(sorted(strays), guard)
 
 
 def _tidy(store: Store, manifest: Manifest, guard: Guard) -> None:
     _settle_data(store, manifest, guard)
     guard()
     store.revoke_staged()
-    cached = [name for name in store.list(CACHED_RESULTS) if not name.startswith(f"{MODEL_DIGESTS}-")]
-    store.remove_guarded([*(f"{CACHED_RESULTS}/{name}" for name in cached), *_list_leftovers(store, manifest)], guard)
+    store.remove_guarded([*_list_cached_results(store), *_list_leftovers(store, manifest)], guard)
+
+
+def _list_cached_results(store: Store) -> list[str]:
+    names = store.list(CACHED_RESULTS)
+    digests = {name for name in names if name.startswith(f"{MODEL_DIGESTS}-")}
+    kept = digests if len(digests) <= _MOST_MODEL_DIGESTS else set()
+    return [f"{CACHED_RESULTS}/{name}" for name in names if name not in kept]
 
 
 def _list_leftovers(store: Store, manifest: Manifest) -> list[str]:
-    needed = {f"{SUMS}/{name}" for name in manifest.sum_files}
-    needed |= {f"{RUNS}/{manifest.run}.json", f"{RUNS}/{manifest.run}.safetensors"}
+    needed = {f"{SUMS}/{entry.name}" for entry in (*manifest.sums, *manifest.totals)}
+    needed |= {f"{RUNS}/{manifest.run}.json", f"{RUNS}/{manifest.run}.safetensors", _name_backup(manifest)}
     files = [f"{folder}/{name}" for folder in (SUMS, RUNS, PARTIAL) for name in store.list(folder)]
     return [file for file in files if file not in needed]

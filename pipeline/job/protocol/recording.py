@@ -2,21 +2,27 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from xxhash import xxh3_128_hexdigest
+
+from ...errors import WordtableError
 from ...projection import Projection
 from ...settings.schema import Settings
 from ...settings.secrets import strip_credentials
 from ...storage.ownership import CONFIG, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
+from ...storage.seals import is_seal_intact, read_note, seal_record
 from ...storage.store import Guard, Store
-from ...table.manifest import find_lost_shards, read_manifest, read_run
+from ...table.manifest import read_manifest, read_run
 from ...table.reader import read_projection
 from ...table.records import JobRecord, Manifest
 from .folder import read_runs
 from .heartbeats import Heartbeats
 from .lock import hold_lock
+from .losses import Losses
+from .publishing import BACKUP
 
 log = logging.getLogger(__name__)
 
@@ -30,19 +36,21 @@ class Draft:
     record: JobRecord
     plan: Any = None  # plain values, from which any worker can read the job's shards
     projection: Projection | None = None
+    losses: Losses | None = None  # of an update
 
 
 def record_job(
     store: Store,
     heartbeats: Heartbeats,
-    settings: Settings,
+    settings: Settings | None,
     draft: Draft,
     before: JobRecord | None,
     reasons: Sequence[str] = (),
 ) -> None:
     """Write job.json, unless the folder has moved on from `before`. The first worker to get here decides for all.
 
-    A new table replaces that of `before`, for the `reasons` given. An update starts from it.
+    A new table replaces that of `before`, for the `reasons` given. An update starts from it. `settings` are those
+    by which rows are made, if any are.
     """
     job = draft.record
     expected = before.run if before else None
@@ -57,41 +65,52 @@ def record_job(
         if before and not job.generation:
             log.info("Replacing the table in %s: %s.", store.url, "; ".join(reasons[:3]))
             _remove_table(store, before, guard)
-        store.write_json(f"{RUNS}/{job.run}.json", {"recorded_by": heartbeats.name, "plan": draft.plan})
+        store.write_json(f"{RUNS}/{job.run}.json", seal_record({"recorded_by": heartbeats.name, "plan": draft.plan}))
         if draft.projection:
             store.write(f"{RUNS}/{job.run}.safetensors", draft.projection.to_bytes())
-        store.write_json(CONFIG, strip_credentials(settings), indent=1, guard=guard)
-        store.write_json(JOB, job.to_json(), guard=guard)
+        if settings:
+            store.write_json(CONFIG, strip_credentials(settings), indent=1, guard=guard)
+        _write_job(store, job, guard)
         if before:
             store.revoke_staged()
 
 
 def read_plan(store: Store, run: str) -> Any:
-    """Read a job's plan. Return None if the folder does not have it."""
-    return (store.read_json(f"{RUNS}/{run}.json") or {}).get("plan")
+    """Read a job's plan. Return None if the folder does not have it as it was written."""
+    stored = read_note(store, f"{RUNS}/{run}.json")
+    is_sound = isinstance(stored, dict) and (stored.keys() == {"recorded_by", "plan"} or is_seal_intact(stored))
+    return stored["plan"] if is_sound else None
 
 
 def read_recorder(store: Store, run: str) -> str:
     """Name the worker that recorded a job, without reading its plan. The name is empty if that is not known."""
     found = _RECORDER.match(store.read(f"{RUNS}/{run}.json", 200) or b"")
-    return found[1].decode() if found else ""
+    return found[1].decode(errors="replace") if found else ""
 
 
 def read_job_projection(store: Store, job: JobRecord) -> Projection | None:
-    content = store.read(f"{RUNS}/{job.run}.safetensors") if job.projection else None
-    return Projection.from_bytes(content) if content else read_projection(store, job)
+    """Read a job's projection: the one that was recorded with it, or else the table's."""
+    name = f"{RUNS}/{job.run}.safetensors"
+    content = store.read(name) if job.projection else None
+    if not (job.projection and content is not None):
+        return read_projection(store, job)
+    if xxh3_128_hexdigest(content) != job.projection["digest"]:
+        raise WordtableError(
+            f"{store.url}/{name} is damaged.\nPut a copy of {PROJECTION} in its place, or start again in a new folder."
+        )
+    return Projection.from_bytes(content)
 
 
-def reopen_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> None:
-    """Make a table that has lost shards an unfinished one again."""
+def reopen_table(store: Store, heartbeats: Heartbeats, manifest: Manifest, list_lost: Callable[[], list[str]]) -> None:
+    """Make a table that has lost files an unfinished one again, without what is left of those."""
 
     def has_moved_on() -> bool:
         return read_run(store, MANIFEST) != manifest.run
 
     with hold_lock(store, heartbeats, "reopen the table", has_moved_on) as guard:
-        if guard and find_lost_shards(store, manifest) and read_run(store, JOB) in (None, manifest.run):
-            store.write_json(JOB, JobRecord(**manifest.job_fields()).to_json(), guard=guard)
-            store.remove_guarded([MANIFEST], guard)
+        if guard and (lost := list_lost()) and read_run(store, JOB) in (None, manifest.run):
+            _write_job(store, manifest, guard)
+            store.remove_guarded([MANIFEST, *lost], guard)
 
 
 def abandon_update(store: Store, heartbeats: Heartbeats, job: JobRecord) -> None:
@@ -103,8 +122,12 @@ def abandon_update(store: Store, heartbeats: Heartbeats, job: JobRecord) -> None
 
     with hold_lock(store, heartbeats, "call the update off", has_moved_on) as guard:
         if guard and (base := read_manifest(store)):
-            store.write_json(JOB, JobRecord(**base.job_fields()).to_json(), guard=guard)
+            _write_job(store, base, guard)
             store.revoke_staged()
+
+
+def _write_job(store: Store, job: JobRecord, guard: Guard) -> None:
+    store.write_json(JOB, seal_record(JobRecord(**job.job_fields()).to_json()), guard=guard)
 
 
 def _remove_table(store: Store, job: JobRecord, guard: Guard) -> None:
@@ -113,8 +136,9 @@ def _remove_table(store: Store, job: JobRecord, guard: Guard) -> None:
     The card stays, with whatever its owner has added, until the new table renews it.
     """
     if not store.exists(JOB):
-        store.write_json(JOB, job.to_json(), guard=guard)
+        _write_job(store, job, guard)
     shards = [f"{DATA}/{name}" for name in store.list(DATA) if SHARD_NAME.fullmatch(name)]
     work = [f"{folder}/{name}" for folder in (PARTIAL, SUMS) for name in store.list(folder)]
+    backups = [f"{RUNS}/{name}" for name in store.list(RUNS) if name.endswith(BACKUP)]
     projection = [PROJECTION] if job.projection else []
-    store.remove_guarded([MANIFEST, *shards, *work, *projection], guard)
+    store.remove_guarded([*backups, MANIFEST, *shards, *work, *projection], guard)
