@@ -2,18 +2,23 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..corpus.plan import InputChanged
 from ..runtime.logs import list_some, pluralize
 from ..settings.schema import Settings
+from ..storage.ownership import DATA
 from ..storage.store import Store
 from ..table.records import JobRecord, Manifest
 from .findings import Findings
+from .finish.finisher import open_assembly
 from .plan.differences import Difference, Kind
+from .plan.losses import count_replaced
 from .protocol.folder import read_runs
 from .protocol.heartbeats import Heartbeats
-from .protocol.publishing import tidy_table
+from .protocol.losses import Losses
+from .protocol.publishing import drop_cached_results, restore_manifest, tidy_table
 from .protocol.recording import Draft, abandon_update, read_plan, read_recorder, record_job, reopen_table
 from .protocol.tasks import Executor
 from .state import Snapshot
@@ -24,6 +29,7 @@ from .steps import (
     CompareInputs,
     CompareTools,
     Conclude,
+    CountLosses,
     Estimate,
     Finish,
     Look,
@@ -33,9 +39,9 @@ from .steps import (
     RecordTable,
     RecordUpdate,
     Reopen,
+    RestoreManifest,
     Tidy,
 )
-from .table_job import TableJob
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +49,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Actions:
     settings: Settings
-    job: TableJob
+    job: Any  # a `TableJob`, or for a request that makes no rows, a `TableChange`
     executor: Executor
     heartbeats: Heartbeats
 
@@ -62,18 +68,23 @@ class Actions:
                 return self.job.compare_tools(stored, has_work)
             case CheckRecorder(run):
                 return self.heartbeats.is_alive(read_recorder(self.store, run))
+            case CountLosses():
+                return self._count_losses(snapshot)
             case PlanTable():
                 return self.job.draft_table()
             case PlanUpdate(_, lost):
                 return self.job.draft_update(manifest, list(lost))
             case RecordTable(reasons):
-                return self._record_table(findings.seen[PlanTable()], stored, reasons)
+                return self._record_table(findings, stored, reasons)
             case RecordUpdate(run):
                 return self._record_update(findings.seen[PlanUpdate(run, snapshot.lost)], manifest)
             case MakeShards() | Finish():
                 return self._work(step, stored)
             case Reopen():
-                return reopen_table(self.store, self.heartbeats, manifest)
+                return reopen_table(self.store, self.heartbeats, manifest, partial(self._list_lost, manifest))
+            case RestoreManifest():
+                log.info("The table has lost its manifest, which is restored from its copy.")
+                return restore_manifest(self.store, self.heartbeats, stored)
             case AbandonUpdate(reason):
                 log.warning("%s. The update is planned anew.", reason)
                 return abandon_update(self.store, self.heartbeats, stored)
@@ -86,9 +97,13 @@ class Actions:
         """Say what the step would lead to."""
         match estimate.step:
             case PlanTable():
-                return self.job.estimate(None)
+                losses = findings.seen.get(CountLosses(snapshot.job.run)) if snapshot.job else None
+                return _add_losses(self.job.estimate(None), losses)
             case RecordUpdate(run):
-                return self.job.estimate(findings.get_draft(PlanUpdate(run, snapshot.lost)))
+                draft = findings.seen[PlanUpdate(run, snapshot.lost)]
+                return _add_losses(self.job.estimate(draft), draft.losses)
+            case RestoreManifest():
+                return "The table has lost its manifest. A run restores it from its copy, and then goes on."
         assert snapshot.job
         return self.job.estimate(Draft(snapshot.job, read_plan(self.store, snapshot.job.run)))
 
@@ -99,18 +114,34 @@ class Actions:
             log.info("%s. The table keeps the old names, also in doc_id; output.overwrite=true redoes it.", renamed)
         return differences
 
-    def _record_table(self, draft: Draft, before: JobRecord | None, reasons: tuple[str, ...]) -> str | None:
+    def _count_losses(self, snapshot: Snapshot) -> Losses:
+        """Count what replacing the table costs. A first job that never finished has no rows to lose."""
+        assert snapshot.job
+        if not (snapshot.manifest or snapshot.job.generation):
+            return Losses()
+        table = snapshot.manifest or snapshot.job
+        return count_replaced(self.executor.workspace, table, self.job.list_files(), self.settings)
+
+    def _list_lost(self, manifest: Manifest) -> list[str]:
+        return open_assembly(self.store, manifest).list_lost(manifest, self.store.list_sizes(DATA))
+
+    def _record_table(self, findings: Findings, before: JobRecord | None, reasons: tuple[str, ...]) -> str | None:
         """Return the run that is now recorded, which is another worker's if that was first."""
-        record_job(self.store, self.heartbeats, self.settings, draft, before, reasons)
+        _log_losses(findings.seen.get(CountLosses(before.run)) if before else None)
+        record_job(self.store, self.heartbeats, self.settings, findings.seen[PlanTable()], before, reasons)
         return read_runs(self.store).job
 
     def _record_update(self, draft: Draft, base: Manifest) -> None:
         update = draft.record.updates[-1]
-        log.info(
-            f"Updating: {pluralize(update.files_added, 'file')} new, {update.files_grown} grown, "
-            f"{update.files_moved} moved, {update.files_redone} to redo, {update.files_dropped} gone."
-        )
-        record_job(self.store, self.heartbeats, self.settings, draft, base)
+        if joined := draft.record.joined:
+            log.info(f"Joining {sum(map(len, joined)):,} shards into {len(joined):,}.")
+        else:
+            log.info(
+                f"Updating: {pluralize(update.files_added, 'file')} new, {update.files_grown} grown, "
+                f"{update.files_moved} moved, {update.files_redone} to redo, {update.files_dropped} gone."
+            )
+        _log_losses(draft.losses)
+        record_job(self.store, self.heartbeats, None if joined else self.settings, draft, base)
 
     def _work(self, step: MakeShards | Finish, stored: JobRecord) -> Difference | None:
         """Return how the input has changed, if that stops the work."""
@@ -131,4 +162,14 @@ class Actions:
     def _conclude(self, manifest: Manifest) -> None:
         self.job.conclude(manifest)
         self.executor.tidy()
+        drop_cached_results(self.heartbeats.store)
         self.heartbeats.remove_traces_of_dead()
+
+
+def _log_losses(losses: Losses | None) -> None:
+    if losses:
+        log.info("Removing %s. They are not made again.", losses.describe())
+
+
+def _add_losses(estimate: str, losses: Losses | None) -> str:
+    return f"{estimate}\nThe run removes {losses.describe()}, and does not make them again." if losses else estimate

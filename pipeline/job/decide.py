@@ -15,6 +15,7 @@ from .steps import (
     CompareInputs,
     CompareTools,
     Conclude,
+    CountLosses,
     Done,
     Estimate,
     Finish,
@@ -26,11 +27,13 @@ from .steps import (
     Refusal,
     Refuse,
     Reopen,
+    RestoreManifest,
     Step,
     Tidy,
 )
 
-_LOST_MANIFEST = Difference(Kind.LOST_MANIFEST, f"it was updated, and has lost its {MANIFEST}")
+_LOST_MANIFEST = Difference(Kind.DAMAGE, f"it was updated, and has lost its {MANIFEST}")
+_LOST_SHARD = Difference(Kind.DAMAGE, "it has lost a shard, which it cannot make again by itself")
 
 
 @dataclass(frozen=True)
@@ -41,22 +44,28 @@ class Request:
     update: str | None = None  # the kind of update, as the table's history names it
     overwrite: bool = False
     plan_only: bool = False
+    max_drop: float = 1.0
 
     @staticmethod
     def of(settings: Settings) -> "Request":
-        return Request(settings, settings.output.update, settings.output.overwrite, settings.worker.plan_only)
+        output = settings.output
+        return Request(settings, output.update, output.overwrite, settings.worker.plan_only, output.max_drop)
 
 
 def decide(snapshot: Snapshot, request: Request, findings: Findings) -> Step:
     """Choose the next step."""
     step = _choose(snapshot, request, findings)
-    if request.plan_only and isinstance(step, PlanTable | RecordUpdate | MakeShards | Finish | Reopen):
+    if request.plan_only and isinstance(
+        step, PlanTable | RecordUpdate | MakeShards | Finish | Reopen | RestoreManifest
+    ):
         return Estimate(step)
     return step
 
 
 def _choose(snapshot: Snapshot, request: Request, findings: Findings) -> Step:
     job = snapshot.job
+    if snapshot.phase is Phase.ORPHANED and snapshot.has_backup:
+        return RestoreManifest()
     if not request.rows and not _can_go_on_without_rows(snapshot, request):
         return Refuse(Refusal.NEEDS_TABLE)
     if not job:
@@ -71,7 +80,7 @@ def _choose(snapshot: Snapshot, request: Request, findings: Findings) -> Step:
 def _can_go_on_without_rows(snapshot: Snapshot, request: Request) -> bool:
     """Tell whether there is a table to change, or an unfinished change of the same kind."""
     if snapshot.phase.is_published:
-        return snapshot.can_update
+        return not snapshot.lost
     return bool(snapshot.job and snapshot.manifest and _mode_of(snapshot.job) == request.update)
 
 
@@ -82,22 +91,35 @@ def _compare(job: JobRecord, snapshot: Snapshot, request: Request, findings: Fin
     differences = compare_settings(job, request.rows)
     if snapshot.phase is Phase.ORPHANED:
         differences.append(_LOST_MANIFEST)
+    if snapshot.lost and job.generation and not snapshot.can_update:
+        differences.append(_LOST_SHARD)
     if not differences:
         update = findings.get_draft(PlanUpdate(job.run, snapshot.lost))
         has_work = not snapshot.phase.is_published or bool(snapshot.lost or update)
-        for look in (CompareInputs(job.run, not _follows_corpus(snapshot, request)), CompareTools(job.run, has_work)):
+        for look in (CompareInputs(job.run, not _may_update(snapshot, request)), CompareTools(job.run, has_work)):
             if look not in findings.seen:
                 return look
             differences += [one for one in findings.seen[look] if may_replace or one.kind is not Kind.RENAMED]
     if not differences:
         return None
     if may_replace:
-        return _start_table(findings, [one.text for one in differences])
+        return _replace_table(job, differences, request, findings)
     if job.run != findings.known_run:
         return Refuse(Refusal.REPLACED, tuple(differences))
     is_corpus = any(one.kind is Kind.CORPUS for one in differences)
     refusal = Refusal.LACKS_SUMS if is_corpus and request.update else Refusal.MADE_OTHERWISE
     return Refuse(refusal, tuple(differences), could_update=is_corpus and snapshot.can_update)
+
+
+def _replace_table(job: JobRecord, differences: Sequence[Difference], request: Request, findings: Findings) -> Step:
+    """Start a new table in place of a job's, unless that is one that grows and too much of it would be lost."""
+    if CountLosses(job.run) not in findings.seen:
+        return CountLosses(job.run)
+    losses = findings.seen[CountLosses(job.run)]
+    grows = request.update or job.keeps_sums or any(update.mode in ("append", "sync") for update in job.updates)
+    if grows and losses.unasked_share > request.max_drop:
+        return Refuse(Refusal.TOO_MANY_ROWS, tuple(differences), losses=losses)
+    return _start_table(findings, [one.text for one in differences])
 
 
 def _start_table(findings: Findings, reasons: Sequence[str]) -> Step:
@@ -125,30 +147,30 @@ def _give_up(job: JobRecord, change: Difference, request: Request, findings: Fin
 
 def _look_after_table(job: JobRecord, snapshot: Snapshot, request: Request, findings: Findings) -> Step:
     """Repair, tidy and update a published table, as far as each is called for."""
-    follows_corpus = _follows_corpus(snapshot, request)
-    if snapshot.lost and not job.generation and not follows_corpus:
+    may_update = _may_update(snapshot, request)
+    if snapshot.lost and not job.generation and not may_update:
         return Reopen()
     if not request.plan_only and Tidy(job.run) not in findings.seen:
         return Tidy(job.run)
-    is_due = findings.owes_update or job.run == findings.update_from or _has_joined_other_kind(job, request, findings)
-    if snapshot.lost or (follows_corpus and is_due):
+    # A later table has been updated by another worker, which will do if that was the same kind of update.
+    is_due = findings.owes_update or job.run == findings.update_from or _mode_of(job) not in (None, request.update)
+    if snapshot.lost or (may_update and is_due):
         planning = PlanUpdate(job.run, snapshot.lost)
         if planning not in findings.seen:
             return planning
-        if findings.get_draft(planning):
+        draft = findings.get_draft(planning)
+        if draft and draft.losses and draft.losses.unasked_share > request.max_drop:
+            return Refuse(Refusal.TOO_MANY_ROWS, losses=draft.losses)
+        if draft:
             return RecordUpdate(job.run)
     if not request.plan_only and Conclude(job.run) not in findings.seen:
         return Conclude(job.run)
     return Done()
 
 
-def _has_joined_other_kind(job: JobRecord, request: Request, findings: Findings) -> bool:
-    """Tell whether the table comes from an update that was under way at the start, and is not the kind asked for."""
-    return job.run == findings.first_run and _mode_of(job) not in (None, request.update)
-
-
-def _follows_corpus(snapshot: Snapshot, request: Request) -> bool:
-    return bool(request.update) and snapshot.can_update
+def _may_update(snapshot: Snapshot, request: Request) -> bool:
+    """Tell whether the run is to update the table. One that makes no rows always can."""
+    return bool(request.update) and (snapshot.can_update or not request.rows)
 
 
 def _mode_of(job: JobRecord) -> str | None:

@@ -29,7 +29,9 @@ class TableRefused(WordtableError):
             case Refusal.INPUT_CHANGED:
                 return texts[0]
             case Refusal.NEEDS_TABLE:
-                return f"output.dir={self._url} holds no finished table that can be changed. Finish it first."
+                return f"output.dir={self._url} holds no whole, finished table.\nRun the command that makes it first."
+            case Refusal.TOO_MANY_ROWS:
+                return self._describe_losses(texts)
 
     def _describe_other_table(self, texts: list[str]) -> str:
         shown = "; ".join(texts[:_MOST_SHOWN])
@@ -40,4 +42,15 @@ class TableRefused(WordtableError):
             f"output.dir={self._url} holds a table that was made otherwise: {shown}.\n"
             "Go back to what it was made with, choose another output.dir, or replace it with output.overwrite=true."
             f"{update if self.refuse.could_update else ''}"
+        )
+
+    def _describe_losses(self, texts: list[str]) -> str:
+        losses = self.refuse.losses
+        assert losses is not None
+        because = f" It would replace the table, because {'; '.join(texts[:_MOST_SHOWN])}." if texts else ""
+        return (
+            f"This run would remove {losses.describe()}, and not make them again.{because} That is "
+            f"{losses.unasked_share:.0%} of {self._url}, which is more than output.max_drop allows, "
+            "so nothing is changed.\n"
+            "Check that the whole corpus is there. If those rows are to go, set output.max_drop=1."
         )

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ..errors import WordtableError, cause
+from ..errors import TemporaryError, WordtableError, cause
 from ..runtime import signals
 from ..runtime.logs import pluralize
 from ..runtime.roles import find_role, warn_if_left_alone
@@ -24,12 +24,12 @@ from .decide import Request, decide
 from .findings import Findings
 from .launch.executor import FolderExecutor
 from .protocol.heartbeats import Heartbeats, make_worker_name
-from .protocol.reporting import log_to_folder, record_last_error
+from .protocol.reporting import log_to_folder, note_new_attempt, record_last_error
 from .protocol.tasks import Executor
 from .refusals import TableRefused
 from .state import Snapshot, read_snapshot
 from .steps import Conclude, Done, Estimate, Look, Refuse, Tidy
-from .table_job import TableJob
+from .table_job import TableChange, TableJob
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,13 @@ class Result:
     summary: str
 
 
-def make_table(settings: Settings, open_job: Callable[[Executor], TableJob]) -> Result:
+def make_table(
+    settings: Settings, open_job: Callable[[Executor], TableJob | TableChange], request: Request | None = None
+) -> Result:
     """Make, finish or update the table in output.dir, together with any other workers."""
     store = OutputFolder(settings.output, TABLE, writer=make_worker_name()).store
     rank = find_role(settings.worker).rank
-    request = Request.of(settings)
+    request = request or Request.of(settings)
     with record_last_error(store, rank):
         heartbeats = Heartbeats(_choose_cache(store), settings.worker.patience)
         snapshot = read_snapshot(store, heartbeats)
@@ -85,7 +87,7 @@ def _follow_steps(actions: Actions, request: Request, snapshot: Snapshot, findin
             setback = cause(error.__cause__ or error)
             findings = findings.after_setback(step)
             is_stale = True
-    raise WordtableError(f"The work in {store.url} does not advance: {setback}.\nCheck the storage.")
+    raise TemporaryError(f"The work in {store.url} does not advance: {setback}.\nCheck the storage.")
 
 
 @contextlib.contextmanager
@@ -97,6 +99,7 @@ def _take_part(store: Store, heartbeats: Heartbeats, rank: int) -> Iterator[None
         store.require_folder(STAGED)
     with signals.graceful_stop(), heartbeats.present(), log_to_folder(heartbeats.store, rank):
         heartbeats.remove_traces_of_dead()
+        note_new_attempt(heartbeats.store)
         yield
 
 
@@ -119,7 +122,7 @@ def _report(actions: Actions, request: Request, snapshot: Snapshot, findings: Fi
         return Result(None, "The table is up to date." if request.update else "The table is already complete.")
     speed = actions.executor.describe_speed()
     if not speed and findings.has_worked:
-        speed = "no shard was left for this worker"
+        speed = "no shard was left for this worker" if request.rows else "no row had to be made"
     elif not speed:
         speed = f"the table was already {'up to date' if request.update else 'complete'}"
     log.info("Finished: %s in %s; %s.", pluralize(manifest.rows, "row"), actions.store.url, speed)

@@ -12,7 +12,7 @@ from .finish.finisher import open_assembly
 from .plan.planner import is_planning
 from .protocol.folder import Runs, read_runs
 from .protocol.heartbeats import Heartbeats
-from .protocol.publishing import list_strays
+from .protocol.publishing import list_strays, read_backup
 
 
 class Phase(Enum):
@@ -20,8 +20,8 @@ class Phase(Enum):
     EMBEDDING = auto()  # planned shards are missing
     FINISHING = auto()  # all are there, and the manifest is not yet this job's
     ORPHANED = auto()  # an update is recorded, and the manifest that it starts from is gone
-    DAMAGED = auto()  # the manifest is this job's, and lists shards that are missing
-    UNTIDY = auto()  # an update's manifest is written, and shards of the table before it are still there
+    DAMAGED = auto()  # the manifest is this job's, and lists files that are missing or have another size
+    UNTIDY = auto()  # the manifest is this job's, and data/ does not hold just its shards
     PLANNING = auto()  # the table is whole, and a worker is comparing the corpus with it
     COMPLETE = auto()
 
@@ -38,7 +38,8 @@ class Snapshot:
     job: JobRecord | None = None
     manifest: Manifest | None = None  # during an update, that of the table before it
     done: Mapping[str, range] = field(default_factory=dict)  # before publishing: the planned shards in each file
-    lost: tuple[str, ...] = ()  # the manifest's shards that are missing
+    lost: tuple[str, ...] = ()  # the paths of the manifest's files that are missing or cut
+    has_backup: bool = False  # of a manifest that is gone
     can_update: bool = False
 
     @property
@@ -71,16 +72,15 @@ def _read_once(store: Store, heartbeats: Heartbeats, runs: Runs) -> Snapshot:
         return _read_published(store, heartbeats, snapshot, manifest)
     snapshot = replace(snapshot, done=assembly.list_done())
     if job.generation and not manifest:
-        return replace(snapshot, phase=Phase.ORPHANED)
+        return replace(snapshot, phase=Phase.ORPHANED, has_backup=bool(read_backup(store, job)))
     return snapshot if snapshot.shards_done < job.planned_shards else replace(snapshot, phase=Phase.FINISHING)
 
 
 def _read_published(store: Store, heartbeats: Heartbeats, snapshot: Snapshot, manifest: Manifest) -> Snapshot:
-    names = store.list(DATA)
-    present = set(names)
-    if lost := tuple(shard.name for shard in manifest.shards if shard.name not in present):
+    sizes = store.list_sizes(DATA)
+    if lost := tuple(open_assembly(store, manifest).list_lost(manifest, sizes)):
         return replace(snapshot, phase=Phase.DAMAGED, lost=lost)
-    if manifest.generation and list_strays(names, manifest):
+    if list_strays(sizes, manifest) or any(shard.name not in sizes for shard in manifest.shards):
         return replace(snapshot, phase=Phase.UNTIDY)
     if is_planning(store) and any(heartbeats.find_alive()):
         return replace(snapshot, phase=Phase.PLANNING)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from .plan.differences import Difference
+from .protocol.losses import Losses
 
 # Looks. Each is about the job of one run, so what it finds holds for as long as the folder has that job.
 
@@ -23,6 +24,13 @@ class CompareTools:
 @dataclass(frozen=True)
 class CheckRecorder:
     """Find out whether the worker that recorded an unfinished job is still alive."""
+
+    run: str
+
+
+@dataclass(frozen=True)
+class CountLosses:
+    """Count the rows that a table has from files which a new one would lack."""
 
     run: str
 
@@ -69,6 +77,11 @@ class Reopen:
 
 
 @dataclass(frozen=True)
+class RestoreManifest:
+    pass
+
+
+@dataclass(frozen=True)
 class AbandonUpdate:
     reason: str
 
@@ -87,8 +100,8 @@ class Conclude:
     run: str
 
 
-Look = CompareInputs | CompareTools | CheckRecorder | PlanTable | PlanUpdate
-Action = RecordTable | RecordUpdate | MakeShards | Finish | Reopen | AbandonUpdate | Tidy | Conclude
+Look = CompareInputs | CompareTools | CheckRecorder | CountLosses | PlanTable | PlanUpdate
+Action = RecordTable | RecordUpdate | MakeShards | Finish | Reopen | RestoreManifest | AbandonUpdate | Tidy | Conclude
 
 # Ends.
 
@@ -102,7 +115,7 @@ class Done:
 class Estimate:
     """Say what a step would lead to, instead of taking it."""
 
-    step: PlanTable | RecordUpdate | MakeShards | Finish | Reopen
+    step: PlanTable | RecordUpdate | MakeShards | Finish | Reopen | RestoreManifest
 
 
 class Refusal(Enum):
@@ -111,7 +124,8 @@ class Refusal(Enum):
     REPLACED = auto()  # another run has put a different table there meanwhile
     REMOVED = auto()
     INPUT_CHANGED = auto()  # since the job was planned
-    NEEDS_TABLE = auto()  # the request makes no rows, and there is no finished table
+    NEEDS_TABLE = auto()  # the request makes no rows, and there is no whole, finished table
+    TOO_MANY_ROWS = auto()  # it would remove more of a growing table than output.max_drop allows
 
 
 @dataclass(frozen=True)
@@ -119,6 +133,7 @@ class Refuse:
     refusal: Refusal
     differences: tuple[Difference, ...] = ()
     could_update: bool = False  # output.update would follow some of them
+    losses: Losses | None = None
 
 
 End = Done | Estimate | Refuse

@@ -36,9 +36,9 @@ def setting(
     return field(default=default, metadata=facts)
 
 
-def run_setting(default: Any, meaning: str, *, least: int | None = None) -> Any:
+def run_setting(default: Any, meaning: str, *, least: int | None = None, most: int | None = None) -> Any:
     """Declare a key that says how a run goes and nothing about its table."""
-    return setting(default, meaning, least=least, shapes_rows=False, recorded=False)
+    return setting(default, meaning, least=least, most=most, shapes_rows=False, recorded=False)
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,10 @@ class OutputSettings(Section):
     update: Literal["append", "sync"] | None = run_setting(
         None, "Add new files to the table; sync also follows changes and removals"
     )
+    drop: tuple[str, ...] = run_setting((), "With an update: files whose rows are removed, or redone if they are there")
+    max_drop: float = run_setting(
+        0.5, "The largest share of its rows that a growing table may lose in one run", least=0, most=1
+    )
     overwrite: bool = run_setting(False, "Replace a result made with other settings; removes only wordtable's files")
     storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
 
@@ -195,6 +199,13 @@ class StatusSettings(Section):
     group = "status"
 
     json: bool = setting(False, "Report as JSON")
+
+
+@dataclass(frozen=True)
+class CompactSettings(Section):
+    group = "compact"
+
+    max_bytes: int = run_setting(256_000_000, "Shards under half of this size are joined, up to this size", least=1)
 
 
 @dataclass(frozen=True)
@@ -280,6 +291,7 @@ class Settings(Section):
     output: OutputSettings = field(default_factory=OutputSettings)
     worker: WorkerSettings = field(default_factory=WorkerSettings)
     status: StatusSettings = field(default_factory=StatusSettings)
+    compact: CompactSettings = field(default_factory=CompactSettings)
     vocab: VocabSettings = field(default_factory=VocabSettings)
     types: TypesSettings = field(default_factory=TypesSettings)
     table: TableSettings = field(default_factory=TableSettings)

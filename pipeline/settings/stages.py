@@ -35,10 +35,13 @@ STAGES = {
     "vocab": Stage(
         "a model's vocabulary, or a word list, to a table",
         f"vocab {_JOB}",
-        "output.context_chars output.surprisal output.update",
+        "output.context_chars output.surprisal output.update output.drop",
     ),
     "status": Stage("how far the table in output.dir has come", f"{_FOLDER} status worker.patience"),
     "verify": Stage("check the checksums, counts and schema of the table in output.dir", _FOLDER),
+    "compact": Stage(
+        "join the small shards of the table in output.dir", f"{_FOLDER} compact worker", "worker.preparers"
+    ),
     "neighbors": Stage(
         "the rows of table.path nearest to a word or to one usage",
         "table neighbors model.name model.revision model.device model.device_map model.trust_remote_code",

@@ -23,13 +23,13 @@ OPERATIONAL_KEYS = frozenset(
     _select_keys(
         "worker corpus.storage_options corpus.max_bad_records corpus.max_bad_files words.max_unknown model.backend "
         "model.batch_tokens model.device model.device_map model.trust_remote_code output.overwrite "
-        "output.shard_bytes output.storage_options table.storage_options"
+        "output.max_drop output.shard_bytes output.storage_options table.storage_options"
     )
 ) - {"worker.plan_only"}
 
 _REPORTING_STAGES = ("status", "verify")  # they take the whole command line of the job that they report on
 _CORPUS_SOURCES = ("corpus.path", "corpus.dataset")
-_FIXED_BY_A_TABLE = _select_keys("corpus words model window pooling output.update output.shard_bytes")
+_FIXED_BY_A_TABLE = _select_keys("corpus words model window pooling output.update output.drop output.shard_bytes")
 _KEYS_OF_TASK = {
     "alignment": _select_keys("evaluate.links evaluate.first_index"),
     "probe": _select_keys("evaluate.tag evaluate.max_words evaluate.seed"),

@@ -11,6 +11,7 @@ from wordtable.job.decide import Request, decide
 from wordtable.job.findings import Findings
 from wordtable.job.plan.differences import Difference, Kind, compare_settings
 from wordtable.job.protocol.folder import Runs
+from wordtable.job.protocol.losses import Losses
 from wordtable.job.protocol.recording import Draft
 from wordtable.job.refusals import TableRefused
 from wordtable.job.state import Phase, Snapshot
@@ -20,6 +21,7 @@ from wordtable.job.steps import (
     CompareInputs,
     CompareTools,
     Conclude,
+    CountLosses,
     Done,
     End,
     Estimate,
@@ -32,6 +34,7 @@ from wordtable.job.steps import (
     Refusal,
     Refuse,
     Reopen,
+    RestoreManifest,
     Tidy,
 )
 from wordtable.settings.recorded import record_settings
@@ -43,10 +46,10 @@ RECORDED = {pooling: record_settings(settings) for pooling, settings in SETTINGS
 REQUESTS = {
     "make": Request(SETTINGS["mean"]),
     "append": Request(SETTINGS["mean"], "append"),
-    "sync": Request(SETTINGS["mean"], "sync"),
+    "sync": Request(SETTINGS["mean"], "sync", max_drop=0.5),
     "overwrite": Request(SETTINGS["mean"], overwrite=True),
     "other": Request(SETTINGS["max"]),
-    "overwrite other": Request(SETTINGS["max"], overwrite=True),
+    "overwrite other": Request(SETTINGS["max"], overwrite=True, max_drop=0.5),
     "plan": Request(SETTINGS["mean"], plan_only=True),
     "plan append": Request(SETTINGS["mean"], "append", plan_only=True),
     "no corpus": Request(None, "compact"),
@@ -77,6 +80,7 @@ class Folder:
 
     job: JobRecord | None = None
     manifest: JobRecord | None = None
+    backup: JobRecord | None = None  # of the manifest
     has_shards: bool = False
     has_strays: bool = False
     is_planning: bool = False
@@ -85,6 +89,7 @@ class Folder:
     corpus: int = 0
     is_corpus_restless: bool = False  # it changes whenever it is read
     found: Kind | None = None  # a difference that the inputs or the tools show
+    rows_at_stake: int = 0  # of ten, in files that are gone
 
     def read(self):
         lost = ()
@@ -98,11 +103,15 @@ class Folder:
         else:
             phase = Phase.UNTIDY if self.has_strays else Phase.PLANNING if self.is_planning else Phase.COMPLETE
         runs = Runs(self.job and self.job.run, self.manifest and self.manifest.run)
-        return Snapshot(phase, runs, self.job, self.manifest, {}, lost, bool(self.job) and self.can_update)
+        has_backup = phase is Phase.ORPHANED and bool(self.backup)
+        return Snapshot(phase, runs, self.job, self.manifest, {}, lost, has_backup, bool(self.job) and self.can_update)
 
     def take(self, step, request, findings):
         is_changed = bool(self.job) and self.job.fingerprint != str(self.corpus)
+        losses = Losses({"gone.txt": self.rows_at_stake}, 10)
         match step:
+            case CountLosses():
+                return losses
             case CompareInputs(_, with_corpus):
                 kinds = [Kind.CORPUS] if with_corpus and is_changed else []
                 return [Difference(kind, "x") for kind in [*kinds, *{self.found} & {Kind.RENAMED, Kind.OTHER_INPUT}]]
@@ -116,10 +125,11 @@ class Folder:
                 modes = [*(update.mode for update in self.job.updates), request.update or "append"]
                 corpus = self.corpus if request.rows else self.job.fingerprint
                 update = make_job(self.job.settings["pooling"], modes, corpus)
-                return Draft(update) if is_changed or lost or not request.rows else None
+                draft = Draft(update, losses=losses if request.update == "sync" else None)
+                return draft if is_changed or lost or not request.rows else None
             case RecordTable():
                 self.job, self.manifest = findings.get_draft(PlanTable()).record, None
-                self.has_shards, self.has_strays, self.found = False, False, None
+                self.has_shards, self.has_strays, self.found, self.backup = False, False, None, None
                 return self.job.run
             case RecordUpdate(run):
                 self.job, self.has_shards = findings.get_draft(PlanUpdate(run, self.read().lost)).record, False
@@ -129,7 +139,9 @@ class Folder:
                     return Difference(Kind.CORPUS, "It has changed.\nPut it back.")
                 self.has_shards = True
             case Finish():
-                self.manifest, self.has_strays = self.job, bool(self.job.generation)
+                self.manifest, self.backup, self.has_strays = self.job, self.job, bool(self.job.generation)
+            case RestoreManifest():
+                self.manifest = self.backup
             case Reopen():
                 self.manifest = None
             case AbandonUpdate():
@@ -159,7 +171,7 @@ def tell(folder, request):
             names.append(step.refusal.name)
         elif isinstance(step, Estimate):
             names.append(f"Estimate({type(step.step).__name__})")
-        elif not isinstance(step, CompareInputs | CompareTools | CheckRecorder | Tidy | Conclude):
+        elif not isinstance(step, CompareInputs | CompareTools | CheckRecorder | CountLosses | Tidy | Conclude):
             names.append(type(step).__name__)
     return " ".join(names)
 
@@ -220,7 +232,8 @@ STEPS = {
     },
     Phase.DAMAGED: {
         "make, overwrite": f"Reopen {WORK} Done",
-        "append, sync, no corpus": UPDATE,
+        "append, sync": UPDATE,
+        "no corpus": "NEEDS_TABLE",
         "other": "MADE_OTHERWISE",
         "overwrite other": NEW,
         "plan": "Estimate(Reopen)",
@@ -248,7 +261,14 @@ def test_each_request_in_each_phase(phase, request_name):
         (make_folder(Phase.COMPLETE, corpus=1), "plan append", "PlanUpdate Estimate(RecordUpdate)"),
         (make_folder(Phase.COMPLETE, corpus=1, can_update=False), "append", "LACKS_SUMS"),
         (make_folder(Phase.COMPLETE, can_update=False), "append", "Done"),
-        (make_folder(Phase.COMPLETE, can_update=False), "no corpus", "NEEDS_TABLE"),
+        (make_folder(Phase.COMPLETE, can_update=False), "no corpus", UPDATE),
+        (make_folder(Phase.COMPLETE, corpus=1, rows_at_stake=5), "sync", UPDATE),
+        (make_folder(Phase.COMPLETE, corpus=1, rows_at_stake=6), "sync", "PlanUpdate TOO_MANY_ROWS"),
+        (make_folder(Phase.COMPLETE, rows_at_stake=6), "overwrite other", NEW),
+        (make_folder(Phase.UNTIDY, rows_at_stake=5), "overwrite other", NEW),
+        (make_folder(Phase.UNTIDY, rows_at_stake=6), "overwrite other", "TOO_MANY_ROWS"),
+        (make_folder(Phase.ORPHANED, backup=make_job()), "make", "RestoreManifest Finish Done"),
+        (make_folder(Phase.ORPHANED, backup=make_job()), "plan", "Estimate(RestoreManifest)"),
         (make_folder(Phase.COMPLETE, found=Kind.OTHER_INPUT), "append", "MADE_OTHERWISE"),
         (make_folder(Phase.COMPLETE, found=Kind.RENAMED), "make", "Done"),
         (make_folder(Phase.COMPLETE, found=Kind.RENAMED), "overwrite", NEW),
@@ -299,7 +319,8 @@ def test_overwrite_holds_only_for_the_table_that_was_there_at_the_start(other, r
 @pytest.mark.parametrize("refusal", Refusal)
 def test_each_refusal_has_a_message_with_a_way_out(refusal):
     difference = Difference(Kind.CORPUS, "The input has changed.\nPut it back.")
-    assert str(TableRefused(Refuse(refusal, (difference,)), "out")).count(".") >= 2
+    losses = Losses({"gone": 6}, 10)
+    assert str(TableRefused(Refuse(refusal, (difference,), losses=losses), "out")).count(".") >= 2
 
 
 def disturb(folder, runs, draw):
@@ -317,10 +338,12 @@ def disturb(folder, runs, draw):
         folder.has_shards = False
     elif event == "manifest":
         folder.manifest = None
+        folder.backup = draw.choice([None, folder.backup])
     elif event == "other":
         folder.found = draw.choice([None, None, Kind.RENAMED, Kind.OTHER_INPUT, Kind.WORD_RULE])
         folder.can_update, folder.is_corpus_restless = draw.random() < 0.8, draw.random() < 0.1
         folder.is_recorder_alive, folder.is_planning = draw.random() < 0.5, draw.random() < 0.2
+        folder.rows_at_stake = draw.randrange(10)
 
 
 def test_from_any_reachable_state_the_steps_end():
