@@ -1,0 +1,13 @@
+"""Joins the small shards of a table. The rows and their order stay as they are."""
+
+from functools import partial
+
+from ..job.compaction import COMPACT, CompactionJob
+from ..job.decide import Request
+from ..job.run import make_table
+from ..settings.schema import Settings
+
+
+def run(settings: Settings) -> None:
+    request = Request(None, COMPACT, plan_only=settings.worker.plan_only)
+    print(make_table(settings, partial(CompactionJob, settings.compact.max_bytes), request).summary)
