@@ -7,14 +7,15 @@ from typing import Any
 from tqdm import tqdm
 
 from ..errors import UNFINISHED
+from ..job.failures import Failure, read_failure
 from ..job.finish.finisher import open_assembly
 from ..job.plan.planner import count_planned
 from ..job.protocol.heartbeats import Heartbeats, make_worker_name
-from ..job.protocol.reporting import LAST_ERROR
 from ..job.state import Phase, Snapshot, read_snapshot
-from ..runtime.logs import pluralize, say
+from ..runtime.logs import list_some, pluralize, say
 from ..settings.schema import Settings
 from ..storage.locations import RECORDS
+from ..storage.ownership import DATA
 from ..storage.store import Store
 from ..table.manifest import refuse_no_table
 from ..table.records import JobRecord, Manifest
@@ -37,19 +38,22 @@ def run(settings: Settings) -> int:
     store = Store("output.dir", settings.output.required_dir(), settings.output.storage_options, make_worker_name())
     heartbeats = Heartbeats(store, settings.worker.patience)
     snapshot = read_snapshot(store, heartbeats)
-    if snapshot.phase is Phase.EMPTY and not store.list(RECORDS):
+    workers = len(list(heartbeats.find_alive()))
+    failure = read_failure(heartbeats, snapshot.job)
+    phase = _name_phase(store, snapshot, bool(failure and failure.is_permanent and not workers))
+    if phase == "absent" and not settings.status.json:
         raise refuse_no_table(store)
-    report = _make_report(store, snapshot, len(list(heartbeats.find_alive())))
+    report = _make_report(store, snapshot, phase, workers, failure)
     say(json.dumps(report) if settings.status.json else _format_report(report, store.url))
-    return 0 if report["complete"] else UNFINISHED
+    return {"complete": 0, "absent": 1, "failed": 1}.get(phase, UNFINISHED)
 
 
-def _make_report(store: Store, snapshot: Snapshot, workers: int) -> dict[str, Any]:
+def _make_report(store: Store, snapshot: Snapshot, phase: str, workers: int, failure: Failure | None) -> dict[str, Any]:
     files = sum(one.is_corpus for one in snapshot.job.inputs) if snapshot.job else None
     files_planned, files_total = count_planned(store) or (files, files)
     report = {
         "complete": snapshot.phase is Phase.COMPLETE,
-        "phase": _name_phase(store, snapshot),
+        "phase": phase,
         "shards_done": 0,
         "shards_total": None,
         "workers": workers,
@@ -59,7 +63,10 @@ def _make_report(store: Store, snapshot: Snapshot, workers: int) -> dict[str, An
         "seconds_left": None,
         "files_planned": files_planned,
         "files_total": files_total,
-        "last_error": store.read_json(LAST_ERROR),
+        "bad_records": snapshot.job.bad_records if snapshot.job else None,
+        "bad_files": len(snapshot.job.bad_files) if snapshot.job else None,
+        "damaged_files": list(snapshot.lost),
+        "last_error": failure.report if failure else None,
         "updates": [update.to_json() for update in snapshot.manifest.updates] if snapshot.manifest else [],
     }
     if snapshot.manifest and snapshot.phase.is_published:
@@ -69,14 +76,19 @@ def _make_report(store: Store, snapshot: Snapshot, workers: int) -> dict[str, An
     return report
 
 
-def _name_phase(store: Store, snapshot: Snapshot) -> str:
+def _name_phase(store: Store, snapshot: Snapshot, has_failed: bool) -> str:
+    """Name the phase. A table that is whole stays complete, whatever a later run was refused."""
+    if snapshot.phase is Phase.EMPTY and not store.list(RECORDS):
+        return "absent"
+    if has_failed and snapshot.phase is not Phase.COMPLETE:
+        return "failed"
     if snapshot.job and snapshot.phase is Phase.FINISHING:
         return open_assembly(store, snapshot.job).last_phase
     return _PHASE_NAMES[snapshot.phase]
 
 
 def _count_published(snapshot: Snapshot, manifest: Manifest) -> dict[str, Any]:
-    present = [shard for shard in manifest.shards if shard.name not in snapshot.lost]
+    present = [shard for shard in manifest.shards if f"{DATA}/{shard.name}" not in snapshot.lost]
     counts = {
         "shards_done": len(present),
         "shards_total": len(manifest.shards),
@@ -110,6 +122,8 @@ def _format_report(report: dict[str, Any], url: str) -> str:
     shards = f"{report['shards_done']:,} of {pluralize(report['shards_total'] or 0, 'shard')} done"
     if report["complete"]:
         lines = [f"{url} is complete: {shards}, {pluralize(report['rows'], 'row')}."]
+    elif report["phase"] == "failed":
+        lines = [f"{url} has failed, and the same command would fail again: {shards}."]
     elif report["phase"] != "planning":
         lines = [f"{url} is unfinished: {shards}; {workers}."]
     elif report["files_total"]:
@@ -117,6 +131,11 @@ def _format_report(report: dict[str, Any], url: str) -> str:
         lines = [f"{url} is unfinished: {files}; {workers}."]
     else:
         lines = [f"{url} is unfinished: it has no plan yet; {workers}."]
+    if report["damaged_files"]:
+        lines.append(f"Missing or cut: {list_some(report['damaged_files'])}.")
+    if report["bad_records"] or report["bad_files"]:
+        skipped = [pluralize(report["bad_records"], "bad record"), pluralize(report["bad_files"], "bad file")]
+        lines.append(f"Skipped: {' and '.join(skipped)}.")
     if report["words_per_second"] is not None:
         left = tqdm.format_interval(report["seconds_left"])
         whose = "" if report["workers"] else " for one worker"
@@ -125,6 +144,6 @@ def _format_report(report: dict[str, Any], url: str) -> str:
         lines.append(f"{pluralize(len(updates), 'update')}, the last begun at {updates[-1]['time']}.")
     if error := report["last_error"]:
         lines.append(f"The last error, at {error['time']}: {error['message'].splitlines()[0]}")
-    if not report["complete"] and not report["workers"]:
+    if report["phase"] not in ("complete", "failed") and not report["workers"]:
         lines.append("The command that started it goes on from here.")
     return "\n".join(lines)

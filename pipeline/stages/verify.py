@@ -1,6 +1,5 @@
 """Reads a whole table and compares each shard with its footer and the manifest. It changes nothing."""
 
-import posixpath
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,14 +11,14 @@ from ..job.protocol.heartbeats import Heartbeats, make_worker_name
 from ..job.state import Phase, Snapshot, read_snapshot
 from ..runtime.logs import one_line, pluralize, say
 from ..settings.schema import Settings
-from ..storage.ownership import DATA, MANIFEST, SHARD_NAME, SUMS
+from ..storage.ownership import DATA, MANIFEST, PARTIAL, SHARD_NAME, SUMS
 from ..storage.store import Store
 from ..table.manifest import describe_columns, read_run, refuse_no_table
 from ..table.reader import read_projection
 from ..table.records import Footer, JobRecord, Manifest, ShardEntry, Tally
-from ..table.shards import BadShard, compute_checksum, open_shard
+from ..table.shards import BadShard, open_shard
 
-_UPDATING = (Phase.EMBEDDING, Phase.FINISHING, Phase.UNTIDY)  # where there is a manifest
+_UPDATING = (Phase.EMBEDDING, Phase.FINISHING)  # where there is a manifest
 
 
 def run(settings: Settings) -> int:
@@ -28,7 +27,9 @@ def run(settings: Settings) -> int:
     while True:
         snapshot = read_snapshot(store, heartbeats)
         if snapshot.manifest:
-            status, lines = _verify_table(store, snapshot.manifest, snapshot.phase in _UPDATING)
+            # Shards that are not the manifest's come and go while an update is published.
+            is_publishing = snapshot.phase is Phase.UNTIDY and any(heartbeats.find_alive())
+            status, lines = _verify_table(store, snapshot.manifest, is_publishing or snapshot.phase in _UPDATING)
         elif snapshot.job:
             status, lines = _verify_unfinished(store, snapshot.job, snapshot)
         else:
@@ -41,30 +42,32 @@ def run(settings: Settings) -> int:
 def _verify_table(store: Store, manifest: Manifest, is_updating: bool) -> tuple[int, list[str]]:
     assembly = open_assembly(store, manifest)
     parts = assembly.list_parts(manifest)
-    shards = {f"{DATA}/{shard.name}": shard for shard in manifest.shards}
-    listed = shards | parts | dict.fromkeys(f"{SUMS}/{name}" for name in manifest.totals)
-    footers, problems = _check_files(store, listed, manifest)
-    for name in store.list(DATA):
-        is_of_update = is_updating and SHARD_NAME.fullmatch(name)
-        if f"{DATA}/{name}" not in listed and name[0] not in "._" and not is_of_update:
-            problems[f"{DATA}/{name}"] = "it is not part of the table, and readers would pick it up"
+    present = store.list(DATA)
+    waiting = set(store.list(PARTIAL)) - set(present)
+    shards = {f"{PARTIAL if shard.name in waiting else DATA}/{shard.name}": shard for shard in manifest.shards}
+    sums = {f"{SUMS}/{entry.name}": entry for entry in (*manifest.sums, *manifest.totals)}
+    footers, problems = _check_files(store, shards | sums, manifest)
+    repairs = list(dict.fromkeys(map(assembly.describe_repair, problems)))
     if not problems:
         rows = sum(footers[name].rows for name in shards)
-        statuses = Tally.add_up(footers[name] for name in parts).status_counts
-        if rows != manifest.rows or (parts and statuses != manifest.status_counts):
+        statuses = Tally.add_up(footers[name] for name in (sums.keys() & parts if manifest.merged else shards))
+        if rows != manifest.rows or (parts and statuses.status_counts != manifest.status_counts):
             problems[MANIFEST] = "its counts are not those of the shards"
+    for name in present:
+        is_of_update = is_updating and SHARD_NAME.fullmatch(name)
+        if f"{DATA}/{name}" not in shards and name[0] not in "._" and not is_of_update:
+            problems[f"{DATA}/{name}"] = "it is not part of the table, and readers would pick it up"
     try:
         read_projection(store, manifest)
     except WordtableError as error:
         return 1, [*_list_problems(problems), str(error)]
-    if any(posixpath.dirname(name) == SUMS for name in problems):
-        cost = f"Without a file of {SUMS}, an update needs output.overwrite=true, and embeds the whole corpus again."
-        return 1, [*_list_problems(problems), _advise(store), cost]
     if problems:
-        return 1, [*_list_problems(problems), _advise(store), assembly.describe_repair()]
+        return 1, [*_list_problems(problems), _advise(store), *repairs]
     size = f"{pluralize(len(manifest.shards), 'shard')}, {pluralize(manifest.rows, 'row')}"
     lines = [f"{store.url} is sound: {size}; checksums, counts and schema agree."]
-    return (UNFINISHED, [*lines, "An update of it is unfinished."]) if is_updating else (0, lines)
+    if is_updating or not all(name.startswith(DATA) for name in shards):
+        return UNFINISHED, [*lines, "An update of it is unfinished."]
+    return 0, lines
 
 
 def _verify_unfinished(store: Store, job: JobRecord, snapshot: Snapshot) -> tuple[int, list[str]]:
@@ -101,15 +104,16 @@ def _check_file(store: Store, name: str, entry: ShardEntry | None, job: JobRecor
         with open_shard(store, name) as shard:
             footer = shard.footer
             columns = describe_columns(shard.schema)
+            shard.check_all()
         if not job.generation and footer.fingerprint != job.fingerprint:
             return "it belongs to another table"
-        if {compute_checksum(store, name), (entry or footer).checksum} != {footer.checksum}:
-            return "its checksum is wrong"
     except FileNotFoundError:
         return "it is missing"
     except BadShard as problem:
         return str(problem)
-    if entry and footer.rows != entry.rows:
+    if entry and entry.checksum and entry.checksum != footer.checksum:
+        return "its checksum is wrong"
+    if entry and entry.checksum and footer.rows != entry.rows:
         return f"it has {footer.rows:,} rows, and the manifest says {entry.rows:,}"
     if isinstance(job, Manifest) and name.startswith(DATA) and columns != job.columns:
         return "its columns are not the manifest's"

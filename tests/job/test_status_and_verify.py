@@ -1,16 +1,18 @@
 import json
 import shutil
+import zlib
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.job.tables import SHARDS, assert_same, manifest, shards
+from tests.job.tables import SHARDS, assert_same, flip, manifest, shards
 from tests.running import stage
 from wordtable import WordtableError
 from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
+from wordtable.storage.seals import seal_record
 from wordtable.storage.store import Store
-from wordtable.table.shards import compute_checksum, read_footer, write_shard
+from wordtable.table.shards import read_footer, write_shard
 
 
 @pytest.fixture
@@ -52,6 +54,9 @@ def test_rate_and_time_left_follow_the_shards_and_the_workers(unfinished, ask):
         "phase": "embedding",
         "files_planned": 1,
         "files_total": 1,
+        "bad_records": 0,
+        "bad_files": 0,
+        "damaged_files": [],
         "last_error": None,
         "updates": [],
         "rows": None,
@@ -74,12 +79,6 @@ def test_no_table(name, ask, out):
     with pytest.raises(WordtableError, match="holds no table"):
         ask(name)
     assert not out.exists()
-
-
-def flip(path, place):
-    content = bytearray(path.read_bytes())
-    content[place] ^= 1
-    path.write_bytes(content)
 
 
 DAMAGE = {
@@ -129,7 +128,7 @@ def test_a_damaged_shard_of_an_unfinished_table_is_redone_unasked(unfinished, jo
 def test_verify_compares_counts_and_schema(change, named, finished, ask):
     found = manifest(finished)
     change(found)
-    (finished / "_manifest.json").write_text(json.dumps(found))
+    (finished / "_manifest.json").write_text(json.dumps(seal_record(found)))
     status, text = ask("verify")
     assert status == 1
     assert named in text
@@ -140,4 +139,4 @@ def test_a_footer_longer_than_the_first_read(out):
     write_shard(store, "shard", table.schema, [table], lambda: {"fingerprint": "", "long": "x" * 200_000})
     footer = read_footer(store, "shard")
     assert (footer.rows, footer.bytes) == (2, (out / "shard").stat().st_size)
-    assert footer.checksum == compute_checksum(store, "shard")
+    assert footer.checksum == f"crc32:{zlib.crc32((out / 'shard').read_bytes()):08x}"

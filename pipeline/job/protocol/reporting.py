@@ -8,16 +8,23 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from ...errors import WordtableError
+from ...errors import TemporaryError, WordtableError
 from ...runtime.logs import Formatter, safe
 from ...storage.locations import RECORDS
+from ...storage.seals import read_note
 from ...storage.store import Store
 
 LAST_ERROR = f"{RECORDS}/last_error.json"
+_LOGS = f"{RECORDS}/logs"
+_RUNS_LOGGED = 10  # for each rank
 
 
 def format_now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    return format_time(time.time())
+
+
+def format_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
 class _LogFile(logging.Handler):
@@ -51,7 +58,11 @@ class _LogFile(logging.Handler):
 
 @contextlib.contextmanager
 def log_to_folder(store: Store, rank: int) -> Iterator[None]:
-    handler = _LogFile(store, f"{RECORDS}/logs/{time.strftime('%Y%m%d-%H%M%S')}-worker-{rank}-{os.getpid()}.log")
+    """Log to a file in the folder too. Of each rank's logs, the latest are kept."""
+    earlier = [name for name in store.list(_LOGS) if f"-worker-{rank}-" in name]
+    for name in earlier[: 1 - _RUNS_LOGGED]:
+        store.remove(f"{_LOGS}/{name}")
+    handler = _LogFile(store, f"{_LOGS}/{time.strftime('%Y%m%d-%H%M%S')}-worker-{rank}-{os.getpid()}.log")
     logger = logging.getLogger("wordtable")
     logger.addHandler(handler)
     try:
@@ -74,7 +85,15 @@ def record_last_error(store: Store, rank: int) -> Iterator[None]:
         with contextlib.suppress(WordtableError):
             if store.list(RECORDS):
                 facts = {"time": format_now(), "host": socket.gethostname(), "rank": rank, "message": message}
+                facts["is_permanent"] = not isinstance(error, TemporaryError | MemoryError | OSError)
                 store.write_json(LAST_ERROR, facts, durable=False)
         raise
     with contextlib.suppress(WordtableError):
         store.remove(LAST_ERROR)
+
+
+def note_new_attempt(store: Store) -> None:
+    """Keep the last error, and stop taking it for the job's end, since its cause may have been mended."""
+    error = read_note(store, LAST_ERROR)
+    if isinstance(error, dict) and error.get("is_permanent"):
+        store.write_json(LAST_ERROR, error | {"is_permanent": False}, durable=False)
