@@ -8,8 +8,6 @@ into it, and a further delay. The signals are real.
 """
 
 import argparse
-import contextlib
-import io
 import itertools
 import multiprocessing
 import os
@@ -19,138 +17,29 @@ import shutil
 import signal
 import sys
 import tempfile
-import time
 from collections import Counter
-from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 
 from trials.fixtures import make_model, make_text, write_text
-from trials.workers import Failure, Fault, Workers, require, warm_up
-from wordtable import WordtableError, open_table
-from wordtable.cli import run_stage
-from wordtable.settings.declare import build
-from wordtable.settings.schema import Settings
+from trials.scenarios import (
+    PHASES,
+    SHARD_BYTES,
+    Scenario,
+    list_shards,
+    make_scenario,
+    make_values,
+    read_rows,
+    require_finished,
+    require_old_or_new,
+    run_well,
+    start_until_struck,
+)
+from trials.workers import Failure, Fault, require, warm_up
+from wordtable import open_table
 
-SHARD_BYTES = 1500
 KINDS = ("kill all", "pause", "kill one", "pause", "lose replies")
-# The function that opens each phase, and about how many file operations follow.
-PHASES = {
-    "starting": ("wordtable.job.launch.executor:FolderExecutor.__init__", 25),
-    "planning": ("wordtable.job.plan.planner:FilePlanner.plan_files", 70),
-    "recording": ("wordtable.job.actions.record_job", 70),
-    "shards": ("wordtable.job.work.shard_embedder:ShardEmbedder.make", 60),
-    "finishing": ("wordtable.job.finish.finisher:Finisher.finish", 150),
-    "publishing": ("wordtable.job.finish.finisher.publish_table", 90),
-}
-
-
-@dataclass(frozen=True)
-class Scenario:
-    name: str
-    values: dict[str, Any]
-    before: Path | None  # what the folder holds at the start
-    right: Path  # and after an undisturbed run
-
-
-def run_well(values: dict[str, Any], out: Path, workers: int, label: str = "run") -> Workers:
-    started = Workers(values, out, workers, label=label)
-    require(set(statuses := started.wait()) == {0}, f"undisturbed workers ended with {statuses}")
-    return started
-
-
-def make_values(root: Path, stage: str, corpus: Path, pooling: str = "mean", **output: Any) -> dict[str, Any]:
-    model = {"name": str(root / "model"), "precision": "fp32"}
-    keys = {"stage": stage, "corpus": {"path": str(corpus)}, "model": model, "pooling": pooling}
-    return keys | {"output": {"shard_bytes": SHARD_BYTES, **output}, "worker": {"patience": 1}}
-
-
-@cache
-def make_scenario(root: Path, name: str, stage: str, ending: str, pooling: str = "mean") -> Scenario:
-    folder = root / f"{name}-{stage}-{pooling}{ending.replace('.', '-')}"
-    corpus, before, right = folder / "corpus", folder / "before", folder / "right"
-    texts = {f"{number}{ending}": make_text(3 * SHARD_BYTES + 400, number) for number in range(4)}
-    for file, text in texts.items():
-        write_text(corpus / file, text)
-    is_update = name in ("append", "sync")
-    values = make_values(
-        root, stage, corpus, pooling, **{"update": name} if is_update else {"overwrite": name == "overwrite"}
-    )
-    if name != "new":
-        run_well(values if is_update else values | {"pooling": "max"}, before, 1)
-        shutil.copytree(before, right)
-    if is_update:
-        write_text(corpus / f"4{ending}", make_text(7 * SHARD_BYTES, 4))
-        write_text(corpus / f"3{ending}", texts[f"3{ending}"] + make_text(SHARD_BYTES, 5))
-        (corpus / f"0{ending}").unlink()
-    if name == "sync":
-        write_text(corpus / f"2{ending}", make_text(2 * SHARD_BYTES, 6))
-    run_well(values, right, 1)
-    return Scenario(name, values, before if name != "new" else None, right)
-
-
-@cache
-def read_rows(folder: Path) -> pa.Table:
-    return open_table(folder).rows()
-
-
-def require_old_or_new(out: Path, scenario: Scenario) -> None:
-    """Check what a reader gets right now. During an update, that is always a whole table."""
-    is_update = scenario.name in ("append", "sync")
-    try:
-        rows = open_table(out).rows()
-    except WordtableError as error:
-        require(not is_update or "since it was opened" in str(error), f"the table does not open: {error}")
-        return
-    require(
-        any(rows.equals(read_rows(folder)) for folder in (scenario.before, scenario.right) if folder),
-        "a reader got a mix",
-    )
-
-
-def require_finished(out: Path, right: Path) -> None:
-    names = sorted(os.listdir(right / "data"))
-    require(sorted(os.listdir(out / "data")) == names, "the shards have other names")
-    for name in names:
-        require(pq.read_table(out / "data" / name).equals(pq.read_table(right / "data" / name)), f"{name} differs")
-    require((out / "README.md").read_text() == (right / "README.md").read_text(), "the card differs")
-    require(not (left := list(out.glob(".wordtable/partial/*"))), f"files are left over: {left}")
-    for stage in ("verify", "status"):
-        with contextlib.redirect_stdout(io.StringIO()) as said:
-            status = run_stage(build(Settings, {"stage": stage, "output": {"dir": str(out)}}))
-        require(not status, f"{stage} says: {said.getvalue()}")
-
-
-def list_shards(out: Path) -> dict[Path, tuple[int, int]]:
-    return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in out.glob("data/*")}
-
-
-def start_until_struck(
-    scenario: Scenario, out: Path, count: int, fault: Fault, wake_after: float | None
-) -> tuple[Workers, list[int | None]]:
-    """Run with a fault until the workers have ended or one is paused. If they end first, aim earlier and try again."""
-    while True:
-        shutil.rmtree(out, ignore_errors=True)
-        if scenario.before:
-            shutil.copytree(scenario.before, out)
-        workers, paused_at = Workers(scenario.values, out, count, fault), []
-
-        def is_time_to_wake(workers: Workers = workers, paused_at: list[float] = paused_at) -> bool:
-            if wake_after is not None and not paused_at and workers.find_paused() is not None:
-                paused_at.append(time.monotonic())
-            return bool(paused_at) and time.monotonic() - paused_at[0] > (wake_after or 0)
-
-        statuses = workers.wait(lambda: require_old_or_new(out, scenario), is_time_to_wake)
-        if workers.has_fired and (fault.kind == "lose replies" or set(statuses) != {0}):
-            return workers, statuses
-        require(set(statuses) == {0}, f"the workers ended with {statuses}")
-        require(fault.operations or fault.delay or fault.call > 1, f"no worker came to {fault.function}")
-        fault = replace(fault, operations=fault.operations // 2, delay=0, call=1)
 
 
 def suffer(scenario: Scenario, out: Path, fault: Fault, draw: random.Random) -> None:
