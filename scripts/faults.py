@@ -1,6 +1,7 @@
 """Kills and pauses workers and loses their replies at seeded moments, and compares each table with an undisturbed one.
 
     python scripts/faults.py --faults 300 --updates 200
+    python scripts/faults.py --faults 0 --damage 1000  # flips bits, and cuts and removes files
     python scripts/faults.py --faults 0 --sharing 5    # how much is done twice when all workers live
 
 Each worker is a process that runs a tiny random BERT. A moment is a phase of the run, a number of file operations
@@ -22,11 +23,13 @@ from pathlib import Path
 
 import torch
 
+from trials.damage import run_damage_trial
 from trials.fixtures import make_model, make_text, write_text
 from trials.scenarios import (
-    PHASES,
     SHARD_BYTES,
     Scenario,
+    draw_fault,
+    draw_scenario,
     list_shards,
     make_scenario,
     make_values,
@@ -39,6 +42,7 @@ from trials.scenarios import (
 from trials.workers import Failure, Fault, require, warm_up
 from wordtable import open_table
 
+UPDATES = ["append", "sync", "compact"]
 KINDS = ("kill all", "pause", "kill one", "pause", "lose replies")
 
 
@@ -83,21 +87,23 @@ def overtake(scenario: Scenario, other: Scenario, out: Path, fault: Fault) -> No
 
 def run_trial(root: Path, faults: int, seed: int, names: list[str]) -> None:
     tallies = [Counter[str]() for _ in range(3)]
-    for number, kind, phase in zip(range(faults), itertools.cycle(KINDS), itertools.cycle([*PHASES, "publishing"])):
-        draw, (function, operations) = random.Random(f"{names} {seed} {number}"), PHASES[phase]
-        name, stage, ending = draw.choice(names), draw.choice(["extract", "types"]), draw.choice([".txt", ".txt.gz"])
-        call, delay = draw.randint(1, 3) if phase == "shards" else 1, draw.choice([0, 0, draw.random() / 200])
-        fault = Fault(kind, function, call, draw.randrange(operations), delay)
-        scenario, out = make_scenario(root, name, stage, ending), root / f"{names[0]}-{number + 1}" / "out"
+    for number, kind in zip(range(faults), itertools.cycle(KINDS)):
+        draw = random.Random(f"{names} {seed} {number}")
+        scenario = draw_scenario(root, names, draw)
+        stage = scenario.values["stage"]
+        phase = draw.choice(scenario.phases)
+        fault = draw_fault(kind, phase, draw)
+        out = root / f"{names[0]}-{number + 1}" / "out"
         out.parent.mkdir()
-        is_overtaken = kind == "pause" and name in ("new", "overwrite") and draw.random() < 0.35
-        print(f"{number + 1}: {name} {stage} of {ending}, {kind} in {phase}{', overtaken' if is_overtaken else ''}")
+        is_overtaken = kind == "pause" and not scenario.is_update and draw.random() < 0.35
+        name = "overtaken" if is_overtaken else scenario.name
+        print(f"{number + 1}: {name} {stage} of {scenario.ending}, {kind} in {phase}")
         if is_overtaken:
-            overtake(scenario, make_scenario(root, "overwrite", stage, ending, "first"), out, fault)
+            overtake(scenario, make_scenario(root, "overwrite", stage, scenario.ending, "first"), out, fault)
         else:
             suffer(scenario, out, fault, draw)
         shutil.rmtree(out.parent)
-        for tally, key in zip(tallies, (kind, phase, "overtaken" if is_overtaken else name), strict=True):
+        for tally, key in zip(tallies, (kind, phase, name), strict=True):
             tally[key] += 1
     counts = "; ".join(", ".join(f"{key} {count}" for key, count in tally.items()) for tally in tallies)
     print(f"{faults} faults ({counts}): every table equals the undisturbed one.")
@@ -120,7 +126,8 @@ def measure_sharing(root: Path, runs: int) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--faults", "--kills", type=int, default=300, help="while a table is made or replaced")
-    parser.add_argument("--updates", type=int, default=0, metavar="FAULTS", help="while a table is updated")
+    parser.add_argument("--updates", type=int, default=0, metavar="FAULTS", help="during updates and compaction")
+    parser.add_argument("--damage", type=int, default=0, metavar="FAULTS", help="files damaged during those")
     parser.add_argument("--sharing", type=int, default=0, metavar="RUNS", help="runs of four workers to measure")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
@@ -129,9 +136,11 @@ def main() -> int:
     root = Path(tempfile.mkdtemp(prefix="wordtable-faults-"))
     warm_up(make_model(root / "model"))
     try:
-        for faults, names in ((options.faults, ["new", "overwrite"]), (options.updates, ["append", "sync"])):
+        for faults, names in ((options.faults, ["new", "overwrite"]), (options.updates, UPDATES)):
             if faults:
                 run_trial(root, faults, options.seed, names)
+        if options.damage:
+            run_damage_trial(root, options.damage, options.seed, UPDATES)
         if options.sharing:
             measure_sharing(root, options.sharing)
     except Failure as failure:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..runtime.logs import list_some
 from ..settings.schema import Settings
 from ..storage.ownership import MANIFEST
 from ..table.records import JobRecord
@@ -33,7 +34,6 @@ from .steps import (
 )
 
 _LOST_MANIFEST = Difference(Kind.DAMAGE, f"it was updated, and has lost its {MANIFEST}")
-_LOST_SHARD = Difference(Kind.DAMAGE, "it has lost a shard, which it cannot make again by itself")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _choose(snapshot: Snapshot, request: Request, findings: Findings) -> Step:
     if snapshot.phase is Phase.ORPHANED and snapshot.has_backup:
         return RestoreManifest()
     if not request.rows and not _can_go_on_without_rows(snapshot, request):
-        return Refuse(Refusal.NEEDS_TABLE)
+        return Refuse(Refusal.NEEDS_TABLE, lost=snapshot.lost)
     if not job:
         return Refuse(Refusal.REMOVED) if findings.known_run else _start_table(findings, [])
     if request.rows and (step := _compare(job, snapshot, request, findings)):
@@ -92,7 +92,8 @@ def _compare(job: JobRecord, snapshot: Snapshot, request: Request, findings: Fin
     if snapshot.phase is Phase.ORPHANED:
         differences.append(_LOST_MANIFEST)
     if snapshot.lost and job.generation and not snapshot.can_update:
-        differences.append(_LOST_SHARD)
+        lost = f"it has lost {list_some(snapshot.lost)}, which it cannot make again by itself"
+        differences.append(Difference(Kind.DAMAGE, lost))
     if not differences:
         update = findings.get_draft(PlanUpdate(job.run, snapshot.lost))
         has_work = not snapshot.phase.is_published or bool(snapshot.lost or update)

@@ -1,6 +1,7 @@
 """The error for a run that may not go on with a folder, and its message."""
 
 from ..errors import WordtableError
+from ..runtime.logs import list_some
 from .steps import Refusal, Refuse
 
 _MOST_SHOWN = 6
@@ -28,6 +29,9 @@ class TableRefused(WordtableError):
                 return f"Another run has replaced or removed the table in {self._url}. Run the command again."
             case Refusal.INPUT_CHANGED:
                 return texts[0]
+            case Refusal.NEEDS_TABLE if self.refuse.lost:
+                lost = list_some(self.refuse.lost)
+                return f"The table in {self._url} has lost {lost}.\nRun the command that made it first."
             case Refusal.NEEDS_TABLE:
                 return f"output.dir={self._url} holds no whole, finished table.\nRun the command that makes it first."
             case Refusal.TOO_MANY_ROWS:

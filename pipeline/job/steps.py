@@ -134,6 +134,7 @@ class Refuse:
     differences: tuple[Difference, ...] = ()
     could_update: bool = False  # output.update would follow some of them
     losses: Losses | None = None
+    lost: tuple[str, ...] = ()  # the table's files that are missing or cut
 
 
 End = Done | Estimate | Refuse

@@ -3,8 +3,10 @@
 import contextlib
 import io
 import os
+import random
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -39,6 +41,18 @@ class Scenario:
     values: dict[str, Any]
     before: Path | None  # what the folder holds at the start
     right: Path  # and after an undisturbed run
+    ending: str  # of the corpus's files
+    maker: dict[str, Any] | None = None  # the command that made the table, where that is another
+
+    @property
+    def is_update(self) -> bool:
+        return self.name in ("append", "sync", "compact")
+
+    @property
+    def phases(self) -> list[str]:
+        """List the phases that the run goes through. Publishing has the most that can go wrong, and counts twice."""
+        skipped = ("planning", "shards") if self.name == "compact" else ()
+        return [phase for phase in [*PHASES, "publishing"] if phase not in skipped]
 
 
 def run_well(values: dict[str, Any], out: Path, workers: int, label: str = "run") -> Workers:
@@ -74,7 +88,43 @@ def make_scenario(root: Path, name: str, stage: str, ending: str, pooling: str =
     if name == "sync":
         write_text(corpus / f"2{ending}", make_text(2 * SHARD_BYTES, 6))
     run_well(values, right, 1)
-    return Scenario(name, values, before if name != "new" else None, right)
+    return Scenario(name, values, before if name != "new" else None, right, ending)
+
+
+@cache
+def make_compaction(root: Path, ending: str) -> Scenario:
+    """Make the scenario in which a table that has been synced is compacted into a few shards."""
+    synced = make_scenario(root, "sync", "extract", ending)
+    before = synced.right
+    right = Path(shutil.copytree(before, root / f"compacted{ending.replace('.', '-')}"))
+    size = sum(path.stat().st_size for path in before.glob("data/*"))
+    values = {"stage": "compact", "compact": {"max_bytes": size // 3}, "output": {}, "worker": {"patience": 1}}
+    run_well(values, right, 1)
+    return Scenario("compact", values, before, right, ending, synced.values)
+
+
+def draw_scenario(root: Path, names: Sequence[str], draw: random.Random) -> Scenario:
+    name = draw.choice(names)
+    stage = draw.choice(["extract", "types"])
+    ending = draw.choice([".txt", ".txt.gz"])
+    return make_compaction(root, ending) if name == "compact" else make_scenario(root, name, stage, ending)
+
+
+def draw_fault(kind: str, phase: str, draw: random.Random) -> Fault:
+    function, operations = PHASES[phase]
+    call = draw.randint(1, 3) if phase == "shards" else 1
+    delay = draw.choice([0, 0, draw.random() / 200])
+    return Fault(kind, function, call, draw.randrange(operations), delay)
+
+
+def ask(stage: str, out: Path) -> tuple[int, str]:
+    """Run a stage that only reads a table. Return its exit status and what it says."""
+    with contextlib.redirect_stdout(io.StringIO()) as said:
+        try:
+            status = run_stage(build(Settings, {"stage": stage, "output": {"dir": str(out)}}))
+        except WordtableError as error:
+            return 1, str(error)
+    return status or 0, said.getvalue()
 
 
 @cache
@@ -84,11 +134,10 @@ def read_rows(folder: Path) -> pa.Table:
 
 def require_old_or_new(out: Path, scenario: Scenario) -> None:
     """Check what a reader gets right now. During an update, that is always a whole table."""
-    is_update = scenario.name in ("append", "sync")
     try:
         rows = open_table(out).rows()
     except WordtableError as error:
-        require(not is_update or "since it was opened" in str(error), f"the table does not open: {error}")
+        require(not scenario.is_update or "since it was opened" in str(error), f"the table does not open: {error}")
         return
     require(
         any(rows.equals(read_rows(folder)) for folder in (scenario.before, scenario.right) if folder),
@@ -104,9 +153,8 @@ def require_finished(out: Path, right: Path) -> None:
     require((out / "README.md").read_text() == (right / "README.md").read_text(), "the card differs")
     require(not (left := list(out.glob(".wordtable/partial/*"))), f"files are left over: {left}")
     for stage in ("verify", "status"):
-        with contextlib.redirect_stdout(io.StringIO()) as said:
-            status = run_stage(build(Settings, {"stage": stage, "output": {"dir": str(out)}}))
-        require(not status, f"{stage} says: {said.getvalue()}")
+        status, said = ask(stage, out)
+        require(not status, f"{stage} says: {said}")
 
 
 def list_shards(out: Path) -> dict[Path, tuple[int, int]]:

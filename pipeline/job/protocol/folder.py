@@ -108,5 +108,5 @@ def reading_base(store: Store, base_run: str, name: str) -> Iterator[None]:
     except (BadShard, pa.ArrowInvalid) as problem:
         raise WordtableError(
             f"{store.url}/{name} is damaged: {problem}.\nPut a sound copy in its place. Or remove it and run the "
-            "command again, which redoes the files that had rows in it."
+            "command that made the table, which redoes the files that had rows in it."
         ) from None
