@@ -14,13 +14,13 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
 
-from bench import footprint, host, race, report, scale
+from bench import footprint, host, race, report, scale, upkeep
 from wordtable.checkpoint.files import find_model
 from wordtable.model.device import native_precisions
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MODELS = ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-multilingual-cased"]
-PARTS = ["race", "host", "memory", "start-up", "scale", "shards"]
+PARTS = ["race", "host", "memory", "start-up", "scale", "shards", "upkeep"]
 
 
 def arguments() -> argparse.Namespace:
@@ -105,6 +105,8 @@ def main() -> None:
     if "shards" in asked.parts:
         with tempfile.TemporaryDirectory() as folder:
             show("many shards", {f"{asked.files:,} files": scale.many_shards(asked.files, Path(folder))})
+    if "upkeep" in asked.parts:
+        show(f"upkeep, {asked.models[0]}", upkeep.measure(asked.models[0], paragraphs, asked.rounds))
     (asked.out / "figures.json").write_text(json.dumps(figures, indent=1))
 
 

@@ -6,13 +6,23 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any
+
+
+class _Process(SpawnProcess):
+    def terminate(self) -> None:
+        """Kill the process. A pool ends the others when one dies, and would wait for ever for one that ignores that."""
+        self.kill()
+
+
+class _Context(SpawnContext):
+    Process = _Process
 
 
 def start_pool(processes: int, initializer: Callable[..., None], *arguments: Any) -> ProcessPoolExecutor:
     """Start a pool. It spawns its processes, because the threads of torch and of the tokenizer survive no fork."""
-    context = multiprocessing.get_context("spawn")
-    return ProcessPoolExecutor(processes, context, _initialize, (initializer, arguments))
+    return ProcessPoolExecutor(processes, _Context(), _initialize, (initializer, arguments))
 
 
 def _initialize(initializer: Callable[..., None], arguments: tuple[Any, ...]) -> None:

@@ -148,8 +148,8 @@ class ShardFile:
             crc = read_vectors(pages, chunk, out, self._marks.get(stretch.start, 0))
         except pa.ArrowInvalid as error:
             raise BadShard(str(error)) from None
-        if self._marks and crc != self._marks[stretch.stop]:
-            raise BadShard(_WRONG_CHECKSUM)
+        if self._marks:
+            self._require_crc(stretch, crc)
 
     def check_all(self) -> None:
         """Check the whole file, once. Formats 1 and 2 allow no other check."""
@@ -163,8 +163,11 @@ class ShardFile:
             self.check_all()
             return
         for stretch in join_stretches(map(find_stretch, self._list_chunks(number, names))):
-            if compute_crc(self._file, stretch, self._marks[stretch.start]) != self._marks[stretch.stop]:
-                raise BadShard(_WRONG_CHECKSUM)
+            self._require_crc(stretch, compute_crc(self._file, stretch, self._marks[stretch.start]))
+
+    def _require_crc(self, stretch: range, crc: int) -> None:
+        if crc != self._marks[stretch.stop]:
+            raise BadShard(_WRONG_CHECKSUM)
 
     def _list_chunks(self, number: int, names: Sequence[str]) -> list[pq.ColumnChunkMetaData]:
         """List the chunks that pyarrow reads for some columns. To it, `a` also means `a.b`."""

@@ -40,7 +40,7 @@ def peak_memory(model: str, texts: list[str], overrides: list[str]) -> dict[str,
             lines, counted = tee(f"{number} {text}\n" for number, text in enumerate(cycle(texts)))
             sizes = takewhile(lambda size, most=megabytes * 10**6: size <= most, accumulate(map(len, counted)))
             Path(folder, "corpus.txt").write_text("".join(line for _, line in zip(sizes, lines, strict=False)), "utf-8")
-            peaks[f"{megabytes} MB"] = _watch(_make_command(model, Path(folder), *overrides))[1]
+            peaks[f"{megabytes} MB"] = watch_command(_make_command(model, Path(folder), *overrides))[1]
     return peaks
 
 
@@ -73,8 +73,8 @@ def start_up(model: str, rounds: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "corpus.txt").write_text("word")
         for _ in range(rounds):
-            ours.append(_watch(_make_command(model, Path(folder)))[0])
-            bare.append(_watch([sys.executable, "-c", _LOAD_ONLY, model])[0])
+            ours.append(watch_command(_make_command(model, Path(folder)))[0])
+            bare.append(watch_command([sys.executable, "-c", _LOAD_ONLY, model])[0])
             shutil.rmtree(Path(folder, "table"))
     return {"wordtable": min(ours), "importing and loading alone": min(bare)}
 
@@ -84,7 +84,7 @@ def _make_command(model: str, folder: Path, *overrides: str) -> list[str]:
     return [sys.executable, "-m", "wordtable", *keys, *overrides]
 
 
-def _watch(command: list[str]) -> tuple[float, int]:
+def watch_command(command: list[str]) -> tuple[float, int]:
     """Run a command. Return its seconds, and the most resident memory seen."""
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()

@@ -39,7 +39,7 @@ def _make_values(corpus: Path, out: Path, model: str, **output: Any) -> dict[str
     return {"corpus": {"path": str(corpus)}, "model": {"name": model}, "output": {"dir": str(out), **output}}
 
 
-def _take_text(texts: list[str], size: int, first: int = 0) -> str:
+def take_text(texts: list[str], size: int, first: int = 0) -> str:
     """Join texts to about so many bytes. Each gets a number, so that none is run only once."""
     lines = []
     for number, text in enumerate(islice(cycle(texts), first, None), first):
@@ -60,7 +60,7 @@ def measure_update(model: str, texts: list[str], folder: Path) -> dict[str, floa
     times: dict[str, list[float]] = {"CPU seconds, alone": [], "CPU seconds, as an update": []}
     for number in range(3):
         path = folder / "in" / f"new-{number}.txt"
-        write_text(path, _take_text(texts, 50_000, 100 * number))
+        write_text(path, take_text(texts, 50_000, 100 * number))
         times["CPU seconds, alone"].append(
             run_loaded(_make_values(path, folder / f"alone-{number}", model), time.process_time)
         )
@@ -78,7 +78,7 @@ def measure_planning(model: str, texts: list[str], folder: Path) -> dict[str, fl
     """Plan 300 files of compressed JSON Lines, 1 MB each. The clock runs from the first file's plan to the last."""
     write_text(
         folder / "in" / "0.jsonl.gz",
-        "".join(json.dumps({"text": line}) + "\n" for line in _take_text(texts, 10**6).splitlines()),
+        "".join(json.dumps({"text": line}) + "\n" for line in take_text(texts, 10**6).splitlines()),
     )
     for number in range(1, 300):
         shutil.copy(folder / "in" / "0.jsonl.gz", folder / "in" / f"{number}.jsonl.gz")
@@ -140,8 +140,8 @@ def _watch_size(folder: Path, run: Callable[[], Any]) -> int:
 
 def measure_sampling(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     """Take 100 occurrences each of 20 words from 100 MB. The full table's time is scaled up from 200 kB."""
-    write_text(folder / "all.txt", _take_text(texts, 10**8))
-    write_text(folder / "some.txt", _take_text(texts, 200_000))
+    write_text(folder / "all.txt", take_text(texts, 10**8))
+    write_text(folder / "some.txt", take_text(texts, 200_000))
     write_text(folder / "only.txt", "\n".join(_TARGETS.split()))
     run_loaded(_make_values(folder / "only.txt", folder / "warm", model))
     with clocked({"model": [(TunedBackend, "__call__")]}, time.perf_counter) as full:
@@ -163,7 +163,7 @@ def measure_sampling(model: str, texts: list[str], folder: Path) -> dict[str, fl
 
 
 def measure_shrinking(model: str, texts: list[str], folder: Path) -> dict[str, float]:
-    write_text(folder / "corpus.txt", _take_text(texts, 500_000))
+    write_text(folder / "corpus.txt", take_text(texts, 500_000))
     plain = run_loaded(_make_values(folder / "corpus.txt", folder / "plain", model))
     with clocked({"fit": [(Shrinker, "make_projection")]}, time.perf_counter) as spent:
         small = run_loaded(_make_values(folder / "corpus.txt", folder / "small", model, dim=128, dtype="int8"))

@@ -1,0 +1,89 @@
+"""What looking after a table costs: reading it with its checksums, and compacting it."""
+
+import contextlib
+import io
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from unittest.mock import patch
+
+from wordtable import open_table
+from wordtable.cli import run_stage
+from wordtable.settings.declare import build
+from wordtable.settings.schema import Settings
+
+from .footprint import watch_command
+from .ours import run_loaded
+from .scale import take_text
+
+_SHARDS = 1000
+
+
+def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, float]]:
+    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        table = _make_table(model, take_text(texts, 2_000_000), 10**6, Path(folder))
+        found["reading vectors"] = _measure_reading(table, 3 * rounds)
+    for shard_bytes in (1_000, 10_000):
+        with tempfile.TemporaryDirectory() as folder:
+            table = _make_table(model, _cut_lines(take_text(texts, _SHARDS * shard_bytes)), shard_bytes, Path(folder))
+            found[f"compacting shards of {shard_bytes:,} bytes of text"] = _measure_compaction(table, rounds)
+    return found
+
+
+def _cut_lines(text: str) -> str:
+    """Give each sentence a line, so that even small shards come out at their size."""
+    return text.replace(" . ", " .\n")
+
+
+def _make_table(model: str, text: str, shard_bytes: int, folder: Path) -> Path:
+    (folder / "corpus.txt").write_text(text, encoding="utf-8")
+    output = {"dir": str(folder / "table"), "shard_bytes": shard_bytes}
+    run_loaded(
+        {"corpus": {"path": str(folder / "corpus.txt")}, "model": {"name": model, "static": True}, "output": output}
+    )
+    return folder / "table"
+
+
+def _measure_reading(table: Path, rounds: int) -> dict[str, float]:
+    """Read all vectors from the page cache, with the checksums and with their computation left out."""
+    times = defaultdict(list)
+    for _ in range(rounds):
+        times["checked"].append(_time(open_table(table).vectors))
+        with (
+            patch("wordtable.table.vector_pages.crc32", lambda _, crc: crc),
+            patch("wordtable.table.shards.ShardFile._require_crc"),
+        ):
+            times["unchecked"].append(_time(open_table(table).vectors))
+    checked, unchecked = (statistics.median(found) for found in times.values())
+    return {"seconds, checked": checked, "seconds, unchecked": unchecked, "ratio": checked / unchecked}
+
+
+def _measure_compaction(table: Path, rounds: int) -> dict[str, float]:
+    """Compact a table, and copy its shards. Compaction waits for the disk, so a copy is timed in both ways."""
+    copy = table.with_name("copy")
+    settings = {"stage": "compact", "output": {"dir": str(copy)}}
+    times = defaultdict(list)
+    for _ in range(rounds):
+        os.sync()
+        times["seconds to copy, into the cache"].append(_time(lambda: shutil.copytree(table, copy)))
+        times["seconds to copy, onto the disk"].append(times["seconds to copy, into the cache"][-1] + _time(os.sync))
+        with contextlib.redirect_stdout(io.StringIO()):
+            times["seconds to compact"].append(_time(lambda: run_stage(build(Settings, settings))))
+        shutil.rmtree(copy)
+    found = {name: statistics.median(seconds) for name, seconds in times.items()}
+    sizes = [path.stat().st_size for path in table.glob("data/*")]
+    _, peak = watch_command([sys.executable, "-m", "wordtable", "stage=compact", f"output.dir={table}"])
+    return found | {"shards": len(sizes), "MB": sum(sizes) / 1e6, "peak MB of the command": peak / 1e6}
+
+
+def _time(run: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    run()
+    return time.perf_counter() - began
