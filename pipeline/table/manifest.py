@@ -16,7 +16,7 @@ from .migrate import is_sealed_format
 from .records import FORMAT_VERSION, JobRecord, Manifest
 
 _LIBRARIES = ("wordtable", "torch", "transformers", "tokenizers", "pyarrow", "datasets", "accelerate", "icu4py")
-_RUN = re.compile(rb'\{\s*"format_version": \d+,\s*"run": "(\w+)"')
+_RUN = re.compile(rb'\{\s*"format_version": (?!1,)\d+,\s*"run": "(\w+)"')  # in format 1, the fingerprint stands for it
 
 
 class DamagedRecord(WordtableError):

@@ -32,21 +32,22 @@ def test_a_file_that_is_moved_is_not_added_again_and_can_go_on_growing(job, fold
     before = read_words(out)
     moved = (folder / "1.txt").rename(folder / "old/1.txt")
     stage(*job)
-    assert read_words(out) == before
+    assert read_words(out) == [row.replace("1.txt", "old/1.txt") for row in before]
     assert manifest(out)["updates"][-1]["files_moved"] == 1
     moved.write_text("the bank\nsea\n")
     stage(*job)
     (folder / "old/first.txt.gz").write_bytes(gzip.compress(moved.read_bytes()))
     moved.unlink()
     stage(*job)
-    assert read_words(out) == [*before, "1.txt:2 sea"]
+    rows = [*(row.replace("1.txt", "old/first.txt.gz") for row in before), "old/first.txt.gz:2 sea"]
+    assert read_words(out) == rows
     capsys.readouterr()
     stage(*job)
     assert "already up to date" in capsys.readouterr().out
     assert stage("stage=verify", f"output.dir={out}") == 0
 
     stage(*job, "output.update=sync")
-    assert read_words(out)[2:] == ["old/first.txt.gz:1 the", "old/first.txt.gz:1 bank", "old/first.txt.gz:2 sea"]
+    assert read_words(out) == rows
 
 
 def test_a_table_of_means_counts_a_moved_file_once(job, folder, out):

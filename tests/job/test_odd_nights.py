@@ -140,10 +140,9 @@ def test_the_hidden_folder_stays_bounded(nights, monkeypatch):
     monkeypatch.setattr("wordtable.job.protocol.reporting._RUNS_LOGGED", 2)
     nights.run_nights(1)
     counts = []
-    first_pid = os.getpid()
     for night in range(6):
         os.utime(nights.folder / "1.jsonl", (night, night))
-        monkeypatch.setattr("os.getpid", lambda night=night: first_pid + night)
+        monkeypatch.setattr("time.strftime", lambda *_, night=night: f"3000-{night}")  # a log is named by its second
         nights.run()
         counts.append(sum(path.is_file() for path in nights.out.glob(".wordtable/**/*")))
     assert len(set(counts[2:])) == 1

@@ -204,6 +204,7 @@ def test_an_update_whose_publisher_is_paused_and_overtaken(name, start, s3_job, 
         f"stage={name}",
         f"corpus.path=s3://{KEY}:{SECRET}@{place}/in",
         "output.update=sync",
+        "output.max_drop=1",
         "worker.patience=2",
     ]
 
@@ -215,7 +216,7 @@ def test_an_update_whose_publisher_is_paused_and_overtaken(name, start, s3_job, 
     stage(*job)
     old = read()
     fs.pipe(f"{place}/in/2.txt", texts["2.txt"].encode())
-    fs.rm(f"{place}/in/0.txt")
+    fs.rm_file(f"{place}/in/0.txt")
     paused = start(*job, mishaps=[before("wordtable.storage.s3.copy", 1, send, signal.SIGSTOP)])
     until(lambda: psutil.Process(paused.pid).status() == psutil.STATUS_STOPPED)
     assert read() == old

@@ -105,7 +105,7 @@ def test_any_sequence_of_changes_ends_as_one_go_does(keys, job, folder, out, tmp
             change(records(night, draw.randrange(9)) + draw.choice(["", "{broken\n"]))
         for name in "ab":
             (folder / f"{draw.randrange(10)}-{night}{name}.jsonl").write_text(records(night + 10, draw.randrange(1, 9)))
-        stage(*keys, "output.update=sync")
+        stage(*keys, "output.update=sync", "output.max_drop=1")
         assert_like_one_go(keys, out)
 
 
@@ -142,13 +142,14 @@ def test_a_table_of_format_1_is_updated_in_place(gone, tmp_path, monkeypatch):
         (tmp_path / "stored/in/corpus.txt").unlink()
         stage(*keys)
         stored = manifest(tmp_path / "stored/extract") | {"format_version": 1}
+        del stored["checksum"]
         stored["inputs"] = [{name: one[name] for name in ("key", "name", "digest")} for one in stored["inputs"]]
         (tmp_path / "stored/extract/_manifest.json").write_text(json.dumps(stored))
         shutil.rmtree("extract/.wordtable")
     for number in gone:
         (tmp_path / f"stored/in/{number}.txt").unlink()
     (tmp_path / "stored/in/new.txt").write_text("A river.")
-    assert embedded_ids(*keys, "output.update=sync") == ["new.txt:1"]
+    assert embedded_ids(*keys, "output.update=sync", "output.max_drop=1") == ["new.txt:1"]
     assert_like_one_go(keys, tmp_path / "stored/extract")
 
 

@@ -50,7 +50,7 @@ def test_workers_share_one_file_and_do_nothing_twice(start, job, out, right, tmp
 
 def test_one_survivor_of_four_finishes_the_table(start, job, out, right, tmp_path):
     together = before(EMBED, 1, meet, tmp_path / "working", 4)
-    dying = killed_before("wordtable.table.shards:_Checksummed.write", 3)
+    dying = killed_before("wordtable.table.checksums:ChecksumSink.write", 3)
     workers = [start(*job, rank=rank, of=4, mishaps=[together, dying][: 1 + bool(rank)]) for rank in range(4)]
     assert [worker.wait() for worker in workers] == [0, *[-signal.SIGKILL] * 3]
     assert embedded(workers[0]) == SHARDS
@@ -62,7 +62,7 @@ def move_to_another_machine():
 
 
 def test_a_silent_worker_elsewhere_loses_its_shard_and_does_no_harm_when_it_wakes(start, job, out, right):
-    freeze = before("wordtable.table.shards:_Checksummed.write", 3, send, signal.SIGSTOP)
+    freeze = before("wordtable.table.checksums:ChecksumSink.write", 3, send, signal.SIGSTOP)
     silent = start(*job, rank=0, of=2, mishaps=[move_to_another_machine, freeze])
     until(lambda: psutil.Process(silent.pid).status() == psutil.STATUS_STOPPED)
     assert start(*job, "worker.patience=1", rank=1, of=2).wait() == 0

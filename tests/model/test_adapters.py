@@ -201,8 +201,8 @@ def test_a_table_whose_adapter_was_merged_into_shared_weights_does_not_grow(swee
         (tmp_path / "a.txt").write_text("the bank\n" * nights)
         stage(*job)
     manifest = json.loads((tmp_path / "out/_manifest.json").read_text())
-    del manifest["model_measures"]  # as the second release wrote it
-    (tmp_path / "out/_manifest.json").write_text(json.dumps(manifest))
+    del manifest["model_measures"], manifest["checksum"]  # as the second release wrote it
+    (tmp_path / "out/_manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
     (tmp_path / "a.txt").write_text("the bank\n" * 3)
     if not grows:
         assert "its rows are wrong" in refusal(*job)

@@ -1,6 +1,7 @@
 """The Parquet files, as every reader sees them."""
 
 import random
+import zlib
 
 import datasets
 import duckdb
@@ -14,7 +15,7 @@ import pytest
 from tests.running import stage
 from wordtable import WordtableError, open_table
 from wordtable.storage.store import Store
-from wordtable.table.shards import compute_checksum, open_shard, write_shard
+from wordtable.table.shards import open_shard, write_shard
 from wordtable.table.vectors import vector_column, vectors_of
 
 
@@ -36,7 +37,7 @@ def test_every_reader_gets_the_vectors_that_were_written(dtype, rows, dim, tmp_p
     pq.write_table(table, tmp_path / "theirs.parquet")
     assert pq.read_table(path).equals(pq.read_table(tmp_path / "theirs.parquet"))
     with open_shard(store, "shard.parquet") as shard:
-        assert shard.footer.checksum == compute_checksum(store, "shard.parquet")
+        assert shard.footer.checksum == f"crc32:{zlib.crc32(store.read('shard.parquet')):08x}"
         assert np.array_equal(np.concatenate([vectors[:0], *map(vectors_of, shard.read_groups())]), vectors)
     found = [pandas.read_parquet(path)["embedding"].tolist(), polars.read_parquet(path)["embedding"].to_list()]
     found.append([row[0] for row in duckdb.sql(f"SELECT embedding FROM '{path}'").fetchall()])
