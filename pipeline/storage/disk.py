@@ -2,10 +2,32 @@
 
 import contextlib
 import errno
+import io
 import os
 import posixpath
+from typing import Any
 
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
+_WRITEBACK_BYTES = 8 << 20
+
+
+class EagerFile(io.FileIO):
+    """A new file whose bytes start for the disk as they are written, which leaves little for fsync to wait for."""
+
+    _started = 0
+
+    def write(self, data: Any) -> int:
+        written = super().write(data)
+        waiting = self.tell() - self._started
+        if waiting >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+            # Linux starts writing the dirty pages of this range, and keeps them in the cache.
+            os.posix_fadvise(self.fileno(), self._started, waiting, os.POSIX_FADV_DONTNEED)
+            self._started += waiting
+        return written
+
+
+def create_file(path: str) -> io.BufferedWriter:
+    return io.BufferedWriter(EagerFile(path, "wb"))
 
 
 def refresh_lookup(path: str) -> None:

@@ -26,10 +26,12 @@ class StagedFiles:
 
     @contextlib.contextmanager
     def writing(self, name: str, replace: bool, durable: bool, guard: Guard | None) -> Iterator[IO[bytes]]:
-        open_file: Callable[[str, str], Any] = open if self._files.local else self._files.fs.open
+        create: Callable[[str], Any] = (
+            disk.create_file if self._files.local else partial(self._files.fs.open, mode="wb")
+        )
         with self._staging(name) as staged:
             with self._changing(name):
-                file = open_file(self._files.path(staged), "wb")
+                file = create(self._files.path(staged))
             try:
                 yield explain_file(file, partial(self._fail, "write", name))
                 with self._changing(name):

@@ -1,10 +1,13 @@
 """Reading a table from Python."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,7 @@ from xxhash import xxh3_128_hexdigest
 
 from ..errors import WordtableError, cause
 from ..projection import Projection
+from ..runtime.cores import count_cores
 from ..settings.recorded import make_public
 from ..storage.ownership import CONFIG, DATA, MANIFEST, PARTIAL, PROJECTION, SHARD_NAME
 from ..storage.seals import read_note
@@ -22,6 +26,8 @@ from .manifest import find_lost_shards, read_record, read_run, require_job
 from .records import JobRecord, Manifest, ShardEntry
 from .shards import BadShard, ShardFile, open_shard, read_footer
 from .vectors import restore_vectors
+
+_MOST_THREADS = 8  # that read and check vectors
 
 
 class Table:
@@ -85,19 +91,35 @@ class Table:
         """Read all vectors, [rows, dim]."""
         column = choose_vector_column(self)
         whole = np.empty((len(self), column.dim), np.float32 if column.scale else column.dtype)
-        start = 0
         if column.scale:
+            start = 0
             for _, vectors in self.batches(columns=[]):
                 whole[start : start + len(vectors)] = vectors
                 start += len(vectors)
             return whole
-        for entry in self._shards:
-            with self._open_shard(entry) as shard:
-                for number in range(shard.metadata.num_row_groups):
-                    end = start + shard.metadata.row_group(number).num_rows
-                    shard.read_vectors(number, column.name, whole[start:end])
-                    start = end
+        threads = min(count_cores(), _MOST_THREADS)
+        turns = math.ceil(threads / len(self._shards))  # with few shards, several threads share each
+        ends = accumulate(entry.rows for entry in self._shards)
+        with ThreadPoolExecutor(threads) as pool:
+            reads = [
+                pool.submit(self._read_vectors, entry, column.name, whole[end - entry.rows : end], turn, turns)
+                for entry, end in zip(self._shards, ends, strict=True)
+                for turn in range(turns)
+            ]
+            try:
+                for read in reads:
+                    read.result()
+            finally:
+                pool.shutdown(cancel_futures=True)
         return whole
+
+    def _read_vectors(self, entry: ShardEntry, name: str, out: np.ndarray, turn: int, turns: int) -> None:
+        """Fill a shard's part of an array, from one in every `turns` of its row groups."""
+        with self._open_shard(entry) as shard:
+            sizes = [shard.metadata.row_group(number).num_rows for number in range(shard.metadata.num_row_groups)]
+            edges = [0, *accumulate(sizes)]
+            for number in range(turn, len(sizes), turns):
+                shard.read_vectors(number, name, out[edges[number] : edges[number + 1]])
 
     def batches(
         self, size: int = 32_000, columns: Sequence[str] | None = None

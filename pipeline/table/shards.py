@@ -60,8 +60,9 @@ def write_shard(
     with store.writing(name, replace=False, guard=guard) as file:
         sink = ChecksumSink(file)
         writer = VectorFileWriter(sink, schema)
-        for group in _make_row_groups(tables, group_bytes):
-            writer.write_row_group(group)
+        for table in join_tables(tables, group_bytes):
+            for group in _divide(table, group_bytes):
+                writer.write_row_group(group)
         # A file cannot hold its own checksum, but it can hold the checksum so far.
         checksums = {"crc32": sink.crc, "crc32_bytes": sink.size, "crc32_marks": list(sink.marks.items())}
         footer = {"format_version": FORMAT_VERSION, **facts(), **checksums}
@@ -120,10 +121,11 @@ class ShardFile:
         names = list(self.schema.names if columns is None else columns)
         vector_columns = {column.name: column for column in list_vector_columns(self.schema) if column.name in names}
         others = [name for name in names if name not in vector_columns]
-        parquet = pq.ParquetFile(self._file, metadata=self.metadata)
+        parquet = pq.ParquetFile(self._file, metadata=self.metadata, pre_buffer=self._is_remote)
         for number in range(self.metadata.num_row_groups) if groups is None else groups:
             self._check_columns(number, others)
-            table = parquet.read_row_group(number, others).replace_schema_metadata()
+            is_large = self.metadata.row_group(number).num_rows >= _LEAST_ROWS // 2
+            table = parquet.read_row_group(number, others, use_threads=is_large).replace_schema_metadata()
             arrays = dict(zip(table.column_names, table.columns, strict=True))
             for name, column in vector_columns.items():
                 vectors = np.empty((self.metadata.row_group(number).num_rows, column.dim), column.dtype)
@@ -202,8 +204,8 @@ def _read_tail(file: IO[bytes], size: int) -> bytes:
     return tail
 
 
-def _make_row_groups(tables: Iterable[pa.Table], group_bytes: int) -> Iterator[pa.Table]:
-    """Join small tables and divide large ones, so that each result suits a row group."""
+def join_tables(tables: Iterable[pa.Table], group_bytes: int = _GROUP_BYTES) -> Iterator[pa.Table]:
+    """Join small tables until each is large enough for a row group."""
     held: list[pa.Table] = []
     rows = 0
     size = 0
@@ -212,18 +214,19 @@ def _make_row_groups(tables: Iterable[pa.Table], group_bytes: int) -> Iterator[p
         rows += len(table)
         size += table.nbytes
         if rows >= _LEAST_ROWS or size >= group_bytes:
-            yield from _divide(pa.concat_tables(held), size, group_bytes)
+            yield pa.concat_tables(held)
             held = []
             rows = 0
             size = 0
     if held:
-        yield from _divide(pa.concat_tables(held), size, group_bytes)
+        yield pa.concat_tables(held)
 
 
-def _divide(table: pa.Table, size: int, group_bytes: int) -> Iterator[pa.Table]:
+def _divide(table: pa.Table, group_bytes: int) -> Iterator[pa.Table]:
+    """Divide a table that is too large for a row group."""
     groups = math.ceil(len(table) / _MOST_ROWS)
     if group_bytes < _GROUP_BYTES:
-        groups = max(groups, size // group_bytes)
+        groups = max(groups, table.nbytes // group_bytes)
     step = math.ceil(len(table) / groups)
     for start in range(0, len(table), step):
         yield table.slice(start, step)

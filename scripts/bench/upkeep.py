@@ -30,7 +30,7 @@ def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, fl
     with tempfile.TemporaryDirectory() as folder:
         table = _make_table(model, take_text(texts, 2_000_000), 10**6, Path(folder))
         found["reading vectors"] = _measure_reading(table, 3 * rounds)
-    for shard_bytes in (1_000, 10_000):
+    for shard_bytes in (1_000, 4_000):
         with tempfile.TemporaryDirectory() as folder:
             table = _make_table(model, _cut_lines(take_text(texts, _SHARDS * shard_bytes)), shard_bytes, Path(folder))
             found[f"compacting shards of {shard_bytes:,} bytes of text"] = _measure_compaction(table, rounds)
@@ -52,17 +52,18 @@ def _make_table(model: str, text: str, shard_bytes: int, folder: Path) -> Path:
 
 
 def _measure_reading(table: Path, rounds: int) -> dict[str, float]:
-    """Read all vectors from the page cache, with the checksums and with their computation left out."""
+    """Read all vectors from the page cache: as `open_table` does, on one thread, and on one without the checksums."""
     times = defaultdict(list)
     for _ in range(rounds):
-        times["checked"].append(_time(open_table(table).vectors))
-        with (
-            patch("wordtable.table.vector_pages.crc32", lambda _, crc: crc),
-            patch("wordtable.table.shards.ShardFile._require_crc"),
-        ):
-            times["unchecked"].append(_time(open_table(table).vectors))
-    checked, unchecked = (statistics.median(found) for found in times.values())
-    return {"seconds, checked": checked, "seconds, unchecked": unchecked, "ratio": checked / unchecked}
+        times["seconds"].append(_time(open_table(table).vectors))
+        with patch("wordtable.table.reader._MOST_THREADS", 1):
+            times["seconds on one thread"].append(_time(open_table(table).vectors))
+            with (
+                patch("wordtable.table.vector_pages.crc32", lambda _, crc: crc),
+                patch("wordtable.table.shards.ShardFile._require_crc"),
+            ):
+                times["seconds on one thread, unchecked"].append(_time(open_table(table).vectors))
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
 def _measure_compaction(table: Path, rounds: int) -> dict[str, float]:

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from ...arrays import Flags
+from ...runtime.threads import prefetch
 from ...storage.store import Store
 from ...table.records import JobRecord, Manifest, ShardEntry, Tally, overlaps
-from ...table.shards import open_shard, rewritten_name
+from ...table.shards import join_tables, open_shard, rewritten_name
 from ..migrate import add_doc_ranges
 from ..protocol.folder import JobFolder, reading_base
 from ..protocol.tasks import Executor, Workspace
@@ -47,7 +48,8 @@ class RewriteParts:
         tallies: list[Tally] = []
         tables = (rows for path in self.sources for rows in self._read(workspace, path, tallies))
         folder = JobFolder(workspace.store, self.job)
-        folder.write(self.output, self.shards.schema, tables, lambda: Tally.add_up(tallies))
+        with contextlib.closing(prefetch(join_tables(tables), lambda rows: rows, 1)) as ahead:
+            folder.write(self.output, self.shards.schema, ahead, lambda: Tally.add_up(tallies))
 
     def _read(self, workspace: Workspace, path: str, tallies: list[Tally]) -> Iterator[pa.Table]:
         """Yield a part's rows as they are to be, and count them in `tallies`."""
