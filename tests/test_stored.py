@@ -1,6 +1,7 @@
 """What earlier releases stored still opens and resumes. The samples in tests/stored are never made anew."""
 
 import shutil
+from itertools import product
 
 import pytest
 from huggingface_hub import DatasetCard
@@ -8,7 +9,7 @@ from huggingface_hub import DatasetCard
 from tests.plain import assert_exact, vectors
 from tests.running import stage
 from tests.texts import ROOT
-from wordtable import open_table
+from wordtable import WordtableError, open_table
 
 
 @pytest.fixture(params=sorted(ROOT.glob("tests/stored/format-*")), ids=lambda path: path.name)
@@ -43,18 +44,20 @@ def test_an_unfinished_run_goes_on(name, capsys):
     assert_exact(vectors(found), vectors(right))
 
 
-@pytest.mark.usefixtures("stored")
-def test_a_trained_tokenizer_still_knows_its_training(capsys):
-    stage("stage=audit", "tokenizer.path=tokenizer", "audit.ask=[bank,account]")
-    assert "training saw it" in capsys.readouterr().out
+def test_a_trained_tokenizer_opens_and_still_knows_its_training(stored, capsys):
+    assert stage("stage=audit", "tokenizer.path=tokenizer", "audit.ask=[bank,account]") == 0
+    assert ("training saw it" in capsys.readouterr().out) == (stored / "tokenizer/training.json").exists()
 
 
-@pytest.mark.parametrize("name", ["extract-updated", "extract-updating", "types-updated", "types-updating"])
+UPDATED = [f"{name}-{state}" for name in ("extract", "types") for state in ("updated", "updating")]
+
+
+@pytest.mark.parametrize(("version", "name"), [*product([2, 3], UPDATED), (3, "extract-compacted")])
 @pytest.mark.slow
-def test_an_updated_table_of_format_2_opens_and_takes_further_updates(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-2", tmp_path / "stored"))
+def test_an_updated_table_opens_and_takes_further_updates(version, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / f"tests/stored/format-{version}", tmp_path / "stored"))
     keys = [f"stage={name.partition('-')[0]}", "corpus.path=incoming", "model.name=model", "model.precision=fp32"]
-    keys += ["output.shard_bytes=20", "output.dtype=int8", "output.dim=4", "output.update=sync"]
+    keys += ["output.shard_bytes=20", "output.dtype=int8", "output.dim=4", "output.update=sync", "output.max_drop=1"]
     assert open_table(name).vectors().shape[1] == 4
     assert stage("stage=verify", f"output.dir={name}") == (75 if name.endswith("ing") else 0)
     stage(*keys, f"output.dir={name}")
@@ -72,3 +75,16 @@ def test_a_card_of_format_1_is_renewed_so_that_datasets_tells_the_table_apart(tm
     assert "description" not in DatasetCard.load(card).data.configs[0]
     run("extract", "extract")
     assert DatasetCard.load(card).data.configs[0]["description"].startswith("table ")
+
+
+def test_an_older_table_is_checked_and_can_be_compacted(stored):
+    rows = open_table("extract").rows()
+    shard = min((stored / "extract/data").iterdir())
+    content = shard.read_bytes()
+    shard.write_bytes(content[:50] + bytes([content[50] ^ 1]) + content[51:])
+    with pytest.raises(WordtableError, match=shard.name):
+        open_table("extract").rows()
+    shard.write_bytes(content)
+    assert stage("stage=compact", "output.dir=extract") == 0
+    assert len(open_table("extract").manifest["shards"]) == 1
+    assert run("extract", "extract") == rows

@@ -4,6 +4,8 @@ import builtins
 import errno
 import os
 
+from wordtable.storage import disk
+
 
 def cache_absence(root, patch=setattr):
     """Remember each missing path below `root`, until this process opens or changes the folder that it would be in."""
@@ -52,6 +54,7 @@ def cache_absence(root, patch=setattr):
         forget(os.path.dirname(path))
 
     wrap(builtins, "open", open_file)
+    wrap(disk, "create_file", change)
     wrap(os, "mkdir", after=change)
     for name in ("stat", "lstat", "remove"):
         wrap(os, name, find)
