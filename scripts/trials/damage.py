@@ -102,7 +102,7 @@ def follow_advice(scenario: Scenario, out: Path, complaint: str) -> list[str]:
     for _ in range(_MOST_REPAIRS):
         if advised := re.search(r"add ('?output\.drop=\[.*?\]'?) to", complaint):
             dropped += shlex.split(advised[1])[0].partition("[")[2].rstrip("]").split(",")
-        elif re.search("[Rr]emove (any file|that file|it )", complaint):
+        elif re.search("[Rr]emove (any file|that file|it )|Move it away", complaint):
             for name in _NAMED_FILE.findall(complaint):
                 (out / name).unlink(missing_ok=True)
         values = maker | {"output": maker["output"] | {"drop": dropped}}
