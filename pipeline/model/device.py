@@ -5,6 +5,7 @@ import glob
 import logging
 import os
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ from ..errors import WordtableError, cause
 log = logging.getLogger(__name__)
 
 # For each precision, the type in which torch holds the weights.
-DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16} | dict.fromkeys(("fp32", "tf32", "int16"), torch.float32)
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+DTYPES |= dict.fromkeys(("fp32", "tf32", "int16", "int8"), torch.float32)
 
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "NVIDIA_VISIBLE_DEVICES")
 _NO_GPU = ("", "-1", "none", "void", "NoDevFiles")
@@ -111,9 +113,10 @@ def running_on(device: torch.device, precision: str) -> Iterator[None]:
             stack.enter_context(
                 sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
             )
-            matmul = torch.backends.cuda.matmul
-            stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
-            matmul.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+            cudnn: Any = torch.backends.cudnn  # whose convolutions and recurrent layers are in TF32 by default
+            for backend in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn):
+                stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+                backend.fp32_precision = "tf32" if precision == "tf32" else "ieee"
         yield
 
 

@@ -1,35 +1,39 @@
-"""Linear layers for the packed path: in 16-bit integers, by oneDNN on x86 processors, or by torch anywhere else."""
+"""Linear layers for the packed path: in integers, by oneDNN on x86 processors, or by torch anywhere else."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
+from transformers.pytorch_utils import Conv1D
 
 from .device import DTYPES
-from .int16 import Int16Weights
+from .kernels.choice import find_kernel
+from .kernels.rounding import Normed
+from .kernels.weights import Activation, IntegerWeights
 
 _ROWS = 1024  # the batch for which oneDNN picks its weight layout; any other works too
 # With AVX2, oneDNN's fused GELU takes a tenth of a layer's time, and torch's separate one a fiftieth.
 _FUSING_PAYS = torch.backends.cpu.get_cpu_capability() != "AVX2"
+_APPROXIMATIONS = {"gelu": "none", "gelu_tanh": "tanh"}
 
 
 class Linear(Protocol):
-    """One matrix multiplication for one or more `nn.Linear` layers that read the same input."""
+    """One matrix multiplication for one or more linear layers that read the same input."""
 
-    def multiply(self, x: Tensor, *, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
+    def multiply(self, x: Tensor | Normed, *, activation: Activation = None, residual: Tensor | None = None) -> Tensor:
         """Map [tokens, in] to [tokens, out]. The residual stays in fp32, which is what keeps 16 bits faithful."""
 
 
-MakeLinear = Callable[[Sequence[nn.Linear]], Linear]
+MakeLinear = Callable[[Sequence[Any]], Linear]
 
 
-def make_linear(layers: Sequence[nn.Linear], precision: str, device: torch.device) -> Linear:
-    dtype = DTYPES[precision]
-    weight, bias = _join_layers(layers, dtype, device)
-    return Int16Weights(weight, bias) if precision == "int16" else FloatWeights(weight, bias)
+def make_linear(layers: Sequence[Any], precision: str, device: torch.device) -> Linear:
+    weight, bias = _join_layers(layers, DTYPES[precision], device)
+    kernel = find_kernel(precision)
+    return IntegerWeights(weight, bias, kernel) if kernel else FloatWeights(weight.contiguous(), bias)
 
 
 class FloatWeights:
@@ -41,40 +45,47 @@ class FloatWeights:
         if self._onednn:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _ROWS)
 
-    def multiply(self, x: Tensor, *, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
-        x = x.to(self._dtype)
+    def multiply(self, x: Tensor | Normed, *, activation: Activation = None, residual: Tensor | None = None) -> Tensor:
+        x = _unwrap(x).to(self._dtype)
         if not self._onednn:
-            return _apply_gelu_and_residual(functional.linear(x, self._weight, self._bias), gelu, residual)
+            return _finish(functional.linear(x, self._weight, self._bias), activation, residual)
         product = torch.ops.mkldnn._linear_pointwise
-        if gelu and _FUSING_PAYS:
-            return _apply_gelu_and_residual(product(x, self._weight, self._bias, "gelu", [], "none"), False, residual)
-        if residual is not None and not gelu and self._dtype == torch.float32:
+        if activation and _FUSING_PAYS:
+            fused = product(x, self._weight, self._bias, "gelu", [], _APPROXIMATIONS[activation])
+            return _finish(fused, None, residual)
+        if residual is not None and not activation and self._dtype == torch.float32:
             return product.binary(x, residual, self._weight, self._bias, "add")
-        return _apply_gelu_and_residual(product(x, self._weight, self._bias, "none", [], ""), gelu, residual)
+        return _finish(product(x, self._weight, self._bias, "none", [], ""), activation, residual)
 
 
 class BorrowedWeights:
     """Multiplies in fp32 with weights that stay where they are, at the price of a copy for each call."""
 
-    def __init__(self, layers: Sequence[nn.Linear], after_each: Callable[[int], None]) -> None:
+    def __init__(self, layers: Sequence[Any], after_each: Callable[[int], None]) -> None:
         self._layers = layers
         self._after_each = after_each
 
-    def multiply(self, x: Tensor, *, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
+    def multiply(self, x: Tensor | Normed, *, activation: Activation = None, residual: Tensor | None = None) -> Tensor:
+        x = _unwrap(x)
         parts = [functional.linear(x, *_join_layers([layer], torch.float32, x.device)) for layer in self._layers]
         self._after_each(sum(layer.weight.nbytes for layer in self._layers))
-        return _apply_gelu_and_residual(torch.cat(parts, dim=1), gelu, residual)
+        return _finish(torch.cat(parts, dim=1), activation, residual)
 
 
-def _join_layers(layers: Sequence[nn.Linear], dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor | None]:
-    weights = [layer.weight.to(device, dtype) for layer in layers]
+def _join_layers(layers: Sequence[Any], dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor | None]:
+    """Join the weights as [out, in], and the biases. GPT-2's layers hold their weights the other way round."""
+    weights = [(layer.weight.T if isinstance(layer, Conv1D) else layer.weight).to(device, dtype) for layer in layers]
     biases = [layer.bias.to(device, dtype) for layer in layers if layer.bias is not None]
     return weights[0] if len(weights) == 1 else torch.cat(weights), torch.cat(biases) if biases else None
 
 
-def _apply_gelu_and_residual(y: Tensor, gelu: bool, residual: Tensor | None) -> Tensor:
-    if gelu:
-        torch.ops.aten.gelu_(y)
+def _unwrap(x: Tensor | Normed) -> Tensor:
+    return x.values if isinstance(x, Normed) else x
+
+
+def _finish(y: Tensor, activation: Activation, residual: Tensor | None) -> Tensor:
+    if activation:
+        torch.ops.aten.gelu_(y, approximate=_APPROXIMATIONS[activation])
     return y if residual is None else residual + y
 
 

@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_map_only
 from transformers.pytorch_utils import Conv1D
 
 from .device import DTYPES
-from .int16 import Int16Weights
+from .kernels.choice import find_kernel
+from .linear import make_linear
 
 
 def place_model(model: nn.Module, precision: str, device: torch.device, after_each: Callable[[int], None]) -> None:
@@ -29,9 +30,9 @@ def place_model(model: nn.Module, precision: str, device: torch.device, after_ea
     for module in model.modules():
         if isinstance(module, nn.Embedding) and module.weight.dtype != torch.float32:
             module.register_forward_hook(lambda _, __, output: output.float())  # so the residuals are fp32
-        if precision == "int16" and type(module) in (nn.Linear, Conv1D) and module.weight.numel():
-            weight = module.weight.T if type(module) is Conv1D else module.weight
-            module.forward = Int16Weights(weight, module.bias).multiply
+        if find_kernel(precision) and type(module) in (nn.Linear, Conv1D) and module.weight.numel():
+            module.forward = make_linear([module], precision, device).multiply
+            after_each(module.weight.nbytes)
 
 
 class Widened(TorchFunctionMode):

@@ -1,6 +1,6 @@
 """BERT, RoBERTa, XLM-R, DistilBERT, ELECTRA and MPNet without padding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -8,6 +8,8 @@ from torch import Tensor
 
 from ...checkpoint.weights import position_offset
 from ..attention import Packing
+from ..kernels.attention import LONGEST_WINDOW, attend_in_integers, find_attention_kernel
+from ..kernels.rounding import Normed
 from .parts import Placement, take
 
 
@@ -29,21 +31,21 @@ class Bert:
         self._positions = embeddings.position_embeddings.weight.to(place.device, torch.float32)
         if model.config.model_type not in ("distilbert", "mpnet"):
             self._positions = self._positions + embeddings.token_type_embeddings.weight[0].to(place.device)
-        self._norm = place.copy(embeddings.LayerNorm)
+        self._norm = place.norm(embeddings.LayerNorm)
         self._project = place.linear([model.embeddings_project]) if hasattr(model, "embeddings_project") else None
         self._bias = _RelativeBias(model.encoder, place) if model.config.model_type == "mpnet" else None
         blocks = model.transformer.layer if model.config.model_type == "distilbert" else model.encoder.layer
-        self._layers = [_Layer(block, model.config, place) for block in blocks[:depth]]
+        self._layers = [_place_layer(block, model.config, place) for block in blocks[:depth]]
 
     def states(self, ids: Tensor, packing: Packing, wanted: Tensor | None) -> Iterator[Tensor]:
         """Yield each layer's states, [tokens, hidden]. The last has only the wanted tokens."""
         x = self._norm(self._words(ids).add_(self._positions[self._number_positions(ids, packing)]))
-        x = self._project.multiply(x).float() if self._project else x
+        x = Normed(self._project.multiply(x).float()) if self._project else x
         bias = self._bias(packing.longest) if self._bias else None
         for layer in self._layers:
-            yield x
+            yield x.values
             x = layer(x, packing, bias, wanted if layer is self._layers[-1] else None)
-        yield x if self._layers else take([x], wanted)[0]
+        yield x.values if self._layers else take([x.values], wanted)[0]
 
     def _number_positions(self, ids: Tensor, packing: Packing) -> Tensor:
         """Number the tokens of each window. RoBERTa does not count a padding token that the text spells."""
@@ -68,28 +70,45 @@ class _RelativeBias:
         return self._bias[:, :, :length, :length]
 
 
-class _Layer:
-    def __init__(self, block: Any, config: Any, place: Placement) -> None:
-        attention = block.attention
-        if config.model_type == "distilbert":
-            qkv = [attention.q_lin, attention.k_lin, attention.v_lin]
-            others = [attention.out_lin, block.ffn.lin1, block.ffn.lin2]
-            norms = [block.sa_layer_norm, block.output_layer_norm]
-        elif config.model_type == "mpnet":
-            qkv = [attention.attn.q, attention.attn.k, attention.attn.v]
-            others = [attention.attn.o, block.intermediate.dense, block.output.dense]
-            norms = [attention.LayerNorm, block.output.LayerNorm]
-        else:
-            qkv = [attention.self.query, attention.self.key, attention.self.value]
-            others = [attention.output.dense, block.intermediate.dense, block.output.dense]
-            norms = [attention.output.LayerNorm, block.output.LayerNorm]
-        self._heads = config.num_attention_heads
+class Layer:
+    """Attention and a feed-forward layer, each followed by its norm."""
+
+    def __init__(
+        self, qkv: Sequence[Any], others: Sequence[Any], norms: Sequence[Any], heads: int, place: Placement
+    ) -> None:
+        self._heads = heads
         self._qkv = place.linear(qkv)
         self._out, self._up, self._down = (place.linear([layer]) for layer in others)
-        self._attention_norm, self._output_norm = map(place.copy, norms)
+        self._attention_norm, self._output_norm = map(place.norm, norms)
+        self._may_round_attention = place.device.type == "cpu" and place.precision != "fp32"
 
-    def __call__(self, x: Tensor, packing: Packing, bias: Tensor | None, wanted: Tensor | None) -> Tensor:
-        q, k, v = self._qkv.multiply(x).unflatten(1, (3, self._heads, -1)).unbind(1)  # each [tokens, heads, size]
-        attended, x = take([packing.attend(q, k, v, bias=bias), x], wanted)
-        x = self._attention_norm(self._out.multiply(attended, residual=x))
-        return self._output_norm(self._down.multiply(self._up.multiply(x, gelu=True), residual=x))
+    def __call__(self, x: Normed, packing: Packing, bias: Tensor | None, wanted: Tensor | None) -> Normed:
+        qkv = self._qkv.multiply(x).unflatten(1, (3, self._heads, -1))
+        attended, residual = take([self._attend(qkv, packing, bias), x.values], wanted)
+        x = self._attention_norm(self._out.multiply(attended, residual=residual))
+        return self._output_norm(self._down.multiply(self._up.multiply(x, activation="gelu"), residual=x.values))
+
+    def _attend(self, qkv: Tensor, packing: Packing, bias: Tensor | None) -> Tensor:
+        may_round = self._may_round_attention and bias is None and packing.longest <= LONGEST_WINDOW
+        kernel = find_attention_kernel(qkv.shape[3]) if may_round else None
+        if kernel:
+            return attend_in_integers(kernel, qkv, packing.lengths)
+        q, k, v = qkv.unbind(1)
+        return packing.attend(q, k, v, bias=bias)
+
+
+def _place_layer(block: Any, config: Any, place: Placement) -> Layer:
+    attention = block.attention
+    if config.model_type == "distilbert":
+        qkv = [attention.q_lin, attention.k_lin, attention.v_lin]
+        others = [attention.out_lin, block.ffn.lin1, block.ffn.lin2]
+        norms = [block.sa_layer_norm, block.output_layer_norm]
+    elif config.model_type == "mpnet":
+        qkv = [attention.attn.q, attention.attn.k, attention.attn.v]
+        others = [attention.attn.o, block.intermediate.dense, block.output.dense]
+        norms = [attention.LayerNorm, block.output.LayerNorm]
+    else:
+        qkv = [attention.self.query, attention.self.key, attention.self.value]
+        others = [attention.output.dense, block.intermediate.dense, block.output.dense]
+        norms = [attention.output.LayerNorm, block.output.LayerNorm]
+    return Layer(qkv, others, norms, config.num_attention_heads, place)

@@ -1,25 +1,38 @@
-"""What the families share: placing a model's small parts on the device."""
+"""What the families share: placing a model's parts on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from ..kernels.choice import find_kernel
+from ..kernels.rounding import Normed, RoundingNorm
 from ..linear import MakeLinear
+
+Norm = Callable[[Tensor], Normed]
 
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a family puts its weights. Only those of linear layers are narrowed; the rest computes in fp32."""
+    """Where a family puts its weights. Only those of linear layers are narrowed; the rest are fp32."""
 
     device: torch.device
     linear: MakeLinear
     table_device: torch.device  # of the embedding matrix, which stays in the type that it is stored in
+    precision: str = "fp32"
 
     def copy(self, module: nn.Module) -> nn.Module:
         return deepcopy(module).to(self.device, torch.float32)
+
+    def norm(self, module: nn.Module) -> Norm:
+        """Place a norm whose result a linear layer reads."""
+        kernel = find_kernel(self.precision)
+        if kernel and RoundingNorm.fits(module):
+            return RoundingNorm(module, kernel)
+        placed = self.copy(module)
+        return lambda x: Normed(placed(x))
 
     def table(self, embedding: nn.Embedding) -> "Lookup":
         return Lookup(embedding.weight.to(self.table_device))

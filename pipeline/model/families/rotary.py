@@ -68,7 +68,7 @@ class _Layer:
         self._size = attention.head_dim
         self._heads = config.num_attention_heads
         self._qkv, self._out, self._up, self._down = map(place.linear, groups)
-        self._attention_norm, self._mlp_norm = map(place.copy, norms)
+        self._attention_norm, self._mlp_norm = map(place.norm, norms)
         self._head_norms = []
         if config.model_type == "qwen3":
             self._head_norms = [place.copy(attention.q_norm), place.copy(attention.k_norm)]

@@ -1,0 +1,1 @@
+"""Integer arithmetic on processors: C kernels, and the Python that checks and calls them."""

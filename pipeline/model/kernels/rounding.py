@@ -1,0 +1,88 @@
+"""Rounding rows to integers, each with a scale of its own. So a token's result never depends on its batch."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .library import Kernel, Rounding
+
+# These two are as in kernels.c.
+_TILE_ROWS = 6
+_TASK_COLUMNS = 64
+_RMS_NORMS = ("LlamaRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm")
+
+
+@dataclass(frozen=True)
+class Rounded:
+    steps: Tensor  # int32 [rows and padding, words], or as many in panels
+    scale: Tensor  # [rows], what one step is worth
+    excess: Tensor | None = None  # of panels
+
+
+class Normed(NamedTuple):
+    """What a norm gives, also in integers if the next product wants them."""
+
+    values: Tensor
+    rounded: Rounded | None = None
+
+
+def choose_block(kernel: Kernel, width: int) -> int:
+    """Choose how many channels are rotated together. In 16 bits none are."""
+    if kernel.bits == 16:
+        return 1
+    return 64 if width % 128 else 128
+
+
+def round_input(kernel: Kernel, x: Tensor, **norm: Any) -> Rounded:
+    """Round [rows, width]."""
+    steps = torch.empty(len(x) + -len(x) % _TILE_ROWS, _count_words(kernel, x.shape[1]), dtype=torch.int32)
+    return _round(kernel, x, Rounded(steps, torch.empty(len(x), dtype=torch.float32)), **norm)
+
+
+def round_to_panels(kernel: Kernel, weight: Tensor) -> Rounded:
+    """Round a layer's weights, [out, in]."""
+    outputs, width = weight.shape
+    steps = torch.zeros(outputs + -outputs % _TASK_COLUMNS, _count_words(kernel, width), dtype=torch.int32)
+    empty = Rounded(steps, torch.empty(outputs, dtype=torch.float32), torch.empty(outputs, dtype=torch.int32))
+    return _round(kernel, weight, empty)
+
+
+def _count_words(kernel: Kernel, width: int) -> int:
+    per_word = 32 // kernel.bits
+    return (width + -width % max(choose_block(kernel, width), per_word)) // per_word
+
+
+def _round(kernel: Kernel, x: Tensor, into: Rounded, **norm: Any) -> Rounded:
+    rows, width = x.shape
+    shape = {"rows": rows, "width": width, "words": into.steps.shape[1], "block": choose_block(kernel, width)}
+    kernel.run(
+        Rounding(x=x.float().contiguous(), bits=kernel.bits, offset=kernel.offset, **vars(into), **shape, **norm)
+    )
+    return into
+
+
+class RoundingNorm:
+    """A layer norm or an RMS norm that also rounds each row, while that is in the cache."""
+
+    @staticmethod
+    def fits(module: Any) -> bool:
+        if type(module) is nn.LayerNorm:
+            return module.weight is not None and module.weight.ndim == 1
+        return type(module).__name__ in _RMS_NORMS and type(module).__module__.startswith("transformers.models.")
+
+    def __init__(self, module: Any, kernel: Kernel) -> None:
+        centres = type(module) is nn.LayerNorm
+        self._kernel = kernel
+        self._gain = module.weight.to("cpu", torch.float32, copy=True)
+        bias = getattr(module, "bias", None)
+        shift = torch.zeros_like(self._gain) if bias is None else bias.to("cpu", torch.float32, copy=True)
+        epsilon = module.eps if centres else module.variance_epsilon
+        self._norm = {"gain": self._gain, "shift": shift, "epsilon": epsilon, "centres": centres}
+
+    def __call__(self, x: Tensor) -> Normed:
+        if x.shape[1:] != self._gain.shape:
+            raise ValueError(f"a norm of {len(self._gain)} channels cannot take {tuple(x.shape)}")
+        normed = torch.empty(x.shape, dtype=torch.float32)
+        return Normed(normed, round_input(self._kernel, x, normed=normed, **self._norm))
