@@ -11,13 +11,15 @@ from ..arrays import Ints
 from ..transfer import to_device
 from .attention import Packing
 from .families.bert import Bert
+from .families.gpt2 import Gpt2
 from .families.parts import Placement, take
 from .families.rotary import Rotary
+from .kernels.choice import BITS
 
-FAMILIES = (Bert, Rotary)
+FAMILIES = (Bert, Rotary, Gpt2)
 
 
-def find_family(model: Any) -> type[Bert] | type[Rotary] | None:
+def find_family(model: Any) -> type[Bert | Rotary | Gpt2] | None:
     """Find the family of a model. One with its own code may share a family's name and not its arithmetic."""
     config = model.config
     if getattr(config, "quantization_config", None) or not type(model).__module__.startswith("transformers.models."):
@@ -45,11 +47,12 @@ class TunedBackend:
         self._model = family(model, max(layers), place)
         self._layers = layers
         self._device = place.device
+        self._uses_onednn = place.device.type == "cpu" and place.precision not in BITS
 
     def __call__(self, ids: Ints, lengths: Ints, wanted: Ints | None = None) -> list[Tensor]:
         """Return the states of the wanted tokens, or of all, for each layer."""
         count = len(ids if wanted is None else wanted)
-        if self._device.type == "cpu":
+        if self._uses_onednn:
             ids, lengths = round_up_batch(ids, lengths)
             wanted = None if wanted is None else round_up_batch(wanted, lengths)[0]
         rows = None if wanted is None else to_device(wanted, self._device)

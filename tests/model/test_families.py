@@ -7,8 +7,7 @@ from tests.models import GPT2, MBERT, MINILM, ROBERTA, T5, XLMR, tiny_model
 from tests.plain import Plain, assert_exact, assert_faithful, vectors
 from tests.texts import LINES
 from wordtable import WordEmbedder
-from wordtable.model import precision as precisions
-from wordtable.model.int16 import best_level
+from wordtable.model.kernels.choice import find_kernel
 
 # The long one passes the reach of ModernBERT's sliding attention.
 TEXTS = [*LINES[1:3], *LINES[7:11], "Yes.", " ".join(LINES[:5])]
@@ -24,14 +23,14 @@ REAL = {
     "sentence-transformers/all-mpnet-base-v2": "tuned",
     "facebook/bart-base": "reference",
     T5: "reference",
-    GPT2: "reference",
+    GPT2: "tuned",
 }
 TINY = {
     "deberta-v2": ("reference", {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}),
     "electra": ("tuned", {"embedding_size": 16}),
     "albert": ("reference", {"embedding_size": 16}),
     "mpnet": ("tuned", {}),
-    "gpt2": ("reference", {}),
+    "gpt2": ("tuned", {}),
     "camembert": ("tuned", {}),
     "qwen2": ("tuned", {"num_key_value_heads": 1}),
     "qwen3": ("tuned", {"num_key_value_heads": 1, "head_dim": 16}),
@@ -43,7 +42,7 @@ def check(name, backend):
     plain = Plain(name)
     layers, right = [plain.model.config.num_hidden_layers // 2, -1], None
     runs = [("auto", "fp32", assert_exact), ("auto", "auto", assert_faithful)]
-    if best_level():
+    if find_kernel("int16"):
         runs.append(("auto", "int16", assert_faithful))
     if backend == "tuned":
         runs.append(("reference", "fp32", assert_exact))
@@ -68,7 +67,9 @@ def test_a_random_model_in_a_local_folder_agrees_with_transformers(kind, tmp_pat
     check(tiny_model(tmp_path, kind, initializer_range=0.2, **TINY[kind][1]), TINY[kind][0])
 
 
-@pytest.mark.parametrize(("kind", "config"), [("bert", {}), ("llama", {}), ("modernbert", {"pad_token_id": 0})])
+@pytest.mark.parametrize(
+    ("kind", "config"), [("bert", {}), ("llama", {}), ("gpt2", {}), ("modernbert", {"pad_token_id": 0})]
+)
 @pytest.mark.parametrize("layer", [0, 1])
 def test_stopping_early_moves_no_final_norm_onto_a_middle_layer(kind, config, layer, tmp_path):
     model = tiny_model(tmp_path, kind, **config)
@@ -87,9 +88,8 @@ def test_a_prefix_is_read_and_gives_no_row(name, prefix):
 
 
 @pytest.fixture
-def with_bf16(monkeypatch):
-    """A processor without bf16 still computes in it, slowly, so the choice can be tested anywhere."""
-    monkeypatch.setattr(precisions, "native_precisions", lambda device: ["bf16"])
+def with_bf16(seconds):
+    seconds(bf16=0.3, int16=0.6)
 
 
 @pytest.mark.usefixtures("with_bf16")
@@ -106,7 +106,7 @@ def test_auto_in_bf16_holds_the_limits(backend):
 @pytest.mark.slow
 def test_multilingual_bert_fails_the_trial_in_bf16():
     """In bf16, under 99% of its English words reach a cosine of 0.999."""
-    assert WordEmbedder(MBERT)._load().precision == ("int16" if best_level() else "fp32")
+    assert WordEmbedder(MBERT)._load().precision == ("int16" if find_kernel("int16") else "fp32")
 
 
 @pytest.mark.usefixtures("with_bf16")
@@ -120,8 +120,8 @@ def test_auto_avoids_bf16_for_a_model_that_strays_or_was_never_measured(model, t
 
 @pytest.mark.parametrize("kind", TINY)
 @pytest.mark.slow
-def test_auto_holds_the_limits_where_fp16_is_native(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(precisions, "native_precisions", lambda device: ["fp16", "bf16"])
+def test_auto_holds_the_limits_where_fp16_is_native(kind, tmp_path, seconds):
+    seconds(fp16=0.1, bf16=0.3)
     model = tiny_model(tmp_path, kind, **TINY[kind][1])
     embedder = WordEmbedder(model)
     table = embedder.embed(TEXTS)
