@@ -1,33 +1,43 @@
-"""Compares a model's word vectors in bf16 and int16 with those in fp32, and says which precision `auto` takes."""
+"""Compares a model's word vectors in narrow precisions with those in fp32, and says which `auto` and `fast` take."""
 
 import argparse
 import logging
+import random
 from pathlib import Path
 
+import numpy as np
 import torch
+from benchmark import texts_in
 
 from wordtable import WordEmbedder, vectors
 
 
+def draw_texts(path: Path, characters: int) -> list[str]:
+    texts = texts_in(path)
+    random.Random(0).shuffle(texts)
+    return texts[: np.searchsorted(np.cumsum(list(map(len, texts))), characters) + 1]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("texts", type=Path, help="a file with a document on each line")
-    parser.add_argument("models", nargs="+")
+    parser.add_argument("--texts", type=Path, nargs="+", required=True, help="CoNLL-U, or a document on each line")
+    parser.add_argument("--models", nargs="+", required=True)
+    parser.add_argument("--precisions", nargs="+", default=["bf16", "int16", "int8", "auto", "fast"])
+    parser.add_argument("--characters", type=int, default=20_000, help="drawn from each file")
     asked = parser.parse_args()
     logging.getLogger("wordtable").setLevel(logging.ERROR)
-    texts = asked.texts.read_text(encoding="utf-8-sig").split("\n")
-    print("| model | words | `auto` | bf16: mean / over 0.999 / least | int16 |\n|---|---|---|---|---|")
+    corpora = {path.name: draw_texts(path, asked.characters) for path in asked.texts}
+    print("| model | texts | words | asked | ran | cosine: mean / 99% / least |\n|---|---|---|---|---|---|")
     for model in asked.models:
-        exact = vectors(WordEmbedder(model, precision="fp32").embed(texts))
-        cells = []
-        for precision in ("bf16", "int16"):
-            found = vectors(WordEmbedder(model, precision=precision).embed(texts))
-            cosine = torch.cosine_similarity(torch.tensor(exact).double(), torch.tensor(found).double())[
-                exact.any(axis=1)
-            ]
-            cells.append(f"{cosine.mean():.6f} / {(cosine >= 0.999).double().mean():.1%} / {cosine.min():.4f}")
-        chosen = WordEmbedder(model)._load().precision
-        print(f"| {model.rpartition('/')[2]} | {len(cosine):,} | {chosen} | {' | '.join(cells)} |", flush=True)
+        embedders = {precision: WordEmbedder(model, precision=precision) for precision in ("fp32", *asked.precisions)}
+        for name, texts in corpora.items():
+            exact = torch.tensor(vectors(embedders["fp32"].embed(texts))).double()
+            for precision in asked.precisions:
+                found = torch.tensor(vectors(embedders[precision].embed(texts))).double()
+                cosine = torch.cosine_similarity(exact, found)[exact.any(dim=1)]
+                cells = [model.rpartition("/")[2], name, f"{len(cosine):,}", precision]
+                figures = f"{cosine.mean():.6f} / {cosine.quantile(0.01):.4f} / {cosine.min():.4f}"
+                print(f"| {' | '.join(cells)} | {embedders[precision]._load().precision} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

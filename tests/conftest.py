@@ -1,6 +1,8 @@
 import logging
 import os
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,27 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the test processes share the cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+# What wordtable remembers of a machine and its models stays out of the user's own cache.
+_ASSETS = tempfile.TemporaryDirectory()
+os.environ["HF_ASSETS_CACHE"] = _ASSETS.name
+
+
+@pytest.fixture(autouse=True)
+def forget_models():
+    """Many tests change how one shared model is probed."""
+    shutil.rmtree(Path(_ASSETS.name, "wordtable/models"), ignore_errors=True)
+
+
+@pytest.fixture
+def seconds(monkeypatch):
+    """Say which precisions a processor has, and each one's time over that of fp32. It computes in any, if slowly."""
+
+    def pretend(**times):
+        floats = [name for name in times if not name.startswith("int")]
+        monkeypatch.setattr("wordtable.model.precision.native_precisions", lambda device: floats)
+        monkeypatch.setattr("wordtable.model.timing._recall_time", lambda name, *_: times.get(name, 1))
+
+    return pretend
 
 
 def pytest_collection_modifyitems(items):

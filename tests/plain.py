@@ -53,11 +53,16 @@ def assert_exact(found, right):
     assert (np.abs(found - right).max(axis=1) <= 1e-4 * np.linalg.norm(right, axis=1)).all()
 
 
-def assert_faithful(found, right):
-    """The fidelity limits of `auto`."""
+def assert_faithful(found, right, limits=(0.9999, 0.999, 0.98)):
+    """The fidelity limits of `auto`: the mean cosine, that of 99% of the rows, and the least."""
     real = right.any(axis=1)
     assert not found[~real].any()
     cosine = torch.cosine_similarity(torch.tensor(found[real]).double(), torch.tensor(right[real]).double()).numpy()
-    assert cosine.mean() >= 0.9999
-    assert np.mean(cosine >= 0.999) >= 0.99
-    assert cosine.min() >= 0.98
+    assert cosine.mean() >= limits[0]
+    assert np.mean(cosine >= limits[1]) >= 0.99
+    assert cosine.min() >= limits[2]
+
+
+def assert_near(found, right):
+    """The fidelity limits of `fast`."""
+    assert_faithful(found, right, (0.999, 0.995, 0.95))

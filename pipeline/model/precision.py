@@ -1,4 +1,4 @@
-"""Which precisions `model.precision=auto` tries, and the bars that a trial against fp32 must reach."""
+"""Which precisions `model.precision=auto` and `fast` try, and the bars that a trial against fp32 must reach."""
 
 import logging
 from typing import Any
@@ -6,18 +6,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import int16
+from ..settings.schema import ModelSettings
 from .device import native_precisions
+from .kernels.choice import BITS, explain_unavailable
 
 log = logging.getLogger(__name__)
 
+CHOOSING = ("auto", "fast")
+
 # In bf16 a short trial is not enough: GPT-2 and T5 pass it, and then stray on one word in some thousands.
 _MEASURED_IN_BF16 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "bart", "llama")
+_MEASURED_IN_INT8 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "electra")
 
 # The mean and the least cosine that the trial must reach. Its texts are harder than a usual corpus.
 # fp16 rounds eight times as finely as bf16, so a sound model passes with room for whatever the trial lacks.
 # bf16 needs room too: multilingual BERT comes to 0.99993 here, and to 0.9997 on a corpus.
 _BARS = {"bf16": (0.99995, 0.99), "int16": (0.99995, 0.995)} | dict.fromkeys(("fp16", "tf32"), (0.99999, 0.999))
+_FAST_BARS = (0.9992, 0.99)
 
 # Prose, other scripts, numbers, code and noise: rare tokens stray furthest in 16 bits.
 TRIAL_TEXTS = [
@@ -34,35 +39,50 @@ TRIAL_TEXTS = [
 ]
 
 
-def list_precisions(asked: str, config: Any, device: torch.device, *, spread: bool, keep_fp32: bool) -> list[str]:
-    """List the precisions to try, the fastest first. The last one runs without a trial."""
-    obstacle = "it does not work with model.device_map" if spread else int16.explain_unavailable(device)
-    if asked == "int16" and obstacle:
-        log.warning("fp32 runs instead of int16, because %s.", obstacle)
+def list_precisions(model: ModelSettings, config: Any, device: torch.device, *, keep_fp32: bool) -> list[str]:
+    """List the precisions that may run, with fp32 last. A GPU's are in order of speed, a processor's of rounding."""
+    asked = model.precision
+    if asked in BITS and (obstacle := _find_obstacle(asked, model, device)):
+        log.warning("fp32 runs instead of %s, because %s.", asked, obstacle)
         return ["fp32"]
-    if asked != "auto":
+    if asked not in CHOOSING:
         return [asked]
     if keep_fp32:
         return ["fp32"]
-    found = [name for name in native_precisions(device) if not _is_ruled_out(config, name)]
-    if obstacle and not found and device.type == "cpu":
-        log.info("fp32 runs instead of int16, because %s.", obstacle)
-    return [*found, "fp32"] if obstacle else [*found, "int16", "fp32"]
+    found = [name for name in ("int8", *native_precisions(device), "int16") if not _is_ruled_out(config, name, asked)]
+    obstacles = {name: _find_obstacle(name, model, device) for name in found if name in BITS}
+    found = [name for name in found if not obstacles.get(name)]
+    if not found and device.type == "cpu":
+        log.info("fp32 runs instead of int16, because %s.", obstacles["int16"])
+    return [*found, "fp32"]
 
 
-def _is_ruled_out(config: Any, precision: str) -> bool:
+def log_if_unchecked(asked: str, precision: str, device: torch.device) -> None:
+    if asked == precision and asked in ("bf16", "fp16", "int8"):
+        log.info("model.precision=%s runs as asked, unchecked against the fidelity limits.", asked)
+        if asked != "int8" and asked not in native_precisions(device):
+            log.warning("This %s runs %s slower than fp32.", device.type, asked)
+
+
+def _find_obstacle(precision: str, model: ModelSettings, device: torch.device) -> str | None:
+    return "it does not work with model.device_map" if model.device_map else explain_unavailable(precision, device)
+
+
+def _is_ruled_out(config: Any, precision: str, asked: str) -> bool:
+    if precision == "int8":
+        return asked != "fast" or config.model_type not in _MEASURED_IN_INT8
     if precision == "bf16":
         return config.model_type not in _MEASURED_IN_BF16
-    if config.model_type == "modernbert":  # it strays with ten bits of mantissa
+    if precision != "int16" and config.model_type == "modernbert":  # it strays with ten bits of mantissa
         return True
     return precision == "fp16" and config.model_type.endswith("t5")  # it overflows
 
 
-def is_faithful(found: Tensor, exact: Tensor, precision: str) -> bool:
+def is_faithful(found: Tensor, exact: Tensor, precision: str, asked: str) -> bool:
     """Judge a trial. Both are [tokens, dim]."""
     found = found.cpu().double()
     exact = exact.cpu().double()
-    (mean, least) = _BARS[precision]
+    (mean, least) = _FAST_BARS if asked == "fast" else _BARS[precision]
     cosine = torch.cosine_similarity(found, exact)[exact.any(dim=1)]
     return bool(cosine.mean() >= mean and cosine.min() >= least)
 

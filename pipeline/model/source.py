@@ -41,6 +41,7 @@ class ModelSource:
     def __init__(self, model: ModelFiles | torch.nn.Module, settings: Settings, tokenizer: Any = None) -> None:
         wanted = settings.model
         self._model = model
+        self.files = model if isinstance(model, ModelFiles) else None
         self._special_tokens = wanted.special_tokens
         self._reported = False
         if isinstance(model, ModelFiles):
@@ -117,7 +118,7 @@ class ModelSource:
         """Work the dimensions of a word's vector out from the config alone. The loaded model has the last word."""
         config = self.config.get_text_config()
         model = settings.model
-        files = self._model if isinstance(self._model, ModelFiles) else None
+        files = self.files
         if files and self._has_token_modules(settings):
             return find_output_width(build_token_modules(files), config.hidden_size, self.name)
         if settings.static or model.combine != "concat":

@@ -80,8 +80,8 @@ def make_not_causal_error(key: str, name: str) -> WordtableError:
     )
 
 
-def load_head(model: Any, key: str, name: str, window: Tensor, last_states: Tensor, logits: Tensor) -> LanguageHead:
-    """Take a model's head, and refuse it unless it gives the model's own logits on a window."""
+def check_head(model: Any, key: str, name: str, window: Tensor, last_states: Tensor, logits: Tensor) -> None:
+    """Refuse a model's head unless it gives the model's own logits on a window."""
     right = functional.cross_entropy(logits[:-1].float(), window[1:], reduction="none") * _BITS
     refusal = WordtableError(f"{key} is not supported for {name}: its logits are not a linear map of its last layer.")
     if not _is_usable(model.get_output_embeddings()):
@@ -93,7 +93,6 @@ def load_head(model: Any, key: str, name: str, window: Tensor, last_states: Tens
         raise refusal from error
     if not torch.allclose(found, right, atol=1e-3, rtol=1e-4):
         raise refusal
-    return head
 
 
 def _is_usable(head: Any) -> bool:

@@ -110,8 +110,8 @@ class ModelSettings(Section):
     special_tokens: bool = setting(False, "Read text that spells a special token, such as [MASK], as that token")
     tokenizer_options: dict[str, Any] | None = setting(None, "Passed to the tokenizer's loader")
     static: bool | None = setting(None, "Pool the input embedding matrix, with no forward pass; default only in vocab")
-    precision: Literal["auto", "fp32", "bf16", "fp16", "int16"] = setting(
-        "auto", "auto is the fastest that stays faithful"
+    precision: Literal["auto", "fast", "fp32", "bf16", "fp16", "int16", "int8"] = setting(
+        "auto", "auto is the fastest that stays faithful, and fast has looser limits"
     )
     backend: Literal["auto", "reference"] = setting("auto", "reference is transformers' own forward")
     batch_tokens: int | None = setting(

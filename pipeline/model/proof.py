@@ -1,0 +1,166 @@
+"""Proving how a model may be run, against transformers' own forward pass in fp32."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..arrays import Ints
+from ..checkpoint.weights import Weights
+from ..errors import WordtableError, cause
+from ..readouts.head import check_head, make_not_causal_error
+from ..readouts.interface import Needs
+from ..settings.schema import ModelSettings
+from .checks import choose_layers
+from .device import is_out_of_memory, running_on
+from .families.parts import Placement
+from .linear import BorrowedWeights
+from .placement import Widened
+from .precision import is_exact
+from .probe import Prober, run_windows
+from .reference import ReferenceBackend, find_input_matrix
+from .tuned import TunedBackend, find_family, has_standard_modules
+from .yardstick import measure_yardstick
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What the probe has found. It holds for as long as the checkpoint, the settings and the machine are the same."""
+
+    runs_whole: bool  # the whole model reads the text, and not its text side
+    widths: list[int]  # of every layer
+    causal: bool
+    is_tuned: bool
+    padded_to: int  # see `ReferenceBackend`
+
+
+def list_layers(model: ModelSettings, needs: Needs, widths: list[int], name: str) -> tuple[int, ...]:
+    """List the layers of model.layers and then those that the readouts need, counted from the start."""
+    return (*choose_layers(model, widths, name), *(range(len(widths))[layer] for layer in needs.layers))
+
+
+class Prover:
+    """Probes a model while its weights still lie in the checkpoint's files."""
+
+    def __init__(self, prober: Prober, weights: Weights, model: ModelSettings, needs: Needs) -> None:
+        yardstick = measure_yardstick(prober, weights)
+        self._weights = weights
+        self._prober = yardstick.prober
+        self._windows = yardstick.windows
+        self._exact = yardstick.states
+        self._name = prober.name
+        self._device = prober.device
+        widths = [state.shape[1] for state in self._exact]
+        self._layers = list_layers(model, needs, widths, self._name)
+        causal = self._prober.is_causal(self._windows, self._exact)
+        if causal:
+            self._check_bos(model)
+        if needs.head_for:
+            self._check_head(needs.head_for, causal)
+        self._tuned = self._prove_tuned() if model.backend == "auto" and not model.device_map else None
+        padded_to = 0 if self._tuned else self._prove_reference()
+        self.proof = Proof(self._prober.model is not weights.text, widths, causal, bool(self._tuned), padded_to)
+
+    def prepare_trial(self) -> Callable[[Any, str, Callable[[Tensor, Tensor], bool]], bool]:
+        """Return a function that judges a backend in its precision. Call this before the weights are narrowed."""
+        windows, right = self._trial
+        return lambda forward, precision, agree: self._agrees(forward, windows, right, agree, precision)
+
+    def is_exact(self, forward: Any) -> bool:
+        """Tell whether a backend in fp32 gives the model's own states."""
+        return self._agrees(forward, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32")
+
+    @cached_property
+    def _trial(self) -> tuple[list[Ints], list[Tensor]]:
+        """Run the trial's windows in fp32. The packed path reads the weights once, and not once for each window."""
+        windows = self._prober.make_trial_windows()
+        if not self._tuned:
+            exact = self._prober.run_exactly(windows)
+            return windows, [exact[layer] for layer in self._layers]
+        with running_on(self._device, "fp32"):
+            return windows, run_windows(self._tuned, windows)
+
+    def _prove_tuned(self) -> TunedBackend | None:
+        """Build the packed path, if the model has one and it agrees with transformers.
+
+        A narrow precision would hide a small fault. So the proof is in fp32, on borrowed weights.
+        """
+        model = self._prober.model
+        if not find_family(model):
+            return None
+
+        def borrow(layers: Any) -> BorrowedWeights:
+            return BorrowedWeights(layers, self._prober.after_each)
+
+        try:
+            tuned = TunedBackend(model, self._layers, Placement(self._device, borrow, find_input_matrix(model).device))
+        except AttributeError as error:
+            if has_standard_modules(model):  # so the fault is the family's
+                error.add_note("The tuned backend is at fault. model.backend=reference runs without it.")
+                raise
+            log.info("%s has modules that are not transformers' own, so it cannot run tuned.", self._name)
+            return None
+        if not self.is_exact(tuned):
+            log.info("The tuned backend does not agree with transformers for %s.", self._name)
+            return None
+        return tuned
+
+    def _prove_reference(self) -> int:
+        """Prove transformers' forward pass, and return the length up to which its windows may be padded."""
+        again = self._prober.run_exactly(self._windows)
+        if not all(is_exact(found, exact) for found, exact in zip(again, self._exact, strict=True) if found.shape[1]):
+            raise WordtableError(f"{self._name} gives other vectors each time that it reads the same text.")
+        padded_to = self._prober.find_padding_limit(self._windows, self._exact, self._layers)
+        if not padded_to:
+            log.info("Batching changes the vectors of %s, so each window runs alone.", self._name)
+        return padded_to
+
+    def _agrees(
+        self,
+        forward: Any,
+        windows: list[Ints],
+        exact: list[Tensor],
+        agree: Callable[[Tensor, Tensor], bool],
+        precision: str,
+    ) -> bool:
+        """Run the windows as one batch, and compare each chosen layer."""
+        failures: tuple[type[Exception], ...] = (RuntimeError, ValueError)  # some operations do not run in 16 bits
+        if isinstance(forward, ReferenceBackend):  # in the tuned one, a TypeError is a mistake of ours
+            failures += (TypeError,)
+        try:
+            with running_on(self._device, precision):
+                found = run_windows(forward, windows)
+        except failures as error:
+            if is_out_of_memory(error):
+                raise
+            log.info("The %s backend fails in %s: %s.", forward.name, precision, cause(error))
+            return False
+        return all(agree(state, right) for state, right in zip(found, exact, strict=True))
+
+    def _check_head(self, key: str, causal: bool) -> None:
+        whole = self._weights.whole
+        ids = self._windows[0]
+        if not causal:
+            raise make_not_causal_error(key, self._name)
+        with running_on(self._device, "fp32"):
+            window = torch.from_numpy(ids).to(self._device)
+            with Widened(whole, self._device, self._prober.after_each):
+                logits = getattr(whole(input_ids=window[None]), "logits", None)
+            if logits is None or logits.ndim != 3:
+                raise WordtableError(f"{key} needs a language-model head, and {self._name} has none.")
+            check_head(whole, key, self._name, window, self._exact[-1][: len(ids)], logits[0])
+
+    def _check_bos(self, model: ModelSettings) -> None:
+        """Refuse to guess for a causal model that its config did not show to be one."""
+        if model.bos is None and not self._prober.splitter.head:
+            raise WordtableError(
+                f"{self._name} reads only to the left, and no token stands before its windows. The first word "
+                "of each would get nearly the same vector, whatever it is.\n"
+                "Set model.bos=true to put a token there, or model.bos=false to go without."
+            )
