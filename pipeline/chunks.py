@@ -26,12 +26,20 @@ class VectorChunk:
     precision: str
     nbytes: int
     _wait: Callable[[], dict[str, np.ndarray]]
+    _redo: Callable[[], "VectorChunk"] | None = None  # in a wider precision, should this one have overflowed
+
+    def settle(self) -> "VectorChunk":
+        """Wait for the results. Return this chunk, or if it has overflowed, one that was computed again."""
+        if self._redo and not np.isfinite(self._wait()[EXTREMES]).all():
+            return self._redo()
+        return self
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Wait for the readouts' columns, and the scales of int8 vectors. Refuse values that are not finite."""
-        arrays = dict(self._wait())
+        chunk = self.settle()
+        arrays = dict(chunk._wait())
         if not np.isfinite(arrays.pop(EXTREMES)).all():
-            raise self._make_not_finite_error(list(arrays.values()))
+            raise chunk._make_not_finite_error(list(arrays.values()))
         return arrays
 
     def _make_not_finite_error(self, arrays: Sequence[np.ndarray]) -> WordtableError:

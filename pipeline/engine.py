@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -11,10 +12,11 @@ import torch
 from torch import Tensor
 
 from .checkpoint.files import ModelFiles
-from .chunks import EXTREMES, VectorChunk, shrink_results
+from .chunks import VectorChunk, shrink_results
 from .errors import WordtableError, cause
 from .model.device import choose_device, is_out_of_memory, running_on
 from .model.encoder import Encoder, load_encoder
+from .model.precision import CHOOSING
 from .model.source import ModelSource
 from .model.static import load_static_matrix
 from .pieces.batches import Batch, BatchBudget, Requests, make_batches, split_chunks
@@ -60,10 +62,8 @@ class Engine:
         self.backend = self.encoder.forward.name if self.encoder else "static"
         self.shape = self.encoder.shape if self.encoder else None
         self.batch_tokens = self.encoder.batch_tokens if self.encoder else 1
-
-    @property
-    def precision(self) -> str:
-        return self.encoder.precision if self.encoder else "fp32"
+        self.precision = self.encoder.precision if self.encoder else "fp32"
+        self._lock = threading.RLock()  # a chunk that has overflowed is computed again by the thread that reads it
 
     def make_preparer(self, selection: Selection) -> Preparer:
         return Preparer(self.source.splitter, self.shape, selection, self.readouts)
@@ -84,11 +84,23 @@ class Engine:
         def advance_within(rows: range, share: float) -> None:
             advance((rows.start + share * len(rows)) / len(prepared.rows))
 
-        for rows in self._split_chunks(prepared):
-            results = self._compute_chunk(prepared, rows, columns, projection, partial(advance_within, rows))
-            advance_within(rows, 1.0)
+        def start(rows: range, advance: Advance) -> VectorChunk:
+            with self._lock:
+                results = self._compute_chunk(prepared, rows, columns, projection, advance)
+                precision = self.precision
+            may_overflow = precision == "fp16" and self._settings.model.precision in CHOOSING
             size = sum(tensor.nbytes for tensor in results.values())
-            yield VectorChunk(prepared, rows, self.precision, size, to_host(results, pinned))
+            wait = to_host(results, pinned)
+            return VectorChunk(prepared, rows, precision, size, wait, partial(redo, rows) if may_overflow else None)
+
+        def redo(rows: range) -> VectorChunk:
+            self._leave_fp16()
+            return start(rows, lambda _: None)
+
+        for rows in self._split_chunks(prepared):
+            chunk = start(rows, partial(advance_within, rows))
+            advance_within(rows, 1.0)
+            yield chunk
 
     def _split_chunks(self, prepared: Prepared) -> list[range]:
         if self.device.type == "cuda":
@@ -108,28 +120,25 @@ class Engine:
         projection: Projection | None,
         advance: Advance,
     ) -> dict[str, Tensor]:
-        """Compute one chunk. Start it over with smaller batches if memory runs out, or in fp32 if fp16 overflows."""
+        """Compute one chunk. Start it over with smaller batches if memory runs out."""
         has_pieces = prepared.layout.alignment.count[rows.start : rows.stop] > 0
         while True:
             try:
                 with running_on(self.device, self.precision):
-                    results = shrink_results(self._read(prepared, rows, advance), columns, projection, has_pieces)
+                    return shrink_results(self._read(prepared, rows, advance), columns, projection, has_pieces)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
                 self._halve_batch()
-                continue
-            can_fall_back = self.precision == "fp16" and self._settings.model.precision == "auto"
-            if not can_fall_back or results[EXTREMES].isfinite().all():
-                return results
-            self._fall_back()
 
     def _read(self, prepared: Prepared, rows: range, advance: Advance) -> dict[str, Tensor]:
         """Run the windows that the readouts ask for, and return their columns."""
         chunk = Chunk(prepared.layout, rows, self.dim, self.device)
-        if self.encoder is None:
+        if self._settings.static:
             found = [readout.look_up(chunk, self._matrix) for readout in self.readouts]
             return {name: values for columns in found for name, values in columns.items()}
+        if self.encoder is None:
+            raise WordtableError(f"{self.source.name} overflowed in fp16, and did not load in another precision.")
         readings = [readout.start(chunk) for readout in self.readouts]
         requests = [reading.requests for reading in readings]
         splitter = self.source.splitter
@@ -171,12 +180,15 @@ class Engine:
         self.batch_tokens //= 2
         log.warning("Out of memory on %s: going on with model.batch_tokens=%d.", self.device, self.batch_tokens)
 
-    def _fall_back(self) -> None:
-        """Load the model again in fp32, after freeing the copy that overflowed."""
-        log.warning("The model overflowed in fp16, so it goes on in fp32.")
-        self.encoder = None
-        gc.collect()
-        self.encoder = load_encoder(self.source, self._settings, self._needs, self.device, "fp32")
+    def _leave_fp16(self) -> None:
+        """Load the model in the next precision that passes, after freeing the copy that overflowed."""
+        with self._lock:
+            if self.precision == "fp16":
+                self.encoder = None
+                gc.collect()
+                self.encoder = load_encoder(self.source, self._settings, self._needs, self.device, ruled_out=["fp16"])
+                self.precision = self.encoder.precision
+                log.warning("The model overflowed in fp16, so it goes on in %s.", self.precision)
 
 
 def build_engine(

@@ -5,25 +5,40 @@ vector is wrong, if `auto` or the tuned backend fell back, or if variable-length
 """
 
 import argparse
+import contextlib
+import io
 import random
 import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from tokenizers import BertWordPieceTokenizer
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerFast, logging
 
-from bench.ours import run_loaded
 from wordtable import WordEmbedder, WordtableError, open_table, vectors
+from wordtable.cli import run_stage
+from wordtable.job.work.shard_embedder import ShardEmbedder
 from wordtable.model.attention import has_varlen
 from wordtable.model.device import choose_device
+from wordtable.settings.declare import build
+from wordtable.settings.schema import Settings
+from wordtable.table.reader import Table
 
 SAMPLE = Path(__file__).resolve().parents[1] / "examples" / "sample.txt"
-SMALL = {"hidden_size": 128, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 256}
+SMALL: dict[str, float] = {
+    "hidden_size": 128,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 2,
+    "intermediate_size": 256,
+}
+SMALL["initializer_range"] = 0.1  # with the usual 0.02 attention is so even that a mistake in it hardly shows
 FAMILIES = {
     "bert": {},
     "roberta": {"max_position_embeddings": 514},
@@ -34,10 +49,11 @@ FAMILIES = {
     "llama": {"num_key_value_heads": 1},
     "qwen2": {"num_key_value_heads": 1},
     "qwen3": {"num_key_value_heads": 1, "head_dim": 64},
+    "gpt2": {},
 }
 
 
-def save_random(folder: Path, kind: str, **config: int) -> str:
+def save_random(folder: Path, kind: str, **config: float) -> str:
     trained = BertWordPieceTokenizer(lowercase=False)
     trained.train([str(SAMPLE)], min_frequency=1, show_progress=False)
     trained = BertWordPieceTokenizer(trained.get_vocab(), lowercase=False)  # only now does it add [CLS] and [SEP]
@@ -64,25 +80,39 @@ def make_up_texts(size: int) -> list[str]:
     return texts
 
 
-def check_parity(name: str, model: str, device: str, is_tuned: bool) -> bool:
-    texts = make_up_texts(6000)
+def make_table(folder: Path, texts: list[str], model: dict[str, Any], **keys: Any) -> Table:
+    """Run the whole stage, as a job does. Only there do the vectors come through pinned memory."""
+    shutil.rmtree(folder, ignore_errors=True)
+    corpus = folder.with_suffix(".txt")
+    corpus.write_text("\n".join(texts), encoding="utf-8")
+    values = {"corpus": {"path": str(corpus)}, "model": model, **keys}
+    values["output"] = keys.get("output", {}) | {"dir": str(folder)}
+    with contextlib.redirect_stdout(io.StringIO()):
+        run_stage(build(Settings, values))
+    return open_table(folder)
+
+
+def check_parity(name: str, model: str, device: torch.device, is_tuned: bool, folder: Path) -> bool:
+    texts = make_up_texts(3000)
     passed = True
     exact = vectors(WordEmbedder(model, backend="reference", precision="fp32", device="cpu").embed(texts))
     real = exact.any(axis=1)
+    kind = AutoConfig.from_pretrained(model).model_type
+    # ModernBERT has no faster precision on a GPU. A real model may overflow in fp16, and then has bf16.
+    fast = ["fp32"] if kind == "modernbert" else ["fp16"] if is_tuned else ["fp16", "bf16"]
     for backend, precision in (("auto", "fp32"), ("auto", "auto"), ("reference", "fp32"), ("reference", "auto")):
-        embedder = WordEmbedder(model, backend=backend, precision=precision, device=device)
-        a = vectors(embedder.embed(texts))[real].astype(float)
+        keys = {"name": model, "backend": backend, "precision": precision, "device": str(device)}
+        table = make_table(folder, texts, keys, worker={"preparers": 0, "processes": 1})
+        made = table.manifest or {}
+        a = table.vectors()[real].astype(float)
         b = exact[real].astype(float)
-        engine = embedder._load()
         worst = (np.abs(a - b).max(axis=1) / np.linalg.norm(b, axis=1)).max()
         cosine = (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
         faithful = cosine.mean() >= 0.9999 and np.mean(cosine >= 0.999) >= 0.99 and cosine.min() >= 0.98
-        # ModernBERT has no faster precision on a GPU, so fp32 is no fallback there.
-        is_fast = engine.precision != "fp32" or engine.source.config.model_type == "modernbert"
-        holds = worst <= 1e-4 if precision == "fp32" else faithful and is_fast
-        holds = holds and (engine.backend == "tuned" or backend == "reference" or not is_tuned)
+        holds = worst <= 1e-4 if precision == "fp32" else faithful and made["precision"] in fast
+        holds = holds and (made["backend"] == "tuned" or backend == "reference" or not is_tuned)
         figures = f"largest difference {worst:.1e}, cosine {cosine.mean():.6f} mean and {cosine.min():.5f} least"
-        passed &= report(holds, f"{name}, {precision}: ran {engine.backend} in {engine.precision}; {figures}")
+        passed &= report(holds, f"{name}, {precision}: ran {made['backend']} in {made['precision']}; {figures}")
     return passed
 
 
@@ -102,29 +132,35 @@ def measure_baseline(model: str, device: torch.device, texts: list[str]) -> floa
 
 
 def measure_speed(model: str, device: torch.device, megabytes: float, folder: Path) -> None:
+    """Time the stage from its first shard on, when the model is loaded and the tokenizing processes have started."""
     texts = make_up_texts(int(megabytes * 1e6))
-    (folder / "corpus.txt").write_text("\n".join(texts), encoding="utf-8")
     tokens = sum(map(len, AutoTokenizer.from_pretrained(model)(texts, verbose=False).input_ids))
     baseline = measure_baseline(model, device, texts[: max(len(texts) // 10, 32)])
     print(f"{baseline:12,.0f} tokens a second: the baseline")
+    starts: list[float] = []
+    make = ShardEmbedder.make
+
+    def make_timed(*arguments: Any) -> None:
+        starts.append(time.perf_counter())
+        make(*arguments)
+
     runs = [({}, "float32"), ({}, "float16"), ({"precision": "fp32"}, "float32"), ({"static": True}, "float32")]
     for keys, dtype in runs:
-        values = {
-            "corpus": {"path": str(folder / "corpus.txt")},
-            "output": {"dir": str(folder / "table"), "dtype": dtype},
-        }
-        rate = tokens / run_loaded(values | {"model": {"name": model, "device": str(device), **keys}})
-        made = open_table(folder / "table").manifest or {}
+        starts.clear()
+        wanted = {"name": model, "device": str(device), **keys}
+        with patch.object(ShardEmbedder, "make", make_timed):
+            made = make_table(folder, texts, wanted, output={"dtype": dtype}, worker={"processes": 1}).manifest or {}
+        rate = tokens / (time.perf_counter() - starts[0])
         print(f"{rate:12,.0f} tokens a second: {made['backend']}, {made['precision']}, {dtype}, {rate / baseline:.1f}x")
-        shutil.rmtree(folder / "table")
 
 
-def main() -> int:
+def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="a real model to check and measure too; by default random weights are measured")
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--megabytes", type=float, default=16, help="of text; its table is about 600 times as large")
-    asked = parser.parse_args()
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    asked = parser.parse_args(arguments)
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     device = choose_device(asked.device)
@@ -134,14 +170,14 @@ def main() -> int:
     )
     passed = report(has_flash, "variable-length attention")
     with tempfile.TemporaryDirectory() as scratch:
-        for kind, config in FAMILIES.items():
-            passed &= check_parity(kind, save_random(Path(scratch, kind), kind, **SMALL, **config), asked.device, True)
+        table = Path(scratch, "table")
+        for kind in asked.families:
+            model = save_random(Path(scratch, kind), kind, **SMALL, **FAMILIES[kind])
+            passed &= check_parity(kind, model, device, True, table)
         if asked.model:
-            passed &= check_parity(asked.model, asked.model, asked.device, False)
+            passed &= check_parity(asked.model, asked.model, device, False, table)
         if asked.megabytes:
-            measure_speed(
-                asked.model or save_random(Path(scratch, "base"), "bert"), device, asked.megabytes, Path(scratch)
-            )
+            measure_speed(asked.model or save_random(Path(scratch, "base"), "bert"), device, asked.megabytes, table)
     return 0 if passed else 1
 
 

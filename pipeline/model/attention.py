@@ -16,7 +16,7 @@ class Packing:
     """A batch's window lengths, and attention that stays inside each window."""
 
     def __init__(self, lengths: Ints, device: torch.device) -> None:
-        self._lengths = lengths
+        self.lengths = lengths
         self._device = device
         self.longest = int(lengths.max())
         self.positions = to_device(ranges(np.zeros_like(lengths), lengths), device)  # [tokens], from 0 in each window
@@ -61,13 +61,14 @@ class Packing:
         return results[0] if len(results) == 1 else torch.cat(results)
 
     def by_varlen(self, q: Tensor, k: Tensor, v: Tensor, causal: bool, reach: int | None) -> Tensor:
-        """Attend with one flash attention call for the whole batch."""
-        from torch.nn.attention.varlen import varlen_attn
+        """Attend with one call of flash attention for the whole batch.
 
+        It is asked for by name. `varlen_attn` may take cuDNN instead, which builds a plan for each new shape.
+        """
         side = -1 if reach is None else reach  # -1 is no limit
-        window = (-1, 0) if causal else (side, side)
-        result = varlen_attn(q, k, v, self._edges, self._edges, self.longest, self.longest, window_size=window)
-        assert isinstance(result, Tensor)
+        sizes = (self._edges, self._edges, self.longest, self.longest)
+        window = {"window_size_left": side, "window_size_right": 0 if causal else side}
+        result, *_ = torch.ops.aten._flash_attention_forward(q, k, v, *sizes, 0.0, causal, False, **window)
         return result
 
     def by_padding(
@@ -91,12 +92,12 @@ class Packing:
 
     @cached_property
     def _edges(self) -> Tensor:
-        return to_device(offsets(self._lengths).astype(np.int32), self._device)
+        return to_device(offsets(self.lengths).astype(np.int32), self._device)
 
     @cached_property
     def _padding(self) -> tuple[Tensor, ...]:
-        real = np.arange(self.longest) < self._lengths[:, None]
-        source = offsets(self._lengths)[:-1, None] + np.arange(self.longest) * real
+        real = np.arange(self.longest) < self.lengths[:, None]
+        source = offsets(self.lengths)[:-1, None] + np.arange(self.longest) * real
         return tuple(to_device(array, self._device) for array in (source, np.flatnonzero(real), real))
 
 
@@ -105,13 +106,15 @@ def has_varlen(device: torch.device, dtype: torch.dtype, size: int, causal: bool
     """Test variable-length attention, whose signature and support differ between torch versions and GPUs."""
     if device.type != "cuda" or dtype == torch.float32:
         return False
-    packing = Packing(np.array([9, 4]), device)
-    q, k, v = torch.arange(13 * 3 * 2 * size, device=device).sin().reshape(13, 3, 2, size).to(dtype).unbind(1)
+    lengths = np.array([300, 9, 4])  # long windows get other kernels
+    packing = Packing(lengths, device)
+    drawn = torch.randn(lengths.sum(), 3, 2, size, generator=torch.Generator().manual_seed(0))
+    q, k, v = drawn.to(device, dtype).unbind(1)
     for reach in [None] if causal else [None, 2]:
         right = packing.by_runs(q, k, v, causal, reach)
         try:
             found = packing.by_varlen(q, k, v, causal, reach)
-        except (ImportError, RuntimeError, TypeError, ValueError, AssertionError):  # this torch or GPU lacks it
+        except (AttributeError, RuntimeError, TypeError, ValueError, AssertionError):  # this torch or GPU lacks it
             return False
         if found.shape != right.shape or not torch.allclose(found, right, atol=0.03):
             return False

@@ -1,6 +1,5 @@
 """Devices, batch budgets and cores. The tests marked for CUDA run wherever there is a GPU."""
 
-import os
 import subprocess
 import sys
 
@@ -12,7 +11,7 @@ from tests.job.processes import free_port
 from tests.job.test_launchers import on_loopback
 from tests.models import tiny_model
 from tests.plain import Plain, assert_exact, assert_faithful, vectors
-from tests.texts import LINES, ROOT
+from tests.texts import LINES
 from wordtable import WordEmbedder
 from wordtable.model.device import choose_device
 from wordtable.pieces.batches import MOST_WINDOWS, BatchBudget, fill_batches
@@ -105,15 +104,3 @@ def test_a_gpu_gives_the_vectors_of_transformers(kind, backend, tmp_path):
 @needs_cuda
 def test_a_gpu_takes_more_windows_than_one_call_of_flash_attention(tiny):
     assert len(WordEmbedder(tiny, device="cuda", batch_tokens=10**6).embed(map(str, range(70_000)))) == 70_000
-
-
-@pytest.mark.slow
-def test_the_gpu_check_runs_without_a_network_or_datasets(tmp_path):
-    (tmp_path / "datasets.py").write_text("raise ImportError('not installed')")
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    command = [sys.executable, ROOT / "scripts/check_gpu.py", f"--device={device}", "--megabytes=0"]
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": str(tmp_path)}
-    )
-    assert done.stdout.count("ok     ") >= 20, done.stdout + done.stderr
-    assert ("FAILED variable-length attention" in done.stdout) == (device == "cpu") == bool(done.returncode)

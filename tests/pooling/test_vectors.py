@@ -5,12 +5,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from tests.plain import POOL, Plain, assert_exact, vectors
+from tests.plain import POOL, Plain, assert_exact, assert_faithful, vectors
 from tests.running import stage
 from tests.texts import LINES, SAMPLE
-from wordtable import WordEmbedder, WordtableError
+from wordtable import WordEmbedder, WordtableError, open_table
 from wordtable.model import encoder
-from wordtable.model import precision as precisions
 from wordtable.model.tuned import TunedBackend
 
 
@@ -93,11 +92,15 @@ def test_a_value_too_large_for_float16_is_never_written(tiny, tmp_path):
         WordEmbedder(model, dtype="float16").embed(LINES)
 
 
-def test_auto_goes_on_in_fp32_where_fp16_overflows(tiny, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("bf16", "then"), [(0.5, "bf16"), (2, "fp32")])
+def test_auto_goes_on_in_the_next_precision_where_fp16_overflows(bf16, then, tiny, tmp_path, monkeypatch, seconds):
     model = altered(tiny, tmp_path / "model", "encoder.layer.0.intermediate.dense.bias", lambda w: w.fill_(1e5))
-    monkeypatch.setattr(precisions, "native_precisions", lambda device: ["fp16"])
+    seconds(fp16=0.1, bf16=bf16)
     monkeypatch.setattr(encoder, "is_faithful", lambda *_: True)
     embedder = WordEmbedder(model)
     assert embedder._load().precision == "fp16"
     table = embedder.embed(LINES)
-    assert_exact(vectors(table), Plain(model).vectors(LINES, table))
+    assert embedder._load().precision == then
+    assert_faithful(vectors(table), Plain(model).vectors(LINES, table))
+    stage(f"corpus.path={SAMPLE}", f"model.name={model}", f"output.dir={tmp_path}/out", "output.shard_bytes=200")
+    assert open_table(tmp_path / "out").manifest["precision"] == then

@@ -147,9 +147,7 @@ class ShardEmbedder:
         def embed() -> Iterator[VectorChunk]:
             nonlocal tally
             dtype = self._tasks.output.dtype
-            for chunk in self._engine.embed(prepared, dtype, self._tasks.projection, advance=advance, pinned=True):
-                tally = replace(tally, precision=join_names([tally.precision, chunk.precision]))
-                yield chunk
+            yield from self._engine.embed(prepared, dtype, self._tasks.projection, advance=advance, pinned=True)
             advance(1.0)
             now = time.monotonic()
             tally = replace(tally, seconds=round(now - self._last_shard_end, 4))
@@ -185,9 +183,19 @@ class ShardEmbedder:
     ) -> None:
         output = self._tasks.output
         name = self._assembly.name_shard(number)
+        precisions = []
+
+        def settle(chunk: VectorChunk) -> VectorChunk:
+            settled = chunk.settle()
+            precisions.append(settled.precision)
+            return settled
+
+        def count() -> Tally:
+            return replace(tally(), precision=join_names(precisions)) if precisions else tally()
+
         try:
-            tables = output.make_tables(prepared, chunks)
-            self._assembly.folder.write(name, output.schema, tables, tally, **self._assembly.write_options)
+            tables = output.make_tables(prepared, map(settle, chunks))
+            self._assembly.folder.write(name, output.schema, tables, count, **self._assembly.write_options)
         except (FileExistsError, Revoked):  # this worker was taken for dead
             log.info("%s was taken over by another worker.", name)
         finally:
