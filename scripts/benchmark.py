@@ -30,10 +30,10 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--sentences", type=Path, default=DATA / "ud" / "en_ewt-ud-dev.conllu", help="or plain text")
     parser.add_argument("--paragraphs", type=Path, default=DATA / "wikitext-2" / "valid.txt", help="one on each line")
-    parser.add_argument("--tokens", type=int, default=8000, help="in a race; a narrow model gets three times as many")
+    parser.add_argument("--tokens", type=int, default=4000, help="in a race; a narrow model gets three times as many")
     parser.add_argument("--without", nargs="+", default=[], help="leave out contestants with this in their name")
     parser.add_argument("--files", type=int, default=25_000, help="for the part shards, which makes four of each")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--out", type=Path, default=Path("out/benchmark"), help="for figures.json and speed.png")
     found = parser.parse_args()
     for path in (found.sentences, found.paragraphs):

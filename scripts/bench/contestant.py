@@ -21,9 +21,10 @@ class Result(NamedTuple):
     start_up: float = 0.0  # seconds of this run that went into loading
     steps: dict[str, float] | None = None
     precision: str = ""  # what model.precision came to
+    padding: float = 1.0  # the tokens that the model read, for each real one
 
 
-Run = Callable[[list[str]], Result]
+Run = Callable[[list[str], int], Result]  # of texts, and the tokens that a batch may have
 
 
 def peak_memory() -> int:
@@ -43,15 +44,15 @@ def serve(entry: str, model: str, options: dict[str, Any]) -> None:
     run: Run = getattr(import_module(f"bench.{module}"), name)(model, **options)
     while True:
         try:
-            texts, with_vectors = pickle.load(sys.stdin.buffer)
+            texts, budget, with_vectors = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
         began = time.perf_counter()
-        result = run(texts)
+        result = run(texts, budget)
         answer = {"seconds": time.perf_counter() - began - result.start_up, "memory": peak_memory()}
         if with_vectors and result.vectors:  # as lists, since the two venvs may differ in NumPy
             answer["vectors"] = [(vectors.tolist(), spans) for vectors, spans in result.vectors()]
-        pickle.dump(answer | {"steps": result.steps, "precision": result.precision}, answers)
+        pickle.dump(answer | {"steps": result.steps, "precision": result.precision, "padding": result.padding}, answers)
         answers.flush()
 
 

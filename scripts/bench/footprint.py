@@ -8,6 +8,7 @@ import tempfile
 import time
 from itertools import accumulate, cycle, takewhile, tee
 from pathlib import Path
+from statistics import median
 
 import psutil
 import torch
@@ -72,11 +73,11 @@ def start_up(model: str, rounds: int) -> dict[str, float]:
     bare = []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "corpus.txt").write_text("word")
-        for _ in range(rounds):
+        for _ in range(rounds + 1):  # the first start may have to probe the model
             ours.append(watch_command(_make_command(model, Path(folder)))[0])
             bare.append(watch_command([sys.executable, "-c", _LOAD_ONLY, model])[0])
             shutil.rmtree(Path(folder, "table"))
-    return {"wordtable": min(ours), "importing and loading alone": min(bare)}
+    return {"wordtable, first": ours[0], "wordtable, later": median(ours[1:]), "a bare load": median(bare[1:])}
 
 
 def _make_command(model: str, folder: Path, *overrides: str) -> list[str]:

@@ -21,8 +21,8 @@ from wordtable.job.plan.job_model import JobModel
 from wordtable.job.protocol.folder import JobFolder
 from wordtable.job.work.corpus_shards import CorpusShards
 from wordtable.job.work.models import ProveModel
-from wordtable.model.attention import Packing
-from wordtable.model.int16 import Int16Weights
+from wordtable.model.families.bert import Layer
+from wordtable.model.kernels.weights import IntegerWeights
 from wordtable.model.linear import FloatWeights
 from wordtable.model.tuned import TunedBackend
 from wordtable.readouts.pooling import PooledVectors
@@ -88,13 +88,13 @@ def stage(model: str, precision: str) -> Run:
     scratch = tempfile.TemporaryDirectory()
     on_main = {
         "model": [(TunedBackend, "__call__")],
-        "matrix multiplications": [(FloatWeights, "multiply"), (Int16Weights, "multiply")],
-        "attention": [(Packing, "attend")],
+        "matrix multiplications": [(FloatWeights, "multiply"), (IntegerWeights, "multiply")],
+        "attention": [(Layer, "_attend")],
         "pooling": [(PooledVectors, "add")],
     }
     beside = {"preparing": [(CorpusShards, "read"), (CorpusShards, "prepare")], "writing": [(JobFolder, "write")]}
 
-    def run(texts: list[str]) -> Result:
+    def run(texts: list[str], _: int) -> Result:
         began = time.perf_counter()
         corpus = Path(scratch.name, "corpus.txt")
         table = Path(scratch.name, "table")

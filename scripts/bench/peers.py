@@ -1,6 +1,7 @@
 """Other ways to vectors, each used as its own documentation uses it. None of them writes a file."""
 
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,25 +11,49 @@ from transformers import AutoModel, AutoTokenizer
 
 from .contestant import Result, Run
 
-BATCH = 32
 _EXAMPLE = {name: torch.ones(2, 8, dtype=torch.int64) for name in ("input_ids", "attention_mask")}
 _SAMPLE = Path(__file__).resolve().parents[2] / "examples" / "sample.txt"
+
+
+def _make_batches(lengths: list[int], budget: int) -> tuple[list[list[int]], float]:
+    """Sort texts by length into batches of so many tokens, padding included. Also return how much they are padded."""
+    batches: list[list[int]] = []
+    for number in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if not batches or (len(batches[-1]) + 1) * lengths[number] > budget:
+            batches.append([])
+        batches[-1].append(number)
+    return batches, sum(len(batch) * lengths[batch[-1]] for batch in batches) / sum(lengths)
 
 
 def _run_sorted_batches(model: str, forward: Callable[[dict[str, Any]], Any]) -> Run:
     tokenizer = AutoTokenizer.from_pretrained(model)
 
     @torch.inference_mode()
-    def run(texts: list[str]) -> Result:
+    def run(texts: list[str], budget: int) -> Result:
         ids = tokenizer(texts).input_ids
         found = {}
-        order = sorted(range(len(texts)), key=lambda number: len(ids[number]))
-        for at in range(0, len(order), BATCH):
-            numbers = order[at : at + BATCH]
+        batches, padding = _make_batches(list(map(len, ids)), budget)
+        for numbers in batches:
             batch = tokenizer.pad({"input_ids": [ids[number] for number in numbers]}, return_tensors="pt")
             for number, states in zip(numbers, forward(dict(batch)), strict=True):
                 found[number] = states[: len(ids[number])]
-        return Result(lambda: [(found[number], None) for number in range(len(texts))])
+        return Result(lambda: [(found[number], None) for number in range(len(texts))], padding=padding)
+
+    return run
+
+
+def _run_batches_of_texts(model: str, embed: Callable[[list[str]], list[Any]], read: Callable[[Any], Any]) -> Run:
+    """Run a library that tokenizes by itself. It gets the same batches as the others, and their making is not timed."""
+    tokenizer = AutoTokenizer.from_pretrained(model)
+
+    def run(texts: list[str], budget: int) -> Result:
+        began = time.perf_counter()
+        batches, padding = _make_batches(list(map(len, tokenizer(texts).input_ids)), budget)
+        sorting = time.perf_counter() - began
+        found = {}
+        for numbers in batches:
+            found.update(zip(numbers, embed([texts[number] for number in numbers]), strict=True))
+        return Result(lambda: [read(found[number]) for number in range(len(texts))], sorting, padding=padding)
 
     return run
 
@@ -97,27 +122,20 @@ def sentence_transformers(model: str) -> Run:
     loaded = SentenceTransformer(model, device="cpu")
     loaded.max_seq_length = 512
 
-    def run(texts: list[str]) -> Result:
-        found = loaded.encode(texts, batch_size=BATCH, output_value="token_embeddings")
-        return Result(lambda: [(states, None) for states in found])
+    def embed(texts: list[str]) -> list[Any]:
+        return loaded.encode(texts, batch_size=len(texts), output_value="token_embeddings")
 
-    return run
+    return _run_batches_of_texts(model, embed, lambda states: (states, None))
 
 
-def flair(model: str, batch: int) -> Run:
+def flair(model: str) -> Run:
     from flair.data import Sentence
     from flair.embeddings import TransformerWordEmbeddings
 
     embeddings = TransformerWordEmbeddings(model, layers="-1", subtoken_pooling="mean", fine_tune=False)
 
-    def words(sentence: Any) -> tuple[Any, Any]:
+    def read_words(sentence: Any) -> tuple[Any, Any]:
         spans = [(token.start_position, token.end_position) for token in sentence]
         return torch.stack([token.embedding for token in sentence]), spans
 
-    def run(texts: list[str]) -> Result:
-        sentences = [Sentence(text) for text in texts]
-        for at in range(0, len(sentences), batch):
-            embeddings.embed(sentences[at : at + batch])
-        return Result(lambda: [words(sentence) for sentence in sentences])
-
-    return run
+    return _run_batches_of_texts(model, lambda texts: embeddings.embed(list(map(Sentence, texts))), read_words)

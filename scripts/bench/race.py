@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from transformers import AutoTokenizer
 
-from .peers import BATCH
-
 OURS = "wordtable"
+FAST = "wordtable, fast"
 BASELINE = "baseline"
+_BUDGETS = (256, 512, 1024, 2048)  # tokens in a peer's batch. A longer text is a batch by itself
 
 
 def list_contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str, dict[str, Any]]]:
@@ -24,7 +24,8 @@ def list_contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str,
     here = sys.executable
     found: dict[str, tuple[str, str, dict[str, Any]]] = {
         OURS: (here, "ours.stage", {"precision": "auto"}),
-        "wordtable, fp32": (here, "ours.stage", {"precision": "fp32"}),
+        FAST: (here, "ours.stage", {"precision": "fast"}),
+        **{f"{OURS}, {name}": (here, "ours.stage", {"precision": name}) for name in ("int8", "int16", "fp32")},
         BASELINE: (here, "peers.baseline", {"dtype": "float32"}),
     }
     if bf16:
@@ -35,7 +36,7 @@ def list_contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str,
         for precision in ("fp32", "int8"):
             found[f"ONNX Runtime, {precision}"] = (peers, "peers.onnx_runtime", {"precision": precision})
         found["sentence-transformers"] = (peers, "peers.sentence_transformers", {})
-        found["flair, batches of 32"] = (peers, "peers.flair", {"batch": 32})
+        found["flair"] = (peers, "peers.flair", {})
     return found
 
 
@@ -49,6 +50,7 @@ class Process:
         }
         env |= {"PYTHONWARNINGS": "ignore", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
         command = [python, "-m", "bench.contestant", json.dumps([entry, model, options])]
+        self.budget = _BUDGETS[0]
         began = time.perf_counter()
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
         self.run(["The first vectors."])
@@ -57,9 +59,19 @@ class Process:
     def run(self, texts: list[str], with_vectors: bool = False) -> dict[str, Any]:
         assert self._process.stdin
         assert self._process.stdout
-        pickle.dump((texts, with_vectors), self._process.stdin)
+        pickle.dump((texts, self.budget, with_vectors), self._process.stdin)
         self._process.stdin.flush()
         return pickle.load(self._process.stdout)
+
+    def choose_budget(self, texts: list[str]) -> None:
+        """Try larger batches for as long as they are faster."""
+        seconds = {}
+        for budget in _BUDGETS:
+            self.budget = budget
+            seconds[budget] = self.run(texts)["seconds"]
+            if seconds[budget] > 1.02 * min(seconds.values()):
+                break
+        self.budget = min(seconds, key=seconds.__getitem__)
 
     def close(self) -> None:
         self._process.communicate()
@@ -76,13 +88,6 @@ def sample(texts: list[str], model: str, tokens: int) -> tuple[list[str], int]:
     return drawn[:count], int(totals[count - 1])
 
 
-def measure_padding(texts: list[str], model: str) -> float:
-    """Return the tokens in the baseline's sorted batches, padding included, for each real one."""
-    lengths = sorted(map(len, AutoTokenizer.from_pretrained(model)(texts).input_ids))
-    batches = [lengths[at : at + BATCH] for at in range(0, len(lengths), BATCH)]
-    return sum(len(batch) * batch[-1] for batch in batches) / sum(lengths)
-
-
 def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, field: dict[str, Any]) -> list[Any]:
     processes = {name: Process(*contestant, model) for name, contestant in field.items()}
     races = []
@@ -90,6 +95,8 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
         texts, total = sample(every_text, model, tokens)
         # The run that gives the vectors also warms up.
         agreement = _measure_agreement(model, texts[: max(len(texts) // 5, 1)], processes)
+        for name in (name for name in processes if not name.startswith(OURS)):
+            processes[name].choose_budget(texts)
         runs: dict[str, list[dict[str, Any]]] = {name: [] for name in processes}
         for turn in range(rounds):
             for name in list(processes)[:: -1 if turn % 2 else 1]:
@@ -100,6 +107,8 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
                 "seconds": [run["seconds"] for run in runs[name]],
                 "memory": runs[name][-1]["memory"],
                 "start_up": process.start_up,
+                "batching": [process.budget, runs[name][-1]["padding"]],
+                "precision": runs[name][-1]["precision"],
                 "cosine": agreement.get(name),
             }
             for name, process in processes.items()
@@ -110,8 +119,6 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
             "corpus": corpus,
             "texts": len(texts),
             "tokens": total,
-            "padding": measure_padding(texts, model),
-            "precision": runs[OURS][0]["precision"],
         }
         races.append(facts | {"results": results, "steps": steps})
     for process in processes.values():
@@ -120,7 +127,7 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
 
 
 def _measure_agreement(model: str, texts: list[str], processes: dict[str, Process]) -> dict[str, list[float]]:
-    """Compare with the baseline's tokens, pooled alike: the mean cosine, the share over 0.999, and the least."""
+    """Compare with the baseline's tokens, pooled alike: the mean cosine, its first percentile, and the least."""
     found = {name: process.run(texts, with_vectors=True).get("vectors") for name, process in processes.items()}
     places = AutoTokenizer.from_pretrained(model)(texts, return_offsets_mapping=True).offset_mapping
     agreement = {}
@@ -137,5 +144,5 @@ def _measure_agreement(model: str, texts: list[str], processes: dict[str, Proces
                 right = (shares @ right)[shares.any(axis=1)]
             lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(right, axis=1)
             cosines += ((ours * right).sum(axis=1) / np.maximum(lengths, 1e-30)).tolist()
-        agreement[name] = [float(np.mean(cosines)), float(np.mean(np.array(cosines) >= 0.999)), min(cosines)]
+        agreement[name] = [float(np.mean(cosines)), float(np.percentile(cosines, 1)), min(cosines)]
     return agreement
