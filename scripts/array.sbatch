@@ -5,12 +5,13 @@
 #   sbatch --array=1-32 --partition=gpu scripts/array.sbatch ...
 #
 # Submit it from a shell in which `wordtable` runs. Options given to sbatch override those below.
+# 16 cores feed a GPU 2 million tokens a second: 5 to tokenize, 4 to write, and room for the rest (docs/speed.md).
 #
 #SBATCH --job-name=wordtable
 #SBATCH --array=0-7
 #SBATCH --ntasks=1
 #SBATCH --gres=gpu:1
-#SBATCH --cpus-per-task=8
+#SBATCH --cpus-per-task=16
 #SBATCH --mem=32G
 #SBATCH --time=04:00:00
 #SBATCH --requeue

@@ -85,7 +85,7 @@ def main() -> None:
         report.plot(figures["races"], asked.out / "speed.png")
     paragraphs = corpora["paragraphs"]
     if "host" in asked.parts:
-        show(f"nanoseconds a token, {asked.models[-1]}", host.measure(asked.models[-1], paragraphs, 4 * asked.rounds))
+        show(f"nanoseconds a token, {asked.models[-1]}", host.measure(asked.models[-1], paragraphs, asked.rounds))
     if "memory" in asked.parts:
         small = narrowed(asked.models[0], asked.out / "one-layer")
         runs = {

@@ -1,6 +1,7 @@
 """The stages, and the keys that each of them reads."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from .declare import is_key_among
 
@@ -77,9 +78,9 @@ STAGES = {
 }
 
 
+@cache
 def reads_key(stage: str, key: str) -> bool:
     """Tell whether a stage reads a key. A key that no stage lists counts as read by all."""
-
     own = STAGES[stage]
     if is_key_among(key, own.except_for):
         return False

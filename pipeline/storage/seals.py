@@ -22,8 +22,8 @@ def is_seal_intact(record: dict[str, Any]) -> bool:
 
 
 def write_cached(store: Store, name: str, content: bytes) -> None:
-    """Store something that can be computed again, unless another worker has."""
-    store.write(name, content + xxh3_64_hexdigest(content).encode(), replace=False)
+    """Store something that can be computed again, unless another worker has. A crash may cut it, and the seal tells."""
+    store.write(name, content + xxh3_64_hexdigest(content).encode(), replace=False, durable=False)
 
 
 def read_cached(store: Store, name: str) -> bytes | None:

@@ -54,12 +54,10 @@ def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, fl
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as name:
         folder = Path(name)
         corpus = Path(name) / "corpus.txt"
-        corpus.write_text("\n".join(f"{number} {text}" for number, text in enumerate(texts)), encoding="utf-8")
+        corpus.write_text("\n".join(f"{number} {text}" for number, text in enumerate(texts * 3)), encoding="utf-8")
         tokens, steps = _list_steps(model, corpus)
         with _on_one_thread():
-            held = {
-                step: min(_time_lock(run, folder / "written") for _ in range(rounds)) for step, run in steps.items()
-            }
+            held = {step: min(_time_lock(run, folder / "written") for _ in range(2)) for step, run in steps.items()}
             cores = psutil.Process().cpu_affinity()
             psutil.Process().cpu_affinity(cores[:1])  # also for the threads that the static stage starts
             for _ in range(rounds):
@@ -73,6 +71,10 @@ def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, fl
                     cpu[f"open_table's vectors, {dtype}"].append(_time_step(open_table(table).vectors, table))
             psutil.Process().cpu_affinity(cores)
     found = {step: {"CPU": 1e9 * min(times) / tokens} for step, times in cpu.items()}
+    for dtype in ("float32", "float16"):
+        floor = np.add(cpu["bare tokenizer"], cpu[f"a raw write of its vectors, {dtype}"])
+        stage = f"the static stage, {dtype}"
+        found[stage]["times the tokenizer and a raw write, the median"] = float(np.median(cpu[stage] / floor))
     for step, seconds in held.items():
         found[step]["holding the lock"] = min(1e9 * seconds / tokens, found[step]["CPU"])
     return found
