@@ -9,7 +9,7 @@ defaults:
 hydra:
   launcher:
     gres: gpu:1
-    cpus_per_task: 8
+    cpus_per_task: 16
     mem_gb: 32
     timeout_min: 240
     max_num_timeout: 20  # a job that reaches its time limit is requeued so often, and goes on from its shards

@@ -52,7 +52,7 @@ def _describe_machine(device: torch.device) -> list[Any]:
     """Describe the kind of machine, so that the like nodes of a cluster share their findings."""
     if device.type == "cuda":
         return [torch.cuda.get_device_name(device), torch.version.cuda]
-    features = getattr(torch.cpu, "get_capabilities", dict)()
+    features: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     kind = sorted((name, value) for name, value in features.items() if not name.startswith("num_"))
     return [device.type, kind, torch.backends.cpu.get_cpu_capability(), *map(find_kernel, BITS)]
 
