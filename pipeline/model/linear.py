@@ -64,11 +64,12 @@ class BorrowedWeights:
     def __init__(self, layers: Sequence[Any], after_each: Callable[[int], None]) -> None:
         self._layers = layers
         self._after_each = after_each
+        self._size = sum(layer.weight.nbytes for layer in layers)
 
     def multiply(self, x: Tensor | Normed, *, activation: Activation = None, residual: Tensor | None = None) -> Tensor:
         x = _unwrap(x)
         parts = [functional.linear(x, *_join_layers([layer], torch.float32, x.device)) for layer in self._layers]
-        self._after_each(sum(layer.weight.nbytes for layer in self._layers))
+        self._after_each(self._size)
         return _finish(torch.cat(parts, dim=1), activation, residual)
 
 

@@ -52,7 +52,7 @@ def test_damaged_sums_of_one_night_are_named_and_the_advice_redoes_that_night(me
     means.write("1.jsonl", records(9, 3))
     message = means.refuse("output.update=sync")
     assert f"{bad.name} is damaged" in message
-    assert "remove it and run the command again" in message
+    assert "remove it and run the command that made the table" in message
     bad.unlink()
     means.run("output.update=sync")
     means.assert_like_one_go()
