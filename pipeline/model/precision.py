@@ -16,13 +16,13 @@ CHOOSING = ("auto", "fast")
 
 # In bf16 a short trial is not enough: GPT-2 and T5 pass it, and then stray on one word in some thousands.
 _MEASURED_IN_BF16 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "bart", "llama")
-_MEASURED_IN_INT8 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "electra")
+_MEASURED_IN_INT8 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet")
 
 # The mean and the least cosine that the trial must reach. Its texts are harder than a usual corpus.
 # fp16 rounds eight times as finely as bf16, so a sound model passes with room for whatever the trial lacks.
 # bf16 needs room too: multilingual BERT comes to 0.99993 here, and to 0.9997 on a corpus.
 _BARS = {"bf16": (0.99995, 0.99), "int16": (0.99995, 0.995)} | dict.fromkeys(("fp16", "tf32"), (0.99999, 0.999))
-_FAST_BARS = (0.9992, 0.99)
+_FAST_BARS = (0.9994, 0.99)  # in int8, multilingual BERT comes to 0.9990 here, and misses the limits on Thai
 
 # Prose, other scripts, numbers, code and noise: rare tokens stray furthest in 16 bits.
 TRIAL_TEXTS = [
