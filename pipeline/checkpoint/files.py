@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from ..errors import WordtableError, cause
 from ..settings.schema import ModelSettings
+from ..storage.locations import locate, stamp
 from .layout import LIBRARY_CONFIG, MODULES, Layout, Module, list_layouts
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -113,6 +114,10 @@ class ModelFiles:
         for other in self.code:
             found |= {f"{other.name}/{path.name}": path for path in sorted(other.folder.glob("*.py"))}
         return found
+
+    def stamps(self) -> dict[str, str]:
+        """Stamp the files that decide the vectors, which tells without reading them whether they may have changed."""
+        return {name: stamp(*locate("model.name", str(path))) for name, path in self.shaping().items()}
 
     def digests(self) -> dict[str, str]:
         """Hash the files that decide the vectors."""

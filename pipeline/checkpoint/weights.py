@@ -50,6 +50,11 @@ class Weights:
     skipped: tuple[str, ...] = ()  # the checkpoint's task heads
     has_tied_adapter: bool = False  # adding it to the weights as they lie would give another model
 
+    @property
+    def headless(self) -> Any:
+        """Return all sides of the model, without its head. An unmerged adapter has no base_model."""
+        return getattr(self.whole, "base_model", self.whole)
+
 
 def load_weights(
     files: ModelFiles, config: Any, dtype: torch.dtype, *, head_for: str | None = None, **placing: Any

@@ -30,7 +30,7 @@ from .precision import is_faithful, list_precisions, log_if_unchecked
 from .probe import Prober
 from .proof import Proof, Prover, list_layers
 from .reference import ReferenceBackend
-from .remembered import Memo, stamp_files
+from .remembered import Memo
 from .source import ModelSource
 from .timing import order_by_speed
 from .tuned import TunedBackend
@@ -87,8 +87,7 @@ def _open_memo(
         return None
     libraries = [version("peft")] if source.files.adapters and find_spec("peft") else []
     model = replace(settings.model, name="", device=None, batch_tokens=None)
-    files = stamp_files(source.files.shaping().values())
-    return Memo("models", device, [files, libraries, model, settings.window, needs, precisions])
+    return Memo("models", device, [source.files.stamps(), libraries, model, settings.window, needs, precisions])
 
 
 def _build_first_that_passes(
@@ -208,4 +207,4 @@ class _Builder:
 
 
 def _choose_module(weights: Weights, proof: Proof) -> Any:
-    return getattr(weights.whole, "base_model", weights.whole) if proof.runs_whole else weights.text
+    return weights.headless if proof.runs_whole else weights.text

@@ -5,7 +5,6 @@ They lie in `$HF_HOME/assets/wordtable`. Removing them, or a folder that cannot 
 
 import contextlib
 import json
-from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -40,12 +39,6 @@ class Memo:
         with contextlib.suppress(WordtableError):
             write_cached(self._store, self._name, json.dumps(finding).encode())
         return self.read() or finding
-
-
-def stamp_files(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
-    """Describe files by what changes whenever they do."""
-    statuses = {str(path.resolve()): path.stat() for path in paths}
-    return [(path, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for path, one in sorted(statuses.items())]
 
 
 def _describe_machine(device: torch.device) -> list[Any]:

@@ -40,8 +40,8 @@ class ModelSource:
 
     def __init__(self, model: ModelFiles | torch.nn.Module, settings: Settings, tokenizer: Any = None) -> None:
         wanted = settings.model
-        self._model = model
         self.files = model if isinstance(model, ModelFiles) else None
+        self._borrowed = None if self.files else model
         self._special_tokens = wanted.special_tokens
         self._reported = False
         if isinstance(model, ModelFiles):
@@ -64,11 +64,11 @@ class ModelSource:
 
     def load(self, dtype: torch.dtype | None, *, head_for: str | None = None, **placing: Any) -> Weights:
         """Load the weights on the host, by default in the type that they are stored in."""
-        if isinstance(self._model, ModelFiles):
-            dtype = dtype or find_stored_dtype(self._model.base or self._model, self.config)
-            weights = load_weights(self._model, self.config, dtype, head_for=head_for, **placing)
+        if self.files:
+            dtype = dtype or find_stored_dtype(self.files.base or self.files, self.config)
+            weights = load_weights(self.files, self.config, dtype, head_for=head_for, **placing)
         else:
-            weights = borrow_weights(self._model)
+            weights = borrow_weights(self._borrowed)
         self._check_fit(weights.text)
         if weights.has_tied_adapter:
             self.measures.add("keeping its adapter apart from the weights")
@@ -87,13 +87,13 @@ class ModelSource:
     def check_settings(self, settings: Settings) -> None:
         """Refuse what the run would refuse, as far as the config and the tokenizer show it. No weight is loaded."""
         needs = self.check_readouts(list_readouts(settings), settings)
-        if not isinstance(self._model, ModelFiles):
+        if not self.files:
             return
-        modules = build_token_modules(self._model) if self._has_token_modules(settings) else None
-        skeleton = build_skeleton(self._model, self.config, head_for=needs.head_for)
+        modules = build_token_modules(self.files) if self._has_token_modules(settings) else None
+        skeleton = build_skeleton(self.files, self.config, head_for=needs.head_for)
         if skeleton is None:
             return
-        if not self._model.adapters:  # which may add entries
+        if not self.files.adapters:  # which may add entries
             self._check_fit(skeleton)
         if settings.static:
             return
@@ -105,8 +105,8 @@ class ModelSource:
 
     def load_token_modules(self, settings: Settings) -> torch.nn.Sequential | None:
         """Load what sentence-transformers applies to each token, if the settings ask for the checkpoint's output."""
-        if isinstance(self._model, ModelFiles) and self._has_token_modules(settings):
-            return load_token_modules(self._model)
+        if self.files and self._has_token_modules(settings):
+            return load_token_modules(self.files)
         return None
 
     def shape_windows(self, settings: Settings, text: Any) -> WindowShape:
@@ -118,18 +118,17 @@ class ModelSource:
         """Work the dimensions of a word's vector out from the config alone. The loaded model has the last word."""
         config = self.config.get_text_config()
         model = settings.model
-        files = self.files
-        if files and self._has_token_modules(settings):
-            return find_output_width(build_token_modules(files), config.hidden_size, self.name)
+        if self.files and self._has_token_modules(settings):
+            return find_output_width(build_token_modules(self.files), config.hidden_size, self.name)
         if settings.static or model.combine != "concat":
             return int(config.hidden_size)
         if model.layers != "all":
             return int(config.hidden_size * len(model.layers))
-        depth = count_replicated_layers(files) if files else None
+        depth = count_replicated_layers(self.files) if self.files else None
         return int(config.hidden_size * ((depth or config.num_hidden_layers) + 1))
 
     def list_weight_files(self) -> list[Path]:
-        return (self._model.base or self._model).weights() if isinstance(self._model, ModelFiles) else []
+        return (self.files.base or self.files).weights() if self.files else []
 
     def list_ordinary_ids(self) -> Ints:
         backend = self.tokenizer.backend_tokenizer
@@ -137,7 +136,7 @@ class ModelSource:
         return np.setdiff1d(ids, [*self.tokenizer.all_special_ids, *backend.get_added_tokens_decoder()], True)
 
     def _has_token_modules(self, settings: Settings) -> bool:
-        listed = self._model.token_modules if isinstance(self._model, ModelFiles) else ()
+        listed = self.files.token_modules if self.files else ()
         return bool(listed) and reads_token_modules(settings.model) and not settings.static
 
     def _check_fit(self, model: Any) -> None:

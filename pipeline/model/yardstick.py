@@ -33,7 +33,7 @@ def _run(prober: Prober, windows: list[Ints]) -> Yardstick:
 
 def _make_whole_prober(prober: Prober, weights: Weights) -> Prober | None:
     """Make a prober for all of a model with several sides. Any other model has none."""
-    whole = getattr(weights.whole, "base_model", weights.whole)  # an unmerged adapter has no base_model
+    whole = weights.headless
     if whole is weights.text or getattr(whole.config, "is_encoder_decoder", False):
         return None
     return replace(prober, model=whole)

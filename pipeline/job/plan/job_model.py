@@ -9,7 +9,6 @@ from ...checkpoint.files import ModelFiles, find_checkpoint
 from ...errors import WordtableError
 from ...settings.recorded import shorten_location
 from ...settings.schema import Settings
-from ...storage.locations import locate, stamp
 from ...table.records import JobRecord, ModelRecord
 from ..protocol.publishing import MODEL_DIGESTS
 from ..protocol.tasks import Executor, compute_once
@@ -73,6 +72,6 @@ class JobModel:
         return find_files(self._executor.workspace, inherit_keys(self._settings, stored) if stored else self._settings)
 
     def _describe(self, files: ModelFiles) -> ModelRecord:
-        stamps = {name: stamp(*locate("model.name", str(path))) for name, path in files.shaping().items()}
+        stamps = files.stamps()
         digests = compute_once(self._executor, HashModel(files), MODEL_DIGESTS, stamps, "hash the model's files")
         return ModelRecord(name=shorten_location(files.name), revision=files.revision, files=json.loads(digests))
