@@ -24,12 +24,14 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", required=True)
     parser.add_argument("--precisions", nargs="+", default=["bf16", "int16", "int8", "auto", "fast"])
     parser.add_argument("--characters", type=int, default=20_000, help="drawn from each file")
+    parser.add_argument("--layer", type=int, default=-1)
     asked = parser.parse_args()
     logging.getLogger("wordtable").setLevel(logging.ERROR)
     corpora = {path.name: draw_texts(path, asked.characters) for path in asked.texts}
     print("| model | texts | words | asked | ran | cosine: mean / 99% / least |\n|---|---|---|---|---|---|")
     for model in asked.models:
-        embedders = {precision: WordEmbedder(model, precision=precision) for precision in ("fp32", *asked.precisions)}
+        precisions = ("fp32", *asked.precisions)
+        embedders = {one: WordEmbedder(model, layers=[asked.layer], precision=one) for one in precisions}
         for name, texts in corpora.items():
             exact = torch.tensor(vectors(embedders["fp32"].embed(texts))).double()
             for precision in asked.precisions:

@@ -21,13 +21,13 @@ from ..readouts.interface import Needs
 from ..settings.schema import Settings
 from .attention import has_varlen
 from .checks import choose_layers
-from .device import DTYPES, choose_batch_tokens
+from .device import DTYPES, choose_batch_tokens, running_on
 from .families.parts import Placement
-from .linear import Linear, make_linear
+from .linear import make_linear
 from .mapped_pages import MappedPages
 from .placement import place_model
-from .precision import is_faithful, list_precisions, log_if_unchecked
-from .probe import Prober
+from .precision import TRIAL_TEXTS, is_faithful, list_precisions, list_trial_texts, log_if_unchecked
+from .probe import Prober, run_windows
 from .proof import Proof, Prover, list_layers
 from .reference import ReferenceBackend
 from .remembered import Memo
@@ -128,13 +128,14 @@ class _Builder:
 
     @cached_property
     def prover(self) -> Prover:
+        return Prover(self._prober, self._weights, self._settings.model, self._needs)
+
+    @cached_property
+    def _prober(self) -> Prober:
         source = self._source
         size = self._shape.capacity + len(source.splitter.head) + len(source.splitter.tail)
         entries = source.list_ordinary_ids()
-        prober = Prober(
-            self._weights.text, source.name, source.splitter, entries, size, self._device, self._pages.count
-        )
-        return Prover(prober, self._weights, self._settings.model, self._needs)
+        return Prober(self._weights.text, source.name, source.splitter, entries, size, self._device, self._pages.count)
 
     def can_build(self, precision: str) -> bool:
         """Tell whether these weights will do. A model that was loaded in 16 bits may have rounded its buffers too."""
@@ -149,7 +150,7 @@ class _Builder:
                 found, exact = self._token_modules(found.float()), self._token_modules(exact)
             return is_faithful(found, exact, precision, self._settings.model.precision)
 
-        judge = self.prover.prepare_trial()
+        judge = self.prover.prepare_trial(list_trial_texts(precision))
         encoder = self.build(self.prover.proof, precision)
         has_passed = judge(encoder.forward, precision, agree)
         return encoder if has_passed else None
@@ -167,8 +168,11 @@ class _Builder:
         scratch = None
         forward: TunedBackend | ReferenceBackend
         if proof.is_tuned:
-            place = Placement(self._device, partial(self._make_linear, precision), self._device, precision)
-            forward = TunedBackend(model, layers, place)
+            linear = partial(make_linear, precision=precision, device=self._device, on_reading=self._pages.count)
+            forward = TunedBackend(model, layers, Placement(self._device, linear, self._device, precision))
+            if precision == "int8":  # whose layers take their statistics from the first text that they read
+                with running_on(self._device, precision):
+                    run_windows(forward, self._prober.make_windows(TRIAL_TEXTS))
         elif wanted.device_map:
             scratch = tempfile.TemporaryDirectory(prefix="wordtable-offload-")
             forward = self._spread(proof, precision, layers, scratch.name)
@@ -182,10 +186,6 @@ class _Builder:
         shape = replace(self._shape, causal=proof.causal)
         pads = not proof.is_tuned or self._pads_attention(model.config, precision, proof.causal)
         return Encoder(forward, precision, widths, shape, tokens, pads, head, scratch, self._token_modules)
-
-    def _make_linear(self, precision: str, layers: Any) -> Linear:
-        self._pages.count(sum(layer.weight.nbytes for layer in layers))
-        return make_linear(layers, precision, self._device)
 
     def _spread(self, proof: Proof, precision: str, layers: tuple[int, ...], offload_folder: str) -> ReferenceBackend:
         """Load the model again over several devices. In fp32 no trial follows, so the second copy is proved here."""

@@ -12,7 +12,7 @@ from transformers.pytorch_utils import Conv1D
 from .device import DTYPES
 from .kernels.choice import find_kernel
 from .kernels.rounding import Normed
-from .kernels.weights import Activation, IntegerWeights
+from .kernels.weights import Activation, CalibratedWeights, IntegerWeights
 
 _ROWS = 1024  # the batch for which oneDNN picks its weight layout; any other works too
 # With AVX2, oneDNN's fused GELU takes a tenth of a layer's time, and torch's separate one a fiftieth.
@@ -30,9 +30,19 @@ class Linear(Protocol):
 MakeLinear = Callable[[Sequence[Any]], Linear]
 
 
-def make_linear(layers: Sequence[Any], precision: str, device: torch.device) -> Linear:
-    weight, bias = _join_layers(layers, DTYPES[precision], device)
+def make_linear(
+    layers: Sequence[Any], precision: str, device: torch.device, on_reading: Callable[[int], None] = lambda _: None
+) -> Linear:
+    """Join and narrow some layers. `on_reading` is told how many bytes of their weights are about to be read."""
+
+    def read_weights() -> tuple[Tensor, Tensor | None]:
+        on_reading(sum(layer.weight.nbytes for layer in layers))
+        return _join_layers(layers, DTYPES[precision], device)
+
     kernel = find_kernel(precision)
+    if kernel and kernel.bits == 8:
+        return CalibratedWeights(read_weights, kernel)
+    weight, bias = read_weights()
     return IntegerWeights(weight, bias, kernel) if kernel else FloatWeights(weight.contiguous(), bias)
 
 

@@ -16,13 +16,13 @@ CHOOSING = ("auto", "fast")
 
 # In bf16 a short trial is not enough: GPT-2 and T5 pass it, and then stray on one word in some thousands.
 _MEASURED_IN_BF16 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "bart", "llama")
-_MEASURED_IN_INT8 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet")
+_MEASURED_IN_INT8 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "llama")
 
 # The mean and the least cosine that the trial must reach. Its texts are harder than a usual corpus.
 # fp16 rounds eight times as finely as bf16, so a sound model passes with room for whatever the trial lacks.
 # bf16 needs room too: multilingual BERT comes to 0.99993 here, and to 0.9997 on a corpus.
 _BARS = {"bf16": (0.99995, 0.99), "int16": (0.99995, 0.995)} | dict.fromkeys(("fp16", "tf32"), (0.99999, 0.999))
-_FAST_BARS = (0.9994, 0.99)  # in int8, multilingual BERT comes to 0.9990 here, and misses the limits on Thai
+_FAST_BARS = (0.9994, 0.99)
 
 # Prose, other scripts, numbers, code and noise: rare tokens stray furthest in 16 bits.
 TRIAL_TEXTS = [
@@ -37,6 +37,20 @@ TRIAL_TEXTS = [
     "Über Nacht fiel Schnee. L'hiver sera long. Зима будет долгой. 冬天很长。 الشتاء طويل. सर्दी लंबी है।",
     "N-acetylcysteine attenuates HEPATOTOXICITY in Sprague-Dawley rats",
 ]
+
+# Text without punctuation, which int8's statistics have not seen. A model parks its attention on punctuation, and here
+# must choose a piece instead. In multilingual BERT's last layers, int8's rounding tips that choice in one such
+# sentence in ten, and these are among them.
+_UNSTABLE_TEXTS = [
+    "ซึ่งทำให้ทุกคนประหลาดใจมากผู้จัดการบอกว่าสินค้าจะมาถึงในสัปดาห์หน้า",
+    "อย่างไรก็ตามพวกเขายังคงรออยู่ที่สถานีคุณยายปลูกมะม่วงไว้หลังบ้าน",
+    "ถ้าฝนไม่ตกเราจะไปเดินตลาดด้วยกันและราคาข้าวก็สูงขึ้นทุกปี",
+    "แต่ลมแรงจนต้องกลับเข้าฝั่ง นักวิจัยพบว่านกบางชนิดจำเส้นทางได้ดี",
+]
+
+
+def list_trial_texts(precision: str) -> list[str]:
+    return [*TRIAL_TEXTS, *_UNSTABLE_TEXTS] if precision == "int8" else TRIAL_TEXTS
 
 
 def list_precisions(model: ModelSettings, config: Any, device: torch.device, *, keep_fp32: bool) -> list[str]:

@@ -13,7 +13,7 @@ from ..errors import WordtableError, cause
 from ..pieces.tokenizer import Splitter
 from .device import is_out_of_memory, running_on
 from .placement import Widened
-from .precision import TRIAL_TEXTS, is_exact
+from .precision import is_exact
 from .reference import ReferenceBackend
 
 # Windows end to end and their lengths, to the states [tokens, hidden] of some layers.
@@ -68,11 +68,11 @@ class Prober:
         other[: len(self.splitter.head) + 1] = longest[: len(self.splitter.head) + 1]
         return [longest, other]
 
-    def make_trial_windows(self) -> list[Ints]:
-        """Tokenize the trial's texts. Where the tokenizer knows little of them, add windows of its own entries."""
+    def make_windows(self, texts: Sequence[str]) -> list[Ints]:
+        """Tokenize built-in texts. Where the tokenizer knows little of them, add windows of its own entries."""
         windows = []
         known = 0
-        for text in TRIAL_TEXTS:
+        for text in texts:
             try:
                 ids = self.splitter.split([text], np.zeros(1, np.int64)).ids
             except WordtableError:  # it has no unknown token

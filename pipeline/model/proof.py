@@ -1,9 +1,8 @@
 """Proving how a model may be run, against transformers' own forward pass in fp32."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -67,19 +66,18 @@ class Prover:
         padded_to = 0 if self._tuned else self._prove_reference()
         self.proof = Proof(self._prober.model is not weights.text, widths, causal, bool(self._tuned), padded_to)
 
-    def prepare_trial(self) -> Callable[[Any, str, Callable[[Tensor, Tensor], bool]], bool]:
+    def prepare_trial(self, texts: Sequence[str]) -> Callable[[Any, str, Callable[[Tensor, Tensor], bool]], bool]:
         """Return a function that judges a backend in its precision. Call this before the weights are narrowed."""
-        windows, right = self._trial
+        windows, right = self._run_trial(texts)
         return lambda forward, precision, agree: self._agrees(forward, windows, right, agree, precision)
 
     def is_exact(self, forward: Any) -> bool:
         """Tell whether a backend in fp32 gives the model's own states."""
         return self._agrees(forward, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32")
 
-    @cached_property
-    def _trial(self) -> tuple[list[Ints], list[Tensor]]:
+    def _run_trial(self, texts: Sequence[str]) -> tuple[list[Ints], list[Tensor]]:
         """Run the trial's windows in fp32. The packed path reads the weights once, and not once for each window."""
-        windows = self._prober.make_trial_windows()
+        windows = self._prober.make_windows(texts)
         if not self._tuned:
             exact = self._prober.run_exactly(windows)
             return windows, [exact[layer] for layer in self._layers]

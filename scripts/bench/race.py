@@ -90,11 +90,13 @@ def sample(texts: list[str], model: str, tokens: int) -> tuple[list[str], int]:
 
 def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, field: dict[str, Any]) -> list[Any]:
     processes = {name: Process(*contestant, model) for name, contestant in field.items()}
-    races = []
+    races: list[Any] = []
+    samples = []
     for corpus, every_text in corpora.items():
         texts, total = sample(every_text, model, tokens)
-        # The run that gives the vectors also warms up.
-        agreement = _measure_agreement(model, texts[: max(len(texts) // 5, 1)], processes)
+        samples.append(texts[: max(len(texts) // 5, 1)])
+        for process in processes.values():  # to warm up
+            process.run(samples[-1])
         for name in (name for name in processes if not name.startswith(OURS)):
             processes[name].choose_budget(texts)
         runs: dict[str, list[dict[str, Any]]] = {name: [] for name in processes}
@@ -109,7 +111,6 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
                 "start_up": process.start_up,
                 "batching": [process.budget, runs[name][-1]["padding"]],
                 "precision": runs[name][-1]["precision"],
-                "cosine": agreement.get(name),
             }
             for name, process in processes.items()
         }
@@ -121,6 +122,10 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
             "tokens": total,
         }
         races.append(facts | {"results": results, "steps": steps})
+    for one, texts in zip(races, samples, strict=True):  # last, since handing vectors over takes memory
+        agreement = _measure_agreement(model, texts, processes)
+        for name, result in one["results"].items():
+            result["cosine"] = agreement.get(name)
     for process in processes.values():
         process.close()
     return races

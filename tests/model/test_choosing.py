@@ -61,8 +61,17 @@ def test_int8_holds_the_limits_of_fast_and_does_not_depend_on_the_batch(name, se
     table = embedder.embed(LINES)
     assert embedder._load().precision == "int8"
     assert_near(vectors(table), Plain(name).vectors(LINES, table))
-    alone = vectors(embedder.embed(LINES[:1]))
+    alone = vectors(WordEmbedder(name, precision="fast", device="cpu").embed(LINES[:1]))  # nor on what came first
     assert (alone == vectors(table)[: len(alone)]).all()
+
+
+@needs_kernels
+@pytest.mark.slow
+@pytest.mark.parametrize(("layer", "right"), [(8, "int8"), (-1, "int16")])
+def test_fast_keeps_int8_from_the_layers_that_it_would_tip_on_thai(layer, right, seconds):
+    seconds(int16=0.6, int8=0.3)
+    embedder = WordEmbedder("google-bert/bert-base-multilingual-cased", layers=[layer], precision="fast", device="cpu")
+    assert embedder._load().precision == right
 
 
 @pytest.mark.parametrize("asked", ["auto", "fast", "int16", "int8"])

@@ -20,7 +20,7 @@ from wordtable.model.kernels.attention import attend_in_integers
 from wordtable.model.kernels.choice import KERNELS, find_kernel, is_kernel_exact
 from wordtable.model.kernels.library import Kernel
 from wordtable.model.kernels.rounding import RoundingNorm, round_input
-from wordtable.model.kernels.weights import IntegerWeights
+from wordtable.model.kernels.weights import CalibratedWeights, IntegerWeights
 
 SOURCES = ROOT / "pipeline/model/kernels"
 EMULATORS = Path(os.environ.get("WORDTABLE_TEST_EMULATORS", "/usr"))  # .ci/run installs them
@@ -96,6 +96,21 @@ def test_a_large_channel_costs_the_others_little_and_a_row_is_the_same_in_any_ba
     assert torch.equal(layer.multiply(x)[13:14], layer.multiply(x[13:14]))
 
 
+@pytest.mark.parametrize(
+    "kernel", mark_if_emulated(one for one in OF_X86 if one.bits == 8), indirect=True, ids=lambda one: one.name
+)
+def test_calibration_takes_out_offsets_and_evens_out_channels(kernel):
+    x, weight = torch.randn(2, 200, 384, generator=torch.Generator().manual_seed(0))
+    x[:, :8] *= 30
+    weight[:, :8] /= 30
+    x[:, 8:] += 10 * torch.tensor([1, -1]).repeat(188)
+    right = x[100:] @ weight.T
+    layer = CalibratedWeights(lambda: (weight, None), kernel)
+    layer.multiply(x[:100].index_fill(0, torch.tensor([3]), torch.nan))
+    error = (layer.multiply(x[100:]) - right).norm()
+    assert error < (IntegerWeights(weight, None, kernel).multiply(x[100:]) - right).norm() / 3
+
+
 @pytest.mark.parametrize("width", [1, 2, 3, 768, 16384])
 def test_parallel_rows_which_give_the_largest_sum_do_not_overflow(kernel, width):
     x = torch.stack([torch.ones(width), -torch.ones(width)])
@@ -120,7 +135,7 @@ def test_a_norm_that_rounds_gives_torchs_values_and_their_integers(kernel, make)
         weight.normal_()
     x = torch.randn(21, 200) + 3
     assert RoundingNorm.fits(module)
-    values, rounded = RoundingNorm(module, kernel)(x)
+    values, rounded, _ = RoundingNorm(module, kernel)(x)
     assert torch.allclose(values, module(x), atol=1e-5)
     assert torch.equal(rounded.steps[:21], round_input(kernel, values).steps[:21])
 

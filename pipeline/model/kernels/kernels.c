@@ -25,6 +25,7 @@ enum { NO_ACTIVATION, GELU, GELU_TANH };
 typedef struct {
     const float *x;            /* [rows][width] */
     const float *gain, *shift; /* [width] each, or NULL without a norm */
+    const float *mean, *factor; /* [width] each, or NULL: in 8 bits, (x - mean) * factor is what is rounded */
     float *normed;             /* [rows][width], with a norm */
     int32_t *steps;            /* [rows][words], or panels */
     float *scale;              /* [rows]: what one step is worth */

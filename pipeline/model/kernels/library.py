@@ -28,7 +28,7 @@ def _declare(kind: Any, names: str) -> list[tuple[str, Any]]:
 class Rounding(Job):
     function = "round_rows"
     _fields_ = (
-        *_declare(ctypes.c_void_p, "x gain shift normed steps scale excess"),
+        *_declare(ctypes.c_void_p, "x gain shift mean factor normed steps scale excess"),
         *_declare(ctypes.c_double, "epsilon"),
         *_declare(ctypes.c_int64, "rows width words bits block centres offset"),
     )

@@ -46,7 +46,7 @@ TARGET INLINE void OWN(normalize)(const Rounding *job, const float *restrict x, 
 
 /* Multiply a block by a Hadamard matrix. That spreads a large channel over all, and makes dot products `block` times
  * as large if it is done to both sides. */
-TARGET INLINE void OWN(rotate)(const float *x, float *y, int block) {
+TARGET INLINE void OWN(rotate)(float *x, int block) {
     Eight v[16];
     UNROLLED for (int i = 0; i < block / 8; i++) {
         Eight a = ((const Eight *)x)[i] * SIGNS_FROM(8 * i);
@@ -61,19 +61,23 @@ TARGET INLINE void OWN(rotate)(const float *x, float *y, int block) {
                 v[i + step] = v[i] - v[i + step];
                 v[i] = sum;
             }
-    UNROLLED for (int i = 0; i < block / 8; i++) ((Eight *)y)[i] = v[i];
+    UNROLLED for (int i = 0; i < block / 8; i++) ((Eight *)x)[i] = v[i];
 }
 
 /* Round a row to 8 bits, and return the worth of a step. That is NaN if the row holds NaN or infinity. */
 TARGET INLINE float OWN(round_to_8)(const Rounding *job, const float *x, int offset, float *rotated, int8_t *restrict q) {
     const int64_t padded = 4 * job->words;
-    if (padded > job->width) {
-        memset(rotated, 0, padded * sizeof *x);
-        x = memcpy(rotated, x, job->width * sizeof *x);
+    const float *restrict mean = job->mean, *restrict factor = job->factor;
+    if (mean) {
+#pragma omp simd
+        for (int64_t i = 0; i < job->width; i++) rotated[i] = (x[i] - mean[i]) * factor[i];
+    } else {
+        memcpy(rotated, x, job->width * sizeof *x);
     }
+    memset(rotated + job->width, 0, (padded - job->width) * sizeof *x);
     for (int64_t i = 0; i < padded; i += job->block) {
-        if (job->block == 128) OWN(rotate)(x + i, rotated + i, 128);
-        else OWN(rotate)(x + i, rotated + i, 64);
+        if (job->block == 128) OWN(rotate)(rotated + i, 128);
+        else OWN(rotate)(rotated + i, 64);
     }
     const float largest = OWN(find_largest)(rotated, padded);
     const int is_usable = largest >= 128 * FLT_MIN && largest <= FLT_MAX;

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .balance import Balance
 from .library import Kernel, Rounding
 
 # These two are as in kernels.c.
@@ -26,6 +27,7 @@ class Normed(NamedTuple):
 
     values: Tensor
     rounded: Rounded | None = None
+    norm: "RoundingNorm | None" = None  # that has rounded them
 
 
 def choose_block(kernel: Kernel, width: int) -> int:
@@ -35,10 +37,11 @@ def choose_block(kernel: Kernel, width: int) -> int:
     return 64 if width % 128 else 128
 
 
-def round_input(kernel: Kernel, x: Tensor, **norm: Any) -> Rounded:
+def round_input(kernel: Kernel, x: Tensor, balance: Balance | None = None, **norm: Any) -> Rounded:
     """Round [rows, width]."""
     steps = torch.empty(len(x) + -len(x) % _TILE_ROWS, _count_words(kernel, x.shape[1]), dtype=torch.int32)
-    return _round(kernel, x, Rounded(steps, torch.empty(len(x), dtype=torch.float32)), **norm)
+    empty = Rounded(steps, torch.empty(len(x), dtype=torch.float32))
+    return _round(kernel, x, empty, **norm, **(vars(balance) if balance else {}))
 
 
 def round_to_panels(kernel: Kernel, weight: Tensor) -> Rounded:
@@ -74,6 +77,7 @@ class RoundingNorm:
 
     def __init__(self, module: Any, kernel: Kernel) -> None:
         centres = type(module) is nn.LayerNorm
+        self.balance: Balance | None = None  # of the layer that reads it
         self._kernel = kernel
         self._gain = module.weight.to("cpu", torch.float32, copy=True)
         bias = getattr(module, "bias", None)
@@ -85,4 +89,4 @@ class RoundingNorm:
         if x.shape[1:] != self._gain.shape:
             raise ValueError(f"a norm of {len(self._gain)} channels cannot take {tuple(x.shape)}")
         normed = torch.empty(x.shape, dtype=torch.float32)
-        return Normed(normed, round_input(self._kernel, x, normed=normed, **self._norm))
+        return Normed(normed, round_input(self._kernel, x, self.balance, normed=normed, **self._norm), self)

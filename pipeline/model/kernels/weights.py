@@ -1,10 +1,12 @@
 """A linear layer that multiplies in 8-bit or 16-bit integers."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import torch
 from torch import Tensor
 
+from .balance import Balance, measure_balance
 from .library import Kernel, Product
 from .rounding import Normed, Rounded, choose_block, round_input, round_to_panels
 
@@ -16,7 +18,11 @@ _ACTIVATIONS = (None, "gelu", "gelu_tanh")  # as kernels.c numbers them
 class IntegerWeights:
     """A linear layer's weights, rounded and packed once."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, kernel: Kernel) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, kernel: Kernel, balance: Balance | None = None) -> None:
+        if balance:
+            assert kernel.bits == 8
+            weight, bias = balance.fold_into(weight, bias)
+        self._balance = balance
         self._columns, self._width = weight.shape
         self._kernel = kernel
         rounded = round_input(kernel, weight) if kernel.by_onednn else round_to_panels(kernel, weight)
@@ -27,11 +33,12 @@ class IntegerWeights:
 
     def multiply(self, x: Tensor | Normed, *, activation: Activation = None, residual: Tensor | None = None) -> Tensor:
         """Compute `residual + activation(x @ weight.T + bias)`, [..., in] to [..., out], in float32."""
-        values, rounded = x if isinstance(x, Normed) else (x, None)
+        values, rounded, norm = x if isinstance(x, Normed) else Normed(x)
         shape = (*values.shape[:-1], self._columns)
         if values.shape[-1] != self._width or (residual is not None and residual.shape != shape):
             raise ValueError(f"a layer of {self._width} inputs cannot take {tuple(values.shape)}")
-        rounded = rounded or round_input(self._kernel, values.reshape(-1, self._width))
+        if not (rounded and norm and norm.balance is self._balance):
+            rounded = round_input(self._kernel, values.reshape(-1, self._width), self._balance)
         residual = None if residual is None else residual.float().contiguous()
         return self._multiply(rounded, self._scale, _ACTIVATIONS.index(activation), residual).view(shape)
 
@@ -51,3 +58,23 @@ class IntegerWeights:
         shape = {"rows": rows, "columns": self._columns, "words": self._steps.shape[1]}
         self._kernel.run(Product(**integers, **floats, **shape, activation=activation))
         return y
+
+
+class CalibratedWeights:
+    """A layer in 8 bits, which measures its balance on the first input that it gets. That must be built-in text."""
+
+    def __init__(self, read_weights: Callable[[], tuple[Tensor, Tensor | None]], kernel: Kernel) -> None:
+        self._read_weights = read_weights
+        self._kernel = kernel
+        self._weights: IntegerWeights | None = None
+
+    def multiply(self, x: Tensor | Normed, *, activation: Activation = None, residual: Tensor | None = None) -> Tensor:
+        if not self._weights:
+            x, _, norm = x if isinstance(x, Normed) else Normed(x)
+            weight, bias = self._read_weights()
+            del self._read_weights  # and with it the model's own weights
+            balance = measure_balance(x.float(), weight)
+            self._weights = IntegerWeights(weight, bias, self._kernel, balance)
+            if norm:
+                norm.balance = balance
+        return self._weights.multiply(x, activation=activation, residual=residual)
