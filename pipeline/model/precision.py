@@ -38,9 +38,8 @@ TRIAL_TEXTS = [
     "N-acetylcysteine attenuates HEPATOTOXICITY in Sprague-Dawley rats",
 ]
 
-# Text without punctuation, which int8's statistics have not seen. A model parks its attention on punctuation, and here
-# must choose a piece instead. In multilingual BERT's last layers, int8's rounding tips that choice in one such
-# sentence in ten, and these are among them.
+# Text that int8's statistics have not seen, and that has no punctuation for a model to park its attention on. A
+# multilingual model must choose a piece instead, and int8's rounding can tip that choice, as it does in these.
 _UNSTABLE_TEXTS = [
     "ซึ่งทำให้ทุกคนประหลาดใจมากผู้จัดการบอกว่าสินค้าจะมาถึงในสัปดาห์หน้า",
     "อย่างไรก็ตามพวกเขายังคงรออยู่ที่สถานีคุณยายปลูกมะม่วงไว้หลังบ้าน",
@@ -63,7 +62,7 @@ def list_precisions(model: ModelSettings, config: Any, device: torch.device, *, 
         return [asked]
     if keep_fp32:
         return ["fp32"]
-    found = [name for name in ("int8", *native_precisions(device), "int16") if not _is_ruled_out(config, name, asked)]
+    found = [name for name in ("int8", *native_precisions(device), "int16") if not _is_ruled_out(config, name, model)]
     obstacles = {name: _find_obstacle(name, model, device) for name in found if name in BITS}
     found = [name for name in found if not obstacles.get(name)]
     if not found and device.type == "cpu":
@@ -82,14 +81,25 @@ def _find_obstacle(precision: str, model: ModelSettings, device: torch.device) -
     return "it does not work with model.device_map" if model.device_map else explain_unavailable(precision, device)
 
 
-def _is_ruled_out(config: Any, precision: str, asked: str) -> bool:
+def _is_ruled_out(config: Any, precision: str, model: ModelSettings) -> bool:
     if precision == "int8":
-        return asked != "fast" or config.model_type not in _MEASURED_IN_INT8
+        return model.precision != "fast" or config.model_type not in _MEASURED_IN_INT8 or _may_tip(config, model)
     if precision == "bf16":
         return config.model_type not in _MEASURED_IN_BF16
     if precision != "int16" and config.model_type == "modernbert":  # it strays with ten bits of mantissa
         return True
     return precision == "fp16" and config.model_type.endswith("t5")  # it overflows
+
+
+def _may_tip(config: Any, model: ModelSettings) -> bool:
+    """Tell whether the upper half of a full-sized BERT is read.
+
+    There a few sentences hang between two states. int8 tips them, to a cosine as low as 0.5, and a trial can miss that.
+    """
+    if config.model_type != "bert" or config.hidden_size < 768:
+        return False
+    depth = config.num_hidden_layers
+    return model.layers == "all" or any(layer % (depth + 1) > depth // 2 for layer in model.layers)
 
 
 def is_faithful(found: Tensor, exact: Tensor, precision: str, asked: str) -> bool:

@@ -67,9 +67,11 @@ def test_int8_holds_the_limits_of_fast_and_does_not_depend_on_the_batch(name, se
 
 @needs_kernels
 @pytest.mark.slow
-@pytest.mark.parametrize(("layer", "right"), [(8, "int8"), (-1, "int16")])
-def test_fast_keeps_int8_from_the_layers_that_it_would_tip_on_thai(layer, right, seconds):
+@pytest.mark.parametrize(("layer", "right"), [(6, "int8"), (7, "int16"), (-1, "int16")])
+def test_fast_keeps_int8_from_the_layers_that_it_would_tip_on_thai(layer, right, seconds, monkeypatch):
     seconds(int16=0.6, int8=0.3)
+    if layer == -1:  # where the trial's own texts show it too
+        monkeypatch.setattr("wordtable.model.precision._may_tip", lambda *_: False)
     embedder = WordEmbedder("google-bert/bert-base-multilingual-cased", layers=[layer], precision="fast", device="cpu")
     assert embedder._load().precision == right
 

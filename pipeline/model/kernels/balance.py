@@ -6,7 +6,6 @@ Both are exact changes to `x @ weight.T + bias`, and are folded into the weights
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
