@@ -48,8 +48,13 @@ class Columns:
         self._keys |= dict.fromkeys(self._edge_columns, "corpus.spans_column")
 
         self.types: dict[str, pa.DataType] = {}  # of the kept columns, where the file being read declares them
+        self.classes: dict[str, list[str]] = {}  # the same for the names of a ClassLabel
         self.seen: dict[str, None] = {}  # where each record has its own columns: the names met so far, in order
         self.units = UnitSurvey()  # of the file being read
+
+    def is_class_column(self, number: int) -> bool:
+        """Tell whether corpus.class_columns has a kept column, by either of its names."""
+        return not {self.kept[number], self.kept_as[number]}.isdisjoint(self.settings.class_columns)
 
     def _keep(self, name: str, new_name: str, key: str) -> None:
         self.kept.append(name)

@@ -10,6 +10,7 @@ from fsspec import AbstractFileSystem
 
 from ..errors import WordtableError
 from ..settings.schema import CorpusSettings
+from ..settings.splits import ALL
 from ..storage.locations import is_local
 from .library_errors import library_call
 
@@ -51,10 +52,13 @@ class FolderWalker:
         paths = {posixpath.basename(path): path for path in entries}
         if "dataset_dict.json" in paths:
             splits = self._read_splits(paths["dataset_dict.json"])
-            split = self._split or (splits[0] if len(splits) == 1 else None)
-            if split not in splits:
-                raise WordtableError(f"{folder} holds the splits {', '.join(splits)}. Set corpus.split to one of them.")
-            yield from self._enter(f"{folder}/{split}", above)
+            wanted = self._split or (splits[0] if len(splits) == 1 else None)
+            if wanted not in (*splits, ALL):
+                raise WordtableError(
+                    f"{folder} holds the splits {', '.join(splits)}. Set corpus.split to one of them, or to all."
+                )
+            for split in splits if wanted == ALL else [wanted]:
+                yield from ((path, info | {"split": split}) for path, info in self._enter(f"{folder}/{split}", above))
         elif "state.json" in paths and "dataset_info.json" in paths:
             for name in self._read_data_files(paths["state.json"]):
                 if name not in paths:

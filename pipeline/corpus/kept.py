@@ -2,13 +2,15 @@
 
 import base64
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from ..arrays import Ints
 from ..errors import WordtableError, cause
+from .classes import check_labels, extend_classes, list_labels, make_numbered_type, map_labels
 from .columns import Columns, match_names
 from .documents import Document
 
@@ -31,6 +33,7 @@ class StoredColumn:
     type: pa.DataType
     fits: int = 0  # its lists that were as long as their document's given words or spans
     misfits: int = 0
+    classes: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,12 @@ class KeptColumn:
     name: str
     type: pa.DataType
     per_row: bool  # each document has a list, with a value for each given word or span
+    classes: list[str] | None = None  # of a ClassLabel. Its rows have their numbers
 
     def spread(self, values: list[Any], document: Ints, index: Ints) -> pa.Array:
         """Expand a value for each document into a value for each row. Repeated text comes dictionary-encoded."""
+        if self.classes is not None:
+            values = map_labels(values, lambda label: self._numbers.get(label, label))
         try:
             if self.per_row:
                 pairs = zip(document.tolist(), index.tolist(), strict=True)
@@ -54,18 +60,22 @@ class KeptColumn:
             array = array.dictionary_encode()
         return array.take(document)
 
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.classes or ())}
+
     @property
     def is_shared(self) -> bool:
         """Tell whether a document's rows share one copy of its value."""
         return not self.per_row and self.type in (pa.string(), pa.binary())
 
     def to_json(self) -> list[Any]:
-        return [self.name, _encode_type(self.type), self.per_row]
+        return [self.name, _encode_type(self.type), self.per_row, self.classes]
 
     @staticmethod
     def from_json(stored: list[Any]) -> "KeptColumn":
-        name, encoded_type, per_row = stored
-        return KeptColumn(name, _decode_type(encoded_type), per_row)
+        name, encoded_type, *others = stored
+        return KeptColumn(name, _decode_type(encoded_type), *others)
 
 
 def _encode_type(kind: pa.DataType) -> str:
@@ -97,6 +107,8 @@ class KeptSurvey:
         self._types = [pa.null()] * len(columns.kept)
         self._fits = [0] * len(columns.kept)  # lists as long as their document's given words or spans
         self._misfits = [0] * len(columns.kept)  # lists of another length
+        self._labels: list[set[Any]] = [set() for _ in columns.kept]  # of corpus.class_columns, where none are declared
+        self._classes: list[list[str]] = [[] for _ in columns.kept]  # the declared ones
         self._waiting: list[Document] = []  # typed together, for speed
         self._size = 0  # of those, in bytes
         self._declared: dict[str, pa.DataType] = {}  # by the file that those come from
@@ -129,12 +141,18 @@ class KeptSurvey:
                 self._types[number] = _widen_type(self._types[number], values, declared.get(name))
             except _TYPE_ERRORS:
                 raise _explain_mixed_types(name, self._types[number], documents, values, declared.get(name)) from None
+            if self._columns.is_class_column(number) and name not in self._columns.classes:
+                make_numbered_type(name, self._types[number])
+                self._labels[number].update(list_labels(values))
+                check_labels(name, self._labels[number])
 
     def summarize(self) -> dict[str, Any]:
         """Return all that was seen as plain values."""
         self._survey_waiting()
         types = [_encode_type(kind) for kind in self._types]
-        return {"types": types, "fits": self._fits, "misfits": self._misfits, "seen": list(self._columns.seen)}
+        classes = [self._columns.classes.get(name) for name in self._columns.kept]
+        labels = {"classes": classes, "labels": list(map(sorted, self._labels))}
+        return {"types": types, "fits": self._fits, "misfits": self._misfits, "seen": list(self._columns.seen)} | labels
 
     def add_summary(self, summary: Mapping[str, Any], where: str) -> None:
         """Take in what `summarize` returned for the file named `where`."""
@@ -144,6 +162,11 @@ class KeptSurvey:
             self._misfits[number] += summary["misfits"][number]
             known = self._types[number]
             kind = _decode_type(summary["types"][number])
+            self._classes[number] = extend_classes(self._classes[number], summary["classes"][number] or (), set())
+            if self._columns.is_class_column(number):
+                kind = kind if pa.types.is_null(kind) else make_numbered_type(name, kind)
+                self._labels[number].update(summary["labels"][number])
+                check_labels(name, self._labels[number])
             try:
                 self._types[number] = unify_types(known, kind)
             except _TYPE_ERRORS:
@@ -171,8 +194,17 @@ class KeptSurvey:
                 is_list and has_places and not (fits or misfits or pa.types.is_null(before.type))
             ):  # then the table's own way holds
                 per_row = not pa.types.is_list(before.type)
-            found.append(_fit_to_table(name, new_name, kind, per_row, is_list, before.type))
+            classes = self._decide_classes(number, before.classes, is_new=stored is None)
+            if classes is not None and pa.types.is_null(kind) and pa.types.is_null(before.type):
+                kind = pa.int64()
+            found.append(replace(_fit_to_table(name, new_name, kind, per_row, is_list, before.type), classes=classes))
         return found
+
+    def _decide_classes(self, number: int, known: list[str] | None, is_new: bool) -> list[str] | None:
+        """List a column's classes, with those that a table has in front. A table's plain column stays plain."""
+        if known is None and not (is_new and (self._classes[number] or self._columns.is_class_column(number))):
+            return None
+        return extend_classes(known or (), self._classes[number], self._labels[number])
 
 
 def get_list_counts(summary: Mapping[str, Any] | None) -> list[list[int]] | None:

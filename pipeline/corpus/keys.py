@@ -39,6 +39,11 @@ def check_keys(columns: Columns, formats: Set[str], is_new: bool) -> None:
     if settings.span_unit and not settings.spans_column:
         log.info("corpus.span_unit changes nothing without corpus.spans_column.")
     _check_document_columns(columns, is_new)
+    for name in settings.class_columns:
+        if name not in (*columns.kept, *columns.kept_as):
+            raise WordtableError(
+                f"corpus.class_columns names {name}, which is not kept.\nAdd it to corpus.keep_columns."
+            )
 
 
 def _check_format_keys(settings: CorpusSettings, formats: Set[str], is_new: bool) -> None:

@@ -13,6 +13,7 @@ from ..errors import WordtableError, cause
 from ..runtime.logs import list_some
 from ..settings.formats import FORMATS
 from ..settings.schema import CorpusSettings
+from ..settings.splits import ALL
 from ..storage.locations import is_local, locate, stamp
 from ..storage.ownership import find_own_files
 from .companions import find_companions
@@ -21,6 +22,7 @@ from .formats.dataset import find_dataset_sources
 from .library_errors import LibraryError, library_call
 from .naming import name_sources
 from .sources import Source, detect_format, strip_query
+from .splits import choose_split
 from .twins import merge_twins
 
 log = logging.getLogger(__name__)
@@ -35,12 +37,12 @@ def find_sources(
     """
     if settings.dataset:
         return _list_dataset(settings, quiet)
-    if not settings.path:
+    if not settings.paths:
         raise WordtableError("corpus.path is not set. Name a file, folder or glob, as in corpus.path=news.jsonl.")
     output = _find_output_path(output_dir) if output_dir else None
     found = []
     named = set()
-    for url in settings.path:
+    for url in settings.paths:
         fs, path = locate("corpus.path", url, settings.storage_options)
         try:
             found.append(_expand(fs, path, url, settings, output, may_be_empty, quiet))
@@ -48,12 +50,13 @@ def find_sources(
             raise WordtableError(f"corpus.path={url} cannot be read: {cause(failure.error)}.") from None
         named.add(path)
     sources = name_sources(found)
-    has_splits = any(source.format == "saved" for source in sources)
-    if settings.subset or settings.data_files or (settings.split and not has_splits):
+    if settings.subset or settings.data_files:
         raise WordtableError(
-            "corpus.subset, corpus.split and corpus.data_files choose among a data set's files, and corpus.path reads "
-            "all that it names.\nLeave them out, or give the folder as corpus.dataset."
+            "corpus.subset and corpus.data_files choose among a data set's files, and corpus.path reads all that it "
+            "names.\nLeave them out, or give the folder as corpus.dataset."
         )
+    if settings.split not in (None, ALL) and sources and not any(source.format == "saved" for source in sources):
+        sources = choose_split(sources, settings.split)
     return _drop_repeats(sources, named, quiet)
 
 
@@ -158,7 +161,7 @@ def _make_source(fs: AbstractFileSystem, path: str, format_name: str, info: dict
         raise _explain_not_regular(path)
     with library_call():
         file_stamp = stamp(fs, path, info)
-    return Source(path, format_name, file_stamp, fs)
+    return Source(path, format_name, file_stamp, fs, declared_split=(info or {}).get("split", ""))
 
 
 def _explain_absence(fs: AbstractFileSystem, path: str, url: str) -> WordtableError:

@@ -6,6 +6,7 @@ go on if a later release cuts the same shards.
 
 import logging
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, islice
@@ -19,6 +20,8 @@ from ..arrays import offsets
 from ..errors import WordtableError
 from ..runtime.logs import list_some
 from ..settings.formats import FORMATS
+from ..settings.splits import TRAIN
+from .classes import choose_renaming, map_labels
 from .documents import Document
 from .file_plan import REPORTS_KEPT, Ends, FilePlan, FileTask, serialize_record
 from .formats.input_file import Place
@@ -50,6 +53,8 @@ class Segment(NamedTuple):
     respaced: int = 0  # only a stored plan can have any
     ends: Ends | None = None  # of the whole file, as are the next
     list_counts: list[list[int]] | None = None
+    classes: list[list[str] | None] | None = None  # that the file declares for each kept column, if it does for any
+    split: str = TRAIN
 
 
 class Shard(NamedTuple):
@@ -80,6 +85,18 @@ class Plan:
     @property
     def records(self) -> int:
         return sum(segment.end - segment.first for segment in self.segments)
+
+    def get_split(self, number: int) -> str:
+        return self.segments[self.shards[number].segment].split
+
+    def describe(self) -> dict[str, Any]:
+        """Give the fields of the job record that come from its plan alone."""
+        return {
+            "planned_shards": len(self.shards),
+            "planned_splits": dict(Counter(map(self.get_split, range(len(self.shards))))),
+            "classes": {column.name: column.classes for column in self.kept if column.classes is not None},
+            "bad_files": self.bad_files,
+        }
 
     def first_doc_index(self, number: int) -> int:
         shard = self.shards[number]
@@ -151,7 +168,11 @@ class PlanBuilder:
         bad_records = self._report_bad_records(source, file, first)
         mark = _find_mark(file, first)
         segment = Segment(source.name, file.digest, first, len(file), self._doc_index, mark, bad_records)
-        segment = segment._replace(ends=file.ends, list_counts=get_list_counts(file.kept))
+        segment = segment._replace(ends=file.ends, list_counts=get_list_counts(file.kept), split=source.split)
+        if file.kept and any(file.kept["classes"]):
+            segment = segment._replace(classes=file.kept["classes"])
+        if self._plan.segments and self._plan.segments[-1].split != source.split:
+            self._close_shard()
         self._cut_shards(file, first)
         self._plan.segments.append(segment)
         self._doc_index += len(file) - first
@@ -245,7 +266,7 @@ class ShardReader:
         """Return a shard's documents, or raise InputChanged if its records are not those that were planned."""
         shard = self._plan.shards[number]
         doc_index = self._plan.first_doc_index(number)
-        documents = []
+        documents: list[Document] = []
         hashes: list[int] = []
         names = []
         for segment, source in self._divide(shard):
@@ -253,17 +274,30 @@ class ShardReader:
             if source is None:
                 continue
             walk = self._walk_to(source, segment.first, segment.mark)
+            first = len(documents)
             for record in islice(walk, segment.end - segment.first):
                 if isinstance(record, Document):
                     record.index = doc_index + len(hashes)
                     documents.append(record)
                 hashes.append(xxh32_intdigest(serialize_record(record, source.name)))
+            self._name_labels(documents[first:], segment)
         if xxh3_64(np.array(hashes, np.uint32).tobytes()).hexdigest() != shard.digest:
             raise InputChanged(
                 f"The input has changed since this run was planned: {list_some(names)}.\n"
                 "Put it back as it was, or start again with output.overwrite=true."
             )
         return documents
+
+    def _name_labels(self, documents: Sequence[Document], segment: Segment) -> None:
+        """Turn a file's labels into the names of their classes, unless they have the table's numbers already."""
+        for number, column in enumerate(self._plan.kept):
+            declared = segment.classes[number] if segment.classes else None
+            if declared is None and not self._columns.is_class_column(number):
+                continue
+            if column.classes is not None and (rename := choose_renaming(column.classes, declared)):
+                for document in documents:
+                    kept = document.kept
+                    document.kept = (*kept[:number], map_labels(kept[number], rename), *kept[number + 1 :])
 
     def _divide(self, shard: Shard) -> Iterator[tuple[Segment, Source | None]]:
         """Yield each segment from which a shard has records, cut down to those records, with its file."""

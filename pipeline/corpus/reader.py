@@ -141,7 +141,7 @@ class Corpus:
 
     def empty(self, reports: list[str] | None = None) -> WordtableError:
         """Build the error for a corpus without a document. `reports` are those on what was skipped."""
-        named = self.settings.dataset or ", ".join(self.settings.path or ())
+        named = self.settings.dataset or ", ".join(self.settings.paths)
         hint = f"\n{reports[0]}" if reports else " Check corpus.path."
         return WordtableError(f"The corpus is empty: {named} holds no document that can be read.{hint}")
 

@@ -15,6 +15,7 @@ from fsspec import AbstractFileSystem
 
 from ..settings.formats import FORMATS
 from ..settings.schema import CorpusSettings
+from ..settings.splits import TRAIN
 from ..storage.locations import is_local
 
 # Each of these raises on a cut-off stream. The zstandard package, which fsspec would use, ends it quietly.
@@ -36,6 +37,8 @@ class Source:
     fs: AbstractFileSystem = None  # None for a streamed data set
     name: str = ""  # the path below the corpus's root
     twins: tuple["Source", ...] = ()  # files that are left out, since their names differ only in the compression
+    declared_split: str = ""  # under which a saved or hub data set has it
+    split: str = TRAIN  # of the table
 
     @property
     def compression(self) -> str | None:

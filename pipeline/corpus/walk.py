@@ -101,6 +101,7 @@ class Walk:
 
     def _read(self) -> Iterator[Record]:
         self._columns.types = {}
+        self._columns.classes = {}
         self._columns.units = self._units
         if self._file.is_first_reading and self.source.fs is not None:  # a streamed data set is no file
             refuse_lfs_pointer(self.source)

@@ -86,12 +86,21 @@ def changed_keys(section: Any) -> list[str]:
 
 def reset_keys(section: Any, keys: Collection[str]) -> Any:
     """Return the section with these dotted keys at their defaults."""
+    return set_keys(section, {key: declared.default for key, declared in declared_keys(section) if key in keys})
+
+
+def set_keys(section: Any, values: Mapping[str, Any]) -> Any:
+    """Return the section with these dotted keys changed."""
+    known = dict(declared_keys(section))
+    for key in values.keys() - known.keys():
+        raise explain_unknown_key(key, section)
     changes = {}
     for declared in fields(section):
         if is_dataclass(declared.type):
-            changes[declared.name] = reset_keys(getattr(section, declared.name), keys)
-        elif _make_key(section, declared.name) in keys:
-            changes[declared.name] = declared.default
+            own = {key: value for key, value in values.items() if get_group(key) == declared.name}
+            changes[declared.name] = set_keys(getattr(section, declared.name), own)
+        elif (key := _make_key(section, declared.name)) in values:
+            changes[declared.name] = values[key]
     return replace(section, **changes)
 
 

@@ -16,7 +16,8 @@ _SWEEP_TOKEN = re.compile(rf"(?:^|(?<=[,\[]))(?:{_QUOTED})|\\.|.", re.DOTALL)
 # The keys that name a place or a source, where ${...} is filled in. Any other text is literal.
 _INTERPOLATED = {
     *LOCATION_KEYS,
-    *("stage", "corpus.subset", "corpus.split", "model.revision", "model.device", "tokenizer.revision"),
+    *("stage", "corpus.subset", "corpus.split", "corpus.revision", "table.split"),
+    *("model.revision", "model.device", "tokenizer.revision"),
 }
 _NEVER_EMPTY = ("neighbors.word", "neighbors.text")  # so null and '' are words
 _TYPES = {key: alternatives(declared.type) for key, declared in declared_keys(Settings)}
@@ -45,6 +46,14 @@ def _quote_override(argument: str, is_sweep: bool) -> str:
             f"{key} may hold a credential, and Hydra stores a sweep's overrides in the sweep folder.\n"
             "Put it in the environment instead, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for S3."
         )
+    if key.startswith(("vars.", "corpus.splits.")):  # any name may follow
+        plus = "++"
+    if key.startswith("vars.") and not value.isascii() and not is_sweep:
+        return f"{plus}{key}={_quote_value('output.dir', value, True)}"
+    if key == "corpus.splits" and value.startswith("{") and not is_sweep:
+        return f"{plus}{key}={_quote_mapping(key, value)}"
+    if key.startswith("corpus.splits."):
+        return f"{plus}{key}={value if is_sweep else _quote_value('corpus.splits', value, True)}"
     if key not in _TYPES and "." in key and get_group(key) in _GROUPS and "_options." not in key:
         raise explain_unknown_key(key, Settings)
     types = _TYPES.get(key, ())
@@ -73,6 +82,12 @@ def _split_sweep(key: str, value: str) -> list[str]:
     return [
         choice if key == "model.prefix" and not _is_quoted(choice.strip()) else choice.strip() for choice in choices
     ]
+
+
+def _quote_mapping(key: str, value: str) -> str:
+    """Quote the paths in `{name:path,name:[path,path]}`."""
+    items = [item.partition(":") for item in _split_sweep(key, value[1:].removesuffix("}"))]
+    return "{" + ",".join(f"{name}:{_quote_value(key, paths.strip(), True)}" for name, _, paths in items) + "}"
 
 
 def _quote_value(key: str, value: str, takes_list: bool) -> str:

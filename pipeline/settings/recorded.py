@@ -59,7 +59,9 @@ def _shorten_value(key: str, value: Any) -> Any:
         return [_shorten_value(key, item) for item in value]
     if key == TOKENIZER_OPTIONS and value:
         return {name: _shorten_option(name, option) for name, option in value.items()}
-    if key in LOCATION_KEYS and value:
+    if key in LOCATION_KEYS and isinstance(value, dict):
+        return {name: _shorten_value(key, item) for name, item in value.items()}
+    if key in LOCATION_KEYS and isinstance(value, str):
         return shorten_location(value, distinct=key in _SHAPING_KEYS)
     return value
 

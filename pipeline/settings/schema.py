@@ -8,6 +8,7 @@ from typing import Any, Literal
 from ..errors import WordtableError
 from .declare import Section, run_setting, setting
 from .formats import FormatName
+from .splits import ALL, SPLIT_NAME
 from .stages import STAGES
 from .tokenizers import AuditSettings, TokenizerSettings
 
@@ -23,7 +24,11 @@ class CorpusSettings(Section):
     )
     dataset: str | None = setting(None, "Instead of a path: what datasets.load_dataset takes, streamed")
     subset: str | None = setting(None, "The data set's configuration")
-    split: str | None = setting(None, "The data set's split; by default its only one, else train")
+    split: str | None = setting(None, "The data set's split, or all; by default its only one, else train")
+    revision: str | None = setting(None, "The data set's branch, tag or commit on the hub", shapes_rows=False)
+    splits: dict[str, Any] | bool | None = setting(
+        None, "Each split's files; true goes by their names, and false makes one split", shapes_rows=False
+    )
     data_files: tuple[str, ...] | None = setting(
         None, "The data set's files, as load_dataset takes them", shapes_rows=False
     )
@@ -44,6 +49,7 @@ class CorpusSettings(Section):
     context: str | None = setting(None, "newdoc, file or a column: the model reads each such group as one text")
     keep_columns: tuple[str, ...] = setting((), "Columns to copy to the rows; 'old as new' renames one")
     document_columns: tuple[str, ...] = setting((), "Kept lists to copy whole even when as long as the words")
+    class_columns: tuple[str, ...] = setting((), "Kept columns to store as a ClassLabel")
     limit: int | None = setting(None, "Read only so many documents", least=1)
     max_bad_records: int = setting(
         0, "How many unreadable records may be skipped, each one reported", least=0, shapes_rows=False
@@ -68,6 +74,35 @@ class CorpusSettings(Section):
             raise WordtableError("corpus.path and corpus.dataset are both set. Give one of them.")
         if self.words_column and self.spans_column:
             raise WordtableError("corpus.words_column and corpus.spans_column are both set. Give one of them.")
+        if self.revision and not self.dataset:
+            raise WordtableError("corpus.revision is that of a data set on the hub. Set corpus.dataset too.")
+        self._check_splits()
+
+    def _check_splits(self) -> None:
+        if self.splits and self.split not in (None, ALL):
+            raise WordtableError(
+                f"corpus.split={self.split} reads one split, and corpus.splits makes several. Give one."
+            )
+        if self.splits and self.dataset:
+            raise WordtableError("corpus.splits names files. corpus.split=all gives every split of corpus.dataset.")
+        for name, paths in self.split_paths.items():
+            if name == ALL or not SPLIT_NAME.fullmatch(name):
+                raise WordtableError(
+                    f"corpus.splits cannot have {name!r}: a name is letters, digits and _, and not all."
+                )
+            if not paths or not all(isinstance(path, str) and path for path in paths):
+                raise WordtableError(f"corpus.splits must give {name} a file, folder or glob, or a list of these.")
+
+    @property
+    def split_paths(self) -> dict[str, list[str]]:
+        """Return the entries of each split, where corpus.splits is a mapping."""
+        splits = self.splits if isinstance(self.splits, dict) else {}
+        return {str(name): list(one) if isinstance(one, list | tuple) else [one] for name, one in splits.items()}
+
+    @property
+    def paths(self) -> list[str]:
+        """List the entries of corpus.path, or without that those of corpus.splits."""
+        return list(self.path or (path for paths in self.split_paths.values() for path in paths))
 
 
 @dataclass(frozen=True)
@@ -184,6 +219,7 @@ class WorkerSettings(Section):
         None, "Processes that tokenize for this worker; by default some beside a GPU", least=0
     )
     plan_only: bool = run_setting(False, "Check and plan the corpus, say what to expect, and stop")
+    dry_run: bool = run_setting(False, "Also fetch and prove the model, time a sample, print JSON, and stop")
     patience: int = run_setting(30, "Seconds of silence after which a worker's shard is taken over", least=1)
 
     def __post_init__(self) -> None:
@@ -192,6 +228,28 @@ class WorkerSettings(Section):
             raise WordtableError("worker.rank and worker.count go together. Set both, or neither.")
         if self.rank is not None and self.count is not None and self.rank >= self.count:
             raise WordtableError(f"worker.rank={self.rank} must be below worker.count={self.count}: ranks start at 0.")
+        if self.plan_only and self.dry_run:
+            raise WordtableError("worker.plan_only and worker.dry_run are both set. A dry run plans too: give one.")
+
+    @property
+    def makes_no_rows(self) -> bool:
+        return self.plan_only or self.dry_run
+
+
+@dataclass(frozen=True)
+class LogSettings(Section):
+    group = "log"
+
+    format: Literal["text", "json"] = run_setting("text", "json gives an object on each line of standard error")
+
+
+@dataclass(frozen=True)
+class CardSettings(Section):
+    group = "card"
+
+    license: str | None = run_setting(None, "The data set's licence, by its name on the hub, such as cc-by-4.0")
+    language: tuple[str, ...] | None = run_setting(None, "Its languages, such as [en,de]")
+    text: str | None = run_setting(None, "Your own Markdown for the top of the card; '' removes it")
 
 
 @dataclass(frozen=True)
@@ -232,6 +290,7 @@ class TableSettings(Section):
     group = "table"
 
     path: str | None = setting(None, "The folder or fsspec URL of a finished table", shapes_rows=False)
+    split: str | None = setting(None, "The split to read; by default all")
     storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
 
     def required_path(self) -> str:
@@ -264,7 +323,9 @@ class CompareSettings(Section):
 class ExportSettings(Section):
     group = "export"
 
-    format: Literal["word2vec", "word2vec_binary", "projector", "npy"] = setting("word2vec", "The files to write")
+    format: Literal["word2vec", "word2vec_binary", "projector", "npy", "hub"] = setting(
+        "word2vec", "The files to write"
+    )
 
 
 @dataclass(frozen=True)
@@ -283,13 +344,18 @@ class EvaluateSettings(Section):
 @dataclass(frozen=True)
 class Settings(Section):
     stage: str = setting("extract", "What to do")
+    from_table: str | None = setting(
+        None, "A table whose model, settings and projection are this run's defaults", shapes_rows=False
+    )
     corpus: CorpusSettings = field(default_factory=CorpusSettings)
     words: WordSettings = field(default_factory=WordSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     pooling: Pooling = setting("mean", "How a word's pieces become one vector")
     window: WindowSettings = field(default_factory=WindowSettings)
     output: OutputSettings = field(default_factory=OutputSettings)
+    card: CardSettings = field(default_factory=CardSettings)
     worker: WorkerSettings = field(default_factory=WorkerSettings)
+    log: LogSettings = field(default_factory=LogSettings)
     status: StatusSettings = field(default_factory=StatusSettings)
     compact: CompactSettings = field(default_factory=CompactSettings)
     vocab: VocabSettings = field(default_factory=VocabSettings)

@@ -20,8 +20,10 @@ LOCATION_KEYS = frozenset(
         "corpus.data_files",
         "corpus.dataset",
         "corpus.path",
+        "corpus.splits",
         "evaluate.links",
         "evaluate.path",
+        "from_table",
         "model.name",
         "output.dir",
         "output.projection",
@@ -68,7 +70,9 @@ def strip_value(key: str, value: Any) -> Any:
         return [strip_value(key, item) for item in value]
     if key == TOKENIZER_OPTIONS and value is not None:
         return {name: option for name, option in value.items() if not _SECRET_OPTION.fullmatch(name)} or None
-    return redact(value) if key in LOCATION_KEYS and value else value
+    if key in LOCATION_KEYS and isinstance(value, dict):
+        return {name: strip_value(key, item) for name, item in value.items()}
+    return redact(value) if key in LOCATION_KEYS and isinstance(value, str) else value
 
 
 def strip_credentials(settings: Settings) -> dict[str, Any]:
@@ -78,6 +82,8 @@ def strip_credentials(settings: Settings) -> dict[str, Any]:
         if isinstance(section, dict):
             section.pop("storage_options", None)
             values[group] = {name: strip_value(f"{group}.{name}", value) for name, value in section.items()}
+        else:
+            values[group] = strip_value(group, section)
     return values
 
 
@@ -125,7 +131,7 @@ def find_credential_keys(values: Any) -> Iterator[str]:
 
 
 def _may_hold_url(key: str) -> bool:
-    return key in LOCATION_KEYS or "storage_options" in key
+    return key in LOCATION_KEYS or key.startswith("corpus.splits.") or "storage_options" in key
 
 
 def _is_secret_option(key: str) -> bool:

@@ -17,21 +17,22 @@ class Stage:
 
 _FOLDER = "output.dir output.storage_options"
 _FILES = f"{_FOLDER} output.overwrite"
-_JOB = "model pooling window output worker"
+_JOB = "from_table model pooling window output card worker"
 _TEXT = "corpus words.rule"
 _TOKENIZER = (
     "model.trust_remote_code model.tokenizer_options tokenizer.path tokenizer.revision tokenizer.kind "
     "tokenizer.lowercase tokenizer.strip_accents tokenizer.add_prefix_space"
 )
 _EXTENDING = "tokenizer.max_length tokenizer.reserved tokenizer.keep_whole"
-_TEXT_ONLY = "corpus.keep_columns corpus.document_columns corpus.context"
+_KEPT = "corpus.keep_columns corpus.document_columns corpus.class_columns corpus.splits"
+_TEXT_ONLY = f"{_KEPT} corpus.context"
 
 STAGES = {
     "extract": Stage("a corpus to a table with a row for each word occurrence", f"corpus words {_JOB}"),
     "types": Stage(
         "a corpus or a table to a table with the mean vector of each distinct word",
         f"corpus words types table {_JOB}",
-        "output.context_chars output.surprisal",
+        "output.context_chars output.surprisal corpus.class_columns corpus.splits",
     ),
     "vocab": Stage(
         "a model's vocabulary, or a word list, to a table",
@@ -41,18 +42,20 @@ STAGES = {
     "status": Stage("how far the table in output.dir has come", f"{_FOLDER} status worker.patience"),
     "verify": Stage("check the checksums, counts and schema of the table in output.dir", _FOLDER),
     "compact": Stage(
-        "join the small shards of the table in output.dir", f"{_FOLDER} compact worker", "worker.preparers"
+        "join the small shards of the table in output.dir",
+        f"{_FOLDER} compact card worker",
+        "worker.preparers worker.dry_run",
     ),
     "neighbors": Stage(
         "the rows of table.path nearest to a word or to one usage",
         "table neighbors model.name model.revision model.device model.device_map model.trust_remote_code",
     ),
     "compare": Stage("rank the words of table.path by how their usage differs", f"table compare {_FILES}"),
-    "export": Stage("table.path as word2vec, projector or NumPy files", f"table export {_FILES}"),
+    "export": Stage("table.path as files for other tools, or for the hub", f"table export card {_FILES}"),
     "evaluate": Stage(
         "score every layer and pooling on rated data",
         f"evaluate {_TEXT} model window {_FILES}",
-        "model.layers model.combine model.static corpus.keep_columns corpus.document_columns",
+        f"model.layers model.combine model.static {_KEPT}",
     ),
     "audit": Stage(
         "which words a tokenizer splits, and why",

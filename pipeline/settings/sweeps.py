@@ -1,16 +1,19 @@
-"""Refusing a sweep whose jobs would write over each other."""
+"""Refusing a sweep whose jobs would write over each other, or put the splits of one data set in different spaces."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 
 from ..errors import WordtableError
 from .declare import declared_keys, get_value
 from .schema import Settings
 from .secrets import redact
+from .splits import recognize_split
 from .unread import OPERATIONAL_KEYS
 
 _READ_ONLY = ("status", "verify", "neighbors")
 _LOOSE_RESULTS = ("compare", "evaluate", "export")  # their files may share a folder with anything else
+_SPLIT_KEYS = {"corpus.split", "corpus.path", "corpus.data_files"}
 
 
 def require_separate_folders(jobs: Iterable[Settings]) -> None:
@@ -27,6 +30,32 @@ def require_separate_folders(jobs: Iterable[Settings]) -> None:
             )
 
 
+def require_one_projection(jobs: Sequence[Settings]) -> None:
+    """Refuse jobs that differ only in their split, and would each fit a projection of their own."""
+    fitting = [job for job in jobs if job.output.dim and not job.output.projection]
+    for first, second in combinations(fitting, 2):
+        splits = {_find_split(first), _find_split(second)} - {None}
+        if (
+            len(splits) == 2
+            and first.output.dir != second.output.dir
+            and _SPLIT_KEYS.issuperset(_list_differences(first, second))
+        ):
+            way = "corpus.split=all" if first.corpus.split else "corpus.splits, as in {train:a.conll,test:b.conll}"
+            raise WordtableError(
+                "Each job of this sweep would fit output.dim on its own split, so a model that is trained on one "
+                f"could not read the others.\nMake all splits in one job, with {way}."
+            )
+
+
+def _find_split(job: Settings) -> str | None:
+    if job.corpus.split:
+        return job.corpus.split
+    for path in job.corpus.data_files or job.corpus.path or ():
+        *_, folder, name = f"/{path}".rstrip("/").split("/")
+        return recognize_split(name) or recognize_split(folder)
+    return None
+
+
 def _identify_destination(job: Settings) -> tuple[str, str, str]:
     """Return what two jobs share if they write the same files: the folder, and the kind of loose results."""
     folder = job.output.required_dir().removeprefix("file://")
@@ -37,7 +66,7 @@ def _identify_destination(job: Settings) -> tuple[str, str, str]:
 
 
 def _list_differences(first: Settings, second: Settings) -> list[str]:
-    ignored = {*OPERATIONAL_KEYS, "output.dir", "worker.plan_only"}
+    ignored = {*OPERATIONAL_KEYS, "output.dir", "worker.plan_only", "worker.dry_run"}
     if first.output.update == second.output.update == "append":  # each adds its files to the one table
         ignored.add("corpus.path")
     keys = [key for key, _ in declared_keys(Settings) if key not in ignored]

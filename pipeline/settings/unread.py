@@ -21,15 +21,17 @@ def _select_keys(names: str) -> list[str]:
 # These say where and how a run works, or what it tolerates. No result depends on them.
 OPERATIONAL_KEYS = frozenset(
     _select_keys(
-        "worker corpus.storage_options corpus.max_bad_records corpus.max_bad_files words.max_unknown model.backend "
+        "worker log corpus.storage_options corpus.max_bad_records corpus.max_bad_files words.max_unknown model.backend "
         "model.batch_tokens model.device model.device_map model.trust_remote_code output.overwrite "
         "output.max_drop output.shard_bytes output.storage_options table.storage_options"
     )
-) - {"worker.plan_only"}
+) - {"worker.plan_only", "worker.dry_run"}
 
 _REPORTING_STAGES = ("status", "verify")  # they take the whole command line of the job that they report on
 _CORPUS_SOURCES = ("corpus.path", "corpus.dataset")
-_FIXED_BY_A_TABLE = _select_keys("corpus words model window pooling output.update output.drop output.shard_bytes")
+_FIXED_BY_A_TABLE = _select_keys(
+    "from_table corpus words model window pooling output.update output.drop output.shard_bytes"
+)
 _KEYS_OF_TASK = {
     "alignment": _select_keys("evaluate.links evaluate.first_index"),
     "probe": _select_keys("evaluate.tag evaluate.max_words evaluate.seed"),
@@ -70,6 +72,11 @@ def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[s
             yield key, f"stage={stage} does not read {key}.\nLeave it out, or choose a stage that reads it: {stages}."
     if stage == "types" and settings.table.path:
         yield from _choose_corpus_or_table(settings, typed)
+    elif stage == "types":
+        yield "table.split", "table.split chooses among the splits of table.path. For a corpus, set corpus.split."
+    if stage == "export" and settings.export.format != "hub":
+        for key in _select_keys("card"):
+            yield key, f"Only export.format=hub writes a card. Leave {key} out."
     task = settings.evaluate.task
     if stage == "evaluate" and task:
         unread = [key for other, keys in _KEYS_OF_TASK.items() if other != task for key in keys]
@@ -84,7 +91,8 @@ def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[s
 def _choose_corpus_or_table(settings: Settings, typed: Collection[str]) -> Iterator[tuple[str, str]]:
     """Yield the keys of the source that stage=types does not use. A table that was typed beats a config's corpus."""
     if _has_corpus(settings) and "table.path" not in typed:
-        yield "table.path", "table.path does not go with a corpus. Leave one out."
+        for key in ("table.path", "table.split"):
+            yield key, f"{key} does not go with a corpus. Leave one out."
         return
     for key in _FIXED_BY_A_TABLE:
         yield key, f"{key} does not go with table.path, whose rows and vectors are taken as they are. Leave one out."

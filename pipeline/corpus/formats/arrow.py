@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..classes import read_declared_classes
 from ..columns import Columns, look_up
 from ..documents import Record
 from ..library_errors import iterate_library, library_call
@@ -71,6 +72,11 @@ def match_schema(schema: pa.Schema, file_name: str, columns: Columns) -> dict[st
     header = [*schema.names, *(name for name in nested if name not in schema.names)]
     fields = {wanted: by_name[found] for wanted, found in columns.match(header, file_name).items()}
     columns.types = {wanted: fields[wanted].type for wanted in columns.kept}
+    with library_call():
+        declared = {
+            name: read_declared_classes(schema, fields[name].column, fields[name].path) for name in columns.kept
+        }
+    columns.classes = {name: names for name, names in declared.items() if names}
     return fields
 
 

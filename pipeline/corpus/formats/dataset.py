@@ -10,6 +10,7 @@ from typing import Any
 from ...errors import WordtableError, cause
 from ...settings.formats import FORMATS
 from ...settings.schema import CorpusSettings
+from ...settings.splits import ALL, TRAIN
 from ...storage.locations import locate, stamp
 from ..columns import Columns
 from ..documents import Record
@@ -28,17 +29,23 @@ def find_dataset_sources(settings: CorpusSettings) -> list[Source]:
     Plain text, CSV and JSON are read as `corpus.path` reads them. The readers in datasets guess types, so that a date
     in a JSON string comes back as a timestamp, and they take a cut-off zstd file for a whole one.
     """
+    builder = _load_builder(settings)
+    splits = _choose_splits(builder, settings)
+    return [source for split in splits for source in _list_split(builder, split, settings)]
+
+
+def _list_split(builder: Any, split: str, settings: CorpusSettings) -> list[Source]:
     assert settings.dataset
-    builder, split = _load_builder(settings)
     files = []
     for url in map(str, (builder.config.data_files or {}).get(split, [])):
         fs, path = locate("corpus.dataset", url, settings.storage_options)
         file_stamp = url if url.startswith("hf://") else stamp(fs, path)  # a hub file's URL names its commit
-        files.append(Source(path, detect_format(path, settings) or "", file_stamp, fs))
+        files.append(Source(path, detect_format(path, settings) or "", file_stamp, fs, declared_split=split))
     if files and _are_plain(files, builder):
         return files
     joint_stamp = "\n".join(file.stamp for file in files) or str(uuid.uuid4())
-    return [Source(settings.dataset.rstrip("/"), "dataset", joint_stamp)]
+    name = settings.dataset.rstrip("/") + (f"/{split}" if settings.split == ALL else "")
+    return [Source(name, "dataset", joint_stamp, declared_split=split)]
 
 
 def _are_plain(files: list[Source], builder: Any) -> bool:
@@ -58,19 +65,22 @@ def _are_plain(files: list[Source], builder: Any) -> bool:
 
 
 def read_dataset(file: InputFile, columns: Columns) -> Iterator[Record]:
-    builder, split = _load_builder(columns.settings)
+    builder = _load_builder(columns.settings)
+    split = file.source.declared_split
     if builder.name == "csv":
         builder = _keep_cells_as_text(builder, split, columns.settings)
     with library_call():
         tables = iter(builder.as_streaming_dataset(split).with_format("arrow").iter(batch_size=256))
         first = next(tables, None)
     if first is not None:
-        found = arrow.match_schema(first.schema, file.name, columns)
+        declared = builder.info.features.arrow_schema.metadata if builder.info.features else None
+        found = arrow.match_schema(
+            first.schema.with_metadata(declared or first.schema.metadata or {}), file.name, columns
+        )
         yield from arrow.read_batches(chain([first], tables), found, columns, 0, file.start.line)
 
 
-def _load_builder(settings: CorpusSettings, **options: Any) -> tuple[Any, str]:
-    """Return the data set's builder, and the name of the split to read."""
+def _load_builder(settings: CorpusSettings, **options: Any) -> Any:
     import datasets
 
     assert settings.dataset
@@ -78,10 +88,11 @@ def _load_builder(settings: CorpusSettings, **options: Any) -> tuple[Any, str]:
         raise WordtableError(f"{settings.dataset} was written by save_to_disk. Give it as corpus.path instead.")
     datasets.disable_progress_bars()
     try:
-        builder = datasets.load_dataset_builder(
+        return datasets.load_dataset_builder(
             settings.dataset,
             settings.subset,
             data_files=settings.data_files and list(settings.data_files),
+            revision=settings.revision,
             storage_options=settings.storage_options,
             **options,
         )
@@ -90,13 +101,18 @@ def _load_builder(settings: CorpusSettings, **options: Any) -> tuple[Any, str]:
             f"corpus.dataset={settings.dataset} cannot be opened: {cause(error)}.\n"
             "Check the name, corpus.subset and the network; `hf auth login` opens a private data set."
         ) from None
-    splits = [str(split) for split in builder.config.data_files or ["train"]]
-    split = settings.split or (splits[0] if len(splits) == 1 else "train")
+
+
+def _choose_splits(builder: Any, settings: CorpusSettings) -> list[str]:
+    splits = [str(split) for split in builder.config.data_files or [TRAIN]]
+    if settings.split == ALL:
+        return splits
+    split = settings.split or (splits[0] if len(splits) == 1 else TRAIN)
     if split not in splits:
         raise WordtableError(
-            f"{settings.dataset} has no split {split}. Set corpus.split to one of {', '.join(splits)}."
+            f"{settings.dataset} has no split {split}. Set corpus.split to one of {', '.join(splits)}, or to all."
         )
-    return builder, split
+    return [split]
 
 
 def _keep_cells_as_text(builder: Any, split: str, settings: CorpusSettings) -> Any:
@@ -110,9 +126,8 @@ def _keep_cells_as_text(builder: Any, split: str, settings: CorpusSettings) -> A
     if features:
         texts = [name for name, feature in features.items() if getattr(feature, "dtype", None) == "string"]
     else:
-        untyped, _ = _load_builder(settings, **options)
+        untyped = _load_builder(settings, **options)
         with library_call():
             texts = list(next(iter(untyped.as_streaming_dataset(split)), {}))
     options |= {"keep_default_na": False, "na_values": {name: [""] for name in features or () if name not in texts}}
-    builder, _ = _load_builder(settings, converters=dict.fromkeys(texts, str), **options)
-    return builder
+    return _load_builder(settings, converters=dict.fromkeys(texts, str), **options)

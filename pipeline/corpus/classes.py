@@ -1,0 +1,78 @@
+"""Kept columns that are stored as a ClassLabel: numbers in the rows, and their names with the table."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ..errors import WordtableError
+
+MOST_CLASSES = 100_000
+
+
+def read_declared_classes(schema: pa.Schema, column: str, path: str) -> list[str] | None:
+    """Read the names that `datasets` has stored for a column, or for the field at a dotted path inside it."""
+    stored = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
+    feature = stored.get("info", {}).get("features") or {}
+    for name in [column, *filter(None, path.split("."))]:
+        feature = _unwrap_lists(feature.get(name, {}))
+    return feature.get("names") if feature.get("_type") == "ClassLabel" else None
+
+
+def _unwrap_lists(feature: Any) -> Any:
+    if isinstance(feature, list):
+        return _unwrap_lists(feature[0])
+    return _unwrap_lists(feature["feature"]) if feature.get("_type") in ("List", "LargeList", "Sequence") else feature
+
+
+def list_labels(value: Any) -> Iterator[Any]:
+    """Yield the labels in a value or a list of them. Null and an empty cell are none."""
+    if isinstance(value, list):
+        for item in value:
+            yield from list_labels(item)
+    elif value not in (None, ""):
+        yield value
+
+
+def map_labels(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, list):
+        return [map_labels(item, change) for item in value]
+    return None if value in (None, "") else change(value)
+
+
+def check_labels(name: str, labels: set[Any]) -> None:
+    if len(labels) > MOST_CLASSES:
+        raise WordtableError(
+            f"{name!r} has over {MOST_CLASSES:,} distinct values, which is the limit for classes.\n"
+            "Take it out of corpus.class_columns."
+        )
+
+
+def make_numbered_type(name: str, kind: pa.DataType) -> pa.DataType:
+    """Return the type that a column has once its labels are numbers."""
+    if pa.types.is_list(kind):
+        return pa.list_(make_numbered_type(name, kind.value_type))
+    if not (kind in (pa.null(), pa.string(), pa.bool_()) or pa.types.is_integer(kind)):
+        raise WordtableError(
+            f"{name!r} holds {kind}, and a class is text, a whole number, or true or false.\n"
+            "Take it out of corpus.class_columns."
+        )
+    return pa.int64()
+
+
+def extend_classes(known: Sequence[str], declared: Sequence[str], labels: set[Any]) -> list[str]:
+    """Add new classes after the known ones: declared ones in their order, and then the other labels, sorted."""
+    return list(
+        dict.fromkeys([*known, *declared, *map(str, sorted(labels, key=lambda label: (isinstance(label, str), label)))])
+    )
+
+
+def choose_renaming(classes: Sequence[str], declared: Sequence[str] | None) -> Callable[[Any], Any] | None:
+    """Return what turns a file's labels into names, or None if it numbers its classes as the table does."""
+    if declared is None:
+        return str
+    if list(classes[: len(declared)]) == list(declared):
+        return None
+    names: Mapping[Any, str] = dict(enumerate(declared))
+    return lambda number: names.get(number, number)  # -1 stands for no label
