@@ -19,6 +19,9 @@ class _ExplainedFile(io.BufferedIOBase):
     def seekable(self) -> bool:
         return self._file.seekable()
 
+    def fileno(self) -> int:
+        return self._file.fileno()
+
     def tell(self) -> int:
         return self._file.tell()
 

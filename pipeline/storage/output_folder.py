@@ -38,14 +38,14 @@ class OutputFolder:
             self._refuse_foreign_table_files()
         else:
             self._find_replaceable(names)
-            with self._removing_empty_folders():
+            with removing_empty_folders(self.store):
                 self.store.require_folder(STAGED)
 
     def write(self, files: Iterable[tuple[str, Content]]) -> None:
         """Write all files aside, then put them in place of the old ones."""
         store = self.store
         aside = {}  # for each file's name, its staged name
-        with signals.graceful_stop(), self._removing_empty_folders():
+        with signals.graceful_stop(), removing_empty_folders(self.store):
             try:
                 for name, content in files:
                     aside[name] = f"{STAGED}/{store.writer}.{os.getpid()}.{name}"
@@ -167,16 +167,17 @@ class OutputFolder:
             "with its own files.\nMove it away, or name another folder."
         )
 
-    @contextlib.contextmanager
-    def _removing_empty_folders(self) -> Iterator[None]:
-        """Leave no empty folder behind that the block made."""
-        folders = [STAGED, RECORDS]
-        if not self.store.exists(""):
-            folders.append("")
-        try:
-            yield
-        finally:
-            if self.store.local:
-                for folder in folders:
-                    with contextlib.suppress(OSError):  # it is not empty, or was never made
-                        os.rmdir(self.store.path(folder))
+
+@contextlib.contextmanager
+def removing_empty_folders(store: Store) -> Iterator[None]:
+    """Leave no empty folder behind that the block made."""
+    folders = [STAGED, RECORDS]
+    if not store.exists(""):
+        folders.append("")
+    try:
+        yield
+    finally:
+        if store.local:
+            for folder in folders:
+                with contextlib.suppress(OSError):  # it is not empty, or was never made
+                    os.rmdir(store.path(folder))

@@ -23,7 +23,13 @@ SUMS = f"{RECORDS}/sums"  # what a table of means keeps so that it can be update
 FILE_LIST = ".wordtable-files.json"  # in a folder of loose results: what it holds, and the names of its files
 
 # A shard of an update has its number in front, and one that an update rewrote has it behind.
-SHARD_NAME = re.compile(r"train-(u\d{5,}-)?\d{5,}-of-\d{5,}(\.u\d{5,})?\.parquet")
+_SHARD_NAME = re.compile(r"(?P<split>\w+)-(u\d{5,}-)?\d{5,}-of-\d{5,}(\.u\d{5,})?\.parquet")
+
+
+def find_shard_split(name: str) -> str | None:
+    """Return the split that a shard's name gives, or None for any other name."""
+    found = _SHARD_NAME.fullmatch(name)
+    return found["split"] if found else None
 
 
 def find_own_files(fs: AbstractFileSystem, paths: Sequence[str]) -> set[str]:
@@ -41,7 +47,7 @@ def find_own_files(fs: AbstractFileSystem, paths: Sequence[str]) -> set[str]:
 
     def is_own(path: str) -> bool:
         folder, name = posixpath.split(path)
-        if SHARD_NAME.fullmatch(name) and posixpath.basename(folder) == DATA:
+        if find_shard_split(name) and posixpath.basename(folder) == DATA:
             return is_table(posixpath.dirname(folder))
         if name in (MANIFEST, PROJECTION, CARD):
             return is_table(folder)

@@ -124,7 +124,7 @@ def aborting_on_failure(fs: Any, upload: Upload) -> Iterator[None]:
 def list_uploads(fs: Any, root: str) -> Iterator[Upload]:
     """List the unfinished uploads of a table's files below `root`."""
     bucket, _, prefix = f"{root}/".partition("/")
-    own = tuple(prefix + start for start in ("data/train-", RECORDS, "_manifest.json", "_projection", "README.md"))
+    own = tuple(prefix + start for start in ("data/", RECORDS, "_manifest.json", "_projection", "README.md"))
     markers: dict[str, str] = {}
     while True:
         page = fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix, **markers)

@@ -1,69 +1,201 @@
-"""What a finished table says of itself: its data set card, and the closing summary of a run."""
+"""A table's data set card. wordtable renews the parts that describe the table, and keeps what its owner has added."""
 
 import json
+import logging
 import re
 from collections import Counter
+from copy import deepcopy
+from typing import Any
 
+import pyarrow as pa
+import yaml
 from xxhash import xxh3_128_hexdigest
 
-from ..runtime.logs import one_line, pluralize
-from ..storage.ownership import CARD_MARK
+from ..errors import cause
+from ..runtime.logs import one_line
+from ..settings.schema import CardSettings
+from ..storage.ownership import CARD, CARD_MARK
 from .records import Manifest
+from .summary import describe_counts, list_loadable_splits
+
+log = logging.getLogger(__name__)
 
 _NOTE = f"{CARD_MARK}, which renews its own lines when the table changes, and keeps what you add. -->"
-_BLOCK = r"^(`{3,})(?:json)?\r?\n(?=%s)(?s:.*?)\n\1(?=\r?$)"
-# The parts of a card that describe the table. Any other text is its owner's.
+_BLOCK = r"^(`{3,})(?:json|python)?\n(?=%s)(?s:.*?)\n\1$"
+# The parts of a card's text that describe the table.
 _PARTS = {
-    "identity": r"description: table [0-9a-f]{32}",
-    "files": r'(?<=path:)(?: data/train-\S+| \["data/train-[^\r\n]*\]|(?:\r?\n *- data/train-\S+)+)',
-    "note": rf"{CARD_MARK}[^\r\n]*?-->",
-    "row": r"^A row for each [^\r\n]*",
+    "note": rf"{CARD_MARK}[^\n]*?-->",
+    "row": r"^A row for each [^\n]*",
     "counts": _BLOCK % r"(?:documents|words) {2,}\d",
-    "columns": _BLOCK % r"(?:[^\r\n]+\r?\n)*?embedding: fixed_size_list",
+    "columns": _BLOCK % r"(?:[^\n]+\n)*?(?:embedding: fixed_size_list|(?:doc_index|count|n_pieces): int)",
+    "loading": _BLOCK % r'datasets\.load_dataset\("TABLE"',
     "made": _BLOCK % r'\{\s+"model": \{',
 }
+_HEADER = re.compile(r"\A\ufeff?---\n(?P<yaml>.*?\n)---\n", re.DOTALL)
+_OWN_TEXT = re.compile(r"<!-- card\.text -->\n.*\n<!-- end of card\.text -->\n\n", re.DOTALL)
+_TITLE = re.compile(r"^# .*\n\n", re.MULTILINE)
 _MOST_NAMED = 1000  # `datasets` looks each name up by itself
 _NUMBER = re.compile(r"\d+(?=-of-)")
-_CONFIG_LINE = re.compile(r"^( *)- config_name: default(\r?\n)", re.MULTILINE)
+
+_NEW_CARD = """---
+tags: [wordtable, word-embeddings]
+---
+
+{note}
+
+# Word vectors
+
+{row}
+
+{counts}
+
+## Columns
+
+{columns}
+
+## Loading
+
+With `TABLE` standing for this folder:
+
+{loading}
+
+## How it was made
+
+`_manifest.json` has the checksums, the inputs' digests and the library versions.
+
+{made}
+"""
 
 
-def renew_card(card: bytes | None, manifest: Manifest, names_files: bool) -> bytes:
-    """Make a table's card, or bring the parts of an existing one that describe the table up to date.
+def renew_card(card: bytes | None, manifest: Manifest, names_files: bool, own: CardSettings | None = None) -> bytes:
+    """Make a table's card, or bring an existing one up to date. The keys that `own` leaves unset change nothing.
 
     It `names_files` where data/ may for a while hold others than the manifest's.
     """
-    parts = _write_parts(manifest.hide_paths(), names_files)
-    if card is None:
-        return _write_card(parts).encode(errors="backslashreplace")
-    text = card.decode(errors="surrogateescape")
-    if not re.search(_PARTS["identity"], text):
-        text = _CONFIG_LINE.sub(rf"\g<0>\1  {parts['identity']}\2", text, count=1)
+    own = own or CardSettings()
+    manifest = manifest.hide_paths()
+    parts = {name: part.encode(errors="backslashreplace").decode() for name, part in _write_parts(manifest).items()}
+    text = _NEW_CARD.format(**parts) if card is None else card.decode(errors="surrogateescape")
     line_end = "\r\n" if "\r\n" in text else "\n"
+    text = text.replace("\r\n", "\n")
+    header = _HEADER.match(text)
+    body = _renew_text(text[header.end() :] if header else text, parts, own.text)
+    metadata = _renew_header(header["yaml"] if header else "", manifest, names_files, own)
+    return f"---\n{metadata}---\n{body}".replace("\n", line_end).encode(errors="surrogateescape")
+
+
+def describe_features(schema: pa.Schema, classes: dict[str, list[str]]) -> list[Any] | None:
+    """Describe the columns as a card does, if some are classes.
+
+    The names stand in the card and not in the shards, so that an update can add a class without writing those again.
+    """
+    if classes.keys().isdisjoint(schema.names):
+        return None
+    import datasets
+    from datasets.info import DatasetInfosDict
+    from huggingface_hub import DatasetCardData
+
+    def make_feature(kind: pa.DataType, names: list[str]) -> Any:
+        is_list = pa.types.is_list(kind)
+        return datasets.List(make_feature(kind.value_type, names)) if is_list else datasets.ClassLabel(names=names)
+
+    features = datasets.Features.from_arrow_schema(schema)
+    features.update({one.name: make_feature(one.type, classes[one.name]) for one in schema if one.name in classes})
+    described = DatasetCardData()
+    DatasetInfosDict(default=datasets.DatasetInfo(features=features)).to_dataset_card_data(described)
+    return list(described["dataset_info"]["features"])
+
+
+def _renew_text(text: str, parts: dict[str, str], own_text: str | None) -> str:
+    found = _OWN_TEXT.search(text)
+    before, block, after = text.partition(found[0]) if found else (text, "", "")
+    pieces = [before, after]
     for name, pattern in _PARTS.items():
-        if found := re.search(pattern, text, re.MULTILINE):
-            part = parts[name].encode(errors="backslashreplace").decode().replace("\n", line_end)
-            text = text[: found.start()] + part + text[found.end() :]
-    return text.encode(errors="surrogateescape")
+        for number, piece in enumerate(pieces):
+            if part := re.search(pattern, piece, re.MULTILINE):
+                pieces[number] = piece[: part.start()] + parts[name] + piece[part.end() :]
+                break
+    if own_text is not None:
+        own_text = own_text.replace("\r\n", "\n").strip()
+        block = own_text and f"<!-- card.text -->\n{own_text}\n<!-- end of card.text -->\n\n"
+    if not found and (title := _TITLE.search(pieces[0])):
+        pieces = [pieces[0][: title.end()], pieces[0][title.end() :]]
+    return block.join(pieces)
 
 
-def _write_parts(manifest: Manifest, names_files: bool) -> dict[str, str]:
+def _renew_header(header: str, manifest: Manifest, names_files: bool, own: CardSettings) -> str:
+    """Renew the YAML at a card's top. If it says the right things already, it keeps its comments and layout."""
+    try:
+        before = yaml.safe_load(header) or {}
+        metadata = deepcopy(before)
+        _describe_table(metadata, manifest, names_files)
+    except (yaml.YAMLError, AttributeError, TypeError) as error:  # the last two for values of another shape
+        log.warning("The top of %s cannot be read or renewed: %s. Remove the file for a new one.", CARD, cause(error))
+        return header
+    if own.license is not None:
+        metadata["license"] = own.license
+    if own.language is not None:
+        metadata["language"] = list(own.language)
+    metadata = {name: value for name, value in metadata.items() if value not in ("", [], {})}
+    return header if metadata == before else yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _describe_table(metadata: dict[str, Any], manifest: Manifest, names_files: bool) -> None:
+    """Put the table's files and columns into a card's metadata. A split that its owner has added stays."""
+    configs = metadata.setdefault("configs", [])
+    if not any(config.get("config_name") == "default" for config in configs):
+        configs.insert(0, {"config_name": "default"})
+    config = next(config for config in configs if config.get("config_name") == "default")
+    config["description"] = _identify_table(manifest)
+    others = [one for one in config.get("data_files", ()) if one.get("split") not in manifest.list_known_splits()]
+    config["data_files"] = [
+        {"split": split, "path": _list_files(manifest, split) if names_files else f"data/{split}-*.parquet"}
+        for split in list_loadable_splits(manifest)
+    ] + others
+    if manifest.features:
+        metadata["dataset_info"] = {"features": manifest.features}
+    elif manifest.replaced_splits:  # those columns were another table's
+        metadata.pop("dataset_info", None)
+
+
+def _write_parts(manifest: Manifest) -> dict[str, str]:
     settings = {key: value for key, value in manifest.settings.items() if value not in (None, [])}
     made = {"model": {"name": manifest.model.name, "revision": manifest.model.revision}, "settings": settings}
     columns = "\n".join(f"{one_line(name)}: {one_line(kind)}" for name, kind in manifest.columns.items())
     return {
-        "identity": _identify_table(manifest),
-        "files": f" {json.dumps(_list_files(manifest))}" if names_files else " data/train-*.parquet",
         "note": _NOTE,
         "row": f"A row for {one_line(manifest.row)}.",
-        "counts": _fence(_describe_counts(manifest)),
+        "counts": _fence(describe_counts(manifest)),
         "columns": _fence(columns),
+        "loading": _fence(_describe_loading(manifest), "python"),
         "made": _fence(json.dumps(made, indent=2, ensure_ascii=False), "json"),
     }
 
 
-def _list_files(manifest: Manifest) -> list[str]:
-    """List the shards by name. In a long list, a job's shards are one pattern if all of them are in the table."""
-    names = [shard.name for shard in manifest.shards]
+def _describe_loading(manifest: Manifest) -> str:
+    splits = list_loadable_splits(manifest)
+    chosen = f', split="{splits[0]}"' if manifest.has_splits else ""
+    lines = [f'datasets.load_dataset("TABLE", split="{split}")' for split in splits]
+    lines.append(f'wordtable.open_table("TABLE"{chosen}).{"vectors" if manifest.dim else "rows"}()')
+    if manifest.dim and manifest.settings.get("output.dtype") == "int8":
+        lines += [
+            "",
+            "# The vectors are int8. open_table restores them; with any other reader, multiply each by its scale.",
+            f'rows = datasets.load_dataset("TABLE", split="{splits[0]}").with_format("numpy")[:100]',
+            'vectors = rows["embedding"] * rows["scale"][:, None]',
+        ]
+    lines += [
+        "",
+        'files = ["TABLE/data/" + shard["name"] for shard in json.load(open("TABLE/_manifest.json"))["shards"]]',
+        "pandas.read_parquet(files)",
+        "duckdb.read_parquet(files)",
+    ]
+    return "\n".join(lines)
+
+
+def _list_files(manifest: Manifest, split: str) -> list[str]:
+    """List a split's shards by name. In a long list, a job's shards are one pattern if all are in the table."""
+    names = [shard.name for shard in manifest.shards if shard.split == split]
     if len(names) > _MOST_NAMED:
         patterns = [_NUMBER.sub(lambda number: "?" * len(number[0]), name) for name in names]
         counts = Counter(patterns)
@@ -72,88 +204,11 @@ def _list_files(manifest: Manifest) -> list[str]:
     return [f"data/{name}" for name in names]
 
 
-def _write_card(parts: dict[str, str]) -> str:
-    return f"""---
-tags: [wordtable, word-embeddings]
-configs:
-  - config_name: default
-    {parts["identity"]}
-    data_files:
-      - split: train
-        path:{parts["files"]}
----
-
-{parts["note"]}
-
-# Word vectors
-
-{parts["row"]}
-
-{parts["counts"]}
-
-## Columns
-
-{parts["columns"]}
-
-## Loading
-
-With `TABLE` standing for this folder:
-
-```python
-datasets.load_dataset("TABLE", split="train")
-wordtable.open_table("TABLE").vectors()
-
-files = ["TABLE/data/" + shard["name"] for shard in json.load(open("TABLE/_manifest.json"))["shards"]]
-pandas.read_parquet(files)
-duckdb.read_parquet(files)
-```
-
-## How it was made
-
-`_manifest.json` has the checksums, the inputs' digests and the library versions.
-
-{parts["made"]}
-"""
-
-
-def make_summary(manifest: Manifest, url: str, speed: str) -> str:
-    quoted = json.dumps(url, ensure_ascii=False)
-    load = f'datasets.load_dataset({quoted}, split="train")'
-    if "://" in url or not manifest.rows:
-        load = f"wordtable.open_table({quoted})"
-    return f"{_describe_counts(manifest)}\nspeed      {speed}\ntable      {one_line(url)}\nload it    {one_line(load)}"
-
-
 def _identify_table(manifest: Manifest) -> str:
-    """Return the card's line that tells this table from any other in the cache of `datasets`."""
+    """Return the description that tells this table from any other in the cache of `datasets`."""
     names = ([one.name for one in manifest.inputs], [shard.name for shard in manifest.shards])
     made = manifest.backend, manifest.precision, manifest.device, manifest.versions, manifest.projection
-    return "description: table " + xxh3_128_hexdigest(ascii((manifest.fingerprint, names, made)).encode())
-
-
-def _describe_counts(manifest: Manifest) -> str:
-    statuses = manifest.status_counts
-    skipped = [
-        pluralize(count, noun)
-        for noun, count in (("bad record", manifest.bad_records), ("bad file", len(manifest.bad_files)))
-        if count
-    ]
-    lines = []
-    if any(one.is_corpus for one in manifest.inputs):
-        lines.append(f"documents  {manifest.documents:,}" + (f" ({' and '.join(skipped)} skipped)" if skipped else ""))
-    lines += [
-        f"words      {sum(statuses.values()):,}",
-        "status     " + ", ".join(f"{name} {count:,}" for name, count in reversed(statuses.items())),
-        f"rows       {manifest.rows:,} of {manifest.dim} dimensions, in {pluralize(len(manifest.shards), 'shard')}",
-        f"model      {one_line(manifest.model.name)}: {manifest.backend} backend, "
-        f"{manifest.precision}, on {manifest.device}",
-    ]
-    if projection := manifest.projection:
-        lines.append(
-            f"projection from {projection['from_dim']} dimensions, keeping {projection['variance_kept']:.1%} of the "
-            f"variance of the {projection['fitted_rows']:,} rows that it was fitted on"
-        )
-    return "\n".join(lines)
+    return "table " + xxh3_128_hexdigest(ascii((manifest.fingerprint, names, made)).encode())
 
 
 def _fence(text: str, language: str = "") -> str:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Flags
+from ..runtime.logs import get_output
 from .reader import Table, record_of
 
 _UNSAFE = re.compile(r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]|^[\s\ufeff]|\s$")
@@ -39,7 +39,7 @@ def format_cell(value: Any) -> str:
 
 def print_rows(rows: Iterable[Iterable[Any]]) -> None:
     """Print a tab-separated line for each row, with the quoting that csv.reader, pandas and spreadsheets expect."""
-    csv.writer(sys.stdout, delimiter="\t", lineterminator="\n").writerows(map(format_cell, row) for row in rows)
+    csv.writer(get_output(), delimiter="\t", lineterminator="\n").writerows(map(format_cell, row) for row in rows)
 
 
 def list_status_column(table: Table) -> list[str]:

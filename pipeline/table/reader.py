@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,8 @@ from ..errors import WordtableError, cause
 from ..projection import Projection
 from ..runtime.cores import count_cores
 from ..settings.recorded import make_public
-from ..storage.ownership import CONFIG, DATA, MANIFEST, PARTIAL, PROJECTION, SHARD_NAME
+from ..settings.schema import TableSettings
+from ..storage.ownership import CARD, CONFIG, DATA, MANIFEST, PARTIAL, PROJECTION
 from ..storage.seals import read_note
 from ..storage.store import Store
 from ..vector_columns import VectorColumn, find_dim, list_vector_columns
@@ -26,6 +27,9 @@ from .manifest import find_lost_shards, read_record, read_run, require_job
 from .records import JobRecord, Manifest, ShardEntry
 from .shards import BadShard, ShardFile, open_shard, read_footer
 from .vectors import restore_vectors
+
+if TYPE_CHECKING:  # it imports torch
+    from .by_document import Documents
 
 _MOST_THREADS = 8  # that read and check vectors
 
@@ -37,8 +41,9 @@ class Table:
     meanwhile gives its old rows or an error.
     """
 
-    def __init__(self, store: Store, allow_unfinished: bool = False) -> None:
+    def __init__(self, store: Store, allow_unfinished: bool = False, split: str | None = None) -> None:
         self._store = store
+        self._split = split
         while True:
             self.manifest: dict[str, Any] | None = read_record(store, MANIFEST)
             self._record: JobRecord = Manifest.from_json(self.manifest) if self.manifest else require_job(store)
@@ -50,6 +55,7 @@ class Table:
                 if read_run(store, MANIFEST) in (None, opened):  # else an update came between, so start over
                     raise
         self.dim = find_dim(self.schema)
+        self.classes = {name: names for name, names in self._record.classes.items() if name in self.schema.names}
 
     def _open(self, allow_unfinished: bool) -> None:
         record = self._record
@@ -66,6 +72,13 @@ class Table:
             self._shards = [shard for shard in listed if f"{DATA}/{shard.name}" not in lost]
         else:
             self._shards = list(self._find_finished_shards())
+        self.splits = [split for split in record.splits if any(shard.split == split for shard in self._shards)]
+        if self._shards and self._split not in (None, *self.splits):
+            raise WordtableError(
+                f"The table in {self._store.url} has no split {self._split}. It has {', '.join(self.splits)}."
+            )
+        chosen = [self._split] if self._split else self.splits
+        self._shards = [shard for split in chosen for shard in self._shards if shard.split == split]
         if not self._shards:
             raise WordtableError(f"The table in {self._store.url} has no finished shard yet (stage={record.stage}).")
         with self._open_shard(self._shards[0]) as shard:
@@ -73,7 +86,7 @@ class Table:
 
     def _find_finished_shards(self) -> Iterator[ShardEntry]:
         """Find the shards of a job that has no manifest yet."""
-        for name in sorted(filter(SHARD_NAME.fullmatch, self._store.list(DATA))):
+        for name in sorted(filter(self._record.is_shard_name, self._store.list(DATA))):
             with self._explain_errors(name):
                 footer = read_footer(self._store, f"{DATA}/{name}")
             if footer.run == self._record.run:
@@ -137,6 +150,12 @@ class Table:
             for at in range(0, len(group), size):
                 yield group.select(names).slice(at, size), vectors[at : at + size]
 
+    def by_document(self, columns: Sequence[str] = ()) -> "Documents":
+        """Return a map-style data set for a DataLoader. An item has one document's vectors, and these columns."""
+        from .by_document import Documents
+
+        return Documents(self, choose_vector_column(self), self._check_columns(columns))
+
     def row_groups(self, columns: list[str]) -> Iterator[pa.Table]:
         """Yield these columns alone, in the portions in which they are stored."""
         for number in range(len(self._shards)):
@@ -149,7 +168,7 @@ class Table:
         model = (read_note(self._store, CONFIG) or {}).get("model", {})
         full = {f"model.{name}": model.get(name) for name in ("name", "tokenizer_options")}
         matching = {key: full[key] for key, value in make_public(full).items() if value == record.settings.get(key)}
-        return replace(record, settings=record.settings | matching)
+        return replace(record, settings=record.settings | matching, shards=self._shards, rows=len(self))
 
     def _check_columns(self, columns: Sequence[str] | None) -> list[str]:
         for name in columns or ():
@@ -185,18 +204,45 @@ class Table:
 
 
 def open_table(
-    path: str | os.PathLike[str], *, allow_unfinished: bool = False, storage_options: dict[str, Any] | None = None
+    path: str | os.PathLike[str],
+    *,
+    split: str | None = None,
+    allow_unfinished: bool = False,
+    storage_options: dict[str, Any] | None = None,
 ) -> Table:
-    """Open the table in a folder or at an fsspec URL. An unfinished one is refused unless you allow it."""
-    return Table(Store("table.path", os.fspath(path), storage_options), allow_unfinished)
+    """Open a table in a folder or at an fsspec URL, or one split. An unfinished one is refused unless allowed."""
+    return Table(Store("table.path", os.fspath(path), storage_options), allow_unfinished, split)
 
 
 # What follows is for the stages. It is kept off the class, whose methods are public.
 
 
+def open_input(settings: TableSettings) -> Table:
+    """Open the table that a stage reads."""
+    return open_table(settings.required_path(), split=settings.split, storage_options=settings.storage_options)
+
+
 def record_of(table: Table) -> Manifest:
-    """Return the manifest, with the model's paths in full where the table still has its hidden folder."""
+    """Return the manifest of the open split, with the model's paths in full if the table has its hidden folder."""
     return table._record_with_paths
+
+
+def public_record_of(table: Table) -> Manifest:
+    """Return the whole manifest, as it may be shared."""
+    assert isinstance(table._record, Manifest)
+    return table._record.hide_paths()
+
+
+def read_card(table: Table) -> bytes | None:
+    return table._store.read(CARD)
+
+
+def list_shard_openers(table: Table) -> list[tuple[contextlib.AbstractContextManager[ShardFile], str | None]]:
+    """Give for each shard what opens it and explains its damage, and its path if it is a local file."""
+    store = table._store
+    return [
+        (table._open_shard(one), store.path(f"{DATA}/{one.name}") if store.local else None) for one in table._shards
+    ]
 
 
 def choose_vector_column(table: Table) -> VectorColumn:

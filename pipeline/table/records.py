@@ -8,10 +8,11 @@ from typing import Any, Self
 from xxhash import xxh3_128_hexdigest
 
 from ..settings.recorded import make_public, shorten_location
+from ..settings.splits import TRAIN
+from ..storage.ownership import find_shard_split
 from .migrate import upgrade_record
 
 FORMAT_VERSION = 3
-TRAIN = "train"  # the split of a table that has only one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +109,7 @@ class ShardEntry(Stored):
 
     @staticmethod
     def of(name: str, footer: Footer) -> "ShardEntry":
-        return ShardEntry.from_json(footer.to_json() | {"name": name})
+        return ShardEntry.from_json(footer.to_json() | {"name": name, "split": find_shard_split(name) or TRAIN})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,7 +150,12 @@ class JobRecord(Stored):
     window: dict[str, int] | None = None
     word_rule: str | None = None  # the version of ICU
     projection: dict[str, Any] | None = None
+    began: float | None = None  # when the command that recorded it started, in seconds since 1970
     planned_shards: int
+    planned_splits: dict[str, int] = field(default_factory=dict)  # how many of them each has, in order; or all train
+    splits: list[str] = field(default_factory=lambda: [TRAIN])  # all that the table has, or has had
+    replaced_splits: list[str] = field(default_factory=list)  # of the tables that it replaces, whose card it keeps
+    classes: dict[str, list[str]] = field(default_factory=dict)  # the names for each column that is a ClassLabel
     merged: bool = False  # the planned shards hold sums, which are merged into the table
     keeps_sums: bool = False  # those are kept, so that the table can be updated
     means_have_status: bool = False  # the sums count unknown words, and the merged table has a status column
@@ -184,6 +190,7 @@ class JobRecord(Stored):
         """Return the record of an update of this job's table. `facts` are the fields that the update sets."""
         untouched: dict[str, Any] = {
             "planned_shards": 0,
+            "planned_splits": {},
             "dropped": [],
             "lost": [],
             "renamed": [],
@@ -197,6 +204,18 @@ class JobRecord(Stored):
             "updates": [*self.updates, update],
         }
         return JobRecord(**self.job_fields() | untouched | history | facts)
+
+    @property
+    def has_splits(self) -> bool:
+        return self.splits != [TRAIN]
+
+    def list_known_splits(self) -> list[str]:
+        """List the splits that wordtable may have put on the folder's card."""
+        return [*self.splits, *self.replaced_splits]
+
+    def is_shard_name(self, name: str) -> bool:
+        """Tell whether a file in data/ is named as one of this table's. Any other is never touched."""
+        return find_shard_split(name) in self.splits
 
     def hide_paths(self) -> Self:
         """Return the record as a manifest shows it, whatever paths and tokens it was recorded with."""
@@ -218,6 +237,8 @@ class Manifest(JobRecord):
     precision: str
     device: str
     versions: dict[str, str]
+    runs: list[dict[str, Any]] = field(default_factory=list)  # when each job began, how long it took, and its rate
+    features: list[Any] | None = None  # the columns as a data set card has them, where some are classes
     shards: list[ShardEntry]
     sums: list[ShardEntry] = field(default_factory=list)  # kept for updates: the sums of each planned shard
     totals: list[ShardEntry] = field(default_factory=list)  # and the files with the sums over all of them
@@ -226,6 +247,12 @@ class Manifest(JobRecord):
         """Hash the fingerprint with the shards' names, as they were before any compaction that led to this table."""
         names = [self.fingerprint, [shard.name for shard in self.shards]]
         return self.shard_names_hash or xxh3_128_hexdigest(ascii(names).encode())
+
+    def count_rows_by_split(self) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        for shard in self.shards:
+            counts[shard.split] = counts.get(shard.split, 0) + shard.rows
+        return counts
 
     @property
     def has_occurrences(self) -> bool:

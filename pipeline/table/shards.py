@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from zlib_ng.zlib_ng import crc32
 
+from ..settings.splits import TRAIN
 from ..storage.store import Guard, Store
-from ..vector_columns import list_vector_columns
+from ..vector_columns import VectorColumn, list_vector_columns
 from .checksums import ChecksumSink, compute_crc, find_stretch, format_crc, is_footer_intact, join_stretches
 from .migrate import upgrade_footer
 from .records import FORMAT_VERSION, Footer, ShardEntry
-from .vector_pages import VectorFileWriter, read_vectors
+from .vector_pages import VectorFileWriter, find_pages, read_vectors
 from .vectors import vector_column
 
 _FOOTER_KEY = "wordtable"
@@ -33,10 +34,10 @@ class BadShard(Exception):
     """The file is not a whole and sound shard."""
 
 
-def shard_name(number: int, total: int, generation: int = 0) -> str:
+def shard_name(number: int, total: int, generation: int = 0, split: str = TRAIN) -> str:
     width = max(5, len(str(total)))  # one width for all, so that name order is corpus order
     update = f"u{generation:05}-" if generation else ""
-    return f"train-{update}{number:0{width}}-of-{total:0{width}}.parquet"
+    return f"{split}-{update}{number:0{width}}-of-{total:0{width}}.parquet"
 
 
 def rewritten_name(name: str, generation: int) -> str:
@@ -152,6 +153,20 @@ class ShardFile:
             raise BadShard(str(error)) from None
         if self._marks:
             self._require_crc(stretch, crc)
+
+    def list_vector_pages(self, number: int, column: VectorColumn) -> list[tuple[int, int]]:
+        """Check one row group's plain vectors. List for each page where its values start in the file, and its rows."""
+        self._check_columns(number, [column.name])
+        chunk = self.metadata.row_group(number).column(self._paths.index(f"{column.name}.list.element"))
+        return list(find_pages(self._file, chunk, column))
+
+    def stat(self) -> os.stat_result:
+        return os.fstat(self._file.fileno())
+
+    def rewind(self) -> IO[bytes]:
+        """Return the file itself, at its start."""
+        self._file.seek(0)
+        return self._file
 
     def check_all(self) -> None:
         """Check the whole file, once. Formats 1 and 2 allow no other check."""

@@ -6,6 +6,7 @@ encodes every other column and the schema, and this module splices the vectors i
 """
 
 import io
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import IO, Any, cast
 
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from zlib_ng.zlib_ng import crc32
 
-from ..vector_columns import list_vector_columns
+from ..vector_columns import VectorColumn, list_vector_columns
 from . import thrift
 from .checksums import ChecksumSink, find_stretch, seal_footer
 from .parquet_fields import (
@@ -218,6 +219,18 @@ def read_vectors(file: IO[bytes], chunk: pq.ColumnChunkMetaData, out: np.ndarray
             crc = crc32(content, crc)
         target = target[size:]
     return crc
+
+
+def find_pages(file: IO[bytes], chunk: pq.ColumnChunkMetaData, column: VectorColumn) -> Iterator[tuple[int, int]]:
+    """Yield for each page of a sound chunk of vectors the place of its values in the file, and its rows."""
+    itemsize = np.dtype(column.dtype).itemsize
+    place = chunk.data_page_offset
+    while place < find_stretch(chunk).stop:
+        file.seek(place)
+        count = _peek_value_count(file)
+        place += len(_encode_page_head(count // column.dim, column.dim, itemsize))
+        yield place, count // column.dim
+        place += count * itemsize + _count_padding(count, itemsize)
 
 
 def _peek_value_count(file: IO[bytes]) -> int:

@@ -1,9 +1,14 @@
 """What its owner adds to a table's card stays, while the card follows the table."""
 
+import importlib
+import re
+
 import pytest
 from huggingface_hub import DatasetCard
 
-from tests.running import stage
+from tests.running import refusal, stage
+from tests.texts import SAMPLE
+from wordtable import open_table
 
 OWN = "\n## Citation\n\nPlease cite us, café.\n\n```json\n{}\n```\n"
 
@@ -36,3 +41,49 @@ def test_a_licence_and_a_citation_are_kept(edit, change, tiny, tmp_path):
     assert card.data.configs[0]["description"] != first.data.configs[0]["description"]
     text = card.text.replace("\r\n", "\n").replace("in 2 shards", "in 1 shard")
     assert text.strip() == (fresh.text + OWN).strip()
+
+
+@pytest.fixture
+def job(tiny, tmp_path):
+    return [f"corpus.path={SAMPLE}", f"model.name={tiny}", "model.precision=fp32", f"output.dir={tmp_path}/out"]
+
+
+def test_the_cards_keys_may_change_on_any_rerun(job, tmp_path):
+    text = "A row for each word: ${of} *ours*.\n\n---\nlicense: none"
+    stage(*job, "card.license=mit", "card.language=[no,en]", f"card.text={text}")
+    stage(*job, "card.license=cc-by-4.0")
+    card = DatasetCard.load(tmp_path / "out/README.md")
+    assert (card.data.license, card.data.language) == ("cc-by-4.0", ["no", "en"])
+    assert card.text.index(text) < card.text.index("A row for each occurrence")
+    stage(*job, "card.text=''")
+    assert "ours" not in DatasetCard.load(tmp_path / "out/README.md").text
+
+
+def test_the_card_says_how_to_restore_int8(job, tmp_path, monkeypatch):
+    stage(*job, "output.dtype=int8")
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    code = re.search("```python\n(.*?)```", (tmp_path / "out/README.md").read_text(), re.DOTALL)[1]
+    names = {name: importlib.import_module(name) for name in ("datasets", "wordtable", "json", "pandas", "duckdb")}
+    exec(code.replace("TABLE", str(tmp_path / "out")), names)
+    assert names["vectors"] == pytest.approx(open_table(tmp_path / "out").vectors()[:100])
+
+
+def test_an_export_for_the_hub_has_the_table_and_nothing_else(job, tmp_path):
+    stage(*job, "output.dim=4", "card.license=mit")
+    hub = tmp_path / "hub"
+    export = ["stage=export", "export.format=hub", f"table.path={tmp_path}/out", f"output.dir={hub}"]
+    stage(*export, "card.language=en")
+    files = ["README.md", "_manifest.json", "_projection.safetensors", "data", "train-00000-of-00001.parquet"]
+    assert sorted(path.name for path in hub.rglob("*")) == files
+    assert open_table(hub).rows() == open_table(tmp_path / "out").rows()
+    assert stage("stage=verify", f"output.dir={hub}") == 0
+    card = DatasetCard.load(hub / "README.md")
+    assert (card.data.license, card.data.language) == ("mit", ["en"])
+    assert "output.overwrite=true" in refusal(*export)
+    stage(*job, "output.shard_bytes=200", "output.overwrite=true")
+    stage(*export, "card.language=de", "output.overwrite=true")
+    assert open_table(hub).rows() == open_table(tmp_path / "out").rows()
+    assert not (hub / "_projection.safetensors").exists()
+    (hub / "README.md").write_text((hub / "README.md").read_text() + OWN)
+    assert "will not be replaced" in refusal(*export, "output.overwrite=true")
+    assert "needs a folder of its own" in refusal(*export, "output.overwrite=true", f"output.dir={tmp_path}/out")

@@ -1,0 +1,74 @@
+"""Reading any run of a table's vectors, without decoding the row group around it."""
+
+import os
+from array import array
+from bisect import bisect_right
+
+import numpy as np
+
+from ..errors import WordtableError
+from ..vector_columns import VectorColumn
+from .shards import ShardFile
+
+
+class VectorIndex:
+    """Knows where each page of a column's vectors lies. Those that no local file has as plain bytes are copied."""
+
+    def __init__(self, column: VectorColumn, copy_path: str) -> None:
+        self._column = column
+        self._copy_path = copy_path
+        self._files: list[tuple[str, tuple[int, int] | None]] = []  # each path, and what tells it from a later file
+        self._first_rows = array("q", [0])  # of each page, and past the last
+        self._file_of_page = array("i")
+        self._offsets = array("q")
+
+    def add_shard(self, shard: ShardFile, path: str | None) -> None:
+        """Check the vectors of the table's next shard, and note their places. `path` is that of a local file."""
+        groups = range(shard.metadata.num_row_groups)
+        if path and shard.footer.has_plain_vectors:
+            self._files.append((path, _identify(shard.stat())))
+            for number in groups:
+                for offset, rows in shard.list_vector_pages(number, self._column):
+                    self._add_page(offset, rows)
+            return
+        self._files.append((self._copy_path, None))
+        with open(self._copy_path, "ab") as copy:
+            for number in groups:
+                vectors = np.empty((shard.metadata.row_group(number).num_rows, self._column.dim), self._column.dtype)
+                shard.read_vectors(number, self._column.name, vectors)
+                self._add_page(copy.tell(), len(vectors))
+                copy.write(vectors.data)
+
+    def read(self, start: int, end: int) -> np.ndarray:
+        """Read the rows from `start` to `end`, as they are stored."""
+        vectors = np.empty((end - start, self._column.dim), self._column.dtype)
+        page = bisect_right(self._first_rows, start) - 1
+        row = start
+        while row < end:
+            stop = min(self._first_rows[page + 1], end)
+            offset = self._offsets[page] + (row - self._first_rows[page]) * vectors.strides[0]
+            self._read_into(vectors[row - start : stop - start], self._file_of_page[page], offset)
+            row = stop
+            page += 1
+        return vectors
+
+    def _add_page(self, offset: int, rows: int) -> None:
+        self._first_rows.append(self._first_rows[-1] + rows)
+        self._file_of_page.append(len(self._files) - 1)
+        self._offsets.append(offset)
+
+    def _read_into(self, out: np.ndarray, file_number: int, offset: int) -> None:
+        """Open the file for this one read, since a table may have more shards than a process may hold open."""
+        path, identity = self._files[file_number]
+        try:
+            with open(path, "rb", buffering=0) as file:
+                is_same = identity in (None, _identify(os.fstat(file.fileno())))
+                if is_same and os.preadv(file.fileno(), [out.view(np.uint8).data], offset) == out.nbytes:
+                    return
+        except FileNotFoundError:
+            pass
+        raise WordtableError(f"{path} has been removed or replaced since by_document was called. Open the table again.")
+
+
+def _identify(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns
