@@ -15,10 +15,13 @@ from .corpus.in_memory import iterate, read_documents
 from .corpus.word_list import read_word_list
 from .engine import Engine, build_engine
 from .errors import WordtableError
-from .job.plan.shrinking import Shrinker
+from .job.plan.recipe import list_recipe_keys, require_same_model
+from .job.plan.shrinking import Shrinker, compare_vectors
 from .settings.declare import build
 from .settings.schema import ModelSettings, Settings
 from .table.occurrences import Occurrences
+from .table.reader import open_table, projection_of, record_of
+from .table.records import ModelRecord
 from .words.rows import group_documents
 from .words.sampling import Sample, Sampler
 from .words.selection import Selection
@@ -127,6 +130,28 @@ class WordEmbedder:
             shrinker.check_lender(self._hash_checkpoint(), engine.source.config)
             self._projection = shrinker.borrow()
 
+    @classmethod
+    def from_table(cls, path: Path, *, storage_options: dict[str, Any] | None = None, **changes: Any) -> "WordEmbedder":
+        """Make an embedder that gives a table's vectors. A model whose files have changed since is refused.
+
+        `changes` are further arguments, such as `device`, or `model` for a copy of the model in another place.
+        """
+        table = open_table(path, storage_options=storage_options)
+        record = record_of(table)
+        arguments = {_name_argument(key): value for key, value in list_recipe_keys(record).items()}
+        if "model" in changes:
+            del arguments["revision"]
+        embedder = cls(**arguments | {"dtype": record.settings["output.dtype"]} | changes)
+        digests = embedder._hash_checkpoint()
+        require_same_model(record, ModelRecord(name=embedder._settings.model.name, revision=None, files=digests))
+        if "projection" not in changes and (projection := projection_of(table)):
+            engine = embedder._load()
+            if problem := compare_vectors(record, embedder._settings, digests, engine.source.config):
+                raise WordtableError(f"The table's projection is for {problem}. Add projection=None to go without it.")
+            embedder._projection = projection
+            embedder._dim = projection.components.shape[1]
+        return embedder
+
     def embed(
         self,
         documents: Iterable[str | Sequence[str]],
@@ -208,6 +233,11 @@ class WordEmbedder:
             assert model is not None
             self._loaded = build_engine(model, settings, tokenizer=self._tokenizer), state
         return self._loaded[0]
+
+
+def _name_argument(key: str) -> str:
+    """Name the argument of `WordEmbedder` that stands for a key."""
+    return "model" if key == "model.name" else key.replace("window.", "window_").rpartition(".")[2]
 
 
 def _describe_state(model: torch.nn.Module) -> list[Any]:

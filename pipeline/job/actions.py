@@ -1,11 +1,13 @@
 """Taking the step that `decide` has chosen."""
 
+import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from ..corpus.plan import InputChanged
+from ..errors import WordtableError
 from ..runtime.logs import list_some, pluralize
 from ..settings.schema import Settings
 from ..storage.ownership import DATA
@@ -52,6 +54,7 @@ class Actions:
     job: Any  # a `TableJob`, or for a request that makes no rows, a `TableChange`
     executor: Executor
     heartbeats: Heartbeats
+    began: float  # the time at which this run started
 
     @property
     def store(self) -> Store:
@@ -95,17 +98,25 @@ class Actions:
 
     def estimate(self, estimate: Estimate, snapshot: Snapshot, findings: Findings) -> str:
         """Say what the step would lead to."""
+        draft = losses = None
         match estimate.step:
             case PlanTable():
                 losses = findings.seen.get(CountLosses(snapshot.job.run)) if snapshot.job else None
-                return _add_losses(self.job.estimate(None), losses)
             case RecordUpdate(run):
                 draft = findings.seen[PlanUpdate(run, snapshot.lost)]
-                return _add_losses(self.job.estimate(draft), draft.losses)
+                losses = draft.losses
             case RestoreManifest():
-                return "The table has lost its manifest. A run restores it from its copy, and then goes on."
-        assert snapshot.job
-        return self.job.estimate(Draft(snapshot.job, read_plan(self.store, snapshot.job.run)))
+                message = "The table has lost its manifest. A run restores it from its copy, and then goes on."
+                if self.settings.worker.dry_run:
+                    raise WordtableError(f"{message}\nA dry run cannot tell what is left until then.")
+                return message
+            case _:
+                assert snapshot.job
+                draft = Draft(snapshot.job, read_plan(self.store, snapshot.job.run))
+        if self.settings.worker.dry_run:
+            _log_losses(losses, "The run will remove")
+            return json.dumps(self.job.rehearse(draft))
+        return _add_losses(self.job.estimate(draft), losses)
 
     def _compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
         differences = self.job.compare_inputs(stored, with_corpus)
@@ -128,7 +139,9 @@ class Actions:
     def _record_table(self, findings: Findings, before: JobRecord | None, reasons: tuple[str, ...]) -> str | None:
         """Return the run that is now recorded, which is another worker's if that was first."""
         _log_losses(findings.seen.get(CountLosses(before.run)) if before else None)
-        record_job(self.store, self.heartbeats, self.settings, findings.seen[PlanTable()], before, reasons)
+        replaced = sorted(set(before.list_known_splits())) if before else []
+        draft = _amend(findings.seen[PlanTable()], began=self.began, replaced_splits=replaced)
+        record_job(self.store, self.heartbeats, self.settings, draft, before, reasons)
         return read_runs(self.store).job
 
     def _record_update(self, draft: Draft, base: Manifest) -> None:
@@ -141,7 +154,9 @@ class Actions:
                 f"{update.files_moved} moved, {update.files_redone} to redo, {update.files_dropped} gone."
             )
         _log_losses(draft.losses)
-        record_job(self.store, self.heartbeats, None if joined else self.settings, draft, base)
+        record_job(
+            self.store, self.heartbeats, None if joined else self.settings, _amend(draft, began=self.began), base
+        )
 
     def _work(self, step: MakeShards | Finish, stored: JobRecord) -> Difference | None:
         """Return how the input has changed, if that stops the work."""
@@ -157,7 +172,7 @@ class Actions:
     def _tidy(self, manifest: Manifest) -> None:
         is_writable = self.heartbeats.store is self.store
         if is_writable:
-            tidy_table(self.store, self.heartbeats, manifest)
+            tidy_table(self.store, self.heartbeats, manifest, self.settings.card)
 
     def _conclude(self, manifest: Manifest) -> None:
         self.job.conclude(manifest)
@@ -166,9 +181,13 @@ class Actions:
         self.heartbeats.remove_traces_of_dead()
 
 
-def _log_losses(losses: Losses | None) -> None:
+def _amend(draft: Draft, **facts: Any) -> Draft:
+    return replace(draft, record=replace(draft.record, **facts))
+
+
+def _log_losses(losses: Losses | None, verb: str = "Removing") -> None:
     if losses:
-        log.info("Removing %s. They are not made again.", losses.describe())
+        log.info("%s %s. They are not made again.", verb, losses.describe())
 
 
 def _add_losses(estimate: str, losses: Losses | None) -> str:

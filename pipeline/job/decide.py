@@ -49,7 +49,7 @@ class Request:
     @staticmethod
     def of(settings: Settings) -> "Request":
         output = settings.output
-        return Request(settings, output.update, output.overwrite, settings.worker.plan_only, output.max_drop)
+        return Request(settings, output.update, output.overwrite, settings.worker.makes_no_rows, output.max_drop)
 
 
 def decide(snapshot: Snapshot, request: Request, findings: Findings) -> Step:

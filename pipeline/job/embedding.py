@@ -3,22 +3,25 @@
 import logging
 import uuid
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from ..corpus.plan import InputChanged
+from ..errors import WordtableError
 from ..pieces.preparer import Preparer
 from ..runtime.logs import list_some, pluralize
 from ..runtime.progress import format_size
 from ..settings.recorded import record_settings
 from ..settings.schema import Settings
 from ..storage.ownership import RUNS
-from ..table.records import Input, JobRecord, Manifest, Update
+from ..table.records import Input, JobRecord, Manifest, ModelRecord, Update
 from .compaction import make_compaction_finisher
 from .finish.assembly import list_missing
 from .finish.finisher import Finisher, open_assembly
 from .plan.differences import Difference, Kind, compare_inputs
 from .plan.identity import compute_fingerprint
 from .plan.job_model import JobModel
+from .plan.recipe import open_recipe, require_same_model
 from .plan.shrinking import Shrinker
 from .plan.sources import ShardSource
 from .protocol.recording import Draft, read_job_projection, read_plan
@@ -83,6 +86,7 @@ class EmbeddingJob:
         proved = self._executor.compute(ProveModel(settings))
         model = open_model(self._executor.workspace, settings)
         described = self._model.describe(None)
+        self._check_recipe(described, has_weights=True)
         dim = self._shrinker.find_dim(proved.dim)
         self._shrinker.check_lender(described.files, model.config)
         planned = self._source.plan(model)
@@ -132,22 +136,41 @@ class EmbeddingJob:
         return Draft(record, planned.plan, losses=planned.losses)
 
     def list_shard_tasks(self, job: JobRecord) -> "EmbedShards":
-        from .work.shard_embedder import EmbedShards
-
         if not self._tasks or self._tasks.job.run != job.run:
-            workspace = self._executor.workspace
-            settings = self._model.resolve_settings(job)
-            proved = self._executor.compute(ProveModel(settings))
-            self._model.log_inherited(job)
-            model = open_model(workspace, settings)
-            plan = read_plan(workspace.store, job.run)
+            store = self._executor.workspace.store
+            plan = read_plan(store, job.run)
             if job.generation and not plan:
                 raise InputChanged(f"{RUNS}/{job.run}.json is missing or damaged. Run the command again.")
-            shards = self._source.open_shards(job.inputs, plan, model, settings)
-            projection = read_job_projection(workspace.store, job)
-            dim = projection.components.shape[1] if projection else proved.dim
-            self._tasks = EmbedShards(job, settings, shards, self._make_output(shards, model, dim, job), projection)
+            self._tasks = self._open_shard_tasks(Draft(job, plan, read_job_projection(store, job)))
         return self._tasks
+
+    def rehearse(self, draft: Draft | None) -> dict[str, Any]:
+        from .work.rehearsal import Rehearse
+
+        store = self._executor.workspace.store
+        if draft and draft.record.generation and not draft.plan:
+            mode = draft.record.updates[-1].mode
+            raise WordtableError(f"An unfinished run of the kind {mode} has to be finished before a dry run.")
+        if draft:
+            numbers = list_missing(open_assembly(store, draft.record))
+            draft = replace(draft, projection=read_job_projection(store, draft.record))
+        else:
+            draft = self.draft_table()
+            numbers = list(range(draft.record.planned_shards))
+        tasks = self._open_shard_tasks(draft)
+        return self._executor.compute(Rehearse(tasks.settings, tasks.shards, numbers, tasks.output, tasks.projection))
+
+    def _open_shard_tasks(self, draft: Draft) -> "EmbedShards":
+        from .work.shard_embedder import EmbedShards
+
+        job = draft.record
+        settings = self._model.resolve_settings(job)
+        proved = self._executor.compute(ProveModel(settings))
+        self._model.log_inherited(job)
+        model = open_model(self._executor.workspace, settings)
+        shards = self._source.open_shards(job.inputs, draft.plan, model, settings)
+        dim = draft.projection.components.shape[1] if draft.projection else proved.dim
+        return EmbedShards(job, settings, shards, self._make_output(shards, model, dim, job), draft.projection)
 
     def make_finisher(self, job: JobRecord) -> Finisher:
         if job.joined:  # a compaction that was left unfinished
@@ -182,9 +205,14 @@ class EmbeddingJob:
             hint = "" if self._settings.words.ignore_case else " words.ignore_case=true matches in any letter case."
             log.info("%d of the entries of words.only never matched: %s.%s", len(never), list_some(never, 20), hint)
 
+    def _check_recipe(self, model: ModelRecord, has_weights: bool) -> None:
+        if self._settings.from_table:
+            require_same_model(open_recipe(self._settings), model, has_weights=has_weights)
+
     def _check_new_table(self, settings: Settings, model: "ModelSource") -> Shards:
         """Plan a new table and refuse what `draft_table` would, as far as that needs no weights."""
         described = self._model.describe(None)
+        self._check_recipe(described, has_weights=False)
         self._shrinker.check_lender(described.files, model.config, has_weights=False)
         planned = self._source.plan(model)
         shards = self._source.open_shards(planned.inputs, planned.plan, model, settings)

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from typing import NoReturn
 
 from xxhash import xxh3_128_hexdigest
 
@@ -13,7 +14,7 @@ from ..settings.declare import changed_keys
 from ..settings.recorded import record_settings, shorten_location
 from ..settings.schema import Settings
 from ..storage.locations import locate
-from ..table.reader import Table, open_table, projection_of, record_of, require_columns
+from ..table.reader import Table, open_input, projection_of, record_of, require_columns
 from ..table.records import Input, JobRecord, Manifest
 from .finish.finisher import Finisher
 from .plan.differences import Difference, Kind, compare_inputs
@@ -38,7 +39,7 @@ def open_occurrences(settings: Settings) -> Table:
     _, target = locate("output.dir", output.required_dir(), output.storage_options)
     if source.rstrip("/") == target.rstrip("/"):
         raise WordtableError("output.dir is the table that is read. Name another folder.")
-    table = open_table(path, storage_options=settings.table.storage_options)
+    table = open_input(settings.table)
     if not record_of(table).has_occurrences:
         raise WordtableError(f"table.path={path} has no row for each occurrence. Name a table of stage=extract.")
     require_columns(table, "types.by", settings.types.by)
@@ -97,6 +98,7 @@ class RegroupingJob:
             window=source.window,
             projection=projection.describe() if projection else None,
             planned_shards=len(source.shards),
+            classes=source.classes,
             merged=True,
             means_have_status=True,
         )
@@ -120,6 +122,9 @@ class RegroupingJob:
             self._check_settings()
         size = format_size(sum(shard.bytes for shard in self._source.shards))
         return f"Expect to read {pluralize(self._source.rows, 'row')} and {size}, and to write a smaller table."
+
+    def rehearse(self, draft: Draft | None) -> NoReturn:
+        raise WordtableError("worker.dry_run times a model, and a table is summed without one. Use worker.plan_only.")
 
     def conclude(self, manifest: Manifest) -> None:
         """Do nothing: every row of the table that was read is counted."""

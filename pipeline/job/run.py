@@ -4,7 +4,9 @@ The folder alone says what is left to do, so a worker can be killed or overtaken
 """
 
 import contextlib
+import json
 import logging
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,8 +19,8 @@ from ..settings.schema import Settings
 from ..storage.output_folder import TABLE, OutputFolder
 from ..storage.ownership import DATA, MANIFEST
 from ..storage.store import STAGED, Revoked, Store
-from ..table.card import make_summary
 from ..table.records import Manifest
+from ..table.summary import make_summary
 from .actions import Actions
 from .decide import Request, decide
 from .findings import Findings
@@ -34,6 +36,7 @@ from .table_job import TableChange, TableJob
 log = logging.getLogger(__name__)
 
 _MOST_STEPS = 200  # a run that nothing disturbs takes under twenty
+_NOTHING_TO_DO = {"rows": 0, "bytes": 0, "seconds": 0, "peak_memory_bytes": 0, "device": None, "shards": 0}
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ def make_table(
     settings: Settings, open_job: Callable[[Executor], TableJob | TableChange], request: Request | None = None
 ) -> Result:
     """Make, finish or update the table in output.dir, together with any other workers."""
+    began = time.time()
     store = OutputFolder(settings.output, TABLE, writer=make_worker_name()).store
     rank = find_role(settings.worker).rank
     request = request or Request.of(settings)
@@ -57,7 +61,7 @@ def make_table(
         if isinstance(first_step, Refuse):  # before the corpus is listed, which may fail for the same wrong key
             raise TableRefused(first_step, store.url)
         executor = FolderExecutor(settings, store, heartbeats)
-        actions = Actions(settings, open_job(executor), executor, heartbeats)
+        actions = Actions(settings, open_job(executor), executor, heartbeats, began)
         with _take_part(store, heartbeats, rank), contextlib.closing(executor):
             return _follow_steps(actions, request, snapshot, findings)
 
@@ -118,6 +122,8 @@ def _choose_cache(store: Store) -> Store:
 def _report(actions: Actions, request: Request, snapshot: Snapshot, findings: Findings) -> Result:
     manifest = snapshot.manifest
     assert manifest
+    if actions.settings.worker.dry_run:
+        return Result(None, json.dumps(_NOTHING_TO_DO))
     if request.plan_only:
         return Result(None, "The table is up to date." if request.update else "The table is already complete.")
     speed = actions.executor.describe_speed()

@@ -1,7 +1,7 @@
 """What a stage hands over to have a table made or changed by any number of workers."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..table.records import Input, JobRecord, Manifest
 from .finish.finisher import Finisher
@@ -39,5 +39,8 @@ class TableJob(TableChange, Protocol):
 
     def draft_table(self) -> Draft:
         """Plan a new table, and refuse it if it cannot be made."""
+
+    def rehearse(self, draft: Draft | None) -> dict[str, Any]:
+        """Do all that a planned job, or else a new table, does before its first shard. Report what the rest costs."""
 
     def list_shard_tasks(self, job: JobRecord) -> ShardTasks: ...

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ..checkpoint.defaults import require_stated_trust
 from ..checkpoint.files import find_checkpoint
 from ..errors import WordtableError
+from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..settings.tokenizers import TokenizerSettings
 from ..storage.output_folder import OutputFolder
@@ -44,4 +45,4 @@ def run(settings: Settings) -> None:
         notes.append("Other words may use the new entries as pieces. With corpus.path, this run counts how many do.")
     folder, model_notes = adapt_model(files, old, result, wanted.max_length)
     destination.write(folder)
-    print(f"Saved the model in {destination.url}.", *model_notes, *notes, sep="\n")
+    say(f"Saved the model in {destination.url}.", *model_notes, *notes)

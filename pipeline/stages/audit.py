@@ -5,6 +5,7 @@ import os
 
 from ..corpus.word_list import read_word_list
 from ..errors import WordtableError
+from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..storage.output_folder import OutputFolder
 from ..tokenizer_tools.audit.findings import encode_parquet, explain_words
@@ -50,9 +51,9 @@ def run(settings: Settings) -> None:
     if destination:
         page = make_page(findings, _drop_folders(settings.tokenizer.path or settings.model.name), inspector.unknown)
         destination.write([("words.parquet", encode_parquet(findings)), ("report.html", page)])
-    print(format_text(findings, every_word=bool(asked) and not destination))
+    say(format_text(findings, every_word=bool(asked) and not destination))
     if destination:
-        print(f"\nSaved words.parquet and report.html in {destination.url}.")
+        say(f"\nSaved words.parquet and report.html in {destination.url}.")
 
 
 def _drop_folders(name: str) -> str:

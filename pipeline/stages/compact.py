@@ -5,9 +5,10 @@ from functools import partial
 from ..job.compaction import COMPACT, CompactionJob
 from ..job.decide import Request
 from ..job.run import make_table
+from ..runtime.logs import say
 from ..settings.schema import Settings
 
 
 def run(settings: Settings) -> None:
     request = Request(None, COMPACT, plan_only=settings.worker.plan_only)
-    print(make_table(settings, partial(CompactionJob, settings.compact.max_bytes), request).summary)
+    say(make_table(settings, partial(CompactionJob, settings.compact.max_bytes), request).summary)

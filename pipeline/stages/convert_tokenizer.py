@@ -1,6 +1,7 @@
 """Tokenizer files to a folder that loads everywhere."""
 
 from ..errors import WordtableError
+from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..storage.output_folder import OutputFolder
 from ..tokenizer_tools.audit.id_comparison import compare_ids
@@ -34,10 +35,9 @@ def run(settings: Settings) -> None:
 
     kind = type(tokenizer.model).__name__
     size = tokenizer.get_vocab_size()
-    print(
+    say(
         *source.notes,
         *template_notes,
         f"Saved a {kind} tokenizer of {size} entries in {destination.url}.",
         *notes,
-        sep="\n",
     )

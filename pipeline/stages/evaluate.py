@@ -33,4 +33,4 @@ def run(settings: Settings) -> None:
     title = f"{embedder.model_name} on {os.path.basename(redact(path).rstrip('/'))}"
     record = json.dumps(report.make_record(scores, embedder.model_name), indent=1).encode()
     folder.write([("scores.png", lambda file: report.draw_plot(scores, title, file)), ("scores.json", record)])
-    print(f"Plot and scores: {folder.url}/scores.png, {folder.url}/scores.json")
+    say(f"Plot and scores: {folder.url}/scores.png, {folder.url}/scores.json")

@@ -1,18 +1,29 @@
-"""A table as files for gensim, TensorBoard's projector or NumPy."""
+"""A table as files for gensim, TensorBoard's projector, NumPy or the hub."""
 
+import shlex
 from functools import partial
 
 from ..errors import WordtableError
-from ..runtime.logs import pluralize
+from ..runtime.logs import pluralize, say
 from ..settings.schema import Settings
 from ..storage.output_folder import RESULTS, OutputFolder
 from ..table.exports import BY_WORD, FORMATS
+from ..table.hub_folder import export_for_hub
 from ..table.labels import count_unknown
-from ..table.reader import open_table
+from ..table.reader import open_input
 
 
 def run(settings: Settings) -> None:
-    table = open_table(settings.table.required_path(), storage_options=settings.table.storage_options)
+    table = open_input(settings.table)
+    if settings.export.format == "hub":
+        if settings.table.split:
+            raise WordtableError(
+                "export.format=hub copies the whole table, with all its splits. Leave table.split out."
+            )
+        store = export_for_hub(table, settings.output, settings.card)
+        upload = f"hf upload USER/NAME {shlex.quote(store.url)} --repo-type dataset"
+        say(f"{pluralize(len(table), 'row')}, ready to upload:", upload)
+        return
     files = FORMATS[settings.export.format]
     left_out = count_unknown(table) if settings.export.format in BY_WORD else 0
     if left_out and left_out == len(table):
@@ -22,7 +33,7 @@ def run(settings: Settings) -> None:
         )
     folder = OutputFolder(settings.output, RESULTS, list(files))
     folder.write((name, partial(write, table)) for name, write in files.items())
-    print(f"{len(table) - left_out:,} vectors of {table.dim} dimensions:")
-    print(*(f"{folder.url}/{name}" for name in files), sep="\n")
+    say(f"{len(table) - left_out:,} vectors of {table.dim} dimensions:")
+    say(*(f"{folder.url}/{name}" for name in files))
     if left_out:
-        print(f"Left out {pluralize(left_out, 'row')} with the status unknown. export.format=npy keeps every row.")
+        say(f"Left out {pluralize(left_out, 'row')} with the status unknown. export.format=npy keeps every row.")

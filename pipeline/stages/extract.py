@@ -15,6 +15,7 @@ from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
 from ..readouts.kinds import list_readouts
+from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..table.occurrences import Occurrences, count_rows
 from ..table.records import JobRecord, Tally
@@ -28,7 +29,7 @@ _ROW = "each occurrence of a word in a corpus, in the corpus's order"
 
 
 def run(settings: Settings) -> None:
-    print(make_table(settings, partial(_open_job, settings)).summary)
+    say(make_table(settings, partial(_open_job, settings)).summary)
 
 
 def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:

@@ -14,7 +14,7 @@ from ..runtime.logs import pluralize
 from ..settings.schema import ModelSettings, Settings
 from ..table.labels import count_unknown, list_kept_columns, list_key_columns, print_rows
 from ..table.nearest import find_nearest, find_word_column, is_word, refuse_unknown_word, sum_word
-from ..table.reader import Table, open_table, projection_of, record_of
+from ..table.reader import Table, open_input, projection_of, record_of
 from ..vector_columns import VECTORS
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def run(settings: Settings) -> None:
         raise WordtableError(
             "Set either neighbors.word, as in neighbors.word=river, or 'neighbors.text=The [court] ruled'."
         )
-    table = open_table(settings.table.required_path(), storage_options=settings.table.storage_options)
+    table = open_input(settings.table)
     if wanted.text is not None:
         word, query = _embed_usage(settings, table, _parse_usage(wanted.text))
     else:
@@ -78,10 +78,8 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
     """Read the usage with the table's own model and settings. model.name may say where that model now is."""
     from ..checkpoint.files import find_checkpoint
     from ..engine import build_engine
-    from ..job.plan.differences import compare_model
-    from ..job.plan.identity import adopt_model_settings
+    from ..job.plan.recipe import adopt_model_settings, require_same_model
     from ..table.occurrences import make_status_column
-    from ..table.records import ModelRecord
     from ..words.selection import Selection
 
     record = record_of(table)
@@ -94,12 +92,7 @@ def _embed_usage(settings: Settings, table: Table, usage: Document) -> tuple[str
         model = replace(model, revision=given.revision)
     settings = replace(settings, model=model)
     files = find_checkpoint(model)
-    differences = compare_model(record, ModelRecord(name=files.name, revision=files.revision, files=files.digests()))
-    if differences:
-        raise WordtableError(
-            f"This is not the table's own model: {differences[0].text}.\n"
-            "Set model.name to a copy of the one that made it."
-        )
+    require_same_model(record, files)
     engine = build_engine(files, settings)
     prepared = engine.make_preparer(Selection(settings.words)).prepare([usage])
     if make_status_column(prepared, range(1))[0].as_py() == "unknown":

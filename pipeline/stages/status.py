@@ -68,6 +68,8 @@ def _make_report(store: Store, snapshot: Snapshot, phase: str, workers: int, fai
         "damaged_files": list(snapshot.lost),
         "last_error": failure.report if failure else None,
         "updates": [update.to_json() for update in snapshot.manifest.updates] if snapshot.manifest else [],
+        "runs": snapshot.manifest.runs if snapshot.manifest else [],
+        "splits": snapshot.manifest.count_rows_by_split() if snapshot.manifest else {},
     }
     if snapshot.manifest and snapshot.phase.is_published:
         return report | _count_published(snapshot, snapshot.manifest)

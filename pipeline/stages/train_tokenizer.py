@@ -1,5 +1,6 @@
 """A corpus to a tokenizer folder."""
 
+from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..settings.tokenizers import TokenizerSettings
 from ..storage.output_folder import OutputFolder
@@ -19,13 +20,13 @@ def run(settings: Settings) -> None:
     files, notes = make_folder_files(bundle, wanted.max_length)
     destination.write(files.items())
 
-    print(f"Saved a {wanted.kind} tokenizer in {destination.url}.", *notes, sep="\n")
+    say(f"Saved a {wanted.kind} tokenizer in {destination.url}.", *notes)
     if wanted.reserved:
-        print(describe_reserved_ids(bundle.tokenizer, wanted.reserved))
+        say(describe_reserved_ids(bundle.tokenizer, wanted.reserved))
     if words:
-        print(describe_side_effects(plain, bundle.tokenizer, counted.words, words))
-    print(_describe_size(bundle.tokenizer.get_vocab_size(), wanted))
-    print(describe_whole_share(bundle.tokenizer, counted.words))
+        say(describe_side_effects(plain, bundle.tokenizer, counted.words, words))
+    say(_describe_size(bundle.tokenizer.get_vocab_size(), wanted))
+    say(describe_whole_share(bundle.tokenizer, counted.words))
 
 
 def _describe_size(size: int, wanted: TokenizerSettings) -> str:

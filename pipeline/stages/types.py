@@ -13,13 +13,14 @@ from ..arrays import group_rows
 from ..errors import WordtableError
 from ..job.embedding import EmbeddingJob
 from ..job.plan.corpus_source import CorpusSource
-from ..job.plan.identity import adopt_model_settings
+from ..job.plan.recipe import adopt_model_settings
 from ..job.protocol.tasks import Executor
 from ..job.regrouping import RegroupingJob, open_occurrences
 from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
 from ..readouts.kinds import list_readouts, plan_vector_columns
+from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
 from ..table.reader import record_of
@@ -47,7 +48,7 @@ def run(settings: Settings) -> None:
         result = make_table(settings, partial(RegroupingJob, settings, table=table, row=row))
     else:
         result = make_table(settings, partial(_open_job, settings, row=row))
-    print(result.summary)
+    say(result.summary)
 
 
 def _open_job(settings: Settings, executor: Executor, row: str) -> EmbeddingJob:

@@ -11,7 +11,7 @@ from ..job.protocol.heartbeats import Heartbeats, make_worker_name
 from ..job.state import Phase, Snapshot, read_snapshot
 from ..runtime.logs import one_line, pluralize, say
 from ..settings.schema import Settings
-from ..storage.ownership import DATA, MANIFEST, PARTIAL, SHARD_NAME, SUMS
+from ..storage.ownership import DATA, MANIFEST, PARTIAL, SUMS, find_shard_split
 from ..storage.store import Store
 from ..table.manifest import describe_columns, read_run, refuse_no_table
 from ..table.reader import read_projection
@@ -54,7 +54,7 @@ def _verify_table(store: Store, manifest: Manifest, is_updating: bool) -> tuple[
         if rows != manifest.rows or (parts and statuses.status_counts != manifest.status_counts):
             problems[MANIFEST] = "its counts are not those of the shards"
     for name in present:
-        is_of_update = is_updating and SHARD_NAME.fullmatch(name)
+        is_of_update = is_updating and find_shard_split(name)
         if f"{DATA}/{name}" not in shards and name[0] not in "._" and not is_of_update:
             problems[f"{DATA}/{name}"] = "it is not part of the table, and readers would pick it up"
     try:

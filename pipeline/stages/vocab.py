@@ -17,6 +17,7 @@ from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
 from ..pieces.tokenizer import Splitter
 from ..readouts.kinds import plan_vector_columns
+from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..table.occurrences import make_status_column
 from ..table.records import JobRecord
@@ -33,7 +34,7 @@ _BYTES_BESIDE_VECTOR = 20
 
 
 def run(settings: Settings) -> None:
-    print(make_table(settings, partial(_open_job, settings)).summary)
+    say(make_table(settings, partial(_open_job, settings)).summary)
 
 
 def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:

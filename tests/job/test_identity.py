@@ -5,7 +5,7 @@ from typing import Literal, get_args, get_origin
 import pytest
 
 from tests.running import refusal, settings, stage
-from wordtable.cli import run_stage
+from wordtable.running import run_stage
 from wordtable.settings.declare import alternatives, declared_keys
 from wordtable.settings.schema import Settings
 from wordtable.settings.stages import reads_key

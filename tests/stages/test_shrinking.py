@@ -136,3 +136,30 @@ def test_a_projection_needs_more_distinct_rows_than_dimensions(tiny, tmp_path):
     (tmp_path / "a.txt").write_text("the old man and the sea\n" * 200 + "a bank\n")
     assert "only 6 distinct rows" in refusal(*job, "output.dim=4", "output.update=append")
     assert len(open_table(tmp_path / "out")) == 1200
+
+
+def test_a_tagger_on_64_dimensions_scores_as_with_scikit_learns_pca(data, tmp_path):
+    from sklearn.decomposition import PCA
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import f1_score
+
+    sentences = (data / "wnut17/emerging.dev.conll").read_text(encoding="utf-8").strip().split("\n\n")
+    (tmp_path / "in").mkdir()
+    for name, part in {"train": sentences[:600], "dev": sentences[600:700], "test": sentences[700:]}.items():
+        (tmp_path / f"in/{name}.conll").write_text("\n\n".join(part), encoding="utf-8")
+    job = [f"corpus.path={tmp_path}/in", "corpus.keep_columns=[tag]", "corpus.class_columns=[tag]", "model.layers=[2]"]
+    stage(*job, f"output.dir={tmp_path}/full")
+    stage(*job, "output.dim=64", f"output.dir={tmp_path}/small")
+    full, small = ([open_table(tmp_path / name, split=one) for one in ("train", "test")] for name in ("full", "small"))
+    tags = [table.rows(["tag"])["tag"].to_numpy() for table in small]
+    entities = [number for number, name in enumerate(small[0].classes["tag"]) if name != "O"]
+
+    def score(train, test):
+        found = LogisticRegression(max_iter=300).fit(train, tags[0]).predict(test)
+        return f1_score(tags[1], found, labels=entities, average="micro")
+
+    pca = PCA(64).fit(full[0].vectors())
+    right = score(*(pca.transform(table.vectors()) for table in full))
+    ours = score(*(table.vectors() for table in small))
+    assert right > 0.1
+    assert ours == pytest.approx(right, abs=0.01)

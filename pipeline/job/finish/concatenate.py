@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...settings.splits import TRAIN
 from ...storage.ownership import DATA
 from ...table.manifest import find_lost_shards
 from ...table.records import Manifest, ShardEntry
@@ -26,7 +27,11 @@ class Concatenate:
 
     def name_shard(self, number: int) -> str:
         job = self.folder.job
-        return f"{self.shard_folder}/{shard_name(number, job.planned_shards, job.generation)}"
+        for split, count in (job.planned_splits or {TRAIN: job.planned_shards}).items():
+            if number < count:
+                return f"{self.shard_folder}/{shard_name(number, count, job.generation, split)}"
+            number -= count
+        raise IndexError(number)
 
     def list_done(self) -> dict[str, range]:
         present = self.folder.list_files(self.shard_folder)

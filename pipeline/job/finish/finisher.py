@@ -1,11 +1,14 @@
 """What follows a job's last planned shard: rewriting old parts, assembling the table, and its manifest."""
 
 import posixpath
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ...storage.ownership import DATA, SUMS
 from ...storage.store import Revoked, Store
+from ...table.card import describe_features
 from ...table.manifest import describe_columns, list_versions, read_manifest
 from ...table.records import JobRecord, Manifest, ShardEntry, Tally
 from ...vector_columns import find_dim
@@ -14,6 +17,7 @@ from ..protocol.heartbeats import Heartbeats
 from ..protocol.lock import hold_lock
 from ..protocol.publishing import publish_table
 from ..protocol.recording import read_recorder
+from ..protocol.reporting import format_time
 from ..protocol.tasks import Executor
 from .assembly import Assembled, Assembly, ShardFormat
 from .checking import check_files
@@ -69,7 +73,8 @@ class Finisher:
             old = remaining if folder == assembly.parts_folder else []
             return [*old, *(ShardEntry.of(posixpath.basename(name), footers[name]) for name in new)]
 
-        shards = list_entries(DATA, assembled.shards)
+        shards = sorted(list_entries(DATA, assembled.shards), key=lambda shard: self.job.splits.index(shard.split))
+        made = Tally.add_up(footers[name] for name in assembled.tallied)
         rows = sum(shard.rows for shard in shards)
         updates = [*self.job.updates[:-1], *(replace(last, rows=rows) for last in self.job.updates[-1:])]
         return Manifest(
@@ -83,6 +88,8 @@ class Finisher:
             precision=tally.precision,
             device=tally.device,
             versions=list_versions(),
+            runs=[*(remainder.base.runs if remainder.base else ()), *_describe_run(self.job, made)],
+            features=describe_features(assembled.schema, self.job.classes),
             shards=shards,
             sums=list_entries(SUMS, assembled.sums),
             totals=[ShardEntry.of(posixpath.basename(name), footers[name]) for name in assembled.totals],
@@ -95,3 +102,13 @@ class Finisher:
         kept = tally.entry_counts
         found = kept if self.found is None else self.found
         return {entry: {"found": found.get(entry, 0), "kept": kept.get(entry, 0)} for entry in self.entries}
+
+
+def _describe_run(job: JobRecord, made: Tally) -> list[dict[str, Any]]:
+    """Describe the job for the table's history, if it is known when it began."""
+    if job.began is None:
+        return []
+    seconds = max(time.time() - job.began, 1e-3)
+    words = sum(made.status_counts.values())
+    facts = {"began": format_time(job.began), "seconds": round(seconds, 3), "worker_seconds": made.seconds}
+    return [facts | {"words": words, "words_per_second": round(words / seconds, 1)}]

@@ -79,6 +79,7 @@ class FolderExecutor:
 
     def close(self) -> None:
         self._claims.release_all()
+        self.workspace.loaded.clear()
         if self._children:
             self._children.close()
 

@@ -19,7 +19,7 @@ def count_processes(settings: Settings, role: Role, *, uses_model: bool) -> int:
     if settings.worker.processes:
         return settings.worker.processes
     may_use_every_gpu = role.alone and not settings.model.device_map and settings.model.device in (None, "cuda")
-    if settings.worker.plan_only or not (uses_model and may_use_every_gpu):
+    if settings.worker.makes_no_rows or not (uses_model and may_use_every_gpu):
         return 1
     import torch
 

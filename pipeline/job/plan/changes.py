@@ -13,6 +13,7 @@ from ...corpus.plan import Plan, PlanBuilder, PlanFiles, Segment
 from ...corpus.sources import Source
 from ...errors import WordtableError
 from ...runtime.logs import list_some, one_line
+from ...settings.splits import order_splits
 from ...table.records import Input, Manifest, ShardEntry, overlaps
 from ..finish.finisher import open_assembly
 from ..migrate import place_documents
@@ -25,7 +26,7 @@ from .planner import FilePlanner
 
 def describe_segment(key: str, segment: Segment, stamp: str | None, before: Input | None = None) -> Input:
     """Describe a file as an input, after these records of it are added."""
-    old = before or Input(key=key, name=segment.name, digest="")
+    old = before or Input(key=key, name=segment.name, digest="", split=segment.split)
     count = segment.end - segment.first
     return replace(
         old,
@@ -188,6 +189,8 @@ class PlanChanges:
         unwanted = asked | (gone if self.sync else set())
         # Where doc_id is a key of the means, it cannot be renamed.
         stale = matches.changed | incomplete | (moved.keys() if "doc_id" in self.base.key_columns else set())
+        splits = {source.name: source.split for source in self.sources}
+        stale |= {old for old, new in now_named.items() if edits.inputs[old].split != splits[new]}
         removed = _add_entangled(edits.inputs, unwanted | stale)
         if absent := removed - unwanted - now_named.keys():
             since = f", since the table has lost {list_some(self.lost)}" if self.lost else ""
@@ -237,15 +240,14 @@ class PlanChanges:
 
     def _describe_update(self, plan: Plan, edits: _Edits) -> dict[str, Any]:
         """Give the fields of the job record that an update sets."""
-        return {
+        return plan.describe() | {
+            "splits": order_splits([*self.base.splits, *(one.split for one in edits.inputs.values())]),
             "bad_record_reports": list(dict.fromkeys([*edits.reports, *plan.bad_record_reports]))[:REPORTS_KEPT],
-            "bad_files": plan.bad_files,
             "lost": list(self.lost),
             "dropped": sorted(map(list, edits.dropped)),
             "renamed": sorted(map(list, edits.renamed.items())),
             "unplaced": None,
             "next_doc_index": self.base.next_doc_index + plan.records,
-            "planned_shards": len(plan.shards),
         }
 
 

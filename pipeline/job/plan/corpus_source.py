@@ -11,9 +11,12 @@ from ...corpus.file_plan import FileTask
 from ...corpus.plan import InputChanged, Plan
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
+from ...corpus.splits import divide_sources
 from ...corpus.word_list import read_word_list
 from ...errors import WordtableError
 from ...settings.schema import Settings
+from ...settings.splits import TRAIN, order_splits
+from ...settings.stages import reads_key
 from ...table.records import Input, JobRecord, Manifest
 from ...words.rules import describe_rule
 from ...words.selection import Selection
@@ -65,34 +68,40 @@ class CorpusSource:
     def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
         """Describe the inputs. The files are planned only if they are not just as the stored job found them."""
         files = [one for one in stored.inputs if one.is_corpus]
-        stamps = [(source.name, hash_stamp(source)) for source in self.corpus.sources]
-        is_untouched = stamps == [(one.name, one.stamp) for one in files]
-        if not with_corpus or (is_untouched and stored.bad_records <= self._settings.corpus.max_bad_records):
+        if not with_corpus:
             return [*files, *self._lists]
-        return self.plan().inputs
+        sources = self._divide(self.corpus.sources, stored.has_splits)
+        stamps = [(source.name, hash_stamp(source), source.split) for source in sources]
+        is_untouched = stamps == [(one.name, one.stamp, one.split) for one in files]
+        if is_untouched and stored.bad_records <= self._settings.corpus.max_bad_records:
+            return [*files, *self._lists]
+        return self._plan_table(stored.has_splits).inputs
 
     def list_files(self) -> list[Input]:
         return self.plan().inputs
 
     def plan(self, model: "ModelSource | None" = None) -> SourcePlan:
-        sources = self._take_listing()
+        return self._plan_table(None)
+
+    def _plan_table(self, has_splits: bool | None) -> SourcePlan:
+        sources = self._divide(self._take_listing(), has_splits)
         plan = self._plan_whole(sources)
         key = "corpus.dataset" if self._settings.corpus.dataset else "corpus.path"
         pairs = zip(plan.segments, sources, strict=False)  # corpus.limit leaves the last files out
         inputs = [describe_segment(key, segment, hash_stamp(source)) for segment, source in pairs]
-        facts = count_documents(inputs) | {
+        facts = count_documents(inputs) | plan.describe()
+        facts |= {
             "next_doc_index": plan.records,
-            "planned_shards": len(plan.shards),
             "bad_record_reports": plan.bad_record_reports,
-            "bad_files": plan.bad_files,
+            "splits": order_splits(one.split for one in inputs),
         }
         return SourcePlan(inputs + self._lists, facts, plan.to_json())
 
     def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
         output = self._settings.output
-        sources = self._take_listing()
+        sources = self._divide(self._take_listing(), base.has_splits)
         planning = PlanChanges(self._planner, sources, base, lost, output.update == "sync", output.drop)
-        key = [base.run, lost, output.update, output.drop, [source.name for source in sources]]
+        key = [base.run, lost, output.update, output.drop, [(source.name, source.split) for source in sources]]
         found = self._plan_with(planning, planning.list_tasks(), key)
         if not found:
             return None
@@ -135,13 +144,21 @@ class CorpusSource:
     def _find_sources(self, names: list[str], files: Sequence[Input]) -> list[Source | None]:
         """Find the files that a job knows by these names. Their rows get those names, whatever they are called now."""
         listed = self.corpus.sources
+        splits = {one.name: one.split for one in files}
         is_whole_corpus = names == [one.name for one in files] and len(listed) >= len(names)
         if is_whole_corpus and not self._settings.output.update:
+            listed = self._divide(listed, any(split != TRAIN for split in splits.values()))
             return [replace(source, name=name) for source, name in zip(listed, names, strict=False)]
         by_name = {source.name: source for source in listed}
         if not by_name.keys() >= set(names):  # another worker's listing may be later than ours
             by_name = {source.name: source for source in self.corpus.list_again()}
-        return [by_name.get(name) for name in names]
+        return [replace(by_name[name], split=splits.get(name, TRAIN)) if name in by_name else None for name in names]
+
+    def _divide(self, sources: Sequence[Source], has_splits: bool | None) -> list[Source]:
+        """Give the files their splits. A stage whose rows are each from many documents has none."""
+        if not reads_key(self._settings.stage, "corpus.splits"):
+            return list(sources)
+        return divide_sources(sources, self._settings.corpus, has_splits)
 
     def _take_listing(self) -> list[Source]:
         """Return the files. An update must go by a listing that is later than the table that it starts from."""
@@ -152,7 +169,7 @@ class CorpusSource:
 
     def _plan_whole(self, sources: Sequence[Source]) -> Plan:
         tasks = [FileTask(source) for source in sources]
-        return Plan.from_json(self._plan_with(CutShards(self._planner, sources), tasks, None))
+        return Plan.from_json(self._plan_with(CutShards(self._planner, sources), tasks, [one.split for one in sources]))
 
     def _plan_with(self, assembling: Computation[Any], tasks: Sequence[FileTask], key: Any) -> Any:
         """Have the files planned, and then their plans put together."""

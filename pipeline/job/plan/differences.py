@@ -52,7 +52,7 @@ def compare_inputs(stored: JobRecord, inputs: Sequence[Input]) -> list[Differenc
     if stored.generation:
         return _compare_by_name(stored.inputs, inputs)
     pairs = list(zip_longest(trim_empty_files(stored.inputs), trim_empty_files(inputs)))
-    if all(old and new and (old.key, old.digest) == (new.key, new.digest) for old, new in pairs):
+    if all(old and new and (old.key, old.digest, old.split) == (new.key, new.digest, new.split) for old, new in pairs):
         return _compare_names(pairs)
     reordered = Difference(Kind.CORPUS, "the files of corpus.path are in another order, or have other contents")
     return _compare_by_name(stored.inputs, inputs) or [reordered]
@@ -75,7 +75,9 @@ def _compare_by_name(before: Sequence[Input], now: Sequence[Input]) -> list[Diff
     old = _index_by_name(before)
     new = _index_by_name(now)
     changed = [new[name] for name in old if name in new and old[name].digest != new[name].digest]
+    moved = [new[name] for name in old if name in new and old[name].split != new[name].split]
     return [
+        *(_describe(one, f"{{}} is now in the split {one.split}") for one in moved),
         *(_describe(one, "the content of {} has changed") for one in changed),
         *(_describe(one, "{} is new") for name, one in new.items() if name not in old),
         *(_describe(one, "{} is gone") for name, one in old.items() if name not in new),

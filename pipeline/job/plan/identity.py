@@ -2,29 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
 from ...corpus.file_plan import EMPTY_DIGEST
 from ...settings.recorded import record_settings, shorten_location
-from ...settings.schema import Settings, WindowSettings
-from ...table.records import Input, JobRecord, ModelRecord
-
-_OWN_KEYS = ("model.device", "model.device_map", "model.trust_remote_code", "model.batch_tokens")
-
-
-def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
-    """Take over the settings that decided a table's vectors. Those that say where the model runs stay as they are."""
-
-    def read_group(group: str) -> dict[str, Any]:
-        keys = [key for key in record.settings if key.startswith(f"{group}.") and key not in _OWN_KEYS]
-        return {key.partition(".")[2]: record.settings[key] for key in keys}
-
-    model = replace(replace(settings.model, **read_group("model")), revision=record.model.revision)
-    window = WindowSettings(**read_group("window"))
-    return replace(settings, model=model, window=window, pooling=record.settings["pooling"])
+from ...settings.schema import Settings
+from ...settings.splits import TRAIN
+from ...table.records import Input, ModelRecord
 
 
 def describe_list(key: str, url: str | None, entries: Sequence[str] | None) -> list[Input]:
@@ -40,6 +25,8 @@ def compute_fingerprint(settings: Settings, inputs: Sequence[Input], model: Mode
     values = record_settings(settings, "shapes_rows")
     values = {key: value for key, value in values.items() if value != defaults[key]}
     hashed = [values, [one.digest for one in trim_empty_files(inputs)], model.files]
+    if any(one.split != TRAIN for one in inputs):
+        hashed.append([one.split for one in trim_empty_files(inputs)])
     return xxh3_128_hexdigest(json.dumps(hashed, sort_keys=True).encode())
 
 

@@ -25,15 +25,20 @@ def settle_update(
     if not corpus.columns.kept:
         return list(tasks), [], False
     types = _read_types(workspace, base, corpus.columns.kept_as)
+    unread = {name: StoredColumn(pa.null(), classes=names) for name, names in base.classes.items()}  # in lost shards
     counts = _add_list_counts(base, corpus.columns.kept_as, {task.source.name for task in tasks})
-    stored = {name: StoredColumn(kind, *counts[name]) for name, kind in types.items()}
+    stored = unread | {
+        name: StoredColumn(kind, *counts[name], classes=base.classes.get(name)) for name, kind in types.items()
+    }
     with contextlib.suppress(ColumnConflict):
         settled, kept = settle_kept(corpus, tasks, read_plans, stored)
         if all(column.type == types.get(column.name, column.type) for column in kept):
             return settled, kept, False
     # A column without a value so far was stored as text, which says nothing of its type.
     shown = _find_shown_types(workspace, base, types)
-    stored = {name: StoredColumn(kind, *counts[name]) for name, kind in shown.items()}
+    stored = unread | {
+        name: StoredColumn(kind, *counts[name], classes=base.classes.get(name)) for name, kind in shown.items()
+    }
     settled, kept = settle_kept(corpus, tasks, read_plans, stored)
     retyped = [column for column in kept if column.type != types.get(column.name, column.type)]
     for column in retyped:
@@ -73,10 +78,10 @@ def _find_shown_types(workspace: Workspace, base: Manifest, names: Collection[st
     return shown
 
 
-def _add_list_counts(base: Manifest, names: Sequence[str], read_again: Collection[str]) -> dict[str, list[int]]:
+def _add_list_counts(base: Manifest, names: Sequence[str], read_again: Collection[str]) -> dict[str, tuple[int, int]]:
     """Add up, for each column, how the lists fitted their words in the files that are not read again."""
     totals = np.zeros((len(names), 2), np.int64)
     for one in base.inputs:
         if one.list_counts and one.name not in read_again:
             totals += one.list_counts
-    return dict(zip(names, totals.tolist(), strict=True))
+    return {name: (fits, misfits) for name, (fits, misfits) in zip(names, totals.tolist(), strict=True)}

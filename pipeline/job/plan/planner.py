@@ -53,9 +53,8 @@ class FilePlanner:
 
     @cached_property
     def _key(self) -> str:
-        reading = replace(
-            self.corpus.settings, path=None, storage_options=None, max_bad_records=0, max_bad_files=0, limit=None
-        )
+        reading = replace(self.corpus.settings, path=None, splits=None, storage_options=None, limit=None)
+        reading = replace(reading, max_bad_records=0, max_bad_files=0)
         return hash_key([FORMAT_VERSION, reading, self.corpus.columns.kept, self.shard_bytes])
 
 

@@ -100,8 +100,7 @@ class Shrinker:
             return
         lender = record_of(self._open_lender())
         self.borrow()
-        depth = getattr(config.get_text_config(), "num_hidden_layers", None) if config else None
-        if problem := _compare_vectors(lender, self._settings, files, depth, has_weights):
+        if problem := compare_vectors(lender, self._settings, files, config, has_weights):
             problem = f"was fitted on other vectors: {problem}"
         elif (rows := _count_fitted(lender.projection)) < 2 * lender.dim:
             problem = f"was fitted on only {rows:,} distinct rows, and its {lender.dim} dimensions need twice as many"
@@ -168,10 +167,11 @@ def _count_fitted(projection: Mapping[str, Any] | None) -> int:
     return projection.get("distinct_rows", projection["fitted_rows"]) if projection else 0
 
 
-def _compare_vectors(
-    lender: Manifest, settings: Settings, files: Mapping[str, str], depth: int | None, has_weights: bool
+def compare_vectors(
+    lender: Manifest, settings: Settings, files: Mapping[str, str], config: Any, has_weights: bool = True
 ) -> str | None:
     """Say how the vectors of a table differ in kind from those that these settings give."""
+    depth = getattr(config.get_text_config(), "num_hidden_layers", None) if config else None
     is_same_model = files == lender.model.files if has_weights else files.items() <= lender.model.files.items()
     if not (files and is_same_model):
         return f"those of model.name={lender.model.name}, with the files that it had then"

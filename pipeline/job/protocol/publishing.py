@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from ...storage.ownership import CARD, DATA, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
+from ...settings.schema import CardSettings
+from ...storage.ownership import CARD, DATA, MANIFEST, PARTIAL, PROJECTION, RUNS, SUMS
 from ...storage.seals import seal_record
 from ...storage.store import Guard, Store
 from ...storage.swap import can_swap, swap_folder
@@ -39,8 +40,8 @@ def publish_table(store: Store, manifest: Manifest, guard: Guard) -> None:
     _tidy(store, manifest, guard)
 
 
-def tidy_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> None:
-    """Do what a worker that was killed just after writing the manifest has left undone."""
+def tidy_table(store: Store, heartbeats: Heartbeats, manifest: Manifest, own: CardSettings) -> None:
+    """Do what a worker that was killed just after writing the manifest has left undone, and apply the card's keys."""
 
     def is_tidy_or_has_moved_on() -> bool:
         runs = read_runs(store)
@@ -49,13 +50,14 @@ def tidy_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> None
         if _list_leftovers(store, manifest) or list_strays(store.list(DATA), manifest):
             return False
         card = store.read(CARD)
-        return store.exists(_name_backup(manifest)) and card == renew_card(card, manifest, not can_swap(store, DATA))
+        is_current = card == renew_card(card, manifest, not can_swap(store, DATA), own)
+        return is_current and store.exists(_name_backup(manifest))
 
     with hold_lock(store, heartbeats, "tidy up", is_tidy_or_has_moved_on) as guard:
         if guard:
             if not store.exists(_name_backup(manifest)):
                 _write_manifest(store, _name_backup(manifest), manifest.hide_paths(), guard)
-            _tidy(store, manifest, guard)
+            _tidy(store, manifest, guard, own)
 
 
 def read_backup(store: Store, job: JobRecord) -> Manifest | None:
@@ -87,7 +89,7 @@ def drop_cached_results(store: Store) -> None:
 def list_strays(names: Iterable[str], manifest: Manifest) -> list[str]:
     """List those of the files in data/ that have a shard's name and are not part of the table."""
     listed = {shard.name for shard in manifest.shards}
-    return [f"{DATA}/{name}" for name in names if name not in listed and SHARD_NAME.fullmatch(name)]
+    return [f"{DATA}/{name}" for name in names if name not in listed and manifest.is_shard_name(name)]
 
 
 def _write_manifest(store: Store, name: str, manifest: Manifest, guard: Guard) -> None:
@@ -104,7 +106,7 @@ def _list_waiting(store: Store, manifest: Manifest) -> list[str]:
     return [shard.name for shard in manifest.shards if shard.name in staged]
 
 
-def _settle_data(store: Store, manifest: Manifest, guard: Guard) -> None:
+def _settle_data(store: Store, manifest: Manifest, guard: Guard, own: CardSettings | None = None) -> None:
     """Make data/ hold just the manifest's shards, and renew the card.
 
     A card never describes files that it does not name, or `datasets` could cache the one table under the other's card.
@@ -120,15 +122,15 @@ def _settle_data(store: Store, manifest: Manifest, guard: Guard) -> None:
         for name in sorted(waiting):
             store.copy(f"{PARTIAL}/{name}", f"{DATA}/{name}", guard)
     card = store.read(CARD)
-    renewed = renew_card(card, manifest, not swaps)
+    renewed = renew_card(card, manifest, not swaps, own)
     if renewed != card:
         store.write(CARD, renewed, guard=guard)
     if not swaps:
         store.remove_guarded(sorted(strays), guard)
 
 
-def _tidy(store: Store, manifest: Manifest, guard: Guard) -> None:
-    _settle_data(store, manifest, guard)
+def _tidy(store: Store, manifest: Manifest, guard: Guard, own: CardSettings | None = None) -> None:
+    _settle_data(store, manifest, guard, own)
     guard()
     store.revoke_staged()
     store.remove_guarded([*_list_cached_results(store), *_list_leftovers(store, manifest)], guard)

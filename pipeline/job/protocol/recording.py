@@ -12,7 +12,7 @@ from ...errors import WordtableError
 from ...projection import Projection
 from ...settings.schema import Settings
 from ...settings.secrets import strip_credentials
-from ...storage.ownership import CONFIG, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SHARD_NAME, SUMS
+from ...storage.ownership import CONFIG, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SUMS
 from ...storage.seals import is_seal_intact, read_note, seal_record
 from ...storage.store import Guard, Store
 from ...table.manifest import read_manifest, read_run
@@ -62,6 +62,8 @@ def record_job(
     with hold_lock(store, heartbeats, "set up the folder", has_moved_on) as guard:
         if not guard:
             return
+        if before:
+            _refuse_foreign_shards(store, job, before)
         if before and not job.generation:
             log.info("Replacing the table in %s: %s.", store.url, "; ".join(reasons[:3]))
             _remove_table(store, before, guard)
@@ -126,6 +128,16 @@ def abandon_update(store: Store, heartbeats: Heartbeats, job: JobRecord) -> None
             store.revoke_staged()
 
 
+def _refuse_foreign_shards(store: Store, job: JobRecord, before: JobRecord) -> None:
+    """Refuse a job with a new split if data/ has someone else's files of that name."""
+    for name in store.list(DATA) if set(job.splits) - set(before.splits) else ():
+        if job.is_shard_name(name) and not before.is_shard_name(name):
+            raise WordtableError(
+                f"output.dir={store.url} has a {DATA}/{name} that is not part of its table, and is named like a shard "
+                "of a new split.\nMove it away, or name another folder."
+            )
+
+
 def _write_job(store: Store, job: JobRecord, guard: Guard) -> None:
     store.write_json(JOB, seal_record(JobRecord(**job.job_fields()).to_json()), guard=guard)
 
@@ -137,7 +149,7 @@ def _remove_table(store: Store, job: JobRecord, guard: Guard) -> None:
     """
     if not store.exists(JOB):
         _write_job(store, job, guard)
-    shards = [f"{DATA}/{name}" for name in store.list(DATA) if SHARD_NAME.fullmatch(name)]
+    shards = [f"{DATA}/{name}" for name in store.list(DATA) if job.is_shard_name(name)]
     work = [f"{folder}/{name}" for folder in (PARTIAL, SUMS) for name in store.list(folder)]
     backups = [f"{RUNS}/{name}" for name in store.list(RUNS) if name.endswith(BACKUP)]
     projection = [PROJECTION] if job.projection else []

@@ -14,7 +14,9 @@ from ...corpus.kept import KeptColumn
 from ...corpus.plan import Plan, ShardReader
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
+from ...errors import WordtableError
 from ...pieces.preparer import Prepared, Preparer
+from ...settings.splits import TRAIN
 from ...words.sampling import Sample, draw_priorities
 from ...words.selection import Selection
 
@@ -71,9 +73,9 @@ class CorpusShards:
         return preparer.prepare(*read)
 
     def draw(self, preparer: Preparer, rows: int) -> Iterator[Prepared]:
-        """Draw stretches of words from shards that are spread over the corpus, and from more if they have too few."""
+        """Draw stretches of words from shards that are spread over the training split, and from more if need be."""
         random = np.random.default_rng(0)
-        order = random.permutation(len(self.sizes))
+        order = random.permutation(self._list_training_shards())
         left = rows
         for start in range(0, len(order), _MOST_DRAWN):
             numbers = np.sort(order[start : start + _MOST_DRAWN]).tolist()
@@ -88,6 +90,15 @@ class CorpusShards:
 
     def find_file_starts(self, doc_index: Ints) -> Ints:
         return self._starts[np.searchsorted(self._starts, doc_index, "right") - 1]
+
+    def _list_training_shards(self) -> list[int]:
+        splits = list(map(self.plan.get_split, range(len(self.sizes))))
+        if TRAIN not in splits and len(set(splits)) > 1:
+            raise WordtableError(
+                "output.dim is fitted on the split train, and there is none.\n"
+                "Give one that name in corpus.splits, or take output.projection from another table."
+            )
+        return [number for number, split in enumerate(splits) if split == splits[0]]  # train comes first
 
     @cached_property
     def _reader(self) -> ShardReader:

@@ -12,7 +12,7 @@ from ...corpus.documents import Document
 from ...errors import WordtableError
 from ...pieces.layout import Layout
 from ...pieces.preparer import Preparer
-from ...runtime.pools import start_pool
+from ...runtime.pools import can_start_pool, start_pool
 from ...words.rows import Rows
 from ...words.sampling import Sample
 
@@ -37,7 +37,7 @@ class _PooledPreparer(Preparer):
 @contextlib.contextmanager
 def start_preparers(preparer: Preparer, count: int) -> Iterator[Preparer]:
     """Yield a preparer that does its work in a pool of this size, or with no pool, the preparer itself."""
-    if not count:
+    if not (count and can_start_pool()):
         yield preparer
         return
     with start_pool(count, _take_preparer, preparer) as pool:

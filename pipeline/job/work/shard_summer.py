@@ -34,7 +34,9 @@ class StoredSample:
         random = np.random.default_rng(0)
         column = choose_vector_column(self.table)
         shards = record_of(self.table).shards
-        with_rows = [number for number, shard in enumerate(shards) if shard.rows]
+        with_rows = [
+            number for number, shard in enumerate(shards) if shard.rows and shard.split == shards[0].split
+        ]  # train
         numbers = sorted(random.permutation(with_rows)[:_MOST_DRAWN].tolist())
         for number in numbers:
             share = rows / sum(shards[other].rows for other in numbers)

@@ -1,0 +1,65 @@
+"""A table as the recipe for more vectors of its kind."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from ...checkpoint.files import ModelFiles
+from ...errors import WordtableError
+from ...settings.declare import changed_keys, get_group, set_keys
+from ...settings.schema import Settings
+from ...settings.stages import reads_key
+from ...storage.store import Store
+from ...table.reader import Table, record_of
+from ...table.records import JobRecord, Manifest, ModelRecord
+from .differences import compare_model
+
+_OWN_KEYS = ("model.device", "model.device_map", "model.batch_tokens")  # they say where the model runs
+_GROUPS = ("model", "window", "pooling")
+
+
+def list_recipe_keys(record: JobRecord) -> dict[str, Any]:
+    """Give the keys that decided a table's vectors, with no value left to resolve."""
+    keys = {key: value for key, value in record.settings.items() if get_group(key) in _GROUPS or key == "words.rule"}
+    keys |= {"model.revision": record.model.revision, "model.prefix": keys.get("model.prefix") or ""}
+    keys.pop("model.trust_remote_code", None)  # a table from elsewhere must not decide whose code runs
+    return {key: value for key, value in keys.items() if key not in _OWN_KEYS}
+
+
+def apply_recipe(settings: Settings, typed: Collection[str]) -> Settings:
+    """Take the keys of from_table, except for those that are typed or have been given another value."""
+    if not (settings.from_table and reads_key(settings.stage, "from_table")) or settings.table.path:
+        return settings
+    record = open_recipe(settings)
+    stated = {*typed, *changed_keys(settings)}
+    keys = list_recipe_keys(record)
+    if "model.name" in stated:  # a copy, which has a revision of its own or none
+        del keys["model.revision"]
+    if record.projection and "output.dim" not in stated:
+        keys["output.projection"] = settings.from_table
+    return set_keys(settings, {key: value for key, value in keys.items() if key not in stated})
+
+
+def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
+    """Take over the model's settings from a table, whatever this run's are."""
+    keys = list_recipe_keys(record)
+    adopted = set_keys(settings, {key: value for key, value in keys.items() if key != "words.rule"})
+    return replace(adopted, model=replace(adopted.model, prefix=adopted.model.prefix or None))
+
+
+def open_recipe(settings: Settings) -> Manifest:
+    assert settings.from_table
+    return record_of(Table(Store("from_table", settings.from_table, settings.output.storage_options)))
+
+
+def require_same_model(record: JobRecord, model: ModelRecord | ModelFiles, *, has_weights: bool = True) -> None:
+    """Refuse a model whose files are not those that made a table. Without its weights, the others must agree."""
+    if isinstance(model, ModelFiles):
+        model = ModelRecord(name=model.name, revision=model.revision, files=model.digests())
+    if not has_weights:
+        model = replace(model, files=record.model.files | model.files)
+    if differences := compare_model(record, model):
+        raise WordtableError(
+            f"This is not the table's own model: {differences[0].text}.\n"
+            "Set model.name to a copy of the one that made it."
+        )
