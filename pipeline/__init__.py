@@ -7,13 +7,14 @@ from .errors import WordtableError
 
 if TYPE_CHECKING:
     from .embedder import WordEmbedder
+    from .running import run
     from .table.reader import open_table
     from .table.vectors import vectors
 
-__all__ = ["WordEmbedder", "WordtableError", "open_table", "vectors"]
+__all__ = ["WordEmbedder", "WordtableError", "open_table", "run", "vectors"]
 
 # Imported on first use, so that `wordtable --help` does not wait for torch.
-_MODULES = {"WordEmbedder": ".embedder", "open_table": ".table.reader", "vectors": ".table.vectors"}
+_MODULES = {"WordEmbedder": ".embedder", "open_table": ".table.reader", "run": ".running", "vectors": ".table.vectors"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 
-from .cli import exit_status, run_stage
+from .cli import exit_status, run_command
 from .runtime import signals
 from .runtime.cores import limit_spinning
 
@@ -22,5 +22,5 @@ if __name__ == "__main__":
     limit_spinning()
     settings = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    status = exit_status(run_stage, settings)
+    status = exit_status(run_command, settings)
     signals.leave(status)

@@ -12,7 +12,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from wordtable import WordtableError
-from wordtable.cli import build_settings, list_typed_keys, run_stage
+from wordtable.cli import build_settings, list_typed_keys
+from wordtable.running import run_stage
 from wordtable.settings.overrides import quote_overrides
 from wordtable.settings.schema import Settings
 
@@ -25,7 +26,7 @@ def typed_keys(overrides):
 
 def settings(*overrides):
     """The real config, composed with these overrides."""
-    ConfigStore.instance().store("settings", asdict(Settings()))
+    ConfigStore.instance().store("settings", asdict(Settings()) | {"vars": {}})
     with initialize_config_module("wordtable.conf", version_base="1.3"):
         config = compose("config", quote_overrides(list(overrides)))
     return build_settings(config, typed_keys(overrides))

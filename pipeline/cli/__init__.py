@@ -8,18 +8,18 @@ import sys
 import traceback
 from collections.abc import Callable, Collection
 from dataclasses import asdict
-from importlib import import_module
 from typing import Any, NoReturn
 
 from ..errors import WordtableError, cause
+from ..running import run_stage
 from ..runtime import logs, signals
 from ..runtime.cores import limit_spinning
+from ..runtime.json_log import use_json_lines
 from ..settings.declare import explain_unknown_key
 from ..settings.manual import help_text
 from ..settings.overrides import quote_overrides
 from ..settings.schema import Settings
-from ..settings.secrets import find_secrets, find_typed_secrets
-from ..settings.unread import drop_unread_keys
+from ..settings.secrets import find_typed_secrets
 from .composed import build_settings, explain_interpolation, list_typed_keys
 from .own_configs import prefer_own_configs
 from .sweep_check import SweepCheck, SweepRefused
@@ -33,7 +33,9 @@ def main() -> NoReturn:
     signals.listen()
     limit_spinning()
     logs.hide(find_typed_secrets(arguments))
-    status = exit_status(_run_hydra, arguments)
+    if "log.format=json" in arguments:  # so that a mistake in the other arguments is JSON too
+        use_json_lines()
+    status = exit_status(run_hydra, arguments, _run_job)
     signals.leave(status)
 
 
@@ -48,18 +50,10 @@ def exit_status(action: Callable[..., int | None], *arguments: Any) -> int:
     except BrokenPipeError:  # the reader of our output, such as `head`, has had enough
         return 0
     except (WordtableError, OSError) as error:
-        print(logs.safe(f"error: {error}"), file=sys.stderr)
+        logs.report_error(str(error))
     except Exception:  # a bug, whose traceback is shown like any other message, with credentials blanked
-        print(logs.safe(traceback.format_exc()), file=sys.stderr)
+        logs.report_error(traceback.format_exc(), prefix="")
     return 1
-
-
-def run_stage(settings: Settings, typed: Collection[str] = ()) -> int:
-    """Run a stage. `typed` are the keys given on the command line, which it must obey or refuse."""
-    logs.hide(find_secrets(settings))
-    settings = drop_unread_keys(settings, typed)
-    stage = import_module(f"..stages.{settings.stage}", __package__)
-    return stage.run(settings) or 0
 
 
 class _JobFailed(Exception):
@@ -70,16 +64,30 @@ class _JobFailed(Exception):
         self.status = status
 
 
+def run_command(settings: Settings, typed: Collection[str] = ()) -> int:
+    """Run a stage in a process that is its own."""
+    if settings.log.format == "json":
+        use_json_lines()
+    return run_stage(settings, typed)
+
+
+def read_job_settings(config: Any) -> tuple[Settings, set[str]]:
+    """Return the settings of the job that Hydra is running, and the keys that were typed."""
+    from hydra.core.hydra_config import HydraConfig
+    from omegaconf import OmegaConf
+
+    overrides: Any = OmegaConf.to_container(HydraConfig.get().overrides.task)
+    typed = list_typed_keys(overrides)
+    return build_settings(config, typed), typed
+
+
 def _run_job(config: Any) -> None:
     """Run the stage of one composed config. Hydra calls this once, or for each job of a sweep."""
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
-    from omegaconf import OmegaConf
 
     signals.listen()  # a launcher may have started this job in a process of its own
-    overrides: Any = OmegaConf.to_container(HydraConfig.get().overrides.task)
-    typed = list_typed_keys(overrides)
-    status = exit_status(lambda: run_stage(build_settings(config, typed), typed))
+    status = exit_status(lambda: run_command(*read_job_settings(config)))
     if signals.was_stopped() or (status and HydraConfig.get().mode is RunMode.RUN):
         signals.leave(status)
     if status:  # the rest of the sweep goes on, and Hydra names the job that failed
@@ -92,7 +100,7 @@ def _disable_help_check() -> None:
         argparse.ArgumentParser._check_help = lambda *_: None
 
 
-def _run_hydra(arguments: list[str]) -> int:
+def run_hydra(arguments: list[str], run_job: Callable[[Any], None]) -> int:
     """Have Hydra compose the config and run its jobs. Return the exit status."""
     import hydra
     from hydra.core.config_store import ConfigStore
@@ -103,12 +111,10 @@ def _run_hydra(arguments: list[str]) -> int:
     _disable_help_check()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise, where it would print a traceback and exit
     callbacks = {"hydra": {"callbacks": {"sweep_check": {"_target_": f"{__name__}.{SweepCheck.__name__}"}}}}
-    ConfigStore.instance().store("settings", asdict(Settings()) | callbacks)
+    ConfigStore.instance().store("settings", asdict(Settings()) | {"vars": {}} | callbacks)
     try:
-        quoted = quote_overrides(arguments)
-        added = prefer_own_configs(arguments)
-        sys.argv[1:] = [*quoted, *added]
-        hydra.main("pkg://wordtable.conf", "config", version_base="1.3")(_run_job)()
+        sys.argv[1:] = prefer_own_configs(quote_overrides(arguments))
+        hydra.main("pkg://wordtable.conf", "config", version_base="1.3")(run_job)()
     except _JobFailed as failure:
         return failure.status
     except SweepRefused as refused:

@@ -34,6 +34,8 @@ def build_settings(config: Any, typed: Collection[str]) -> Settings:
         without_index, _, _ = key.partition("[")
         if without_index not in typed:
             raise WordtableError(f"{key} is ??? in a config file, and so must be given, as in {key}=VALUE.")
+    assert isinstance(values, dict)
+    values.pop("vars", None)  # they have been filled in wherever they are used
     return build(Settings, values)
 
 

@@ -10,17 +10,18 @@ from ..settings.root_config import merge_defaults_lists
 
 
 def prefer_own_configs(arguments: list[str]) -> list[str]:
-    """Let the files under --config-dir win over the packaged ones. Return the arguments that this adds."""
+    """Let the files under --config-dir win over the packaged ones. Return the arguments for Hydra."""
     from hydra.core.config_store import ConfigStore
     from hydra.core.plugins import Plugins
     from hydra.plugins.search_path_plugin import SearchPathPlugin
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--config-dir", "-cd", nargs="?")
+    parser.add_argument("--config-dir", "-cd", "--config-path", "-cp", nargs="?")
     parser.add_argument("--config-name", "-cn", nargs="?", default="config")
-    flags, _ = parser.parse_known_args(arguments)
+    flags, others = parser.parse_known_args(arguments)
     if not flags.config_dir:
-        return []
+        return arguments
+    others = ["--config-dir", flags.config_dir, *others]
     folder = Path(flags.config_dir).absolute()
     packaged = Path(str(resources.files("wordtable.conf")))
     _refuse_yml_files(folder, packaged)
@@ -32,9 +33,12 @@ def prefer_own_configs(arguments: list[str]) -> list[str]:
     Plugins.instance().register(OwnConfigsFirst)
     own = folder / f"{str(flags.config_name).removesuffix('.yaml')}.yaml"
     if not own.is_file():
-        return []
+        if own.stem != "config":
+            names = ", ".join(sorted(path.stem for path in folder.glob("*.yaml"))) or "none"
+            raise WordtableError(f"--config-name {own.stem} names no file in {flags.config_dir}. It has: {names}.")
+        return others
     ConfigStore.instance().store("merged_root", _merge_root_configs(packaged / "config.yaml", own))
-    return ["--config-name", "merged_root"]
+    return ["--config-name", "merged_root", *others]
 
 
 def _refuse_yml_files(folder: Path, packaged: Path) -> None:

@@ -7,9 +7,10 @@ from itertools import product
 from typing import Any
 
 from ..errors import WordtableError
+from ..runtime.json_log import use_json_lines
 from ..settings.schema import Settings
 from ..settings.secrets import find_credential_keys
-from ..settings.sweeps import require_separate_folders
+from ..settings.sweeps import require_one_projection, require_separate_folders
 from .composed import build_settings, list_typed_keys
 
 
@@ -27,6 +28,8 @@ class SweepCheck:
         from omegaconf import OmegaConf
 
         values: Any = OmegaConf.to_container(config)
+        if values["log"]["format"] == "json":  # Hydra logs the sweep before any job starts
+            use_json_lines()
         swept = values.pop("hydra")["sweeper"].get("params") or {}
         for key in find_credential_keys(values | swept):
             raise SweepRefused(
@@ -34,7 +37,9 @@ class SweepCheck:
                 "Put it in the environment, and leave the key out or give it as ${oc.env:NAME}."
             )
         try:
-            require_separate_folders(_list_sweep_jobs(config))
+            jobs = _list_sweep_jobs(config)
+            require_separate_folders(jobs)
+            require_one_projection(jobs)
         except WordtableError as error:
             raise SweepRefused(str(error)) from None
 

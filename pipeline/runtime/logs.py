@@ -1,20 +1,25 @@
 """Log lines on standard error and in the table's own log, with credentials blanked."""
 
 import contextlib
+import io
 import logging
 import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import TextIO
 
 from tqdm import tqdm
 
 from ..settings.secrets import redact_message
+from .json_log import find_json_lines
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 _secrets: set[str] = set()
+_output: ContextVar[TextIO | None] = ContextVar("output", default=None)
 
 
 def hide(secrets: Iterable[str]) -> None:
@@ -49,12 +54,36 @@ def list_some(names: Sequence[str], most: int = 5) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
-def say(text: str) -> None:
+def say(*lines: str) -> None:
     """Print a result. If its reader has gone, as `head` does, the stage still ends with its own status."""
     try:
-        print(text, flush=True)
+        print(*lines, sep="\n", file=get_output(), flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def get_output() -> TextIO:
+    """Return the stream for a stage's results."""
+    return _output.get() or sys.stdout
+
+
+@contextlib.contextmanager
+def collect_output() -> Iterator[io.StringIO]:
+    """Collect the results that this thread prints inside the block."""
+    collected = io.StringIO()
+    token = _output.set(collected)
+    try:
+        yield collected
+    finally:
+        _output.reset(token)
+
+
+def report_error(text: str, prefix: str = "error: ") -> None:
+    """Write the error that ends a command."""
+    if stream := find_json_lines():
+        stream.write_object("error", safe(text))
+    else:
+        print(safe(prefix + text), file=sys.stderr)
 
 
 class Formatter(logging.Formatter):
@@ -75,6 +104,10 @@ class _StderrHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if getattr(record, "beside_a_bar", False):  # a progress line, which the bar already shows
+            return
+        if stream := find_json_lines():
+            with contextlib.suppress(OSError):
+                stream.write_object(record.levelname.lower(), safe(record.getMessage()))
             return
         clear_line = "\r\x1b[K" if sys.stderr.isatty() else ""
         line = clear_line + self.format(record)

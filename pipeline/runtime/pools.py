@@ -3,14 +3,28 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.context import SpawnContext, SpawnProcess
+from types import ModuleType
 from typing import Any
+
+_STARTING = threading.Lock()
 
 
 class _Process(SpawnProcess):
+    def start(self) -> None:
+        """Start without importing the main module. A script that calls `wordtable.run` would run again in each."""
+        with _STARTING:
+            main = sys.modules["__main__"]
+            sys.modules["__main__"] = ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = main
+
     def terminate(self) -> None:
         """Kill the process. A pool ends the others when one dies, and would wait for ever for one that ignores that."""
         self.kill()
@@ -18,6 +32,11 @@ class _Process(SpawnProcess):
 
 class _Context(SpawnContext):
     Process = _Process
+
+
+def can_start_pool() -> bool:
+    """Tell whether this process may have a pool. A scheduler's worker may be a daemon, which may not."""
+    return not multiprocessing.current_process().daemon
 
 
 def start_pool(processes: int, initializer: Callable[..., None], *arguments: Any) -> ProcessPoolExecutor:

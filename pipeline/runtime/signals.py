@@ -12,6 +12,7 @@ from types import FrameType
 from typing import NoReturn
 
 from ..errors import UNFINISHED
+from .json_log import find_json_lines, format_line
 
 _SECONDS_TO_TIDY = 4.0
 _tidy = False
@@ -25,8 +26,10 @@ class Stopped(BaseException):
     def report(self) -> int:
         name = signal.Signals(self.args[0]).name
         if not _quiet:
+            message = f"Stopped by {name}. The same command goes on from here."
+            line = format_line("warning", message) if find_json_lines() else f"\n{message}"
             with contextlib.suppress(OSError):
-                os.write(2, f"\nStopped by {name}. The same command goes on from here.\n".encode())
+                os.write(2, f"{line}\n".encode())
         return UNFINISHED
 
 
