@@ -14,13 +14,13 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
 
-from bench import footprint, host, race, report, scale, upkeep
+from bench import footprint, host, race, report, scale, training, upkeep
 from wordtable.checkpoint.files import find_model
 from wordtable.model.device import native_precisions
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MODELS = ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-multilingual-cased"]
-PARTS = ["race", "host", "memory", "start-up", "scale", "shards", "upkeep"]
+PARTS = ["race", "host", "memory", "start-up", "scale", "shards", "upkeep", "training"]
 
 
 def arguments() -> argparse.Namespace:
@@ -107,6 +107,9 @@ def main() -> None:
             show("many shards", {f"{asked.files:,} files": scale.many_shards(asked.files, Path(folder))})
     if "upkeep" in asked.parts:
         show(f"upkeep, {asked.models[0]}", upkeep.measure(asked.models[0], paragraphs, asked.rounds))
+    if "training" in asked.parts:
+        show(f"training, {asked.models[0]}", training.measure(asked.models[0], corpora["sentences"], asked.rounds))
+        show(f"a dry run, {asked.models[0]}", training.compare_dry_run(asked.models[0], paragraphs * 3))
     (asked.out / "figures.json").write_text(json.dumps(figures, indent=1))
 
 

@@ -23,10 +23,10 @@ from tokenizers import BertWordPieceTokenizer
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerFast, logging
 
 from wordtable import WordEmbedder, WordtableError, open_table, vectors
-from wordtable.cli import run_stage
 from wordtable.job.work.shard_embedder import ShardEmbedder
 from wordtable.model.attention import has_varlen
 from wordtable.model.device import choose_device
+from wordtable.running import run_stage
 from wordtable.settings.declare import build
 from wordtable.settings.schema import Settings
 from wordtable.table.reader import Table

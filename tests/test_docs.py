@@ -24,7 +24,8 @@ def blocks(page, languages):
 def run_shell(block):
     """Plain commands run in this process, which spares importing torch for each."""
     lines = block.replace("\\\n", "").splitlines()
-    if all(re.fullmatch(r"wordtable( +\S*=\S+)+", line) and "sweep" not in line for line in lines):
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
+    if all(re.fullmatch(r"wordtable( +(\S*=\S+|'[^']+'))+", line) and "sweep" not in line for line in lines):
         return max(stage(*shlex.split(line)[1:]) for line in lines)
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
     return subprocess.run(["bash", "-ec", block], env=os.environ | {"PATH": path}, timeout=300).returncode
@@ -57,6 +58,10 @@ def test_settings_can_come_from_a_file(clone):
     (clone / "my_confs" / "experiment" / "nightly.yaml").write_text(blocks("keys.md", "yaml")[0][1])
     assert command("--config-dir", "my_confs", "+experiment=nightly").returncode == 0
     assert open_table("out/nightly").vectors().dtype == "float16"
+
+
+def test_the_teams_folder_is_as_the_manual_shows_it():
+    assert (ROOT / "examples/team/tagger.yaml").read_text() in PAGES["schedulers.md"]
 
 
 def test_the_page_of_keys_is_current():

@@ -15,7 +15,6 @@ from unittest.mock import patch
 import numpy as np
 
 from wordtable import open_table
-from wordtable.cli import run_stage
 from wordtable.engine import Engine
 from wordtable.job.plan.job_model import JobModel
 from wordtable.job.protocol.folder import JobFolder
@@ -26,6 +25,7 @@ from wordtable.model.kernels.weights import IntegerWeights
 from wordtable.model.linear import FloatWeights
 from wordtable.model.tuned import TunedBackend
 from wordtable.readouts.pooling import PooledVectors
+from wordtable.running import run_stage
 from wordtable.settings.declare import build
 from wordtable.settings.schema import Settings
 

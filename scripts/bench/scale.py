@@ -19,12 +19,12 @@ import numpy as np
 
 from trials.fixtures import make_model, write_text
 from wordtable import open_table
-from wordtable.cli import run_stage
 from wordtable.corpus.plan import PlanBuilder
 from wordtable.engine import Engine
 from wordtable.job.plan.shrinking import Shrinker
 from wordtable.job.work.shard_embedder import ShardEmbedder
 from wordtable.model.tuned import TunedBackend
+from wordtable.running import run_stage
 from wordtable.settings.declare import build
 from wordtable.settings.schema import Settings
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from wordtable import open_table
-from wordtable.cli import run_stage
+from wordtable.running import run_stage
 from wordtable.settings.declare import build
 from wordtable.settings.schema import Settings
 

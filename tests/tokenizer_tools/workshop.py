@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 from tokenizers import Tokenizer
 
 from tests.running import stage
-from wordtable.cli import run_stage
+from wordtable.running import run_stage
 from wordtable.settings.declare import build
 from wordtable.settings.schema import Settings
 

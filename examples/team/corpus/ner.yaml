@@ -1,0 +1,3 @@
+path: examples/ner
+keep_columns: [tag]
+class_columns: [tag]
