@@ -162,4 +162,4 @@ def test_it_works_in_datasets_map_with_processes_and_the_cache(tiny, tmp_path):
 
 
 def test_the_public_names():
-    assert wordtable.__all__ == ["WordEmbedder", "WordtableError", "open_table", "vectors"]
+    assert wordtable.__all__ == ["WordEmbedder", "WordtableError", "open_table", "run", "vectors"]

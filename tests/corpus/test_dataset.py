@@ -70,4 +70,5 @@ def test_a_saved_data_set_is_sent_to_corpus_path(tmp_path):
 def test_a_split_is_not_passed_over_in_silence_beside_a_path(tmp_path):
     for split in ("train", "test"):
         save(tmp_path / f"{split}.csv", [{"text": split}])
-    assert "corpus.dataset" in refusal(tmp_path, split="test")
+    assert texts(tmp_path, split="test") == ["test"]
+    assert "dev" in refusal(tmp_path, split="dev")

@@ -59,6 +59,8 @@ def test_rate_and_time_left_follow_the_shards_and_the_workers(unfinished, ask):
         "damaged_files": [],
         "last_error": None,
         "updates": [],
+        "runs": [],
+        "splits": {},
         "rows": None,
         "rows_so_far": sum(file.num_rows for file in files),
         "words_per_second": pytest.approx(2 * sum(file.num_rows for file in files) / seconds, abs=1),
