@@ -19,6 +19,7 @@ from .job.plan.recipe import list_recipe_keys, require_same_model
 from .job.plan.shrinking import Shrinker, compare_vectors
 from .settings.declare import build
 from .settings.schema import ModelSettings, Settings
+from .storage.hub import Hub
 from .table.occurrences import Occurrences
 from .table.reader import open_table, projection_of, record_of
 from .table.records import ModelRecord
@@ -210,7 +211,7 @@ class WordEmbedder:
         if not origin:
             return {}
         try:
-            return find_model(origin, download=False).digests()
+            return find_model(origin, hub=Hub("model", download=False)).digests()
         except WordtableError:
             return {}
 

@@ -11,6 +11,10 @@ class TemporaryError(WordtableError):
     """A failure that the same command may get past once its cause is gone, such as a full disk or a silent server."""
 
 
+class TryLater(TemporaryError):
+    """A failure that passes by itself, such as a hub that is down. It ends the command with the status `UNFINISHED`."""
+
+
 def cause(error: BaseException) -> str:
     """Shorten a library's error message to one line that fits inside one of ours."""
     lines = str(error).strip().splitlines()

@@ -69,3 +69,12 @@ def logged(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("wordtable"), "propagate", True)
     caplog.set_level(logging.INFO, "wordtable")
     return caplog
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A hub on loopback, in place of the real one."""
+    from tests.mock_hub import serve_hub
+
+    with serve_hub(tmp_path / "cache", monkeypatch) as hub:
+        yield hub

@@ -5,16 +5,17 @@ import fnmatch
 import hashlib
 import json
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+import posixpath
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import xxhash
-from tqdm import tqdm
 
-from ..errors import WordtableError, cause
+from ..errors import TryLater, WordtableError, cause
 from ..settings.schema import ModelSettings
+from ..storage.hub import Hub
 from ..storage.locations import locate, stamp
 from .layout import LIBRARY_CONFIG, MODULES, Layout, Module, list_layouts
 
@@ -40,6 +41,7 @@ class ModelFiles:
     inner: tuple["ModelFiles", ...] = ()  # adapters that were saved alone and lie under this one, the lowest first
     subfolder: str = ""  # where `folder` lies in a sentence-transformers checkpoint
     token_modules: tuple[Module, ...] = ()  # what sentence-transformers applies to each token
+    other_commits: Mapping[str, str] = field(default_factory=dict)  # of each name@revision on the hub that it refers to
 
     def read_json(self, name: str) -> Any:
         """Read one of the folder's JSON files. An absent one is an empty mapping."""
@@ -96,7 +98,7 @@ class ModelFiles:
             patterns.append("*.py")
         if self.lowercases:
             patterns.append("sentence_bert_config.json")
-        paths = [self.folder / name for name in names if any(fnmatch.fnmatch(name, one) for one in patterns)]
+        paths = [self.folder / name for name in names if _matches(name, patterns)]
         paths += self.weights()
         if self.has_adapter:
             paths += [self.folder / ADAPTER_CONFIG, *self.find_adapter_weights()]
@@ -128,21 +130,10 @@ class ModelFiles:
         return found
 
 
-class _Bar(tqdm):
-    """Shows only on a terminal, and only when something is really being fetched."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        options.pop("name", None)
-        super().__init__(*arguments, **options | {"disable": None, "delay": 1, "leave": False})
-
-    def display(self, *arguments: Any, **options: Any) -> Any:
-        return bool(self.n) and super().display(*arguments, **options)
-
-
-def find_checkpoint(model: ModelSettings, *, weights: bool = True, download: bool = True) -> ModelFiles:
+def find_checkpoint(model: ModelSettings, *, weights: bool = True, hub: Hub | None = None) -> ModelFiles:
     """Find the files of the model that the settings name."""
     trust = bool(model.trust_remote_code)
-    files = find_model(model.name, model.revision, trust_remote_code=trust, weights=weights, download=download)
+    files = find_model(model.name, model.revision, trust_remote_code=trust, weights=weights, hub=hub)
     return files if reads_token_modules(model) else replace(files, token_modules=())
 
 
@@ -157,14 +148,14 @@ def find_model(
     *,
     trust_remote_code: bool = False,
     weights: bool = True,
-    download: bool = True,
-    key: str = "model.name",
+    hub: Hub | None = None,
 ) -> ModelFiles:
     """Find a local folder or fetch a hub model, together with any base model and code that it names."""
-    files = _find_folder(name, revision, trust_remote_code, weights, download, key)
+    hub = hub or Hub("model.name")
+    files = _find_folder(name, revision, trust_remote_code, weights, hub)
     chain = [files]
     while _needs_base(chain[-1], weights):
-        chain.append(_find_base(chain[-1], weights, download))
+        chain.append(_find_base(chain[-1], weights, hub))
         if any(one.folder.samefile(chain[-1].folder) for one in chain[:-1]):
             raise WordtableError(
                 f"The adapter {chain[-1].name} lies on itself, and on no model.\n"
@@ -174,7 +165,13 @@ def find_model(
         files = replace(files, base=below[0], inner=tuple(below[1:]))
     classes = (files.base or files).read_json("config.json").get("auto_map", {}).values() if trust_remote_code else ()
     repositories = sorted({one.partition("--")[0] for one in classes if isinstance(one, str) and "--" in one})
-    return replace(files, code=tuple(_find_folder(one, None, True, False, download, key) for one in repositories))
+    code = tuple(_find_folder(one, None, True, False, hub) for one in repositories)
+    others = {label: commit for label, commit in hub.resolved.items() if label.rpartition("@")[0] != name}
+    return replace(files, code=code, other_commits=others)
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
 
 
 def _keep_files(paths: Iterable[Path]) -> list[Path]:
@@ -194,57 +191,53 @@ def _needs_base(files: ModelFiles, weights: bool) -> bool:
     return files.has_adapter and not ((files.folder / "config.json").is_file() and has_weights)
 
 
-def _find_base(adapter: ModelFiles, weights: bool, download: bool) -> ModelFiles:
+def _find_base(adapter: ModelFiles, weights: bool, hub: Hub) -> ModelFiles:
     config = adapter.read_json(ADAPTER_CONFIG)
     name = config.get("base_model_name_or_path") or "(none)"
     nearby = (folder / name for folder in (Path(), adapter.folder, adapter.folder.absolute().parent))
     found = next((str(path) for path in nearby if path.is_dir()), name)
     try:
-        return _find_folder(found, config.get("revision"), adapter.trust_remote_code, weights, download, "model.name")
-    except WordtableError:
+        return _find_folder(found, config.get("revision"), adapter.trust_remote_code, weights, hub)
+    except TryLater:
+        raise
+    except WordtableError as error:
         raise WordtableError(
             f"{adapter.name} is an adapter for the model {name}, which is neither a folder here nor on the hub.\n"
             f"Set base_model_name_or_path in its {ADAPTER_CONFIG} to that model's folder. "
-            'Applying an adapter needs the peft extra: pip install ".[peft]".'
+            'Applying an adapter needs the peft extra: pip install ".[peft]".\n' + str(error)
         ) from None
 
 
-def _find_folder(name: str, revision: str | None, trust: bool, weights: bool, download: bool, key: str) -> ModelFiles:
+def _find_folder(name: str, revision: str | None, trust: bool, weights: bool, hub: Hub) -> ModelFiles:
+    key = hub.key
     local = Path(os.path.expanduser(name))
     if local.is_dir():
         return _open_local(ModelFiles(name, local, None, trust), key)
     if local.exists() or name.startswith((".", "/", "~")):
         raise WordtableError(f"{key}={name} is not a folder. Give a model's folder, or its name on the hub.")
-    from huggingface_hub import snapshot_download
-
-    def fetch(patterns: list[str], revision: str | None, ignored: list[str]) -> Path:
-        options = {"allow_patterns": patterns, "ignore_patterns": ignored, "local_files_only": not download}
-        try:
-            return Path(snapshot_download(name, revision=revision, tqdm_class=_Bar, **options))  # type: ignore[call-overload]
-        except Exception as error:  # the hub's client and its HTTP library each have errors of their own
-            raise WordtableError(
-                f"{key}={name} is no folder here, and the hub does not give it: {cause(error)}.\n"
-                f"Check the name and {key.partition('.')[0]}.revision. For a private model run `hf auth login`; "
-                "without a network, fetch it beforehand with `hf download`."
-            ) from None
-
+    repository = hub.resolve(name, revision)
+    root = repository.folder
     small = [*_SMALL, "*.py"] if trust else _SMALL
-    root = fetch(small, revision, ["*/*"])
+
+    def fetch_small(folder: str) -> None:
+        hub.fetch(repository, lambda path: posixpath.dirname(path) == folder and _matches(path, small))
 
     def fetch_missing(paths: list[str]) -> None:
-        missing = [path for path in paths if not (root / path).is_file()]
-        if download and missing:
-            fetch(missing, root.name, [])
+        hub.fetch(repository, paths.__contains__)
 
     def read(path: str) -> Any:
-        if "/" in path:
-            fetch_missing([path])
+        fetch_missing([path])
         return _read_json(root / path)
 
+    fetch_small("")
+    if not root.is_dir():
+        raise WordtableError(
+            f"{key}={name} has no config or tokenizer on the hub, or none in the cache. Check the name."
+        )
     files = _apply_layout(ModelFiles(name, root, root.name, trust), list_layouts(read), key)
     inside = f"{files.subfolder}/".lstrip("/")
     if inside:
-        fetch([inside + pattern for pattern in small], root.name, [f"{inside}*/*"])
+        fetch_small(files.subfolder)
     if not weights:
         return files
     for single, adapter in zip(_WEIGHTS, _ADAPTER_WEIGHTS, strict=True):

@@ -5,6 +5,7 @@ import logging
 import os
 import posixpath
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -18,7 +19,8 @@ from ..storage.locations import is_local, locate, stamp
 from ..storage.ownership import find_own_files
 from .companions import find_companions
 from .folders import Entries, FolderWalker
-from .formats.dataset import find_dataset_sources
+from .formats.dataset import list_splits, make_sources
+from .hub_files import HubListing, is_on_hub, list_hub_files
 from .library_errors import LibraryError, library_call
 from .naming import name_sources
 from .sources import Source, detect_format, strip_query
@@ -29,14 +31,19 @@ log = logging.getLogger(__name__)
 
 
 def find_sources(
-    settings: CorpusSettings, output_dir: str | None, *, may_be_empty: bool = False, quiet: bool = False
+    settings: CorpusSettings,
+    output_dir: str | None,
+    *,
+    may_be_empty: bool = False,
+    quiet: bool = False,
+    hub: HubListing | None = None,
 ) -> list[Source]:
     """List the corpus's files in order, each once. One whose extension names no format has the format "".
 
-    Unless `quiet`, log what is left out.
+    Unless `quiet`, log what is left out. `hub` has the files of a hub data set, if they have been listed.
     """
     if settings.dataset:
-        return _list_dataset(settings, quiet)
+        return _list_dataset(settings, quiet, hub)
     if not settings.paths:
         raise WordtableError("corpus.path is not set. Name a file, folder or glob, as in corpus.path=news.jsonl.")
     output = _find_output_path(output_dir) if output_dir else None
@@ -60,8 +67,12 @@ def find_sources(
     return _drop_repeats(sources, named, quiet)
 
 
-def _list_dataset(settings: CorpusSettings, quiet: bool) -> list[Source]:
-    sources = find_dataset_sources(settings)
+def _list_dataset(settings: CorpusSettings, quiet: bool, hub: HubListing | None) -> list[Source]:
+    if is_on_hub(settings):
+        hub = hub or list_hub_files(settings)
+        settings = replace(settings, revision=hub.commit)
+    splits = hub.splits if hub else list_splits(settings)
+    sources = [source for split in splits for source in make_sources(split, settings, not hub or hub.streams_parquet)]
     are_chosen = settings.data_files or len(sources) == 1
     companions = {} if are_chosen else find_companions({source.path for source in sources})
     listed = name_sources([(posixpath.dirname(strip_query(source.path)), [source]) for source in sources])

@@ -10,6 +10,7 @@ from ..runtime.logs import list_some, one_line
 from ..settings.schema import CorpusSettings
 from .columns import Columns, match_names
 from .documents import BadFile, BadRecord, Document
+from .hub_files import HubListing
 from .keys import check_keys
 from .listing import find_sources
 from .sources import Source
@@ -31,14 +32,16 @@ class Corpus:
         extra: Mapping[str, str] | None = None,
         may_be_empty: bool = False,
         has_table: bool = False,
+        hub: HubListing | None = None,
     ) -> None:
         """`has_table` says that a table with these settings exists, and so that they have been accepted before."""
         self.settings = settings
         self._output_dir = output_dir
+        self._hub = hub
         self._extra = extra  # see Columns
         self.columns = self.new_columns()
         self.unknown: list[str] = []  # the files whose extension names no format, which are bad files
-        self.sources = self._set_aside_unknown(find_sources(settings, output_dir, may_be_empty=may_be_empty))
+        self.sources = self._set_aside_unknown(find_sources(settings, output_dir, may_be_empty=may_be_empty, hub=hub))
         check_keys(self.columns, {source.format for source in self.sources}, is_new=not (has_table or may_be_empty))
         for report in self.check_unknown_files():
             log.warning("Skipped %s", report)
@@ -48,7 +51,9 @@ class Corpus:
 
     def list_again(self) -> list[Source]:
         """List the files that are there by now, without logging those that are left out."""
-        return self._set_aside_unknown(find_sources(self.settings, self._output_dir, may_be_empty=True, quiet=True))
+        return self._set_aside_unknown(
+            find_sources(self.settings, self._output_dir, may_be_empty=True, quiet=True, hub=self._hub)
+        )
 
     def _set_aside_unknown(self, sources: list[Source]) -> list[Source]:
         self.unknown = [source.name for source in sources if not source.format]

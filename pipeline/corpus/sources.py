@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import os
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from fsspec import AbstractFileSystem
 from ..settings.formats import FORMATS
 from ..settings.schema import CorpusSettings
 from ..settings.splits import TRAIN
+from ..storage.hub import find_cached_copy
 from ..storage.locations import is_local
 
 # Each of these raises on a cut-off stream. The zstandard package, which fsspec would use, ends it quietly.
@@ -39,6 +41,8 @@ class Source:
     twins: tuple["Source", ...] = ()  # files that are left out, since their names differ only in the compression
     declared_split: str = ""  # under which a saved or hub data set has it
     split: str = TRAIN  # of the table
+    features: str | None = None  # that a data set's card declares
+    revision: str | None = None  # of a streamed data set
 
     @property
     def compression(self) -> str | None:
@@ -55,18 +59,29 @@ class Source:
     def open(self, block_size: int | None = None) -> Iterator[IO[bytes]]:
         """Open the file, decompressed. `block_size` is how far a remote file is read ahead."""
         with self.open_raw(block_size) as file:
-            if self.compression and self.fs.size(self.path) == 0:
+            if self.compression and self._count_bytes() == 0:
                 raise EOFError("it has no bytes at all")
             yield _DECOMPRESSORS[self.compression](file) if self.compression else file
 
     def open_raw(self, block_size: int | None = None) -> IO[bytes]:
         """Open the file as it is stored."""
-        if is_local(self.fs):
-            return open(self.path, "rb")
+        if local := self._find_local_path():
+            return open(local, "rb")
         needs_ranges = self.format in FORMATS and FORMATS[self.format].needs_random_access
         if "http" in self.fs.protocol and not needs_ranges:
             block_size = 0  # as one stream
+        if needs_ranges:  # it reads just the columns that it wants, and reading ahead would fetch the others
+            return self.fs.open(self.path, "rb", cache_type="none")
         return self.fs.open(self.path, "rb", **({} if block_size is None else {"block_size": block_size}))
+
+    def _find_local_path(self) -> str | None:
+        if "hf" in self.fs.protocol:
+            return find_cached_copy(self.path)
+        return self.path if is_local(self.fs) else None
+
+    def _count_bytes(self) -> int:
+        local = self._find_local_path()
+        return os.path.getsize(local) if local else int(self.fs.size(self.path))
 
 
 def detect_format(path: str, settings: CorpusSettings) -> str | None:

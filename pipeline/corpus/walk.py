@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator, Sized
 from contextlib import closing
 
 from ..errors import WordtableError, cause
+from ..storage.hub import explain_outage, is_passing
 from .columns import Columns
 from .documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, Record, explain_too_long
 from .first_bytes import refuse_lfs_pointer
@@ -92,7 +93,9 @@ class Walk:
         except RecursionError as error:  # a list in a cell that could only just be parsed
             raise self._explain(error) from None
 
-    def _explain(self, error: Exception) -> BadFile:
+    def _explain(self, error: Exception) -> WordtableError:
+        if is_passing(error):
+            return explain_outage(self._file.name, error)
         return BadFile(
             f"{self._file.name} cannot be read as {self.source.format} ({_name_fault(error)})",
             "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format.",

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import constants
 from xxhash import xxh3_128_hexdigest
 
 from ..errors import WordtableError
+from ..storage.hub import open_assets
 from ..storage.seals import read_cached, write_cached
-from ..storage.store import Store
 from .kernels.choice import BITS, find_kernel
 
 
@@ -24,7 +23,7 @@ class Memo:
     """One finding, under all that it depends on beside the machine and the release."""
 
     def __init__(self, kind: str, device: torch.device, key: Any) -> None:
-        self._store = Store("HF_HOME", str(Path(constants.HF_ASSETS_CACHE).absolute() / "wordtable"))
+        self._store = open_assets()
         everything = ascii([_describe_machine(device), _describe_release(), key])
         self._name = f"{kind}/{xxh3_128_hexdigest(everything.encode())}"
 

@@ -52,6 +52,7 @@ class ModelRecord(Stored):
     name: str
     revision: str | None
     files: dict[str, str]  # the digest of each
+    other_commits: dict[str, str] = field(default_factory=dict)  # of an adapter's base, and of code, by name@revision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,6 +142,7 @@ class JobRecord(Stored):
     settings: dict[str, Any]
     model: ModelRecord
     inputs: list[Input]
+    corpus_commit: str | None = None  # of a data set on the hub
     documents: int = 0
     bad_records: int = 0
     bad_record_reports: list[str] = field(default_factory=list)

@@ -11,7 +11,6 @@ from tests.plain import assert_exact, vectors
 from tests.running import refusal, stage
 from tests.texts import ROOT
 from wordtable import WordEmbedder, open_table
-from wordtable.checkpoint import files
 
 NIGHTLY = ["corpus.path=incoming", "model.name=model", "model.precision=fp32", "output.update=append"]
 TEXTS = ["The bank of the river.", "A bank account.", "A river."]
@@ -83,24 +82,6 @@ def test_the_letter_case_is_the_tables(recorded, tmp_path, monkeypatch):
     stage(*NIGHTLY, "output.dir=out")
     assert manifest(tmp_path / "out")["settings"]["model.tokenizer_options"] == recorded
     assert open_table("out").rows()["status"].to_pylist() == ["ok" if recorded else "unknown", "ok"] * 2
-
-
-def test_an_update_keeps_the_commit_when_the_hub_moves_on(causal, monkeypatch):
-    shutil.copytree("model", "hub/first")
-    shutil.copytree("model", "hub/second")
-    (causal / "hub/second/config.json").write_text((causal / "model/config.json").read_text() + "\n")
-    main = ["first"]
-    monkeypatch.setattr(
-        "huggingface_hub.snapshot_download", lambda _, revision, **__: causal / "hub" / (revision or main[0])
-    )
-    assert files.find_model("lab/model").revision == "first"
-    job = [*NIGHTLY, "model.name=lab/model", "output.dir=new"]
-    stage(*job)
-    main[0] = "second"
-    (causal / "incoming/c.txt").write_text("A bank.")
-    stage(*job)
-    assert (manifest(causal / "new")["model"]["revision"], manifest(causal / "new")["documents"]) == ("first", 4)
-    assert "have changed: config.json" in refusal(*job, "model.revision=second")
 
 
 def test_a_table_of_means_keeps_its_columns(tmp_path, monkeypatch):

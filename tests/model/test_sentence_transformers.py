@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from fnmatch import fnmatch
 
 import numpy as np
 import pytest
@@ -142,19 +141,10 @@ def test_several_transformers_are_listed_and_one_can_be_named(tiny, tmp_path):
     assert_exact(embed(folder / "query_0_Transformer"), right(tiny))
 
 
-def test_subfolders_are_fetched_from_the_hub(tiny, tmp_path, monkeypatch):
+def test_subfolders_are_fetched_from_the_hub(hub, tiny, tmp_path):
     remote = save_router(tmp_path / "remote", query=tiny)
     write(remote / "onnx/config.json", {})
-    cache = tmp_path / "0123abc"
-
-    def download(name, *, allow_patterns, ignore_patterns, **_):
-        for path in (str(path.relative_to(remote)) for path in remote.rglob("*.*")):
-            if any(fnmatch(path, one) for one in allow_patterns) > any(fnmatch(path, one) for one in ignore_patterns):
-                (cache / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(remote / path, cache / path)
-        return str(cache)
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    cache = tmp_path / "cache/hub/models--team--router/snapshots" / hub.commit("team/router", remote)
     assert find_model("team/router", weights=False).token_modules
     assert not list(cache.rglob("*.safetensors"))
     assert_exact(embed("team/router"), right(tiny))

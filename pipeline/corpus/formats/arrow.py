@@ -29,6 +29,8 @@ def read_parquet(file: InputFile, columns: Columns) -> Iterator[Record]:
     with library_call():
         parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         schema = parquet.schema_arrow
+    if file.source.features:
+        schema = schema.with_metadata({"huggingface": file.source.features})
     fields = match_schema(schema, file.name, columns)
     first_group, first_row = _find_row_group(parquet.metadata, file.start.line)
     numbers = list(range(first_group, parquet.num_row_groups))

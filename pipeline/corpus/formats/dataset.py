@@ -3,14 +3,17 @@
 import os
 import uuid
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from itertools import chain
 from typing import Any
+
+import fsspec
 
 from ...errors import WordtableError, cause
 from ...settings.formats import FORMATS
 from ...settings.schema import CorpusSettings
 from ...settings.splits import ALL, TRAIN
+from ...storage.hub import explain_outage, is_passing
 from ...storage.locations import locate, stamp
 from ..columns import Columns
 from ..documents import Record
@@ -23,38 +26,62 @@ from .input_file import InputFile
 _HARMLESS_OPTIONS = {"features", "chunksize", "block_size", "use_threads"}
 
 
-def find_dataset_sources(settings: CorpusSettings) -> list[Source]:
-    """List the files of a data set's split, or else one source that stands for all that datasets streams.
+@dataclass(frozen=True)
+class SplitListing:
+    """What `datasets` finds of one split."""
+
+    name: str
+    urls: list[str]
+    is_plain: bool  # our own readers take its files as the data set means them
+    is_parquet: bool
+    features: str | None  # that its card declares, as `datasets` stores them in a schema
+
+
+def list_splits(settings: CorpusSettings) -> list[SplitListing]:
+    builder = _load_builder(settings)
+    features = builder.info.features and builder.info.features.arrow_schema.metadata[b"huggingface"].decode()
+    found = []
+    for split in _choose_splits(builder, settings):
+        urls = list(map(str, (builder.config.data_files or {}).get(split, [])))
+        formats = {detect_format(url, settings) or "" for url in urls}
+        is_plain = bool(urls) and _are_plain(formats, builder)
+        found.append(SplitListing(split, urls, is_plain, builder.name == "parquet", features or None))
+    return found
+
+
+def make_sources(split: SplitListing, settings: CorpusSettings, streams_parquet: bool) -> list[Source]:
+    """List the files of a split, or else one source that stands for all that datasets streams.
 
     Plain text, CSV and JSON are read as `corpus.path` reads them. The readers in datasets guess types, so that a date
     in a JSON string comes back as a timestamp, and they take a cut-off zstd file for a whole one.
     """
-    builder = _load_builder(settings)
-    splits = _choose_splits(builder, settings)
-    return [source for split in splits for source in _list_split(builder, split, settings)]
-
-
-def _list_split(builder: Any, split: str, settings: CorpusSettings) -> list[Source]:
     assert settings.dataset
     files = []
-    for url in map(str, (builder.config.data_files or {}).get(split, [])):
-        fs, path = locate("corpus.dataset", url, settings.storage_options)
-        file_stamp = url if url.startswith("hf://") else stamp(fs, path)  # a hub file's URL names its commit
-        files.append(Source(path, detect_format(path, settings) or "", file_stamp, fs, declared_split=split))
-    if files and _are_plain(files, builder):
+    for url in split.urls:
+        if url.startswith("hf://"):  # it names its commit. Taking it apart by its file system would ask the hub
+            fs, path, file_stamp = (
+                fsspec.filesystem("hf", **settings.storage_options or {}),
+                url.removeprefix("hf://"),
+                url,
+            )
+        else:
+            fs, path = locate("corpus.dataset", url, settings.storage_options)
+            file_stamp = stamp(fs, path)
+        source = Source(path, detect_format(path, settings) or "", file_stamp, fs, declared_split=split.name)
+        files.append(replace(source, features=split.features))
+    if split.is_plain and not (split.is_parquet and streams_parquet):
         return files
     joint_stamp = "\n".join(file.stamp for file in files) or str(uuid.uuid4())
-    name = settings.dataset.rstrip("/") + (f"/{split}" if settings.split == ALL else "")
-    return [Source(name, "dataset", joint_stamp, declared_split=split)]
+    name = settings.dataset.rstrip("/") + (f"/{split.name}" if settings.split == ALL else "")
+    return [Source(name, "dataset", joint_stamp, declared_split=split.name, revision=settings.revision)]
 
 
-def _are_plain(files: list[Source], builder: Any) -> bool:
+def _are_plain(formats: set[str], builder: Any) -> bool:
     """Tell whether our own readers take these files as the data set's builder means them."""
     import datasets
 
-    formats = {file.format for file in files}
-    plain = {name for name, declared in FORMATS.items() if declared.is_text}
-    if builder.name not in ("csv", "json", "text") or not formats <= plain:
+    plain = {name for name, declared in FORMATS.items() if declared.is_text} | {"parquet"}
+    if builder.name not in ("csv", "json", "text", "parquet") or not formats <= plain:
         return False
     options = {field.name for field in fields(builder.config)} - {f.name for f in fields(datasets.BuilderConfig)}
     default = type(builder.config)()
@@ -65,10 +92,11 @@ def _are_plain(files: list[Source], builder: Any) -> bool:
 
 
 def read_dataset(file: InputFile, columns: Columns) -> Iterator[Record]:
-    builder = _load_builder(columns.settings)
+    settings = replace(columns.settings, revision=file.source.revision)
+    builder = _load_builder(settings)
     split = file.source.declared_split
     if builder.name == "csv":
-        builder = _keep_cells_as_text(builder, split, columns.settings)
+        builder = _keep_cells_as_text(builder, split, settings)
     with library_call():
         tables = iter(builder.as_streaming_dataset(split).with_format("arrow").iter(batch_size=256))
         first = next(tables, None)
@@ -97,6 +125,8 @@ def _load_builder(settings: CorpusSettings, **options: Any) -> Any:
             **options,
         )
     except Exception as error:  # datasets passes on whatever the hub's client or a file system raises
+        if is_passing(error):
+            raise explain_outage(f"corpus.dataset={settings.dataset}", error) from error
         raise WordtableError(
             f"corpus.dataset={settings.dataset} cannot be opened: {cause(error)}.\n"
             "Check the name, corpus.subset and the network; `hf auth login` opens a private data set."

@@ -1,7 +1,6 @@
 """The executor of a worker that a launcher has started. All workers ask for the same tasks, and claims divide them."""
 
 import contextlib
-import posixpath
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -16,12 +15,10 @@ from ...storage.store import Store
 from ..finish.assembly import list_missing
 from ..finish.finisher import open_assembly
 from ..protocol.heartbeats import Heartbeats
-from ..protocol.tasks import Computation, ShardTasks, Task, Value, Workspace, hash_key
+from ..protocol.tasks import Computation, ShardTasks, Task, Value, Workspace, hash_key, list_missing_tasks
 from .claims import CLAIMS, Claims, should_relist
 from .processes import count_processes, start_workers
 from .worker import Worker
-
-_FEW_TASKS = 4  # with fewer, asking for each output costs less than a listing
 
 
 class FolderExecutor:
@@ -43,14 +40,14 @@ class FolderExecutor:
         return computation.compute(self.workspace)
 
     def run(self, tasks: Sequence[Task], doing: str, title: str | None = None) -> None:
-        missing = self._list_missing(tasks)
+        missing = list_missing_tasks(self.workspace.cache, tasks)
         if title and len(missing) > 1:
             self._start_children(None, uses_model=True)
         with self._show_progress(title, None) if title and missing else contextlib.nullcontext():
             while missing:
                 if not self._run_round(missing):
                     self._heartbeats.wait(partial(self._is_done_or_free, missing[0]), doing)
-                missing = self._list_missing(missing)
+                missing = list_missing_tasks(self.workspace.cache, missing)
 
     def make_shards(self, tasks: ShardTasks) -> None:
         assembly = open_assembly(self.workspace.store, tasks.job)
@@ -118,12 +115,6 @@ class FolderExecutor:
 
     def _is_done_or_free(self, task: Task) -> bool:
         return self._is_done(task) or not self._claims.is_taken(hash_key(task.output))
-
-    def _list_missing(self, tasks: Sequence[Task]) -> list[Task]:
-        if len(tasks) < _FEW_TASKS:
-            return [task for task in tasks if not self._is_done(task)]
-        present = set(self.workspace.cache.list(posixpath.dirname(tasks[0].output)))
-        return [task for task in tasks if posixpath.basename(task.output) not in present]
 
     def _start_children(self, tasks: int | None, *, uses_model: bool) -> None:
         """Start this command's other processes, once, and no more than there are tasks."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ...corpus.file_plan import FileTask
+from ...corpus.hub_files import is_on_hub
 from ...corpus.plan import InputChanged, Plan
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
@@ -26,6 +27,7 @@ from ..protocol.losses import Losses
 from ..protocol.tasks import Computation, Executor, compute_once
 from ..work.corpus_shards import CorpusShards
 from .changes import PlanChanges, count_documents, describe_segment
+from .hub_corpus import list_for_job
 from .identity import describe_list
 from .matching import hash_stamp
 from .planner import CutShards, FilePlanner, end_planning, forget_unreadable
@@ -53,7 +55,9 @@ class CorpusSource:
         is_new = output.overwrite or not has_table
         extra = dict(extra or {}) | ({} if words.match == "word" else {words.match: "words.match"})
         may_be_empty = has_table and output.update == "append"
-        self.corpus = Corpus(settings.corpus, output.required_dir(), extra, may_be_empty, not is_new)
+        hub = list_for_job(settings, executor) if is_on_hub(settings.corpus) else None
+        self._commit = {"corpus_commit": hub.commit if hub else None}
+        self.corpus = Corpus(settings.corpus, output.required_dir(), extra, may_be_empty, not is_new, hub)
         targets = Targets(read_word_list("words.only", words.only), words.ignore_case) if words.only else None
         column = None if words.match == "word" else self.corpus.columns.kept_as.index(words.match)
         self.selection = Selection(words, targets, column)
@@ -89,7 +93,7 @@ class CorpusSource:
         key = "corpus.dataset" if self._settings.corpus.dataset else "corpus.path"
         pairs = zip(plan.segments, sources, strict=False)  # corpus.limit leaves the last files out
         inputs = [describe_segment(key, segment, hash_stamp(source)) for segment, source in pairs]
-        facts = count_documents(inputs) | plan.describe()
+        facts = count_documents(inputs) | plan.describe() | self._commit
         facts |= {
             "next_doc_index": plan.records,
             "bad_record_reports": plan.bad_record_reports,
@@ -106,7 +110,8 @@ class CorpusSource:
         if not found:
             return None
         inputs = [*map(Input.from_json, found["inputs"]), *self._lists]
-        return SourcePlan(**found | {"inputs": inputs, "losses": Losses(**found["losses"])})
+        facts = found["facts"] | self._commit
+        return SourcePlan(**found | {"inputs": inputs, "facts": facts, "losses": Losses(**found["losses"])})
 
     def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings) -> CorpusShards:
         """Match a plan with the files as they are now. A job whose plan is not stored is planned again."""

@@ -3,16 +3,18 @@
 import contextlib
 import json
 import logging
+import os
 from pathlib import Path
 
 from ...checkpoint.files import ModelFiles, find_checkpoint
 from ...errors import WordtableError
 from ...settings.recorded import shorten_location
 from ...settings.schema import Settings
+from ...storage.hub import Hub
 from ...table.records import JobRecord, ModelRecord
 from ..protocol.publishing import MODEL_DIGESTS
-from ..protocol.tasks import Executor, compute_once
-from ..work.models import HashModel, find_files
+from ..protocol.tasks import Executor, compute_here, compute_once
+from ..work.models import HashModel, StampModel, find_files, open_hub
 from .differences import Difference, compare_model
 from .inheriting import describe_inherited, inherit_keys
 
@@ -26,6 +28,7 @@ class JobModel:
         self._settings = settings
         self._executor = executor
         self._resolved: dict[Path, Settings] = {}  # by the folder of the checkpoint
+        self._asked: set[str | None] = set()  # the revisions that have been fetched
 
     def resolve_settings(self, stored: JobRecord | None) -> Settings:
         """Fill in the unset keys: from the stored job if there is one, else from the checkpoint."""
@@ -43,7 +46,11 @@ class JobModel:
             )
 
     def describe(self, stored: JobRecord | None) -> ModelRecord:
-        return self._describe(self._find_files(stored))
+        files = self._find_files(stored)
+        settings = inherit_keys(self._settings, stored) if stored else self._settings
+        stamps = self._executor.compute(StampModel(settings))
+        digests = compute_once(self._executor, HashModel(settings), MODEL_DIGESTS, stamps, "hash the model's files")
+        return _make_record(files, digests)
 
     def compare(self, stored: JobRecord, has_work: bool) -> list[Difference]:
         """List how the model differs from the stored job's. For a table that needs no work, it is not fetched."""
@@ -52,14 +59,14 @@ class JobModel:
         model = self.resolve_settings(stored).model
         files = None
         with contextlib.suppress(WordtableError):
-            files = find_checkpoint(model, download=False)
+            files = find_checkpoint(model, hub=self._open_hub(stored, download=False))
         if files and not (files.revision and stored.model.files.keys() - files.shaping().keys()):
-            return compare_model(stored, self._describe(files))
+            return compare_model(stored, self._describe_here(files))
         # The hub's cache may hold only some of a model's files. Then its name has to do.
         is_same_name = shorten_location(model.name) == shorten_location(stored.model.name)
         if is_same_name and model.revision in (stored.settings["model.revision"], stored.model.revision):
             return []
-        return compare_model(stored, self._describe(find_checkpoint(model)))
+        return compare_model(stored, self._describe_here(find_checkpoint(model, hub=self._open_hub(stored))))
 
     def _resolve_from(self, files: ModelFiles) -> Settings:
         from ...checkpoint.defaults import resolve_model_keys
@@ -69,9 +76,30 @@ class JobModel:
         return self._resolved[files.folder]
 
     def _find_files(self, stored: JobRecord | None) -> ModelFiles:
-        return find_files(self._executor.workspace, inherit_keys(self._settings, stored) if stored else self._settings)
+        """Find the model's files. One worker goes to the hub first, and the others use its answers and its cache."""
+        settings = inherit_keys(self._settings, stored) if stored else self._settings
+        model = settings.model
+        if model.revision not in self._asked and not os.path.isdir(os.path.expanduser(model.name)):
+            self._open_hub(stored)
+            key = [model.name, model.revision, settings.worker.plan_only]
+            compute_once(self._executor, StampModel(settings), "fetched", key, "fetch the model")
+            self._asked.add(model.revision)
+        return find_files(self._executor.workspace, settings)
 
-    def _describe(self, files: ModelFiles) -> ModelRecord:
-        stamps = files.stamps()
-        digests = compute_once(self._executor, HashModel(files), MODEL_DIGESTS, stamps, "hash the model's files")
-        return ModelRecord(name=shorten_location(files.name), revision=files.revision, files=json.loads(digests))
+    def _open_hub(self, stored: JobRecord | None, download: bool = True) -> Hub:
+        """Open the hub, with the repositories that the stored job's model refers to at the commits that it had."""
+        hub = open_hub(self._executor.workspace)
+        hub.download = download
+        for label, commit in stored.model.other_commits.items() if stored else ():
+            hub.pin("model", label, commit)
+        return hub
+
+    def _describe_here(self, files: ModelFiles) -> ModelRecord:
+        hashing = HashModel(self._settings, files)
+        return _make_record(files, compute_here(self._executor.workspace, hashing, MODEL_DIGESTS, files.stamps()))
+
+
+def _make_record(files: ModelFiles, digests: bytes) -> ModelRecord:
+    name = shorten_location(files.name)
+    commits = dict(files.other_commits)
+    return ModelRecord(name=name, revision=files.revision, files=json.loads(digests), other_commits=commits)

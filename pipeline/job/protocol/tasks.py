@@ -5,6 +5,7 @@ executor sends it. Its result is a file that appears whole or not at all, so run
 """
 
 import json
+import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from ...storage.store import Store
 from ...table.records import JobRecord
 
 CACHED_RESULTS = f"{RECORDS}/answers"
+_FEW_TASKS = 4  # with fewer, asking for each output costs less than a listing
 
 Value = TypeVar("Value", covariant=True)
 
@@ -38,6 +40,7 @@ class Workspace:
     report_progress: ReportProgress
     count_cores: Callable[[], int]  # that the process may use just now
     loaded: dict[Any, Any] = field(default_factory=dict)  # what a task leaves for later ones, such as the model
+    needs_weights: bool = True  # a driver that runs no model needs only its config and tokenizer
 
 
 class Task(Protocol):
@@ -70,7 +73,7 @@ class ShardMaker(Protocol):
         """Begin to make a shard. Call `on_done`, on any thread, when its file is written or is given up."""
 
     def writing(self) -> AbstractContextManager[None]:
-        """Enclose a round of calls to `make`, and wait at its end for their files."""
+        """Enclose a round of calls to `make`, and wait at its end for their files. Each thread has its own round."""
 
     def list_follow_ups(self, number: int) -> Iterator[Task]:
         """Yield the tasks that a finished shard has made possible. Each needs the one before it."""
@@ -120,6 +123,9 @@ class Executor(Protocol):
     def describe_speed(self) -> str | None:
         """Say how many shards were made here and how fast, or return None if there were none."""
 
+    def close(self) -> None:
+        """Let go of all that it holds. A second call does nothing."""
+
 
 @dataclass(frozen=True)
 class CacheResult:
@@ -142,6 +148,22 @@ def compute_once(
     while (result := read_cached(executor.workspace.cache, task.output)) is None:
         executor.run([task], doing, title)
     return result
+
+
+def compute_here(workspace: Workspace, computation: Computation[Any], name: str, key: Any) -> bytes:
+    """Do as `compute_once` does, in this process."""
+    task = CacheResult(f"{CACHED_RESULTS}/{name}-{hash_key(key)}", computation)
+    while (result := read_cached(workspace.cache, task.output)) is None:
+        task.run(workspace)
+    return result
+
+
+def list_missing_tasks(store: Store, tasks: Sequence[Task]) -> list[Task]:
+    """List the tasks whose outputs, which lie in one folder, do not exist."""
+    if len(tasks) < _FEW_TASKS:
+        return [task for task in tasks if not store.exists(task.output)]
+    present = set(store.list(posixpath.dirname(tasks[0].output)))
+    return [task for task in tasks if posixpath.basename(task.output) not in present]
 
 
 def hash_key(key: Any) -> str:

@@ -12,7 +12,8 @@ from ...runtime.cores import threads_are_fixed
 from ...runtime.logs import pluralize
 from ...settings.recorded import record_settings
 from ...settings.schema import Settings, WorkerSettings
-from ..protocol.tasks import Workspace
+from ...storage.hub import Hub
+from ..protocol.tasks import CACHED_RESULTS, Workspace
 
 if TYPE_CHECKING:  # these import torch, which a finished table does not need
     from ...engine import Engine
@@ -21,11 +22,17 @@ if TYPE_CHECKING:  # these import torch, which a finished table does not need
 log = logging.getLogger(__name__)
 
 
+def open_hub(workspace: Workspace) -> Hub:
+    """Open the hub with the answers that the job's other workers have had from it."""
+    return Hub("model.name", notes=(workspace.cache, CACHED_RESULTS))
+
+
 def find_files(workspace: Workspace, settings: Settings) -> ModelFiles:
     """Find the model's files, and fetch them if need be. worker.plan_only leaves the weights on the hub."""
     by_revision = workspace.loaded.setdefault("files", {})
     if settings.model.revision not in by_revision:
-        files = find_checkpoint(settings.model, weights=not settings.worker.plan_only)
+        weights = workspace.needs_weights and not settings.worker.plan_only
+        files = find_checkpoint(settings.model, weights=weights, hub=open_hub(workspace))
         by_revision[settings.model.revision] = files
         by_revision[files.revision] = files
     return by_revision[settings.model.revision]
@@ -85,11 +92,22 @@ class ProveModel:
 
 
 @dataclass(frozen=True)
-class HashModel:
-    files: ModelFiles
+class StampModel:
+    """Fetches the model's files, and gives what tells without reading them whether they have changed."""
+
+    settings: Settings
 
     def compute(self, workspace: Workspace) -> dict[str, str]:
-        return self.files.digests()
+        return find_files(workspace, self.settings).stamps()
+
+
+@dataclass(frozen=True)
+class HashModel:
+    settings: Settings
+    files: ModelFiles | None = None  # where they are at hand
+
+    def compute(self, workspace: Workspace) -> dict[str, str]:
+        return (self.files or find_files(workspace, self.settings)).digests()
 
 
 def _find_loaded(workspace: Workspace, settings: Settings) -> dict[str, Any]:

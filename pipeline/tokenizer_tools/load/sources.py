@@ -13,6 +13,7 @@ from ...checkpoint.files import ModelFiles, find_checkpoint, find_model
 from ...errors import WordtableError, cause
 from ...settings.schema import ModelSettings, Settings
 from ...settings.tokenizers import TokenizerSettings
+from ...storage.hub import Hub
 from ..bundle import ROLES, Bundle, TrainingRecord
 from ..save.folder import TRAINING_KEY
 from .json_file import read_json
@@ -49,7 +50,7 @@ def load_source(settings: Settings) -> Source:
     if not path.exists() and (path.suffix in (".json", ".txt", ".model") or wanted.path.startswith((".", "/", "~"))):
         raise WordtableError(f"tokenizer.path={wanted.path} does not exist. Give a file, a folder or a hub name.")
     trust = bool(settings.model.trust_remote_code)
-    files = find_model(wanted.path, wanted.revision, weights=False, trust_remote_code=trust, key="tokenizer.path")
+    files = find_model(wanted.path, wanted.revision, weights=False, trust_remote_code=trust, hub=Hub("tokenizer.path"))
     return _load_folder(files, settings)
 
 

@@ -1,0 +1,59 @@
+"""The files of a data set on the hub, listed at one commit. A listing is kept, so that it is asked for only once."""
+
+import contextlib
+import json
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+from xxhash import xxh3_128_hexdigest
+
+from ..errors import WordtableError
+from ..settings.schema import CorpusSettings
+from ..storage.hub import Hub, open_assets, split_url
+from ..storage.seals import read_cached, write_cached
+from .formats.dataset import SplitListing, list_splits
+
+_PACKAGED = ("arrow", "csv", "json", "pandas", "parquet", "text", "webdataset", "xml")  # readers, and no repositories
+
+
+@dataclass(frozen=True)
+class HubListing:
+    commit: str
+    splits: list[SplitListing]
+    streams_parquet: bool = False  # for a table whose ids number the rows of the whole split, and not of each file
+
+    def to_json(self) -> dict[str, Any]:
+        return {"commit": self.commit, "splits": [vars(split) for split in self.splits]}
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "HubListing":
+        return HubListing(stored["commit"], [SplitListing(**split) for split in stored["splits"]])
+
+
+def is_on_hub(settings: CorpusSettings) -> bool:
+    name = settings.dataset
+    return bool(name and name not in _PACKAGED and "://" not in name and not os.path.exists(os.path.expanduser(name)))
+
+
+def list_hub_files(settings: CorpusSettings, *, fetch: bool = False) -> HubListing:
+    """List a hub data set. With `fetch`, also bring the files that we read ourselves into the cache."""
+    assert settings.dataset
+    hub = Hub("corpus.dataset")
+    repository = hub.resolve(settings.dataset, settings.revision, "dataset")
+    key = [settings.dataset, repository.commit, settings.subset, settings.split, settings.data_files]
+    name = f"hub/{xxh3_128_hexdigest(ascii(key).encode())}"
+    stored = None
+    with contextlib.suppress(WordtableError):
+        stored = read_cached(open_assets(), name)
+    if stored:
+        listing = HubListing.from_json(json.loads(stored))
+    else:
+        splits = hub.ask(settings.dataset, list_splits, replace(settings, revision=repository.commit))
+        listing = HubListing(repository.commit, splits)
+        with contextlib.suppress(WordtableError):
+            write_cached(open_assets(), name, json.dumps(listing.to_json()).encode())
+    if fetch:
+        paths = {split_url(url)[2] for split in listing.splits if split.is_plain for url in split.urls}
+        hub.fetch(repository, paths.__contains__)
+    return listing

@@ -1,0 +1,242 @@
+"""The Hugging Face hub, which may be silent, limited or changing. A name is resolved once, and then cached."""
+
+import contextlib
+import json
+import logging
+import random
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+from xxhash import xxh3_128_hexdigest
+
+from ..errors import TryLater, WordtableError, cause
+from .seals import read_cached, write_cached
+from .store import Store
+
+log = logging.getLogger(__name__)
+
+Answer = TypeVar("Answer")
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_TIMEOUT = 10.0  # seconds for one request
+_PAUSES = (2, 5, 15, 40, 80, 160)  # seconds between tries. The hub counts requests in windows of five minutes
+_TRIES_WITHOUT_ANSWER = 2
+
+
+class NotOnHub(WordtableError):
+    """The hub does not give a repository, and trying again would not help."""
+
+
+@dataclass(frozen=True)
+class Repository:
+    """One commit of a model or a data set."""
+
+    name: str
+    kind: str  # model or dataset
+    commit: str
+    files: Sequence[str] | None  # None where the hub could not be asked, so that the cache has to do
+
+    @property
+    def folder(self) -> Path:
+        return _find_cache(self.name, self.kind) / "snapshots" / self.commit
+
+
+class Hub:
+    """Resolves names and fetches files. Workers that give the same `notes` folder share its answers."""
+
+    def __init__(self, key: str, *, download: bool = True, notes: tuple[Store, str] | None = None) -> None:
+        """`key` is the setting that names the repository. Without `download`, only the cache is read."""
+        self.key = key
+        self.download = download
+        self.resolved: dict[str, str] = {}  # the commit of each name@revision that was asked for
+        self._notes = notes
+
+    def resolve(self, name: str, revision: str | None, kind: str = "model") -> Repository:
+        label = f"{name}@{revision or 'main'}"
+        noted = self._read_note(kind, label)
+        if noted and noted["files"] is not None:
+            found = Repository(name, kind, **noted)
+        else:
+            found = self._look_up(name, noted["commit"] if noted else revision or "main", kind)
+            if not noted and (noted := self.pin(kind, label, found.commit, found.files))["commit"] != found.commit:
+                found = Repository(name, kind, **noted)  # another worker was first
+        self.resolved[label] = found.commit
+        return found
+
+    def pin(self, kind: str, label: str, commit: str, files: Sequence[str] | None = None) -> dict[str, Any]:
+        """Have a name@revision stand for a commit, unless it stands for one already. Return the note that holds."""
+        note = {"commit": commit, "files": files}
+        if self._notes:
+            write_cached(self._notes[0], self._name_note(kind, label), json.dumps(note).encode())
+        return self._read_note(kind, label) or note
+
+    def fetch(self, repository: Repository, wanted: Callable[[str], bool]) -> None:
+        """Fetch those of the wanted files that the cache lacks."""
+        from huggingface_hub import constants, hf_hub_download
+
+        if not self.download or constants.HF_HUB_OFFLINE:
+            return
+        options = {"revision": repository.commit, "repo_type": repository.kind, "endpoint": constants.ENDPOINT}
+        for path in filter(wanted, repository.files or ()):
+            if not (repository.folder / path).is_file():
+                self.ask(repository.name, hf_hub_download, repository.name, path, tqdm_class=_Bar, **options)
+
+    def ask(self, name: str, request: Callable[..., Answer], *arguments: Any, **options: Any) -> Answer:
+        """Make a request about a repository. Wait and try again while the hub is limited or down."""
+        for tries, pause in enumerate((*_PAUSES, None), 1):
+            try:
+                return request(*arguments, **options)
+            except Exception as error:  # the hub's client and its HTTP library each have errors of their own
+                if not is_passing(error):
+                    raise self._explain(name, error) from None
+                if pause is None or (_find_status(error) is None and tries >= _TRIES_WITHOUT_ANSWER):
+                    raise explain_outage(f"{self.key}={name}", error) from None
+                log.info(
+                    "The hub does not give %s just now (%s). Trying again in about %d s.", name, cause(error), pause
+                )
+            time.sleep(pause * random.uniform(0.75, 1.25))  # so that workers do not come back together
+        raise AssertionError("the last try raises")
+
+    def _look_up(self, name: str, revision: str, kind: str) -> Repository:
+        """Ask the hub, unless the revision is a commit whose files have been listed here. Fall back on the cache."""
+        from huggingface_hub import HfApi, constants
+
+        if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", name):
+            raise NotOnHub(f"{self.key}={name} is no folder here, and no name on the hub. Check it.")
+        cached = _find_cached(name, revision, kind)
+        if not self.download or constants.HF_HUB_OFFLINE:
+            if not cached:
+                raise NotOnHub(
+                    f"{self.key}={name} is no folder here, and is not in the cache, which alone is read offline.\n"
+                    "Check the name. worker.dry_run=true on a machine with a network fetches all that a job needs."
+                )
+            return cached
+        if cached and cached.files is not None and _COMMIT.fullmatch(revision):
+            return cached
+
+        def list_files() -> Repository:
+            try:
+                info = HfApi(constants.ENDPOINT).repo_info(name, revision=revision, repo_type=kind, timeout=_TIMEOUT)
+            except Exception as error:
+                if not (cached and (is_passing(error) or _find_status(error) in (401, 403))):
+                    raise
+                log.info("The hub does not answer for %s (%s), so its cached copy is used.", name, cause(error))
+                return cached
+            found = Repository(name, kind, str(info.sha), [file.rfilename for file in info.siblings or ()])
+            _remember(found, revision)
+            return found
+
+        return self.ask(name, list_files)
+
+    def _explain(self, name: str, error: Exception) -> WordtableError:
+        from huggingface_hub.errors import GatedRepoError
+
+        if any(isinstance(one, GatedRepoError) for one in _list_causes(error)):
+            return NotOnHub(
+                f"{self.key}={name} is gated.\nRequest access on its page on the hub. Once that is granted, run "
+                "`hf auth login` or set HF_TOKEN for the same account."
+            )
+        if isinstance(error, WordtableError):
+            return error
+        return NotOnHub(
+            f"{self.key}={name} is no folder here, and the hub does not give it: {cause(error)}.\n"
+            f"Check the name and {self.key.partition('.')[0]}.revision. For a private one run `hf auth login`."
+        )
+
+    def _read_note(self, kind: str, label: str) -> Any:
+        return self._notes and json.loads(read_cached(self._notes[0], self._name_note(kind, label)) or b"null")
+
+    def _name_note(self, kind: str, label: str) -> str:
+        assert self._notes
+        return f"{self._notes[1]}/hub-{xxh3_128_hexdigest(f'{kind} {label}'.encode())[:24]}"
+
+
+def is_passing(error: BaseException) -> bool:
+    """Tell whether a request failed because the hub is limited, down or out of reach."""
+    status = _find_status(error)
+    if status is not None:
+        return status in (408, 429) or status >= 500
+    return any(base.__name__ == "TransportError" for one in _list_causes(error) for base in type(one).__mro__)
+
+
+def explain_outage(what: str, error: BaseException) -> TryLater:
+    return TryLater(
+        f"The hub does not give {what} just now: {cause(error)}.\n"
+        "The same command goes on once it does. HF_TOKEN raises its limits, and worker.dry_run=true on a machine "
+        "with a network fetches all that a job needs."
+    )
+
+
+def split_url(url: str) -> tuple[str, str, str]:
+    """Take the data set's name, the revision and the file's path from `hf://datasets/NAME@REVISION/PATH`."""
+    name, _, rest = url.removeprefix("hf://").removeprefix("datasets/").partition("@")
+    revision, _, path = rest.partition("/")
+    return name, revision, path
+
+
+def find_cached_copy(url: str) -> str | None:
+    """Find the cache's copy of a data set's file, if its URL names a commit."""
+    name, commit, path = split_url(url)
+    copy = Repository(name, "dataset", commit, None).folder / path
+    return str(copy) if _COMMIT.fullmatch(commit) and copy.is_file() else None
+
+
+def open_assets() -> Store:
+    """Open the folder in which wordtable keeps its findings between runs."""
+    from huggingface_hub import constants
+
+    return Store("HF_HOME", str(Path(constants.HF_ASSETS_CACHE).absolute() / "wordtable"))
+
+
+def _list_causes(error: BaseException | None) -> list[BaseException]:
+    return [error, *_list_causes(error.__cause__)] if error else []
+
+
+def _find_status(error: BaseException) -> int | None:
+    statuses = (getattr(getattr(one, "response", None), "status_code", None) for one in _list_causes(error))
+    return next(filter(None, statuses), None)
+
+
+def _find_cache(name: str, kind: str) -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE).expanduser() / f"{kind}s--{name.replace('/', '--')}"
+
+
+def _find_cached(name: str, revision: str, kind: str) -> Repository | None:
+    reference = _find_cache(name, kind) / "refs" / revision
+    commit = reference.read_text().strip() if reference.is_file() else revision
+    files = None
+    with contextlib.suppress(WordtableError):
+        files = json.loads(read_cached(open_assets(), _name_listing(name, kind, commit)) or b"null")
+    found = Repository(name, kind, commit, files)
+    return found if _COMMIT.fullmatch(commit) and found.folder.is_dir() else None
+
+
+def _remember(repository: Repository, revision: str) -> None:
+    """Note a commit's files, and the branch that led to it. A cache that cannot be written costs only requests."""
+    name, kind, commit = repository.name, repository.kind, repository.commit
+    with contextlib.suppress(WordtableError):
+        write_cached(open_assets(), _name_listing(name, kind, commit), json.dumps(repository.files).encode())
+    reference = _find_cache(name, kind) / "refs" / revision
+    with contextlib.suppress(OSError):
+        if revision != commit and not (reference.is_file() and reference.read_text() == commit):
+            reference.parent.mkdir(parents=True, exist_ok=True)
+            reference.write_text(commit)
+
+
+def _name_listing(name: str, kind: str, commit: str) -> str:
+    return f"hub/{xxh3_128_hexdigest(f'{kind} {name} {commit}'.encode())}"
+
+
+class _Bar(tqdm):
+    """Shows only on a terminal, and only when something is really being fetched."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options.pop("name", None)
+        super().__init__(*arguments, **options | {"disable": None, "delay": 1, "leave": False})
