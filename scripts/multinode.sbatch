@@ -23,6 +23,10 @@
 per_node=${PROCESSES_PER_NODE:-${SLURM_GPUS_ON_NODE:?the job has no GPU: ask for some, or set PROCESSES_PER_NODE}}
 first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 
+processes=$((SLURM_JOB_NUM_NODES * per_node))
+several=()
+[ "$processes" -eq 1 ] || several=(--multi_gpu)  # accelerate refuses that for one process
+
 # accelerate neither passes SIGUSR1 on nor returns a worker's status, so this script hears of the time limit itself.
 # Requeuing sends the workers SIGTERM.
 trap 'scontrol requeue "$SLURM_JOB_ID"' USR1
@@ -30,7 +34,7 @@ trap 'scontrol requeue "$SLURM_JOB_ID"' USR1
 # SLURM_NODEID differs between nodes, so each node's own shell expands it.
 srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
     bash -c 'exec accelerate launch --machine_rank="$SLURM_NODEID" "$@"' launch \
-    --multi_gpu --num_machines="$SLURM_JOB_NUM_NODES" --num_processes=$((SLURM_JOB_NUM_NODES * per_node)) \
+    "${several[@]}" --num_machines="$SLURM_JOB_NUM_NODES" --num_processes="$processes" \
     --main_process_ip="$first_node" --main_process_port="${MASTER_PORT:-$((20000 + SLURM_JOB_ID % 10000))}" \
     --mixed_precision=no --dynamo_backend=no -m wordtable "$@" &
 wait $!  # a trap runs during `wait`, but not during a command in the foreground

@@ -8,9 +8,10 @@ import sys
 import traceback
 from collections.abc import Callable, Collection
 from dataclasses import asdict
+from importlib.metadata import version
 from typing import Any, NoReturn
 
-from ..errors import WordtableError, cause
+from ..errors import UNFINISHED, TryLater, WordtableError, cause
 from ..running import run_stage
 from ..runtime import logs, signals
 from ..runtime.cores import limit_spinning
@@ -26,7 +27,10 @@ from .sweep_check import SweepCheck, SweepRefused
 
 
 def main() -> NoReturn:
-    arguments = sys.argv[1:]
+    arguments = _take_local_rank(sys.argv[1:])
+    if "--version" in arguments:
+        print(f"wordtable {version('wordtable')}")
+        sys.exit(0)
     if not arguments or "--help" in arguments or "-h" in arguments:
         print(help_text(every_key="all" in arguments))
         sys.exit(0 if arguments else 2)
@@ -39,8 +43,18 @@ def main() -> NoReturn:
     signals.leave(status)
 
 
-def exit_status(action: Callable[..., int | None], *arguments: Any) -> int:
-    """Run a process's work, and turn the way it ends into a message and a status."""
+def _take_local_rank(arguments: list[str]) -> list[str]:
+    """Move the argument that torch.distributed.launch and DeepSpeed add into LOCAL_RANK, and return the others."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--local-rank", "--local_rank")
+    flags, others = parser.parse_known_args(arguments)
+    if flags.local_rank:
+        os.environ.setdefault("LOCAL_RANK", flags.local_rank)
+    return others
+
+
+def exit_status(action: Callable[..., int | None], *arguments: Any, errors: list[str] | None = None) -> int:
+    """Run a process's work, and turn the way it ends into a message and a status. `errors` gets the message too."""
     gc.set_threshold(200_000)  # by default the collector takes over a second of importing torch and transformers
     logs.log_to_stderr()
     try:
@@ -49,19 +63,23 @@ def exit_status(action: Callable[..., int | None], *arguments: Any) -> int:
         return stop.report()
     except BrokenPipeError:  # the reader of our output, such as `head`, has had enough
         return 0
-    except (WordtableError, OSError) as error:
-        logs.report_error(str(error))
-    except Exception:  # a bug, whose traceback is shown like any other message, with credentials blanked
-        logs.report_error(traceback.format_exc(), prefix="")
-    return 1
+    except Exception as error:
+        is_bug = not isinstance(error, WordtableError | OSError)
+        message = traceback.format_exc() if is_bug else str(error)
+        logs.report_error(message, prefix="" if is_bug else "error: ")
+        if errors is not None:
+            errors.append(logs.safe(message))
+        return UNFINISHED if isinstance(error, TryLater) else 1
 
 
 class _JobFailed(Exception):
     """Carries a stage's exit status through Hydra, which drops what a job returns."""
 
-    def __init__(self, status: int) -> None:
-        super().__init__(status)
+    def __init__(self, status: int, report: str) -> None:
+        """`report` is for a job in another process, whose own message the user has not seen."""
+        super().__init__(status, report)
         self.status = status
+        self.report = report
 
 
 def run_command(settings: Settings, typed: Collection[str] = ()) -> int:
@@ -86,12 +104,22 @@ def _run_job(config: Any) -> None:
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
 
-    signals.listen()  # a launcher may have started this job in a process of its own
-    status = exit_status(lambda: run_command(*read_job_settings(config)))
+    log_file = _find_submitit_log()
+    if not log_file:  # submitit requeues on a signal of its own, and ignores the SIGTERM that may come before it
+        signals.listen()  # another launcher may have started this job in a process of its own
+    errors: list[str] = []
+    status = exit_status(lambda: run_command(*read_job_settings(config)), errors=errors)
     if signals.was_stopped() or (status and HydraConfig.get().mode is RunMode.RUN):
         signals.leave(status)
     if status:  # the rest of the sweep goes on, and Hydra names the job that failed
-        raise _JobFailed(status)
+        raise _JobFailed(status, "\n".join([*errors, f"The job's log is {log_file}."]) if log_file else "")
+
+
+def _find_submitit_log() -> str | None:
+    """Name this process's log, if it is a job that submitit has started."""
+    if "SUBMITIT_EXECUTOR" not in os.environ or "submitit" not in sys.modules:
+        return None
+    return str(sys.modules["submitit"].JobEnvironment().paths.stderr)
 
 
 def _disable_help_check() -> None:
@@ -116,11 +144,17 @@ def run_hydra(arguments: list[str], run_job: Callable[[Any], None]) -> int:
         sys.argv[1:] = prefer_own_configs(quote_overrides(arguments))
         hydra.main("pkg://wordtable.conf", "config", version_base="1.3")(run_job)()
     except _JobFailed as failure:
+        if failure.report:
+            logs.report_error(failure.report)
         return failure.status
     except SweepRefused as refused:
         raise WordtableError(str(refused)) from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise _explain_config_error(error) from None
+    except RuntimeError as error:
+        if not type(error).__module__.startswith("submitit."):
+            raise
+        raise TryLater(f"A job of the sweep did not finish, and the same command goes on.\n{error}") from None
     return 0
 
 

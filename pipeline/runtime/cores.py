@@ -23,9 +23,10 @@ def count_cores() -> int:
 
 
 def threads_are_fixed() -> bool:
-    """Tell whether the user has set OMP_NUM_THREADS. torchrun sets it to 1 by itself, which does not count."""
+    """Tell whether the user has set OMP_NUM_THREADS. torchrun and accelerate set it to 1, which does not count."""
     chosen = os.environ.get("OMP_NUM_THREADS")
-    return bool(chosen) and not (chosen == "1" and "TORCHELASTIC_RUN_ID" in os.environ)
+    is_launched = "TORCHELASTIC_RUN_ID" in os.environ or "ACCELERATE_DYNAMO_BACKEND" in os.environ
+    return bool(chosen) and not (chosen == "1" and is_launched)
 
 
 def read_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int | None:

@@ -1,9 +1,11 @@
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from importlib.metadata import version
 from unittest.mock import patch
 
 import psutil
@@ -26,14 +28,17 @@ def on_loopback(command):
 @pytest.mark.parametrize(
     ("launcher", "count"),
     [
-        ("accelerate.commands.launch --multi_gpu --num_processes=2 --main_process_port={}", 2),
-        ("torch.distributed.run --nproc_per_node=3 --master_addr=127.0.0.1 --master_port={}", 3),
+        ("{python} -m accelerate.commands.launch --multi_gpu --num_processes=2 --main_process_port={port}", 2),
+        ("{python} -m torch.distributed.launch --nproc_per_node=2 --master_addr=127.0.0.1 --master_port={port}", 2),
+        ("mpirun --allow-run-as-root --oversubscribe -n 2 {python}", 2),
     ],
-    ids=["accelerate", "torchrun"],
+    ids=["accelerate", "torchrun with --local-rank", "mpirun"],
 )
 @pytest.mark.slow
 def test_a_launcher_gives_the_table_of_one_process(launcher, count, job, out, right):
-    command = [sys.executable, "-m", *launcher.format(free_port()).split(), "-m", "wordtable", *job]
+    command = [*launcher.format(python=sys.executable, port=free_port()).split(), "-m", "wordtable", *job]
+    if not shutil.which(command[0]):
+        pytest.skip(f"{command[0]} is not on PATH")
     done = subprocess.run(on_loopback(command), capture_output=True, text=True, timeout=GIVE_UP)
     assert done.returncode == 0, done.stderr
     assert_same(out, right)
@@ -41,6 +46,19 @@ def test_a_launcher_gives_the_table_of_one_process(launcher, count, job, out, ri
     assert sorted(map(int, ranks)) == list(range(count))
     assert len(set(pids)) == count
     assert set(re.findall(r"Worker \d of (\d)", done.stderr)) == {str(count)}
+
+
+@pytest.mark.slow
+def test_accelerates_own_single_thread_is_not_taken_for_the_users(tmp_path):
+    (tmp_path / "ask.py").write_text("import wordtable.runtime.cores as c; print('fixed:', c.threads_are_fixed())")
+    command = [sys.executable, "-m", "accelerate.commands.launch", "--num_cpu_threads_per_process=1", "ask.py"]
+    done = subprocess.run(on_loopback(command), capture_output=True, text=True, cwd=tmp_path, timeout=GIVE_UP)
+    assert "fixed: False" in done.stdout, done.stderr
+
+
+def test_the_version_is_ours(start):
+    process = start("--version")
+    assert (process.wait(), process.stdout) == (0, f"wordtable {version('wordtable')}\n")
 
 
 def pretend_two_gpus():

@@ -26,6 +26,22 @@ def test_the_launcher_inside_a_slurm_task_knows_best():
     assert role(RANK=11, WORLD_SIZE=16, LOCAL_RANK=3, **slurm) == Role(11, 16, 3, alone=False)
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_LOCAL_RANK OMPI_COMM_WORLD_LOCAL_SIZE",
+        "PMI_RANK PMI_SIZE MPI_LOCALRANKID MPI_LOCALNRANKS",
+    ],
+)
+def test_an_mpi_rank_uses_every_gpu_only_if_it_is_alone_on_its_node(names):
+    assert role(**dict(zip(names.split(), (11, 16, 3, 8), strict=True))) == Role(11, 16, 3, alone=False)
+    assert role(**dict(zip(names.split(), (1, 2, 0, 1), strict=True))) == Role(1, 2, 0, alone=True)
+
+
+def test_a_kubeflow_pod_uses_all_its_gpus():
+    assert role(RANK=1, WORLD_SIZE=4) == Role(1, 4, 0, alone=True)
+
+
 def test_settings_come_before_any_variable():
     found = role(WorkerSettings(rank=2, count=5), RANK=0, WORLD_SIZE=2, **array(3, 0, 7))
     assert (found.rank, found.count) == (2, 5)

@@ -1,9 +1,11 @@
+import os
+import re
 import shutil
 import signal
 
 import pytest
 
-from tests.job.processes import EMBED, before, send
+from tests.job.processes import EMBED, before, send, until
 from tests.job.tables import assert_same, manifest, shards
 from tests.models import tiny_model
 
@@ -43,11 +45,23 @@ def test_status_reports_on_every_table_of_a_sweep(start, unfinished, right, tmp_
     assert f"{complete} is complete" in process.stdout
 
 
-def test_the_submitit_launcher(start, sweep, right, tmp_path):
+def test_a_submitit_job_ignores_sigterm_and_one_that_fails_shows_its_cause(start, sweep, right, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher", reason="the submitit extra is not installed")
-    process = start("-m", *sweep, "hydra/launcher=submitit_local")
-    assert process.wait() == 0, process.stderr
+    process = start("-m", *sweep, "hydra/launcher=submitit_local", "model.layers=[-1],[9]")
+    until(lambda: list(tmp_path.glob("0/.wordtable/logs/*")))
+    (log,) = tmp_path.glob("0/.wordtable/logs/*")
+    os.kill(int(log.stem.rpartition("-")[2]), signal.SIGTERM)
+    assert process.wait() == 1
     assert_same(tmp_path / "0", right)
+    assert "model.layers asks for layer 9" in process.stderr
+    assert re.search(r"The job's log is \S+_log.err", process.stderr)
+    assert "Traceback" not in process.stderr
+
+
+def test_a_sweep_takes_names_in_any_script(start, sweep, corpus, right, tmp_path):
+    process = start("-m", *sweep, f"corpus.path={shutil.copy(corpus, tmp_path / 'café.txt')},{corpus}")
+    assert process.wait() == 0, process.stderr
+    assert manifest(tmp_path / "0")["rows"] == manifest(right)["rows"]
 
 
 @pytest.mark.parametrize("asked", ["-m", "+experiment=layer_sweep"])
