@@ -10,11 +10,14 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 
+from ..corpus.hub_files import is_on_hub
 from ..errors import TemporaryError, WordtableError, cause
 from ..runtime import signals
 from ..runtime.logs import pluralize
 from ..runtime.roles import find_role, warn_if_left_alone
+from ..settings.declare import changed_keys
 from ..settings.schema import Settings
 from ..storage.output_folder import TABLE, OutputFolder
 from ..storage.ownership import DATA, MANIFEST
@@ -60,10 +63,29 @@ def make_table(
         first_step = decide(snapshot, request, findings)
         if isinstance(first_step, Refuse):  # before the corpus is listed, which may fail for the same wrong key
             raise TableRefused(first_step, store.url)
-        executor = FolderExecutor(settings, store, heartbeats)
-        actions = Actions(settings, open_job(executor), executor, heartbeats, began)
-        with _take_part(store, heartbeats, rank), contextlib.closing(executor):
-            return _follow_steps(actions, request, snapshot, findings)
+        executor = _open_executor(settings, store, heartbeats)
+        with contextlib.ExitStack() as stack:
+            if is_on_hub(settings.corpus):  # workers share its listing, so they have to be present for that
+                stack.enter_context(heartbeats.present())
+            stack.callback(executor.close)
+            actions = Actions(settings, open_job(executor), executor, heartbeats, began)
+            with _take_part(store, heartbeats, rank), contextlib.closing(executor):
+                return _follow_steps(actions, request, snapshot, findings)
+
+
+def _open_executor(settings: Settings, store: Store, heartbeats: Heartbeats) -> Executor:
+    worker = settings.worker
+    if not settings.ray.address:
+        if keys := changed_keys(settings.ray):
+            log.info("Not read without ray.address: %s.", ", ".join(keys))
+        return FolderExecutor(settings, store, heartbeats)
+    if worker.processes or worker.count:
+        raise WordtableError("On Ray, ray.workers sets the number of workers. Leave worker.processes and its like out.")
+    if not find_spec("ray"):
+        raise WordtableError('ray.address needs Ray, which is not installed: pip install ".[ray]" in the clone.')
+    from .launch.on_ray.executor import RayExecutor
+
+    return RayExecutor(settings, store, heartbeats)
 
 
 def _follow_steps(actions: Actions, request: Request, snapshot: Snapshot, findings: Findings) -> Result:

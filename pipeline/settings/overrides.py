@@ -17,7 +17,7 @@ _SWEEP_TOKEN = re.compile(rf"(?:^|(?<=[,\[]))(?:{_QUOTED})|\\.|.", re.DOTALL)
 _INTERPOLATED = {
     *LOCATION_KEYS,
     *("stage", "corpus.subset", "corpus.split", "corpus.revision", "table.split"),
-    *("model.revision", "model.device", "tokenizer.revision"),
+    *("model.revision", "model.device", "ray.address", "tokenizer.revision"),
 }
 _NEVER_EMPTY = ("neighbors.word", "neighbors.text")  # so null and '' are words
 _TYPES = {key: alternatives(declared.type) for key, declared in declared_keys(Settings)}

@@ -237,6 +237,18 @@ class WorkerSettings(Section):
 
 
 @dataclass(frozen=True)
+class RaySettings(Section):
+    group = "ray"
+
+    address: str | None = run_setting(
+        None, "Run on Ray: auto for the running cluster, an address, or local to start one"
+    )
+    workers: int | None = run_setting(None, "The most workers; by default as many as there is room for", least=1)
+    gpus: float | None = run_setting(None, "GPUs for each worker; by default one if the cluster has any", least=0)
+    cpus: int | None = run_setting(None, "Cores for each worker; by default a fair share", least=1)
+
+
+@dataclass(frozen=True)
 class LogSettings(Section):
     group = "log"
 
@@ -355,6 +367,7 @@ class Settings(Section):
     output: OutputSettings = field(default_factory=OutputSettings)
     card: CardSettings = field(default_factory=CardSettings)
     worker: WorkerSettings = field(default_factory=WorkerSettings)
+    ray: RaySettings = field(default_factory=RaySettings)
     log: LogSettings = field(default_factory=LogSettings)
     status: StatusSettings = field(default_factory=StatusSettings)
     compact: CompactSettings = field(default_factory=CompactSettings)

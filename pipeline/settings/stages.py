@@ -17,7 +17,7 @@ class Stage:
 
 _FOLDER = "output.dir output.storage_options"
 _FILES = f"{_FOLDER} output.overwrite"
-_JOB = "from_table model pooling window output card worker"
+_JOB = "from_table model pooling window output card worker ray"
 _TEXT = "corpus words.rule"
 _TOKENIZER = (
     "model.trust_remote_code model.tokenizer_options tokenizer.path tokenizer.revision tokenizer.kind "
@@ -43,7 +43,7 @@ STAGES = {
     "verify": Stage("check the checksums, counts and schema of the table in output.dir", _FOLDER),
     "compact": Stage(
         "join the small shards of the table in output.dir",
-        f"{_FOLDER} compact card worker",
+        f"{_FOLDER} compact card worker ray",
         "worker.preparers worker.dry_run",
     ),
     "neighbors": Stage(

@@ -21,8 +21,8 @@ def _select_keys(names: str) -> list[str]:
 # These say where and how a run works, or what it tolerates. No result depends on them.
 OPERATIONAL_KEYS = frozenset(
     _select_keys(
-        "worker log corpus.storage_options corpus.max_bad_records corpus.max_bad_files words.max_unknown model.backend "
-        "model.batch_tokens model.device model.device_map model.trust_remote_code output.overwrite "
+        "worker ray log corpus.storage_options corpus.max_bad_records corpus.max_bad_files words.max_unknown "
+        "model.backend model.batch_tokens model.device model.device_map model.trust_remote_code output.overwrite "
         "output.max_drop output.shard_bytes output.storage_options table.storage_options"
     )
 ) - {"worker.plan_only", "worker.dry_run"}

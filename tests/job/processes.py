@@ -36,6 +36,9 @@ class Process:
         self._process.join(GIVE_UP)
         return self._process.exitcode
 
+    def is_alive(self):
+        return self._process.is_alive()
+
     def kill(self):
         self._process.kill()
         self._process.join()

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import shutil
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -108,6 +109,7 @@ class ShardEmbedder:
         self._preparer = preparer
         self._assembly = open_assembly(workspace.store, tasks.job)
         self._size_to_announce = size
+        self._round = threading.local()
         # Where the model is not what takes the cores, preparing and writing get threads of their own.
         takes_the_cores = engine.device.type == "cpu" and (engine.encoder or threads_are_fixed())
         self._threads = 1 if takes_the_cores else min(workspace.count_cores(), _MOST_WRITERS)
@@ -122,11 +124,11 @@ class ShardEmbedder:
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         waiting = _WAITING_BYTES.get(self._engine.device.type, _WAITING_BYTES["other"])
-        self._writers = Writers(self._threads, waiting, self._workspace.report_progress)
-        self._last_shard_end = time.monotonic()
-        with contextlib.closing(self._writers):
+        self._round.writers = Writers(self._threads, waiting, self._workspace.report_progress)
+        self._round.last_shard_end = time.monotonic()
+        with contextlib.closing(self._round.writers):
             yield
-            self._writers.drain()
+            self._round.writers.drain()
 
     def make(self, number: int, prepared: Prepared, on_done: Callable[[], None]) -> None:
         size = self._tasks.sizes[number]
@@ -142,7 +144,7 @@ class ShardEmbedder:
             nonlocal reported
             self._workspace.report_progress((share - reported) * size, (share - reported) * len(prepared.rows))
             reported = share
-            self._writers.check()
+            self._round.writers.check()
 
         def embed() -> Iterator[VectorChunk]:
             nonlocal tally
@@ -150,10 +152,10 @@ class ShardEmbedder:
             yield from self._engine.embed(prepared, dtype, self._tasks.projection, advance=advance, pinned=True)
             advance(1.0)
             now = time.monotonic()
-            tally = replace(tally, seconds=round(now - self._last_shard_end, 4))
-            self._last_shard_end = now
+            tally = replace(tally, seconds=round(now - self._round.last_shard_end, 4))
+            self._round.last_shard_end = now
 
-        self._writers.feed(partial(self._write, number, prepared, lambda: tally, on_done), embed())
+        self._round.writers.feed(partial(self._write, number, prepared, lambda: tally, on_done), embed())
 
     def list_follow_ups(self, number: int) -> Iterator[Task]:
         return self._assembly.list_follow_ups(number, self._tasks.output)

@@ -1,0 +1,87 @@
+"""What a node is told of the driver's world, and the check that it sees the same one."""
+
+import os
+import socket
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from xxhash import xxh3_64_hexdigest
+
+from ....errors import WordtableError
+from ....settings.schema import Settings
+from ....storage.locations import locate
+from ....storage.store import Store
+from ...protocol.heartbeats import WORKERS
+
+# Each group is handed to a node that has none of it. They go as arguments, since Ray's dashboard shows a `runtime_env`.
+_VARIABLES = (
+    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    ("AWS_ENDPOINT_URL",),
+    ("AWS_REGION", "AWS_DEFAULT_REGION"),
+    ("HF_ENDPOINT",),
+    ("HF_HUB_OFFLINE",),
+    ("HF_TOKEN",),
+)
+
+
+@dataclass(frozen=True)
+class Briefing:
+    settings: Settings = field(repr=False)
+    driver: str  # its name among the folder's workers
+    release: str
+    folder: str  # from which its relative paths start
+    visible: list[tuple[str, str]] = field(repr=False)  # keys, each with a path or URL that the driver sees
+    environment: dict[str, str] = field(repr=False)
+
+    @staticmethod
+    def of(settings: Settings, driver: str) -> "Briefing":
+        named = [("corpus.path", url) for url in settings.corpus.paths]
+        named += [("corpus.dataset", settings.corpus.dataset or ""), ("table.path", settings.table.path or "")]
+        visible = [
+            (key, url) for key, url in [*named, ("model.name", settings.model.name)] if _sees(settings, key, url)
+        ]
+        environment = {name: os.environ[name] for group in _VARIABLES for name in group if name in os.environ}
+        return Briefing(settings, driver, describe_release(), os.getcwd(), visible, environment)
+
+    def enter(self) -> Store:
+        """Set this process up as the driver's is, and open the table's folder. Refuse a node that cannot do the job."""
+        node = f"The Ray node {socket.gethostname()}"
+        if describe_release() != self.release:
+            raise WordtableError(
+                f"{node} has wordtable {describe_release()}, and the driver {self.release}.\nInstall the same on all."
+            )
+        for group in _VARIABLES:
+            if os.environ.keys().isdisjoint(group):
+                os.environ.update({name: self.environment[name] for name in group if name in self.environment})
+        if os.path.isdir(self.folder):
+            os.chdir(self.folder)
+        output = self.settings.output
+        store = Store("output.dir", output.required_dir(), output.storage_options, self.driver)
+        unseen = [(key, url) for key, url in self.visible if not _sees(self.settings, key, url)]
+        if not store.exists(f"{WORKERS}/{self.driver}"):  # a folder of that name may be on the node's own disk
+            unseen.append(("output.dir", store.url))
+        if unseen:
+            raise WordtableError(
+                f"{node} cannot see {' or '.join(f'{key}={url}' for key, url in unseen)}.\n"
+                "Use storage that every node has under the same name, such as s3:// or a shared mount."
+            )
+        return store
+
+
+def describe_release() -> str:
+    """Give the version, and a hash of the code, which may have been edited in a clone."""
+    package = Path(__file__).parents[3]
+    files = [path for path in sorted(package.rglob("*.py")) if path.parent != package / "conf"]
+    return f"{version('wordtable')} ({xxh3_64_hexdigest(b''.join(path.read_bytes() for path in files))[:8]})"
+
+
+def _sees(settings: Settings, key: str, url: str) -> bool:
+    if not url:
+        return False
+    options = {"corpus": settings.corpus.storage_options, "table": settings.table.storage_options}
+    fs, path = locate(key, url, options.get(key.partition(".")[0]))
+    try:
+        return bool(fs.exists(path) or fs.glob(path))
+    except Exception:  # a file system without its credentials may raise anything
+        return False

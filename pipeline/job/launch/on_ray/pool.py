@@ -1,0 +1,162 @@
+"""The driver's workers: starting them as the cluster has room, feeding them, and replacing those that die."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from ....errors import WordtableError, cause
+from ....runtime import signals
+from .actor import Actor, Batch, Reply, check_node
+from .briefing import Briefing
+from .cluster import Reservation, list_nodes
+from .queue import MOST_DEATHS, WorkQueue
+
+log = logging.getLogger(__name__)
+
+_SECONDS_A_LOOK = 1.0  # between looks at the cluster's nodes
+_SECONDS_A_LINE = 30.0
+
+
+@dataclass(eq=False)
+class _Worker:
+    handle: Any
+    is_ready: bool = False
+    turn: int = 0
+    batch: Batch | None = None  # that it has been sent
+    running: set[int] = field(default_factory=set)
+
+
+class Pool:
+    def __init__(
+        self, briefing: Briefing, reservation: Reservation, most: int | None, beat: Callable[[], None]
+    ) -> None:
+        self._briefing = briefing
+        self._reservation = reservation
+        self._most = most
+        self._beat = beat
+        # One shard each for the model and a writer, and the others in preparation: beside a GPU, on half of the cores.
+        self.depth = 3 + (int(reservation.cpus) // 2 if reservation.gpus else 0)
+        options = {"num_cpus": reservation.cpus, "num_gpus": reservation.gpus, "max_concurrency": self.depth + 1}
+        self._actor_class: Any = ray.remote(Actor).options(**options)
+        self._workers: dict[_Worker, None] = {}  # in the order of their start
+        self._events: SimpleQueue[tuple[_Worker, int | None, Future[Any]]] = SimpleQueue()
+        self._checked_nodes: set[str] = set()
+        self._failed_starts = 0
+
+    def run(self, batch: Batch, numbers: Sequence[int], depth: int) -> Generator[Reply, None, None]:
+        """Yield the reply for each piece, as they come. Each worker has up to `depth` pieces at a time."""
+        queue = WorkQueue(numbers)
+        shared = ray.put(batch)
+        next_look = 0.0
+        next_line = time.monotonic() + _SECONDS_A_LINE
+        try:
+            while queue.unfinished:
+                signals.check()
+                self._beat()
+                if time.monotonic() >= next_look:
+                    self._grow(queue.unfinished)
+                    for worker in self._workers:
+                        self._feed(worker, queue, batch, shared, 1)
+                    next_look = time.monotonic() + _SECONDS_A_LOOK
+                    if next_look > next_line and not any(worker.is_ready for worker in self._workers):
+                        log.info("Waiting for Ray to find room for a worker.")
+                        next_line += _SECONDS_A_LINE
+                try:
+                    worker, number, future = self._events.get(timeout=0.2)
+                except Empty:
+                    continue
+                if worker not in self._workers:
+                    continue
+                if error := future.exception():
+                    self._bury(worker, error, queue, batch)
+                    next_look = 0
+                    continue
+                worker.is_ready = True
+                if number is not None:
+                    worker.running.remove(number)
+                    queue.finish()
+                    yield future.result()
+                self._feed(worker, queue, batch, shared, depth)
+        finally:
+            for worker in [worker for worker in self._workers if worker.running]:  # after an error, or a stop
+                self._dismiss(worker)
+
+    def close(self) -> None:
+        for worker in list(self._workers):
+            self._dismiss(worker)
+
+    def _grow(self, pieces: int) -> None:
+        """Start as many workers as there is room and work for. One more waits, so that an autoscaler adds a node."""
+        rooms = {node: self._reservation.count_room(resources) for node, resources in list_nodes().items()}
+        self._check_nodes([node for node, room in rooms.items() if room and node not in self._checked_nodes])
+        for _ in range(min(self._most or sum(rooms.values()) + 1, pieces) - len(self._workers)):
+            worker = _Worker(self._actor_class.remote(self._briefing, max(int(self._reservation.cpus), 1)))
+            self._workers[worker] = None
+            self._expect(worker, None, worker.handle.greet.remote())
+
+    def _check_nodes(self, nodes: Sequence[str]) -> None:
+        """Refuse a node that cannot do the job."""
+        check: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(check_node)
+        strategies = [NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes]
+        waiting = [check.options(scheduling_strategy=one).remote(self._briefing) for one in strategies]
+        while waiting:
+            self._beat()
+            answered, waiting = ray.wait(waiting, timeout=1)
+            try:
+                problem = ray.get(answered[0]) if answered else None
+            except RayTaskError as error:  # it could not even read the question
+                raise WordtableError(
+                    f"A Ray node lacks wordtable {self._briefing.release}: {cause(error.cause)}.\n"
+                    "Install the same on all."
+                ) from None
+            except RayError:  # the node is gone
+                continue
+            if problem:
+                raise problem
+        self._checked_nodes.update(nodes)
+
+    def _feed(self, worker: _Worker, queue: WorkQueue, batch: Batch, shared: Any, depth: int) -> None:
+        while worker.is_ready and len(worker.running) < depth and not any(map(queue.is_suspect, worker.running)):
+            number = queue.take(worker, is_idle=not worker.running)
+            if number is None:
+                return
+            reply = worker.handle.work.remote(worker.turn, None if worker.batch is batch else shared, number)
+            worker.turn += 1
+            worker.batch = batch
+            worker.running.add(number)
+            self._expect(worker, number, reply)
+
+    def _expect(self, worker: _Worker, number: int | None, reply: Any) -> None:
+        """Have a call's end put in the queue. `ray.wait` would cost time for each call that is still running."""
+        reply.future().add_done_callback(lambda future: self._events.put((worker, number, future)))
+
+    def _bury(self, worker: _Worker, error: BaseException, queue: WorkQueue, batch: Batch) -> None:
+        """Take back a dead worker's pieces. End the job if it is one of them that kills."""
+        self._dismiss(worker)
+        if isinstance(error, RayTaskError):  # it lives, and could not read what it was sent
+            raise WordtableError(f"A worker on Ray cannot take its work: {cause(error.cause)}.\nCheck its packages.")
+        self._failed_starts = 0 if worker.is_ready else self._failed_starts + 1
+        if self._failed_starts > MOST_DEATHS + len(self._workers):
+            raise WordtableError(f"Ray cannot start a worker: {cause(error)}.\nSee the logs of its nodes.")
+        killer = queue.give_back(worker, sorted(worker.running))
+        if killer is not None:
+            raise WordtableError(
+                f"{MOST_DEATHS} workers have died in {batch.name(killer)}, perhaps for lack of memory.\n"
+                "Give each more room with a higher ray.cpus, or lower model.batch_tokens or output.shard_bytes."
+            )
+        if worker.running:
+            log.warning("A worker was lost. What it was at is done again.")
+
+    def _dismiss(self, worker: _Worker) -> None:
+        del self._workers[worker]
+        with contextlib.suppress(RayError):
+            ray.kill(worker.handle)
