@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
 
-from bench import footprint, host, race, report, scale, training, upkeep
+from bench import footprint, host, on_ray, race, report, scale, training, upkeep
 from wordtable.checkpoint.files import find_model
 from wordtable.model.device import native_precisions
 
@@ -27,7 +27,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peers", help="the Python of a venv with scripts/peers.txt; without it, only the baseline")
     parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=[*PARTS, "ray"], default=PARTS)
     parser.add_argument("--sentences", type=Path, default=DATA / "ud" / "en_ewt-ud-dev.conllu", help="or plain text")
     parser.add_argument("--paragraphs", type=Path, default=DATA / "wikitext-2" / "valid.txt", help="one on each line")
     parser.add_argument("--tokens", type=int, default=4000, help="in a race; a narrow model gets three times as many")
@@ -110,6 +110,8 @@ def main() -> None:
     if "training" in asked.parts:
         show(f"training, {asked.models[0]}", training.measure(asked.models[0], corpora["sentences"], asked.rounds))
         show(f"a dry run, {asked.models[0]}", training.compare_dry_run(asked.models[0], paragraphs * 3))
+    if "ray" in asked.parts:
+        show(f"on Ray, {asked.models[0]}", on_ray.measure(asked.models[0], paragraphs, asked.rounds))
     (asked.out / "figures.json").write_text(json.dumps(figures, indent=1))
 
 

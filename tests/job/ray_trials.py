@@ -60,7 +60,9 @@ def test_a_local_cluster_listens_on_loopback_and_ends_with_its_run(start, right,
 @pytest.fixture(scope="module")
 def cluster():
     """A head without room for a worker, and one node with a GPU."""
-    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False})
+    notices_soon = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+    head = {"num_cpus": 0, "include_dashboard": False, "_system_config": notices_soon}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
     cluster.add_node(num_cpus=1, num_gpus=1)
     yield cluster
     cluster.shutdown()
