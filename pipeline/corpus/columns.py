@@ -9,6 +9,7 @@ from ..settings.schema import CorpusSettings
 from .documents import BadFile, Document, Record, Unreadable, check_unicode
 from .given import locate_words
 from .lists import as_list, parse_list
+from .name_columns import read_name_columns
 from .span_units import UnitSurvey
 from .spans import list_spans, locate_spans, pair_columns
 
@@ -22,6 +23,7 @@ class Columns:
     def __init__(self, settings: CorpusSettings, extra: Mapping[str, str] | None = None) -> None:
         """`extra` maps further columns, which are read like kept ones, to the keys that ask for them."""
         self.settings = settings
+        self.main = settings.words_column or settings.text_column or ""  # by which a header or a record is recognised
         self.kept: list[str] = []  # by their names in the corpus
         self.kept_as: list[str] = []  # by their names in the table
         self._keys: dict[str, str] = {}  # each wanted column, with the key that asks for it
@@ -51,6 +53,18 @@ class Columns:
         self.classes: dict[str, list[str]] = {}  # the same for the names of a ClassLabel
         self.seen: dict[str, None] = {}  # where each record has its own columns: the names met so far, in order
         self.units = UnitSurvey()  # of the file being read
+        self.from_name: dict[str, Any] = {}  # the wanted values that its name gives, unless a record has its own
+
+    def take_name(self, name: str) -> None:
+        """Begin a file of this name."""
+        values = read_name_columns(name, self.settings.name_pattern)
+        wanted = [one for one in self._keys if one != self.main]
+        self.from_name = {one: values[found] for one in wanted for found in match_names(one, values)}
+        self.seen |= dict.fromkeys(self.from_name)
+
+    def wants(self, name: str) -> bool:
+        """Tell whether a key asks for a column, or for something inside it."""
+        return any(match_names(part, [name]) for one in self._keys for part in (one, *dict(_split_dotted(one))))
 
     def is_class_column(self, number: int) -> bool:
         """Tell whether corpus.class_columns has a kept column, by either of its names."""
@@ -79,7 +93,7 @@ class Columns:
         """Refuse every column that the user has asked for, in a format that has none."""
         for wanted, key in self._keys.items():
             is_default = key == "corpus.text_column" and wanted == "text" and wanted not in self.kept
-            if not is_default:
+            if not is_default and wanted not in self.from_name:
                 raise self._explain_missing_in_file(wanted, [], where, hint)
 
     def explain_missing(self, wanted: str, header: Collection[str]) -> Unreadable:
@@ -108,12 +122,14 @@ class Columns:
 
     def make_document(self, values: Mapping[str, Any], line: int) -> Record:
         """Make a document of a record's values, which are keyed by the wanted names."""
+        if self.from_name:
+            values = {**self.from_name, **values}
         try:
             document = self._read_content(values, line)
             check_unicode(document.text)
             own_id = values.get(self.settings.id_column or "")
             if own_id is not None and own_id != "":
-                document.id = str(own_id)
+                document.id = own_id if isinstance(own_id, str) else str(_decode(own_id))
                 check_unicode(document.id)
             if self.kept:
                 document.kept = tuple(self._read_kept(name, values) for name in self.kept)
@@ -124,7 +140,7 @@ class Columns:
 
     def _list_missing(self, found: Collection[str], kept: Sequence[str]) -> list[str]:
         """List the columns that were not found, of those in `kept` and those that every record must have."""
-        needed = [name for name in [*kept, *self._needed] if name not in self._optional]
+        needed = [name for name in [*kept, *self._needed] if name not in self._optional and name not in self.from_name]
         if self._edge_columns and self.settings.spans_column not in found:
             needed = [*(name for name in needed if name != self.settings.spans_column), *self._edge_columns]
         return [name for name in needed if name not in found]
@@ -151,13 +167,14 @@ class Columns:
     def _read_content(self, values: Mapping[str, Any], line: int) -> Document:
         """Make a document of the text, and of the given words or spans."""
         settings = self.settings
-        text = values.get(settings.text_column or "")
+        text = _decode(values.get(settings.text_column or ""))
         if settings.words_column and settings.words_column == settings.text_column:
             text = None
         if text is not None and not isinstance(text, str):
             raise self._explain_not_text(text)
         if settings.words_column:
             words = as_list(values[settings.words_column], settings.words_column)
+            words = list(map(_decode, words))
             for word in words:
                 if not isinstance(word, str):
                     raise Unreadable(f"{settings.words_column!r} holds what is not text", f": {repr(word)[:60]}")
@@ -186,6 +203,14 @@ class Columns:
         return Unreadable(f"{column!r} holds what is not text", f": {repr(value)[:60]}{advice}")
 
 
+def _decode(value: Any) -> Any:
+    """Take bytes for UTF-8 text, as Impala and old Spark store it in Parquet."""
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeError:
+        raise Unreadable("it holds bytes that are not UTF-8 text") from None
+
+
 def match_names(wanted: str, names: Collection[str]) -> list[str]:
     """Find the exact name, or else those that differ from it only in case or surrounding spaces."""
     exact = [name for name in names if name == wanted]
@@ -193,8 +218,12 @@ def match_names(wanted: str, names: Collection[str]) -> list[str]:
 
 
 def look_up(value: Any, name: str) -> Any:
-    """Follow a name, dotted or not, into nested records. In a list of records it is followed into each."""
+    """Follow a name, dotted or not, into nested records. In a list, a number chooses an item, and a name each."""
     if isinstance(value, list):
+        number, _, rest = name.partition(".")
+        if number.isdecimal() and not any(isinstance(item, Mapping) and number in item for item in value):
+            item = value[int(number)] if int(number) < len(value) else None
+            return look_up(item, rest) if rest else item
         found = [look_up(item, name) for item in value]
         is_absent = found and all(item is ABSENT for item in found)
         return ABSENT if is_absent else [None if item is ABSENT else item for item in found]

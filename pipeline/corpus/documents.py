@@ -24,6 +24,9 @@ class Document:
         """Count the bytes towards a shard's size. An empty document counts too, so that every shard ends."""
         return (len(self.text) if self.text.isascii() else len(self.text.encode())) + 1
 
+    def count_span_chars(self) -> int:
+        return sum(end - start for start, end in self.spans) if self.spans else 0
+
 
 class BadRecord(NamedTuple):
     """A broken record, in the place of its document."""

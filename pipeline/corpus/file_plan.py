@@ -16,7 +16,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_128, xxh32_intdigest
 
 from ..arrays import Flags, Ints
-from .documents import BadFile, BadRecord, Record
+from .documents import BadFile, BadRecord, Document, Record
 from .formats.input_file import Place
 from .kept import KeptSurvey
 from .reader import Corpus, describe_bad_record
@@ -27,6 +27,8 @@ REPORTS_KEPT = 1000
 EMPTY_DIGEST = xxh3_128().hexdigest()
 
 _PROGRESS_BYTES = 1 << 16
+_SHARD_LOAD_BYTES = 128 << 20  # that a shard may hold beside its text
+_BYTES_A_SPAN_CHAR = 2
 
 
 class Ends(NamedTuple):
@@ -85,7 +87,7 @@ class FilePlan:
 
     @property
     def sizes(self) -> Ints:
-        """Return each record's `Document.size`, which is 0 for a bad one."""
+        """Return what each record counts toward a shard, which is 0 for a bad one."""
         return self.records[0].astype(np.int64) // 2
 
     @property
@@ -146,6 +148,8 @@ def _plan_records(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Cal
                     plan.reports.append((number, describe_bad_record(record, task.source)))
             else:
                 size = record.size
+                if corpus.weighs_kept and (record.kept or record.spans):
+                    size = max(size, _weigh_load(record, len(content), shard_bytes))
                 packed_sizes.append(2 * size + record.continues)
                 survey.add_document(record)
                 bytes_since_mark += size
@@ -168,6 +172,12 @@ def _plan_records(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Cal
     plan.ends = Ends.of(hashes, record) if hashes else None
     plan.kept = survey.summarize()
     return plan
+
+
+def _weigh_load(document: Document, serialized: int, shard_bytes: int) -> int:
+    """Give the share of a shard that a document's kept values and overlapping spans take, in bytes of text."""
+    load = serialized - document.size + _BYTES_A_SPAN_CHAR * document.count_span_chars()
+    return min(load, _SHARD_LOAD_BYTES) * shard_bytes // _SHARD_LOAD_BYTES
 
 
 def serialize_record(record: Record, name: str) -> bytes:

@@ -1,13 +1,14 @@
 """Keys that the formats of a corpus cannot obey."""
 
 import logging
+import re
 from collections.abc import Set
 
 from ..errors import WordtableError
 from ..settings.declare import changed_keys
 from ..settings.formats import FORMATS
 from ..settings.schema import CorpusSettings
-from .columns import Columns
+from .columns import Columns, match_names
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ _HINTS = {
     "delimiter": "For cells, set corpus.format=csv.",
     "quoted": "Give the files as corpus.path to choose.",
     "skip_rows": "It skips the lines above a CSV's header.",
-    "columns": "It names the columns of corpus.format=conll.",
+    "columns": "It names the columns of a file without a header, such as corpus.format=tsv or conll.",
     "text_column": "A sentence's text is its `# text`.",
 }
 
@@ -33,11 +34,19 @@ def check_keys(columns: Columns, formats: Set[str], is_new: bool) -> None:
     if not (settings.text_column or settings.words_column or all_tagged):
         raise WordtableError("corpus.text_column is not set. Name the column with the text.")
     if settings.context == "newdoc" and not all_tagged:
-        raise WordtableError("corpus.context=newdoc needs CoNLL or CoNLL-U files. Give file, or a column's name.")
-    if formats:
+        raise WordtableError(
+            "corpus.context=newdoc needs CoNLL, CoNLL-U or vertical files. Give file, or a column's name."
+        )
+    if formats := formats - {"archive"}:
         _check_format_keys(settings, formats, is_new)
     if settings.span_unit and not settings.spans_column:
         log.info("corpus.span_unit changes nothing without corpus.spans_column.")
+    groups = re.compile(settings.name_pattern or "").groupindex
+    if groups and not any(map(columns.wants, groups)):
+        log.info("corpus.name_pattern adds no column until a key, such as corpus.keep_columns, names its groups.")
+    has_only_cells = formats and formats <= {"csv", "tsv", "xlsx"}
+    if is_new and has_only_cells and settings.columns and not match_names(columns.main, settings.columns):
+        raise WordtableError(f"corpus.columns has no {columns.main}. Give that name to the column with the text.")
     _check_document_columns(columns, is_new)
     for name in settings.class_columns:
         if name not in (*columns.kept, *columns.kept_as):

@@ -12,12 +12,13 @@ from fsspec import AbstractFileSystem
 
 from ..errors import WordtableError, cause
 from ..runtime.logs import list_some
-from ..settings.formats import FORMATS
 from ..settings.schema import CorpusSettings
 from ..settings.splits import ALL
 from ..storage.locations import is_local, locate, stamp
 from ..storage.ownership import find_own_files
+from .archives import Archive, is_archive, name_unpacked, open_archive
 from .companions import find_companions
+from .first_bytes import advise_format
 from .folders import Entries, FolderWalker
 from .formats.dataset import list_splits, make_sources
 from .hub_files import HubListing, is_on_hub, list_hub_files
@@ -120,6 +121,8 @@ def _expand(
         is_file = fs.isfile(path)
         is_folder = not is_file and fs.isdir(path)
     # A name that exists is taken as it is, whatever glob characters it holds.
+    if is_file and is_archive(path):
+        return _expand_archive(_make_source(fs, path, "archive"), url, settings, may_be_empty, quiet)
     if is_file:
         return posixpath.dirname(strip_query(path)), [_make_single_source(fs, path, url, settings)]
     if is_folder:
@@ -138,6 +141,8 @@ def _expand(
     companions = find_companions(files.keys() - left_out.keys(), "" if is_folder else path)
     left_out |= companions
     formats = {file: detect_format(file, settings) or "" for file in sorted(files)}
+    if not isinstance(fs, Archive):
+        formats |= dict.fromkeys(filter(is_archive, formats), "archive")
     formats |= {file: "saved" for file, info in files.items() if info.get("saved")}
     # An empty file of no format, such as a mark that a copy is done, has nothing to lose.
     markers = [file for file, kind in formats.items() if not kind and files[file].get("size") == 0]
@@ -149,19 +154,54 @@ def _expand(
         _log_left_out({names[file]: reason for file, reason in left_out.items()})
     if settings.format == "saved" and not any(info.get("saved") for info in files.values()):
         raise WordtableError(f"corpus.path={url} has no state.json, so it was not written by Dataset.save_to_disk.")
-    if not any(formats.values()) and not may_be_empty:
-        raise _explain_no_file(url, [names[file] for file in formats], sorted(names[file] for file in companions))
-    return root, [_make_source(fs, file, kind, files[file]) for file, kind in formats.items()]
+    sources = []
+    for file, kind in formats.items():
+        source = _make_source(fs, file, kind, files[file])
+        if kind == "archive":
+            _, members = _expand_archive(source, url, settings, may_be_empty=True, quiet=quiet)
+            sources += _leave_out_unpacked(members, source, files, quiet)
+        else:
+            sources.append(source)
+    if not any(source.format for source in sources) and not may_be_empty:
+        unknown = [replace(source, name=source.path[len(root) :].lstrip("/")) for source in sources]
+        raise _explain_no_file(url, unknown, sorted(names[file] for file in companions), settings)
+    return root, sources
+
+
+def _expand_archive(
+    source: Source, url: str, settings: CorpusSettings, may_be_empty: bool, quiet: bool
+) -> tuple[str, list[Source]]:
+    """Expand an archive as a folder. One that cannot be listed stays one file, which is then found to be bad."""
+    root = strip_query(source.path)
+    try:
+        with library_call():
+            archive, links = open_archive(source)
+    except LibraryError:
+        return posixpath.dirname(root), [source]
+    if not quiet:
+        _log_left_out({link[len(root) + 1 :]: "they are links in an archive" for link in links})
+    return _expand(archive, root, url, settings, None, may_be_empty, quiet)
+
+
+def _leave_out_unpacked(members: list[Source], archive: Source, files: Entries, quiet: bool) -> list[Source]:
+    """Leave out an archive's files that lie unpacked beside it, with the same name and size."""
+    folders = (posixpath.dirname(archive.path), name_unpacked(archive.path))
+    unpacked = {}
+    for member in (member for member in members if isinstance(member.fs, Archive)):
+        copies = [files.get(folder + member.path.removeprefix(archive.path), {}) for folder in folders]
+        if member.fs.size(member.path) in [copy.get("size") for copy in copies]:
+            unpacked[member.path] = member.path[len(folders[0]) + 1 :]
+    if not quiet:
+        _log_left_out(dict.fromkeys(unpacked.values(), "they lie unpacked beside their archive"))
+    return [member for member in members if member.path not in unpacked]
 
 
 def _make_single_source(fs: AbstractFileSystem, path: str, url: str, settings: CorpusSettings) -> Source:
     """Make the source of a file that corpus.path names, which must have a format."""
     format_name = detect_format(path, settings)
     if not format_name:
-        known = ", ".join(name for name, declared in FORMATS.items() if declared.extensions)
-        raise WordtableError(
-            f"The extension of {url} does not say what it holds.\nSet corpus.format to one of {known}."
-        )
+        advice = advise_format(Source(path, "", "", fs, name=url), settings)
+        raise WordtableError(f"The extension of {url} does not say what it holds.\n{advice}")
     return _make_source(fs, path, format_name)
 
 
@@ -185,10 +225,13 @@ def _explain_absence(fs: AbstractFileSystem, path: str, url: str) -> WordtableEr
     return WordtableError(f"corpus.path={url} does not exist. Check the name{advice}.")
 
 
-def _explain_no_file(url: str, unknown: list[str], companions: list[str]) -> WordtableError:
+def _explain_no_file(
+    url: str, unknown: list[Source], companions: list[str], settings: CorpusSettings
+) -> WordtableError:
     advice = "Hidden files and wordtable's own are not corpus."
     if unknown:
-        advice = f"Set corpus.format to read {list_some(unknown)}."
+        names = list_some([source.name for source in unknown])
+        advice = f"No extension says what these hold: {names}. {advise_format(unknown[0], settings)}"
     elif companions:
         advice = f"Companions and unfinished copies are read only if corpus.path names them: {list_some(companions)}."
     return WordtableError(f"corpus.path={url} holds no file to read.\n{advice}")

@@ -10,6 +10,7 @@ from ..runtime.logs import list_some, one_line
 from ..settings.schema import CorpusSettings
 from .columns import Columns, match_names
 from .documents import BadFile, BadRecord, Document
+from .first_bytes import advise_format
 from .hub_files import HubListing
 from .keys import check_keys
 from .listing import find_sources
@@ -36,11 +37,12 @@ class Corpus:
     ) -> None:
         """`has_table` says that a table with these settings exists, and so that they have been accepted before."""
         self.settings = settings
+        self.weighs_kept = True  # whether kept values and spans count toward a shard's size
         self._output_dir = output_dir
         self._hub = hub
         self._extra = extra  # see Columns
         self.columns = self.new_columns()
-        self.unknown: list[str] = []  # the files whose extension names no format, which are bad files
+        self.unknown: list[Source] = []  # the files whose extension names no format, which are bad files
         self.sources = self._set_aside_unknown(find_sources(settings, output_dir, may_be_empty=may_be_empty, hub=hub))
         check_keys(self.columns, {source.format for source in self.sources}, is_new=not (has_table or may_be_empty))
         for report in self.check_unknown_files():
@@ -56,7 +58,7 @@ class Corpus:
         )
 
     def _set_aside_unknown(self, sources: list[Source]) -> list[Source]:
-        self.unknown = [source.name for source in sources if not source.format]
+        self.unknown = [source for source in sources if not source.format]
         return [source for source in sources if source.format]
 
     def documents(self) -> Iterator[Document]:
@@ -135,14 +137,14 @@ class Corpus:
 
     def check_unknown_files(self) -> list[str]:
         """Refuse the files of no known format if they are too many. Else return a report on each."""
-        if len(self.unknown) > self.settings.max_bad_files:
+        names = [source.name for source in self.unknown]
+        if len(names) > self.settings.max_bad_files:
             raise WordtableError(
-                f"The extension does not say what these files hold, so they would not be read: "
-                f"{list_some(self.unknown)}.\n"
-                "Set corpus.format if all files have one format, or leave these out of corpus.path with a glob. "
-                f"corpus.max_bad_files={len(self.unknown)} skips them."
+                f"The extension does not say what these files hold, so they would not be read: {list_some(names)}.\n"
+                f"Leave them out of corpus.path with a glob, or skip them with corpus.max_bad_files={len(names)}. "
+                f"corpus.format applies to all files. {advise_format(self.unknown[0], self.settings)}"
             )
-        return [f"{one_line(name)}: its extension names no format (corpus.format does)." for name in self.unknown]
+        return [f"{one_line(name)}: its extension names no format (corpus.format does)." for name in names]
 
     def empty(self, reports: list[str] | None = None) -> WordtableError:
         """Build the error for a corpus without a document. `reports` are those on what was skipped."""

@@ -5,13 +5,13 @@ import gzip
 import lzma
 import os
 import posixpath
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BufferedReader
+from functools import partial
 from typing import IO, Any
 
-import pyarrow as pa
 from fsspec import AbstractFileSystem
 
 from ..settings.formats import FORMATS
@@ -20,12 +20,18 @@ from ..settings.splits import TRAIN
 from ..storage.hub import find_cached_copy
 from ..storage.locations import is_local
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_ANY_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` needs
 # Each of these raises on a cut-off stream. The zstandard package, which fsspec would use, ends it quietly.
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    ".gz": gzip.open,
+    **dict.fromkeys((".gz", ".tgz"), gzip.open),
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    **dict.fromkeys((".zst", ".zstd"), lambda file: BufferedReader(pa.CompressedInputStream(file, "zstd"))),
+    **dict.fromkeys((".zst", ".zstd"), partial(zstd.open, options=_ANY_WINDOW)),
 }
 
 
@@ -51,7 +57,7 @@ class Source:
     @property
     def seeks(self) -> bool:
         """Tell whether a reader can go to a record without reading all that lies before it."""
-        if not FORMATS[self.format].seeks or self.compression:
+        if not FORMATS[self.format].seeks or self.compression or self.fs.protocol == "archive":
             return False
         return "http" not in self.fs.protocol  # not every web server takes a range
 
@@ -68,9 +74,10 @@ class Source:
         if local := self._find_local_path():
             return open(local, "rb")
         needs_ranges = self.format in FORMATS and FORMATS[self.format].needs_random_access
+        needs_ranges = needs_ranges or strip_query(self.path).lower().endswith((".zip", ".tar"))
         if "http" in self.fs.protocol and not needs_ranges:
             block_size = 0  # as one stream
-        if needs_ranges:  # it reads just the columns that it wants, and reading ahead would fetch the others
+        if self.format == "parquet" and "hf" in self.fs.protocol:  # reading ahead would fetch unwanted columns
             return self.fs.open(self.path, "rb", cache_type="none")
         return self.fs.open(self.path, "rb", **({} if block_size is None else {"block_size": block_size}))
 

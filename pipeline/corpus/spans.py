@@ -30,6 +30,11 @@ def list_spans(value: Any, column: str) -> list[Any]:
             raise Unreadable(f"the lists in {column!r} differ in length")
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     spans = as_list(value, column)
+    if spans and isinstance(spans[0], list) and any(isinstance(span, dict) for span in spans[0]):
+        first, _, rest = column.partition(".")
+        raise Unreadable(
+            f"{column!r} holds several lists of spans. Choose one, as in corpus.spans_column={first}.0.{rest}"
+        )
     return [spans] if spans and _parse_integer(spans[0]) is not None else spans
 
 

@@ -8,7 +8,7 @@ from ..errors import WordtableError, cause
 from ..storage.hub import explain_outage, is_passing
 from .columns import Columns
 from .documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, Record, explain_too_long
-from .first_bytes import refuse_lfs_pointer
+from .first_bytes import refuse_binary
 from .formats.input_file import InputFile, Place, load_reader
 from .library_errors import LibraryError
 from .sources import Source
@@ -83,6 +83,12 @@ class Walk:
                 if isinstance(record, Document):
                     if len(record.text) > MAX_DOCUMENT_CHARS:
                         raise explain_too_long(f"{file.name}:{record.line}")
+                    if record.words is None and record.count_span_chars() > MAX_DOCUMENT_CHARS:
+                        raise BadFile(
+                            f"{file.name}:{record.line}: its spans together are longer than the limit of "
+                            f"{MAX_DOCUMENT_CHARS:,} characters",
+                            "Divide them among several records.",
+                        )
                     record.id = record.id or f"{self.source.name}:{record.line}"
                 if self._columns.settings.context:
                     self._join_context(record)
@@ -106,8 +112,9 @@ class Walk:
         self._columns.types = {}
         self._columns.classes = {}
         self._columns.units = self._units
+        self._columns.take_name(self.source.name)
         if self._file.is_first_reading and self.source.fs is not None:  # a streamed data set is no file
-            refuse_lfs_pointer(self.source)
+            refuse_binary(self.source)
             refuse_unequal_twins(self.source)
         with closing(self._file):
             yield from self._reader(self._file, self._columns)

@@ -1,25 +1,25 @@
 """A file with a word or phrase on each line."""
 
+import io
+
 from ..errors import WordtableError, cause
 from ..storage.locations import locate
+from .formats.lines import choose_encoding
 
 
 def read_lines(key: str, url: str) -> list[str]:
-    """Read the lines of the small UTF-8 file that a key names, without their line ends."""
+    """Read the lines of the small file that a key names, without their line ends."""
     fs, path = locate(key, url)
-    not_utf8 = f"{key}={url} is not UTF-8 text. Save it as UTF-8."
     try:
-        with fs.open(path, "rt", encoding="utf-8-sig") as file:
-            lines = [line.removesuffix("\n") for line in file]
+        content = fs.cat_file(path)
+        text = io.StringIO(content.decode(choose_encoding(content)).removeprefix("\ufeff"), newline=None)
+        return [line.removesuffix("\n") for line in text]
     except UnicodeError:
-        raise WordtableError(not_utf8) from None
+        raise WordtableError(f"{key}={url} is not UTF-8 text. Save it as UTF-8.") from None
     except FileNotFoundError:
         raise WordtableError(f"{key}={url} does not exist. This key takes the name of a file.") from None
     except OSError as error:
         raise WordtableError(f"{key}={url} cannot be read: {cause(error)}.") from None
-    if lines and "\0" in lines[0]:  # UTF-16 without a byte-order mark
-        raise WordtableError(not_utf8)
-    return lines
 
 
 def read_word_list(key: str, url: str) -> list[str]:

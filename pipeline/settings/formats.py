@@ -28,7 +28,7 @@ class Format:
         return "encoding" in self.obeys
 
 
-_CELL_KEYS = ("encoding", "text_column", "delimiter", "quoted", "skip_rows")
+_CELL_KEYS = ("encoding", "text_column", "delimiter", "quoted", "escape", "skip_rows", "columns")
 
 FORMATS = {
     "text": Format(
@@ -44,9 +44,9 @@ FORMATS = {
         unaffected_by=("delimiter", "quoted"),
     ),
     "json": Format(
-        "json_records.read_json",
+        "json_shapes.read_json",
         extensions=(".json",),
-        obeys=("encoding", "text_column"),
+        obeys=("encoding", "text_column", "json_key", "columns"),
         unaffected_by=("delimiter", "quoted"),
         seeks=False,
     ),
@@ -74,6 +74,27 @@ FORMATS = {
         unaffected_by=("quoted",),
         is_tagged=True,
     ),
+    "vertical": Format(
+        "markup.read_vertical",
+        extensions=(".vrt", ".vert"),
+        obeys=("encoding", "columns"),
+        unaffected_by=("quoted",),
+        is_tagged=True,
+    ),
+    "tagged": Format("markup.read_tagged", obeys=("encoding",), unaffected_by=("quoted",)),
+    "subtitles": Format(
+        "subtitles.read_subtitles", extensions=(".srt", ".vtt"), obeys=("encoding",), unaffected_by=("quoted",)
+    ),
+    "xlsx": Format(
+        "workbook.read_workbook",
+        extensions=(".xlsx", ".xlsm"),
+        obeys=("text_column", "skip_rows", "columns", "sheet"),
+        unaffected_by=("encoding", "delimiter", "quoted"),
+        seeks=False,
+        needs_random_access=True,
+    ),
+    # An archive that cannot be listed. Reading it gives the cause, as for any bad file.
+    "archive": Format("archive.read_damaged", seeks=False, is_selectable=False),
     # A folder from Dataset.save_to_disk, which is known by its state.json.
     "saved": Format(
         "arrow.read_saved",

@@ -15,6 +15,13 @@ from .tokenizers import AuditSettings, TokenizerSettings
 Pooling = Literal["mean", "first", "last", "max", "sum"]
 
 
+def _compile(key: str, pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise WordtableError(f"{key}={pattern} is not a regular expression: {error}.") from None
+
+
 @dataclass(frozen=True)
 class CorpusSettings(Section):
     group = "corpus"
@@ -37,8 +44,12 @@ class CorpusSettings(Section):
     encoding: str = setting("utf-8", "The encoding of text files, by its Python name")
     delimiter: str | None = setting(None, "The character between cells, or the word tab; by default the format's")
     quoted: bool | None = setting(None, "false takes quotes in CSV and TSV as text; true allows any quoted cell")
-    skip_rows: int = setting(0, "Lines above the header of a CSV or TSV file", least=0)
-    columns: tuple[str, ...] | None = setting(None, "Names for the columns of a CoNLL file, one of them word")
+    escape: str | None = setting(None, "The character before a quote inside a CSV cell, where it is not doubled")
+    skip_rows: int = setting(0, "Lines above the header of a CSV or TSV file, or of a sheet", least=0)
+    columns: tuple[str, ...] | None = setting(None, "Names for the columns of a file that has no header")
+    sheet: str | None = setting(None, "The sheet of a workbook; by default the only one with the text's column")
+    json_key: str | None = setting(None, "The dotted key with a JSON file's records; by default the only one")
+    name_pattern: str | None = setting(None, "Searched in each file's name; each named group is a column")
     text_column: str | None = setting("text", "The column with the text")
     id_column: str | None = setting(None, "The column that gives doc_id")
     words_column: str | None = setting(None, "A column of lists: your own words")
@@ -65,6 +76,10 @@ class CorpusSettings(Section):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise WordtableError(f"corpus.delimiter cannot be {self.delimiter!r}: it takes one character, or tab.")
+        if self.escape is not None and (len(self.escape) != 1 or self.escape in f'"\r\n,\t{self.delimiter or ""}'):
+            raise WordtableError(f"corpus.escape cannot be {self.escape!r}: it takes one character, such as \\.")
+        if self.name_pattern and not _compile("corpus.name_pattern", self.name_pattern).groupindex:
+            raise WordtableError("corpus.name_pattern has no named group. Write one, as in (?P<year>[0-9]{4}).")
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -115,6 +130,7 @@ class WordSettings(Section):
     ignore_case: bool = setting(False, "Match words.only and words.pattern in any letter case")
     pattern: str | None = setting(None, "Rows only for words that this regular expression matches in full")
     max_per_word: int | None = setting(None, "A uniform sample of at most so many rows for each entry or word", least=1)
+    sample_by: str | None = setting(None, "A column: words.max_per_word then holds within each of its values")
     seed: int = setting(0, "Decides the sample of words.max_per_word", least=0, most=2**63 - 1)
     max_unknown: float = setting(
         0.5, "The largest share of the words that the tokenizer may fail to spell", least=0, most=1, shapes_rows=False
@@ -122,10 +138,9 @@ class WordSettings(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        try:
-            re.compile(self.pattern or "")
-        except re.error as error:
-            raise WordtableError(f"words.pattern={self.pattern} is not a regular expression: {error}.") from None
+        _compile("words.pattern", self.pattern or "")
+        if self.sample_by and not self.max_per_word:
+            raise WordtableError("words.sample_by says where words.max_per_word holds. Set that too.")
 
 
 @dataclass(frozen=True)

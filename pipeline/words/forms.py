@@ -1,10 +1,20 @@
 """Comparing words however their accents are encoded: as part of a letter, or as a mark after it."""
 
+import json
 import re
-from collections.abc import Callable
+import subprocess
+import sys
+from pathlib import Path
 from unicodedata import category, is_normalized, normalize
 
+import numpy as np
+
+from ..arrays import Flags
+from ..errors import WordtableError
+
 _CODE_POINT = re.compile(r"\\[uUN]")
+_SHORT = 16  # characters
+_SECONDS_A_WORD = 2
 
 
 def fold_word(text: str, ignore_case: bool) -> str:
@@ -12,19 +22,35 @@ def fold_word(text: str, ignore_case: bool) -> str:
     return normalize("NFC", normalize("NFD", text).casefold() if ignore_case else text)
 
 
-def compile_pattern(pattern: str, ignore_case: bool) -> Callable[[str], bool]:
-    """Make a test of whole words, to which an accented letter is one character in the word and in the pattern."""
+def match_pattern(pattern: str, ignore_case: bool, words: list[str]) -> Flags:
+    """Match whole words. An accented letter is one character, in the word and in the pattern."""
     flags = re.IGNORECASE if ignore_case else 0
-    written = re.compile(pattern, flags)
+    composed = normalize("NFC", pattern)
     try:
-        composed = re.compile(normalize("NFC", pattern), flags)
+        re.compile(composed)
     except re.error:  # a range may end in a character that normalising replaces
-        composed = written
+        composed = pattern
+    found = _match_in_time(composed, flags, [normalize("NFC", word) for word in words])
     # A pattern that spells out marks or code points also finds the words that are stored in just that way.
-    has_marks = not is_normalized("NFC", pattern) or "Mn" in map(category, pattern)
-    spells_out = has_marks or bool(_CODE_POINT.search(pattern))
+    if not is_normalized("NFC", pattern) or "Mn" in map(category, pattern) or _CODE_POINT.search(pattern):
+        found |= _match_in_time(pattern, flags, words)
+    return found
 
-    def matches(word: str) -> bool:
-        return bool(composed.fullmatch(normalize("NFC", word)) or (spells_out and written.fullmatch(word)))
 
-    return matches
+def _match_in_time(pattern: str, flags: int, words: list[str]) -> Flags:
+    """Match short words here, and long ones in a process that can be stopped: a pattern may backtrack for years."""
+    compiled = re.compile(pattern, flags)
+    found = np.array([len(word) <= _SHORT and bool(compiled.fullmatch(word)) for word in words], bool)
+    long = [place for place, word in enumerate(words) if len(word) > _SHORT]
+    if long:
+        request = json.dumps([pattern, flags, [words[place] for place in long], _SECONDS_A_WORD])
+        program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("match_words.py"))]
+        answers = subprocess.run(program, input=request, capture_output=True, text=True, check=True).stdout
+        if len(answers) < len(long):
+            word = words[long[len(answers)]]
+            raise WordtableError(
+                f"words.pattern={pattern} takes over {_SECONDS_A_WORD} s on the word {word[:80]!r}.\n"
+                "It probably repeats a repetition, as (a+)+ does. Write it so that a text can match in only one way."
+            )
+        found[long] = [answer == "1" for answer in answers]
+    return found

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..arrays import Ints, offsets
 from ..corpus.documents import Document
 from .forms import fold_word
 from .rows import Rows
-from .selection import Selection
+from .selection import Selection, read_column
 
 SAMPLE_SCHEMA = pa.schema({"key": pa.string(), "doc_index": pa.int64(), "priority": pa.uint64()})
 
@@ -72,6 +73,9 @@ class Sampler:
             coded = rows.words.dictionary_encode()
             forms = [fold_word(word, selection.settings.ignore_case) for word in coded.dictionary.to_pylist()]
             keys = pa.array(forms, pa.string()).take(coded.indices)
+        if selection.group_column is not None:
+            groups = read_column(documents, rows, selection.group_column)
+            keys = pc.binary_join_element_wise(pa.array(keys, pa.string()), groups, "\0")
         doc_index = np.array([document.index for document in documents], np.int64)[rows.document]
         priority = draw_priorities(documents, rows, selection.settings.seed)
         self.add_table(pa.table([keys, doc_index, priority], schema=SAMPLE_SCHEMA))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..arrays import Flags, Ints
 from ..corpus.documents import Document
 from ..settings.schema import WordSettings
-from .forms import compile_pattern
+from .forms import match_pattern
 from .rows import Rows, find_rows, has_spans, number_contexts
 from .targets import Targets
 
@@ -21,6 +21,7 @@ class Selection:
     settings: WordSettings
     targets: Targets | None = None
     match_column: int | None = None  # where `Document.kept` has the column of words.match
+    group_column: int | None = None  # and that of words.sample_by
 
     @property
     def entries(self) -> list[str] | None:
@@ -46,9 +47,8 @@ class Selection:
         if self.targets:
             rows = self._match_targets(self.targets, rows, documents)
         if self.settings.pattern is not None:
-            matches = compile_pattern(self.settings.pattern, self.settings.ignore_case)
             coded = rows.words.dictionary_encode()
-            fits = np.array([matches(word) for word in coded.dictionary.to_pylist()], bool)
+            fits = match_pattern(self.settings.pattern, self.settings.ignore_case, coded.dictionary.to_pylist())
             rows = rows.take(np.flatnonzero(fits[coded.indices.to_numpy()]))
         return rows
 
@@ -58,7 +58,7 @@ class Selection:
         if self.match_column is None:
             first, last, entry = targets.find(rows.words, rows.document, rows.start, rows.end, allow_phrases)
         else:
-            values = _read_column(documents, rows, self.match_column)
+            values = read_column(documents, rows, self.match_column)
             first, last, entry = targets.find(values, rows.document, rows.start, None, allow_phrases)
         chosen = rows.take(first)
         end = rows.end[last]
@@ -70,12 +70,12 @@ class Selection:
         return replace(chosen, end=end, words=pa.array(words, pa.string()), twin=twin, entry=entry)
 
 
-def _read_column(documents: Sequence[Document], rows: Rows, column: int) -> pa.Array:
+def read_column(documents: Sequence[Document], rows: Rows, column: int) -> pa.Array:
     """Return each row's value in a kept column, as text."""
     texts = []
     for number, index in zip(rows.document.tolist(), rows.index.tolist(), strict=True):
         value = documents[number].kept[column]
-        if isinstance(value, list):
+        if isinstance(value, list) and len(value) == len(documents[number].spans or ()):
             value = value[index]
         texts.append("" if value is None else str(value))
     return pa.array(texts, pa.string())

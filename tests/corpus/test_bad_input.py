@@ -9,7 +9,6 @@ from tests.corpus.files import COMPRESSORS, planned, put, read, refusal, save, t
 from tests.running import command
 from wordtable import open_table
 from wordtable.corpus.documents import MAX_DOCUMENT_CHARS
-from wordtable.corpus.formats import json_records
 
 TEXTS = ["Un café, merci", "NA", "007"]
 CLEAN = {
@@ -60,6 +59,7 @@ def test_a_record_with_empty_text_is_a_document(tmp_path):
         ("id;text\n1;Un café, merci\n2;NA\n3;007\n", {"delimiter": ";"}),
         ('"id";"text"\n1;"Un café, merci"\n2;"NA"\n3;"007"\n', {"delimiter": ";"}),
         (CLEAN["a.tsv"], {"delimiter": "tab"}),
+        ("Orders\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
         ("sep=;\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
     ],
 )
@@ -72,7 +72,7 @@ def test_a_separator_that_is_beyond_doubt_needs_no_key(tmp_path, content, keys):
     [
         ("Orders, May\n\n" + CLEAN["a.csv"], {"skip_rows": 2}),
         ('"Spring" orders\n' + CLEAN["a.csv"], {"skip_rows": 1}),
-        ("Orders\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
+        ("Orders;May\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
     ],
 )
 def test_the_message_gives_the_keys_that_mend_a_csv(tmp_path, content, keys):
@@ -83,15 +83,18 @@ def test_the_message_gives_the_keys_that_mend_a_csv(tmp_path, content, keys):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("name", CLEAN)
-def test_another_encoding_must_be_named(tmp_path, name, encoding):
+def test_another_encoding_must_be_named_unless_the_first_bytes_do(tmp_path, name, encoding):
     path = put(tmp_path / name, CLEAN[name].encode(encoding))
-    assert re.match(rf"{name}.*corpus\.encoding", refusal(path))
+    if encoding == "cp1252":
+        assert re.match(rf"{name}.*corpus\.encoding", refusal(path))
+    else:
+        assert texts(path, shard_bytes=1) == TEXTS
     assert texts(path, encoding=encoding, shard_bytes=1) == TEXTS
 
 
 @pytest.mark.parametrize("name", CLEAN)
 def test_a_file_marked_as_utf8_is_not_read_as_something_else(tmp_path, name):
-    assert "says that it is UTF-8" in refusal(put(tmp_path / name, "\ufeff" + CLEAN[name]), encoding="cp1252")
+    assert texts(put(tmp_path / name, "\ufeff" + CLEAN[name]), encoding="cp1252") == TEXTS
 
 
 def test_a_stray_byte_is_found_on_its_line(tmp_path):
@@ -164,7 +167,7 @@ def test_an_open_quote_never_merges_rows(tmp_path, rest):
     assert refusal(path, max_bad_records=9).startswith("a.csv:3: a quote is left open")
 
 
-@pytest.mark.parametrize("content", ['[{"text": "a"},\n{"text": "b"}', '[{"text": "a"}]\n[{"text": "b"}]'])
+@pytest.mark.parametrize("content", ['[{"text": "a"},\n{"text": "b"}', '[{"text": "a"}]\n[{"text": "b"}'])
 def test_a_broken_array_is_never_a_shorter_corpus(tmp_path, content):
     assert refusal(put(tmp_path / "a.json", content), max_bad_records=9).startswith("a.json:2: it is not valid JSON")
 
@@ -226,6 +229,5 @@ def test_nesting_up_to_the_limit_is_read(tmp_path, name):
     assert f"{name}:1: it is nested more than 100 levels" in refusal(nested(101))
 
 
-def test_an_array_over_the_limit_is_sent_to_json_lines(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_records, "MAX_ARRAY_CHARS", 30)
-    assert "JSON Lines" in refusal(put(tmp_path / "a.json", CLEAN["a.json"]))
+def test_arrays_that_were_joined_are_all_read(tmp_path):
+    assert texts(put(tmp_path / "a.json", '[{"text": "a"}]\n[{"text": "b"}]')) == ["a", "b"]

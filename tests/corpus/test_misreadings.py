@@ -98,7 +98,7 @@ def test_newdoc_without_any_mark(tmp_path):
 )
 def test_a_key_that_the_format_cannot_obey(tmp_path, name, content, key, value):
     path = put(tmp_path / name, content)
-    assert refusal(path, **{key: value}).startswith(f"corpus.{key} does not apply")
+    assert refusal(path, **{key: value}).startswith((f"corpus.{key} does not apply", f"corpus.{key} has no text"))
     assert texts(path)
     kept_by_a_table = Corpus(CorpusSettings(path=(str(path),), **{key: value}), has_table=True)
     assert [document.text for document in kept_by_a_table.documents()] == texts(path)

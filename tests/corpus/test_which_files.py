@@ -24,7 +24,7 @@ COMPANIONS = [
 
 def test_a_folder_is_never_only_its_readme(tmp_path):
     fill(tmp_path, "README.txt", "AA/wiki_00")
-    assert "Set corpus.format to read AA/wiki_00" in refusal(tmp_path)
+    assert "AA/wiki_00. Set corpus.format" in refusal(tmp_path)
     assert texts(tmp_path, format="text") == ["AA/wiki_00"]
 
 

@@ -1,9 +1,10 @@
 """Formats with a schema: Parquet, and the Arrow files of `Dataset.save_to_disk`."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..classes import read_declared_classes
@@ -14,6 +15,8 @@ from .input_file import InputFile
 
 _BATCH_ROWS = 256
 _BATCH_BYTES = 1 << 23  # fewer rows where each is a book
+_WORST_BATCH_BYTES = 1 << 26
+_SMALL_CHUNK_BYTES = 1 << 22  # its dictionary is not worth reading twice
 
 
 class Field(NamedTuple):
@@ -33,16 +36,31 @@ def read_parquet(file: InputFile, columns: Columns) -> Iterator[Record]:
         schema = schema.with_metadata({"huggingface": file.source.features})
     fields = match_schema(schema, file.name, columns)
     first_group, first_row = _find_row_group(parquet.metadata, file.start.line)
-    numbers = list(range(first_group, parquet.num_row_groups))
-    if not numbers:
-        return
-    groups = [parquet.metadata.row_group(number) for number in numbers]
-    row_bytes = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
-    batch_rows = min(_BATCH_BYTES // (row_bytes + 1) + 1, _BATCH_ROWS)
     wanted = sorted({field.column for field in fields.values()})
-    with library_call():
-        batches = parquet.iter_batches(batch_rows, numbers, wanted, use_threads=False)
+    batches = (
+        batch
+        for number in range(first_group, parquet.num_row_groups)
+        for batch in parquet.iter_batches(_count_batch_rows(stream, parquet, number, wanted), [number], wanted, False)
+    )
     yield from read_batches(batches, fields, columns, first_row, file.start.line)
+
+
+def _count_batch_rows(stream: IO[bytes], parquet: pq.ParquetFile, number: int, wanted: list[str]) -> int:
+    """Choose how many rows of a row group to decode at once. Each may repeat its dictionary's longest entry."""
+    group = parquet.metadata.row_group(number)
+    longest = 1
+    for chunk in map(group.column, range(group.num_columns)):
+        name = chunk.path_in_schema
+        if name in wanted and chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY":
+            size = chunk.total_uncompressed_size
+            if size > _SMALL_CHUNK_BYTES:
+                coded = pq.ParquetFile(stream, metadata=parquet.metadata, read_dictionary=[name], buffer_size=1 << 20)
+                [entries] = next(coded.iter_batches(1, [number], [name], False)).columns
+                if pa.types.is_dictionary(entries.type):
+                    size = pc.max(pc.binary_length(entries.dictionary)).as_py() or 0
+            longest += size
+    row_bytes = group.total_byte_size // max(group.num_rows, 1)
+    return int(min(_BATCH_BYTES // (row_bytes + 1) + 1, _WORST_BATCH_BYTES // longest + 1, _BATCH_ROWS))
 
 
 def _find_row_group(metadata: pq.FileMetaData, row: int) -> tuple[int, int]:
@@ -73,10 +91,10 @@ def match_schema(schema: pa.Schema, file_name: str, columns: Columns) -> dict[st
     by_name = nested | {column.name: Field(column.name, "", column.type) for column in schema}
     header = [*schema.names, *(name for name in nested if name not in schema.names)]
     fields = {wanted: by_name[found] for wanted, found in columns.match(header, file_name).items()}
-    columns.types = {wanted: fields[wanted].type for wanted in columns.kept}
+    columns.types = {wanted: fields[wanted].type for wanted in columns.kept if wanted in fields}
     with library_call():
         declared = {
-            name: read_declared_classes(schema, fields[name].column, fields[name].path) for name in columns.kept
+            name: read_declared_classes(schema, fields[name].column, fields[name].path) for name in columns.types
         }
     columns.classes = {name: names for name, names in declared.items() if names}
     return fields

@@ -10,7 +10,7 @@ from ..columns import Columns
 from ..documents import BadFile, Record, Unreadable
 from ..given import locate_words
 from .input_file import InputFile
-from .sentences import Sentence, parse_comments, read_sentences, transpose
+from .sentences import Sentence, name_columns, parse_comments, read_sentences, transpose
 
 _COMMENT = re.compile(r"# [^\t=]+ = |# (id|sent_id|doc_id)[ \t:=]|# new(doc|par)\b|# \w+=\S")
 _DOCUMENT_EDGE = re.compile(r"-DOCSTART-|#\s?(begin|end) document\b")  # as in CoNLL-2003, and in OntoNotes
@@ -65,7 +65,7 @@ def _name_columns(rows: list[list[str]], file_name: str) -> Sequence[str]:
             f"{file_name}: the third column numbers the words, as in OntoNotes",
             "Name the columns, as in 'corpus.columns=[document,part,number,word,pos,...]'.",
         )
-    return ["word", *(f"column_{number}" for number in range(2, width)), "tag"][:width]
+    return name_columns(width)
 
 
 def _is_comment(row: str, block: list[str]) -> bool:
@@ -85,6 +85,7 @@ def _is_numbered(rows: list[list[str]]) -> bool:
 
 
 def _split_cells(row: str, delimiter: str | None) -> list[str]:
-    if delimiter or "\t" in row:
-        return row.rstrip(" ").split(delimiter or "\t")
+    if delimiter or ("\t" in row and not row.startswith("\t ")):  # else the tab is the word
+        word, *tags = row.rstrip(" ").split(delimiter or "\t")
+        return [word, *(tag.strip(" ") or tag for tag in tags)]
     return [cell for cell in row.split(" ") if cell]

@@ -42,6 +42,8 @@ def _parse_sentence(block: list[str], uses_text: bool) -> Sentence | None:
     if not words or covered != list(range(1, past_end)):
         raise Unreadable("a multiword token's range does not match the words after it")
     values = parse_comments([row for row in block if row.startswith("#")]) | transpose(_FIELDS, words)
+    if set(values["form"]) == {"_"} and not set(values["upos"]) <= {"PUNCT", "SYM"}:
+        raise Unreadable("its words are all _. The treebank comes without its text, which its README says how to add")
     text = values.get("text") if uses_text else None
     spaces = ["SpaceAfter=No" not in token.misc.split("|") for token in tokens]
     document = locate_words([token.form for token in tokens], text, spaces)

@@ -50,6 +50,10 @@ class InputFile:
         self.lines.start_at(self.start.line, self.start.offset)
         return self.lines
 
+    def open_text(self) -> Lines:
+        """Open the file as text once more, for a reader that numbers its records by itself."""
+        return Lines(self.open_bytes(), self.name, self._encoding)
+
     def close(self) -> None:
         with library_call():
             self._opened.close()

@@ -1,20 +1,19 @@
-"""JSON Lines, and a JSON array of records."""
+"""JSON Lines, and the checks of any JSON record."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from ..columns import Columns
-from ..documents import BadFile, BadRecord, Record, Unreadable, check_unicode
-from ..first_bytes import is_json_lines
+from ..documents import BadRecord, Record, Unreadable, check_unicode
 from .input_file import InputFile
 
 # How deep json.loads goes depends on Python's version and on the stack of its caller. Without a limit of our own, a
 # record could be good when it is planned and bad when it is read.
 MAX_NESTING = 100
-MAX_ARRAY_CHARS = 200_000_000
 
-_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep, which is the limit"
+_FOR_ARRAYS = ". For a JSON array of records, set corpus.format=json. In that, corpus.columns names the cells of rows"
+TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep, which is the limit"
 
 
 def read_jsonl(file: InputFile, columns: Columns) -> Iterator[Record]:
@@ -26,55 +25,22 @@ def read_jsonl(file: InputFile, columns: Columns) -> Iterator[Record]:
         try:
             record = json.loads(line)
         except RecursionError:
-            yield BadRecord(lines.number, _TOO_DEEP)
+            yield BadRecord(lines.number, TOO_DEEP)
         except ValueError as error:
             advice = ". For a JSON array, set corpus.format=json" if line.lstrip().startswith("[") else ""
             yield BadRecord(lines.number, "it is not valid JSON", f" ({_describe_error(error)}){advice}")
         else:
-            yield _make_document(record, line, lines.number, columns)
+            yield make_document(record, line, lines.number, columns)
 
 
-def read_json(file: InputFile, columns: Columns) -> Iterator[Record]:
-    """Read a .json file, which may hold an array or a record on each line."""
-    if is_json_lines(file.source, columns.settings):
-        return read_jsonl(file, columns)
-    return _read_array(file, columns)
-
-
-def _read_array(file: InputFile, columns: Columns) -> Iterator[Record]:
-    """Read an array whole. Its records are numbered by their place in it, as the rows of a table are."""
-    lines = file.open_lines()
-    text = lines.read_rest(MAX_ARRAY_CHARS)
-    if text is None:
-        raise BadFile(
-            f"{lines.name}: a JSON array is read whole, and this one is over the limit of {MAX_ARRAY_CHARS:,} "
-            "characters",
-            "Save it as JSON Lines, which streams. If it already has a record a line, set corpus.format=jsonl.",
-        )
-    try:
-        records = json.loads(text) if text.strip() else []
-    except RecursionError:
-        raise BadFile(f"{lines.name}:1: {_TOO_DEEP}") from None
-    except ValueError as error:
-        raise BadFile(
-            f"{lines.name}:{getattr(error, 'lineno', 1)}: it is not valid JSON",
-            "Mend the file. If it has a record on each line, set corpus.format=jsonl.",
-            f" ({_describe_error(error)})",
-        ) from None
-    for row, record in enumerate(records if isinstance(records, list) else [records], 1):
-        lines.number = row
-        if row > file.start.line:
-            yield _make_document(record, None, row, columns)
-
-
-def _make_document(record: Any, json_text: str | None, line: int, columns: Columns) -> Record:
+def make_document(record: Any, json_text: str | None, line: int, columns: Columns) -> Record:
     """Make a document of a record. Its `json_text`, where that is at hand, spares most records two checks."""
     may_be_deep = json_text is None or json_text.count("[") + json_text.count("{") > MAX_NESTING
     try:
         if may_be_deep and _is_too_deep(record):
-            raise Unreadable(_TOO_DEEP)
+            raise Unreadable(TOO_DEEP)
         if not isinstance(record, dict):
-            advice = ". For a JSON array of records, set corpus.format=json" if isinstance(record, list) else ""
+            advice = _FOR_ARRAYS if isinstance(record, list) else ""
             raise Unreadable(f"it is not a JSON object{advice}")
         values = columns.pick(record)
         if columns.kept and _may_have_surrogate(json_text):

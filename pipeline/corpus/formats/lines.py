@@ -1,22 +1,43 @@
 """Reading a text file as numbered lines, from its start or from a noted offset."""
 
-from collections.abc import Iterator
-from io import TextIOWrapper
-from typing import IO
+import json
+import re
+from collections.abc import Callable, Iterator
+from io import BufferedReader, TextIOWrapper
+from typing import IO, Any
 
 from ..documents import MAX_DOCUMENT_CHARS, BadFile, explain_too_long
 from ..library_errors import LibraryError, library_call
 
+_HEAD_BYTES = 1 << 16
+
+
+def choose_encoding(head: bytes, stated: str = "utf-8") -> str:
+    """Return the encoding that a file's first bytes name, or else the stated one."""
+    found = json.detect_encoding(head)
+    is_marked = found in ("utf-8-sig", "utf-16", "utf-32")
+    return found.removesuffix("-sig") if is_marked or stated == "utf-8" else stated
+
 
 class Lines:
-    """Decodes a stream line by line, and counts the lines."""
+    """Decodes a stream line by line, and counts the lines. Where lines end in LF, a lone CR ends none."""
 
     def __init__(self, stream: IO[bytes], name: str, encoding: str, *, keep_line_ends: bool = False) -> None:
         self.name = name
         self.number = 0  # lines read so far
         self.last_undecodable = 0  # the last line that had bytes outside the encoding
-        self._encoding = encoding
-        self._text = TextIOWrapper(stream, encoding, "surrogateescape", "" if keep_line_ends else None)
+        self.last_marked = 0  # the last that began with a byte-order mark, as where files were joined
+        raw: Any = stream
+        with library_call():
+            buffered = BufferedReader(raw, _HEAD_BYTES)
+            head = buffered.peek()
+        self._encoding = choose_encoding(head, encoding)
+        ends = re.findall(r"\r*\n|\r(?!\Z)", head.decode(self._encoding, "ignore"))
+        # A cell may hold an LF whatever its file's lines end in, so there the header's end decides.
+        self.ends_in_cr = set(ends[:1] if keep_line_ends else ends) == {"\r"}
+        newline = "\n" if not self.ends_in_cr else "" if keep_line_ends else None
+        self._text = TextIOWrapper(buffered, self._encoding, "surrogateescape", newline)
+        self._keeps_line_ends = keep_line_ends
         self._start_line = 0
         self._start_offset: int | None = None
 
@@ -35,18 +56,16 @@ class Lines:
         if not line:
             raise StopIteration
         self.number += 1
-        if self.number == 1:
-            line = self._strip_bom(line)
-        # UTF-16 without a byte-order mark is valid UTF-8, with a NUL beside each ASCII character.
-        if self.number <= 3 and line.count("\0") * 3 > len(line) > 3:
-            raise self.explain_encoding(self.number)
         if not line.isascii():
+            if line.startswith("\ufeff"):
+                self.last_marked = self.number
+                line = line.lstrip("\ufeff")
             try:
                 line.encode()
             except UnicodeEncodeError:
                 self.last_undecodable = self.number
-                if line.startswith(("\udcff\udcfe", "\udcfe\udcff")):  # UTF-16's byte-order mark
-                    raise self.explain_encoding(self.number) from None
+        if line.endswith(("\r\n", "\r")) and not self._keeps_line_ends:
+            line = line.rstrip("\r\n") + "\n"
         if len(line) > MAX_DOCUMENT_CHARS + 2:
             raise explain_too_long(f"{self.name}:{self.number}")
         return line
@@ -68,36 +87,30 @@ class Lines:
     def tell(self) -> int:
         return self._text.tell()
 
-    def read_rest(self, most: int) -> str | None:
-        """Read all the text that is left, or return None if that is over `most` characters."""
+    def read(self, most: int) -> str:
+        """Read so many characters, whatever the lines."""
         with library_call():
             try:
-                text = self._text.read(most + 1)
+                text = self._text.read(most)
                 text.encode()
             except UnicodeError:
                 raise BadFile(f"{self.name}: {self.encoding_problem}") from None
-        return None if len(text) > most else self._strip_bom(text)
-
-    def _strip_bom(self, text: str) -> str:
-        if text.startswith("\xef\xbb\xbf"):  # UTF-8's byte-order mark, as cp1252 and Latin-1 read it
-            raise BadFile(f"{self.name} says that it is UTF-8, and corpus.encoding={self._encoding}", "Leave that out.")
-        return text.removeprefix("\ufeff")
+        return text
 
     @property
     def encoding_problem(self) -> str:
-        return (
-            f"it is not {self._encoding.upper()} text. Name the file's encoding, "
-            "as in corpus.encoding=cp1252 or corpus.encoding=utf-16"
-        )
+        return f"it is not {self._encoding.upper()} text. Name the file's encoding, as in corpus.encoding=cp1252"
 
     def explain_encoding(self, line: int) -> BadFile:
         return BadFile(f"{self.name}:{line}: {self.encoding_problem}")
 
 
-def read_blocks(lines: Lines, *, blank: str | None = None) -> Iterator[tuple[int, list[str]]]:
+def read_blocks(
+    lines: Lines, *, blank: str | None = None, is_last: Callable[[list[str]], bool] | None = None
+) -> Iterator[tuple[int, list[str]]]:
     """Yield each run of lines between blank ones, with the number of its first line.
 
-    A blank line has only the characters of `blank`, by default any whitespace.
+    A blank line has only the characters of `blank`, by default any whitespace. `is_last` may end a run sooner.
     """
     block: list[str] = []
     first = size = 0
@@ -110,6 +123,9 @@ def read_blocks(lines: Lines, *, blank: str | None = None) -> Iterator[tuple[int
             size += len(line)
             if size > MAX_DOCUMENT_CHARS + 1:
                 raise explain_too_long(f"{lines.name}:{first}")
+            if is_last and is_last(block):
+                yield first, block
+                block = []
         elif block:
             yield first, block
             block = []

@@ -12,7 +12,7 @@ from ..documents import BadFile, Document, Record, Unreadable
 from .input_file import InputFile
 from .lines import read_blocks
 
-_NEWDOC = re.compile(r"-DOCSTART-|#\s*(begin document|newdoc)\b")
+_NEWDOC = re.compile(r"-DOCSTART-|#\s*(begin document|newdoc(_id)?)\b")
 _ID_COMMENT = re.compile(r"# id[ \t]+([^\s=]+)")  # as in MultiCoNER
 
 
@@ -25,25 +25,43 @@ def read_sentences(
     file: InputFile, columns: Columns, parse: Callable[[list[str]], Sentence | None]
 ) -> Iterator[Record]:
     """Yield a record for each block of lines in which `parse` finds a sentence."""
+    refuse_own_words(file, columns)
     lines = file.open_lines()
-    settings = columns.settings
-    if settings.spans_column or settings.words_column not in (None, "form", "word"):
-        raise BadFile(f"{file.name} gives its own words", "Leave out corpus.words_column and spans_column.")
     lines.resume()
-    for line, block in read_blocks(lines, blank=" \t\n"):  # a no-break space alone on its line is a word
+    # A no-break space alone on its line is a word.
+    for line, block in read_blocks(lines, blank=" \t\n", is_last=_ends_with_opening):
         rows = [row.removesuffix("\n") for row in block]
-        if openings := [row for row in rows if _NEWDOC.match(row)]:
+        openings = file.notes.pop("openings", [])
+        if _ends_with_opening(rows):  # which is for the next sentence
+            file.notes["openings"] = [rows.pop()]
+        if openings := openings + [row for row in rows if _NEWDOC.match(row)]:
+            comments = parse_comments(openings)
             file.notes["newdoc"] = line
-            file.notes["newdoc id"] = parse_comments(openings).get("newdoc id")
+            file.notes["newdoc id"] = comments.get("newdoc id") or comments.get("newdoc_id")
         try:
             sentence = parse(rows)
             if sentence is None:
                 continue
             if file.notes.get("newdoc id"):
                 sentence.values.setdefault("newdoc id", file.notes["newdoc id"])
-            yield _complete_document(sentence, line, columns)
+            yield complete_document(sentence, line, columns)
         except Unreadable as problem:
             yield problem.at(line)
+
+
+def _ends_with_opening(block: list[str]) -> bool:
+    """Tell whether a new document is marked straight after a sentence's words."""
+    return bool(_NEWDOC.match(block[-1])) and not all(row.startswith(("#", "-DOCSTART-")) for row in block)
+
+
+def refuse_own_words(file: InputFile, columns: Columns) -> None:
+    if columns.settings.spans_column or columns.settings.words_column not in (None, "form", "word"):
+        raise BadFile(f"{file.name} gives its own words", "Leave out corpus.words_column and spans_column.")
+
+
+def name_columns(width: int) -> list[str]:
+    """Name the columns of a word and its tags, where nothing else does."""
+    return ["word", *(f"column_{number}" for number in range(2, width)), "tag"][:width]
 
 
 def parse_comments(rows: list[str]) -> dict[str, Any]:
@@ -63,9 +81,10 @@ def transpose(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, 
     return {name: list(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)}
 
 
-def _complete_document(sentence: Sentence, line: int, columns: Columns) -> Document:
+def complete_document(sentence: Sentence, line: int, columns: Columns) -> Document:
     """Give a sentence's document its line, its id and its kept values."""
     document, values = sentence
+    values = {name: value for name, value in columns.from_name.items() if not match_names(name, values)} | values
 
     def find_value(wanted: str) -> Any:
         return next((values[name] for name in match_names(wanted, values)), None)

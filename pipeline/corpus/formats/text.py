@@ -3,19 +3,25 @@
 from collections.abc import Iterator
 
 from ..columns import Columns
-from ..documents import Document
+from ..documents import Document, Record
 from ..first_bytes import refuse_other_format
 from .input_file import InputFile
-from .lines import read_blocks
+from .lines import Lines, read_blocks
 
 
-def read_text(file: InputFile, columns: Columns) -> Iterator[Document]:
+def read_text(file: InputFile, columns: Columns) -> Iterator[Record]:
     if file.is_first_reading:
         refuse_other_format(file.source, columns.settings)
     lines = file.open_lines()
     columns.refuse_any(lines.name, "Plain text has no columns; is corpus.format right?")
     lines.resume()
-    unit = columns.settings.unit
+    documents = _read_units(lines, columns.settings.unit)
+    if not columns.from_name:
+        return documents
+    return (columns.make_document({"text": document.text}, document.line) for document in documents)
+
+
+def _read_units(lines: Lines, unit: str) -> Iterator[Document]:
     if unit == "line":
         for line in lines:
             if line.strip():

@@ -187,8 +187,7 @@ class PlanChanges:
         gone = {name for name in edits.inputs if name not in now_named and name not in is_still_listed}
         moved = {old: new for old, new in now_named.items() if old != new}
         unwanted = asked | (gone if self.sync else set())
-        # Where doc_id is a key of the means, it cannot be renamed.
-        stale = matches.changed | incomplete | (moved.keys() if "doc_id" in self.base.key_columns else set())
+        stale = matches.changed | incomplete | {old for old, new in moved.items() if self._shapes_rows(old, new)}
         splits = {source.name: source.split for source in self.sources}
         stale |= {old for old, new in now_named.items() if edits.inputs[old].split != splits[new]}
         removed = _add_entangled(edits.inputs, unwanted | stale)
@@ -206,6 +205,15 @@ class PlanChanges:
         edits.counts.update(files_redone=len(successors), files_dropped=len(removed) - len(successors))
         edits.counts.update(files_moved=len(edits.renamed))
         return successors
+
+    def _shapes_rows(self, old_name: str, new_name: str) -> bool:
+        """Tell whether a file's new name changes more than a doc_id that can be rewritten."""
+        columns = self.planner.corpus.new_columns()
+        values = []
+        for name in (old_name, new_name):
+            columns.take_name(name)
+            values.append(columns.from_name)
+        return "doc_id" in self.base.key_columns or values[0] != values[1]
 
     def _add_records(
         self,

@@ -38,6 +38,8 @@ from .spelling import CountUnspelled, require_spelled
 if TYPE_CHECKING:
     from ...model.source import ModelSource
 
+MOST_SHARD_BYTES = 16_000_000  # of a new table
+
 
 class CorpusSource:
     """A `ShardSource` that can follow a changing corpus."""
@@ -54,13 +56,20 @@ class CorpusSource:
         has_table = any(self._runs_at_start)
         is_new = output.overwrite or not has_table
         extra = dict(extra or {}) | ({} if words.match == "word" else {words.match: "words.match"})
+        extra |= {words.sample_by: "words.sample_by"} if words.sample_by else {}
+        if not has_table and output.shard_bytes > MOST_SHARD_BYTES:
+            raise WordtableError(
+                f"output.shard_bytes may be {MOST_SHARD_BYTES} at most, since a shard's words are all in memory.\n"
+                "For larger files, join the shards afterwards with stage=compact."
+            )
         may_be_empty = has_table and output.update == "append"
         hub = list_for_job(settings, executor) if is_on_hub(settings.corpus) else None
         self._commit = {"corpus_commit": hub.commit if hub else None}
         self.corpus = Corpus(settings.corpus, output.required_dir(), extra, may_be_empty, not is_new, hub)
         targets = Targets(read_word_list("words.only", words.only), words.ignore_case) if words.only else None
         column = None if words.match == "word" else self.corpus.columns.kept_as.index(words.match)
-        self.selection = Selection(words, targets, column)
+        group = self.corpus.columns.kept_as.index(words.sample_by) if words.sample_by else None
+        self.selection = Selection(words, targets, column, group)
         self.word_rule = None if settings.corpus.words_column else describe_rule(words.rule)
         self._lists = describe_list("words.only", words.only, sorted(self.selection.entries or ()))
         self._planner = FilePlanner(self.corpus, output.shard_bytes)
@@ -121,7 +130,9 @@ class CorpusSource:
             sources = self._find_sources([segment.name for segment in planned.segments], files)
         else:
             sources = self._find_sources([one.name for one in files], files)
+            self.corpus.weighs_kept = False  # its release cut the shards by their text alone
             planned = self._plan_whole([source for source in sources if source])
+            self.corpus.weighs_kept = True
             if [segment.digest for segment in planned.segments] != [one.digest for one in files]:
                 raise InputChanged(
                     "The input has changed since this run was planned.\n"

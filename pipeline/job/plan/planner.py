@@ -30,7 +30,16 @@ class FilePlanner:
         """Name a file's plan after all that decides it."""
         source = task.source
         return hash_key(
-            [self._key, source.name, source.stamp, task.known_digest, task.known_ends, task.per_row, task.limit]
+            [
+                self._key,
+                self.corpus.weighs_kept,
+                source.name,
+                source.stamp,
+                task.known_digest,
+                task.known_ends,
+                task.per_row,
+                task.limit,
+            ]
         )
 
     def plan_files(self, executor: Executor, tasks: Sequence[FileTask]) -> None:

@@ -33,7 +33,7 @@ def draw_sample(executor: Executor, shards: CorpusShards) -> tuple[Sample, Count
     """Have parts of the corpus sampled, and put the parts together. Also count each entry of words.only."""
     selection = shards.selection
     digests = [(shard.digest, shard.records) for shard in shards.plan.shards]
-    key = hash_key([digests, selection.settings, selection.entries])
+    key = hash_key([digests, selection.settings, selection.entries, [one.name for one in shards.plan.segments]])
     parts = np.array_split(np.arange(len(digests)), min(len(digests), _MOST_TASKS))
     tasks = [
         SamplePart(f"{CACHED_RESULTS}/sample-{key}-{number}.parquet", shards, part.tolist())

@@ -9,7 +9,7 @@ from ...corpus.documents import Document
 from ...errors import WordtableError
 from ...pieces.layout import STATUSES
 from ...pieces.preparer import Preparer
-from ...pieces.tokenizer import Splitter
+from ...pieces.splitter import Splitter
 from ...settings.schema import WordSettings
 from ...words.selection import Selection
 from ..protocol.tasks import Workspace

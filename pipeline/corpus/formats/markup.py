@@ -1,0 +1,173 @@
+"""Corpora between XML-like tags, which are seldom well-formed XML: vertical files, and running text in <doc>."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from xml.sax.saxutils import unescape
+
+from ...errors import WordtableError
+from ..columns import Columns
+from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Record, Unreadable, check_unicode, explain_too_long
+from ..given import locate_words
+from .input_file import InputFile
+from .sentences import Sentence, complete_document, name_columns, refuse_own_words, transpose
+
+_NAME = r"[A-Za-z_][\w:.-]*+"
+_TAG = re.compile(rf"<(/?)({_NAME})(\s++{_NAME}\s*+=[^\n]*?)?\s*+(/?)>")
+# A value ends at the quote before the next attribute, since WikiExtractor leaves those in a title as they are.
+_ATTRIBUTE = re.compile(rf"""({_NAME})\s*+=\s*+(?:(["'])(.*?)\2(?=\s++{_NAME}\s*+=|\s*+$)|(\S*+))""")
+_REMARK = re.compile(r"<[?!].*>")
+_COLUMN_NAMES = re.compile(r"<!-- #vrt positional-attributes: (.*) -->")
+_ENTITIES = {"&quot;": '"', "&apos;": "'"}
+_SENTENCES = {"s", "sentence", "seg", "u", "p", "paragraph"}  # a tag inside one of these divides no document
+_TEXTS = {"text", "doc"}
+_MOST_OPEN = 100
+_LONGEST_TAG = 10_000
+
+
+class Tag(NamedTuple):
+    name: str
+    attributes: dict[str, str]
+    is_closing: bool
+    is_empty: bool
+
+
+def parse_tag(line: str) -> Tag | None:
+    """Parse a line that is one tag and nothing else."""
+    match = _TAG.fullmatch(line.strip()) if len(line) < _LONGEST_TAG else None
+    if not match:
+        return None
+    pairs = _ATTRIBUTE.findall(match[3] or "")
+    attributes = {name: unescape(quoted or bare, _ENTITIES) for name, _, quoted, bare in pairs}
+    return Tag(match[2].lower(), attributes, bool(match[1]), bool(match[4]))
+
+
+def _follow_tag(file: InputFile, tag: Tag, line: int) -> None:
+    """Note the tags that are open after this one. A place shares the notes' values, so the list is a new one."""
+    if tag.is_empty:
+        return
+    opened = file.notes.get("open", [])
+    names = [name for name, _, _ in opened]
+    if tag.name in names:  # an opening tag also closes the one before it, where the file has not
+        opened = opened[: names.index(tag.name)]
+    file.notes["open"] = opened if tag.is_closing else [*opened[-_MOST_OPEN:], [tag.name, tag.attributes, line]]
+
+
+def _list_attributes(opened: list[Any]) -> dict[str, Any]:
+    values = {f"{name}.{key}": value for name, attributes, _ in opened for key, value in attributes.items()}
+    check_unicode("".join(values.values()))
+    return values
+
+
+def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
+    """Read a word and its tags from each line. A document is a sentence, or without those what lies between tags."""
+    refuse_own_words(file, columns)
+    lines = file.open_lines()
+    lines.resume()
+    rows: list[list[str]] = []
+    spaces: list[bool] = []
+    first = size = 0
+    around: list[Any] = []
+    for line in lines:
+        tag = parse_tag(line) if line.lstrip().startswith("<") else None
+        if tag:
+            opened = file.notes.get("open", [])
+            if tag.name == "g" and spaces:
+                spaces[-1] = False
+            _follow_tag(file, tag, lines.number)
+            if rows and _divides(tag, opened):
+                yield _make_sentence(rows, spaces, around, first, file, columns)
+                rows, spaces, size = [], [], 0
+        elif names := _COLUMN_NAMES.match(line):
+            file.notes["columns"] = [name.rstrip("/") for name in names[1].split()]
+        elif line.strip(" \t\n") and not _REMARK.fullmatch(line.strip()):
+            if not rows:
+                first, around = lines.number, file.notes.get("open", [])
+            rows.append([unescape(cell, _ENTITIES) for cell in line.removesuffix("\n").split("\t")])
+            spaces.append(True)
+            size += len(line)
+            if size > MAX_DOCUMENT_CHARS:
+                raise explain_too_long(f"{file.name}:{first}")
+    if rows:
+        yield _make_sentence(rows, spaces, around, first, file, columns)
+
+
+def _divides(tag: Tag, opened: list[Any]) -> bool:
+    """Tell whether a tag ends the run of words before it."""
+    if tag.is_empty:
+        return False
+    names = [name for name, _, _ in opened]
+    innermost = max((place for place, name in enumerate(names) if name in _SENTENCES), default=None)
+    return innermost is None or tag.name in _SENTENCES or tag.name in names[:innermost]
+
+
+def _make_sentence(
+    rows: list[list[str]], spaces: list[bool], around: list[Any], line: int, file: InputFile, columns: Columns
+) -> Record:
+    names = columns.settings.columns or file.notes.get("columns") or name_columns(len(rows[0]))
+    if "word" not in names:
+        raise WordtableError("corpus.columns must name one column word, as in corpus.columns=[word,pos,lemma].")
+    if starts := [start for name, _, start in around if name in _TEXTS]:
+        file.notes["newdoc"] = starts[-1]
+    if widths := {len(cells) for cells in rows} - {len(names)}:
+        return BadRecord(line, f"a line has {min(widths)} columns between tabs where {len(names)} are expected")
+    try:
+        values = _list_attributes(around) | transpose(names, rows)
+        return complete_document(Sentence(locate_words(values["word"], None, spaces), values), line, columns)
+    except Unreadable as problem:
+        return problem.at(line)
+
+
+def read_tagged(file: InputFile, columns: Columns) -> Iterator[Record]:
+    """Read the text between <doc> and </doc>, less any line that is only a tag."""
+    lines = file.open_lines()
+    lines.resume()
+    parts: list[str] = []
+    first = size = 0
+    around: list[Any] | None = None  # inside a document: the tags around it, and its own
+    for line in lines:
+        opening, text, closing = _split_document_tags(line)
+        if opening:
+            if around is not None:
+                raise _explain_unclosed(file, first)
+            first, parts, size = lines.number, [], 0
+            around = [*file.notes.get("open", []), ["doc", opening.attributes, first]]
+        tag = parse_tag(text)
+        if around is not None and not tag:
+            parts.append(text)
+            size += len(text)
+            if size > MAX_DOCUMENT_CHARS:
+                raise explain_too_long(f"{file.name}:{first}")
+        elif around is None and tag:
+            _follow_tag(file, tag, lines.number)
+        elif around is None and text.strip() and not _REMARK.fullmatch(text.strip()):
+            yield BadRecord(lines.number, "it is text outside <doc> and </doc>")
+        if closing and around is not None:
+            yield _make_tagged_document("".join(parts), around, first, columns)
+            around = None
+    if around is not None:
+        raise _explain_unclosed(file, first)
+
+
+def _split_document_tags(line: str) -> tuple[Tag | None, str, bool]:
+    """Return the <doc> that starts a line, the rest of it, and whether </doc> ends it."""
+    is_closing = line.rstrip()[-6:].lower() == "</doc>"
+    rest = line.rstrip()[:-6] if is_closing else line
+    if rest.lstrip()[:4].lower() == "<doc":
+        for end in re.finditer(r"""["'\w]\s*+>""", rest[:_LONGEST_TAG]):
+            tag = parse_tag(rest[: end.end()])
+            if tag and tag.name == "doc" and (rest.count('"', 0, end.end()) % 2 == 0 or not rest[end.end() :].strip()):
+                return tag, rest[end.end() :], is_closing
+    return None, rest, is_closing
+
+
+def _make_tagged_document(text: str, around: list[Any], line: int, columns: Columns) -> Record:
+    try:
+        values = columns.pick(_list_attributes(around) | {"text": unescape(text.strip("\n"), _ENTITIES)})
+    except Unreadable as problem:
+        return problem.at(line)
+    return columns.make_document(values, line)
+
+
+def _explain_unclosed(file: InputFile, line: int) -> BadFile:
+    return BadFile(f"{file.name}:{line}: this <doc> has no </doc>", "The file may be cut off. Fetch it again.")
