@@ -21,7 +21,7 @@ _JOB = "from_table model pooling window output card worker ray"
 _TEXT = "corpus words.rule"
 _TOKENIZER = (
     "model.trust_remote_code model.tokenizer_options tokenizer.path tokenizer.revision tokenizer.kind "
-    "tokenizer.lowercase tokenizer.strip_accents tokenizer.add_prefix_space"
+    "tokenizer.lowercase tokenizer.strip_accents tokenizer.add_prefix_space tokenizer.split_pattern"
 )
 _EXTENDING = "tokenizer.max_length tokenizer.reserved tokenizer.keep_whole"
 _KEPT = "corpus.keep_columns corpus.document_columns corpus.class_columns corpus.splits"

@@ -23,6 +23,7 @@ class TokenizerSettings(Section):
         None, "Remove accents; by default only for a bare vocab.txt that lowercases and has none"
     )
     add_prefix_space: bool | None = setting(None, "For a bare vocab.json: read a text as if a space came before it")
+    split_pattern: str | None = setting(None, "For tiktoken's ranks: gpt2, cl100k, o200k, qwen or a regular expression")
     template: Literal["auto", "bert", "none"] = setting("auto", "The special tokens around a converted text or pair")
     max_length: int | None = setting(None, "The model_max_length to save; by default the source's, or 512", least=1)
     reserved: tuple[str, ...] = setting((), "Entries with fixed ids that are never pulled out of a word")

@@ -26,6 +26,12 @@ def build_bpe(
     return tokenizer
 
 
+def build_byte_splitter(pattern: str) -> pre_tokenizers.PreTokenizer:
+    """Build the pre-tokenizer of a byte-level BPE that cuts by another pattern than GPT-2's."""
+    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), to_bytes])
+
+
 def build_suffixed_bpe(
     vocabulary: dict[str, int], merges: list[tuple[str, str]], lowercase: bool, strip_accents: bool, unknown: str
 ) -> Tokenizer:

@@ -27,6 +27,20 @@ BERT_CHINESE = (
     r"\x{2B920}-\x{2CEAF}\x{2F800}-\x{2FA1F}"
 )
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+# The same, but a letter keeps its marks and joiners, so that a word of Hindi or Tamil is not cut at each vowel sign.
+GPT2_WITH_MARKS = GPT2.replace(r" ?\p{L}+", r" ?\p{L}[\p{L}\p{M}\x{200C}\x{200D}]*")
+
+# What OpenAI's later encodings cut by.
+_CLITIC = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+CL100K = rf"{_CLITIC}|{_LEAD}\p{{L}}+|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_SPACES}"
+O200K = (
+    rf"{_LEAD}{_UPPER}*{_LOWER}+{_CLITIC}?|{_LEAD}{_UPPER}+{_LOWER}*{_CLITIC}?"
+    rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
+)
 
 
 def match_any(words: Iterable[str]) -> str:

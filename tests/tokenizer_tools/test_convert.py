@@ -1,3 +1,4 @@
+import base64
 import json
 import shutil
 import sys
@@ -233,3 +234,25 @@ def test_a_missing_source(shop):
         shop.convert("absent/vocab.txt")
     with pytest.raises(WordtableError, match=r"merges\.txt has no vocab\.json beside it"):
         shop.convert(files(shop, merges_txt="a b") / "merges.txt")
+
+
+def test_a_rank_file_converts_once_its_pattern_is_named(shop):
+    entries = [*(bytes([byte]) for byte in range(256)), b"th", b"the", b" the", b"12", "é".encode(), b"123", b"1234"]
+    lines = [f"{base64.b64encode(entry).decode()} {rank}" for rank, entry in enumerate(entries)]
+    path = shop.lines(lines, ".model")
+    with pytest.raises(WordtableError, match=r"tiktoken(.|\n)*tokenizer\.split_pattern=cl100k"):
+        shop.convert(path)
+    folder = shop.convert(path, split_pattern="cl100k")
+    assert AutoTokenizer.from_pretrained(folder).encode("the the\né1234") == [257, 258, 10, 260, 261, ord("4")]
+    with pytest.raises(WordtableError, match="this is none"):
+        shop.convert(folder, split_pattern="cl100k")
+
+
+def test_words_with_their_counts_are_no_vocabulary(shop):
+    for lines in (["the 7", "old 2"], ["the 7", "old 2", "[UNK]"]):
+        with pytest.raises(WordtableError, match="a word and its count"):
+            shop.convert(shop.lines(lines))
+    assert pieces(load(shop.convert(shop.lines(["the", "old", "[UNK]"]), kind="wordlevel")), "the old") == [
+        "the",
+        "old",
+    ]

@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+from transformers import AutoTokenizer
 
 from tests.running import command
 from tests.tokenizer_tools.workshop import KINDS, REVIEWS, SPECIALS, SUBWORD, contents, load, pieces
@@ -96,5 +97,13 @@ def test_an_empty_corpus(shop, kind, lines):
 def test_a_corpus_without_words_or_with_only_erased_ones(shop):
     with pytest.raises(WordtableError, match="corpus is empty: its documents hold no words"):
         shop.train(corpus=shop.lines(['{"text": ""}'], ".jsonl"))
-    with pytest.raises(WordtableError, match="corpus is empty once the normaliser"):
+    with pytest.raises(WordtableError, match="no word that this kind of tokenizer can use"):
         shop.train(corpus=["\u200b"])
+
+
+@pytest.mark.parametrize("text", ["किसान खेत में काम करता है", "விவசாயி வயலில் வேலை செய்கிறார்", "می\u200cخواهم بروم"])
+@pytest.mark.parametrize("listed", [[], ["U.S."]])
+def test_bpe_keeps_a_letter_with_its_marks(shop, text, listed):
+    folder = shop.train("bpe", corpus=[text] * 5, **({"keep_whole": listed} if listed else {}))
+    assert len(pieces(load(folder), text)) == len(text.split())
+    assert len(AutoTokenizer.from_pretrained(folder).tokenize(text)) == len(text.split())

@@ -10,6 +10,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from ...checkpoint.files import ModelFiles, find_checkpoint, find_model
+from ...checkpoint.vocabulary import is_fast
 from ...errors import WordtableError, cause
 from ...settings.schema import ModelSettings, Settings
 from ...settings.tokenizers import TokenizerSettings
@@ -17,6 +18,7 @@ from ...storage.hub import Hub
 from ..bundle import ROLES, Bundle, TrainingRecord
 from ..save.folder import TRAINING_KEY
 from .json_file import read_json
+from .rank_files import from_rank_file, is_rank_file
 from .sentence_piece import from_sentencepiece
 from .special_tokens import guess_roles
 from .stated_keys import find_unmet_keys, refuse_unused_options, require_stated_keys
@@ -37,10 +39,18 @@ class Source:
     is_bare: bool = False  # the settings filled in what its files leave open
     reader: str = "the source"  # whose answer `ids` is
     folder: Path | None = None  # where its tokenizer.json and tokenizer_config.json lie
+    is_ranks: bool = False  # it came from a rank file of tiktoken's
 
 
 def load_source(settings: Settings) -> Source:
     """Load tokenizer.path, or else the tokenizer of model.name."""
+    source = _find_and_load(settings)
+    if settings.tokenizer.split_pattern and not source.is_ranks:
+        raise WordtableError("tokenizer.split_pattern is for tiktoken's rank files, and this is none. Leave it out.")
+    return source
+
+
+def _find_and_load(settings: Settings) -> Source:
     wanted = settings.tokenizer
     if not wanted.path:
         return load_from_model(find_checkpoint(settings.model, weights=False), settings)
@@ -82,6 +92,11 @@ def _load_checkpoint(files: ModelFiles, model: ModelSettings) -> Source:
 
     require_stated_trust(files, model)
     loaded = load_tokenizer(files, resolve_tokenizer_options(files, options))
+    if not is_fast(loaded):
+        raise WordtableError(
+            f"{files.name} has only a {type(loaded).__name__}, whose steps are Python code that no tokenizer.json can "
+            "hold.\nThe stages extract, types and vocab take it as it is."
+        )
     roles = {role: str(getattr(loaded, role)) for role in ROLES if getattr(loaded, role)}
     saved = _pick_options({name: getattr(loaded, name) for name in _OPTIONS})
     tokenizer = Tokenizer.from_str(loaded.backend_tokenizer.to_str())
@@ -101,7 +116,7 @@ def _load_folder(files: ModelFiles, settings: Settings) -> Source:
     leaves_case_open = "vocab.txt" in names and "tokenizer.json" not in names and "do_lower_case" not in config
     if has_class or ("config.json" in names and not leaves_case_open):
         return load_from_model(files, settings)
-    for pattern in ("vocab.txt", "vocab.json", "*-vocab.txt", "*-vocab.json", "*.model", "*.spm"):
+    for pattern in ("vocab.txt", "vocab.json", "*-vocab.txt", "*-vocab.json", "*.model", "*.spm", "*.tiktoken"):
         found = sorted(folder.glob(pattern))
         if found:
             if len(found) > 1:
@@ -123,6 +138,10 @@ def _load_plain_file(path: Path, settings: Settings) -> Source:
 
 def _load_file(path: Path, wanted: TokenizerSettings) -> Source:
     """Load a single file with the reader that its name calls for."""
+    if is_rank_file(path):
+        tokenizer, notes = from_rank_file(path, wanted)
+        reader = f"{path.name}, read as above,"
+        return Source(Bundle(tokenizer, {}), _make_id_reader(tokenizer), notes, reader=reader, is_ranks=True)
     if path.suffix in (".model", ".spm"):
         tokenizer, roles, reader = from_sentencepiece(path)
         return Source(Bundle(tokenizer, guess_roles(tokenizer) | roles), reader.encode, reader="SentencePiece")

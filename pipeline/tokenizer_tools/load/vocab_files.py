@@ -1,5 +1,6 @@
 """Reads a vocab.txt, or a vocab.json with its merges.txt, and notes each choice that they leave open."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
@@ -12,6 +13,7 @@ from ...settings.tokenizers import TokenizerSettings
 from .. import layouts
 from .json_file import read_json
 
+_COUNTED = re.compile(r"\S+[ \t]-?[\d.]+( #fairseq:overwrite)?")
 _UNKNOWN = ("[UNK]", "<unk>", "<UNK>")
 _MOST_STRAY_ACCENTS = 0.01  # the share of a vocabulary that may have accents though they are stripped
 _LEAST_MERGED = 1000  # fewer merged entries may lack capitals by chance
@@ -22,6 +24,12 @@ def from_vocab_txt(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, 
     lines = read_lines("tokenizer.path", str(path))
     while lines and not lines[-1]:
         lines.pop()
+    if sum(bool(_COUNTED.fullmatch(line)) for line in lines) > len(lines) / 2:
+        raise WordtableError(
+            f"{path} has a word and its count on each line, as fairseq writes it, and so does not give the ids.\n"
+            "If it is a model's, give that model's folder to stage=extract as model.name. For a tokenizer of these "
+            "words, keep the first column, add the line [UNK], and set tokenizer.kind=wordlevel."
+        )
     ids: dict[str, int] = {}
     for number, entry in enumerate(lines):
         if ids.setdefault(entry, number) != number:

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
+from unicodedata import category
 
 from tqdm import tqdm
 
@@ -27,6 +29,14 @@ class CorpusCounts:
     unspaced: Counter[str] = field(default_factory=Counter)  # Chinese or Thai words, each as the unit it is alone
     has_given_words: bool = False  # the corpus has its own words
     has_touching_words: bool = False  # some word is not followed by whitespace
+
+    @property
+    def has_marks(self) -> bool:
+        """Tell whether some word has a combining mark or a joiner after a letter."""
+        joined = {char for char in set("".join(self.words)) if category(char)[0] == "M" or char in "\u200c\u200d"}
+        return bool(joined) and any(
+            before.isalpha() and char in joined for word in self.words for before, char in pairwise(word)
+        )
 
     def count_seen(self) -> Counter[str]:
         """Count how often training met each word, also where a unit is a whole clause."""
