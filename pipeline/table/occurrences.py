@@ -134,7 +134,8 @@ class Occurrences:
             name: self.make_column(name, prepared, portion) for name in self.schema.names if name not in computed
         }
         sink = pa.MockOutputStream()
-        pq.write_table(pa.table(columns), sink, store_schema=False)
+        flat = [name for name, column in columns.items() if not pa.types.is_nested(column.type)]
+        pq.write_table(pa.table(columns), sink, store_schema=False, use_dictionary=flat, write_statistics=flat)
         vector_bytes = sum(column.row_bytes for column in self.vector_columns)
         value_bytes = 4 * (len(computed) - len(self.vector_columns))
         return (sink.size() / len(portion) + vector_bytes + value_bytes) * len(prepared.rows) * times
