@@ -14,13 +14,13 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
 
-from bench import footprint, host, on_ray, race, report, scale, training, upkeep
+from bench import footprint, host, on_ray, race, readers, report, scale, training, upkeep
 from wordtable.checkpoint.files import find_model
 from wordtable.model.device import native_precisions
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MODELS = ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-multilingual-cased"]
-PARTS = ["race", "host", "memory", "start-up", "scale", "shards", "upkeep", "training"]
+PARTS = ["race", "host", "memory", "start-up", "scale", "shards", "upkeep", "training", "readers"]
 
 
 def arguments() -> argparse.Namespace:
@@ -110,6 +110,9 @@ def main() -> None:
     if "training" in asked.parts:
         show(f"training, {asked.models[0]}", training.measure(asked.models[0], corpora["sentences"], asked.rounds))
         show(f"a dry run, {asked.models[0]}", training.compare_dry_run(asked.models[0], paragraphs * 3))
+    if "readers" in asked.parts:
+        show("slow tokenizers", readers.measure_places(sorted(asked.sentences.parent.glob("*.conllu"))))
+        show("formats", readers.measure_streaming(paragraphs))
     if "ray" in asked.parts:
         show(f"on Ray, {asked.models[0]}", on_ray.measure(asked.models[0], paragraphs, asked.rounds))
     (asked.out / "figures.json").write_text(json.dumps(figures, indent=1))

@@ -14,7 +14,8 @@ from ..errors import WordtableError
 from ..settings.schema import ModelSettings, Settings
 from .config import is_causal, load_config
 from .files import ModelFiles
-from .tokenizer import find_tokenizer_files, load_plain_tokenizer, load_tokenizer, require_offsets
+from .tokenizer import find_tokenizer_files, load_plain_tokenizer, load_tokenizer, require_vocabulary
+from .vocabulary import is_fast, list_added_tokens
 
 if TYPE_CHECKING:
     import torch
@@ -35,7 +36,7 @@ def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module"
     """
     wanted = settings.model
     if tokenizer is not None:
-        require_offsets(tokenizer, type(tokenizer).__name__)
+        require_vocabulary(tokenizer, type(tokenizer).__name__)
     if isinstance(model, ModelFiles):
         require_stated_trust(model, wanted)
         if tokenizer is None:
@@ -85,6 +86,8 @@ def resolve_tokenizer_options(files: ModelFiles, options: Mapping[str, Any] | No
     if "do_lower_case" in stated or files.lowercases or (source.folder / "tokenizer.json").is_file():
         return given
     tokenizer = load_plain_tokenizer(source, given or {})
+    if not is_fast(tokenizer):
+        return given
     entries = tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False)
     should_lowercase = not has_capitals(entries)
     if _lowercases(tokenizer) == should_lowercase:
@@ -115,7 +118,7 @@ def _refuse_ignored_options(files: ModelFiles, options: Mapping[str, Any]) -> No
         if name in known or hasattr(plain, name):
             continue
         without = load_tokenizer(files, {other: value for other, value in options.items() if other != name})
-        if without.backend_tokenizer.to_str() == tokenizer.backend_tokenizer.to_str():
+        if not is_fast(tokenizer) or without.backend_tokenizer.to_str() == tokenizer.backend_tokenizer.to_str():
             raise WordtableError(
                 f"The tokenizer of {files.name}, a {type(plain).__name__}, has no option {name}.\n"
                 "Check its spelling, or take it out of model.tokenizer_options."
@@ -123,6 +126,8 @@ def _refuse_ignored_options(files: ModelFiles, options: Mapping[str, Any]) -> No
 
 
 def _lowercases(tokenizer: Any) -> bool:
+    if not is_fast(tokenizer):
+        return bool(tokenizer.tokenize("The") == tokenizer.tokenize("the"))
     normalizer = tokenizer.backend_tokenizer.normalizer
     return normalizer is not None and "A" not in normalizer.normalize_str("A")
 
@@ -163,7 +168,7 @@ def _starts_with_other_token(tokenizer: Any) -> bool:
 
 
 def _refuse_special_tokens(prefix: str, tokenizer: Any) -> None:
-    added = tokenizer.backend_tokenizer.get_added_tokens_decoder().values()
+    added = list_added_tokens(tokenizer).values()
     special = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
     if spelled := sorted(token for token in special if token.strip() and token in prefix):
         raise WordtableError(

@@ -24,8 +24,8 @@ ADAPTER_CONFIG = "adapter_config.json"
 _SMALL = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken"]
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in the order in which transformers looks for them
 _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-_SHAPING = ["config.json", "tokenizer*", "*vocab*", "merges.txt", "*_tokens*.json", "*.model"]
-_WITHOUT_TOKENIZER_JSON = ["*.spm", "*.tiktoken", "tekken.json"]
+_SHAPING = ["config.json", "tokenizer*", "*vocab*", "merges.txt", "*_tokens*.json", "*.model", "*.codes"]
+_WITHOUT_TOKENIZER_JSON = ["*.spm", "*.tiktoken", "tekken.json", "dict.txt", "emoji.json", "byte_maps.json"]
 
 
 @dataclass(frozen=True)

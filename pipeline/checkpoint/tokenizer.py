@@ -14,13 +14,12 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from ..errors import WordtableError
 from .config import LoadError, loading
 from .files import ModelFiles
+from .vocabulary import is_fast
 
 log = logging.getLogger(__name__)
 
-_NOT_SUPPORTED = (
-    "Such a model is not supported, because words are aligned by the offsets that only a fast tokenizer gives. "
-    "Choose a model that has a tokenizer.json."
-)
+# Packages of slow tokenizers that need a dictionary beside them.
+_PACKAGES = {"fugashi": "fugashi ipadic unidic-lite", "sudachipy": "sudachipy sudachidict-core"}
 _TEXTS = ["Hello, WORLD: it's Oxford (1,234.5)", "café-42 naïve Über", "東京 Москва ภาษา", "x_y = [a+b]/2; don't!"]
 _ENTRIES_TRIED = 300
 # Options in tokenizer_config.json that have always overruled tokenizer.json.
@@ -33,11 +32,18 @@ _TEMPLATE_OPTIONS = {"add_bos_token", "add_eos_token", "src_lang", "language"}
 
 
 def load_tokenizer(files: ModelFiles, options: Mapping[str, Any] | None = None) -> Any:
-    """Load a fast tokenizer. `options` is model.tokenizer_options."""
+    """Load the tokenizer. `options` is model.tokenizer_options."""
     source = find_tokenizer_files(files)
     options = dict(options or {})
     plain = load_plain_tokenizer(source, {})
     tokenizer = load_plain_tokenizer(source, options) if options else plain
+    if not is_fast(tokenizer):
+        if files.lowercases:
+            raise WordtableError(
+                f"{files.name} asks for lower case in its sentence_bert_config.json, which needs a fast tokenizer.\n"
+                "Set do_lower_case in its tokenizer_config.json instead."
+            )
+        return tokenizer
     stated = source.read_json("tokenizer_config.json")
     if (source.folder / "tokenizer.json").is_file() and _is_overridden(plain, source, stated):
         log.info(
@@ -65,15 +71,13 @@ def find_tokenizer_files(files: ModelFiles) -> ModelFiles:
     return files.base or files
 
 
-def require_offsets(tokenizer: Any, name: str) -> None:
-    """Refuse a tokenizer that gives no offsets, or has no vocabulary."""
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        raise WordtableError(f"{name} has no fast tokenizer, only {type(tokenizer).__name__}.\n{_NOT_SUPPORTED}")
-    # Without its files, transformers makes a tokenizer of the special tokens alone, and every word is unknown.
-    if tokenizer.backend_tokenizer.get_vocab_size() <= len(set(tokenizer.all_special_ids)) + 1:
-        raise WordtableError(
-            f"{name} has no vocabulary file for a fast tokenizer.\nCopy the model's tokenizer.json into its folder."
-        )
+def require_vocabulary(tokenizer: Any, name: str) -> None:
+    """Refuse a tokenizer of the special tokens alone, which transformers makes when it lacks the files."""
+    if not isinstance(tokenizer, transformers.PreTrainedTokenizer) and not is_fast(tokenizer):
+        raise WordtableError(f"{name} is a {type(tokenizer).__name__}, and no tokenizer of transformers'.")
+    size = tokenizer.backend_tokenizer.get_vocab_size() if is_fast(tokenizer) else len(tokenizer)
+    if size <= len(set(tokenizer.all_special_ids)) + 1:
+        raise WordtableError(f"{name} has no vocabulary file.\nCopy the model's tokenizer files into its folder.")
 
 
 def stop_sampling(backend: Tokenizer) -> None:
@@ -88,14 +92,25 @@ def stop_sampling(backend: Tokenizer) -> None:
 def load_plain_tokenizer(files: ModelFiles, options: Mapping[str, Any]) -> Any:
     """Load the tokenizer as transformers builds it."""
     try:
-        with loading(files, "fast tokenizer") as trust:
+        with loading(files, "tokenizer") as trust:
             tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **{**options, **trust})
     except LoadError as error:
-        advice = "Check model.tokenizer_options." if options else _NOT_SUPPORTED
+        advice = "Check model.tokenizer_options." if options else "Check that the model has all its tokenizer's files."
+        if packages := _list_missing_packages(error.__context__):
+            advice = f"Install what it needs: pip install {packages}"
         raise WordtableError(f"{error.problem}\n{advice}") from None
-    require_offsets(tokenizer, files.name)
-    stop_sampling(tokenizer.backend_tokenizer)
+    require_vocabulary(tokenizer, files.name)
+    if is_fast(tokenizer):
+        stop_sampling(tokenizer.backend_tokenizer)
     return tokenizer
+
+
+def _list_missing_packages(error: BaseException | None) -> str:
+    """Name the package whose import has failed. transformers raises an error of its own in that one's place."""
+    while error and not (isinstance(error, ImportError) and error.name):
+        error = error.__context__
+    name = getattr(error, "name", "").partition(".")[0]
+    return _PACKAGES.get(name, name)
 
 
 def _knows_language(tokenizer: Any) -> bool:

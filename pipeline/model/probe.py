@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..arrays import Ints
 from ..errors import WordtableError, cause
-from ..pieces.tokenizer import Splitter
+from ..pieces.splitter import Splitter
 from .device import is_out_of_memory, running_on
 from .placement import Widened
 from .precision import is_exact

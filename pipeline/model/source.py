@@ -14,7 +14,8 @@ from ..checkpoint.config import load_config
 from ..checkpoint.defaults import require_stated_trust
 from ..checkpoint.files import ModelFiles, reads_token_modules
 from ..checkpoint.token_modules import build_token_modules, find_output_width, load_token_modules
-from ..checkpoint.tokenizer import load_tokenizer, require_offsets
+from ..checkpoint.tokenizer import load_tokenizer, require_vocabulary
+from ..checkpoint.vocabulary import count_entries, list_added_tokens
 from ..checkpoint.weights import (
     Weights,
     borrow_weights,
@@ -33,6 +34,8 @@ from .checks import choose_layers, trace_widths
 from .reference import find_input_matrix
 from .splitting import make_splitter
 from .token_types import read_token_types, supply_token_types
+
+HASHING_MODELS = ("canine",)  # they hash each character, and have no matrix with a row for it
 
 
 class ModelSource:
@@ -55,7 +58,7 @@ class ModelSource:
             assert isinstance(model, ModelFiles)
             self.tokenizer = load_tokenizer(model, wanted.tokenizer_options)
         else:
-            require_offsets(tokenizer, type(tokenizer).__name__)
+            require_vocabulary(tokenizer, type(tokenizer).__name__)
             self.tokenizer = deepcopy(tokenizer)
         self._token_types = read_token_types(self.tokenizer)  # the splitter then takes the template off
         # What it takes to run this checkpoint rightly beyond loading it. Loading the weights may add to that.
@@ -80,6 +83,8 @@ class ModelSource:
 
     def check_readouts(self, readouts: Sequence[Readout], settings: Settings) -> Needs:
         """Refuse readouts that the config rules out. Return what they need of the model together."""
+        if settings.static and self.config.model_type in HASHING_MODELS:
+            raise WordtableError(f"{self.name} has no input embedding matrix to read.\nSet model.static=false.")
         for readout in readouts:
             readout.check_model(settings, self.config, self.name)
         return Needs.join(readout.needs for readout in readouts)
@@ -131,22 +136,22 @@ class ModelSource:
         return (self.files.base or self.files).weights() if self.files else []
 
     def list_ordinary_ids(self) -> Ints:
-        backend = self.tokenizer.backend_tokenizer
-        ids = np.arange(backend.get_vocab_size(with_added_tokens=False))
-        return np.setdiff1d(ids, [*self.tokenizer.all_special_ids, *backend.get_added_tokens_decoder()], True)
+        ids = np.arange(count_entries(self.tokenizer))
+        return np.setdiff1d(ids, [*self.tokenizer.all_special_ids, *list_added_tokens(self.tokenizer)], True)
 
     def _has_token_modules(self, settings: Settings) -> bool:
         listed = self.files.token_modules if self.files else ()
         return bool(listed) and reads_token_modules(settings.model) and not settings.static
 
     def _check_fit(self, model: Any) -> None:
+        if self.config.model_type in HASHING_MODELS:
+            return
         rows = len(find_input_matrix(model))
         if not rows or getattr(model, "main_input_name", "input_ids") in ("input_features", "input_values"):
             raise WordtableError(f"{self.name} is a {self.config.model_type} model, which does not read text.")
-        backend = self.tokenizer.backend_tokenizer
-        added = backend.get_added_tokens_decoder()
+        added = list_added_tokens(self.tokenizer)
         reachable = [number for number, token in added.items() if self._special_tokens or not token.special]
-        needed = max([backend.get_vocab_size(False) - 1, *reachable, *self.splitter.head, *self.splitter.tail]) + 1
+        needed = max([count_entries(self.tokenizer) - 1, *reachable, *self.splitter.head, *self.splitter.tail]) + 1
         if needed > rows:
             raise WordtableError(
                 f"The tokenizer of {self.name} has {needed:,} entries, and its model only {rows:,}.\n"

@@ -3,24 +3,30 @@
 from typing import Any
 
 from ..checkpoint.tokenizer import stop_sampling
+from ..checkpoint.vocabulary import is_fast, list_added_tokens
 from ..errors import WordtableError
-from ..pieces.tokenizer import Splitter
+from ..pieces.fast_tokenizer import FastSplitter
+from ..pieces.slow_tokenizer import SlowSplitter
+from ..pieces.splitter import Splitter
 from ..settings.schema import Settings
 
 
 def make_splitter(tokenizer: Any, config: Any, settings: Settings, name: str) -> Splitter:
     """Make the splitter. A static run has no windows, and so neither a BOS nor a prefix."""
     wanted = settings.model
-    stop_sampling(tokenizer.backend_tokenizer)  # it may be a caller's own
-    if settings.static:
-        return Splitter(tokenizer, None, special_tokens=wanted.special_tokens)
-    splitter = Splitter(tokenizer, wanted.prefix, special_tokens=wanted.special_tokens)
-    if not wanted.bos:
+    if is_fast(tokenizer):
+        stop_sampling(tokenizer.backend_tokenizer)  # it may be a caller's own
+    kind = FastSplitter if is_fast(tokenizer) else SlowSplitter
+    splitter: Splitter = kind(
+        tokenizer, None if settings.static else wanted.prefix, special_tokens=wanted.special_tokens
+    )
+    if settings.static or not wanted.bos:
         return splitter
-    if tokenizer.bos_token_id is not None:
-        splitter.start_with(tokenizer.bos_token_id)
-    elif not splitter.starts_with_special:
-        splitter.start_with(_find_bos_stand_in(tokenizer, config, name))
+    bos = tokenizer.bos_token_id
+    if bos is None and not splitter.starts_with_special:
+        bos = _find_bos_stand_in(tokenizer, config, name)
+    if bos is not None and splitter.head[:1] != [bos]:
+        splitter.head.insert(0, bos)
     return splitter
 
 
@@ -32,7 +38,7 @@ def _find_bos_stand_in(tokenizer: Any, config: Any, name: str) -> int:
     text = config.get_text_config()
     ends = getattr(text, "eos_token_id", None)
     ends = ends if isinstance(ends, list) else [ends]
-    special = {*tokenizer.all_special_ids, *tokenizer.backend_tokenizer.get_added_tokens_decoder()}
+    special = {*tokenizer.all_special_ids, *list_added_tokens(tokenizer)}
     special -= {tokenizer.unk_token_id} - {tokenizer.eos_token_id}
     for number in (getattr(text, "bos_token_id", None), tokenizer.eos_token_id, *ends):
         if number is not None and number in special:

@@ -6,14 +6,19 @@ from typing import Any
 import torch
 
 from ..checkpoint.unmerged import Unmerged
+from ..checkpoint.vocabulary import is_fast
 
 
 def read_token_types(tokenizer: Any) -> dict[int, int]:
     """Map the special tokens around a text to their types, where those are not 0. The tokenizer needs its template."""
     if "token_type_ids" not in tokenizer.model_input_names:
         return {}
-    frame = tokenizer.backend_tokenizer.encode("")
-    return {token: kind for token, kind in zip(frame.ids, frame.type_ids, strict=True) if kind}
+    if is_fast(tokenizer):
+        frame = tokenizer.backend_tokenizer.encode("")
+        ids, kinds = frame.ids, frame.type_ids
+    else:
+        ids, kinds = tokenizer.build_inputs_with_special_tokens([]), tokenizer.create_token_type_ids_from_sequences([])
+    return {token: kind for token, kind in zip(ids, kinds, strict=False) if kind}
 
 
 def supply_token_types(model: Any, types: dict[int, int]) -> None:

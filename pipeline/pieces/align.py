@@ -6,14 +6,14 @@ import numpy as np
 
 from ..arrays import Flags, Ints, offsets
 from ..words.text import Text
-from .tokenizer import Pieces
+from .splitter import Pieces
 
 
 @dataclass(frozen=True)
 class Alignment:
     """Row r has the pieces `solid[first[r] : first[r] + count[r]]`."""
 
-    solid: Ints  # the pieces that hold something other than whitespace
+    solid: Ints  # the pieces that hold something other than whitespace, in the order of the text
     first: Ints  # [rows]
     count: Ints  # [rows]
     unknown: Flags  # [rows]
@@ -23,16 +23,21 @@ class Alignment:
         """Return the rows that have pieces, with the first piece of each and the one past its last."""
         rows = np.flatnonzero(self.count)
         first = self.first[rows]
-        return rows, self.solid[first], self.solid[first + self.count[rows] - 1] + 1
+        lowest = highest = self.solid
+        if (self.solid[1:] < self.solid[:-1]).any():  # pieces that were swapped stay together
+            lowest, highest = np.minimum.accumulate(self.solid[::-1])[::-1], np.maximum.accumulate(self.solid)
+        return rows, lowest[first], highest[first + self.count[rows] - 1] + 1
 
 
 class Aligner:
     """Finds the pieces of words. It counts offsets in non-whitespace characters, so sharing one is a plain overlap."""
 
-    def __init__(self, text: Text, pieces: Pieces, unknown_id: int) -> None:
+    def __init__(self, text: Text, pieces: Pieces, unknown_id: int, reorders: bool = False) -> None:
         self._rank = offsets(~text.is_space)
         start, end = self._rank[pieces.start], self._rank[pieces.end]
         self._solid = np.flatnonzero(end > start)
+        if reorders:
+            self._solid = self._solid[np.argsort(start[self._solid], kind="stable")]
         # A normaliser that reorders marks can leave offsets out of order, and the search needs them sorted.
         self._start = np.minimum.accumulate(start[self._solid][::-1])[::-1].copy()
         self._end = np.maximum.accumulate(end[self._solid])

@@ -13,11 +13,15 @@ _UNUSED = re.compile(r"\[unused\d+\]|<unused\d+>|madeupword\d+|<[ST]>")
 
 def all_entries(tokenizer: Any) -> dict[str, int]:
     """Map each entry, as the tokenizer spells it, to its id, in id order."""
-    return dict(sorted(tokenizer.backend_tokenizer.get_vocab().items(), key=lambda entry: entry[1]))
+    return dict(
+        sorted(getattr(tokenizer, "backend_tokenizer", tokenizer).get_vocab().items(), key=lambda entry: entry[1])
+    )
 
 
 def whole_words(tokenizer: Any) -> dict[str, int]:
     """Map each entry that can be a word in mid-sentence, as a person spells it, to its id."""
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        return _try_whole_words(tokenizer)
     backend = tokenizer.backend_tokenizer
     entries = all_entries(tokenizer)
     added = backend.get_added_tokens_decoder()
@@ -48,4 +52,16 @@ def whole_words(tokenizer: Any) -> dict[str, int]:
         word = "" if number in special else spell_word(entry, number)
         if word and word == word.strip() and not _UNUSED.fullmatch(word):
             words.setdefault(word, number)
+    return words
+
+
+def _try_whole_words(tokenizer: Any) -> dict[str, int]:
+    """Find a slow tokenizer's whole words by asking it, since it does not say how it marks them."""
+    special = set(tokenizer.all_special_ids)
+    words = {}
+    for entry, number in all_entries(tokenizer).items():
+        word = entry.removesuffix("</w>").removeprefix("▁")
+        is_word = word.strip() and word.isprintable() and number not in special and not _UNUSED.fullmatch(word)
+        if is_word and tokenizer.tokenize(word) == [entry]:
+            words[word] = number
     return words

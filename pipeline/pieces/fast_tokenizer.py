@@ -3,7 +3,6 @@
 import json
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any
 
@@ -21,21 +20,18 @@ from .repairs import (
     stop_trimming_offsets,
     try_encoding,
 )
+from .splitter import Pieces
+from .stretches import STRETCH_CHARS, tokenize_in_stretches
 
 _HIDING = threading.Lock()
 _CHARS_A_CALL = 250_000  # the tokenizer holds about 100 bytes for each character of a call
 
 
-@dataclass(frozen=True)
-class Pieces:
-    ids: Ints  # [pieces], without special tokens
-    start: Ints  # [pieces], in the joined text
-    end: Ints
-    edges: Ints  # [documents + 1], where each document's pieces start
+class FastSplitter:
+    """A `Splitter` that takes over a tokenizer and changes it in place: pass one that nothing else uses."""
 
-
-class Splitter:
-    """Splits text into pieces. It takes over a tokenizer and changes it in place: pass one that nothing else uses."""
+    holds_lock = False
+    reorders = False
 
     def __init__(self, tokenizer: Any, prefix: str | None = None, *, special_tokens: bool = False) -> None:
         backend: Tokenizer = tokenizer.backend_tokenizer
@@ -60,29 +56,24 @@ class Splitter:
         self.tail: list[int] = tail
         self.starts_with_special = bool(head)
 
-    def start_with(self, bos: int) -> None:
-        """Put a token first in every window, unless it is there."""
-        if self.head[:1] != [bos]:
-            self.head.insert(0, bos)
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._backend.encode_special_tokens = not self._special_tokens  # a pickled tokenizer forgets it
 
     def split(self, texts: Sequence[str], starts: Ints) -> Pieces:
-        """Tokenize each text as a whole. `starts` says where each begins in the joined text."""
-        ids = []
-        places = []
+        found = []
         counts: list[int] = []
         for group in _group_texts([self._prefix + one for one in texts] if self._prefix else texts):
-            encodings, found = self._encode(group)
-            counts += map(len, encodings)
-            ids.append(found)
-            pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
-            places.append(np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(ids[-1])))
+            if group and len(group[0]) > STRETCH_CHARS:
+                found.append(tokenize_in_stretches(group[0], lambda text: self._tokenize([text], [])))
+                counts.append(found[-1].shape[1])
+            else:
+                found.append(self._tokenize(group, counts))
         document = np.repeat(np.arange(len(texts)), counts)
-        all_ids = np.concatenate(ids)
-        spans = np.concatenate(places).reshape(-1, 2) - len(self._prefix)
+        all_ids = np.concatenate([part[0] for part in found])
+        spans = np.concatenate([part[1:].T for part in found])
+        del found
+        spans -= len(self._prefix)
         keep = all_ids != self._dropped_id
         if self._special_tokens:  # the text may really spell the token that marks a dropped character
             for at in np.flatnonzero(~keep):
@@ -95,12 +86,20 @@ class Splitter:
             all_ids = all_ids[keep]
             spans = spans[keep]
             document = document[keep]
-        spans = np.maximum(spans, 0) + starts[document, None]
+        np.maximum(spans, 0, out=spans)
+        spans += starts[document, None]
         ends = np.where(all_ids == self._space_id, spans[:, 0], spans[:, 1])
         return Pieces(all_ids, spans[:, 0], ends, offsets(np.bincount(document, minlength=len(texts))))
 
     def spell(self, ids: Ints) -> list[str]:
         return [self._backend.id_to_token(piece).removeprefix(HIDDEN_PREFIX) for piece in ids.tolist()]
+
+    def _tokenize(self, texts: list[str], counts: list[int]) -> Ints:
+        """Return each piece's id, start and end, as [3, pieces]. `counts` gets the number of each text's pieces."""
+        encodings, ids = self._encode(texts)
+        counts += map(len, encodings)
+        pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
+        return np.vstack([ids, np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(ids)).reshape(-1, 2).T])
 
     def _encode(self, texts: list[str]) -> tuple[list[Encoding], Ints]:
         """Tokenize some texts. Hiding special entries takes seconds in a large vocabulary, so it waits for a hit."""
@@ -165,7 +164,9 @@ def _find_unknown_id(tokenizer: Any) -> int:
 
 
 def _group_texts(texts: Sequence[str]) -> Iterator[list[str]]:
-    sizes = offsets(np.fromiter(map(len, texts), np.int64, len(texts)))[:-1] // _CHARS_A_CALL
-    edges = [0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(texts)]
-    for first, last in pairwise(edges):
+    """Group the texts for calls of the tokenizer. A very long one is alone."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    is_long = lengths > STRETCH_CHARS
+    is_edge = (np.diff(offsets(lengths)[:-1] // _CHARS_A_CALL) > 0) | is_long[1:] | is_long[:-1]
+    for first, last in pairwise([0, *(np.flatnonzero(is_edge) + 1).tolist(), len(texts)]):
         yield list(texts[first:last])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..arrays import Ints
 from ..words.rows import Rows
 from .align import Aligner, Alignment
-from .tokenizer import Pieces, Splitter
+from .splitter import Pieces, Splitter
 from .windows import CUT, Windows, WindowShape, plan_windows
 
 STATUSES = ("no_pieces", "cut", "unknown", "shared", "ok")  # a row has the first that applies
@@ -53,7 +53,7 @@ def lay_out(
     planners: Sequence[Planner],
 ) -> Layout:
     """Align the pieces with the rows, cut the windows, and let each readout plan."""
-    aligner = Aligner(rows.text, pieces, splitter.unknown_id)
+    aligner = Aligner(rows.text, pieces, splitter.unknown_id, splitter.reorders)
     alignment = aligner.align(rows.start, rows.end)
     windows = None
     plans = {}

@@ -12,7 +12,7 @@ from ..words.rows import Rows, find_rows, number_contexts
 from ..words.sampling import Sample, draw_priorities
 from ..words.selection import Selection, with_contexts
 from .layout import Layout, Planner, lay_out
-from .tokenizer import Pieces, Splitter
+from .splitter import Pieces, Splitter
 from .windows import WindowShape
 
 

@@ -15,7 +15,7 @@ from ..job.protocol.tasks import Executor
 from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
-from ..pieces.tokenizer import Splitter
+from ..pieces.splitter import Splitter
 from ..readouts.kinds import plan_vector_columns
 from ..runtime.logs import say
 from ..settings.schema import Settings

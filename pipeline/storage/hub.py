@@ -121,7 +121,9 @@ class Hub:
 
         def list_files() -> Repository:
             try:
-                info = HfApi(constants.ENDPOINT).repo_info(name, revision=revision, repo_type=kind, timeout=_TIMEOUT)
+                info: Any = HfApi(constants.ENDPOINT).repo_info(
+                    name, revision=revision, repo_type=kind, timeout=_TIMEOUT
+                )
             except Exception as error:
                 if not (cached and (is_passing(error) or _find_status(error) in (401, 403))):
                     raise

@@ -11,7 +11,7 @@ from tests.plain import assert_exact, vectors
 from tests.running import stage
 from tests.texts import awkward
 from wordtable import WordEmbedder, open_table
-from wordtable.pieces.tokenizer import Splitter
+from wordtable.pieces.fast_tokenizer import FastSplitter
 
 PLACE = ["doc_index", "word_index", "word", "start", "end"]
 TOKENIZERS = [MINILM, GPT2, ROBERTA, T5]
@@ -47,7 +47,7 @@ def test_a_plain_word_keeps_its_own_pieces_after_any_text(model):
 
 def test_a_word_has_the_pieces_that_share_a_character_with_it(model):
     texts = awkward(12, 200)
-    table, splitter = WordEmbedder(model, static=True).embed(texts), Splitter(AutoTokenizer.from_pretrained(model))
+    table, splitter = WordEmbedder(model, static=True).embed(texts), FastSplitter(AutoTokenizer.from_pretrained(model))
     for number, text in enumerate(texts):
         pieces = splitter.split([text], np.zeros(1, int))
         for row in table.filter(table["doc_index"].to_numpy() == number).drop_columns("embedding").to_pylist():
@@ -75,7 +75,7 @@ def test_rows_and_vectors_do_not_depend_on_batch_or_shard_size(model, tmp_path):
 def test_text_never_becomes_a_special_token(name):
     tokenizer = AutoTokenizer.from_pretrained(name)
     special, texts = set(tokenizer.all_special_ids), [" ".join(tokenizer.all_special_tokens)]
-    pieces = Splitter(tokenizer).split(texts, np.zeros(1, int))
+    pieces = FastSplitter(tokenizer).split(texts, np.zeros(1, int))
     unknown = np.flatnonzero(pieces.ids == tokenizer.unk_token_id)  # T5 has no `<`
     assert set(pieces.ids.tolist()) & special <= {tokenizer.unk_token_id}
     assert all(pieces.end[at] - pieces.start[at] == 1 for at in unknown)

@@ -7,7 +7,7 @@ import pytest
 from tests.corpus.files import put, save, tuples
 from tests.running import refusal, stage
 from wordtable import WordEmbedder, open_table
-from wordtable.pieces.tokenizer import Splitter
+from wordtable.pieces.fast_tokenizer import FastSplitter
 
 
 @pytest.fixture
@@ -70,8 +70,10 @@ def test_a_sample_is_uniform(tiny):
 
 
 def test_documents_without_a_row_are_not_tokenized(tiny, monkeypatch):
-    embedder, seen, split = WordEmbedder(tiny, static=True), [], Splitter.split
-    monkeypatch.setattr(Splitter, "split", lambda self, texts, starts: seen.extend(texts) or split(self, texts, starts))
+    embedder, seen, split = WordEmbedder(tiny, static=True), [], FastSplitter.split
+    monkeypatch.setattr(
+        FastSplitter, "split", lambda self, texts, starts: seen.extend(texts) or split(self, texts, starts)
+    )
     embedder.embed(["banks", "a bank", "a river"], only=["bank"])
     assert seen == ["a bank"]
 

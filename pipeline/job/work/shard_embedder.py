@@ -89,11 +89,12 @@ class EmbedShards:
             yield ShardEmbedder(self, workspace, engine, preparer, preparers, sum(self.sizes[at] for at in missing))
 
     def _count_preparers(self, workspace: Workspace, engine: Engine, shards: int) -> int:
-        """Count the processes that tokenize. Beside a GPU they get the cores that the model and the writers leave."""
+        """Count the processes that tokenize. They get the cores that the model and the writers leave."""
         if self.settings.worker.preparers is not None:
             return self.settings.worker.preparers
         wanted = min((workspace.count_cores() - 1) // 2, shards // 2, _MOST_PREPARERS)
-        return wanted if engine.device.type != "cpu" and wanted > 1 else 0
+        has_spare_cores = engine.device.type != "cpu" or (engine.source.splitter.holds_lock and not engine.encoder)
+        return wanted if has_spare_cores and wanted > 1 else 0
 
 
 class ShardEmbedder:

@@ -1,0 +1,31 @@
+"""What the rest of wordtable needs of a tokenizer: pieces with their places, and the tokens around a window."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..arrays import Ints
+
+
+@dataclass(frozen=True)
+class Pieces:
+    ids: Ints  # [pieces], without special tokens
+    start: Ints  # [pieces], in the joined text
+    end: Ints
+    edges: Ints  # [documents + 1], where each document's pieces start
+
+
+class Splitter(Protocol):
+    """Splits text into pieces. Threads may share one, and it can be sent to another process."""
+
+    head: list[int]  # what stands before the pieces in every window: special tokens and the prefix
+    tail: list[int]
+    starts_with_special: bool
+    unknown_id: int
+    holds_lock: bool  # it runs in Python, so only processes make it faster
+    reorders: bool  # a piece may come before one that lies earlier in the text
+
+    def split(self, texts: Sequence[str], starts: Ints) -> Pieces:
+        """Tokenize each text as a whole. `starts` says where each begins in the joined text."""
+
+    def spell(self, ids: Ints) -> list[str]: ...
