@@ -10,10 +10,11 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
-def offsets(counts: NDArray[np.integer] | Flags) -> Ints:
+def offsets(counts: NDArray[np.integer] | Flags, dtype: type = np.int64) -> Ints:
     """Return where each of several consecutive runs starts, and where the last one ends."""
-    edges = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=edges[1:])
+    edges: Ints = np.zeros(len(counts) + 1, dtype)
+    edges[1:] = counts  # `cumsum` would make a copy of another type
+    np.cumsum(edges, out=edges)
     return edges
 
 

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 # Told how much of the rows is done, from 0 to 1, after each batch.
 Advance = Callable[[float], None]
+Compute = Callable[[range, Advance], dict[str, Tensor]]
 
 # Bytes of vectors in a chunk. Pinned memory comes in powers of two, and static vectors are quickest in the cache.
 _CHUNK_BYTES = {"cuda": 256 << 20, "static": 4 << 20, "other": 128 << 20}
@@ -84,23 +85,27 @@ class Engine:
         def advance_within(rows: range, share: float) -> None:
             advance((rows.start + share * len(rows)) / len(prepared.rows))
 
-        def start(rows: range, advance: Advance) -> VectorChunk:
-            with self._lock:
-                results = self._compute_chunk(prepared, rows, columns, projection, advance)
-                precision = self.precision
-            may_overflow = precision == "fp16" and self._settings.model.precision in CHOOSING
-            size = sum(tensor.nbytes for tensor in results.values())
-            wait = to_host(results, pinned)
-            return VectorChunk(prepared, rows, precision, size, wait, partial(redo, rows) if may_overflow else None)
-
-        def redo(rows: range) -> VectorChunk:
-            self._leave_fp16()
-            return start(rows, lambda _: None)
+        def compute(rows: range, advance: Advance) -> dict[str, Tensor]:
+            return self._compute_chunk(prepared, rows, columns, projection, advance)
 
         for rows in self._split_chunks(prepared):
-            chunk = start(rows, partial(advance_within, rows))
+            chunk = self._start_chunk(prepared, rows, compute, pinned, partial(advance_within, rows))
             advance_within(rows, 1.0)
             yield chunk
+
+    def _start_chunk(
+        self, prepared: Prepared, rows: range, compute: Compute, pinned: bool, advance: Advance | None = None
+    ) -> VectorChunk:
+        """Compute a chunk, and begin its copy to the host. Without `advance`, it has overflowed in fp16 before."""
+        if advance is None:
+            self._leave_fp16()
+        with self._lock:
+            results = compute(rows, advance or (lambda _: None))
+            precision = self.precision
+        may_overflow = precision == "fp16" and self._settings.model.precision in CHOOSING
+        redo = partial(self._start_chunk, prepared, rows, compute, pinned) if may_overflow else None
+        size = sum(tensor.nbytes for tensor in results.values())
+        return VectorChunk(prepared, rows, precision, size, to_host(results, pinned), redo)
 
     def _split_chunks(self, prepared: Prepared) -> list[range]:
         if self.device.type == "cuda":

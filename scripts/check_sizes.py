@@ -92,8 +92,8 @@ def make_long_array(folder: Path, share: float) -> Case:
 
 
 def make_large_shards(folder: Path, share: float) -> Case:
-    (folder / "in.txt").write_text(re.sub(r"(.{200}) ", "\\1\n", write_prose(3 * share * MOST_SHARD_BYTES)))
-    return Case([f"output.shard_bytes={MOST_SHARD_BYTES}"])
+    (folder / "in.txt").write_text(re.sub(r"(.{200}) ", "\\1\n", write_prose(8 * share * MOST_SHARD_BYTES)))
+    return Case(["output.shard_bytes=199000000"])
 
 
 CASES: dict[str, Callable[[Path, float], Case]] = {

@@ -27,7 +27,7 @@ REPORTS_KEPT = 1000
 EMPTY_DIGEST = xxh3_128().hexdigest()
 
 _PROGRESS_BYTES = 1 << 16
-_SHARD_LOAD_BYTES = 128 << 20  # that a shard may hold beside its text
+_SHARD_LOAD_BYTES = 32 << 20  # that a shard may hold beside its text
 _BYTES_A_SPAN_CHAR = 2
 
 
@@ -109,17 +109,21 @@ class FilePlan:
         return replace(FilePlan(**stored), records=records, marks=marks, ends=stored["ends"] and Ends(*stored["ends"]))
 
 
-def plan_file(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None]) -> FilePlan:
+def plan_file(
+    corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None], weighs_kept: bool = True
+) -> FilePlan:
     """Check and measure every record of a file. `advance` is told of the bytes of text as they are read."""
     try:
-        return _plan_records(corpus, task, shard_bytes, advance)
+        return _plan_records(corpus, task, shard_bytes, advance, weighs_kept)
     except BadFile as error:
         if not corpus.settings.max_bad_files:
             raise
         return FilePlan(problem=str(error.without_detail()))
 
 
-def _plan_records(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None]) -> FilePlan:
+def _plan_records(
+    corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None], weighs_kept: bool
+) -> FilePlan:
     columns = corpus.new_columns()
     plan = FilePlan(known=0 if task.known_digest == EMPTY_DIGEST else None)
     survey = KeptSurvey(columns)
@@ -148,7 +152,7 @@ def _plan_records(corpus: Corpus, task: FileTask, shard_bytes: int, advance: Cal
                     plan.reports.append((number, describe_bad_record(record, task.source)))
             else:
                 size = record.size
-                if corpus.weighs_kept and (record.kept or record.spans):
+                if weighs_kept and (record.kept or record.spans):
                     size = max(size, _weigh_load(record, len(content), shard_bytes))
                 packed_sizes.append(2 * size + record.continues)
                 survey.add_document(record)

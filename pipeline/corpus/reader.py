@@ -37,7 +37,6 @@ class Corpus:
     ) -> None:
         """`has_table` says that a table with these settings exists, and so that they have been accepted before."""
         self.settings = settings
-        self.weighs_kept = True  # whether kept values and spans count toward a shard's size
         self._output_dir = output_dir
         self._hub = hub
         self._extra = extra  # see Columns

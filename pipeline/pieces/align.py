@@ -33,25 +33,27 @@ class Aligner:
     """Finds the pieces of words. It counts offsets in non-whitespace characters, so sharing one is a plain overlap."""
 
     def __init__(self, text: Text, pieces: Pieces, unknown_id: int, reorders: bool = False) -> None:
-        self._rank = offsets(~text.is_space)
+        self._rank = offsets(~text.is_space, np.int32)
         start, end = self._rank[pieces.start], self._rank[pieces.end]
-        self._solid = np.flatnonzero(end > start)
+        self._solid: Ints = np.flatnonzero(end > start).astype(np.int32)
         if reorders:
             self._solid = self._solid[np.argsort(start[self._solid], kind="stable")]
+        self._start, self._end = start[self._solid], end[self._solid]
+        del start, end  # a long document has many millions
         # A normaliser that reorders marks can leave offsets out of order, and the search needs them sorted.
-        self._start = np.minimum.accumulate(start[self._solid][::-1])[::-1].copy()
-        self._end = np.maximum.accumulate(end[self._solid])
-        self._unknown = offsets(pieces.ids[self._solid] == unknown_id)
+        np.minimum.accumulate(self._start[::-1], out=self._start[::-1])
+        np.maximum.accumulate(self._end, out=self._end)
+        self._unknown = offsets((pieces.ids == unknown_id)[self._solid], np.int32)
 
     def rank(self, places: Ints) -> Ints:
         """Count the non-whitespace characters before each offset."""
-        return self._rank[places]
+        return self._rank[places].astype(np.int64)
 
     def align(self, starts: Ints, ends: Ints) -> Alignment:
         start, end = self._rank[starts], self._rank[ends]
         first = np.searchsorted(self._end, start, "right")
         count = np.where(end > start, np.maximum(np.searchsorted(self._start, end, "left") - first, 0), 0)
-        shared = np.zeros(len(start), bool)
-        has = np.flatnonzero(count)
-        shared[has] = (self._start[first[has]] < start[has]) | (self._end[first[has] + count[has] - 1] > end[has])
+        shared = count > 0
+        if len(self._solid):
+            shared &= (self._start.take(first, mode="clip") < start) | (self._end[first + count - 1] > end)
         return Alignment(self._solid, first, count, self._unknown[first + count] > self._unknown[first], shared)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Encoding, Tokenizer, models
 
-from ..arrays import Ints, offsets
+from ..arrays import Ints, offsets, ranges
 from ..errors import WordtableError, cause
 from .repairs import (
     HIDDEN_PREFIX,
@@ -69,27 +69,25 @@ class FastSplitter:
                 counts.append(found[-1].shape[1])
             else:
                 found.append(self._tokenize(group, counts))
-        document = np.repeat(np.arange(len(texts)), counts)
-        all_ids = np.concatenate([part[0] for part in found])
-        spans = np.concatenate([part[1:].T for part in found])
+        ids, start, end = pieces = np.concatenate(found, axis=1) if len(found) > 1 else found[0]
         del found
-        spans -= len(self._prefix)
-        keep = all_ids != self._dropped_id
+        pieces[1:] -= len(self._prefix)
+        edges = offsets(np.array(counts, np.int64))
+        keep = ids != self._dropped_id
         if self._special_tokens:  # the text may really spell the token that marks a dropped character
             for at in np.flatnonzero(~keep):
-                spelled = texts[document[at]][slice(*spans[at].clip(0))]
+                spelled = texts[np.searchsorted(edges, at, "right") - 1][max(start[at], 0) : max(end[at], 0)]
                 keep[at] = self._backend.id_to_token(self._dropped_id) in spelled
         if self._prefix:
-            place = np.arange(len(all_ids)) - offsets(np.array(counts, np.int64))[document]
-            keep &= (place >= self._prefix_pieces) | (spans[:, 1] > 0)
+            first = ranges(edges[:-1], np.minimum(counts, self._prefix_pieces).astype(np.int64))
+            keep[first] &= end[first] > 0
         if not keep.all():
-            all_ids = all_ids[keep]
-            spans = spans[keep]
-            document = document[keep]
-        np.maximum(spans, 0, out=spans)
-        spans += starts[document, None]
-        ends = np.where(all_ids == self._space_id, spans[:, 0], spans[:, 1])
-        return Pieces(all_ids, spans[:, 0], ends, offsets(np.bincount(document, minlength=len(texts))))
+            ids, start, end = pieces = pieces[:, keep]
+            edges = offsets(keep)[edges]
+        np.maximum(pieces[1:], 0, out=pieces[1:])
+        pieces[1:] += np.repeat(starts.astype(np.int32), np.diff(edges))
+        np.copyto(end, start, where=ids == self._space_id)
+        return Pieces(ids, start, end, edges)
 
     def spell(self, ids: Ints) -> list[str]:
         return [self._backend.id_to_token(piece).removeprefix(HIDDEN_PREFIX) for piece in ids.tolist()]
@@ -99,7 +97,8 @@ class FastSplitter:
         encodings, ids = self._encode(texts)
         counts += map(len, encodings)
         pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
-        return np.vstack([ids, np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(ids)).reshape(-1, 2).T])
+        places = np.fromiter(chain.from_iterable(pairs), np.int32, 2 * len(ids))
+        return np.vstack([ids, places.reshape(-1, 2).T], dtype=np.int32)
 
     def _encode(self, texts: list[str]) -> tuple[list[Encoding], Ints]:
         """Tokenize some texts. Hiding special entries takes seconds in a large vocabulary, so it waits for a hit."""

@@ -64,6 +64,8 @@ def lay_out(
         is_cut = windows.of_row == CUT
         text = Tokenized(rows, pieces, text_of_row, aligner, alignment, windows, splitter)
         plans = {planner: planner.plan(text) for planner in planners}
+        del text
+    del aligner  # a long document's arrays are large
     applies = [alignment.count == 0, is_cut, alignment.unknown, alignment.shared | rows.twin]
     status = np.select(applies, [0, 1, 2, 3], 4).astype(np.int8)
-    return Layout(pieces.ids, alignment, windows, status, plans)
+    return Layout(pieces.ids.astype(np.int64, copy=False), alignment, windows, status, plans)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from ..arrays import Ints, offsets
 from ..corpus.documents import Document
@@ -14,6 +15,8 @@ from ..words.selection import Selection, with_contexts
 from .layout import Layout, Planner, lay_out
 from .splitter import Pieces, Splitter
 from .windows import WindowShape
+
+_LONG_TEXT = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Preparer:
         if len(edges) <= len(documents):
             texts = [" ".join(texts[first:end]) for first, end in pairwise(edges.tolist())]
         pieces = self.splitter.split([texts[number] for number in needed.tolist()], rows.text.starts[edges[needed]])
+        if len(rows.text.string) > _LONG_TEXT:
+            pa.system_memory_pool().release_unused()  # the allocator would keep hundreds of megabytes
         return numbers, rows, lay_out(rows, pieces, text_of_row, self.splitter, self.shape, self.planners)
 
     def prepare_entries(self, words: list[str], ids: list[int]) -> Prepared:

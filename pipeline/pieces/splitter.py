@@ -9,7 +9,7 @@ from ..arrays import Ints
 
 @dataclass(frozen=True)
 class Pieces:
-    ids: Ints  # [pieces], without special tokens
+    ids: Ints  # [pieces], without special tokens. These three may have 32 bits
     start: Ints  # [pieces], in the joined text
     end: Ints
     edges: Ints  # [documents + 1], where each document's pieces start

@@ -33,4 +33,4 @@ def tokenize_in_stretches(text: str, tokenize: Tokenize) -> Ints:
 
 
 def _tokenize_part(text: str, start: int, end: int, tokenize: Tokenize) -> Ints:
-    return tokenize(text[start:end]) + np.array([[0], [start], [start]])
+    return tokenize(text[start:end]) + np.array([[0], [start], [start]], np.int32)

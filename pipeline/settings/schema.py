@@ -202,7 +202,9 @@ class OutputSettings(Section):
     dim: int | None = setting(None, "Centre the vectors and project them onto so many principal components", least=1)
     projection: str | None = setting(None, "A table whose projection is used instead", shapes_rows=False)
     surprisal: bool = setting(False, "Adds each word's surprisal in bits, from a causal model")
-    shard_bytes: int = setting(1_000_000, "Text in one shard; a document is never divided", least=1, most=200_000_000)
+    shard_bytes: int = setting(
+        1_000_000, "Text in one shard, up to 5 MB; a document is never divided", least=1, most=200_000_000
+    )
     context_chars: int = setting(0, "Adds a context column with so many characters on each side", least=0, most=5000)
     update: Literal["append", "sync"] | None = run_setting(
         None, "Add new files to the table; sync also follows changes and removals"

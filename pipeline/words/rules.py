@@ -36,7 +36,7 @@ def _trim_spaces(text: Text, ends: Ints) -> tuple[Ints, Ints]:
     starts, ends = starts[is_word], ends[is_word]
     untrimmed = np.flatnonzero(text.is_space[starts] | text.is_space[ends - 1])
     if len(untrimmed):
-        not_space = np.concatenate([[-1], np.flatnonzero(~text.is_space), [len(text.codes)]])
+        not_space = np.concatenate([[-1], np.flatnonzero(~text.is_space), [len(text.string)]])
         starts[untrimmed] = not_space[np.searchsorted(not_space, starts[untrimmed])]
         ends[untrimmed] = not_space[np.searchsorted(not_space, ends[untrimmed]) - 1] + 1
     is_word = starts < ends

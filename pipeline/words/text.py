@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ..arrays import Flags, Ints, offsets, ranges
 
+_WORDS_AT_ONCE = 1 << 18
 _LAST_SPACE = 0x3000
 _IS_SPACE = np.array([chr(code).isspace() for code in range(_LAST_SPACE + 2)])
 
@@ -23,13 +24,13 @@ class Text:
     def __getstate__(self) -> dict[str, Any]:
         return {"string": self.string, "starts": self.starts}  # the rest is five times as large, and quick to redo
 
-    @cached_property
+    @property
     def codes(self) -> np.ndarray:
         return np.frombuffer(self.string.encode("utf-32-le"), np.uint32)
 
     @cached_property
     def is_space(self) -> Flags:
-        return _IS_SPACE.take(self.codes, mode="clip")
+        return _IS_SPACE[np.minimum(self.codes, _LAST_SPACE + 1)]
 
     def slices(self, starts: Ints, ends: Ints) -> list[str]:
         """Return the text of each span."""
@@ -43,5 +44,9 @@ class Text:
             first_bytes = np.flatnonzero(data & 0xC0 != 0x80)  # all but UTF-8's continuation bytes
             starts, ends = first_bytes[starts], first_bytes[ends]
         edges = offsets(ends - starts).astype(np.int32)
-        content = data[ranges(starts, ends - starts)]
+        content = np.empty(edges[-1], np.uint8)
+        for first in range(0, len(starts), _WORDS_AT_ONCE):  # an index takes eight times its byte
+            part = slice(first, first + _WORDS_AT_ONCE)
+            taken = data[ranges(starts[part], ends[part] - starts[part])]
+            content[edges[first] : edges[first] + len(taken)] = taken
         return pa.StringArray.from_buffers(len(starts), pa.py_buffer(edges), pa.py_buffer(content))

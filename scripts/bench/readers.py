@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 
+from wordtable.arrays import offsets
 from wordtable.corpus.reader import Corpus
 from wordtable.pieces.layout import STATUSES
-from wordtable.pieces.preparer import Preparer
+from wordtable.pieces.preparer import Prepared, Preparer
 from wordtable.pieces.slow_tokenizer import SlowSplitter
 from wordtable.settings.schema import CorpusSettings, WordSettings
 from wordtable.words.selection import Selection
@@ -37,13 +38,16 @@ def measure_places(treebanks: list[Path]) -> dict[str, dict[str, float]]:
 
     found = {}
     for kind in KINDS:
-        shares, ratios = zip(*(_try_treebank(kind, path) for path in treebanks), strict=True)
-        found[kind] = {"% of the words that are ok": 100 * min(shares)}
+        shares, proved, ratios = zip(*(_try_treebank(kind, path) for path in treebanks), strict=True)
+        found[kind] = {
+            "% of the words that are ok": 100 * min(shares),
+            "% whose pieces are all placed": 100 * min(proved),
+        }
         found[kind]["our time over the tokenizer's"] = max(ratios)
     return found
 
 
-def _try_treebank(kind: str, path: Path) -> tuple[float, float]:
+def _try_treebank(kind: str, path: Path) -> tuple[float, float, float]:
     from tests.slow_tokenizers import build_slow_tokenizer
 
     documents = list(Corpus(CorpusSettings(path=(str(path),))).documents())
@@ -62,8 +66,25 @@ def _try_treebank(kind: str, path: Path) -> tuple[float, float]:
     statuses = prepared.layout.status[~prepared.rows.twin]  # the de and le of du are shared under any tokenizer
     counts = dict(zip(STATUSES, np.bincount(statuses, minlength=len(STATUSES)).tolist(), strict=True))
     bare, ours = np.diff(times)
-    print(kind, path.name, counts, f"{ours / bare - 1:.2f}", file=sys.stderr)
-    return counts["ok"] / (len(statuses) - counts["unknown"]), ours / bare - 1
+    is_ok = counts["ok"] / (len(statuses) - counts["unknown"])
+    return is_ok, _count_proved(splitter, prepared) / len(prepared.rows), ours / bare - 1
+
+
+def _count_proved(splitter: SlowSplitter, prepared: Prepared) -> int:
+    """Count the words each of whose pieces spells just the text at its place."""
+    finder = splitter._places
+    texts = [document.text for document in prepared.documents]
+    pieces = splitter.split(texts, prepared.rows.text.starts[:-1])
+    spelled = [part.translate(finder._of_code) for part in prepared.rows.text.slices(pieces.start, pieces.end)]
+    tokens = [token for text in texts for token in splitter._tokenize(text)]
+    is_open = np.array([finder._of_token[token] not in part for token, part in zip(tokens, spelled, strict=True)])
+    is_open |= np.array(
+        [len(part) > len(finder._of_token[token]) + 3 for token, part in zip(tokens, spelled, strict=True)]
+    )
+    is_open &= len(tokens) < len("".join(texts))  # else they are characters or bytes, each at its own place
+    alignment = prepared.layout.alignment
+    opened = offsets(is_open[alignment.solid])
+    return int(np.sum((alignment.count > 0) & (opened[alignment.first + alignment.count] == opened[alignment.first])))
 
 
 def _write_zip(path: Path, lines: list[str]) -> None:

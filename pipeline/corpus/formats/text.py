@@ -1,6 +1,7 @@
 """Plain text: a document is a line, a paragraph or the file."""
 
 from collections.abc import Iterator
+from operator import methodcaller
 
 from ..columns import Columns
 from ..documents import Document, Record
@@ -23,9 +24,9 @@ def read_text(file: InputFile, columns: Columns) -> Iterator[Record]:
 
 def _read_units(lines: Lines, unit: str) -> Iterator[Document]:
     if unit == "line":
-        for line in lines:
+        for line in map(methodcaller("removesuffix", "\n"), lines):  # so that a long one is held only once
             if line.strip():
-                yield Document(line.removesuffix("\n"), lines.number)
+                yield Document(line, lines.number)
     elif unit == "paragraph":
         for first, block in read_blocks(lines):
             yield Document("".join(block).removesuffix("\n"), first)

@@ -1,6 +1,7 @@
 """A corpus as the source of a job's shards."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -24,7 +25,7 @@ from ...words.selection import Selection
 from ...words.targets import Targets
 from ..protocol.folder import read_runs
 from ..protocol.losses import Losses
-from ..protocol.tasks import Computation, Executor, compute_once
+from ..protocol.tasks import Executor, compute_once
 from ..work.corpus_shards import CorpusShards
 from .changes import PlanChanges, count_documents, describe_segment
 from .hub_corpus import list_for_job
@@ -38,7 +39,9 @@ from .spelling import CountUnspelled, require_spelled
 if TYPE_CHECKING:
     from ...model.source import ModelSource
 
-MOST_SHARD_BYTES = 16_000_000  # of a new table
+log = logging.getLogger(__name__)
+
+MOST_SHARD_BYTES = 5_000_000
 
 
 class CorpusSource:
@@ -57,11 +60,8 @@ class CorpusSource:
         is_new = output.overwrite or not has_table
         extra = dict(extra or {}) | ({} if words.match == "word" else {words.match: "words.match"})
         extra |= {words.sample_by: "words.sample_by"} if words.sample_by else {}
-        if not has_table and output.shard_bytes > MOST_SHARD_BYTES:
-            raise WordtableError(
-                f"output.shard_bytes may be {MOST_SHARD_BYTES} at most, since a shard's words are all in memory.\n"
-                "For larger files, join the shards afterwards with stage=compact."
-            )
+        if output.shard_bytes > MOST_SHARD_BYTES:
+            log.info("A shard is held in memory, so it ends at 5 MB of text. stage=compact makes larger files.")
         may_be_empty = has_table and output.update == "append"
         hub = list_for_job(settings, executor) if is_on_hub(settings.corpus) else None
         self._commit = {"corpus_commit": hub.commit if hub else None}
@@ -72,7 +72,7 @@ class CorpusSource:
         self.selection = Selection(words, targets, column, group)
         self.word_rule = None if settings.corpus.words_column else describe_rule(words.rule)
         self._lists = describe_list("words.only", words.only, sorted(self.selection.entries or ()))
-        self._planner = FilePlanner(self.corpus, output.shard_bytes)
+        self._planner = FilePlanner(self.corpus, min(output.shard_bytes, MOST_SHARD_BYTES))
         self._used_plans: set[str] = set()
         self._is_listing_used = False
         if is_new and self.corpus.sources and not settings.corpus.max_bad_files:
@@ -98,7 +98,7 @@ class CorpusSource:
 
     def _plan_table(self, has_splits: bool | None) -> SourcePlan:
         sources = self._divide(self._take_listing(), has_splits)
-        plan = self._plan_whole(sources)
+        plan = self._plan_whole(self._planner, sources)
         key = "corpus.dataset" if self._settings.corpus.dataset else "corpus.path"
         pairs = zip(plan.segments, sources, strict=False)  # corpus.limit leaves the last files out
         inputs = [describe_segment(key, segment, hash_stamp(source)) for segment, source in pairs]
@@ -130,9 +130,8 @@ class CorpusSource:
             sources = self._find_sources([segment.name for segment in planned.segments], files)
         else:
             sources = self._find_sources([one.name for one in files], files)
-            self.corpus.weighs_kept = False  # its release cut the shards by their text alone
-            planned = self._plan_whole([source for source in sources if source])
-            self.corpus.weighs_kept = True
+            as_in_format_1 = FilePlanner(self.corpus, self._settings.output.shard_bytes, weighs_kept=False)
+            planned = self._plan_whole(as_in_format_1, [source for source in sources if source])
             if [segment.digest for segment in planned.segments] != [one.digest for one in files]:
                 raise InputChanged(
                     "The input has changed since this run was planned.\n"
@@ -151,6 +150,7 @@ class CorpusSource:
         if words.max_unknown < 1:
             counting = CountUnspelled(shards, model.splitter, words)
             counts = compute_once(self._executor, counting, "spelling", [key, words.max_unknown], "try the tokenizer")
+            shards.close()
             total, unspelled = json.loads(counts)
             require_spelled(total, unspelled, words, model.name)
 
@@ -183,18 +183,18 @@ class CorpusSource:
         self._is_listing_used = True
         return self.corpus.sources
 
-    def _plan_whole(self, sources: Sequence[Source]) -> Plan:
+    def _plan_whole(self, planner: FilePlanner, sources: Sequence[Source]) -> Plan:
         tasks = [FileTask(source) for source in sources]
-        return Plan.from_json(self._plan_with(CutShards(self._planner, sources), tasks, [one.split for one in sources]))
+        return Plan.from_json(self._plan_with(CutShards(planner, sources), tasks, [one.split for one in sources]))
 
-    def _plan_with(self, assembling: Computation[Any], tasks: Sequence[FileTask], key: Any) -> Any:
+    def _plan_with(self, assembling: CutShards | PlanChanges, tasks: Sequence[FileTask], key: Any) -> Any:
         """Have the files planned, and then their plans put together."""
         corpus = self._settings.corpus
-        names = list(map(self._planner.name, tasks))
+        names = list(map(assembling.planner.name, tasks))
         try:
             if not corpus.limit:  # with a limit, each file decides how much is read of the next
                 self._used_plans.update(names)
-                self._planner.plan_files(self._executor, tasks)
+                assembling.planner.plan_files(self._executor, tasks)
             if corpus.max_bad_files:  # a cached result would keep a passing failure for ever
                 return self._executor.compute(assembling)
             key = [key, corpus.limit, corpus.max_bad_records, names]

@@ -25,6 +25,7 @@ _WANTED = f"{RECORDS}/planning.json"  # while workers plan: the plans that they 
 class FilePlanner:
     corpus: Corpus
     shard_bytes: int
+    weighs_kept: bool = True  # kept values and overlapping spans count toward a shard's size
 
     def name(self, task: FileTask) -> str:
         """Name a file's plan after all that decides it."""
@@ -32,7 +33,6 @@ class FilePlanner:
         return hash_key(
             [
                 self._key,
-                self.corpus.weighs_kept,
                 source.name,
                 source.stamp,
                 task.known_digest,
@@ -64,7 +64,7 @@ class FilePlanner:
     def _key(self) -> str:
         reading = replace(self.corpus.settings, path=None, splits=None, storage_options=None, limit=None)
         reading = replace(reading, max_bad_records=0, max_bad_files=0)
-        return hash_key([FORMAT_VERSION, reading, self.corpus.columns.kept, self.shard_bytes])
+        return hash_key([FORMAT_VERSION, reading, self.corpus.columns.kept, self.shard_bytes, self.weighs_kept])
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ class PlanFile:
         return f"{_PLANS}/{self.planner.name(self.task)}"
 
     def run(self, workspace: Workspace) -> None:
-        plan = plan_file(self.planner.corpus, self.task, self.planner.shard_bytes, workspace.report_progress)
+        planner = self.planner
+        plan = plan_file(planner.corpus, self.task, planner.shard_bytes, workspace.report_progress, planner.weighs_kept)
         if plan.problem:
             workspace.cache.write(f"{_UNREADABLE}/{self.planner.name(self.task)}", b"")
         write_cached(workspace.cache, self.output, json.dumps(plan.to_json()).encode())

@@ -60,6 +60,10 @@ class CorpusShards:
         """Read all of a shard, whatever the sample takes from it."""
         return self._reader.read(number)
 
+    def close(self) -> None:
+        """Let go of the open file and its last record. The next read opens it again."""
+        vars(self).pop("_reader", None)
+
     def find_within_reach(self, number: int) -> int:
         """Return this shard, or an earlier one of its file if too much would have to be read to get to it."""
         segment = self.plan.shards[number].segment

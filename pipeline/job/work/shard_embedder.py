@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 _MOST_PREPARERS = 12
 _MOST_WRITERS = 6
+_TEXT_AHEAD = 5_000_000  # bytes that threads prepare at one time, at up to 100 bytes of memory for each
 # Bytes of vectors that may wait for a writer. Several writers are busy at once only if whole shards can wait.
 _WAITING_BYTES = {"cuda": 2 << 30, "other": 64 << 20}
 
@@ -114,7 +115,7 @@ class ShardEmbedder:
         # Where the model is not what takes the cores, preparing and writing get threads of their own.
         takes_the_cores = engine.device.type == "cpu" and (engine.encoder or threads_are_fixed())
         self._threads = 1 if takes_the_cores else min(workspace.count_cores(), _MOST_WRITERS)
-        self.depth = preparers or min(self._threads, 4)
+        self.depth = preparers or max(min(self._threads, 4, _TEXT_AHEAD // max(tasks.sizes, default=1)), 1)
 
     def read(self, number: int) -> Any:
         return self._tasks.shards.read(number)
