@@ -54,8 +54,10 @@ def refuse_binary(source: Source) -> None:
         )
     if source.format and not FORMATS[source.format].is_text:
         return
+    if source.compression:
+        head = _read_bytes(source)
     for signature, kind, advice in _BINARY:
-        if re.match(signature, _read_bytes(source) if source.compression else head, re.DOTALL):
+        if re.match(signature, head, re.DOTALL):
             raise BadFile(f"{one_line(source.name)} is {kind}, not text", advice)
 
 

@@ -76,7 +76,8 @@ class FastSplitter:
         keep = ids != self._dropped_id
         if self._special_tokens:  # the text may really spell the token that marks a dropped character
             for at in np.flatnonzero(~keep):
-                spelled = texts[np.searchsorted(edges, at, "right") - 1][max(start[at], 0) : max(end[at], 0)]
+                text = texts[int(np.searchsorted(edges, at, "right")) - 1]
+                spelled = text[max(start[at], 0) : max(end[at], 0)]
                 keep[at] = self._backend.id_to_token(self._dropped_id) in spelled
         if self._prefix:
             first = ranges(edges[:-1], np.minimum(counts, self._prefix_pieces).astype(np.int64))

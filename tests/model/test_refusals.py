@@ -51,14 +51,14 @@ def test_missing_encoder_weights(model):
 
 def test_a_tokenizer_without_its_vocabulary(model):
     (model / "tokenizer.json").unlink()
-    with pytest.raises(WordtableError, match="fast tokenizer"):
+    with pytest.raises(WordtableError, match="has no vocabulary file"):
         WordEmbedder(model)
 
 
-def test_a_tokenizer_that_is_not_fast(model):
+def test_a_tokenizer_with_more_entries_than_the_model(model):
     (model / "tokenizer.json").unlink()
-    (model / "tokenizer_config.json").write_text('{"tokenizer_class": "ByT5Tokenizer"}')
-    with pytest.raises(WordtableError, match="no fast tokenizer"):
+    (model / "tokenizer_config.json").write_text('{"tokenizer_class": "CanineTokenizer"}')
+    with pytest.raises(WordtableError, match="1,114,112"):
         WordEmbedder(model)
 
 
