@@ -4,7 +4,7 @@ from ..settings.schema import Settings
 from ..vector_columns import VectorColumn
 from .interface import Readout
 from .pooling import Pooling
-from .surprisal import Surprisal
+from .scores import Surprisal
 
 KINDS: list[type[Readout]] = [Pooling, Surprisal]  # in the order of their columns
 
