@@ -60,12 +60,13 @@ def shrink_results(
     """Project and narrow the vector columns, so that less is copied from the device. It overwrites their tensors."""
     shrunk = dict(results)
     vector_names = {column.name for column in columns}
-    extremes = [edge for name, values in results.items() if name not in vector_names for edge in values.aminmax()]
+    others = [values for name, values in results.items() if name not in vector_names and values.numel()]
+    extremes = [edge.float() for values in others for edge in values.aminmax()]
     for column in columns:
         vectors = results[column.name]
         dtype = getattr(torch, column.dtype)
         if projection:
-            vectors = _project(vectors, projection, has_pieces)
+            vectors = _project(vectors, projection.choose(column.name), has_pieces)
         if column.scale:
             scale = vectors.abs().amax(dim=1) / INT8_STEPS
             shrunk[column.scale] = scale
@@ -74,7 +75,7 @@ def shrink_results(
         else:
             extremes += [edge.to(dtype).float() for edge in vectors.aminmax()]
         shrunk[column.name] = vectors.to(dtype)
-    return shrunk | {EXTREMES: torch.stack(extremes)}
+    return shrunk | {EXTREMES: torch.stack(extremes) if extremes else torch.zeros(1)}
 
 
 def _project(vectors: Tensor, projection: Projection, has_pieces: Flags) -> Tensor:

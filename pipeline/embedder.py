@@ -17,8 +17,10 @@ from .engine import Engine, build_engine
 from .errors import WordtableError
 from .job.plan.recipe import list_recipe_keys, require_same_model
 from .job.plan.shrinking import Shrinker, compare_vectors
-from .settings.declare import build
-from .settings.schema import ModelSettings, Settings
+from .pieces.preparer import Prepared
+from .projection import Projection
+from .settings.declare import build, get_group, set_keys
+from .settings.schema import DocumentSettings, ModelSettings, OutputSettings, Settings
 from .storage.hub import Hub
 from .table.occurrences import Occurrences
 from .table.reader import open_table, projection_of, record_of
@@ -68,8 +70,13 @@ class WordEmbedder:
         seed: int = 0,
         window_size: int | None = None,
         window_overlap: int | None = None,
+        words_before: int | None = None,
+        words_after: int | None = None,
         dtype: str = "float32",
         projection: Path | None = None,
+        vectors: bool = True,
+        extra_vectors: Sequence[int | str] = (),
+        scores: Sequence[str] = (),
         surprisal: bool = False,
         context_chars: int = 0,
         batch_tokens: int | None = None,
@@ -107,16 +114,28 @@ class WordEmbedder:
                 "max_per_word": max_per_word,
                 "seed": seed,
             },
-            "window": {"size": window_size, "overlap": window_overlap},
+            "window": {
+                "size": window_size,
+                "overlap": window_overlap,
+                "words_before": words_before,
+                "words_after": words_after,
+            },
             "output": {
                 "dtype": dtype,
                 "projection": os.fspath(projection) if isinstance(projection, os.PathLike) else projection,
+                "vectors": vectors,
+                "extra_vectors": extra_vectors,
+                "scores": scores,
                 "surprisal": surprisal,
                 "context_chars": context_chars,
             },
         }
         settings = build(Settings, values)
         self._only = _list_entries(only)
+        self._asked = settings  # with the keys that are left to resolve
+        self._for_texts: dict[bool, Engine] = {}  # by documents.in_context
+        self._text_defaults = DocumentSettings()
+        self._text_projection: Projection | None = None
         self._files: ModelFiles | None = None
         if self._model is None:
             self._files = find_checkpoint(settings.model)
@@ -139,10 +158,19 @@ class WordEmbedder:
         """
         table = open_table(path, storage_options=storage_options)
         record = record_of(table)
-        arguments = {_name_argument(key): value for key, value in list_recipe_keys(record).items()}
+        keys = list_recipe_keys(record)
+        arguments = {_name_argument(key): value for key, value in keys.items() if get_group(key) != "documents"}
         if "model" in changes:
             del arguments["revision"]
         embedder = cls(**arguments | {"dtype": record.settings["output.dtype"]} | changes)
+        if record.stage == "documents":
+            embedder._text_defaults = set_keys(Settings(), keys).documents
+            files = embedder._load_for_texts(embedder._text_defaults).source.files
+            require_same_model(
+                record, files or ModelRecord(name=embedder._settings.model.name, revision=None, files={})
+            )
+            embedder._text_projection = None if "projection" in changes else projection_of(table)
+            return embedder
         digests = embedder._hash_checkpoint()
         require_same_model(record, ModelRecord(name=embedder._settings.model.name, revision=None, files=digests))
         if "projection" not in changes and (projection := projection_of(table)):
@@ -151,6 +179,7 @@ class WordEmbedder:
                 raise WordtableError(f"The table's projection is for {problem}. Add projection=None to go without it.")
             embedder._projection = projection
             embedder._dim = projection.components.shape[1]
+            embedder._settings = set_keys(embedder._settings, {"output.dim": embedder._dim})
         return embedder
 
     def embed(
@@ -181,14 +210,45 @@ class WordEmbedder:
                 sampler.add_documents(group)
             sample = Sample.of(sampler.result())
         preparer = engine.make_preparer(selection)
-        tables = []
-        for group in groups:
-            prepared = preparer.prepare(group, sample)
-            for chunk in engine.embed(prepared, self._settings.output.dtype, self._projection):
-                tables += [
-                    table.cast(columns.schema) for table in columns.make_tables(prepared, chunk.rows, chunk.arrays())
-                ]
-        return pa.concat_tables(tables or [columns.schema.empty_table()])
+        return _collect_rows(engine, (preparer.prepare(group, sample) for group in groups), columns, self._projection)
+
+    def embed_documents(
+        self,
+        texts: Iterable[str | Sequence[str]],
+        *,
+        unit: str | None = None,
+        chunk_size: int | None = None,
+        in_context: bool | None = None,
+        text: bool | None = None,
+        ids: Iterable[Any] | None = None,
+    ) -> pa.Table:
+        """Return a row for each document, sentence or chunk, as `stage=documents` does with the keys of these names."""
+        if self._projection:
+            raise WordtableError("This embedder's projection is for words. Use from_table on a table of documents.")
+        given = {"unit": unit, "chunk_size": chunk_size, "in_context": in_context, "text": text}
+        parts = replace(self._text_defaults, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+        if chunk_size and parts.unit != "chunk":
+            raise WordtableError('chunk_size is for unit="chunk". Give that too.')
+        engine = self._load_for_texts(parts)
+        projection = self._text_projection
+        dim = projection.components.shape[1] if projection else engine.dim
+        columns = Occurrences(OutputSettings(dtype=self._settings.output.dtype), engine.readouts, dim, parts=parts)
+        preparer = engine.make_preparer(Selection(self._settings.words, parts=parts))
+        groups = group_documents(read_documents(texts, ids=ids))
+        return _collect_rows(engine, map(preparer.prepare, groups), columns, projection)
+
+    def _load_for_texts(self, parts: DocumentSettings) -> Engine:
+        """Return the engine for whole texts. It has weights of its own, since its windows and BOS may differ."""
+        self._load()
+        if parts.in_context not in self._for_texts:
+            window = replace(self._asked.window, words_before=None, words_after=None)
+            model = replace(self._settings.model, bos=self._asked.model.bos or False)
+            if self._files and self._files.revision:
+                model = replace(model, revision=self._files.revision)
+            settings = Settings(stage="documents", model=model, window=window, documents=parts)
+            source = find_checkpoint(model, for_texts=True) if self._model is None else self._model
+            self._for_texts = {parts.in_context: build_engine(source, settings, tokenizer=self._tokenizer)}
+        return self._for_texts[parts.in_context]
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the weights out. The digests of their files stay, so that a cache keyed on this follows the model."""
@@ -201,6 +261,7 @@ class WordEmbedder:
             "_settings": replace(self._settings, model=model),
             "_files": None,
             "_loaded": None,
+            "_for_texts": {},
         }
 
     def _hash_checkpoint(self) -> dict[str, str]:
@@ -211,7 +272,7 @@ class WordEmbedder:
         if not origin:
             return {}
         try:
-            return find_model(origin, hub=Hub("model", download=False)).digests()
+            return replace(find_model(origin, hub=Hub("model", download=False)), text_modules=()).digests()
         except WordtableError:
             return {}
 
@@ -222,6 +283,7 @@ class WordEmbedder:
         state = [] if self._model is None else _describe_state(self._model)
         if not self._loaded or self._loaded[1] != state:
             self._loaded = None
+            self._for_texts = {}
             settings = self._settings
             if self._model is None and not self._files:
                 self._files = find_checkpoint(settings.model)
@@ -236,9 +298,22 @@ class WordEmbedder:
         return self._loaded[0]
 
 
+def _collect_rows(
+    engine: Engine, groups: Iterable[Prepared], columns: Occurrences, projection: Projection | None
+) -> pa.Table:
+    tables = [
+        table.cast(columns.schema)
+        for prepared in groups
+        for chunk in engine.embed(prepared, columns.output.dtype, projection)
+        for table in columns.make_tables(prepared, chunk.rows, chunk.arrays())
+    ]
+    return pa.concat_tables(tables or [columns.schema.empty_table()])
+
+
 def _name_argument(key: str) -> str:
     """Name the argument of `WordEmbedder` that stands for a key."""
-    return "model" if key == "model.name" else key.replace("window.", "window_").rpartition(".")[2]
+    names = {"model.name": "model", "window.size": "window_size", "window.overlap": "window_overlap"}
+    return names.get(key) or key.rpartition(".")[2]
 
 
 def _describe_state(model: torch.nn.Module) -> list[Any]:

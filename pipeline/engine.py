@@ -23,8 +23,8 @@ from .pieces.batches import Batch, BatchBudget, Requests, make_batches, split_ch
 from .pieces.preparer import Prepared, Preparer
 from .projection import Projection
 from .readouts.interface import Chunk, Readout, States
-from .readouts.kinds import list_readouts
-from .settings.schema import Settings
+from .readouts.kinds import list_readouts, plan_vector_columns
+from .settings.schema import OutputSettings, Settings
 from .transfer import to_host
 from .vector_columns import VectorColumn
 from .words.selection import Selection
@@ -48,10 +48,10 @@ class Engine:
         """By default the readouts are those that the settings ask for."""
         self.source = source
         self.device = device
-        self.readouts = list_readouts(settings) if readouts is None else tuple(readouts)
+        self.readouts = list_readouts(settings, source.layers) if readouts is None else tuple(readouts)
         self._settings = settings
         self._needs = source.check_readouts(self.readouts, settings)
-        self._vector_names = [name for readout in self.readouts for name in readout.vector_names]
+        self._tools = {readout: readout.equip(source, settings, device) for readout in self.readouts}
         self.encoder: Encoder | None = None
         if settings.static:
             self._matrix = load_static_matrix(source, device)
@@ -59,7 +59,10 @@ class Engine:
         else:
             self.encoder = load_encoder(source, settings, self._needs, device)
             self.widths = self.encoder.widths
-        self.dim = sum(self.widths) if settings.model.combine == "concat" else self.widths[0]
+        self._width = sum(self.widths) if settings.model.combine == "concat" else self.widths[0]
+        self.dim = self._width  # of the default column
+        for readout in self.readouts:
+            self.dim = readout.find_dim(self._tools[readout], self.dim)
         self.backend = self.encoder.forward.name if self.encoder else "static"
         self.shape = self.encoder.shape if self.encoder else None
         self.batch_tokens = self.encoder.batch_tokens if self.encoder else 1
@@ -79,8 +82,8 @@ class Engine:
         pinned: bool = False,
     ) -> Iterator[VectorChunk]:
         """Yield the readouts' columns for the rows, chunk by chunk."""
-        dim = projection.components.shape[1] if projection else self.dim
-        columns = [VectorColumn(name, dtype, dim) for name in self._vector_names]
+        output = OutputSettings(dtype=dtype, dim=projection.components.shape[1] if projection else None)  # type: ignore[arg-type]
+        columns = plan_vector_columns(output, self.readouts, output.dim or self.dim)
 
         def advance_within(rows: range, share: float) -> None:
             advance((rows.start + share * len(rows)) / len(prepared.rows))
@@ -114,8 +117,9 @@ class Engine:
         else:
             chunk_bytes = _CHUNK_BYTES["other" if self.encoder else "static"]
             most_tokens = max(32_768, 8 * self.batch_tokens)  # many batches sort well
-        row_bytes = 4 * self.dim * max(len(self._vector_names), 1)
-        return split_chunks(prepared.layout, most_tokens, max(chunk_bytes // row_bytes, 256))
+        row_bytes = sum(column.row_bytes for column in plan_vector_columns(OutputSettings(), self.readouts, self.dim))
+        most_rows = min([max(chunk_bytes // (row_bytes or 1), 256), *(readout.most_rows for readout in self.readouts)])
+        return split_chunks(prepared.layout, most_tokens, most_rows)
 
     def _compute_chunk(
         self,
@@ -138,8 +142,8 @@ class Engine:
 
     def _read(self, prepared: Prepared, rows: range, advance: Advance) -> dict[str, Tensor]:
         """Run the windows that the readouts ask for, and return their columns."""
-        chunk = Chunk(prepared.layout, rows, self.dim, self.device)
-        if self._settings.static:
+        chunk = Chunk(prepared.layout, rows, self._width, self.device, self._tools)
+        if self._settings.static or not self.readouts:
             found = [readout.look_up(chunk, self._matrix) for readout in self.readouts]
             return {name: values for columns in found for name, values in columns.items()}
         if self.encoder is None:

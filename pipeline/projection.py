@@ -1,11 +1,15 @@
 """Shrinking vectors: projection onto principal components, and rounding to 8 bits."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
 from xxhash import xxh3_128_hexdigest
+
+from .errors import WordtableError
+from .vector_columns import VECTORS
 
 INT8_STEPS = 127
 _ROUNDING = 5e-6
@@ -20,16 +24,27 @@ class Projection:
     variance_kept: float
     fitted_rows: int
     distinct_rows: int | None = None  # among those, where the file says
+    others: Mapping[str, "Projection"] = field(default_factory=dict)  # for the columns of output.extra_vectors
 
     def to_bytes(self) -> bytes:
-        return save({name: np.ascontiguousarray(value) for name, value in vars(self).items() if value is not None})
+        parts = {"": self} | {f"{column}.": other for column, other in self.others.items()}
+        arrays = {prefix + name: value for prefix, part in parts.items() for name, value in vars(part).items()}
+        kept = {name: value for name, value in arrays.items() if not (value is None or name.endswith("others"))}
+        return save({name: np.ascontiguousarray(value) for name, value in kept.items()})
 
     @staticmethod
     def from_bytes(content: bytes) -> "Projection":
-        arrays = load(content)
-        mean = arrays.pop("mean")
-        components = arrays.pop("components")
-        return Projection(mean, components, **{name: array.item() for name, array in arrays.items()})
+        parts: dict[str, dict[str, Any]] = {}
+        for key, array in load(content).items():
+            column, _, name = key.rpartition(".")
+            parts.setdefault(column, {})[name] = array if name in ("mean", "components") else array.item()
+        return Projection(**parts.pop(""), others={column: Projection(**part) for column, part in parts.items()})
+
+    def choose(self, column: str) -> "Projection":
+        """Return the projection of one column."""
+        if column != VECTORS and column not in self.others:
+            raise WordtableError(f"output.projection has none for {column}. Leave that out of output.extra_vectors.")
+        return self.others.get(column, self)
 
     def describe(self) -> dict[str, Any]:
         """Return what a manifest says of it."""

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from ..errors import WordtableError
 from ..projection import round_to_int8
-from ..readouts.kinds import plan_vector_columns
 from ..settings.schema import Settings
 from ..table.vectors import vector_column, vectors_of
 from ..vector_columns import VectorColumn
@@ -21,7 +20,7 @@ class Grouping:
     """The keys of a table of means, and the schemas of its sums and of its rows."""
 
     keys: Mapping[str, pa.DataType]  # the columns of types.by
-    dim: int
+    vector_columns: Sequence[VectorColumn]
     settings: Settings
     has_phrases: bool  # a word may hold any run of whitespace, which counts as one space
     with_status: bool
@@ -43,10 +42,6 @@ class Grouping:
     @property
     def _has_status(self) -> bool:
         return self.with_status and "status" not in self.keys
-
-    @property
-    def vector_columns(self) -> list[VectorColumn]:
-        return plan_vector_columns(self.settings, self.dim)
 
     @property
     def schema(self) -> pa.Schema:

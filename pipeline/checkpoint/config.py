@@ -73,3 +73,9 @@ def is_causal(config: Any, *, own_code: bool = False) -> bool:
     if kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES or kind in _BIDIRECTIONAL_WITH_CAUSAL_HEAD:
         return bool(getattr(text, "is_decoder", False) or getattr(text, "causal", False))
     return not {kind, config.model_type}.isdisjoint(modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
+
+
+def is_masked_model(config: Any) -> bool:
+    """Tell whether transformers has a masked language model for this config, and it reads in both directions."""
+    has_class = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    return has_class and not (getattr(config, "is_encoder_decoder", False) or is_causal(config))

@@ -44,6 +44,8 @@ def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module"
     if settings.static:
         return replace(settings, model=wanted)
 
+    if settings.stage == "documents" and wanted.bos is None:  # as in sentence-transformers
+        wanted = replace(wanted, bos=False)
     if wanted.prefix is None and isinstance(model, ModelFiles):
         wanted = replace(wanted, prefix=_read_default_prompt(model))
     config = load_config(model) if isinstance(model, ModelFiles) else model.config

@@ -20,6 +20,7 @@ from ..storage.locations import locate, stamp
 from .layout import LIBRARY_CONFIG, MODULES, Layout, Module, list_layouts
 
 ADAPTER_CONFIG = "adapter_config.json"
+FOR_TEXTS = "text/"  # before the names of the files that shape only the vectors of whole texts
 
 _SMALL = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken"]
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in the order in which transformers looks for them
@@ -41,6 +42,7 @@ class ModelFiles:
     inner: tuple["ModelFiles", ...] = ()  # adapters that were saved alone and lie under this one, the lowest first
     subfolder: str = ""  # where `folder` lies in a sentence-transformers checkpoint
     token_modules: tuple[Module, ...] = ()  # what sentence-transformers applies to each token
+    text_modules: tuple[Module, ...] = ()  # its pooling and what follows, where texts are to be embedded
     other_commits: Mapping[str, str] = field(default_factory=dict)  # of each name@revision on the hub that it refers to
 
     def read_json(self, name: str) -> Any:
@@ -109,6 +111,11 @@ class ModelFiles:
                     found[module.file(path.name)] = path
         if self.token_modules and (self.root / MODULES).is_file():
             found[MODULES] = self.root / MODULES
+        if self.text_modules:
+            paths = [self.root / MODULES, self.root / LIBRARY_CONFIG, self.folder / "sentence_bert_config.json"]
+            for module in (one for one in self.text_modules if one.path):
+                paths += filter(None, [self.root / module.file("config.json"), self.find_module_weights(module)])
+            found |= {f"{FOR_TEXTS}{os.path.relpath(path, self.root)}": path for path in _keep_files(paths)}
         for number, adapter in enumerate(self.inner):
             found |= {f"inner/{number}/{name}": path for name, path in adapter.shaping().items()}
         if self.base:
@@ -130,11 +137,23 @@ class ModelFiles:
         return found
 
 
-def find_checkpoint(model: ModelSettings, *, weights: bool = True, hub: Hub | None = None) -> ModelFiles:
+def find_checkpoint(
+    model: ModelSettings, *, weights: bool = True, hub: Hub | None = None, for_texts: bool = False
+) -> ModelFiles:
     """Find the files of the model that the settings name."""
     trust = bool(model.trust_remote_code)
     files = find_model(model.name, model.revision, trust_remote_code=trust, weights=weights, hub=hub)
+    if for_texts and files.text_modules and files.revision:
+        _fetch_text_modules(files, weights, hub or Hub("model.name"))
+    files = files if for_texts else replace(files, text_modules=())
     return files if reads_token_modules(model) else replace(files, token_modules=())
+
+
+def _fetch_text_modules(files: ModelFiles, weights: bool, hub: Hub) -> None:
+    repository = hub.resolve(files.name, files.revision)
+    for name in ["config.json", *(_WEIGHTS if weights else ())]:
+        wanted = {one.file(name) for one in files.text_modules if one.path and not files.find_module_weights(one)}
+        hub.fetch(repository, wanted.__contains__)
 
 
 def reads_token_modules(model: ModelSettings) -> bool:
@@ -161,7 +180,7 @@ def find_model(
                 f"The adapter {chain[-1].name} lies on itself, and on no model.\n"
                 f"Set base_model_name_or_path in its {ADAPTER_CONFIG} to the model that it was trained on."
             )
-    if below := [replace(one, token_modules=()) for one in reversed(chain[1:])]:
+    if below := [replace(one, token_modules=(), text_modules=()) for one in reversed(chain[1:])]:
         files = replace(files, base=below[0], inner=tuple(below[1:]))
     classes = (files.base or files).read_json("config.json").get("auto_map", {}).values() if trust_remote_code else ()
     repositories = sorted({one.partition("--")[0] for one in classes if isinstance(one, str) and "--" in one})
@@ -272,5 +291,6 @@ def _apply_layout(files: ModelFiles, layouts: list[Layout], key: str) -> ModelFi
         )
     if not layouts:
         return files
-    subfolder = layouts[0].transformer
-    return replace(files, folder=files.folder / subfolder, subfolder=subfolder, token_modules=layouts[0].token_modules)
+    [layout] = layouts
+    files = replace(files, token_modules=layout.token_modules, text_modules=layout.text_modules)
+    return replace(files, folder=files.folder / layout.transformer, subfolder=layout.transformer)

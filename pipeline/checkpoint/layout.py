@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..errors import WordtableError
 MODULES = "modules.json"
 LIBRARY_CONFIG = "config_sentence_transformers.json"
 TOKEN_EMBEDDINGS = "token_embeddings"
+TEXT_EMBEDDING = "sentence_embedding"
 
 # Reads a JSON file by its path in the checkpoint. An absent one is an empty mapping.
 ReadJson = Callable[[str], Any]
@@ -37,17 +39,23 @@ class Module:
 class Layout:
     transformer: str  # its folder in the checkpoint
     token_modules: tuple[Module, ...]
+    text_modules: tuple[Module, ...]  # the pooling, and what follows it
 
 
 def list_layouts(read: ReadJson) -> list[Layout]:
     """List the transformers of a checkpoint. One with a router may have several, and one without modules has none."""
-    found: dict[str, list[tuple[Module, ...]]] = {}
+    found: dict[str, list[tuple[tuple[Module, ...], ...]]] = {}
     for first, *rest in filter(None, _list_routes(read)):
         if first.type.endswith("Transformer") or not first.path:
-            found.setdefault(first.path or "", []).append(_select_token_modules(rest, read))
-    # Routes that share a transformer and then treat its tokens differently leave the choice to the router.
-    router = (Module("sentence_transformers.Router", None),)
-    return [Layout(path, routes[0] if len(set(routes)) == 1 else router) for path, routes in found.items()]
+            for_tokens = _select_token_modules(rest, read)
+            for_text = tuple(one for one in dropwhile(lambda one: not _is_pooling(one), rest) if one not in for_tokens)
+            found.setdefault(first.path or "", []).append((for_tokens, for_text))
+    return [Layout(path, *map(_agree, zip(*routes, strict=True))) for path, routes in found.items()]
+
+
+def _agree(routes: tuple[tuple[Module, ...], ...]) -> tuple[Module, ...]:
+    """Routes that share a transformer and then go on differently leave the choice to the router."""
+    return routes[0] if len(set(routes)) == 1 else (Module("sentence_transformers.Router", None),)
 
 
 def _list_routes(read: ReadJson) -> list[list[Module]]:

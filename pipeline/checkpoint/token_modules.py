@@ -1,5 +1,6 @@
 """The modules that sentence-transformers applies to each token after the transformer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -41,21 +42,25 @@ class Normalize(nn.Module):
 def build_token_modules(files: ModelFiles) -> nn.Sequential:
     """Build the modules from their configs, without weights. Refuse one that is not known."""
     with torch.device("meta"):
-        return nn.Sequential(*(_build(files, module) for module in files.token_modules))
+        return nn.Sequential(*(build_module(files, module, TOKEN_EMBEDDINGS) for module in files.token_modules))
 
 
 def load_token_modules(files: ModelFiles) -> nn.Sequential:
     """Load the modules, which map [tokens, hidden] to [tokens, dim] in fp32."""
     built = build_token_modules(files)
-    for module, layer in zip(files.token_modules, built, strict=True):
-        if isinstance(layer, Dense):
+    load_module_weights(files, files.token_modules, built)
+    return built.float().eval().requires_grad_(False)
+
+
+def load_module_weights(files: ModelFiles, modules: Sequence[Module], built: nn.Sequential) -> None:
+    for module, layer in zip(modules, built, strict=True):
+        if list(layer.parameters()):
             path = files.find_module_weights(module)
             if path is None:
                 raise WordtableError(f"{files.name} lacks {module.file('model.safetensors')}. Fetch it.")
             with loading(files, f"module {module.path}"):
                 state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
                 layer.load_state_dict(state, assign=True)
-    return built.float().eval().requires_grad_(False)
 
 
 def find_output_width(modules: nn.Sequential, width: int, name: str) -> int:
@@ -70,19 +75,21 @@ def find_output_width(modules: nn.Sequential, width: int, name: str) -> int:
     return width
 
 
-def _build(files: ModelFiles, module: Module) -> nn.Module:
+def build_module(files: ModelFiles, module: Module, reads: str) -> nn.Module:
+    """Build a module that `reads` the tokens' embeddings or the text's, or refuse it."""
+
     def make_error(what: str) -> WordtableError:
         place = f" in {module.path}" if module.path else ""
+        passed = "each token" if reads == TOKEN_EMBEDDINGS else "a text's vector"
         return WordtableError(
-            f"{files.name} passes each token through {module.type}{place}, and wordtable cannot apply {what}.\n"
-            f"{_ADVICE}"
+            f"{files.name} passes {passed} through {module.type}{place}, and wordtable cannot apply {what}.\n{_ADVICE}"
         )
 
     if module.kind not in ("Dense", "Normalize"):
         raise make_error("it")
     config = files.read_root_json(module.file("config.json")) if module.path else {}
-    source = config.get("module_input_name", TOKEN_EMBEDDINGS)
-    if source != TOKEN_EMBEDDINGS:
+    source = config.get("module_input_name") or reads
+    if source != reads or (config.get("module_output_name") or reads) != reads:
         raise make_error(f"it to {source}")
     if module.kind == "Normalize":
         return Normalize()

@@ -23,7 +23,7 @@ from .adapter import (
     list_shared_weights,
     read_adapter_config,
 )
-from .config import loading
+from .config import is_masked_model, loading
 from .files import ADAPTER_CONFIG, ModelFiles
 from .unmerged import Unmerged, has_adapter_layers, try_merge
 
@@ -154,7 +154,7 @@ def _find_missing_head(files: ModelFiles, model: Any) -> str | None:
 def _make_no_head_error(key: str, files: ModelFiles, lacking: str) -> WordtableError:
     return WordtableError(
         f"{key} needs a language-model head, and the checkpoint of {files.name} lacks {lacking}.\n"
-        "Choose a causal language model, such as model=gpt2."
+        "Choose a language model with its head: a causal one such as model=gpt2, or a masked one such as model=bert."
     )
 
 
@@ -220,7 +220,11 @@ def count_usable_positions(model: Any) -> int:
 def _list_loaders(files: ModelFiles, config: Any, head: bool) -> list[Any]:
     """List the classes to try: an adapter's, the general one, then the one that the checkpoint was saved from."""
     if head:
-        return [transformers.AutoModelForCausalLM]
+        classes = getattr(config, "auto_map", None) or {}
+        is_masked = "AutoModelForMaskedLM" in classes or (
+            is_masked_model(config) and "AutoModelForCausalLM" not in classes
+        )
+        return [transformers.AutoModelForMaskedLM if is_masked else transformers.AutoModelForCausalLM]
     trained = list(filter(None, [find_trained_class(files)]))
     own = [name for name in getattr(config, "auto_map", None) or () if name.startswith("AutoModel")]
     if own and files.trust_remote_code:

@@ -14,8 +14,9 @@ from ..settings.declare import changed_keys
 from ..settings.recorded import record_settings, shorten_location
 from ..settings.schema import Settings
 from ..storage.locations import locate
-from ..table.reader import Table, open_input, projection_of, record_of, require_columns
+from ..table.reader import Table, open_input, projection_of, record_of, require_columns, require_words
 from ..table.records import Input, JobRecord, Manifest
+from ..vector_columns import VECTORS, VectorColumn
 from .finish.finisher import Finisher
 from .plan.differences import Difference, Kind, compare_inputs
 from .plan.identity import compute_fingerprint
@@ -40,8 +41,7 @@ def open_occurrences(settings: Settings) -> Table:
     if source.rstrip("/") == target.rstrip("/"):
         raise WordtableError("output.dir is the table that is read. Name another folder.")
     table = open_input(settings.table)
-    if not record_of(table).has_occurrences:
-        raise WordtableError(f"table.path={path} has no row for each occurrence. Name a table of stage=extract.")
+    require_words(table, "stage=types")
     require_columns(table, "types.by", settings.types.by)
     if record_of(table).projection and (output.dim or output.projection):
         raise WordtableError(
@@ -146,4 +146,5 @@ class RegroupingJob:
 
     def _make_grouping(self, dim: int, with_status: bool) -> Grouping:
         keys = {name: self._table.schema.field(name).type for name in self._settings.types.by}
-        return Grouping(keys, dim, self._settings, bool(self._source.settings.get("words.only")), with_status)
+        columns = [VectorColumn(VECTORS, self._settings.output.dtype, dim)]
+        return Grouping(keys, columns, self._settings, bool(self._source.settings.get("words.only")), with_status)

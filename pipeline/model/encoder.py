@@ -16,7 +16,7 @@ from ..checkpoint.token_modules import find_output_width
 from ..checkpoint.weights import Weights
 from ..errors import WordtableError
 from ..pieces.windows import WindowShape
-from ..readouts.head import LanguageHead
+from ..readouts.head import LanguageHead, load_head
 from ..readouts.interface import Needs
 from ..settings.schema import Settings
 from .attention import has_varlen
@@ -57,7 +57,7 @@ def load_encoder(
     source: ModelSource, settings: Settings, needs: Needs, device: torch.device, ruled_out: Collection[str] = ()
 ) -> Encoder:
     """Load the model in the precision that it is asked for, or in the fastest that passes the trial."""
-    listed = list_precisions(settings.model, source.config, device, keep_fp32=needs.fp32)
+    listed = list_precisions(settings.model, source.config, device, keep_fp32=bool(needs.head_for))
     if device.type == "cpu":
         listed = order_by_speed(listed[::-1], getattr(source.config.get_text_config(), "hidden_size", 0))
     precisions = [precision for precision in listed if precision not in ruled_out]
@@ -161,9 +161,10 @@ class _Builder:
         layers = list_layers(wanted, self._needs, proof.widths, name)
         widths = [proof.widths[layer] for layer in choose_layers(wanted, proof.widths, name)]
         hidden = proof.widths[-1]
+        _check_layers(self._source, self._needs, proof.widths)
         if self._token_modules:
             widths = [find_output_width(self._token_modules, hidden, name)]
-        head = LanguageHead(self._weights.whole, self._device) if self._needs.head_for else None
+        head = load_head(self._weights.whole, self._needs, self._device) if self._needs.head_for else None
         model = _choose_module(self._weights, proof)
         scratch = None
         forward: TunedBackend | ReferenceBackend
@@ -204,6 +205,15 @@ class _Builder:
         size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         is_packed = config.model_type != "mpnet" and has_varlen(self._device, DTYPES[precision], size, causal)
         return self._device.type != "cpu" and not is_packed
+
+
+def _check_layers(source: ModelSource, needs: Needs, widths: list[int]) -> None:
+    """Refuse further columns for a model whose layers are not as its config says, by which they were named."""
+    if any(layer >= 0 for layer in needs.layers) and widths != [source.layers.width] * (source.layers.depth + 1):
+        raise WordtableError(
+            f"output.extra_vectors is not supported for {source.name}, whose layers differ in kind or width.\n"
+            "Make a table for each layer, with model.layers."
+        )
 
 
 def _choose_module(weights: Weights, proof: Proof) -> Any:

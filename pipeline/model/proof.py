@@ -11,7 +11,7 @@ from torch import Tensor
 from ..arrays import Ints
 from ..checkpoint.weights import Weights
 from ..errors import WordtableError, cause
-from ..readouts.head import check_head, make_not_causal_error
+from ..readouts.head import check_head, make_wrong_kind_error
 from ..readouts.interface import Needs
 from ..settings.schema import ModelSettings
 from .checks import choose_layers
@@ -41,7 +41,8 @@ class Proof:
 
 def list_layers(model: ModelSettings, needs: Needs, widths: list[int], name: str) -> tuple[int, ...]:
     """List the layers of model.layers and then those that the readouts need, counted from the start."""
-    return (*choose_layers(model, widths, name), *(range(len(widths))[layer] for layer in needs.layers))
+    needed = (min(layer, len(widths) - 1) % len(widths) for layer in needs.layers)
+    return (*choose_layers(model, widths, name), *needed)
 
 
 class Prover:
@@ -61,7 +62,7 @@ class Prover:
         if causal:
             self._check_bos(model)
         if needs.head_for:
-            self._check_head(needs.head_for, causal)
+            self._check_head(needs, causal)
         self._tuned = self._prove_tuned() if model.backend == "auto" and not model.device_map else None
         padded_to = 0 if self._tuned else self._prove_reference()
         self.proof = Proof(self._prober.model is not weights.text, widths, causal, bool(self._tuned), padded_to)
@@ -141,18 +142,18 @@ class Prover:
             return False
         return all(agree(state, right) for state, right in zip(found, exact, strict=True))
 
-    def _check_head(self, key: str, causal: bool) -> None:
+    def _check_head(self, needs: Needs, causal: bool) -> None:
         whole = self._weights.whole
         ids = self._windows[0]
-        if not causal:
-            raise make_not_causal_error(key, self._name)
+        if causal == needs.masks:
+            raise make_wrong_kind_error(needs, self._name)
         with running_on(self._device, "fp32"):
             window = torch.from_numpy(ids).to(self._device)
             with Widened(whole, self._device, self._prober.after_each):
                 logits = getattr(whole(input_ids=window[None]), "logits", None)
             if logits is None or logits.ndim != 3:
-                raise WordtableError(f"{key} needs a language-model head, and {self._name} has none.")
-            check_head(whole, key, self._name, window, self._exact[-1][: len(ids)], logits[0])
+                raise WordtableError(f"{needs.head_for} needs a language-model head, and {self._name} has none.")
+            check_head(whole, needs, self._name, ids, self._exact[-1][: len(ids)], logits[0])
 
     def _check_bos(self, model: ModelSettings) -> None:
         """Refuse to guess for a causal model that its config did not show to be one."""

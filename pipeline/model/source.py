@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from ..checkpoint.adapter import count_replicated_layers
 from ..checkpoint.config import load_config
 from ..checkpoint.defaults import require_stated_trust
 from ..checkpoint.files import ModelFiles, reads_token_modules
+from ..checkpoint.text_modules import read_longest_input
 from ..checkpoint.token_modules import build_token_modules, find_output_width, load_token_modules
 from ..checkpoint.tokenizer import load_tokenizer, require_vocabulary
 from ..checkpoint.vocabulary import count_entries, list_added_tokens
@@ -27,7 +30,7 @@ from ..checkpoint.weights import (
 )
 from ..errors import WordtableError
 from ..pieces.windows import WindowShape, shape_windows
-from ..readouts.interface import Needs, Readout
+from ..readouts.interface import Layers, Needs, Readout
 from ..readouts.kinds import list_readouts
 from ..settings.schema import Settings
 from .checks import choose_layers, trace_widths
@@ -63,7 +66,14 @@ class ModelSource:
         self._token_types = read_token_types(self.tokenizer)  # the splitter then takes the template off
         # What it takes to run this checkpoint rightly beyond loading it. Loading the weights may add to that.
         self.measures = {"giving it its token types"} if self._token_types else set()
+        self.prompt_tokens = _count_prompt_tokens(self.tokenizer, wanted.prefix)
         self.splitter = make_splitter(self.tokenizer, self.config, settings, self.name)
+
+    @cached_property
+    def layers(self) -> Layers:
+        config = self.config.get_text_config()
+        depth = count_replicated_layers(self.files) if self.files else None
+        return Layers(depth or getattr(config, "num_hidden_layers", 0), getattr(config, "hidden_size", 0))
 
     def load(self, dtype: torch.dtype | None, *, head_for: str | None = None, **placing: Any) -> Weights:
         """Load the weights on the host, by default in the type that they are stored in."""
@@ -91,7 +101,10 @@ class ModelSource:
 
     def check_settings(self, settings: Settings) -> None:
         """Refuse what the run would refuse, as far as the config and the tokenizer show it. No weight is loaded."""
-        needs = self.check_readouts(list_readouts(settings), settings)
+        readouts = list_readouts(settings, self.layers)
+        needs = self.check_readouts(readouts, settings)
+        for readout in readouts:
+            readout.equip(self, settings, None)
         if not self.files:
             return
         modules = build_token_modules(self.files) if self._has_token_modules(settings) else None
@@ -117,10 +130,21 @@ class ModelSource:
     def shape_windows(self, settings: Settings, text: Any) -> WindowShape:
         """Fit the window's settings to the positions of the model's text part."""
         frame = len(self.splitter.head) + len(self.splitter.tail)
-        return shape_windows(settings.window, count_usable_positions(text), frame, False, self.name)
+        limit = count_usable_positions(text)
+        window = settings.window
+        if settings.stage == "documents" and not settings.documents.in_context:
+            size = window.size or min(read_longest_input(self.files, self.tokenizer), limit)
+            window = replace(window, size=size, overlap=window.overlap or 0)
+        return shape_windows(window, limit, frame, False, self.name)
 
     def guess_width(self, settings: Settings) -> int:
         """Work the dimensions of a word's vector out from the config alone. The loaded model has the last word."""
+        width = self._guess_state_width(settings)
+        for readout in list_readouts(settings):
+            width = readout.find_dim(readout.equip(self, settings, None), width)
+        return width
+
+    def _guess_state_width(self, settings: Settings) -> int:
         config = self.config.get_text_config()
         model = settings.model
         if self.files and self._has_token_modules(settings):
@@ -129,8 +153,17 @@ class ModelSource:
             return int(config.hidden_size)
         if model.layers != "all":
             return int(config.hidden_size * len(model.layers))
-        depth = count_replicated_layers(self.files) if self.files else None
-        return int(config.hidden_size * ((depth or config.num_hidden_layers) + 1))
+        return int(config.hidden_size * (self.layers.depth + 1))
+
+    def list_text_ends(self) -> list[int]:
+        """List the tokens that end a text."""
+        stated = getattr(self.config.get_text_config(), "eos_token_id", None)
+        ends = [
+            self.tokenizer.eos_token_id,
+            self.tokenizer.sep_token_id,
+            *(stated if isinstance(stated, list) else [stated]),
+        ]
+        return [end for end in ends if end in {*self.tokenizer.all_special_ids, *list_added_tokens(self.tokenizer)}]
 
     def list_weight_files(self) -> list[Path]:
         return (self.files.base or self.files).weights() if self.files else []
@@ -157,3 +190,9 @@ class ModelSource:
                 f"The tokenizer of {self.name} has {needed:,} entries, and its model only {rows:,}.\n"
                 "They do not belong together. stage=adapt_model fits a model to a tokenizer."
             )
+
+
+def _count_prompt_tokens(tokenizer: Any, prefix: str | None) -> int:
+    """Count the tokens that sentence-transformers takes for the prompt's. The tokenizer needs its template."""
+    ids = tokenizer.encode(prefix) if prefix else []
+    return len(ids) - (bool(ids) and ids[-1] in tokenizer.all_special_ids)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Ints, offsets, ranges
 from .layout import Layout
+from .windows import CUT
 
 MOST_WINDOWS = 32_768  # in a batch; flash attention takes at most 65,535 in a call
 _MOST_PIECES = 1 << 21  # of all the rows of a chunk
@@ -63,6 +64,8 @@ def split_chunks(layout: Layout, most_tokens: int, most_rows: int) -> list[range
         entering = held[np.diff(windows.of_row[held], prepend=-1) != 0]
         tokens[entering] = (windows.end - windows.start)[windows.of_row[entering]]
         tokens = np.maximum.accumulate(np.where(tokens > 0, offsets(tokens)[:-1], 0))  # before each row's window
+        cut = windows.of_row == CUT  # a row of several windows, such as a long document
+        tokens += offsets(np.where(cut, layout.alignment.count, 0))[:-1]
     pieces = offsets(layout.alignment.count)[:-1]  # spans that overlap ask for a piece many times
     edges = [0, *(np.flatnonzero(np.diff(tokens // most_tokens + pieces // _MOST_PIECES)) + 1).tolist(), rows]
     return [

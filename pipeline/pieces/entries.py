@@ -3,8 +3,10 @@
 import re
 from typing import Any
 
-from tokenizers import decoders
+import numpy as np
+from tokenizers import decoders, models
 
+from ..arrays import Flags
 from .markers import find_markers
 
 # Entries that hold a place and stand for no text. <S> and <T> are multilingual BERT's.
@@ -65,3 +67,24 @@ def _try_whole_words(tokenizer: Any) -> dict[str, int]:
         if is_word and tokenizer.tokenize(word) == [entry]:
             words[word] = number
     return words
+
+
+def find_word_starts(tokenizer: Any) -> Flags | None:
+    """Flag the entries that begin a word. Return None for a tokenizer whose pieces say where a word ends."""
+    entries = all_entries(tokenizer)
+    if hasattr(tokenizer, "backend_tokenizer"):
+        backend = tokenizer.backend_tokenizer
+        markers = find_markers(backend)
+        if markers.ending or isinstance(backend.model, models.WordLevel):
+            return None
+        space, inside = markers.space, markers.inside
+    elif any(entry.endswith(("</w>", "@@")) and len(entry) > 2 for entry in entries):
+        return None
+    else:
+        space = next((sign for sign in "▁Ġ" if sign in "".join(tokenizer.tokenize("a b"))), "")
+        inside = "##" * any(entry.startswith("##") for entry in entries)
+    is_start = np.zeros(max(entries.values()) + 1, bool)
+    for entry, number in entries.items():
+        is_start[number] = not entry.startswith(inside) if inside and not space else entry.startswith(space or " ")
+    is_start[[number for number in tokenizer.all_special_ids if number != tokenizer.unk_token_id]] = False
+    return is_start

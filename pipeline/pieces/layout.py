@@ -11,7 +11,7 @@ from ..arrays import Ints
 from ..words.rows import Rows
 from .align import Aligner, Alignment
 from .splitter import Pieces, Splitter
-from .windows import CUT, Windows, WindowShape, plan_windows
+from .windows import CUT, Windows, WindowShape, fix_contexts, plan_windows
 
 STATUSES = ("no_pieces", "cut", "unknown", "shared", "ok")  # a row has the first that applies
 
@@ -62,6 +62,12 @@ def lay_out(
         words = alignment if rows.whole[0] is rows.start else aligner.align(*rows.whole)
         windows = plan_windows(pieces.edges, words, alignment, shape)
         is_cut = windows.of_row == CUT
+        if shape.words and len(rows.whole[0]):
+            context = aligner.align(*_widen(rows, *shape.words))
+            windows = fix_contexts(
+                windows, context, pieces.edges[text_of_row], pieces.edges[text_of_row + 1], shape.capacity
+            )
+            is_cut = ~windows.is_own(windows.of_row)
         text = Tokenized(rows, pieces, text_of_row, aligner, alignment, windows, splitter)
         plans = {planner: planner.plan(text) for planner in planners}
         del text
@@ -69,3 +75,12 @@ def lay_out(
     applies = [alignment.count == 0, is_cut, alignment.unknown, alignment.shared | rows.twin]
     status = np.select(applies, [0, 1, 2, 3], 4).astype(np.int8)
     return Layout(pieces.ids.astype(np.int64, copy=False), alignment, windows, status, plans)
+
+
+def _widen(rows: Rows, before: int, after: int) -> tuple[Ints, Ints]:
+    """Widen each row's span by so many words on each side."""
+    starts, ends = rows.whole
+    first = np.searchsorted(ends, rows.start, "right") - before
+    last = np.searchsorted(starts, rows.end) - 1 + after
+    start = np.minimum(starts.take(first, mode="clip"), rows.start) if before else rows.start
+    return start, np.maximum(ends.take(last, mode="clip"), rows.end) if after else rows.end

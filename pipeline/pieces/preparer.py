@@ -13,6 +13,7 @@ from ..words.rows import Rows, find_rows, number_contexts
 from ..words.sampling import Sample, draw_priorities
 from ..words.selection import Selection, with_contexts
 from .layout import Layout, Planner, lay_out
+from .parts import find_parts, judge_parts
 from .splitter import Pieces, Splitter
 from .windows import WindowShape
 
@@ -46,6 +47,8 @@ class Preparer:
 
     def lay_out(self, documents: Sequence[Document], sample: Sample | None = None) -> tuple[Ints, Rows, Layout]:
         """Return which of the documents were looked at, with their rows and layout."""
+        if self.selection.parts:
+            return self._lay_out_parts(documents, sample)
         if sample is None:
             numbers = self.selection.find_candidates(documents)
         else:
@@ -65,6 +68,16 @@ class Preparer:
         if len(rows.text.string) > _LONG_TEXT:
             pa.system_memory_pool().release_unused()  # the allocator would keep hundreds of megabytes
         return numbers, rows, lay_out(rows, pieces, text_of_row, self.splitter, self.shape, self.planners)
+
+    def _lay_out_parts(self, documents: Sequence[Document], sample: Sample | None) -> tuple[Ints, Rows, Layout]:
+        """Lay out a row for each part of the documents, or of those in a sample."""
+        assert self.selection.parts
+        indices = [document.index for document in documents]
+        numbers = np.arange(len(indices)) if sample is None else np.flatnonzero(np.isin(indices, sample.doc_index))
+        chosen = [documents[number] for number in numbers.tolist()]
+        rows, pieces, text_of_row = find_parts(chosen, self.selection.parts, self.splitter, self.shape)
+        layout = lay_out(rows, pieces, text_of_row, self.splitter, self.shape, self.planners)
+        return numbers, rows, judge_parts(layout, self.splitter.unknown_id)
 
     def prepare_entries(self, words: list[str], ids: list[int]) -> Prepared:
         """Prepare vocabulary entries, each as a document of one piece. Not every entry could be reached from text."""

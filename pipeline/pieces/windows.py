@@ -1,11 +1,11 @@
 """Cuts documents into overlapping windows, and picks for each word the one that gives it the most context."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Ints, ranges
+from ..arrays import Flags, Ints, ranges
 from ..errors import WordtableError
 from ..settings.schema import WindowSettings
 from .align import Alignment
@@ -19,6 +19,7 @@ class WindowShape:
     capacity: int  # pieces in a window, beside the special tokens and the prefix
     overlap: int
     causal: bool
+    words: tuple[int, int] | None = None  # before and after each word, where those are fixed
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Windows:
     regular: int  # so many come first and cover all pieces in order; each of the rest serves one long span
     of_row: Ints  # [rows]
     causal: bool
+    first_own: int | None = None  # from here on, each window is a row's fixed context
+
+    def is_own(self, window: Ints) -> Flags:
+        return window >= (len(self.start) if self.first_own is None else self.first_own)
 
     def choose_for_pieces(self, pieces: Ints) -> Ints:
         return _choose_window(self.start[: self.regular], self.end[: self.regular], pieces, pieces + 1, self.causal)
@@ -48,7 +53,16 @@ def shape_windows(window: WindowSettings, limit: int, frame: int, causal: bool, 
         raise WordtableError(
             f"window.overlap={window.overlap} leaves no room: a window holds {capacity} pieces of text. Lower it."
         )
-    return WindowShape(capacity, min(size // 4, capacity // 2) if window.overlap is None else window.overlap, causal)
+    overlap = min(size // 4, capacity // 2) if window.overlap is None else window.overlap
+    if window.words_before is None and window.words_after is None:
+        return WindowShape(capacity, overlap, causal)
+    words = window.words_before or 0, window.words_after or 0
+    if sum(words) >= capacity:
+        raise WordtableError(
+            f"window.words_before and window.words_after ask for {sum(words) + 1} words, and a window holds "
+            f"{capacity} pieces. Lower them."
+        )
+    return WindowShape(capacity, overlap, causal, words)
 
 
 def plan_windows(edges: Ints, words: Alignment, rows: Alignment, shape: WindowShape) -> Windows:
@@ -72,6 +86,22 @@ def plan_windows(edges: Ints, words: Alignment, rows: Alignment, shape: WindowSh
     of_row = np.full(len(rows.count), NONE)
     of_row[with_pieces] = best
     return Windows(start, end, regular, of_row, shape.causal)
+
+
+def fix_contexts(windows: Windows, context: Alignment, low: Ints, high: Ints, capacity: int) -> Windows:
+    """Give each row a window of just its context's pieces, within its text's `low` to `high`, where those fit.
+
+    A piece of whitespace goes with the word after it.
+    """
+    rows, start, end = context.extents()
+    before = context.first[rows] - 1
+    start = np.maximum(np.minimum(start, np.where(before < 0, 0, context.solid[before] + 1)), low[rows])
+    end = np.minimum(end, high[rows])
+    fits = (end - start <= capacity) & (windows.of_row[rows] != NONE)
+    of_row = windows.of_row.copy()
+    of_row[rows[fits]] = len(windows.start) + np.arange(fits.sum())
+    starts, ends = np.append(windows.start, start[fits]), np.append(windows.end, end[fits])
+    return replace(windows, start=starts, end=ends, of_row=of_row, first_own=len(windows.start))
 
 
 def _cover_documents(edges: Ints, words: Alignment, shape: WindowShape) -> tuple[Ints, Ints]:

@@ -6,7 +6,7 @@ that tokenize only plan. So it imports torch inside the functions that compute.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,12 +25,20 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Layers:
+    """A model's layers, as its config has them."""
+
+    depth: int  # the number of the last one
+    width: int
+
+
+@dataclass(frozen=True)
 class Needs:
     """What a readout needs of the model, beside the layers of model.layers."""
 
     layers: tuple[int, ...] = ()  # indices into `hidden_states`, from either end
     head_for: str | None = None  # the key that asks for the language-model head, which a refusal names
-    fp32: bool = False  # model.precision=auto must not narrow the model
+    masks: bool = False  # that is a masked model's head, and not a causal one's
 
     @staticmethod
     def join(needs: Iterable["Needs"]) -> "Needs":
@@ -38,7 +46,7 @@ class Needs:
         return Needs(
             layers=tuple(dict.fromkeys(layer for one in needs for layer in one.layers)),
             head_for=next((one.head_for for one in needs if one.head_for), None),
-            fp32=any(one.fp32 for one in needs),
+            masks=any(one.masks for one in needs),
         )
 
 
@@ -50,6 +58,7 @@ class Chunk:
     rows: range
     dim: int  # of `States.combined`
     device: "torch.device"
+    tools: Mapping["Readout", Any] = field(default_factory=dict)  # see `Readout.equip`
 
 
 @dataclass(frozen=True)
@@ -73,15 +82,22 @@ class Reading:
 class Readout(ABC):
     """Something that is read from the states. A subclass is a frozen dataclass, since it is pickled and hashed."""
 
+    most_rows = 1 << 62  # of a chunk
+
     @classmethod
     @abstractmethod
-    def from_settings(cls, settings: Settings) -> Sequence["Readout"]:
+    def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["Readout"]:
         """Return the readouts of this kind that the settings ask for, if any."""
 
     @property
     def vector_names(self) -> Sequence[str]:
         """Name its vector columns. The engine projects them, and narrows them to output.dtype."""
         return ()
+
+    @property
+    def own_width(self) -> int | None:
+        """Give the width of its vectors, if they are not made from model.layers."""
+        return None
 
     @property
     def value_fields(self) -> Sequence[pa.Field]:
@@ -95,6 +111,17 @@ class Readout(ABC):
     def check_model(self, settings: Settings, config: Any, name: str) -> None:
         """Refuse a model whose config shows that it cannot give this. No weights are loaded yet."""
         return
+
+    def equip(self, source: Any, settings: Settings, device: "torch.device | None") -> Any:
+        """Load what it needs of a `ModelSource` beside the states. That is `chunk.tools[self]`.
+
+        Without a device, only check that it could be loaded.
+        """
+        return None
+
+    def find_dim(self, tools: Any, width: int) -> int:
+        """Give the dimensions of the default column, if the states of model.layers have this width."""
+        return width
 
     def plan(self, text: Tokenized) -> Any:
         """Work out on the host whatever it needs beside the layout. The result is `layout.plans[self]`."""

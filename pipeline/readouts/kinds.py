@@ -1,19 +1,27 @@
 """Every kind of readout, and those that a run's settings ask for."""
 
-from ..settings.schema import Settings
+from collections.abc import Sequence
+
+from ..settings.schema import OutputSettings, Settings
 from ..vector_columns import VectorColumn
-from .interface import Readout
+from .interface import Layers, Readout
 from .pooling import Pooling
-from .scores import Surprisal
+from .scores import CausalScores, MaskedScores
+from .texts import TextVectors
 
-KINDS: list[type[Readout]] = [Pooling, Surprisal]  # in the order of their columns
-
-
-def list_readouts(settings: Settings) -> tuple[Readout, ...]:
-    return tuple(readout for kind in KINDS for readout in kind.from_settings(settings))
+KINDS: list[type[Readout]] = [Pooling, TextVectors, CausalScores, MaskedScores]  # in the order of their columns
 
 
-def plan_vector_columns(settings: Settings, dim: int) -> list[VectorColumn]:
-    """List the vector columns that a run with these settings makes."""
-    names = [name for readout in list_readouts(settings) for name in readout.vector_names]
-    return [VectorColumn(name, settings.output.dtype, dim) for name in names]
+def list_readouts(settings: Settings, layers: Layers | None = None) -> tuple[Readout, ...]:
+    """Without the model's `layers`, those of output.extra_vectors are left out."""
+    return tuple(readout for kind in KINDS for readout in kind.from_settings(settings, layers))
+
+
+def plan_vector_columns(output: OutputSettings, readouts: Sequence[Readout], dim: int) -> list[VectorColumn]:
+    """List the vector columns that some readouts make. `dim` is that of the default one."""
+    is_projected = output.dim or output.projection
+    return [
+        VectorColumn(name, output.dtype, dim if is_projected else readout.own_width or dim)
+        for readout in readouts
+        for name in readout.vector_names
+    ]

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import Ints, offsets, ranges
+from ..errors import WordtableError
 from ..pieces.batches import Answers, request_pieces
 from ..pieces.windows import CUT
 from ..settings.schema import Settings
 from ..transfer import to_device
 from ..vector_columns import VECTORS
-from .interface import Chunk, Reading, Readout, States
+from .interface import Chunk, Layers, Needs, Reading, Readout, States
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,14 +23,37 @@ if TYPE_CHECKING:
 class Pooling(Readout):
     method: str  # a value of the key `pooling`
     column: str = VECTORS
+    layer: int | None = None  # by default those of model.layers
+    width: int | None = None  # of that layer
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Sequence["Pooling"]:
-        return [cls(settings.pooling)]
+    def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["Pooling"]:
+        if settings.stage in ("documents", "align") or not settings.output.vectors:
+            return []
+        extra = {}
+        for item in settings.output.extra_vectors if layers else ():
+            assert layers
+            chosen, _, method = item.partition(":")
+            for layer in _count_from_start(chosen, layers.depth):
+                column = f"{VECTORS}_{layer}_{method}".rstrip("_")
+                extra[column] = cls(method or settings.pooling, column, layer, layers.width)
+        return [cls(settings.pooling), *extra.values()]
 
     @property
     def vector_names(self) -> Sequence[str]:
         return [self.column]
+
+    @property
+    def own_width(self) -> int | None:
+        return self.width
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(layers=() if self.layer is None else (self.layer,))
+
+    def check_model(self, settings: Settings, config: Any, name: str) -> None:
+        if settings.static and self.layer is not None:
+            raise WordtableError("output.extra_vectors needs the model to run. Set model.static=false.")
 
     def start(self, chunk: Chunk) -> Reading:
         windows = chunk.layout.windows
@@ -38,7 +62,7 @@ class Pooling(Readout):
         window = windows.of_row[chunk.rows.start : chunk.rows.stop][pieces.row]
         cut = np.flatnonzero(window == CUT)  # no window holds the whole word, so each piece takes its own best
         window[cut] = windows.choose_for_pieces(pieces.piece[cut])
-        vectors = PooledVectors(chunk, pieces, self.method)
+        vectors = PooledVectors(chunk, pieces, self)
         requests = request_pieces(chunk.layout, pieces.row, window, pieces.piece)
         return Reading(requests, vectors.add, lambda: {self.column: vectors.values})
 
@@ -62,12 +86,13 @@ class _RowPieces:
 class PooledVectors:
     """The vectors of one chunk, filled batch by batch."""
 
-    def __init__(self, chunk: Chunk, pieces: _RowPieces, method: str) -> None:
+    def __init__(self, chunk: Chunk, pieces: _RowPieces, pooling: Pooling) -> None:
         import torch
 
-        self.values = torch.zeros(len(chunk.rows), chunk.dim, device=chunk.device)
+        self.values = torch.zeros(len(chunk.rows), pooling.width or chunk.dim, device=chunk.device)
+        self._layer = pooling.layer
         self._row = pieces.row
-        self._weights = _weigh_pieces(pieces, method)
+        self._weights = _weigh_pieces(pieces, pooling.method)
         self._begun = np.zeros(len(chunk.rows), bool)
 
     def add(self, states: States, answers: Answers) -> None:
@@ -75,7 +100,9 @@ class PooledVectors:
         starts = np.flatnonzero(np.diff(row, prepend=-1))
         rows = row[starts]
         weights = None if self._weights is None else self._weights[answers.requests]
-        pooled = _pool(states.combined, answers.tokens, starts, weights)
+        pooled = _pool(
+            states.combined if self._layer is None else states.layers[self._layer], answers.tokens, starts, weights
+        )
         targets = to_device(rows, pooled.device)
         again = np.flatnonzero(self._begun[rows])  # words longer than a window
         if len(again):
@@ -84,6 +111,16 @@ class PooledVectors:
             pooled[at] = pooled[at].maximum(earlier) if weights is None else pooled[at] + earlier
         self.values.index_copy_(0, targets, pooled)
         self._begun[rows] = True
+
+
+def _count_from_start(chosen: str, depth: int) -> Sequence[int]:
+    if chosen == "all":
+        return range(depth + 1)
+    if not -depth - 1 <= int(chosen) <= depth:
+        raise WordtableError(
+            f"output.extra_vectors asks for layer {chosen}, and the model has those from 0 to {depth}."
+        )
+    return [int(chosen) % (depth + 1)]
 
 
 def _list_pieces(chunk: Chunk) -> _RowPieces:

@@ -23,12 +23,14 @@ def record_settings(settings: Settings, only: str = "recorded") -> dict[str, Any
         if declared.metadata[only] and reads_key(settings.stage, key)
     }
     # Values that give the same rows are recorded alike.
-    same_rows = {
+    same_rows: dict[str, Any] = {
         "model.static": settings.static,
         "model.bos": bool(settings.model.bos),
         "corpus.quoted": settings.corpus.quoted is not False,
         "corpus.span_unit": settings.corpus.span_unit or "character",
     }
+    if settings.output.list_scores() == ["surprisal"]:
+        same_rows |= {"output.surprisal": True, "output.scores": ()}
     return make_public({key: same_rows.get(key, value) for key, value in values.items()})
 
 

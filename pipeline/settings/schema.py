@@ -3,7 +3,7 @@
 import codecs
 import re
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ..errors import WordtableError
 from .declare import Section, run_setting, setting
@@ -13,6 +13,7 @@ from .stages import STAGES
 from .tokenizers import AuditSettings, TokenizerSettings
 
 Pooling = Literal["mean", "first", "last", "max", "sum"]
+Score = Literal["surprisal", "corrected_surprisal", "entropy", "pseudo_surprisal"]
 
 
 def _compile(key: str, pattern: str) -> re.Pattern[str]:
@@ -189,6 +190,18 @@ class WindowSettings(Section):
 
     size: int | None = setting(None, "Tokens in a window; by default the model's limit, at most 2,048", least=1)
     overlap: int | None = setting(None, "Tokens that two windows share; by default a quarter of the size", least=0)
+    words_before: int | None = setting(None, "Read each word with exactly so many words before it", least=0)
+    words_after: int | None = setting(None, "And after it; setting one makes the other 0 by default", least=0)
+
+
+@dataclass(frozen=True)
+class DocumentSettings(Section):
+    group = "documents"
+
+    unit: Literal["document", "sentence", "chunk"] = setting("document", "What gets a row")
+    chunk_size: int = setting(256, "The most pieces in a chunk", least=1)
+    in_context: bool = setting(False, "Read the whole document, and take the mean over each part's pieces")
+    text: bool = setting(False, "Adds a text column")
 
 
 @dataclass(frozen=True)
@@ -201,7 +214,10 @@ class OutputSettings(Section):
     )
     dim: int | None = setting(None, "Centre the vectors and project them onto so many principal components", least=1)
     projection: str | None = setting(None, "A table whose projection is used instead", shapes_rows=False)
-    surprisal: bool = setting(False, "Adds each word's surprisal in bits, from a causal model")
+    vectors: bool = setting(True, "false leaves the vectors out, for a table of words and scores")
+    extra_vectors: tuple[str, ...] = setting((), "Further vector columns, each a layer, all, or LAYER:POOLING")
+    scores: tuple[Score, ...] = setting((), "Columns in bits: the first three from a causal model, the last a masked")
+    surprisal: bool = setting(False, "Short for output.scores=[surprisal]")
     shard_bytes: int = setting(
         1_000_000, "Text in one shard, up to 5 MB; a document is never divided", least=1, most=200_000_000
     )
@@ -215,6 +231,20 @@ class OutputSettings(Section):
     )
     overwrite: bool = run_setting(False, "Replace a result made with other settings; removes only wordtable's files")
     storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for item in self.extra_vectors:
+            if not re.fullmatch(rf"(all|-?[0-9]{{1,4}})(:({'|'.join(get_args(Pooling))}))?", item):
+                raise WordtableError(
+                    f"output.extra_vectors cannot have {item!r}. An item is a layer, all, or either with a pooling, "
+                    "as in [4,8:first]."
+                )
+        if not self.vectors and (self.extra_vectors or self.dim or self.projection or self.dtype != "float32"):
+            raise WordtableError("output.vectors=false makes no vectors, and another key is for them. Leave one out.")
+
+    def list_scores(self) -> list[str]:
+        return list(dict.fromkeys([*["surprisal"] * self.surprisal, *self.scores]))
 
     def required_dir(self) -> str:
         if not self.dir:
@@ -320,6 +350,7 @@ class TableSettings(Section):
 
     path: str | None = setting(None, "The folder or fsspec URL of a finished table", shapes_rows=False)
     split: str | None = setting(None, "The split to read; by default all")
+    column: str = setting("embedding", "The column of vectors to read")
     storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
 
     def required_path(self) -> str:
@@ -333,7 +364,7 @@ class NeighborsSettings(Section):
     group = "neighbors"
 
     word: str | None = setting(None, "The word to look up")
-    text: str | None = setting(None, "Instead of a word: a text with one word in [brackets]")
+    text: str | None = setting(None, "Instead of a word: a text with one word in [brackets], or any text for documents")
     same_word: bool = setting(False, "List only usages of the word itself")
     k: int = setting(10, "How many rows to list", least=1)
 
@@ -352,7 +383,7 @@ class CompareSettings(Section):
 class ExportSettings(Section):
     group = "export"
 
-    format: Literal["word2vec", "word2vec_binary", "projector", "npy", "hub"] = setting(
+    format: Literal["word2vec", "word2vec_binary", "projector", "npy", "tsv", "hub"] = setting(
         "word2vec", "The files to write"
     )
 
@@ -381,6 +412,7 @@ class Settings(Section):
     model: ModelSettings = field(default_factory=ModelSettings)
     pooling: Pooling = setting("mean", "How a word's pieces become one vector")
     window: WindowSettings = field(default_factory=WindowSettings)
+    documents: DocumentSettings = field(default_factory=DocumentSettings)
     output: OutputSettings = field(default_factory=OutputSettings)
     card: CardSettings = field(default_factory=CardSettings)
     worker: WorkerSettings = field(default_factory=WorkerSettings)

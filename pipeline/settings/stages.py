@@ -25,19 +25,26 @@ _TOKENIZER = (
 )
 _EXTENDING = "tokenizer.max_length tokenizer.reserved tokenizer.keep_whole"
 _KEPT = "corpus.keep_columns corpus.document_columns corpus.class_columns corpus.splits"
+_OF_WORDS = "output.context_chars output.surprisal output.scores output.vectors"
 _TEXT_ONLY = f"{_KEPT} corpus.context"
 
 STAGES = {
     "extract": Stage("a corpus to a table with a row for each word occurrence", f"corpus words {_JOB}"),
+    "documents": Stage(
+        "a corpus to a table with a row for each document, sentence or chunk",
+        f"corpus words.max_unknown documents {_JOB}",
+        f"{_OF_WORDS} pooling output.extra_vectors corpus.spans_column corpus.span_unit corpus.context "
+        "corpus.document_columns window.words_before window.words_after",
+    ),
     "types": Stage(
         "a corpus or a table to a table with the mean vector of each distinct word",
         f"corpus words types table {_JOB}",
-        "output.context_chars output.surprisal corpus.class_columns corpus.splits",
+        f"{_OF_WORDS} corpus.class_columns corpus.splits",
     ),
     "vocab": Stage(
         "a model's vocabulary, or a word list, to a table",
         f"vocab {_JOB}",
-        "output.context_chars output.surprisal output.update output.drop",
+        f"{_OF_WORDS} output.update output.drop window.words_before window.words_after",
     ),
     "status": Stage("how far the table in output.dir has come", f"{_FOLDER} status worker.patience"),
     "verify": Stage("check the checksums, counts and schema of the table in output.dir", _FOLDER),

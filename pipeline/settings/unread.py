@@ -27,10 +27,11 @@ OPERATIONAL_KEYS = frozenset(
     )
 ) - {"worker.plan_only", "worker.dry_run"}
 
+_SAID_BY_NOTHING = ("output.vectors", "window.words_before", "window.words_after")  # false and 0 ask for something
 _REPORTING_STAGES = ("status", "verify")  # they take the whole command line of the job that they report on
 _CORPUS_SOURCES = ("corpus.path", "corpus.dataset")
 _FIXED_BY_A_TABLE = _select_keys(
-    "from_table corpus words model window pooling output.update output.drop output.shard_bytes"
+    "from_table corpus words model window pooling output.update output.drop output.shard_bytes output.extra_vectors"
 )
 _KEYS_OF_TASK = {
     "alignment": _select_keys("evaluate.links evaluate.first_index"),
@@ -59,7 +60,8 @@ def _could_change_result(settings: Settings, key: str) -> bool:
     """Tell whether obeying the key could give another result than leaving it out."""
     if key == "model.layers" and settings.static:  # not even the default layer is read
         return True
-    return key not in OPERATIONAL_KEYS and key in changed_keys(settings) and get_value(settings, key) not in (False, "")
+    is_off = get_value(settings, key) in (False, "") and key not in _SAID_BY_NOTHING
+    return key not in OPERATIONAL_KEYS and key in changed_keys(settings) and not is_off
 
 
 def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -73,6 +75,7 @@ def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[s
     if stage == "types" and settings.table.path:
         yield from _choose_corpus_or_table(settings, typed)
     elif stage == "types":
+        yield "table.column", "table.column chooses among the columns of table.path, which is not set."
         yield "table.split", "table.split chooses among the splits of table.path. For a corpus, set corpus.split."
     if stage == "export" and settings.export.format != "hub":
         for key in _select_keys("card"):
@@ -91,7 +94,7 @@ def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[s
 def _choose_corpus_or_table(settings: Settings, typed: Collection[str]) -> Iterator[tuple[str, str]]:
     """Yield the keys of the source that stage=types does not use. A table that was typed beats a config's corpus."""
     if _has_corpus(settings) and "table.path" not in typed:
-        for key in ("table.path", "table.split"):
+        for key in ("table.path", "table.split", "table.column"):
             yield key, f"{key} does not go with a corpus. Leave one out."
         return
     for key in _FIXED_BY_A_TABLE:
@@ -106,6 +109,8 @@ def find_idle_keys(settings: Settings) -> Iterator[tuple[str, str]]:
         for key in _select_keys(f"model.layers model.prefix model.bos window{combine}"):
             reason = f"A static run pools the model's input embeddings without running it, so it does not read {key}."
             yield key, f"{reason}\nSet model.static=false to run the model, or leave {key} out."
+    if settings.documents.unit != "chunk":
+        yield "documents.chunk_size", "documents.chunk_size is for documents.unit=chunk. Set that too."
     words = settings.words
     if not words.max_per_word:
         yield "words.seed", "words.seed decides the sample of words.max_per_word. Set that too, or leave the seed out."

@@ -15,7 +15,7 @@ from ..runtime.logs import list_some, pluralize
 from ..settings.schema import Settings
 from ..storage.output_folder import RESULTS, OutputFolder
 from ..table.labels import print_rows
-from ..table.reader import open_input, record_of, require_columns
+from ..table.reader import open_input, require_columns, require_words
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +31,7 @@ def run(settings: Settings) -> None:
             "compare.by must name the column with the groups, as in compare.by=period, and differ from compare.key."
         )
     table = open_input(settings.table)
-    if not record_of(table).has_occurrences:
-        raise WordtableError(
-            f"table.path={settings.table.path} has no row for each usage. Name a table of stage=extract."
-        )
+    require_words(table, "stage=compare")
     require_columns(table, "compare.key", [key])
     require_columns(table, "compare.by", [by])
     folder = OutputFolder(settings.output, RESULTS, [_RANKING, _PAGE]) if settings.output.dir else None

@@ -10,21 +10,26 @@ from ..storage.output_folder import RESULTS, OutputFolder
 from ..table.exports import BY_WORD, FORMATS
 from ..table.hub_folder import export_for_hub
 from ..table.labels import count_unknown
-from ..table.reader import open_input
+from ..table.reader import choose_vector_column, open_input
+from ..vector_columns import VECTORS
 
 
 def run(settings: Settings) -> None:
     table = open_input(settings.table)
     if settings.export.format == "hub":
-        if settings.table.split:
+        if settings.table.split or settings.table.column != VECTORS:
             raise WordtableError(
-                "export.format=hub copies the whole table, with all its splits. Leave table.split out."
+                "export.format=hub copies the whole table, with all its splits and columns.\n"
+                "Leave table.split and table.column out."
             )
         store = export_for_hub(table, settings.output, settings.card)
         upload = f"hf upload USER/NAME {shlex.quote(store.url)} --repo-type dataset"
         say(f"{pluralize(len(table), 'row')}, ready to upload:", upload)
         return
     files = FORMATS[settings.export.format]
+    has_vectors = settings.export.format != "tsv"
+    if has_vectors:
+        choose_vector_column(table)
     left_out = count_unknown(table) if settings.export.format in BY_WORD else 0
     if left_out and left_out == len(table):
         raise WordtableError(
@@ -33,7 +38,11 @@ def run(settings: Settings) -> None:
         )
     folder = OutputFolder(settings.output, RESULTS, list(files))
     folder.write((name, partial(write, table)) for name, write in files.items())
-    say(f"{len(table) - left_out:,} vectors of {table.dim} dimensions:")
+    say(
+        f"{len(table) - left_out:,} vectors of {table.dim} dimensions:"
+        if has_vectors
+        else f"{pluralize(len(table), 'row')}:"
+    )
     say(*(f"{folder.url}/{name}" for name in files))
     if left_out:
         say(f"Left out {pluralize(left_out, 'row')} with the status unknown. export.format=npy keeps every row.")

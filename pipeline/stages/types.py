@@ -19,13 +19,13 @@ from ..job.regrouping import RegroupingJob, open_occurrences
 from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
-from ..readouts.kinds import list_readouts, plan_vector_columns
+from ..readouts.kinds import list_readouts
 from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
 from ..table.reader import record_of
 from ..table.records import JobRecord, Tally
-from ..vector_columns import list_vector_columns
+from ..vector_columns import VECTORS, VectorColumn, list_vector_columns
 
 if TYPE_CHECKING:
     from ..chunks import VectorChunk
@@ -38,7 +38,7 @@ _HEAPS = 0.6  # a vocabulary grows about as this power of the text
 
 def run(settings: Settings) -> None:
     by = settings.types.by
-    taken = {"count", *(name for column in plan_vector_columns(settings, 1) for name in column.stored_names)}
+    taken = {"count", *VectorColumn(VECTORS, settings.output.dtype, 1).stored_names}
     if not by or len({*taken, *(name.casefold() for name in by)}) < len(taken) + len(by):
         raise WordtableError(f"types.by must name columns, each once, other than {' and '.join(sorted(taken))}.")
     row = f"each distinct {' and '.join(by)}, with the mean of its vectors, the most frequent first"
@@ -70,9 +70,9 @@ def _make_output(
     types = {**PLACE_COLUMNS, "target": pa.string()} | {column.name: column.type for column in kept}
     keys = {name: types[name] for name in settings.types.by}
     with_status = job.means_have_status if job else True
-    grouping = Grouping(keys, dim, settings, bool(shards.selection.targets), with_status)
+    columns = Occurrences(settings.output, list_readouts(settings, model.layers), dim, shards.selection.entries, kept)
+    grouping = Grouping(keys, columns.vector_columns, settings, bool(shards.selection.targets), with_status)
     keeps_sums = job.keeps_sums if job else bool(settings.output.update)
-    columns = Occurrences(settings.output, list_readouts(settings), dim, shards.selection.entries, kept)
     sums = _Sums(grouping, columns, shards, keeps_sums)
     return ShardOutput(
         schema=sums.schema,

@@ -16,7 +16,7 @@ from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared
 from ..pieces.splitter import Splitter
-from ..readouts.kinds import plan_vector_columns
+from ..readouts.kinds import list_readouts, plan_vector_columns
 from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..table.occurrences import make_status_column
@@ -44,7 +44,7 @@ def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
 def _make_output(
     settings: Settings, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
 ) -> ShardOutput:
-    vector_columns = plan_vector_columns(settings, dim)
+    vector_columns = plan_vector_columns(settings.output, list_readouts(settings, model.layers), dim)
     schema = pa.schema([*_COLUMNS.items(), *(field for column in vector_columns for field in column.fields)])
     vector_bytes = sum(column.row_bytes for column in vector_columns)
     rows = _Rows(schema, model.splitter, vector_bytes + _BYTES_BESIDE_VECTOR)

@@ -3,16 +3,20 @@
 In an export by row, row n of the table is vector n. An export by word leaves out the rows whose status is unknown.
 """
 
+import json
 import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..corpus.classes import map_labels
+from ..vector_columns import list_vector_columns
 from .labels import (
     count_unknown,
     escape_line,
@@ -22,8 +26,8 @@ from .labels import (
     list_status_column,
     read_labels,
 )
-from .reader import Table, record_of
-from .vectors import VECTORS, vector_column
+from .reader import Table, choose_vector_column
+from .vectors import vector_column
 
 log = logging.getLogger(__name__)
 
@@ -99,11 +103,9 @@ def _write_metadata(table: Table, file: IO[bytes]) -> None:
 def _choose_metadata_columns(table: Table) -> list[str]:
     """Name the key columns, and then all others but lists and long texts. Log which are left out."""
     keys = list_key_columns(table)
-    is_scaled = record_of(table).settings["output.dtype"] == "int8"
+    of_vectors = [name for column in list_vector_columns(table.schema) for name in column.stored_names]
     names = [
-        field.name
-        for field in table.schema
-        if not pa.types.is_nested(field.type) and not (is_scaled and field.name == "scale")
+        field.name for field in table.schema if not pa.types.is_nested(field.type) and field.name not in of_vectors
     ]
     sample = next(table.row_groups(names), table.schema.empty_table())[:1000]
     texts = [name for name in names if pa.types.is_string(sample[name].type) or pa.types.is_binary(sample[name].type)]
@@ -112,7 +114,7 @@ def _choose_metadata_columns(table: Table) -> list[str]:
         for name in texts
         if name not in (*keys, "context") and (pc.mean(pc.binary_length(sample[name])).as_py() or 0) > _MOST_MEAN_LENGTH
     ]
-    left_out = [name for name in table.schema.names if name in large or name not in (*names, VECTORS, "scale")]
+    left_out = [name for name in table.schema.names if name in large or name not in (*names, *of_vectors)]
     if left_out:
         log.info("Not in metadata.tsv, because they hold lists or long texts: %s.", ", ".join(left_out))
     return [*keys, *(name for name in names if name not in (*keys, *large))]
@@ -139,11 +141,34 @@ def _write_projector_config(table: Table, file: IO[bytes]) -> None:
 
 
 def _write_npy(table: Table, file: IO[bytes]) -> None:
-    size = 2 if pa.types.is_float16(table.schema.field(VECTORS).type.value_type) else 4
+    size = 2 if choose_vector_column(table).dtype == "float16" else 4
     header = {"descr": f"<f{size}", "fortran_order": False, "shape": (len(table), table.dim)}
     np.lib.format.write_array_header_1_0(file, header)
     for _, vectors in table.batches(columns=[]):
         file.write(vectors.tobytes())
+
+
+def _write_rows(table: Table, file: IO[bytes]) -> None:
+    """Write every column but the vectors. Text is in quotes, so that R takes no ' or # for anything else."""
+    of_vectors = [name for column in list_vector_columns(table.schema) for name in column.stored_names]
+    names = [name for name in table.schema.names if name not in of_vectors]
+    file.write(("\t".join(map(_format_quoted, names)) + "\n").encode())
+    for rows in table.row_groups(names):
+        columns = [rows[name].to_pylist() for name in names]
+        for name, classes in table.classes.items():
+            columns[names.index(name)] = map_labels(columns[names.index(name)], partial(_name_class, classes))
+        file.write("".join("\t".join(map(_format_quoted, row)) + "\n" for row in zip(*columns, strict=True)).encode())
+
+
+def _name_class(classes: list[str], number: int) -> str | None:
+    return classes[number] if 0 <= number < len(classes) else None
+
+
+def _format_quoted(value: Any) -> str:
+    if value is None or isinstance(value, int | float):
+        return format_cell(value) if isinstance(value, float) or value is None else str(value).upper()
+    text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)
+    return '"' + (text and format_cell(text)).replace('"', '""') + '"'
 
 
 BY_WORD = ("word2vec", "word2vec_binary")
@@ -155,5 +180,6 @@ FORMATS: dict[str, dict[str, Writer]] = {
         "metadata.tsv": _write_metadata,
         "projector_config.pbtxt": _write_projector_config,
     },
+    "tsv": {"rows.tsv": _write_rows},
     "npy": {"vectors.npy": _write_npy, "words.txt": _write_word_list},
 }

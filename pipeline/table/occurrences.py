@@ -1,4 +1,4 @@
-"""The columns of a table with a row for each word occurrence."""
+"""The columns of a table with a row for each word occurrence, or for each part of a document."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from ..corpus.kept import KeptColumn
 from ..pieces.layout import STATUSES
 from ..pieces.preparer import Prepared
 from ..readouts.interface import Readout
-from ..settings.schema import OutputSettings
+from ..readouts.kinds import plan_vector_columns
+from ..settings.schema import DocumentSettings, OutputSettings
 from ..vector_columns import VectorColumn
 from .records import Tally
 from .vectors import vector_column
@@ -28,6 +29,7 @@ PLACE_COLUMNS = {
     "n_pieces": pa.int32(),
     "status": pa.string(),
 }
+_PART_COLUMNS = {name.replace("word_", "part_"): kind for name, kind in PLACE_COLUMNS.items() if name != "word"}
 _STATUSES = pa.array(STATUSES)
 _BYTES_AT_ONCE = 8 << 20  # of the columns that repeat text for each row
 
@@ -61,15 +63,18 @@ class Occurrences:
     dim: int
     entries: Sequence[str] | None = None  # the values of a `target` column
     kept: Sequence[KeptColumn] = ()  # for the first values of `Document.kept`
+    parts: DocumentSettings | None = None  # where the rows are not words
 
     @property
     def vector_columns(self) -> list[VectorColumn]:
-        names = [name for readout in self.readouts for name in readout.vector_names]
-        return [VectorColumn(name, self.output.dtype, self.dim) for name in names]
+        return plan_vector_columns(self.output, self.readouts, self.dim)
 
     @property
     def schema(self) -> pa.Schema:
-        fields = [*PLACE_COLUMNS.items(), *(field for column in self.vector_columns for field in column.fields)]
+        places = _PART_COLUMNS if self.parts else PLACE_COLUMNS
+        fields = [*places.items(), *(field for column in self.vector_columns for field in column.fields)]
+        if self.parts and self.parts.text:
+            fields.append(("text", pa.string()))
         if self.output.context_chars:
             fields.append(("context", pa.string()))
         fields += [field for readout in self.readouts for field in readout.value_fields]
@@ -102,9 +107,9 @@ class Occurrences:
                 return pa.array(np.array([document.index for document in documents], np.int64)[local])
             case "doc_id":
                 return pa.array([document.id for document in documents], pa.string()).dictionary_encode().take(local)
-            case "word_index":
+            case "word_index" | "part_index":
                 return pa.array(rows.index[span].astype(np.int32))
-            case "word":
+            case "word" | "text":
                 return rows.words[span]
             case "start":
                 return pa.array((rows.start[span] - starts[owner]).astype(np.int32))

@@ -22,7 +22,7 @@ from ..settings.schema import TableSettings
 from ..storage.ownership import CARD, CONFIG, DATA, MANIFEST, PARTIAL, PROJECTION
 from ..storage.seals import read_note
 from ..storage.store import Store
-from ..vector_columns import VectorColumn, find_dim, list_vector_columns
+from ..vector_columns import VECTORS, VectorColumn, find_dim, list_vector_columns
 from .manifest import find_lost_shards, read_record, read_run, require_job
 from .records import JobRecord, Manifest, ShardEntry
 from .shards import BadShard, ShardFile, open_shard, read_footer
@@ -41,8 +41,11 @@ class Table:
     meanwhile gives its old rows or an error.
     """
 
-    def __init__(self, store: Store, allow_unfinished: bool = False, split: str | None = None) -> None:
+    def __init__(
+        self, store: Store, allow_unfinished: bool = False, split: str | None = None, column: str = VECTORS
+    ) -> None:
         self._store = store
+        self._column = column  # that stands for its vectors
         self._split = split
         while True:
             self.manifest: dict[str, Any] | None = read_record(store, MANIFEST)
@@ -54,7 +57,7 @@ class Table:
                 opened = self._record.run if self.manifest else None
                 if read_run(store, MANIFEST) in (None, opened):  # else an update came between, so start over
                     raise
-        self.dim = find_dim(self.schema)
+        self.dim = find_dim(self.schema) if column == VECTORS else choose_vector_column(self).dim
         self.classes = {name: names for name, names in self._record.classes.items() if name in self.schema.names}
 
     def _open(self, allow_unfinished: bool) -> None:
@@ -100,13 +103,13 @@ class Table:
         empty = self.schema.empty_table().select(self._check_columns(columns))
         return pa.concat_tables(list(self.row_groups(empty.column_names)) or [empty])
 
-    def vectors(self) -> np.ndarray:
-        """Read all vectors, [rows, dim]."""
-        column = choose_vector_column(self)
-        whole = np.empty((len(self), column.dim), np.float32 if column.scale else column.dtype)
-        if column.scale:
+    def vectors(self, column: str | None = None) -> np.ndarray:
+        """Read all vectors of a column, by default `embedding`, as [rows, dim]."""
+        chosen = choose_vector_column(self, column)
+        whole = np.empty((len(self), chosen.dim), np.float32 if chosen.scale else chosen.dtype)
+        if chosen.scale:
             start = 0
-            for _, vectors in self.batches(columns=[]):
+            for _, vectors in self.batches(columns=[], column=column):
                 whole[start : start + len(vectors)] = vectors
                 start += len(vectors)
             return whole
@@ -115,7 +118,7 @@ class Table:
         ends = accumulate(entry.rows for entry in self._shards)
         with ThreadPoolExecutor(threads) as pool:
             reads = [
-                pool.submit(self._read_vectors, entry, column.name, whole[end - entry.rows : end], turn, turns)
+                pool.submit(self._read_vectors, entry, chosen.name, whole[end - entry.rows : end], turn, turns)
                 for entry, end in zip(self._shards, ends, strict=True)
                 for turn in range(turns)
             ]
@@ -135,26 +138,26 @@ class Table:
                 shard.read_vectors(number, name, out[edges[number] : edges[number + 1]])
 
     def batches(
-        self, size: int = 32_000, columns: Sequence[str] | None = None
+        self, size: int = 32_000, columns: Sequence[str] | None = None, column: str | None = None
     ) -> Iterator[tuple[pa.Table, np.ndarray]]:
         """Yield at most `size` rows at a time, with their vectors. By default the rows have every other column."""
         if size < 1:
             raise WordtableError(f"A batch cannot have {size} rows.")
-        column = choose_vector_column(self)
+        chosen = choose_vector_column(self, column)
         names = self._check_columns(columns)
         if columns is None:
             vector_names = {one.name for one in list_vector_columns(self.schema)}
             names = [name for name in names if name not in vector_names]
-        for group in self.row_groups(list(dict.fromkeys([*names, *column.stored_names]))):
-            vectors = restore_vectors(group, column)
+        for group in self.row_groups(list(dict.fromkeys([*names, *chosen.stored_names]))):
+            vectors = restore_vectors(group, chosen)
             for at in range(0, len(group), size):
                 yield group.select(names).slice(at, size), vectors[at : at + size]
 
-    def by_document(self, columns: Sequence[str] = ()) -> "Documents":
+    def by_document(self, columns: Sequence[str] = (), column: str | None = None) -> "Documents":
         """Return a map-style data set for a DataLoader. An item has one document's vectors, and these columns."""
         from .by_document import Documents
 
-        return Documents(self, choose_vector_column(self), self._check_columns(columns))
+        return Documents(self, choose_vector_column(self, column), self._check_columns(columns))
 
     def row_groups(self, columns: list[str]) -> Iterator[pa.Table]:
         """Yield these columns alone, in the portions in which they are stored."""
@@ -168,7 +171,11 @@ class Table:
         model = (read_note(self._store, CONFIG) or {}).get("model", {})
         full = {f"model.{name}": model.get(name) for name in ("name", "tokenizer_options")}
         matching = {key: full[key] for key, value in make_public(full).items() if value == record.settings.get(key)}
-        return replace(record, settings=record.settings | matching, shards=self._shards, rows=len(self))
+        if self._column != VECTORS:  # as if it had been made with just that column
+            _, layer, *pooling = self._column.split("_")
+            matching |= {"model.layers": [int(layer)], "pooling": "".join(pooling) or record.settings["pooling"]}
+            matching |= {"output.extra_vectors": []}
+        return replace(record, settings=record.settings | matching, shards=self._shards, rows=len(self), dim=self.dim)
 
     def _check_columns(self, columns: Sequence[str] | None) -> list[str]:
         for name in columns or ():
@@ -219,7 +226,8 @@ def open_table(
 
 def open_input(settings: TableSettings) -> Table:
     """Open the table that a stage reads."""
-    return open_table(settings.required_path(), split=settings.split, storage_options=settings.storage_options)
+    store = Store("table.path", settings.required_path(), settings.storage_options)
+    return Table(store, split=settings.split, column=settings.column)
 
 
 def record_of(table: Table) -> Manifest:
@@ -245,12 +253,26 @@ def list_shard_openers(table: Table) -> list[tuple[contextlib.AbstractContextMan
     ]
 
 
-def choose_vector_column(table: Table) -> VectorColumn:
-    """Return the column that stands for a table's vectors, which is its first. Refuse a table that has none."""
-    columns = list_vector_columns(table.schema)
+def choose_vector_column(table: Table, name: str | None = None) -> VectorColumn:
+    """Return a column of vectors, by default the one that the table was opened for."""
+    columns = {column.name: column for column in list_vector_columns(table.schema)}
     if not columns:
         raise WordtableError(f"The table in {table._store.url} has no vectors. rows() reads its columns.")
-    return columns[0]
+    name = name or table._column
+    if name not in columns and name != VECTORS:
+        raise WordtableError(f"The table has no vectors in a column {name!r}. It has {', '.join(columns)}.")
+    return columns.get(name) or next(iter(columns.values()))
+
+
+def require_words(table: Table, asker: str) -> None:
+    """Refuse a table that has no row for each occurrence of a word."""
+    record = record_of(table)
+    if not record.has_occurrences or "word_index" not in record.columns:
+        raise WordtableError(
+            f"{asker} needs a row for each occurrence of a word, and {table._store.url} has a row for "
+            f"{record.row or 'something else'}.\nName a table of stage=extract."
+        )
+    choose_vector_column(table)
 
 
 def read_shard(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:
@@ -281,4 +303,5 @@ def read_projection(store: Store, record: JobRecord) -> Projection | None:
 
 
 def projection_of(table: Table) -> Projection | None:
-    return read_projection(table._store, table._record)
+    projection = read_projection(table._store, table._record)
+    return projection and projection.choose(table._column)

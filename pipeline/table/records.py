@@ -258,13 +258,15 @@ class Manifest(JobRecord):
 
     @property
     def has_occurrences(self) -> bool:
-        """Tell whether each row is one occurrence of a word in a document."""
+        """Tell whether each row belongs to one document, as an occurrence of a word does."""
         return not self.merged and "doc_index" in self.columns
 
     @property
     def key_columns(self) -> list[str]:
-        """Name the columns that say what a row is of: those of types.by, or else `word`."""
+        """Name the columns that say what a row is of: those of types.by, a part's place, or else `word`."""
         names = list(self.columns)
+        if self.stage == "documents":
+            return ["doc_id", "part_index"]
         return names[: names.index("count")] if self.merged else ["word"]
 
 

@@ -5,6 +5,8 @@ import json
 from ..runtime.logs import one_line, pluralize
 from .records import Manifest
 
+_COUNTED = {"documents": "parts", "align": "pairs"}
+
 
 def make_summary(manifest: Manifest, url: str, speed: str) -> str:
     quoted = json.dumps(url, ensure_ascii=False)
@@ -29,13 +31,14 @@ def describe_counts(manifest: Manifest) -> str:
         for noun, count in (("bad record", manifest.bad_records), ("bad file", len(manifest.bad_files)))
         if count
     ]
+    size = f" of {manifest.dim} dimensions" if manifest.dim else ""
     lines = []
     if any(one.is_corpus for one in manifest.inputs):
         lines.append(f"documents  {manifest.documents:,}" + (f" ({' and '.join(skipped)} skipped)" if skipped else ""))
     lines += [
-        f"words      {sum(statuses.values()):,}",
+        f"{_COUNTED.get(manifest.stage, 'words'):<11}{sum(statuses.values()):,}",
         "status     " + ", ".join(f"{name} {count:,}" for name, count in reversed(statuses.items())),
-        f"rows       {manifest.rows:,} of {manifest.dim} dimensions, in {pluralize(len(manifest.shards), 'shard')}",
+        f"rows       {manifest.rows:,}{size}, in {pluralize(len(manifest.shards), 'shard')}",
     ]
     if manifest.has_splits:
         counts = manifest.count_rows_by_split()

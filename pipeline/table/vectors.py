@@ -31,16 +31,20 @@ def restore_vectors(table: pa.Table | pa.RecordBatch, column: VectorColumn) -> n
     return vectors * np.asarray(table[column.scale])[:, None] if column.scale else vectors
 
 
-def vectors(rows: pa.Table | pa.RecordBatch) -> np.ndarray:
+def vectors(rows: pa.Table | pa.RecordBatch, column: str | None = None) -> np.ndarray:
     """Return the vectors of some rows as a NumPy array, [rows, dim]. int8 ones are restored to float32."""
     columns = list_vector_columns(rows.schema) if isinstance(rows, pa.Table | pa.RecordBatch) else []
     if not columns:
         raise WordtableError(
             f"vectors takes rows with their {VECTORS} column, as embed and open_table(...).rows() give them."
         )
-    column = columns[0]
-    if column.scale and column.scale not in rows.schema.names:
+    chosen = next((one for one in columns if column in (None, one.name)), None)
+    if not chosen:
         raise WordtableError(
-            f"These vectors are int8, and the rows lack the {column.scale} column that restores them. Keep it."
+            f"The rows have no vectors in {column!r}. They have {', '.join(one.name for one in columns)}."
         )
-    return np.require(restore_vectors(rows, column), requirements="W")
+    if chosen.scale and chosen.scale not in rows.schema.names:
+        raise WordtableError(
+            f"These vectors are int8, and the rows lack the {chosen.scale} column that restores them. Keep it."
+        )
+    return np.require(restore_vectors(rows, chosen), requirements="W")

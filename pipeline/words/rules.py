@@ -2,6 +2,7 @@
 
 import unicodedata
 from operator import itemgetter
+from typing import Any
 
 import icu4py
 import numpy as np
@@ -18,13 +19,13 @@ def find_words(text: Text, rule: str) -> tuple[Ints, Ints]:
     if rule == "whitespace":
         edges = np.flatnonzero(np.diff(text.is_space, prepend=True))
         return edges[::2], edges[1::2]
-    starts, ends = _trim_spaces(text, _find_boundaries(text))
+    starts, ends = _trim_spaces(text, find_boundaries(text, WordBreaker(text.string, "und")))
     return _join_hyphenated(text, starts, ends)
 
 
-def _find_boundaries(text: Text) -> Ints:
+def find_boundaries(text: Text, breaker: Any) -> Ints:
     """Return where each of ICU's segments ends, in code points."""
-    ends = np.fromiter(map(itemgetter(1), WordBreaker(text.string, "und").segments()), np.int64)
+    ends = np.fromiter(map(itemgetter(1), breaker.segments()), np.int64)
     astral = np.flatnonzero(text.codes > 0xFFFF)  # ICU counts each of these as two
     return ends - np.searchsorted(astral + np.arange(len(astral)), ends) if len(astral) else ends
 

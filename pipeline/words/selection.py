@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ..arrays import Flags, Ints
 from ..corpus.documents import Document
-from ..settings.schema import WordSettings
+from ..settings.schema import DocumentSettings, WordSettings
 from .forms import match_pattern
 from .rows import Rows, find_rows, has_spans, number_contexts
 from .targets import Targets
@@ -22,6 +22,7 @@ class Selection:
     targets: Targets | None = None
     match_column: int | None = None  # where `Document.kept` has the column of words.match
     group_column: int | None = None  # and that of words.sample_by
+    parts: DocumentSettings | None = None  # where the rows are not words, but parts of documents
 
     @property
     def entries(self) -> list[str] | None:

@@ -29,7 +29,7 @@ class FirstToken(Readout):
     vector_names = ("first_token",)
 
     @classmethod
-    def from_settings(cls, settings):
+    def from_settings(cls, settings, layers):
         return [cls()]
 
     def start(self, chunk):
@@ -52,7 +52,7 @@ class MaskedNorm(Readout):
     needs = Needs(layers=(1,))
 
     @classmethod
-    def from_settings(cls, settings):
+    def from_settings(cls, settings, layers):
         return [cls()]
 
     def plan(self, text):
@@ -129,7 +129,7 @@ def test_a_table_may_have_no_vectors(extract, tiny):
 
 class MeanAndLast(Pooling):
     @classmethod
-    def from_settings(cls, settings):
+    def from_settings(cls, settings, layers):
         return [Pooling("mean"), Pooling("last", "second")]
 
 

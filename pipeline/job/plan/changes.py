@@ -213,7 +213,7 @@ class PlanChanges:
         for name in (old_name, new_name):
             columns.take_name(name)
             values.append(columns.from_name)
-        return "doc_id" in self.base.key_columns or values[0] != values[1]
+        return (self.base.merged and "doc_id" in self.base.key_columns) or values[0] != values[1]
 
     def _add_records(
         self,

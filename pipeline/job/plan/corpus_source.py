@@ -69,7 +69,9 @@ class CorpusSource:
         targets = Targets(read_word_list("words.only", words.only), words.ignore_case) if words.only else None
         column = None if words.match == "word" else self.corpus.columns.kept_as.index(words.match)
         group = self.corpus.columns.kept_as.index(words.sample_by) if words.sample_by else None
-        self.selection = Selection(words, targets, column, group)
+        self.selection = Selection(
+            words, targets, column, group, settings.documents if settings.stage == "documents" else None
+        )
         self.word_rule = None if settings.corpus.words_column else describe_rule(words.rule)
         self._lists = describe_list("words.only", words.only, sorted(self.selection.entries or ()))
         self._planner = FilePlanner(self.corpus, min(output.shard_bytes, MOST_SHARD_BYTES))

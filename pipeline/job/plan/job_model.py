@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+from functools import partial
 from pathlib import Path
 
 from ...checkpoint.files import ModelFiles, find_checkpoint
@@ -57,16 +58,17 @@ class JobModel:
         if has_work and not self._settings.worker.plan_only:
             return compare_model(stored, self.describe(stored))
         model = self.resolve_settings(stored).model
+        find = partial(find_checkpoint, model, for_texts=stored.stage == "documents")
         files = None
         with contextlib.suppress(WordtableError):
-            files = find_checkpoint(model, hub=self._open_hub(stored, download=False))
+            files = find(hub=self._open_hub(stored, download=False))
         if files and not (files.revision and stored.model.files.keys() - files.shaping().keys()):
             return compare_model(stored, self._describe_here(files))
         # The hub's cache may hold only some of a model's files. Then its name has to do.
         is_same_name = shorten_location(model.name) == shorten_location(stored.model.name)
         if is_same_name and model.revision in (stored.settings["model.revision"], stored.model.revision):
             return []
-        return compare_model(stored, self._describe_here(find_checkpoint(model, hub=self._open_hub(stored))))
+        return compare_model(stored, self._describe_here(find(hub=self._open_hub(stored))))
 
     def _resolve_from(self, files: ModelFiles) -> Settings:
         from ...checkpoint.defaults import resolve_model_keys

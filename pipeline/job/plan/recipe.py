@@ -15,13 +15,15 @@ from ...table.records import JobRecord, Manifest, ModelRecord
 from .differences import compare_model
 
 _OWN_KEYS = ("model.device", "model.device_map", "model.batch_tokens")  # they say where the model runs
-_GROUPS = ("model", "window", "pooling")
+_GROUPS = ("model", "window", "pooling", "documents")
 
 
 def list_recipe_keys(record: JobRecord) -> dict[str, Any]:
     """Give the keys that decided a table's vectors, with no value left to resolve."""
     keys = {key: value for key, value in record.settings.items() if get_group(key) in _GROUPS or key == "words.rule"}
     keys |= {"model.revision": record.model.revision, "model.prefix": keys.get("model.prefix") or ""}
+    if record.settings.get("output.extra_vectors"):
+        keys["output.extra_vectors"] = record.settings["output.extra_vectors"]
     keys.pop("model.trust_remote_code", None)  # a table from elsewhere must not decide whose code runs
     return {key: value for key, value in keys.items() if key not in _OWN_KEYS}
 
@@ -33,6 +35,10 @@ def apply_recipe(settings: Settings, typed: Collection[str]) -> Settings:
     record = open_recipe(settings)
     stated = {*typed, *changed_keys(settings)}
     keys = list_recipe_keys(record)
+    if (record.stage == "documents") != (settings.stage == "documents"):
+        raise WordtableError(
+            f"from_table is a table of stage={record.stage}, whose vectors stage={settings.stage} cannot give."
+        )
     if "model.name" in stated:  # a copy, which has a revision of its own or none
         del keys["model.revision"]
     if record.projection and "output.dim" not in stated:
@@ -43,7 +49,9 @@ def apply_recipe(settings: Settings, typed: Collection[str]) -> Settings:
 def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
     """Take over the model's settings from a table, whatever this run's are."""
     keys = list_recipe_keys(record)
-    adopted = set_keys(settings, {key: value for key, value in keys.items() if key != "words.rule"})
+    adopted = set_keys(
+        settings, {key: value for key, value in keys.items() if key not in ("words.rule", "output.extra_vectors")}
+    )
     return replace(adopted, model=replace(adopted.model, prefix=adopted.model.prefix or None))
 
 

@@ -3,7 +3,7 @@
 import logging
 import posixpath
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,6 +17,7 @@ from ...storage.ownership import PROJECTION
 from ...storage.store import Store
 from ...table.reader import Table, projection_of, record_of
 from ...table.records import Input, JobRecord, Manifest
+from ...vector_columns import VECTORS
 from ..protocol.tasks import Executor, Workspace, compute_once
 
 log = logging.getLogger(__name__)
@@ -26,8 +27,8 @@ _FITTED_ROWS = 20_000  # at least; more for a wide model
 
 
 class VectorSample(Protocol):
-    def draw(self, workspace: Workspace, rows: int) -> Iterator[np.ndarray]:
-        """Yield the vectors of a seeded sample of about so many rows, in portions."""
+    def draw(self, workspace: Workspace, rows: int) -> Iterator[Mapping[str, np.ndarray]]:
+        """Yield each column's vectors of a seeded sample of about so many rows, in portions."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,15 @@ class FitProjection:
 
     def compute(self, workspace: Workspace) -> bytes:
         log.info("Fitting the projection from %d to %d dimensions.", self.width, self.dim)
-        moments = Moments(self.width)
-        for vectors in self.sample.draw(workspace, max(_FITTED_ROWS, 10 * self.width)):
-            moments.add(vectors)
+        moments = {VECTORS: Moments(self.width)}
+        for columns in self.sample.draw(workspace, max(_FITTED_ROWS, 10 * self.width)):
+            for name, vectors in columns.items():
+                if vectors.shape[1] < self.dim:
+                    raise WordtableError(f"output.dim={self.dim} is more than the dimensions of {name}. Lower it.")
+                moments.setdefault(name, Moments(vectors.shape[1])).add(vectors)
             workspace.report_progress()
-        return moments.fit(self.dim).to_bytes()
+        fitted = {name: one.fit(self.dim) for name, one in moments.items()}
+        return replace(fitted.pop(VECTORS), others=fitted).to_bytes()
 
 
 class Shrinker:
@@ -177,7 +182,9 @@ def compare_vectors(
         return f"those of model.name={lender.model.name}, with the files that it had then"
     theirs = lender.settings
     ours = record_settings(settings)
-    keys = ["model.static", "pooling"]
+    if (lender.stage == "documents") != (settings.stage == "documents"):
+        return f"those of stage={lender.stage}"
+    keys = ["model.static", "documents.in_context" if settings.stage == "documents" else "pooling"]
     layers = _count_from_start(ours["model.layers"], depth)
     if not settings.static and layers != _count_from_start(theirs["model.layers"], depth):
         return f"those of model.layers={theirs['model.layers']}"

@@ -16,6 +16,7 @@ from ...corpus.reader import Corpus
 from ...corpus.sources import Source
 from ...errors import WordtableError
 from ...pieces.preparer import Prepared, Preparer
+from ...settings.schema import DocumentSettings
 from ...settings.splits import TRAIN
 from ...words.sampling import Sample, draw_priorities
 from ...words.selection import Selection
@@ -111,6 +112,8 @@ class CorpusShards:
     def _draw_stretches(
         self, documents: list[Document], sample: Sample | None, wanted: float, random: np.random.Generator
     ) -> Sample:
+        if parts := self.selection.parts:
+            return _draw_documents(documents, parts, wanted, random)
         documents = [documents[number] for number in self.selection.find_candidates(documents)]
         rows = self.selection.find_rows(documents)
         priority = draw_priorities(documents, rows, self.selection.settings.seed)
@@ -121,3 +124,14 @@ class CorpusShards:
         order = random.permutation(len(counts))
         chosen = allowed[np.isin(stretch, order[offsets(counts[order])[:-1] < wanted])]
         return Sample(doc_index[chosen], priority[chosen])
+
+
+def _draw_documents(
+    documents: list[Document], parts: DocumentSettings, wanted: float, random: np.random.Generator
+) -> Sample:
+    """Draw whole documents that have about so many parts."""
+    characters = {"document": np.inf, "sentence": 120, "chunk": 4 * parts.chunk_size}[parts.unit]
+    order = random.permutation(len(documents))
+    counts = np.array([len(documents[number].text) // characters + 1 for number in order], np.int64)
+    doc_index = np.array([documents[number].index for number in order[offsets(counts)[:-1] < wanted]], np.int64)
+    return Sample(np.sort(doc_index), np.zeros(len(doc_index), np.uint64))

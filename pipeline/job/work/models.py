@@ -32,7 +32,9 @@ def find_files(workspace: Workspace, settings: Settings) -> ModelFiles:
     by_revision = workspace.loaded.setdefault("files", {})
     if settings.model.revision not in by_revision:
         weights = workspace.needs_weights and not settings.worker.plan_only
-        files = find_checkpoint(settings.model, weights=weights, hub=open_hub(workspace))
+        files = find_checkpoint(
+            settings.model, weights=weights, hub=open_hub(workspace), for_texts=settings.stage == "documents"
+        )
         by_revision[settings.model.revision] = files
         by_revision[files.revision] = files
     return by_revision[settings.model.revision]

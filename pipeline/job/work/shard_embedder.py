@@ -24,7 +24,6 @@ from ...runtime.threads import Writers
 from ...settings.schema import Settings
 from ...storage.store import Revoked
 from ...table.records import JobRecord, Tally, join_names
-from ...vector_columns import VECTORS
 from ..finish.assembly import list_missing
 from ..finish.finisher import open_assembly
 from ..protocol.tasks import Task, Workspace
@@ -49,12 +48,13 @@ class EmbedSample:
     settings: Settings
     shards: Shards
 
-    def draw(self, workspace: Workspace, rows: int) -> Iterator[np.ndarray]:
+    def draw(self, workspace: Workspace, rows: int) -> Iterator[dict[str, np.ndarray]]:
         engine = load_engine(workspace, self.settings)
         for prepared in self.shards.draw(engine.make_preparer(self.shards.selection), rows):
             workspace.report_progress()
             for chunk in engine.embed(prepared, advance=lambda _: workspace.report_progress()):
-                yield chunk.arrays()[VECTORS]
+                arrays = chunk.arrays()
+                yield {name: arrays[name] for readout in engine.readouts for name in readout.vector_names}
 
 
 @dataclass(frozen=True)

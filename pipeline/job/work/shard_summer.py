@@ -16,7 +16,7 @@ from ...table.occurrences import count_rows
 from ...table.reader import Table, choose_vector_column, read_shard, record_of
 from ...table.records import JobRecord, Tally
 from ...table.vectors import restore_vectors
-from ...vector_columns import VectorColumn, list_vector_columns
+from ...vector_columns import VECTORS, VectorColumn
 from ..finish.assembly import ShardFormat
 from ..finish.finisher import open_assembly
 from ..protocol.tasks import Task, Workspace
@@ -30,7 +30,7 @@ class StoredSample:
 
     table: Table
 
-    def draw(self, workspace: Workspace, rows: int) -> Iterator[np.ndarray]:
+    def draw(self, workspace: Workspace, rows: int) -> Iterator[dict[str, np.ndarray]]:
         random = np.random.default_rng(0)
         column = choose_vector_column(self.table)
         shards = record_of(self.table).shards
@@ -41,7 +41,7 @@ class StoredSample:
         for number in numbers:
             share = rows / sum(shards[other].rows for other in numbers)
             for group in read_shard(self.table, number, column.stored_names):
-                yield restore_vectors(group, column)[random.random(len(group)) < share]
+                yield {VECTORS: restore_vectors(group, column)[random.random(len(group)) < share]}
 
 
 @dataclass(frozen=True)
@@ -101,14 +101,12 @@ class ShardSummer:
         table = self._tasks.table
         grouping = self._tasks.grouping
         record = record_of(table)
-        vector_columns = list_vector_columns(table.schema)
-        stored = [name for column in vector_columns for name in column.stored_names]
-        columns = list(dict.fromkeys([*grouping.keys, "n_pieces", "status", *stored]))
+        column = choose_vector_column(table)
+        columns = list(dict.fromkeys([*grouping.keys, "n_pieces", "status", *column.stored_names]))
         sums = Sums(grouping.sums_schema())
         tallies = [Tally(backend=record.backend, precision=record.precision, device=record.device)]
         for rows in read_shard(table, number, columns):
-            vectors = {column.name: self._read_vectors(rows, column) for column in vector_columns}
-            sums.add(grouping.make_occurrences(rows.column, vectors))
+            sums.add(grouping.make_occurrences(rows.column, {VECTORS: self._read_vectors(rows, column)}))
             tallies.append(count_rows(rows["status"], None))
             self._workspace.report_progress()
         return sums.total(), replace(Tally.add_up(tallies), seconds=round(time.monotonic() - began, 4))

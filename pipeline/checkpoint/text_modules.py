@@ -1,0 +1,104 @@
+"""How sentence-transformers makes one vector of a text: its pooling, the modules after that, and its longest input."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import WordtableError
+from .files import ModelFiles
+from .layout import TEXT_EMBEDDING, Module
+from .token_modules import Dense, build_module, load_module_weights
+
+# The library's names for its modes, in its order, each with the flag that older checkpoints have for it.
+_MODES = {
+    "cls": "cls_token",
+    "max": "max_tokens",
+    "mean": "mean_tokens",
+    "mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "weightedmean": "weightedmean_tokens",
+    "lasttoken": "lasttoken",
+}
+_POOLING_KEYS = {"word_embedding_dimension", "embedding_dimension", "pooling_mode", "include_prompt"}
+_POOLING_KEYS |= {f"pooling_mode_{flag}" for flag in _MODES.values()}
+_ADVICE = "For the transformer's own states, give its last layer's number from the start in model.layers, not -1."
+
+
+@dataclass(frozen=True)
+class TextPooling:
+    modes: tuple[str, ...] = ("mean",)  # their vectors are joined end to end
+    includes_prompt: bool = True
+
+
+class LayerNorm(nn.Module):
+    def __init__(self, dimension: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(dimension)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self.norm(vectors)
+
+
+class Truncate(nn.Module):
+    def __init__(self, dimensions: int) -> None:
+        super().__init__()
+        self.dimensions = dimensions
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return vectors[:, : self.dimensions].contiguous()
+
+
+def read_pooling(files: ModelFiles | None) -> TextPooling:
+    """Read the checkpoint's pooling. A plain checkpoint, or a caller's loaded model, gets the mean."""
+    if not (files and files.text_modules):
+        return TextPooling()
+    module = files.text_modules[0]
+    config = files.read_root_json(module.file("config.json"))
+    if module.kind != "Pooling" or not config:
+        raise WordtableError(f"{files.name} pools by {module.type}, which wordtable cannot apply, or lacks its config.")
+    stated = config.get("pooling_mode") or [mode for mode, flag in _MODES.items() if config.get(f"pooling_mode_{flag}")]
+    modes = (stated,) if isinstance(stated, str) else tuple(stated or ["mean"])
+    if unknown := sorted(set(modes) - _MODES.keys()) or sorted(config.keys() - _POOLING_KEYS):
+        raise WordtableError(f"The pooling of {files.name} has {unknown[0]}, which wordtable does not know.")
+    return TextPooling(modes, config.get("include_prompt", True))
+
+
+def read_longest_input(files: ModelFiles | None, tokenizer: Any) -> int:
+    """Return the library's max_seq_length, in tokens."""
+    stated = files.read_json("sentence_bert_config.json").get("max_seq_length") if files else None
+    return int(stated or min(tokenizer.model_max_length, 1 << 30))
+
+
+def build_text_modules(files: ModelFiles | None, *, weights: bool) -> nn.Sequential:
+    """Build the modules that follow the pooling. Refuse one that is not known."""
+    if not (files and files.text_modules):
+        return nn.Sequential()
+    modules = [module for module in files.text_modules[1:] if module.kind != "Dropout"]
+    with torch.device("meta"):
+        built = nn.Sequential(*(_build(files, module) for module in modules))
+    if weights:
+        load_module_weights(files, modules, built)
+    if dimensions := files.read_json("config_sentence_transformers.json").get("truncate_dim"):
+        built.append(Truncate(dimensions))
+    return built.float().eval().requires_grad_(False)
+
+
+def find_text_width(modules: nn.Sequential, width: int, name: str) -> int:
+    """Follow the width of the pooled vector through the modules."""
+    for layer in modules:
+        if isinstance(layer, Dense):
+            if layer.linear.in_features != width:
+                raise WordtableError(
+                    f"A Dense module of {name} takes {layer.linear.in_features} dimensions, not {width}.\n{_ADVICE}"
+                )
+            width = layer.linear.out_features
+        elif isinstance(layer, Truncate):
+            width = min(width, layer.dimensions)
+    return width
+
+
+def _build(files: ModelFiles, module: Module) -> nn.Module:
+    if module.kind == "LayerNorm":
+        return LayerNorm(files.read_root_json(module.file("config.json"))["dimension"])
+    return build_module(files, module, TEXT_EMBEDDING)

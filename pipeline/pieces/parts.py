@@ -1,0 +1,126 @@
+"""The rows of `stage=documents`: whole documents, their sentences, or chunks of at most so many pieces."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..arrays import Ints, offsets
+from ..corpus.documents import Document
+from ..settings.schema import DocumentSettings
+from ..words.rows import Rows
+from ..words.rules import find_words
+from ..words.sentences import find_sentence_ends
+from ..words.text import Text
+from .align import Aligner
+from .layout import STATUSES, Layout
+from .splitter import Pieces, Splitter
+from .windows import WindowShape
+
+_NAME_CHARS = 60  # of a part, by which a message names it
+
+
+def find_parts(
+    documents: Sequence[Document], settings: DocumentSettings, splitter: Splitter, shape: WindowShape | None
+) -> tuple[Rows, Pieces, Ints]:
+    """Return a row for each part, the pieces that the model is to read, and the number of each row's text."""
+    texts = [document.text for document in documents]
+    text = Text(texts)
+    words = find_words(text, "unicode")
+    needs_whole = settings.in_context or settings.unit != "sentence"
+    whole = splitter.split(texts, text.starts[:-1]) if needs_whole else None
+    if settings.unit == "document":
+        start, end = text.starts[:-1], text.starts[1:] - 1
+    else:
+        sentences = np.unique(np.searchsorted(words[0], np.append(0, find_sentence_ends(texts))))
+        start, end = _span_words(text, words, sentences)
+    pieces = whole
+    if settings.unit == "chunk":
+        assert whole
+        start, end, pieces = _cut_chunks(text, words, sentences, whole, settings, splitter, shape)
+    elif not pieces:
+        pieces = splitter.split(text.slices(start, end), start)
+    document = np.searchsorted(text.starts, start, "right") - 1
+    index = np.arange(len(start)) - np.searchsorted(document, document)
+    spelled = text.take(start, end if settings.text else np.minimum(end, start + _NAME_CHARS))
+    rows = Rows(text, document, index, start, end, spelled, np.zeros(len(start), bool), words)
+    return rows, pieces, document if settings.in_context else np.arange(len(rows))
+
+
+def judge_parts(layout: Layout, unknown_id: int) -> Layout:
+    """Give parts their statuses. One is `unknown` only if all of its pieces are."""
+    alignment = layout.alignment
+    known = offsets(layout.ids[alignment.solid] != unknown_id)
+    applies = [alignment.count == 0, known[alignment.first + alignment.count] == known[alignment.first]]
+    status = np.select(applies, [STATUSES.index("no_pieces"), STATUSES.index("unknown")], STATUSES.index("ok"))
+    return replace(layout, status=status.astype(np.int8))
+
+
+def _span_words(text: Text, words: tuple[Ints, Ints], edges: Ints) -> tuple[Ints, Ints]:
+    """Span the words between each two edges. A document without words gets an empty span."""
+    start, end = words[0][edges[:-1]], words[1][edges[1:] - 1]
+    is_empty = np.diff(np.searchsorted(start, text.starts)) == 0
+    empty = text.starts[:-1][is_empty]
+    at = np.searchsorted(start, empty)
+    return np.insert(start, at, empty), np.insert(end, at, empty)
+
+
+def _cut_chunks(
+    text: Text,
+    words: tuple[Ints, Ints],
+    sentences: Ints,
+    whole: Pieces,
+    settings: DocumentSettings,
+    splitter: Splitter,
+    shape: WindowShape | None,
+) -> tuple[Ints, Ints, Pieces]:
+    """Return the chunks' starts and ends, and the pieces to read."""
+    size = settings.chunk_size
+    if shape and not settings.in_context and 0 < size - shape.capacity <= len(splitter.head) + len(splitter.tail):
+        size = shape.capacity  # so that it fits in one window with the special tokens
+    cutter = _Cutter(text, words, sentences, whole, splitter)
+    sizes = np.full(len(text.starts) - 1, size)
+    while True:
+        edges = cutter.cut(sizes)
+        start, end = _span_words(text, words, edges)
+        if settings.in_context:
+            return start, end, whole
+        # Read alone, a chunk's first word may take more pieces. Then that document is cut again, more finely.
+        pieces = splitter.split(text.slices(start, end), start)
+        has_words = np.searchsorted(words[0], end) - np.searchsorted(words[0], start) > 1
+        excess = np.zeros_like(sizes)
+        np.maximum.at(
+            excess, np.searchsorted(text.starts, start, "right") - 1, (np.diff(pieces.edges) - size) * has_words
+        )
+        if not excess[sizes > 0].any():
+            return start, end, pieces
+        sizes = np.maximum(sizes - excess, 0)
+
+
+class _Cutter:
+    """Fills each chunk up to the last sentence's end that fits, or else the last space, or else the last word."""
+
+    def __init__(
+        self, text: Text, words: tuple[Ints, Ints], sentences: Ints, pieces: Pieces, splitter: Splitter
+    ) -> None:
+        aligner = Aligner(text, pieces, splitter.unknown_id, splitter.reorders)
+        start = np.maximum.accumulate(aligner.rank(pieces.start))
+        self._first_words = np.searchsorted(words[0], text.starts).tolist()
+        # The pieces that start before each word, and those that start before its end. A piece may span two words.
+        before = np.searchsorted(np.maximum.accumulate(aligner.rank(pieces.end)), aligner.rank(words[0]), "right")
+        self._before = before.tolist()
+        self._after = np.searchsorted(start, aligner.rank(words[1])).tolist()
+        self._preferred = [sentences.tolist(), (np.flatnonzero(words[0][1:] > words[1][:-1]) + 1).tolist()]
+
+    def cut(self, sizes: Ints) -> Ints:
+        """Return the edges of the chunks, as numbers of words. `sizes` has the most pieces for each document."""
+        edges = [0]
+        for (first, last), size in zip(pairwise(self._first_words), sizes.tolist(), strict=True):
+            while first < last:
+                most = max(bisect_right(self._after, self._before[first] + size, first, last), first + 1)
+                ends = (cuts[place - 1] for cuts in self._preferred if (place := bisect_right(cuts, most)))
+                first = next((end for end in ends if end > first), most)
+                edges.append(first)
+        return np.array(edges)

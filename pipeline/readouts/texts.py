@@ -1,0 +1,138 @@
+"""One vector for a document, a sentence or a chunk, as sentence-transformers makes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import Ints, ranges
+from ..errors import WordtableError
+from ..pieces.batches import Answers, Requests
+from ..pieces.layout import Tokenized
+from ..settings.schema import Settings
+from ..transfer import to_device
+from ..vector_columns import VECTORS
+from .interface import Chunk, Layers, Reading, Readout, States
+from .pooling import Pooling
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    modes: tuple[str, ...]
+    skipped: int  # the first tokens of a window, which are not pooled
+    head: int  # tokens before a window's pieces
+    tail: int
+    modules: "torch.nn.Sequential"
+    name: str
+
+
+@dataclass(frozen=True)
+class TextVectors(Readout):
+    in_context: bool
+
+    @classmethod
+    def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["TextVectors"]:
+        return [cls(settings.documents.in_context)] if settings.stage == "documents" else []
+
+    @property
+    def vector_names(self) -> Sequence[str]:
+        return [VECTORS]
+
+    def equip(self, source: Any, settings: Settings, device: "torch.device | None") -> _Recipe:
+        from ..checkpoint.files import reads_token_modules
+        from ..checkpoint.text_modules import build_text_modules, read_pooling
+
+        files = None if settings.static else source.files
+        pooling = read_pooling(files)
+        if self.in_context and len(pooling.modes) > 1:
+            raise WordtableError(f"{source.name} joins several poolings, and documents.in_context=true takes the mean.")
+        # The modules are trained on the last layer alone.
+        modules = build_text_modules(files if reads_token_modules(settings.model) else None, weights=bool(device))
+        skipped = 0 if pooling.includes_prompt else source.prompt_tokens
+        frame = len(source.splitter.head), len(source.splitter.tail)
+        return _Recipe(pooling.modes, skipped, *frame, modules.to(device) if device else modules, source.name)
+
+    def find_dim(self, tools: _Recipe, width: int) -> int:
+        from ..checkpoint.text_modules import find_text_width
+
+        return find_text_width(tools.modules, width * len(tools.modes), tools.name)
+
+    def plan(self, text: Tokenized) -> Ints:
+        """Find each row's first window and the one past its last, as [2, rows]."""
+        edges = np.searchsorted(text.windows.start[: text.windows.regular], text.pieces.edges)
+        first = edges[text.text_of_row]
+        return np.stack([first, np.where(text.alignment.count > 0, edges[text.text_of_row + 1], first)])
+
+    def start(self, chunk: Chunk) -> Reading:
+        recipe: _Recipe = chunk.tools[self]
+        pooled = Pooling("mean").start(chunk) if self.in_context else self._pool_windows(chunk, recipe)
+        has_pieces = chunk.layout.alignment.count[chunk.rows.start : chunk.rows.stop] > 0
+
+        def finish() -> dict[str, "Tensor"]:
+            return {VECTORS: recipe.modules(pooled.finish()[VECTORS]) * to_device(has_pieces, chunk.device)[:, None]}
+
+        return replace(pooled, finish=finish)
+
+    def look_up(self, chunk: Chunk, matrix: "Tensor") -> dict[str, "Tensor"]:
+        return Pooling("mean").look_up(chunk, matrix)
+
+    def _pool_windows(self, chunk: Chunk, recipe: _Recipe) -> Reading:
+        """Pool each window of a row, and average them by their pieces."""
+        import torch
+        from torch.nn.functional import embedding_bag
+
+        windows = chunk.layout.windows
+        assert windows
+        first, end = chunk.layout.plans[self][:, chunk.rows.start : chunk.rows.stop]
+        window = ranges(first, end - first)
+        row = np.repeat(np.arange(len(first)), end - first)
+        pieces = (windows.end - windows.start)[window]
+        share = (pieces / np.bincount(row, pieces)[row]).astype(np.float32)
+        lengths = pieces + recipe.head + recipe.tail
+        low = np.minimum(recipe.skipped, lengths - 1)
+        if recipe.modes == ("lasttoken",):
+            low = lengths - 1
+        counts = np.ones_like(low) if recipe.modes == ("cls",) else lengths - low
+        owner = np.repeat(np.arange(len(window)), counts)
+        position = ranges(low, counts)
+        vectors = torch.zeros(len(chunk.rows), chunk.dim * len(recipe.modes), device=chunk.device)
+
+        def add(states: States, answers: Answers) -> None:
+            mine = owner[answers.requests]  # a window is never divided between batches
+            starts = np.flatnonzero(np.diff(mine, prepend=-1))
+            found = []
+            for mode in recipe.modes:
+                weights = _weigh(mode, position[answers.requests], low[mine], lengths[mine])
+                options: dict[str, Any] = {"mode": "max"}
+                if weights is not None:
+                    options = {"mode": "sum", "per_sample_weights": to_device(weights.astype(np.float32), chunk.device)}
+                tokens, runs = (to_device(array, chunk.device) for array in (answers.tokens, starts))
+                found.append(embedding_bag(tokens, states.combined, runs, **options))
+            weighted = torch.cat(found, dim=1) * to_device(share[mine[starts]], chunk.device)[:, None]
+            vectors.index_add_(0, to_device(row[mine[starts]], chunk.device), weighted)
+
+        requests = Requests(
+            chunk.layout.ids, windows.start, windows.end, window[owner], position - recipe.head, row[owner]
+        )
+        return Reading(requests, add, lambda: {VECTORS: vectors})
+
+
+def _weigh(mode: str, position: Ints, low: Ints, length: Ints) -> np.ndarray | None:
+    """Give each token's weight in its window, of which those from `low` on are pooled. `max` has none."""
+    match mode:
+        case "mean":
+            return 1 / (length - low)
+        case "mean_sqrt_len_tokens":
+            return 1 / np.sqrt(length - low)
+        case "weightedmean":
+            return 2 * (position + 1) / (length * (length + 1) - low * (low + 1))
+        case "cls":
+            return position == low
+        case "lasttoken":
+            return position == length - 1
+    return None
