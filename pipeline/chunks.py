@@ -43,6 +43,7 @@ class VectorChunk:
         return arrays
 
     def _make_not_finite_error(self, arrays: Sequence[np.ndarray]) -> WordtableError:
+        arrays = [array for array in arrays if len(array) == len(self.rows)]
         is_finite = np.all([np.isfinite(array).reshape(len(array), -1).all(axis=1) for array in arrays], axis=0)
         word = self.prepared.name_row(self.rows[int(np.argmin(is_finite))])
         ways = []

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,12 @@ class Engine:
             most_tokens = max(32_768, 8 * self.batch_tokens)  # many batches sort well
         row_bytes = sum(column.row_bytes for column in plan_vector_columns(OutputSettings(), self.readouts, self.dim))
         most_rows = min([max(chunk_bytes // (row_bytes or 1), 256), *(readout.most_rows for readout in self.readouts)])
-        return split_chunks(prepared.layout, most_tokens, most_rows)
+        chunks = split_chunks(prepared.layout, most_tokens, most_rows)
+        for readout in self.readouts:
+            if chunks and (allowed := readout.list_chunk_starts(prepared.layout)) is not None:
+                edges = allowed[np.searchsorted(allowed, [0, *(chunk.stop for chunk in chunks)])]
+                chunks = list(starmap(range, pairwise(np.unique(edges).tolist())))
+        return chunks
 
     def _compute_chunk(
         self,

@@ -12,9 +12,10 @@ from typing import Any
 
 from .errors import UNFINISHED, WordtableError
 from .runtime import logs
-from .settings.declare import declared_keys, set_keys
+from .settings.declare import changed_keys, declared_keys, set_keys
 from .settings.schema import Settings
 from .settings.secrets import find_secrets, find_typed_secrets
+from .settings.stages import STAGES
 from .settings.unread import drop_unread_keys
 
 _GROUPS = ("model", "experiment")  # of config files, which a mapping names as text
@@ -58,9 +59,16 @@ def run_stage(settings: Settings, typed: Collection[str] = ()) -> int:
         from .job.plan.recipe import apply_recipe
 
         settings = apply_recipe(settings, typed)
-    settings = drop_unread_keys(settings, typed)
+    settings = drop_unread_keys(_apply_stage_defaults(settings, typed), typed)
     stage = import_module(f".stages.{settings.stage}", __package__)
     return stage.run(settings) or 0
+
+
+def _apply_stage_defaults(settings: Settings, typed: Collection[str]) -> Settings:
+    stated = {*typed, *changed_keys(settings)}
+    if {"model", "+model"} & stated:  # a file of conf/model names its model, whichever that is
+        stated.add("model.name")
+    return set_keys(settings, {key: value for key, value in STAGES[settings.stage].defaults if key not in stated})
 
 
 def _run_quietly(settings: Settings, typed: Collection[str]) -> tuple[int, str]:

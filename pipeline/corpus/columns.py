@@ -14,6 +14,7 @@ from .span_units import UnitSurvey
 from .spans import list_spans, locate_spans, pair_columns
 
 ABSENT = object()  # in place of the value of a column that a record lacks
+MAX_SIDE_CHARS = 10_000  # of a sentence pair, whose memory follows the product of its sides
 MAX_NAMES_SEEN = 100  # enough for a message that lists a corpus's columns
 
 
@@ -41,6 +42,9 @@ class Columns:
         for name in ("text_column", "id_column", "words_column", "spans_column"):
             if column := getattr(settings, name):
                 self._needed[column] = f"corpus.{name}"
+        self.target = next((name for name, key in extra.items() if key == "align.target"), None)
+        if self.target:
+            self._needed[self.target] = "align.target"
         self._keys |= self._needed
         # Beside given words, a text column is welcome but only needed when the user has named one.
         self._optional = {"text"} - set(self.kept) if settings.words_column else set()
@@ -133,6 +137,8 @@ class Columns:
                 check_unicode(document.id)
             if self.kept:
                 document.kept = tuple(self._read_kept(name, values) for name in self.kept)
+            if self.target:
+                _check_sides(document.text, values[self.target])
         except Unreadable as problem:
             return problem.at(line)
         document.line = line
@@ -201,6 +207,14 @@ class Columns:
         elif isinstance(value, dict) and value:
             advice = f". Name a part of it, as in corpus.text_column={column}.{next(iter(value))}"
         return Unreadable(f"{column!r} holds what is not text", f": {repr(value)[:60]}{advice}")
+
+
+def _check_sides(source: str, target: Any) -> None:
+    if not isinstance(target, str | None):
+        raise Unreadable("its translation is not text", f": {repr(target)[:60]}")
+    check_unicode(target or "")
+    if max(len(source), len(target or "")) > MAX_SIDE_CHARS:
+        raise Unreadable(f"a side is longer than the limit of {MAX_SIDE_CHARS:,} characters. Divide it into sentences")
 
 
 def _decode(value: Any) -> Any:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ..arrays import Ints
 from ..errors import WordtableError, cause
+from ..settings.schema import CorpusSettings
 from .classes import check_labels, extend_classes, list_labels, make_numbered_type, map_labels
 from .columns import Columns, match_names
 from .documents import Document
@@ -84,6 +85,12 @@ def _encode_type(kind: pa.DataType) -> str:
 
 def _decode_type(text: str) -> pa.DataType:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text))).types[0]
+
+
+def keep_lists_whole(settings: CorpusSettings) -> CorpusSettings:
+    """Give the settings for a table whose rows are no words, so that no list is spread over them."""
+    kept = (column.rpartition(" as ")[0] or column for column in settings.keep_columns)
+    return replace(settings, document_columns=tuple(kept))
 
 
 def refuse_clashes(columns: Columns, taken: list[str]) -> None:

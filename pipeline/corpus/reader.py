@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from itertools import islice
 
 from ..errors import WordtableError
@@ -34,11 +35,13 @@ class Corpus:
         may_be_empty: bool = False,
         has_table: bool = False,
         hub: HubListing | None = None,
+        partner: Source | None = None,
     ) -> None:
         """`has_table` says that a table with these settings exists, and so that they have been accepted before."""
         self.settings = settings
         self._output_dir = output_dir
         self._hub = hub
+        self._partner = partner  # see Source
         self._extra = extra  # see Columns
         self.columns = self.new_columns()
         self.unknown: list[Source] = []  # the files whose extension names no format, which are bad files
@@ -58,6 +61,10 @@ class Corpus:
 
     def _set_aside_unknown(self, sources: list[Source]) -> list[Source]:
         self.unknown = [source for source in sources if not source.format]
+        if partner := self._partner:
+            return [
+                replace(one, format="parallel", partner=partner, stamp=one.stamp + partner.stamp) for one in sources
+            ]
         return [source for source in sources if source.format]
 
     def documents(self) -> Iterator[Document]:

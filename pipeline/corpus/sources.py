@@ -49,6 +49,7 @@ class Source:
     split: str = TRAIN  # of the table
     features: str | None = None  # that a data set's card declares
     revision: str | None = None  # of a streamed data set
+    partner: "Source | None" = None  # the file with the translation of each line
 
     @property
     def compression(self) -> str | None:

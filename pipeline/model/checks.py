@@ -13,7 +13,7 @@ from ..settings.schema import ModelSettings
 def choose_layers(model: ModelSettings, widths: Sequence[int], name: str) -> tuple[int, ...]:
     """Resolve model.layers into indices from the start. `widths` has each of `hidden_states`; 0 is not per token."""
     depth = len(widths) - 1
-    layers = range(depth + 1) if model.layers == "all" else model.layers
+    layers = model.list_layers(depth)
     for layer in layers:
         if not -depth - 1 <= layer <= depth:
             raise WordtableError(

@@ -99,7 +99,7 @@ def _may_tip(config: Any, model: ModelSettings) -> bool:
     if config.model_type != "bert" or config.hidden_size < 768:
         return False
     depth = config.num_hidden_layers
-    return model.layers == "all" or any(layer % (depth + 1) > depth // 2 for layer in model.layers)
+    return any(layer % (depth + 1) > depth // 2 for layer in model.list_layers(depth))
 
 
 def is_faithful(found: Tensor, exact: Tensor, precision: str, asked: str) -> bool:

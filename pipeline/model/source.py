@@ -151,9 +151,7 @@ class ModelSource:
             return find_output_width(build_token_modules(self.files), config.hidden_size, self.name)
         if settings.static or model.combine != "concat":
             return int(config.hidden_size)
-        if model.layers != "all":
-            return int(config.hidden_size * len(model.layers))
-        return int(config.hidden_size * (self.layers.depth + 1))
+        return int(config.hidden_size * len(model.list_layers(self.layers.depth)))
 
     def list_text_ends(self) -> list[int]:
         """List the tokens that end a text."""

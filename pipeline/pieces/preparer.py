@@ -1,7 +1,7 @@
 """The host's share of the work: from documents to rows, pieces and windows. It needs no model weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -27,6 +27,11 @@ class Prepared:
     documents: Sequence[Document]
     rows: Rows
     layout: Layout
+    has_parts: bool = False  # the rows are not words
+
+    def count_words(self) -> int:
+        """Count the words that the rows stand for, for a rate."""
+        return len(self.rows.whole[0]) if self.has_parts else len(self.rows)
 
     def name_row(self, row: int) -> str:
         return f"{self.rows.words[row].as_py()[:60]!r} in {self.documents[self.rows.document[row]].id}"
@@ -43,12 +48,16 @@ class Preparer:
 
     def prepare(self, documents: Sequence[Document], sample: Sample | None = None) -> Prepared:
         numbers, rows, layout = self.lay_out(documents, sample)
-        return Prepared([documents[number] for number in numbers.tolist()], rows, layout)
+        return Prepared([documents[number] for number in numbers.tolist()], rows, layout, bool(self.selection.parts))
 
     def lay_out(self, documents: Sequence[Document], sample: Sample | None = None) -> tuple[Ints, Rows, Layout]:
         """Return which of the documents were looked at, with their rows and layout."""
         if self.selection.parts:
             return self._lay_out_parts(documents, sample)
+        if self.selection.target_column is not None:  # the two sides of a pair both count as its document
+            one_side = replace(self, selection=replace(self.selection, target_column=None))
+            numbers, rows, layout = one_side.lay_out(self.selection.split_sides(documents))
+            return numbers // 2, rows, layout
         if sample is None:
             numbers = self.selection.find_candidates(documents)
         else:

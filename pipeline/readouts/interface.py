@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from ..arrays import Ints
 from ..errors import WordtableError
 from ..pieces.batches import Answers, Requests
 from ..pieces.layout import Layout, Tokenized
@@ -125,6 +126,10 @@ class Readout(ABC):
 
     def plan(self, text: Tokenized) -> Any:
         """Work out on the host whatever it needs beside the layout. The result is `layout.plans[self]`."""
+        return None
+
+    def list_chunk_starts(self, layout: Layout) -> Ints | None:
+        """List the rows at which a chunk may start, and the end of all, if some rows must stay together."""
         return None
 
     @abstractmethod

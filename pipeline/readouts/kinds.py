@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from ..settings.schema import OutputSettings, Settings
 from ..vector_columns import VectorColumn
 from .interface import Layers, Readout
+from .links import Links
 from .pooling import Pooling
 from .scores import CausalScores, MaskedScores
 from .texts import TextVectors
 
-KINDS: list[type[Readout]] = [Pooling, TextVectors, CausalScores, MaskedScores]  # in the order of their columns
+KINDS: list[type[Readout]] = [Pooling, TextVectors, CausalScores, MaskedScores, Links]  # in their columns' order
 
 
 def list_readouts(settings: Settings, layers: Layers | None = None) -> tuple[Readout, ...]:

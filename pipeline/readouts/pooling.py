@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Ints, offsets, ranges
 from ..errors import WordtableError
-from ..pieces.batches import Answers, request_pieces
+from ..pieces.batches import Answers, Requests, request_pieces
 from ..pieces.windows import CUT
 from ..settings.schema import Settings
 from ..transfer import to_device
@@ -56,15 +56,9 @@ class Pooling(Readout):
             raise WordtableError("output.extra_vectors needs the model to run. Set model.static=false.")
 
     def start(self, chunk: Chunk) -> Reading:
-        windows = chunk.layout.windows
-        assert windows
         pieces = _list_pieces(chunk)
-        window = windows.of_row[chunk.rows.start : chunk.rows.stop][pieces.row]
-        cut = np.flatnonzero(window == CUT)  # no window holds the whole word, so each piece takes its own best
-        window[cut] = windows.choose_for_pieces(pieces.piece[cut])
         vectors = PooledVectors(chunk, pieces, self)
-        requests = request_pieces(chunk.layout, pieces.row, window, pieces.piece)
-        return Reading(requests, vectors.add, lambda: {self.column: vectors.values})
+        return Reading(request_row_pieces(chunk, pieces), vectors.add, lambda: {self.column: vectors.values})
 
     def look_up(self, chunk: Chunk, matrix: "Tensor") -> dict[str, "Tensor"]:
         pieces = _list_pieces(chunk)
@@ -111,6 +105,17 @@ class PooledVectors:
             pooled[at] = pooled[at].maximum(earlier) if weights is None else pooled[at] + earlier
         self.values.index_copy_(0, targets, pooled)
         self._begun[rows] = True
+
+
+def request_row_pieces(chunk: Chunk, pieces: _RowPieces | None = None) -> Requests:
+    """Ask for each piece of each row, in the row's window."""
+    windows = chunk.layout.windows
+    assert windows
+    pieces = pieces or _list_pieces(chunk)
+    window = windows.of_row[chunk.rows.start : chunk.rows.stop][pieces.row]
+    cut = np.flatnonzero(window == CUT)  # no window holds the whole word, so each piece takes its own best
+    window[cut] = windows.choose_for_pieces(pieces.piece[cut])
+    return request_pieces(chunk.layout, pieces.row, window, pieces.piece)
 
 
 def _count_from_start(chosen: str, depth: int) -> Sequence[int]:

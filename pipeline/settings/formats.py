@@ -93,6 +93,9 @@ FORMATS = {
         seeks=False,
         needs_random_access=True,
     ),
+    "pairs": Format("pairs.read_pairs", obeys=("encoding", "text_column"), unaffected_by=("quoted",)),
+    # A file of sentences, with a second of their translations.
+    "parallel": Format("pairs.read_parallel", obeys=("encoding",), seeks=False, is_selectable=False),
     # An archive that cannot be listed. Reading it gives the cause, as for any bad file.
     "archive": Format("archive.read_damaged", seeks=False, is_selectable=False),
     # A folder from Dataset.save_to_disk, which is known by its state.json.

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -13,6 +14,7 @@ from .stages import STAGES
 from .tokenizers import AuditSettings, TokenizerSettings
 
 Pooling = Literal["mean", "first", "last", "max", "sum"]
+AlignMethod = Literal["softmax", "mutual", "itermax"]
 Score = Literal["surprisal", "corrected_surprisal", "entropy", "pseudo_surprisal"]
 
 
@@ -150,8 +152,8 @@ class ModelSettings(Section):
 
     name: str = setting("sentence-transformers/all-MiniLM-L6-v2", "A hub name or a local folder", shapes_rows=False)
     revision: str | None = setting(None, "A branch, tag or commit on the hub", shapes_rows=False)
-    layers: tuple[int, ...] | Literal["all"] = setting(
-        (-1,), "Indices into hidden_states: 0 is the embedding output, -1 the last"
+    layers: tuple[int, ...] | Literal["all", "two_thirds"] = setting(
+        (-1,), "Indices into hidden_states: 0 is the embedding output, -1 the last; two_thirds is one, that far up"
     )
     combine: Literal["mean", "sum", "concat"] = setting("mean", "How several layers become one, before pooling")
     prefix: str | None = setting(
@@ -183,6 +185,12 @@ class ModelSettings(Section):
         if not self.layers:
             raise WordtableError("model.layers is empty. Name at least one layer, as in model.layers=[-1].")
 
+    def list_layers(self, depth: int) -> Sequence[int]:
+        """List the layers for a model whose last one has this number. Those that count from the end stay so."""
+        if isinstance(self.layers, str):
+            return range(depth + 1) if self.layers == "all" else [round(2 * depth / 3)]
+        return self.layers
+
 
 @dataclass(frozen=True)
 class WindowSettings(Section):
@@ -202,6 +210,17 @@ class DocumentSettings(Section):
     chunk_size: int = setting(256, "The most pieces in a chunk", least=1)
     in_context: bool = setting(False, "Read the whole document, and take the mean over each part's pieces")
     text: bool = setting(False, "Adds a text column")
+
+
+@dataclass(frozen=True)
+class AlignSettings(Section):
+    group = "align"
+
+    target: str | None = setting(
+        None, "The column or second file with the translations; by default they follow |||", shapes_rows=False
+    )
+    method: AlignMethod = setting("softmax", "Link pieces above a threshold, mutual best ones, or those in two rounds")
+    threshold: float = setting(0.001, "softmax: the probability that a link needs in both directions", least=0, most=1)
 
 
 @dataclass(frozen=True)
@@ -365,6 +384,8 @@ class NeighborsSettings(Section):
 
     word: str | None = setting(None, "The word to look up")
     text: str | None = setting(None, "Instead of a word: a text with one word in [brackets], or any text for documents")
+    row: str | None = setting(None, "Or a stored row, as DOC_ID:WORD_INDEX")
+    where: dict[str, Any] | None = setting(None, "List only rows with these values, as in {year:1990}")
     same_word: bool = setting(False, "List only usages of the word itself")
     k: int = setting(10, "How many rows to list", least=1)
 
@@ -383,7 +404,7 @@ class CompareSettings(Section):
 class ExportSettings(Section):
     group = "export"
 
-    format: Literal["word2vec", "word2vec_binary", "projector", "npy", "tsv", "hub"] = setting(
+    format: Literal["word2vec", "word2vec_binary", "projector", "npy", "tsv", "model2vec", "pharaoh", "hub"] = setting(
         "word2vec", "The files to write"
     )
 
@@ -413,6 +434,7 @@ class Settings(Section):
     pooling: Pooling = setting("mean", "How a word's pieces become one vector")
     window: WindowSettings = field(default_factory=WindowSettings)
     documents: DocumentSettings = field(default_factory=DocumentSettings)
+    align: AlignSettings = field(default_factory=AlignSettings)
     output: OutputSettings = field(default_factory=OutputSettings)
     card: CardSettings = field(default_factory=CardSettings)
     worker: WorkerSettings = field(default_factory=WorkerSettings)

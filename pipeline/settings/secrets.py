@@ -16,6 +16,7 @@ from .schema import Settings
 
 LOCATION_KEYS = frozenset(
     {
+        "align.target",
         "audit.words",
         "corpus.data_files",
         "corpus.dataset",

@@ -13,6 +13,7 @@ class Stage:
     meaning: str
     reads: str | None = None  # keys and sections, with spaces between; by default every key
     except_for: str = ""
+    defaults: tuple[tuple[str, str], ...] = ()  # for keys that are not set, where the stage has better ones
 
 
 _FOLDER = "output.dir output.storage_options"
@@ -46,6 +47,13 @@ STAGES = {
         f"vocab {_JOB}",
         f"{_OF_WORDS} output.update output.drop window.words_before window.words_after",
     ),
+    "align": Stage(
+        "sentence pairs to a table with a row for each link between two words",
+        "corpus words.max_unknown align model window.size window.overlap output card worker ray",
+        f"{_OF_WORDS} output.extra_vectors output.dtype output.dim output.projection model.static corpus.words_column "
+        "corpus.spans_column corpus.span_unit corpus.context corpus.document_columns",
+        (("model.name", "google-bert/bert-base-multilingual-cased"), ("model.layers", "two_thirds")),
+    ),
     "status": Stage("how far the table in output.dir has come", f"{_FOLDER} status worker.patience"),
     "verify": Stage("check the checksums, counts and schema of the table in output.dir", _FOLDER),
     "compact": Stage(
@@ -54,14 +62,14 @@ STAGES = {
         "worker.preparers worker.dry_run",
     ),
     "neighbors": Stage(
-        "the rows of table.path nearest to a word or to one usage",
-        "table neighbors model.name model.revision model.device model.device_map model.trust_remote_code",
+        "the rows of table.path nearest to a word, a usage or a text",
+        "table neighbors model.name model.revision model.prefix model.device model.device_map model.trust_remote_code",
     ),
     "compare": Stage("rank the words of table.path by how their usage differs", f"table compare {_FILES}"),
     "export": Stage("table.path as files for other tools, or for the hub", f"table export card {_FILES}"),
     "evaluate": Stage(
         "score every layer and pooling on rated data",
-        f"evaluate {_TEXT} model window {_FILES}",
+        f"evaluate table align.threshold {_TEXT} model window {_FILES}",
         f"model.layers model.combine model.static {_KEPT}",
     ),
     "audit": Stage(

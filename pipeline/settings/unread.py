@@ -34,7 +34,8 @@ _FIXED_BY_A_TABLE = _select_keys(
     "from_table corpus words model window pooling output.update output.drop output.shard_bytes output.extra_vectors"
 )
 _KEYS_OF_TASK = {
-    "alignment": _select_keys("evaluate.links evaluate.first_index"),
+    "alignment": _select_keys("evaluate.links evaluate.first_index align.threshold"),
+    "similarity": _select_keys("table"),
     "probe": _select_keys("evaluate.tag evaluate.max_words evaluate.seed"),
 }
 
@@ -83,7 +84,10 @@ def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[s
     task = settings.evaluate.task
     if stage == "evaluate" and task:
         unread = [key for other, keys in _KEYS_OF_TASK.items() if other != task for key in keys]
-        if task == "probe":
+        if task == "similarity" and settings.table.path:
+            for key in _select_keys("corpus words.rule model window"):
+                yield key, f"{key} does not go with table.path, whose vectors are scored as they are. Leave one out."
+        elif task == "probe":
             unread += [*_CORPUS_SOURCES, "words.rule"]
         elif task == "alignment" or not _has_corpus(settings):
             unread += _select_keys("corpus words.rule")
@@ -104,13 +108,16 @@ def _choose_corpus_or_table(settings: Settings, typed: Collection[str]) -> Itera
 def find_idle_keys(settings: Settings) -> Iterator[tuple[str, str]]:
     """Yield the keys that have no effect beside the others, each with its refusal. A table still records them."""
     if settings.static:
-        layers = settings.model.layers
-        combine = " model.combine" if layers == "all" or len(layers) > 1 else ""
+        combine = " model.combine" if len(settings.model.list_layers(1)) > 1 else ""
         for key in _select_keys(f"model.layers model.prefix model.bos window{combine}"):
             reason = f"A static run pools the model's input embeddings without running it, so it does not read {key}."
             yield key, f"{reason}\nSet model.static=false to run the model, or leave {key} out."
     if settings.documents.unit != "chunk":
         yield "documents.chunk_size", "documents.chunk_size is for documents.unit=chunk. Set that too."
+    if settings.align.method != "softmax":
+        yield "align.threshold", "align.threshold is for align.method=softmax. Leave one out."
+    if settings.stage == "neighbors" and settings.neighbors.text is None:
+        yield "model.prefix", "model.prefix goes before neighbors.text, which is not set."
     words = settings.words
     if not words.max_per_word:
         yield "words.seed", "words.seed decides the sample of words.max_per_word. Set that too, or leave the seed out."

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..corpus.kept import refuse_clashes
+from ..corpus.kept import keep_lists_whole, refuse_clashes
 from ..job.embedding import EmbeddingJob
 from ..job.plan.corpus_source import CorpusSource
 from ..job.protocol.tasks import Executor
@@ -26,10 +26,7 @@ def run(settings: Settings) -> None:
 
 
 def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
-    # No row is a word, so a list with a tag for each word is kept whole.
-    kept = [column.rpartition(" as ")[0] or column for column in settings.corpus.keep_columns]
-    corpus = replace(settings.corpus, document_columns=tuple(kept))
-    source = CorpusSource(replace(settings, corpus=corpus), executor)
+    source = CorpusSource(replace(settings, corpus=keep_lists_whole(settings.corpus)), executor)
     refuse_clashes(source.corpus.columns, _make_columns(settings, 1).schema.names)
     row = f"each {settings.documents.unit} of a corpus, in the corpus's order"
     return EmbeddingJob(settings, executor, source, partial(_make_output, settings), row)

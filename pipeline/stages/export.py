@@ -10,7 +10,7 @@ from ..storage.output_folder import RESULTS, OutputFolder
 from ..table.exports import BY_WORD, FORMATS
 from ..table.hub_folder import export_for_hub
 from ..table.labels import count_unknown
-from ..table.reader import choose_vector_column, open_input
+from ..table.reader import choose_vector_column, open_input, record_of
 from ..vector_columns import VECTORS
 
 
@@ -27,7 +27,9 @@ def run(settings: Settings) -> None:
         say(f"{pluralize(len(table), 'row')}, ready to upload:", upload)
         return
     files = FORMATS[settings.export.format]
-    has_vectors = settings.export.format != "tsv"
+    if settings.export.format == "pharaoh" and record_of(table).stage != "align":
+        raise WordtableError("export.format=pharaoh writes links, and this table has none. Name one of stage=align.")
+    has_vectors = settings.export.format not in ("tsv", "pharaoh")
     if has_vectors:
         choose_vector_column(table)
     left_out = count_unknown(table) if settings.export.format in BY_WORD else 0

@@ -37,13 +37,15 @@ _TITLE = re.compile(r"^# .*\n\n", re.MULTILINE)
 _MOST_NAMED = 1000  # `datasets` looks each name up by itself
 _NUMBER = re.compile(r"\d+(?=-of-)")
 
+_TITLES = {"documents": ("Text vectors", "embeddings"), "align": ("Word alignments", "word-alignment")}
+
 _NEW_CARD = """---
-tags: [wordtable, word-embeddings]
+tags: [wordtable, {tag}]
 ---
 
 {note}
 
-# Word vectors
+# {title}
 
 {row}
 
@@ -75,7 +77,8 @@ def renew_card(card: bytes | None, manifest: Manifest, names_files: bool, own: C
     own = own or CardSettings()
     manifest = manifest.hide_paths()
     parts = {name: part.encode(errors="backslashreplace").decode() for name, part in _write_parts(manifest).items()}
-    text = _NEW_CARD.format(**parts) if card is None else card.decode(errors="surrogateescape")
+    title, tag = _TITLES.get(manifest.stage, ("Word vectors", "word-embeddings"))
+    text = _NEW_CARD.format(**parts, title=title, tag=tag) if card is None else card.decode(errors="surrogateescape")
     line_end = "\r\n" if "\r\n" in text else "\n"
     text = text.replace("\r\n", "\n")
     header = _HEADER.match(text)

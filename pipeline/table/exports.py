@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from ..corpus.classes import map_labels
 from ..vector_columns import list_vector_columns
+from . import model2vec
 from .labels import (
     count_unknown,
     escape_line,
@@ -26,6 +27,7 @@ from .labels import (
     list_status_column,
     read_labels,
 )
+from .pharaoh import write_pharaoh
 from .reader import Table, choose_vector_column
 from .vectors import vector_column
 
@@ -171,7 +173,7 @@ def _format_quoted(value: Any) -> str:
     return '"' + (text and format_cell(text)).replace('"', '""') + '"'
 
 
-BY_WORD = ("word2vec", "word2vec_binary")
+BY_WORD = ("word2vec", "word2vec_binary", "model2vec")
 FORMATS: dict[str, dict[str, Writer]] = {
     "word2vec": {"vectors.txt": _write_word2vec},
     "word2vec_binary": {"vectors.bin": _write_word2vec_binary},
@@ -181,5 +183,11 @@ FORMATS: dict[str, dict[str, Writer]] = {
         "projector_config.pbtxt": _write_projector_config,
     },
     "tsv": {"rows.tsv": _write_rows},
+    "model2vec": {
+        "tokenizer.json": model2vec.write_tokenizer,
+        "model.safetensors": model2vec.write_matrix,
+        "config.json": model2vec.write_config,
+    },
+    "pharaoh": {"links.txt": write_pharaoh},
     "npy": {"vectors.npy": _write_npy, "words.txt": _write_word_list},
 }

@@ -5,8 +5,6 @@ import json
 from ..runtime.logs import one_line, pluralize
 from .records import Manifest
 
-_COUNTED = {"documents": "parts", "align": "pairs"}
-
 
 def make_summary(manifest: Manifest, url: str, speed: str) -> str:
     quoted = json.dumps(url, ensure_ascii=False)
@@ -35,11 +33,10 @@ def describe_counts(manifest: Manifest) -> str:
     lines = []
     if any(one.is_corpus for one in manifest.inputs):
         lines.append(f"documents  {manifest.documents:,}" + (f" ({' and '.join(skipped)} skipped)" if skipped else ""))
-    lines += [
-        f"{_COUNTED.get(manifest.stage, 'words'):<11}{sum(statuses.values()):,}",
-        "status     " + ", ".join(f"{name} {count:,}" for name, count in reversed(statuses.items())),
-        f"rows       {manifest.rows:,}{size}, in {pluralize(len(manifest.shards), 'shard')}",
-    ]
+    if manifest.stage != "align":  # a link has no status
+        lines.append(f"{'parts' if manifest.stage == 'documents' else 'words':<11}{sum(statuses.values()):,}")
+        lines.append("status     " + ", ".join(f"{name} {count:,}" for name, count in reversed(statuses.items())))
+    lines.append(f"rows       {manifest.rows:,}{size}, in {pluralize(len(manifest.shards), 'shard')}")
     if manifest.has_splits:
         counts = manifest.count_rows_by_split()
         lines.append("splits     " + ", ".join(f"{split} {rows:,}" for split, rows in counts.items()))

@@ -23,6 +23,7 @@ class Selection:
     match_column: int | None = None  # where `Document.kept` has the column of words.match
     group_column: int | None = None  # and that of words.sample_by
     parts: DocumentSettings | None = None  # where the rows are not words, but parts of documents
+    target_column: int | None = None  # where `Document.kept` has each document's translation
 
     @property
     def entries(self) -> list[str] | None:
@@ -34,6 +35,12 @@ class Selection:
         words = self.settings
         is_wanted = words.match != "word" or words.ignore_case or words.max_per_word
         return self.entries if is_wanted else None
+
+    def split_sides(self, documents: Sequence[Document]) -> Sequence[Document]:
+        """Put each document's translation after it, if they have any."""
+        if self.target_column is None:
+            return documents
+        return [side for one in documents for side in (one, Document(one.kept[self.target_column] or ""))]
 
     def find_candidates(self, documents: Sequence[Document]) -> Ints:
         """List the documents that may have a row, and those that are their context."""

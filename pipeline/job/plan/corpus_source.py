@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ...corpus.file_plan import FileTask
 from ...corpus.hub_files import is_on_hub
+from ...corpus.parallel import Parallel, find_translations
 from ...corpus.plan import InputChanged, Plan
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
@@ -65,13 +66,16 @@ class CorpusSource:
         may_be_empty = has_table and output.update == "append"
         hub = list_for_job(settings, executor) if is_on_hub(settings.corpus) else None
         self._commit = {"corpus_commit": hub.commit if hub else None}
-        self.corpus = Corpus(settings.corpus, output.required_dir(), extra, may_be_empty, not is_new, hub)
+        parallel = _find_translations(settings) if settings.stage == "align" else None
+        corpus, translations, partner = parallel or (settings.corpus, None, None)
+        extra |= {translations: "align.target"} if translations else {}
+        self.corpus = Corpus(corpus, output.required_dir(), extra, may_be_empty, not is_new, hub, partner)
         targets = Targets(read_word_list("words.only", words.only), words.ignore_case) if words.only else None
         column = None if words.match == "word" else self.corpus.columns.kept_as.index(words.match)
         group = self.corpus.columns.kept_as.index(words.sample_by) if words.sample_by else None
-        self.selection = Selection(
-            words, targets, column, group, settings.documents if settings.stage == "documents" else None
-        )
+        parts = settings.documents if settings.stage == "documents" else None
+        side = self.corpus.columns.kept.index(translations) if translations else None
+        self.selection = Selection(words, targets, column, group, parts, side)
         self.word_rule = None if settings.corpus.words_column else describe_rule(words.rule)
         self._lists = describe_list("words.only", words.only, sorted(self.selection.entries or ()))
         self._planner = FilePlanner(self.corpus, min(output.shard_bytes, MOST_SHARD_BYTES))
@@ -206,6 +210,16 @@ class CorpusSource:
         except WordtableError:
             forget_unreadable(self._executor.workspace.cache)
             raise
+
+
+def _find_translations(settings: Settings) -> Parallel:
+    parallel = find_translations(settings.corpus, settings.align.target)
+    if parallel.partner and settings.output.update:
+        raise WordtableError(
+            "output.update does not go with a second file in align.target.\n"
+            "Leave it out, or put each pair on one line, with ||| between its sides."
+        )
+    return parallel
 
 
 def _check_keys(settings: Settings) -> None:

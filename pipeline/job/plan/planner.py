@@ -64,7 +64,8 @@ class FilePlanner:
     def _key(self) -> str:
         reading = replace(self.corpus.settings, path=None, splits=None, storage_options=None, limit=None)
         reading = replace(reading, max_bad_records=0, max_bad_files=0)
-        return hash_key([FORMAT_VERSION, reading, self.corpus.columns.kept, self.shard_bytes, self.weighs_kept])
+        columns = self.corpus.columns
+        return hash_key([FORMAT_VERSION, reading, columns.kept, columns.target, self.shard_bytes, self.weighs_kept])
 
 
 @dataclass(frozen=True)

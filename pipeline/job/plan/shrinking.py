@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from ...errors import WordtableError
 from ...projection import Moments, Projection
 from ...settings.recorded import record_settings, shorten_location
-from ...settings.schema import Settings
+from ...settings.schema import ModelSettings, Settings
 from ...storage.ownership import PROJECTION
 from ...storage.store import Store
 from ...table.reader import Table, projection_of, record_of
@@ -196,4 +196,4 @@ def compare_vectors(
 def _count_from_start(layers: Any, depth: int | None) -> Any:
     if depth is None:
         return layers
-    return list(range(depth + 1)) if layers == "all" else [layer % (depth + 1) for layer in layers]
+    return [layer % (depth + 1) for layer in ModelSettings(layers=layers).list_layers(depth)]

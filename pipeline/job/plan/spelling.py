@@ -49,7 +49,8 @@ class CountUnspelled:
         words = unspelled = 0.0
         for number, times in Counter(numbers).items():
             workspace.report_progress()
-            text = "\n".join(document.text for document in self.shards.read_documents(number))
+            documents = self.shards.selection.split_sides(self.shards.read_documents(number))
+            text = "\n".join(document.text for document in documents)
             stretches = _take_stretches(text, _CHARACTERS * sizes[number] // size_read)
             prepared = preparer.prepare([Document(stretch) for stretch in stretches])
             is_unknown = prepared.layout.status == STATUSES.index("unknown")

@@ -25,7 +25,7 @@ class Estimate:
 
 def scale_up(prepared: Prepared, output: ShardOutput, times: float) -> Estimate:
     """Estimate for so many times the text of one shard."""
-    return Estimate(len(prepared.rows) * times, output.estimate_bytes(prepared, times))
+    return Estimate(len(prepared.rows) * output.rows_a_word * times, output.estimate_bytes(prepared, times))
 
 
 def estimate_shards(shards: Shards, numbers: Sequence[int], preparer: Preparer, output: ShardOutput) -> Estimate:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ...chunks import VectorChunk
 from ...engine import Engine
@@ -144,7 +145,7 @@ class ShardEmbedder:
 
         def advance(share: float) -> None:
             nonlocal reported
-            self._workspace.report_progress((share - reported) * size, (share - reported) * len(prepared.rows))
+            self._workspace.report_progress((share - reported) * size, (share - reported) * prepared.count_words())
             reported = share
             self._round.writers.check()
 
@@ -188,17 +189,26 @@ class ShardEmbedder:
         output = self._tasks.output
         name = self._assembly.name_shard(number)
         precisions = []
+        written: list[Tally] = []
 
         def settle(chunk: VectorChunk) -> VectorChunk:
             settled = chunk.settle()
             precisions.append(settled.precision)
             return settled
 
+        def count_written(table: pa.Table) -> pa.Table:
+            if output.rows_a_word != 1 and output.count_rows:
+                written.append(output.count_rows(table))
+            return table
+
         def count() -> Tally:
-            return replace(tally(), precision=join_names(precisions)) if precisions else tally()
+            counted = tally()
+            if output.rows_a_word != 1:
+                counted = replace(counted, status_counts=Tally.add_up(written).status_counts)
+            return replace(counted, precision=join_names(precisions)) if precisions else counted
 
         try:
-            tables = output.make_tables(prepared, map(settle, chunks))
+            tables = map(count_written, output.make_tables(prepared, map(settle, chunks)))
             self._assembly.folder.write(name, output.schema, tables, count, **self._assembly.write_options)
         except (FileExistsError, Revoked):  # this worker was taken for dead
             log.info("%s was taken over by another worker.", name)

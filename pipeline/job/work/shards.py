@@ -45,3 +45,4 @@ class ShardOutput(ShardFormat):
     dtype: str  # that the engine gives
     make_tables: Callable[[Prepared, Iterable["VectorChunk"]], Iterator[pa.Table]]  # runs on a writer's thread
     estimate_bytes: Callable[[Prepared, float], float]  # for so many times this text
+    rows_a_word: float = 1  # on average. Where that is not 1, the rows are counted as they are written

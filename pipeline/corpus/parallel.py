@@ -1,0 +1,40 @@
+"""Where a corpus of sentence pairs has its translations: in a column, after |||, or in a second file."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..errors import WordtableError
+from ..settings.schema import CorpusSettings
+from ..storage.locations import locate
+from .formats.pairs import TARGET
+from .listing import find_sources
+from .sources import Source, detect_format
+
+
+class Parallel(NamedTuple):
+    corpus: CorpusSettings
+    column: str  # with the translations
+    partner: Source | None = None
+
+
+def find_translations(corpus: CorpusSettings, target: str | None) -> Parallel:
+    """Take align.target for a file if the corpus is one file of plain text, and else for a column."""
+    if not target:
+        if corpus.dataset or corpus.format not in (None, "text", "pairs"):
+            raise WordtableError("align.target is not set. Name the column with the translations.")
+        return Parallel(replace(corpus, format="pairs"), TARGET)
+    is_plain = len(corpus.paths) == 1 and detect_format(corpus.paths[0], corpus) in (None, "text")
+    if not (is_plain and _is_file("corpus.path", corpus.paths[0], corpus)):
+        return Parallel(corpus, target)
+    corpus = replace(corpus, format="pairs")
+    if not _is_file("align.target", target, corpus):
+        raise WordtableError(f"align.target={target} is no file, and plain text has no columns.")
+    found = [find_sources(replace(corpus, path=(path,), splits=None), None) for path in (*corpus.paths, target)]
+    if any(len(sources) != 1 for sources in found):
+        raise WordtableError("corpus.path and align.target must each be one file of text. Unpack the archive.")
+    return Parallel(corpus, TARGET, found[1][0])
+
+
+def _is_file(key: str, url: str, corpus: CorpusSettings) -> bool:
+    fs, path = locate(key, url, corpus.storage_options)
+    return bool(fs.isfile(path))

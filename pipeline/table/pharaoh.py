@@ -1,0 +1,34 @@
+"""A table of links in the Pharaoh format of fast_align and Moses."""
+
+from functools import lru_cache
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .reader import Table, read_shard, record_of
+from .records import overlaps
+
+
+def write_pharaoh(table: Table, file: IO[bytes]) -> None:
+    """Write a line for every record of the corpus, in its order. That of an empty or skipped pair is blank."""
+    record = record_of(table)
+    splits = {shard.split for shard in record.shards}
+
+    @lru_cache(maxsize=1)
+    def read_lines(number: int) -> dict[int, str]:
+        rows = pa.concat_tables(read_shard(table, number, ["doc_index", "source_index", "target_index"]))
+        links = pc.binary_join_element_wise(*(rows.column(side).cast(pa.string()) for side in (1, 2)), "-")
+        pairs = rows.append_column("link", links).group_by("doc_index", use_threads=False).aggregate([("link", "list")])
+        return dict(zip(pairs["doc_index"].to_pylist(), pc.binary_join(pairs[1], " ").to_pylist(), strict=True))
+
+    shards = sorted((*shard.doc_range, number) for number, shard in enumerate(record.shards) if shard.doc_range)
+    for first, count in (span for one in record.inputs if one.split in splits for span in one.ranges):
+        at = first
+        for low, high, number in shards:
+            if overlaps(low, high, [[first, count]]):
+                lines = read_lines(number)
+                end = min(high + 1, first + count)
+                file.write("".join(lines.get(index, "") + "\n" for index in range(at, end)).encode())
+                at = end
+        file.write(b"\n" * (first + count - at))
