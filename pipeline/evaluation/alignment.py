@@ -1,18 +1,24 @@
-"""Word alignment of parallel sentences: mutual best matches, scored by the alignment error rate."""
+"""The alignment error rate of each method of stage=align, and of mutual best matches between word vectors."""
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
+import torch
 
+from ..arrays import Ints, offsets
 from ..corpus.given import locate_words
 from ..corpus.word_list import read_lines
 from ..errors import WordtableError
-from ..settings.schema import Settings
-from .all_layers import AllLayersEmbedder, Scores, unit
+from ..readouts.links import PieceStates, Sides, find_links
+from ..settings.schema import AlignMethod, Settings
+from .all_layers import POOLINGS, AllLayersEmbedder, Scores
 
+READOUT = PieceStates()
+_SIDES_AT_ONCE = 200
 _WORD = re.compile(r"[^ \t]+")  # other whitespace, such as U+3000, may be a word that the links count
 _LINK = re.compile(r"(?P<source>\d+)(?P<kind>[-p?])(?P<target>\d+)")
 
@@ -30,28 +36,39 @@ def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder],
         raise WordtableError("evaluate.links is not set. Name the file of gold links, such as 1-1 2p3 on each line.")
     pairs = read_pairs(path, settings.evaluate.links, settings.evaluate.first_index)
 
+    methods = [replace(settings.align, method=method) for method in get_args(AlignMethod)]
+    mutual = replace(settings.align, method="mutual")
+
     def score(embedder: AllLayersEmbedder) -> Scores:
         sentences = [locate_words(side) for pair in pairs for side in (pair.source, pair.target)]
-        rows = (vectors for _, vectors in embedder.embed(sentences))
-        hits = np.zeros(())
-        size = np.zeros(())
-        for pair in pairs:
-            source = unit(np.stack(list(islice(rows, len(pair.source))), axis=2))
-            target = unit(np.stack(list(islice(rows, len(pair.target))), axis=2))
-            links = find_mutual_best(source @ target.swapaxes(-1, -2))  # [poolings, layers, source words, target words]
-            hits = hits + (links & pair.sure).sum(axis=(-1, -2)) + (links & pair.possible).sum(axis=(-1, -2))
-            size = size + links.sum(axis=(-1, -2)) + pair.sure.sum()
-        return Scores("alignment error rate", 1 - hits / size, True, f"{len(pairs):,} sentence pairs")
+        groups = (sentences[at : at + _SIDES_AT_ONCE] for at in range(0, len(sentences), _SIDES_AT_ONCE))
+        gold = iter(pairs)
+        counts = np.zeros((len(POOLINGS) + len(methods), embedder.layers, 2))  # hits, and links
+        for chunk in embedder.read_chunks(groups, sum(sentence.size for sentence in sentences)):
+            arrays = chunk.arrays()
+            layout = chunk.prepared.layout
+            pieces = READOUT.find_sides(layout, chunk.rows)
+            own = list(islice(gold, len(pieces.edges) // 2))
+            sides = offsets(np.array([len(side) for pair in own for side in (pair.source, pair.target)]))
+            words = Sides(np.arange(sides[-1]), sides)  # each word's vector is linked as if it were a piece
+            ways = [*((name, words, mutual) for name in POOLINGS), *(("pieces", pieces, one) for one in methods)]
+            for number, (name, units, method) in enumerate(ways):
+                for layer, states in enumerate(embedder.split_layers(arrays[name])):
+                    counts[number, layer] += _count_hits(
+                        find_links(torch.from_numpy(states), units, method), own, sides
+                    )
+        errors = 1 - counts[..., 0] / (counts[..., 1] + sum(pair.sure.sum() for pair in pairs))
+        return Scores("alignment error rate", errors, True, f"{len(pairs):,} sentence pairs", get_args(AlignMethod))
 
     return score
 
 
-def find_mutual_best(similarity: np.ndarray) -> np.ndarray:
-    """Mark the words that are each other's nearest, in [..., source words, target words]."""
-    sources, targets = similarity.shape[-2:]
-    forward = similarity.argmax(axis=-1)[..., :, None] == np.arange(targets)
-    backward = similarity.argmax(axis=-2)[..., None, :] == np.arange(sources)[:, None]
-    return forward & backward
+def _count_hits(links: dict[str, torch.Tensor], pairs: list[Pair], sides: Ints) -> tuple[int, int]:
+    """Count the links that are sure plus those that are possible, and all links. `sides` has each side's first row."""
+    source, target = links["source"].numpy(), links["target"].numpy()
+    side = np.searchsorted(sides, source, "right") - 1
+    places = zip(side // 2, source - sides[side], target - sides[side + 1], strict=True)
+    return sum(int(pairs[at].sure[i, j]) + int(pairs[at].possible[i, j]) for at, i, j in places), len(source)
 
 
 def read_pairs(path: str, links_path: str, first_index: int) -> list[Pair]:

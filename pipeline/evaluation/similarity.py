@@ -2,10 +2,12 @@
 
 import csv
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.stats import spearmanr
 
 from ..corpus.given import word_as_document
@@ -13,8 +15,13 @@ from ..corpus.reader import Corpus
 from ..corpus.word_list import read_lines
 from ..errors import WordtableError
 from ..settings.schema import Settings
+from ..table.labels import is_unknown, list_status_column
+from ..table.nearest import find_word_column
+from ..table.reader import Table, record_of
 from ..words.targets import Targets
 from .all_layers import AllLayersEmbedder, Scores, unit
+
+MEASURE = "Spearman correlation"
 
 
 class RatedPair(NamedTuple):
@@ -34,23 +41,49 @@ def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder],
             found = embedder.embed(corpus.documents(), Targets(words))
         else:
             found = embedder.embed([word_as_document(word, embedder.prefix) for word in words])
-        sums: dict[str, np.ndarray] = {}  # a sum has the cosines of the mean
-        for word, vectors in found:
-            key = " ".join(word.split())
-            sums[key] = sums.get(key, 0) + vectors
-        rated = [pair for pair in pairs if pair.first in sums and pair.second in sums]
-        ratings = [pair.rating for pair in rated]
-        if len(set(ratings)) < 2 or len(rated) < 3:
-            raise WordtableError(
-                f"Only {len(rated)} of the pairs in {path} can be scored, and a correlation needs three with ratings "
-                "that differ.\nOver a corpus, both words of a pair must occur in it, in the same letter case."
-            )
-        cosines = np.stack([(unit(sums[pair.first]) * unit(sums[pair.second])).sum(axis=-1) for pair in rated], axis=-1)
-        values = np.apply_along_axis(lambda cosine: spearmanr(cosine, ratings).statistic, -1, cosines)
+        values, basis = _correlate(found, pairs, path)
         how = "averaged over the corpus" if corpus else "read alone"
-        return Scores("Spearman correlation", values, False, f"{len(rated):,} of {len(pairs):,} pairs, words {how}")
+        return Scores(MEASURE, values, False, f"{basis}, words {how}")
 
     return score
+
+
+def score_table(table: Table, path: str) -> tuple[float, str]:
+    """Score a stored table, and say on how many pairs. A word with several rows is their mean."""
+    record = record_of(table)
+    if record.stage == "documents":
+        raise WordtableError("Word similarity needs a table of words, and this one is of stage=documents.")
+    pairs = read_pairs(path)
+    if record.settings.get("types.lowercase"):
+        pairs = [RatedPair(first.lower(), second.lower(), rating) for first, second, rating in pairs]
+    words = pa.array({word for pair in pairs for word in (pair.first, pair.second)})
+    name = find_word_column(table)
+
+    def read_vectors() -> Iterator[tuple[str, np.ndarray]]:
+        for rows, vectors in table.batches(columns=list({name, *list_status_column(table)})):
+            wanted = pc.is_in(rows[name].cast(pa.string()), words).to_numpy() & ~is_unknown(rows)
+            yield from zip(rows[name].filter(wanted).to_pylist(), vectors[wanted].astype(float), strict=True)
+
+    value, basis = _correlate(read_vectors(), pairs, path)
+    return float(value), basis
+
+
+def _correlate(found: Iterable[tuple[str, np.ndarray]], pairs: list[RatedPair], path: str) -> tuple[np.ndarray, str]:
+    """Correlate the ratings with the cosines along the vectors' last axis, and say how many pairs had both words."""
+    sums: dict[str, np.ndarray] = {}  # a sum has the cosines of the mean
+    for word, vectors in found:
+        key = " ".join(str(word).split())
+        sums[key] = sums.get(key, 0) + vectors
+    rated = [pair for pair in pairs if pair.first in sums and pair.second in sums]
+    ratings = [pair.rating for pair in rated]
+    if len(set(ratings)) < 2 or len(rated) < 3:
+        raise WordtableError(
+            f"Only {len(rated)} of the pairs in {path} can be scored, and a correlation needs three with ratings "
+            "that differ.\nIn a corpus or a table, both words of a pair must occur, in the same letter case."
+        )
+    cosines = np.stack([(unit(sums[pair.first]) * unit(sums[pair.second])).sum(axis=-1) for pair in rated], axis=-1)
+    values = np.apply_along_axis(lambda cosine: spearmanr(cosine, ratings).statistic, -1, cosines)
+    return values, f"{len(rated):,} of {len(pairs):,} pairs"
 
 
 def read_pairs(path: str) -> list[RatedPair]:
