@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..projection import Moments
-from ..table.labels import is_unknown, list_kept_columns, list_status_column
-from ..table.reader import Table, record_of
+from ..table.contexts import Contexts
+from ..table.labels import is_unknown, list_status_column
+from ..table.reader import Table
 from .batches import Cell, is_blank
 
 MOST_IN_A_GROUP = 200
-_REACH = 150  # characters on each side of the word
 
 
 class Usage(NamedTuple):
@@ -27,25 +27,12 @@ class Usage(NamedTuple):
     doc_id: str
 
 
-def find_text_column(table: Table) -> str | None:
-    """Name the column that has the text around each word: the kept text itself, or else `context`."""
-    settings = record_of(table).settings
-    for column, name in zip(settings["corpus.keep_columns"], list_kept_columns(table), strict=True):
-        source, _, _ = column.partition(" as ")
-        if source == settings["corpus.text_column"] and pa.types.is_string(table.schema.field(name).type):
-            return name
-    return "context" if settings["output.context_chars"] else None
-
-
 def sample_usages(table: Table, key: str, by: str, keys: Sequence[Any]) -> dict[Any, list[Usage]]:
     """Draw a seeded sample from each group of each key, and lay each key's out by two principal components."""
     if not keys:
         return {}
-    text_column = find_text_column(table)
-    context_chars = record_of(table).settings["output.context_chars"] if text_column == "context" else 0
-    columns = [key, by, "doc_id", "word", "start", "end", *list_status_column(table)]
-    if text_column:
-        columns.append(text_column)
+    contexts = Contexts(table)
+    columns = [key, by, "doc_id", *contexts.columns, *list_status_column(table)]
     random = np.random.default_rng(0)
     reservoirs: dict[Cell, dict[int, tuple[np.ndarray, Usage]]] = defaultdict(dict)
     seen: Counter[Cell] = Counter()
@@ -61,23 +48,13 @@ def sample_usages(table: Table, key: str, by: str, keys: Sequence[Any]) -> dict[
                 slot = int(random.integers(seen[cell]))
             if slot < MOST_IN_A_GROUP:
                 (row,) = rows.slice(at, 1).to_pylist()
-                before, word, after = _cut_sentence(row, text_column, context_chars)
+                before, word, after = contexts.cut(row)
                 usage = Usage(cell.group, 0, 0, before, word, after, row["doc_id"])
                 reservoirs[cell][slot] = (vectors[at].astype(np.float32), usage)
     by_key: dict[Any, list[tuple[np.ndarray, Usage]]] = defaultdict(list)
     for cell, reservoir in reservoirs.items():
         by_key[cell.key].extend(reservoir.values())
     return {name: _lay_out(by_key[name]) for name in keys}
-
-
-def _cut_sentence(row: dict[str, Any], column: str | None, context_chars: int) -> tuple[str, str, str]:
-    """Split the text at the word. With `context_chars`, the column holds only so many characters before it."""
-    text = (row[column] if column else None) or ""
-    start = min(row["start"], context_chars) if context_chars else row["start"]
-    end = start + row["end"] - row["start"]
-    if not text[start:end]:
-        return "", row["word"], ""
-    return text[max(start - _REACH, 0) : start], text[start:end], text[end : end + _REACH]
 
 
 def _lay_out(usages: list[tuple[np.ndarray, Usage]]) -> list[Usage]:

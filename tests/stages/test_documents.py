@@ -1,0 +1,188 @@
+"""Vectors of whole texts, against sentence-transformers itself."""
+
+import json
+import shutil
+from itertools import groupby
+
+import numpy as np
+import pytest
+import torch
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
+
+from tests.models import MINILM
+from tests.plain import Plain, assert_faithful, vectors
+from tests.running import refusal, stage
+from tests.texts import LINES, awkward
+from wordtable import WordEmbedder, WordtableError, open_table
+
+TEXTS = ["bank", "We sat on the river bank.", "  Two  spaces, and\na new line. ", *LINES[:8]]
+
+
+def build(tiny, folder, *after, longest=512, **options):
+    transformer = modules.Transformer(str(tiny), max_seq_length=longest)
+    SentenceTransformer(modules=[transformer, *after], device="cpu", **options).save(str(folder))
+    return SentenceTransformer(str(folder), device="cpu")
+
+
+def embed(model, texts=TEXTS, **options):
+    return vectors(WordEmbedder(model, precision="fp32", **options).embed_documents(texts))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [MINILM, "sentence-transformers/all-mpnet-base-v2", "ibm-granite/granite-embedding-30m-english"]
+)
+def test_real_models_give_the_librarys_vectors(name):
+    right = SentenceTransformer(name, device="cpu", model_kwargs={"dtype": "float32"}).encode(TEXTS)
+    np.testing.assert_allclose(embed(name), right, atol=1e-4)
+    if name == MINILM:
+        assert_faithful(vectors(WordEmbedder(name).embed_documents(TEXTS)), right)
+
+
+@pytest.mark.parametrize("includes_prompt", [True, False])
+@pytest.mark.parametrize(
+    "mode", ["mean", "cls", "max", "lasttoken", "weightedmean", "mean_sqrt_len_tokens", ("cls", "max", "mean")]
+)
+def test_each_pooling_with_a_default_prompt(tiny, tmp_path, mode, includes_prompt):
+    pooling = modules.Pooling(32, mode, include_prompt=includes_prompt)
+    library = build(tiny, tmp_path, pooling, prompts={"old": "the old man: "}, default_prompt_name="old")
+    np.testing.assert_allclose(embed(tmp_path), library.encode(TEXTS), atol=1e-4)
+    np.testing.assert_allclose(embed(tmp_path, prefix="sea "), library.encode(TEXTS, prompt="sea "), atol=1e-4)
+    np.testing.assert_allclose(embed(tmp_path, prefix=""), library.encode(TEXTS, prompt=""), atol=1e-4)
+
+
+def test_the_modules_after_the_pooling(tiny, tmp_path):
+    torch.manual_seed(0)
+    dense = modules.Dense(32, 16), modules.Dropout(0.5), modules.Dense(16, 8, False, torch.nn.Identity())
+    library = build(tiny, tmp_path, modules.Pooling(32), modules.LayerNorm(32), *dense, modules.Normalize())
+    np.testing.assert_allclose(embed(tmp_path), library.encode(TEXTS), atol=1e-4)
+
+
+def test_a_plain_checkpoint_gets_the_mean(tiny):
+    np.testing.assert_allclose(embed(tiny), SentenceTransformer(str(tiny), device="cpu").encode(TEXTS), atol=1e-4)
+
+
+def test_an_unknown_module_is_refused_by_name_for_texts_alone(tiny, tmp_path):
+    build(tiny, tmp_path, modules.Pooling(32), modules.Normalize())
+    listed = (tmp_path / "modules.json").read_text()
+    (tmp_path / "modules.json").write_text(listed.replace('.Normalize"', '.Whiten"'))
+    embedder = WordEmbedder(tmp_path)
+    with pytest.raises(WordtableError, match="Whiten"):
+        embedder.embed_documents(TEXTS)
+
+
+def test_a_long_text_is_read_in_windows_that_are_averaged_before_the_later_modules(tiny, tmp_path):
+    build(tiny, tmp_path / "whole", modules.Pooling(32, "cls"), modules.Normalize(), longest=10)
+    pooled = build(tiny, tmp_path / "pooled", modules.Pooling(32, "cls")).encode(["a b c d e f g h", "i j k"])
+    right = pooled.T @ [8, 3]
+    found = embed(tmp_path / "whole", ["a b c d e f g h i j k"])
+    np.testing.assert_allclose(found[0], right / np.linalg.norm(right), atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def embedder(tiny):
+    return WordEmbedder(tiny, precision="fp32")
+
+
+@pytest.mark.parametrize("in_context", [False, True])
+@pytest.mark.parametrize(("unit", "size"), [("document", None), ("sentence", None), ("chunk", 1), ("chunk", 12)])
+def test_parts_cover_every_text_once(embedder, unit, size, in_context):
+    texts = ["", " \n", *awkward(3, 80), " ".join(LINES)]
+    rows = embedder.embed_documents(texts, unit=unit, chunk_size=size, in_context=in_context, text=True).to_pylist()
+    words = embedder.embed(texts).select(["doc_index", "start", "end"]).to_pylist()
+    documents = {number: list(parts) for number, parts in groupby(rows, lambda row: row["doc_index"])}
+    assert list(documents) == list(range(len(texts)))
+    for number, parts in documents.items():
+        assert [part["part_index"] for part in parts] == list(range(len(parts)))
+        assert [part["text"] for part in parts] == [texts[number][part["start"] : part["end"]] for part in parts]
+        edges = [edge for part in parts for edge in (part["start"], part["end"])]
+        assert edges == sorted(edges)
+        own = [word for word in words if word["doc_index"] == number]
+        counts = [sum(part["start"] <= one["start"] and one["end"] <= part["end"] for one in own) for part in parts]
+        assert sum(counts) == len(own)
+        assert all(part["n_pieces"] <= (size or 1e9) or count == 1 for part, count in zip(parts, counts, strict=True))
+    assert all((row["status"] == "no_pieces") == (not any(row["embedding"])) for row in rows)
+    assert [row["status"] for row in rows[:2]] == ["no_pieces"] * 2
+
+
+def test_sentences_and_chunks_end_where_a_reader_expects(embedder):
+    text = "Dr. Old sat by\nthe sea. It was cold!\n\nA title\n\nThe end."
+    sentences = embedder.embed_documents([text], unit="sentence", text=True)
+    assert sentences["text"].to_pylist() == ["Dr. Old sat by\nthe sea.", "It was cold!", "A title", "The end."]
+    np.testing.assert_allclose(
+        vectors(sentences), vectors(embedder.embed_documents(sentences["text"].to_pylist())), atol=1e-5
+    )
+    chunks = embedder.embed_documents(["A b. C d. E f g h i j k l."], unit="chunk", chunk_size=7, text=True)
+    assert chunks["text"].to_pylist() == ["A b. C d.", "E f g h i j k", "l."]
+
+
+def test_late_chunking_takes_the_mean_within_the_whole_document(embedder, tiny):
+    text = " ".join(LINES[:3])
+    rows = embedder.embed_documents([text], unit="sentence", in_context=True)
+    assert len(rows) >= 3
+    np.testing.assert_allclose(vectors(rows), Plain(tiny).vectors([text], rows), atol=1e-4)
+
+
+@pytest.fixture
+def job(tiny, tmp_path):
+    (tmp_path / "corpus").mkdir()
+    for split, lines in {"train": [*LINES, ""], "test": LINES[:3]}.items():
+        records = [json.dumps({"text": line, "tags": ["a", "b"], "year": 1990 + n % 2}) for n, line in enumerate(lines)]
+        (tmp_path / "corpus" / f"{split}.jsonl").write_text("\n".join(records) + "\n")
+    keys = [f"corpus.path={tmp_path}/corpus", f"model.name={tiny}", "model.precision=fp32", "output.shard_bytes=300"]
+    return ["stage=documents", *keys, "corpus.keep_columns=[tags,year]", f"output.dir={tmp_path}/out"]
+
+
+def test_a_table_has_splits_and_kept_columns_and_grows(job, embedder, tmp_path):
+    stage(*job, "output.update=sync")
+    table = open_table(tmp_path / "out", split="train")
+    places = ["doc_index", "doc_id", "part_index", "start", "end", "n_pieces", "status"]
+    assert table.schema.names == [*places, "embedding", "tags", "year"]
+    assert table.rows()["tags"].to_pylist() == [["a", "b"]] * (len(LINES) + 1)
+    np.testing.assert_allclose(table.vectors(), vectors(embedder.embed_documents([*LINES, ""])), atol=1e-5)
+    (tmp_path / "corpus/test.jsonl").write_text('{"text": "the sea", "tags": [], "year": 2000}\n')
+    stage(*job, "output.update=sync")
+    found = open_table(tmp_path / "out", split="test").vectors()
+    np.testing.assert_allclose(found, vectors(embedder.embed_documents(["the sea"])), atol=1e-5)
+    assert stage("stage=verify", job[-1]) == 0
+    assert f"parts      {len(LINES) + 2}" in (tmp_path / "out/README.md").read_text()
+
+
+def test_a_shrunk_table_is_its_own_recipe_and_answers_a_query(job, tmp_path, capsys):
+    stage(*job, "output.dim=4", "output.dtype=int8", "documents.unit=sentence", "documents.text=true")
+    table = open_table(tmp_path / "out", split="train")
+    again = WordEmbedder.from_table(tmp_path / "out", dtype="float32").embed_documents([*LINES, ""])
+    np.testing.assert_allclose(vectors(again), table.vectors(), atol=np.abs(table.vectors()).max() / 100)
+    asked = table.rows().to_pylist()[5]
+    reading = ["stage=neighbors", f"table.path={tmp_path}/out"]
+    capsys.readouterr()
+    stage(*reading, f"neighbors.text={asked['text']}", "neighbors.k=1")
+    header, line = (line.split("\t") for line in capsys.readouterr().out.splitlines())
+    found = dict(zip(header, line, strict=True))
+    assert found["text"] == asked["text"]
+    assert float(found["cosine"]) > 0.999
+    assert "neighbors.text" in refusal(*reading, "neighbors.word=river")
+
+
+@pytest.mark.parametrize("keys", [["stage=types"], ["stage=compare", "compare.by=year"], ["stage=senses"]])
+def test_a_stage_that_needs_words_says_so(job, tmp_path, keys):
+    stage(*job)
+    found = refusal(*keys, f"table.path={tmp_path}/out", f"output.dir={tmp_path}/next")
+    assert "needs a row for each occurrence of a word" in found
+
+
+@pytest.mark.parametrize("kind", ["npy", "tsv", "word2vec", "projector", "hub"])
+def test_every_row_is_exported(job, tmp_path, kind, capsys):
+    stage(*job)
+    capsys.readouterr()
+    stage("stage=export", f"export.format={kind}", f"table.path={tmp_path}/out", f"output.dir={tmp_path}/files")
+    assert capsys.readouterr().out.startswith(f"{len(LINES) + 4} ")
+
+
+def test_a_changed_pooling_does_not_go_on_with_a_table(job, tiny, tmp_path):
+    build(tiny, tmp_path / "model", modules.Pooling(32))
+    stage(*job, f"model.name={tmp_path}/model")
+    shutil.rmtree(tmp_path / "model")
+    build(tiny, tmp_path / "model", modules.Pooling(32, "cls"))
+    assert "1_Pooling" in refusal(*job, f"model.name={tmp_path}/model")
