@@ -1,0 +1,170 @@
+"""`stage=align`, against the methods as their papers give them."""
+
+import csv
+import gzip
+import json
+import re
+
+import numpy as np
+import pytest
+
+from tests.plain import Plain
+from tests.running import refusal, stage
+from tests.texts import LINES, awkward
+from wordtable import open_table
+
+PAIRS = [(line, " ".join(reversed(other.split()))) for line, other in zip(LINES[:12], LINES[1:], strict=False)]
+PAIRS[2:2] = [("", "alone"), ("alone", ""), ("", ""), ("sea", "the old sea"), ("\u200b", "x")]
+
+
+def find_mutual_best(matrix):
+    return (matrix == matrix.max(1, keepdims=True)) & (matrix == matrix.max(0, keepdims=True))
+
+
+def link_plainly(plain, pair, method):
+    """Give each link's score, by its two words' numbers."""
+    states, words = [], []
+    for text in pair:
+        layers, places = plain.states(text)
+        ends = [word.end() for word in re.finditer(r"\S+", text)]
+        states.append(layers[1][1:-1].astype(float))
+        words.append(np.searchsorted(ends, [end for _, end in places[1:-1]]))
+    products = states[0] @ states[1].T
+    if not products.size:
+        return {}
+    cosine = products / np.outer(*(np.linalg.norm(side, axis=1) for side in states))
+    linked = find_mutual_best(cosine)
+    free = ~linked.any(1)[:, None], ~linked.any(0)[None, :]
+    if method == "itermax" and min(cosine.shape) > 2 and free[0].any() and free[1].any():
+        weights = np.minimum(0.9 * free[0] + 0.9 * free[1], 1)
+        linked |= find_mutual_best((cosine + 1) / 2 * weights) & (weights > 0)
+    if method == "softmax":
+        linked = np.all([np.exp(products) / np.exp(products).sum(axis, keepdims=True) > 1e-3 for axis in (0, 1)], 0)
+    links = {}
+    for i, j in sorted(np.argwhere(linked).tolist(), key=lambda place: cosine[*place]):
+        links[words[0][i], words[1][j]] = cosine[i, j]
+    return dict(sorted(links.items()))
+
+
+def write_pairs(path, pairs):
+    path.write_text("".join(" ||| ".join(pair) + "\n" if any(pair) else "\n" for pair in pairs))
+    return f"corpus.path={path}"
+
+
+@pytest.fixture
+def job(tiny, tmp_path):
+    keys = [f"model.name={tiny}", "model.precision=fp32", "output.shard_bytes=300", f"output.dir={tmp_path}/out"]
+    return ["stage=align", *keys]
+
+
+def export(tmp_path, *keys):
+    files = [f"table.path={tmp_path}/out", f"output.dir={tmp_path}/files", "output.overwrite=true"]
+    stage("stage=export", "export.format=pharaoh", *files, *keys)
+    return (tmp_path / "files/links.txt").read_text().split("\n")[:-1]
+
+
+@pytest.fixture(scope="module")
+def right(tiny):
+    plain = Plain(tiny)
+    return [" ".join(f"{i}-{j}" for i, j in link_plainly(plain, pair, "softmax")) for pair in PAIRS]
+
+
+@pytest.mark.parametrize("method", ["softmax", "mutual", "itermax"])
+def test_the_links_are_those_of_a_plain_loop(job, tiny, tmp_path, method):
+    stage(*job, write_pairs(tmp_path / "a.src-tgt", PAIRS), f"align.method={method}")
+    rows = open_table(tmp_path / "out").rows()
+    assert rows.column_names == ["doc_index", "doc_id", "source_index", "target_index", "source", "target", "score"]
+    plain = Plain(tiny)
+    right = [
+        (number, f"a.src-tgt:{number + 1}", i, j, pair[0].split()[i], pair[1].split()[j], pytest.approx(score, 1e-3))
+        for number, pair in enumerate(PAIRS)
+        for (i, j), score in link_plainly(plain, pair, method).items()
+    ]
+    assert [tuple(row.values()) for row in rows.to_pylist()] == right
+    assert stage("stage=verify", job[-1]) == 0
+
+
+@pytest.mark.parametrize("shape", ["line", "files", "csv", "jsonl"])
+def test_every_pair_has_its_line_however_it_is_given(job, right, tmp_path, shape):
+    (tmp_path / "a.en").write_text("".join(f"{source}\r\n" for source, _ in PAIRS), encoding="utf-8-sig")
+    (tmp_path / "a.fr.gz").write_bytes(gzip.compress("\n".join(target for _, target in PAIRS).encode()))
+    with open(tmp_path / "a.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("text", "fr", "n"), *((*pair, n) for n, pair in enumerate(PAIRS))])
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"t": {"en": a, "fr": b or None}}) + "\n" for a, b in PAIRS))
+    keys = {
+        "line": [write_pairs(tmp_path / "a.txt", PAIRS)],
+        "files": [f"corpus.path={tmp_path}/a.en", f"align.target={tmp_path}/a.fr.gz"],
+        "csv": [f"corpus.path={tmp_path}/a.csv", "align.target=fr", "corpus.keep_columns=[n]"],
+        "jsonl": [f"corpus.path={tmp_path}/a.jsonl", "corpus.text_column=t.en", "align.target=t.fr"],
+    }
+    stage(*job, *keys[shape])
+    assert export(tmp_path) == right
+    assert str(tmp_path) not in (tmp_path / "out/_manifest.json").read_text()
+    rows = open_table(tmp_path / "out").rows().to_pylist()
+    assert all(int(row.get("n", row["doc_index"])) == row["doc_index"] for row in rows)
+
+
+def test_a_chunk_never_divides_a_pair(job, tmp_path, monkeypatch):
+    texts = [" ".join(text.split()) for text in awkward(1, 120, 12)]
+    corpus = write_pairs(tmp_path / "a.txt", list(zip(texts[::2], texts[1::2], strict=True)))
+    stage(*job, corpus, "output.shard_bytes=1000000", "window.size=8")
+    whole = export(tmp_path)
+    monkeypatch.setattr("wordtable.readouts.links.Links.most_rows", 3)
+    stage(*job, corpus, "output.overwrite=true", "window.size=8")
+    assert export(tmp_path) == whole
+    assert len(whole) == 60
+
+
+def test_an_update_follows_the_files(job, right, tmp_path):
+    (tmp_path / "corpus").mkdir()
+    keys = [*job, f"corpus.path={tmp_path}/corpus", "output.update=sync", "output.max_drop=1"]
+    write_pairs(tmp_path / "corpus/a.align", PAIRS[10:])
+    write_pairs(tmp_path / "corpus/b.align", PAIRS[5:8])
+    stage(*keys)
+    write_pairs(tmp_path / "corpus/a.align", PAIRS[:5])
+    write_pairs(tmp_path / "corpus/b.align", PAIRS[5:])
+    stage(*keys)
+    assert export(tmp_path) == right
+    assert stage("stage=verify", job[-1]) == 0
+
+
+@pytest.mark.parametrize("extra", [(1, 0), (0, 1), (0, 3)])
+def test_sides_of_unequal_length_are_refused(job, tmp_path, extra):
+    for name, more in zip(("a.en", "a.fr"), extra, strict=True):
+        (tmp_path / name).write_text("the sea\n" * (1500 + more))
+    keys = [*job, f"corpus.path={tmp_path}/a.en", f"align.target={tmp_path}/a.fr"]
+    assert f"a.en has 1,50{extra[0]} lines and a.fr has 1,50{extra[1]}" in refusal(*keys)
+    assert "second file" in refusal(*keys, "output.update=append")
+    assert "is no file" in refusal(*keys, "align.target=a.de")
+
+
+def test_a_changed_second_file_is_noticed(job, tmp_path):
+    keys = [*job, f"corpus.path={tmp_path}/a.en", f"align.target={tmp_path}/a.fr"]
+    (tmp_path / "a.en").write_text("the sea\n")
+    (tmp_path / "a.fr").write_text("la mer\n")
+    stage(*keys)
+    (tmp_path / "a.fr").write_text("le lac bleu\n")
+    assert "output.overwrite" in refusal(*keys)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("no mark", "then |||"), ("a ||| b ||| c", "then |||"), ("a ||| " + "b " * 5001, "10,000")],
+    ids=range(3),
+)
+def test_a_bad_pair_is_refused_or_gets_a_blank_line(job, tmp_path, line, cause):
+    (tmp_path / "a.txt").write_text(f"sea ||| sea\n{line}\nold ||| old\n")
+    assert cause in refusal(*job, f"corpus.path={tmp_path}/a.txt")
+    stage(*job, f"corpus.path={tmp_path}/a.txt", "corpus.max_bad_records=1")
+    assert export(tmp_path) == ["0-0", "", "0-0"]
+
+
+def test_the_defaults_reach_the_published_error_rate(data, tmp_path):
+    stage("stage=align", f"corpus.path={data}/alignment/enfr.src-tgt", f"output.dir={tmp_path}/out")
+    hits = size = 0
+    for line, gold in zip(export(tmp_path), (data / "alignment/enfr.gold").read_text().splitlines(), strict=True):
+        found = {"-".join(str(int(index) + 1) for index in link.split("-")) for link in line.split()}
+        sure = {link for link in gold.split() if "-" in link}
+        hits += len(found & sure) + len(found & set(gold.replace("p", "-").split()))
+        size += len(found) + len(sure)
+    assert round(1 - hits / size, 3) <= 0.056
