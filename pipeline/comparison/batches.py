@@ -1,6 +1,7 @@
 """Reads the rows that a comparison can use, gathered by key and group."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from ..arrays import Flags, Ints, group_rows, offsets
 from ..table.labels import is_unknown, list_status_column
 from ..table.reader import Table
+from .groups import Groups
 
 
 class Cell(NamedTuple):
@@ -27,6 +29,8 @@ class Batch:
     cells: list[Cell]
     cell_edges: Ints  # where each cell's rows start, and where the last one's end
     part_edges: Ints  # the same for the parts
+    rows: pa.Table  # all that were read
+    places: Ints  # of the usable ones among those
     doc_index: Ints
     vectors: np.ndarray  # [rows, dim]
     lengths: np.ndarray
@@ -34,28 +38,35 @@ class Batch:
     blank_rows: int  # without a vector, a key or a group
 
     @property
+    def unit_vectors(self) -> np.ndarray:
+        return self.vectors / self.lengths[:, None]
+
+    @property
     def first_parts(self) -> Ints:
         """Return the number of each cell's first part, and then the count of all parts."""
         return np.searchsorted(self.part_edges, self.cell_edges)
 
 
-def read_batches(table: Table, key: str, by: str) -> Iterator[Batch]:
-    """Read the usable rows of a table. Every pass gives the same batches."""
-    columns = list(dict.fromkeys([key, by, "doc_index", *list_status_column(table)]))
-    for rows, vectors in table.batches(8192, columns):
+def read_batches(table: Table, key: str, groups: Groups | None = None, more: Sequence[str] = ()) -> Iterator[Batch]:
+    """Read the usable rows of a table, with `more` columns. Every pass gives the same batches."""
+    columns = [key, "doc_index", *([groups.column] if groups else []), *more, *list_status_column(table)]
+    for rows, vectors in table.batches(8192, list(dict.fromkeys(columns))):
         vectors = vectors.astype(np.float32, copy=False)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
         unknown = is_unknown(rows)
-        usable = np.flatnonzero((lengths > 0) & ~unknown & ~is_blank(rows[key]) & ~is_blank(rows[by]))
-        cell, first = group_rows(rows.select([key, by]).take(usable).columns)
-        names = rows.take(usable[first])
+        names = pa.table({"key": rows[key], "group": groups.read(rows) if groups else np.zeros(len(rows), bool)})
+        usable = np.flatnonzero((lengths > 0) & ~unknown & ~is_blank(names["key"]) & ~is_blank(names["group"]))
+        cell, first = group_rows(names.take(usable).columns)
+        names = names.take(usable[first])
         order = usable[np.argsort(cell, kind="stable")]
         doc_index = rows["doc_index"].to_numpy()[order]
         cell_edges = offsets(np.bincount(cell))
         yield Batch(
-            cells=list(map(Cell, names[key].to_pylist(), names[by].to_pylist())),
+            cells=list(map(Cell, names["key"].to_pylist(), names["group"].to_pylist())),
             cell_edges=cell_edges,
             part_edges=np.union1d(cell_edges, np.flatnonzero(np.diff(doc_index)) + 1),
+            rows=rows,
+            places=order,
             doc_index=doc_index,
             vectors=vectors[order],
             lengths=lengths[order],
@@ -64,12 +75,14 @@ def read_batches(table: Table, key: str, by: str) -> Iterator[Batch]:
         )
 
 
-def read_groups(table: Table, by: str) -> set[Any]:
-    """Collect the distinct groups, without reading a vector."""
-    groups = set()
-    for rows in table.row_groups([by]):
-        groups.update(pc.unique(rows[by].filter(~is_blank(rows[by]))).to_pylist())
-    return groups
+def count_cells(table: Table, key: str, groups: Groups) -> Counter[Cell]:
+    """Count the rows that have a group, without reading a vector."""
+    counts: Counter[Cell] = Counter()
+    for rows in table.row_groups([key, groups.column]):
+        found = groups.read(rows)
+        is_given = ~is_blank(found)
+        counts.update(map(Cell, rows[key].filter(is_given).to_pylist(), found.filter(is_given).to_pylist()))
+    return counts
 
 
 def is_blank(column: pa.ChunkedArray) -> Flags:

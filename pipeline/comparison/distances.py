@@ -1,18 +1,23 @@
 """Distances between the groups of a key, from sums that one pass over a table gathers."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
 from .batches import Batch, Cell
+from .senses import Senses
+
+_NONE = np.zeros(0)
+MOST = {"apd": 2.0, "prototype": 2.0, "jsd": 1.0}
 
 
 @dataclass
 class CellSums:
-    sum: np.ndarray
+    sum: np.ndarray  # empty for a cell that is only counted
     unit_sum: np.ndarray
+    senses: np.ndarray  # the usages of each
     count: int = 0
     parts: int = 0
 
@@ -24,24 +29,43 @@ class TableSums:
     blank_rows: int = 0
 
 
-def sum_cells(batches: Iterable[Batch], dim: int) -> TableSums:
-    """Add up the vectors of each cell, as they are and at unit length."""
+def sum_cells(batches: Iterable[Batch], dim: int, wanted: Container[Cell], senses: Senses | None) -> TableSums:
+    """Count the rows of each cell. Add up the vectors of the wanted ones, as they are and at unit length."""
     sums = TableSums()
     for batch in batches:
         sums.unknown_rows += batch.unknown_rows
         sums.blank_rows += batch.blank_rows
         weights = np.stack([np.ones_like(batch.lengths), 1 / batch.lengths])
+        sense = senses.assign(batch)[0] if senses else None
         spans = pairwise(batch.cell_edges.tolist())
         for cell, (start, end), parts in zip(batch.cells, spans, np.diff(batch.first_parts).tolist(), strict=True):
             if cell not in sums.cells:
-                sums.cells[cell] = CellSums(np.zeros(dim), np.zeros(dim))
+                sizes = (dim, dim, senses.count(cell.key) if senses else 0)
+                sums.cells[cell] = CellSums(*(np.zeros(size) if cell in wanted else _NONE for size in sizes))  # type: ignore[arg-type]
             found = sums.cells[cell]
-            total, unit_total = weights[:, start:end] @ batch.vectors[start:end]
-            found.sum += total
-            found.unit_sum += unit_total
             found.count += end - start
             found.parts += parts
+            if cell in wanted:
+                total, unit_total = weights[:, start:end] @ batch.vectors[start:end]
+                found.sum += total
+                found.unit_sum += unit_total
+                if sense is not None:
+                    found.senses += np.bincount(sense[start:end], minlength=len(found.senses))
     return sums
+
+
+def measure(name: str, one: CellSums, other: CellSums) -> float:
+    if name == "jsd":
+        return float(measure_jsd(one.senses, other.senses))
+    return {"apd": measure_apd, "prototype": measure_prototype}[name](one, other)
+
+
+def measure_jsd(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Compute the Jensen-Shannon distance, from 0 to 1, between counts along the last axis."""
+    from scipy.spatial.distance import jensenshannon
+
+    with np.errstate(invalid="ignore"):  # between equal shares, rounding may give the root of a negative number
+        return np.nan_to_num(jensenshannon(one, other, base=2, axis=-1))
 
 
 def measure_apd(one: CellSums, other: CellSums) -> float:

@@ -1,13 +1,12 @@
 """A comparison as an HTML page: the ranking, and a plot of the usages of the first keys."""
 
 import random
-import re
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from ..pages.render import render_page
-from ..runtime.logs import one_line
+from ..pages.render import flatten, render_page
+from .distances import MOST
 from .ranking import Comparison
 from .significance import FALSE_DISCOVERY_RATE
 from .usages import MOST_IN_A_GROUP, Usage
@@ -37,7 +36,8 @@ def make_page(
         has_text=has_text,
         false_discovery_rate=FALSE_DISCOVERY_RATE,
         most_in_a_group=MOST_IN_A_GROUP,
-        flatten=_flatten,
+        flatten=flatten,
+        scores=[name for name in comparison.ranking.column_names if name in MOST],
     )
 
 
@@ -48,8 +48,3 @@ def _make_plot(number: int, usages: Sequence[Usage], colours: Mapping[Any, str])
         colours={group: colour for group, colour in colours.items() if group in present},
         dots=random.Random(0).sample(usages, len(usages)),  # shuffled, so that no group lies on top
     )
-
-
-def _flatten(value: Any) -> str:
-    """Turn each run of whitespace into a space, and escape other control characters."""
-    return one_line(re.sub(r"\s+", " ", str(value)))

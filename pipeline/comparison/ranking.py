@@ -1,7 +1,7 @@
 """Pairs the groups of each key, and ranks the pairs by how much they differ."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple
@@ -12,14 +12,19 @@ import pyarrow as pa
 from ..arrays import Flags
 from ..errors import WordtableError
 from ..runtime.logs import list_some, pluralize
+from ..settings.schema import CompareSettings
 from ..table.reader import Table
-from .batches import Cell, read_batches, read_groups
-from .distances import TableSums, measure_apd, measure_prototype, sum_cells
+from .batches import Batch, Cell, count_cells, read_batches
+from .distances import TableSums, measure, sum_cells
+from .groups import Groups
+from .intervals import find_intervals
 from .order import sort_naturally
 from .samples import MOST_DOCUMENTS, open_samples
+from .senses import Senses, find_senses
 from .significance import PermutationTest, find_p_values
 
 MOST_UNORDERED_GROUPS = 100
+_SHRINKING = 16  # a sample is in float16, and some models' largest values are not
 
 
 class Pair(NamedTuple):
@@ -44,37 +49,47 @@ class Comparison:
         return found
 
 
-def compare_groups(table: Table, key: str, by: str, min_count: int) -> Comparison:
-    """Compare the groups of each key. Pairs that differ beyond chance come first by apd, and the rest by p-value."""
-    groups, is_ordered = _order_groups(table, by)
-    sums = sum_cells(read_batches(table, key, by), table.dim)
-    pairs = _pair_cells(sums, groups, is_ordered, min_count)
+def compare_groups(table: Table, by: Groups, wanted: CompareSettings, distance: float) -> Comparison:
+    """Compare the groups of each key. Pairs beyond chance come first, by the first score, and the rest by p-value.
+
+    `distance` is that of senses.distance.
+    """
+    key = wanted.key
+    counts = count_cells(table, key, by)
+    groups, is_ordered = _order_groups({cell.group for cell in counts}, by.column)
+    frequent = Counter(cell.key for cell, count in counts.items() if count >= wanted.min_count)
+    cells = {cell for cell, count in counts.items() if count >= wanted.min_count and frequent[cell.key] > 1}
+    senses = find_senses(table, key, distance, {cell.key for cell in cells}) if "jsd" in wanted.scores else None
+    sums = sum_cells(read_batches(table, key, by), table.dim, cells, senses)
+    pairs = _pair_cells(sums, groups, is_ordered, wanted.min_count)
     if not pairs:
-        raise _refuse_without_pairs(sums, key, by, min_count)
-    p_values, beyond_chance = _test_pairs(table, key, by, sums, pairs)
+        raise _refuse_without_pairs(sums, key, by.column, wanted.min_count)
+    parts = {cell: sums.cells[cell].parts for pair in pairs for cell in pair}
+    p_values, beyond_chance = _test_pairs(read_batches(table, key, by), table.dim, parts, pairs)
     summed = [(sums.cells[first], sums.cells[second]) for first, second in pairs]
-    ranking = pa.table(
-        {
-            "key": pa.array([pair.first.key for pair in pairs], table.schema.field(key).type),
-            "first": pa.array([pair.first.group for pair in pairs], table.schema.field(by).type),
-            "second": pa.array([pair.second.group for pair in pairs], table.schema.field(by).type),
-            "count_first": [one.count for one, _ in summed],
-            "count_second": [other.count for _, other in summed],
-            "apd": [measure_apd(one, other) for one, other in summed],
-            "prototype": [measure_prototype(one, other) for one, other in summed],
-            "p_value": p_values,
-            "beyond_chance": beyond_chance,
-        }
-    )
-    order = np.lexsort((-ranking["apd"].to_numpy(), np.where(beyond_chance, 0, p_values)))
+    scores: list[dict[str, float]] = [{name: measure(name, *both) for name in wanted.scores} for both in summed]
+    columns = {
+        "key": pa.array([pair.first.key for pair in pairs], table.schema.field(key).type),
+        "first": pa.array([pair.first.group for pair in pairs], by.type),
+        "second": pa.array([pair.second.group for pair in pairs], by.type),
+        "count_first": [one.count for one, _ in summed],
+        "count_second": [other.count for _, other in summed],
+    }
+    batches = read_batches(table, key, by)
+    bounds = _bound_pairs(batches, table.dim, parts, pairs, scores, senses, wanted.seed) if wanted.intervals else []
+    for name in wanted.scores:
+        columns[name] = [own[name] for own in scores]
+        for end, suffix in enumerate(("_low", "_high") if bounds else ()):
+            columns[name + suffix] = pa.array([(own[name] or (None, None))[end] for own in bounds], pa.float64())
+    ranking = pa.table(columns | {"p_value": p_values, "beyond_chance": beyond_chance})
+    order = np.lexsort((-ranking[wanted.scores[0]].to_numpy(), np.where(beyond_chance, 0, p_values)))
     compared = {pair.first.key for pair in pairs}
     rare_keys = list(dict.fromkeys(cell.key for cell in sums.cells if cell.key not in compared))
     return Comparison(ranking.take(order), groups, is_ordered, sums.unknown_rows, sums.blank_rows, rare_keys)
 
 
-def _order_groups(table: Table, by: str) -> tuple[list[Any], bool]:
+def _order_groups(groups: set[Any], by: str) -> tuple[list[Any], bool]:
     """Return the groups, and whether their order is a natural one."""
-    groups = read_groups(table, by)
     if len(groups) < 2:
         found = f"only the value {next(iter(groups))!r}" if groups else "no value"
         raise WordtableError(f"compare.by={by} has {found} in the table, and a comparison needs two groups.")
@@ -124,16 +139,38 @@ def _refuse_without_pairs(sums: TableSums, key: str, by: str, min_count: int) ->
     return WordtableError(f"Each {key} (compare.key) occurs in only one group of {by}, so there is nothing to compare.")
 
 
-def _test_pairs(table: Table, key: str, by: str, sums: TableSums, pairs: Sequence[Pair]) -> tuple[np.ndarray, Flags]:
+def _bound_pairs(
+    batches: Iterable[Batch],
+    dim: int,
+    parts: Mapping[Cell, int],
+    pairs: Sequence[Pair],
+    scores: Sequence[dict[str, float]],
+    senses: Senses | None,
+    seed: int,
+) -> list[dict[str, tuple[float, float] | None]]:
+    """Sample the documents in another pass, and find the intervals of each pair's scores."""
+    flags = np.eye(max(senses.count(cell.key) for cell in parts) if senses else 0, dtype=np.float32)
+    with open_samples(parts, 2 * dim + len(flags)) as samples:
+        for batch in batches:
+            features = [batch.unit_vectors, batch.vectors / _SHRINKING]
+            samples.add(batch, np.hstack([*features, flags[senses.assign(batch)[0]]] if senses else features))
+        return [
+            find_intervals(list(map(samples.read, pair)), [parts[cell] for cell in pair], dim, own, seed)
+            for pair, own in zip(pairs, scores, strict=True)
+        ]
+
+
+def _test_pairs(
+    batches: Iterable[Batch], dim: int, parts: Mapping[Cell, int], pairs: Sequence[Pair]
+) -> tuple[np.ndarray, Flags]:
     """Sample the documents in a second pass, and test each pair. Return the p-values, and which are beyond chance."""
-    parts = {cell: sums.cells[cell].parts for pair in pairs for cell in pair}
     # Pairs of one size use the same splits, which are drawn once if those pairs come in a row.
     first_sizes = [min(parts[pair.first], MOST_DOCUMENTS) for pair in pairs]
     second_sizes = [min(parts[pair.second], MOST_DOCUMENTS) for pair in pairs]
     by_size = np.lexsort([first_sizes, second_sizes])
-    with open_samples(parts, table.dim) as samples:
-        for batch in read_batches(table, key, by):
-            samples.add(batch)
+    with open_samples(parts, dim) as samples:
+        for batch in batches:
+            samples.add(batch, batch.unit_vectors)
 
         def make_test(number: int) -> PermutationTest:
             pair = pairs[by_size[number]]

@@ -1,4 +1,4 @@
-"""A sample of each cell's documents for the permutation test. It lies in a file, so that it takes no memory."""
+"""A sample of each cell's documents or rows. It lies in a file, so that it takes no memory."""
 
 import contextlib
 import tempfile
@@ -12,37 +12,38 @@ from ..errors import WordtableError, cause
 from .batches import Batch, Cell
 
 MOST_DOCUMENTS = 200  # of one cell
+_SCATTER = 2654435761  # Knuth's multiplicative hash
 
 
 class Samples:
-    """Stores a sample of each cell's parts in a file. A cell with more parts than slots is sampled at even steps."""
+    """Stores a sample of each cell's parts. Where there are more parts than slots, a slot takes one of a stretch."""
 
-    def __init__(self, file: IO[bytes], parts: Mapping[Cell, int], dim: int) -> None:
+    def __init__(self, file: IO[bytes], parts: Mapping[Cell, int], dim: int, most: int) -> None:
         self._file = file
         self._record = np.dtype([("doc_index", np.int64), ("count", np.int32), ("mean", np.float16, (dim,))])
         self._numbers = {cell: number for number, cell in enumerate(parts)}
         self._parts = np.array([*parts.values(), 1])  # the last stands for every cell that is not wanted
-        self._slots = np.append(np.minimum(self._parts[:-1], MOST_DOCUMENTS), 0)
+        self._slots = np.append(np.minimum(self._parts[:-1], most), 0)
         self._first_slots = offsets(self._slots)
         self._seen = np.zeros_like(self._parts)
 
-    def add(self, batch: Batch) -> None:
-        """Store the mean unit vector of each part of this batch that is in the sample."""
+    def add(self, batch: Batch, features: np.ndarray) -> None:
+        """Store the mean of the rows' features for each part of this batch that is in the sample."""
         numbers = np.array([self._numbers.get(cell, -1) for cell in batch.cells], np.int64)
         counts = np.diff(batch.first_parts)
         owner = np.repeat(numbers, counts)
         place = ranges(self._seen[numbers], counts)
         self._seen[numbers] += counts
         slot = place * self._slots[owner] // self._parts[owner]
-        next_slot = (place + 1) * self._slots[owner] // self._parts[owner]
-        chosen = np.flatnonzero(next_slot > slot)
+        low, high = (-(-edge * self._parts[owner] // self._slots[owner].clip(1)) for edge in (slot, slot + 1))
+        is_drawn = place == low + (slot * _SCATTER >> 16) % (high - low)  # even steps could follow a rhythm in the data
+        chosen = np.flatnonzero(is_drawn & (owner >= 0))
         starts = batch.part_edges[chosen]
         sizes = batch.part_edges[chosen + 1] - starts
 
-        means = batch.vectors[starts] / batch.lengths[starts, None]
+        means = features[starts]
         for at in np.flatnonzero(sizes > 1).tolist():
-            rows = slice(starts[at], starts[at] + sizes[at])
-            means[at] = (1 / batch.lengths[rows]) @ batch.vectors[rows] / sizes[at]
+            means[at] = features[starts[at] : starts[at] + sizes[at]].mean(axis=0)
         records = np.empty(len(chosen), self._record)
         records["doc_index"] = batch.doc_index[starts]
         records["count"] = sizes
@@ -62,13 +63,13 @@ class Samples:
 
 
 @contextlib.contextmanager
-def open_samples(parts: Mapping[Cell, int], dim: int) -> Iterator[Samples]:
+def open_samples(parts: Mapping[Cell, int], dim: int, most: int = MOST_DOCUMENTS) -> Iterator[Samples]:
     """Make room for a sample of these cells, in a temporary file that has no name."""
     try:
         with tempfile.TemporaryFile() as file:
-            yield Samples(file, parts, dim)
+            yield Samples(file, parts, dim, most)
     except OSError as error:
         raise WordtableError(
-            f"The sample for p_value cannot be kept in {tempfile.gettempdir()}: {cause(error)}.\n"
-            "Set TMPDIR to a folder with more room, or raise compare.min_count."
+            f"The sample of usages cannot be kept in {tempfile.gettempdir()}: {cause(error)}.\n"
+            "Set TMPDIR to a folder with more room."
         ) from None

@@ -13,6 +13,7 @@ from ..table.contexts import Contexts
 from ..table.labels import is_unknown, list_status_column
 from ..table.reader import Table
 from .batches import Cell, is_blank
+from .groups import Groups
 
 MOST_IN_A_GROUP = 200
 
@@ -27,20 +28,21 @@ class Usage(NamedTuple):
     doc_id: str
 
 
-def sample_usages(table: Table, key: str, by: str, keys: Sequence[Any]) -> dict[Any, list[Usage]]:
+def sample_usages(table: Table, key: str, by: Groups, keys: Sequence[Any]) -> dict[Any, list[Usage]]:
     """Draw a seeded sample from each group of each key, and lay each key's out by two principal components."""
     if not keys:
         return {}
     contexts = Contexts(table)
-    columns = [key, by, "doc_id", *contexts.columns, *list_status_column(table)]
+    columns = [key, by.column, "doc_id", *contexts.columns, *list_status_column(table)]
     random = np.random.default_rng(0)
     reservoirs: dict[Cell, dict[int, tuple[np.ndarray, Usage]]] = defaultdict(dict)
     seen: Counter[Cell] = Counter()
     wanted = pa.array(keys, table.schema.field(key).type)
     for rows, vectors in table.batches(2048, list(dict.fromkeys(columns))):
-        usable = ~is_blank(rows[by]) & ~is_unknown(rows) & vectors.any(axis=1)
+        groups = by.read(rows)
+        usable = ~is_blank(groups) & ~is_unknown(rows) & vectors.any(axis=1)
         chosen = np.flatnonzero(pc.is_in(rows[key], wanted).to_numpy() & usable)
-        cells = map(Cell, rows[key].take(chosen).to_pylist(), rows[by].take(chosen).to_pylist())
+        cells = map(Cell, rows[key].take(chosen).to_pylist(), groups.take(chosen).to_pylist())
         for at, cell in zip(chosen.tolist(), cells, strict=True):
             slot = seen[cell]
             seen[cell] += 1

@@ -40,7 +40,7 @@ def open_occurrences(settings: Settings) -> Table:
     _, target = locate("output.dir", output.required_dir(), output.storage_options)
     if source.rstrip("/") == target.rstrip("/"):
         raise WordtableError("output.dir is the table that is read. Name another folder.")
-    table = open_input(settings.table)
+    table = open_input(settings.table, settings.types.by)
     require_words(table, "stage=types")
     require_columns(table, "types.by", settings.types.by)
     if record_of(table).projection and (output.dim or output.projection):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -25,6 +26,11 @@ def render_page(template: str, **values: Any) -> bytes:
         sha256=_hash_script,
     )
     return environment.get_template(template).render(values).encode()
+
+
+def flatten(value: Any) -> str:
+    """Turn each run of whitespace into a space, and escape other control characters."""
+    return one_line(re.sub(r"\s+", " ", str(value)))
 
 
 def _hash_script(script: str) -> str:

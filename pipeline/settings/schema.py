@@ -397,7 +397,27 @@ class CompareSettings(Section):
     key: str = setting("word", "The column with the items to rank, such as lemma")
     by: str | None = setting(None, "The column with the groups to compare, such as period")
     min_count: int = setting(5, "The usages that each of two groups needs", least=1)
+    bins: str | None = setting(None, "Group dates by year, decade or month, or numbers by this width")
+    scores: tuple[Literal["apd", "prototype", "jsd"], ...] = setting(("apd", "prototype"), "The first one ranks")
+    intervals: bool = setting(False, "Adds a 95% bootstrap interval to each score")
+    seed: int = setting(0, "Decides the draws of compare.intervals", least=0)
     top: int = setting(20, "How many items get a plot on the page", least=0, most=500)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.scores:
+            raise WordtableError("compare.scores is empty. Name at least one, as in compare.scores=[apd].")
+
+
+@dataclass(frozen=True)
+class SenseSettings(Section):
+    group = "senses"
+
+    key: str = setting("word", "The column with the items whose usages are clustered, such as lemma")
+    by: str | None = setting(None, "A column of groups to count each sense in")
+    bins: str | None = setting(None, "As compare.bins")
+    distance: float = setting(0.17, "The cosine distance between two senses; less gives finer ones", least=0, most=2)
+    top: int = setting(100, "How many items the page shows", least=0, most=5000)
 
 
 @dataclass(frozen=True)
@@ -447,6 +467,7 @@ class Settings(Section):
     table: TableSettings = field(default_factory=TableSettings)
     neighbors: NeighborsSettings = field(default_factory=NeighborsSettings)
     compare: CompareSettings = field(default_factory=CompareSettings)
+    senses: SenseSettings = field(default_factory=SenseSettings)
     export: ExportSettings = field(default_factory=ExportSettings)
     evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
     tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)

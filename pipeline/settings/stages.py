@@ -65,7 +65,10 @@ STAGES = {
         "the rows of table.path nearest to a word, a usage or a text",
         "table neighbors model.name model.revision model.prefix model.device model.device_map model.trust_remote_code",
     ),
-    "compare": Stage("rank the words of table.path by how their usage differs", f"table compare {_FILES}"),
+    "compare": Stage(
+        "rank the words of table.path by how their usage differs", f"table compare senses.distance {_FILES}"
+    ),
+    "senses": Stage("cluster the usages of each word of table.path into senses", f"table senses {_FILES}"),
     "export": Stage("table.path as files for other tools, or for the hub", f"table export card {_FILES}"),
     "evaluate": Stage(
         "score every layer and pooling on rated data",

@@ -118,6 +118,12 @@ def find_idle_keys(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "align.threshold", "align.threshold is for align.method=softmax. Leave one out."
     if settings.stage == "neighbors" and settings.neighbors.text is None:
         yield "model.prefix", "model.prefix goes before neighbors.text, which is not set."
+    if not settings.senses.by:
+        yield "senses.bins", "senses.bins divides the values of senses.by. Set that too."
+    if not settings.compare.intervals:
+        yield "compare.seed", "compare.seed decides the draws of compare.intervals=true. Set that too."
+    if settings.stage == "compare" and "jsd" not in settings.compare.scores:
+        yield "senses.distance", "senses.distance is for the score jsd. Add that to compare.scores."
     words = settings.words
     if not words.max_per_word:
         yield "words.seed", "words.seed decides the sample of words.max_per_word. Set that too, or leave the seed out."

@@ -7,8 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..comparison.groups import Groups
 from ..comparison.page import make_page
 from ..comparison.ranking import Comparison, compare_groups
+from ..comparison.senses import require_scipy
 from ..comparison.usages import sample_usages
 from ..errors import WordtableError
 from ..runtime.logs import list_some, pluralize
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _RANKING = "comparison.parquet"
 _PAGE = "comparison.html"
+_FIRST_SCORE = 5  # among the ranking's columns
 
 
 def run(settings: Settings) -> None:
@@ -31,17 +34,19 @@ def run(settings: Settings) -> None:
         raise WordtableError(
             "compare.by must name the column with the groups, as in compare.by=period, and differ from compare.key."
         )
-    table = open_input(settings.table)
+    if "jsd" in settings.compare.scores:
+        require_scipy("compare.scores=[jsd]")
+    table = open_input(settings.table, [key, by])
     require_words(table, "stage=compare")
     require_columns(table, "compare.key", [key])
-    require_columns(table, "compare.by", [by])
+    groups = Groups(table, "compare", by, settings.compare.bins)
     folder = OutputFolder(settings.output, RESULTS, [_RANKING, _PAGE]) if settings.output.dir else None
-    comparison = compare_groups(table, key, by, settings.compare.min_count)
+    comparison = compare_groups(table, groups, settings.compare, settings.senses.distance)
     ranking = comparison.ranking
     _log_summary(comparison, key, by, settings.compare.min_count)
     if folder:
         top = list(dict.fromkeys(ranking["key"].to_pylist()))[: settings.compare.top]
-        usages = sample_usages(table, key, by, top)
+        usages = sample_usages(table, key, groups, top)
         page = make_page(comparison, usages, key, by, has_text=bool(Contexts(table).column))
         folder.write([(_RANKING, lambda file: pq.write_table(ranking, file)), (_PAGE, page)])
         log.info("Wrote %s/%s and %s.", folder.url, _RANKING, _PAGE)
@@ -71,5 +76,6 @@ def _log_summary(comparison: Comparison, key: str, by: str, min_count: int) -> N
 def _format_ranking(ranking: pa.Table) -> Iterator[list[Any]]:
     yield ranking.column_names
     for batch in ranking.to_batches(10_000):
-        for *cells, apd, prototype, p_value, beyond_chance in zip(*batch.to_pydict().values(), strict=True):
-            yield [*cells, f"{apd:.6f}", f"{prototype:.6f}", f"{p_value:.6g}", str(beyond_chance).lower()]
+        for *cells, p_value, beyond_chance in zip(*batch.to_pydict().values(), strict=True):
+            scores = [None if score is None else f"{score:.6f}" for score in cells[_FIRST_SCORE:]]
+            yield [*cells[:_FIRST_SCORE], *scores, f"{p_value:.6g}", str(beyond_chance).lower()]

@@ -39,7 +39,7 @@ def run(settings: Settings) -> None:
             "Set either neighbors.word, as in neighbors.word=river, or 'neighbors.text=The [court] ruled', or "
             "neighbors.row=DOC_ID:WORD_INDEX."
         )
-    table = open_input(settings.table)
+    table = open_input(settings.table, wanted.where or ())
     choose_vector_column(table)
     where = RowFilter(table, "neighbors.where", wanted.where or {})
     query = _make_query(settings, table)

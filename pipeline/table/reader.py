@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -31,6 +31,7 @@ from .vectors import restore_vectors
 if TYPE_CHECKING:  # it imports torch
     from .by_document import Documents
 
+FILE = "file"
 _MOST_THREADS = 8  # that read and check vectors
 
 
@@ -177,6 +178,12 @@ class Table:
             matching |= {"output.extra_vectors": []}
         return replace(record, settings=record.settings | matching, shards=self._shards, rows=len(self), dim=self.dim)
 
+    @cached_property
+    def _file_starts(self) -> tuple[np.ndarray, pa.Array]:
+        """List the first doc_index of each run of records, and its file's name."""
+        runs = sorted((first, one.name) for one in self._record.inputs for first, count in one.ranges if count)
+        return np.array([first for first, _ in runs]), pa.array([name for _, name in runs], pa.string())
+
     def _check_columns(self, columns: Sequence[str] | None) -> list[str]:
         for name in columns or ():
             if name not in self.schema.names:
@@ -224,10 +231,18 @@ def open_table(
 # What follows is for the stages. It is kept off the class, whose methods are public.
 
 
-def open_input(settings: TableSettings) -> Table:
-    """Open the table that a stage reads."""
+def open_input(settings: TableSettings, named: Iterable[str | None] = ()) -> Table:
+    """Open the table that a stage reads. If `file` is among the columns that its keys have `named`, it has that."""
     store = Store("table.path", settings.required_path(), settings.storage_options)
-    return Table(store, split=settings.split, column=settings.column)
+    table = Table(store, split=settings.split, column=settings.column)
+    if FILE in named and FILE not in table.schema.names and record_of(table).has_occurrences:
+        if table._record.unplaced:
+            raise WordtableError(
+                "This table of the first release does not record which rows are from which file.\n"
+                "Make it again, with 'corpus.keep_columns=[file]'."
+            )
+        table.schema = table.schema.append(pa.field(FILE, pa.string()))
+    return table
 
 
 def record_of(table: Table) -> Manifest:
@@ -276,8 +291,15 @@ def require_words(table: Table, asker: str) -> None:
 
 
 def read_shard(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:
+    columns = table._check_columns(columns)
     with table._open_shard(table._shards[number]) as shard:
-        yield from shard.read_groups(table._check_columns(columns))
+        if FILE in shard.schema.names or FILE not in columns:
+            yield from shard.read_groups(columns)
+            return
+        starts, names = table._file_starts
+        for rows in shard.read_groups(list(dict.fromkeys("doc_index" if name == FILE else name for name in columns))):
+            files = names.take(np.searchsorted(starts, rows["doc_index"].to_numpy(), "right") - 1)
+            yield rows.append_column(FILE, files).select(columns)
 
 
 def require_columns(table: Table, key: str, names: Sequence[str]) -> None:

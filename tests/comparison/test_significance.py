@@ -73,13 +73,16 @@ def test_a_sample_is_bounded_and_spread_over_the_table():
         documents = np.repeat([*range(first, first + 100), first, first], 2)
         vectors = np.tile(np.float32([[3, 0], [0, 2]]), (102, 1))
         edges = np.array([0, 200, 202, 204])
-        return Batch(["many", "unwanted", "few"], edges, np.arange(0, 205, 2), documents, vectors, vectors.sum(1), 0, 0)
+        cells = ["many", "unwanted", "few"]
+        return Batch(cells, edges, np.arange(0, 205, 2), None, None, documents, vectors, vectors.sum(1), 0, 0)
 
     with open_samples({"few": 10, "many": 1000}, 2) as samples:
         for first in range(0, 1000, 100):
-            samples.add(batch(first))
+            samples.add(batch(first), batch(first).unit_vectors)
         assert samples.read("few")["doc_index"].tolist() == list(range(0, 1000, 100))
         many = samples.read("many")
-    assert many["doc_index"].tolist() == list(range(4, 1000, 1000 // MOST_DOCUMENTS))
+    stretch, place = np.divmod(many["doc_index"], 1000 // MOST_DOCUMENTS)
+    assert stretch.tolist() == list(range(MOST_DOCUMENTS))
+    assert np.bincount(place).min() > 20  # whatever rhythm the documents have
     assert (many["count"] == 2).all()
     assert (many["mean"] == 0.5).all()

@@ -1,0 +1,84 @@
+"""The group of each row: a column's value, or the bin of its date or number."""
+
+import datetime
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import WordtableError
+from ..table.reader import Table, require_columns
+
+_PERIODS = ("year", "decade", "month")
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_YEAR_FIRST = re.compile(r"(\d{4})(?:(?:[-/.](\d\d?)|(\d\d)\d\d)(?!\d).*)?", re.DOTALL)
+_YEAR = re.compile(r"(?<![\d+])\d{4}(?!\d)")
+_ZONE = re.compile(r"\s[-+]\d{4}$")
+
+
+class Groups:
+    """Reads the groups that the keys `by` and `bins` of a section ask for."""
+
+    def __init__(self, table: Table, section: str, column: str, bins: str | None) -> None:
+        require_columns(table, f"{section}.by", [column])
+        self.column = column
+        self.type = table.schema.field(column).type
+        self._asked = f"{section}.bins={bins}"
+        self._bins = bins
+        self._width = None if bins is None or bins in _PERIODS else _parse_number(bins)
+        self._classes = table.classes.get(column)
+        if bins is not None and bins not in _PERIODS and not (self._width and self._width > 0):
+            raise WordtableError(f"{self._asked} is none of year, decade, month, or a width above 0.")
+        if bins:
+            self.type = pa.string() if bins == "month" else pa.float64() if (self._width or 0) % 1 else pa.int64()
+
+    def read(self, rows: pa.Table) -> pa.ChunkedArray:
+        values = rows[self.column]
+        if not self._bins:
+            return values
+        distinct = pc.unique(values)
+        bins = pa.array(map(self._find_bin, distinct.to_pylist()), self.type)
+        return bins.take(pc.index_in(values, distinct))
+
+    def _find_bin(self, value: Any) -> Any:
+        """Give the bin's start."""
+        if self._classes and value is not None:
+            value = self._classes[value] if value >= 0 else None
+        if value is None or value != value or not str(value).strip():
+            return None
+        if self._width:
+            number = _parse_number(str(value))
+            if number is None or abs(number) > 1 << 62:
+                raise WordtableError(f"{self._asked} is for numbers, and {self.column} has {str(value)[:60]!r}.")
+            start = (number / self._width).to_integral_value("ROUND_FLOOR") * self._width
+            return float(start) if self._width % 1 else int(start)
+        year, month = _parse_date(value)
+        if year is None or (self._bins == "month" and month is None):
+            raise WordtableError(
+                f"{self._asked}: {str(value)[:60]!r} in {self.column} does not say its {self._bins} beyond doubt.\n"
+                "Write dates as in 2024-01-31. For numbers, give the width of a bin."
+            )
+        return {"year": year, "decade": year // 10 * 10, "month": f"{year:04}-{month or 0:02}"}[self._bins or ""]
+
+
+def _parse_number(text: str) -> Decimal | None:
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None
+
+
+def _parse_date(value: Any) -> tuple[int | None, int | None]:
+    """Find the year and the month, where they are certain. In 3/1/2024 only the year is."""
+    if isinstance(value, datetime.date):
+        return value.year, value.month
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().lower()
+    if match := _YEAR_FIRST.fullmatch(text):
+        month = int(match[2] or match[3] or 0)
+        return int(match[1]), month if 1 <= month <= 12 else None
+    years = _YEAR.findall(_ZONE.sub("", text))
+    months = [_MONTHS.index(word[:3]) + 1 for word in re.findall("[a-z]+", text) if word[:3] in _MONTHS]
+    return int(years[0]) if len(years) == 1 else None, months[0] if len(months) == 1 else None

@@ -1,0 +1,69 @@
+"""Bootstrap intervals for the distances between two groups, by drawing each group's documents again."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .distances import MOST, measure_jsd
+
+_DRAWS = 1000
+_TAILS = (0.025, 0.975)
+
+
+class _Draws(NamedTuple):
+    weights: np.ndarray  # [1 + draws, documents]. The first is the sample as it is
+    counts: np.ndarray  # [1 + draws], of usages
+    sums: np.ndarray  # [documents, features]
+
+
+def find_intervals(
+    samples: list[np.ndarray], parts: list[int], dim: int, scores: dict[str, float], seed: int
+) -> dict[str, tuple[float, float] | None]:
+    """Return a 95% interval around each score of two groups, or None where a group has one document.
+
+    `samples` has each group's records, out of so many `parts`. A record's mean is that of the unit vectors, then of
+    the vectors, and then of a flag for each sense.
+    """
+    first, second = (_draw(records, parts[side], side, seed) for side, records in enumerate(samples))
+    if min(len(first.sums), len(second.sums)) < 2:
+        return dict.fromkeys(scores)
+
+    def multiply(one: _Draws, other: _Draws, features: slice) -> np.ndarray:
+        products = one.sums[:, features] @ other.sums[:, features].T
+        return np.einsum("ij,ij->i", one.weights @ products, other.weights)
+
+    def measure(name: str) -> np.ndarray:
+        if name == "apd":
+            return 1 - multiply(first, second, slice(dim)) / (first.counts * second.counts)
+        if name == "jsd":
+            return measure_jsd(*(side.weights @ side.sums[:, 2 * dim :] for side in (first, second)))
+        raw = slice(dim, 2 * dim)
+        lengths = np.sqrt(multiply(first, first, raw) * multiply(second, second, raw))
+        return 1 - multiply(first, second, raw) / np.maximum(lengths, 1e-300)
+
+    return {name: _bound(score, measure(name), MOST[name]) for name, score in scores.items()}
+
+
+def _bound(score: float, values: np.ndarray, most: float) -> tuple[float, float]:
+    """Noise alone sets two samples apart, which biases a distance. Cover the score both with that bias and without."""
+    middle = np.median(values[1:])
+    bias = middle - values[0]
+    below, above = np.quantile(values[1:], _TAILS) - middle
+    low, high = score + below - max(bias, 0), score + above - min(bias, 0)
+    return max(float(low), 0.0), min(float(high), max(most, score))
+
+
+def _draw(records: np.ndarray, parts: int, side: int, seed: int) -> _Draws:
+    starts = np.flatnonzero(np.diff(records["doc_index"], prepend=-1))  # a long document came in several parts
+    sums = np.add.reduceat(records["mean"].astype(float) * records["count"][:, None], starts)
+    # A sample varies more than the whole group would, which the weights of Rao and Wu (1988) allow for.
+    weights = 1 + np.sqrt(len(records) / parts) * (_count_draws(len(starts), side, seed) - 1.0)
+    return _Draws(weights, weights @ np.add.reduceat(records["count"], starts), sums)
+
+
+@lru_cache(maxsize=64)
+def _count_draws(documents: int, side: int, seed: int) -> np.ndarray:
+    random = np.random.default_rng([seed, side, documents])
+    drawn = random.multinomial(documents, np.full(documents, 1 / documents), _DRAWS)
+    return np.vstack([np.ones(documents), drawn]).astype(np.uint8)

@@ -1,0 +1,36 @@
+"""Clusters the usages of each word of a table into senses."""
+
+from ..comparison.groups import Groups
+from ..comparison.sense_report import SenseReport
+from ..comparison.senses import find_senses, require_scipy
+from ..errors import WordtableError
+from ..runtime.logs import pluralize, say
+from ..settings.schema import Settings
+from ..storage.output_folder import RESULTS, OutputFolder
+from ..table.reader import open_input, require_columns, require_words
+
+_ROWS = "senses.parquet"
+_PAGE = "senses.html"
+
+
+def run(settings: Settings) -> None:
+    wanted = settings.senses
+    require_scipy("stage=senses")
+    table = open_input(settings.table, [wanted.key, wanted.by])
+    require_words(table, "stage=senses")
+    require_columns(table, "senses.key", [wanted.key])
+    if "sense" in (wanted.key, wanted.by):
+        raise WordtableError(
+            "The result has a column sense of its own. Make the table with 'corpus.keep_columns=[sense as gold]'."
+        )
+    groups = Groups(table, "senses", wanted.by, wanted.bins) if wanted.by else None
+    folder = OutputFolder(settings.output, RESULTS, [_ROWS, _PAGE])
+    senses = find_senses(table, wanted.key, wanted.distance, shown=wanted.top)
+    report = SenseReport(table, wanted.key, groups, senses, wanted.top)
+    folder.write([(_ROWS, report.write_rows), (_PAGE, report.write_page)])
+    found = report.list_senses()
+    several = sum(len(own) > 1 for own in found.values())
+    say(f"{several:,} of {pluralize(len(found), 'key')} have several senses:")
+    say(f"{folder.url}/{_ROWS}", f"{folder.url}/{_PAGE}")
+    if left_out := len(table) - sum(sense.count for own in found.values() for sense in own):
+        say(f"The sense is null in {pluralize(left_out, 'row')} with the status unknown, no vector or no {wanted.key}.")
