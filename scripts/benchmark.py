@@ -14,13 +14,26 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
 
-from bench import footprint, host, on_ray, race, readers, report, scale, training, upkeep
+from bench import footprint, host, jobs, on_ray, questions, race, readers, report, scale, training, upkeep
 from wordtable.checkpoint.files import find_model
 from wordtable.model.device import native_precisions
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MODELS = ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-multilingual-cased"]
-PARTS = ["race", "host", "memory", "start-up", "scale", "shards", "upkeep", "training", "readers"]
+PARTS = [
+    "race",
+    *jobs.JOBS,
+    "layers",
+    "questions",
+    "host",
+    "memory",
+    "start-up",
+    "scale",
+    "shards",
+    "upkeep",
+    "training",
+    "readers",
+]
 
 
 def arguments() -> argparse.Namespace:
@@ -30,6 +43,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=[*PARTS, "ray"], default=PARTS)
     parser.add_argument("--sentences", type=Path, default=DATA / "ud" / "en_ewt-ud-dev.conllu", help="or plain text")
     parser.add_argument("--paragraphs", type=Path, default=DATA / "wikitext-2" / "valid.txt", help="one on each line")
+    parser.add_argument("--pairs", type=Path, default=DATA / "alignment" / "enfr.src-tgt", help="for the part align")
     parser.add_argument("--tokens", type=int, default=4000, help="in a race; a narrow model gets three times as many")
     parser.add_argument("--without", nargs="+", default=[], help="leave out contestants with this in their name")
     parser.add_argument("--files", type=int, default=25_000, help="for the part shards, which makes four of each")
@@ -39,6 +53,8 @@ def arguments() -> argparse.Namespace:
     for path in (found.sentences, found.paragraphs):
         if not path.is_file():
             parser.error(f"{path} does not exist. Name your own texts with --sentences and --paragraphs.")
+    if found.peers and "align" in found.parts and not found.pairs.is_file():
+        parser.error(f"{found.pairs} does not exist. Name lines of 'a sentence ||| its translation' with --pairs.")
     return found
 
 
@@ -84,6 +100,18 @@ def main() -> None:
             figures["races"] += races
         report.plot(figures["races"], asked.out / "speed.png")
     paragraphs = corpora["paragraphs"]
+    for name in (name for name in jobs.JOBS if name in asked.parts):
+        if not asked.peers:
+            print(f"The part {name} is left out, since it needs --peers.")
+            continue
+        pairs = {"pairs": texts_in(asked.pairs)} if name == "align" else {}
+        show(f"{name}, {jobs.JOBS[name].model}", jobs.measure(name, corpora | pairs, asked.peers, asked.rounds))
+    if "layers" in asked.parts:
+        show(
+            "layers", {model: jobs.measure_layers(model, corpora["sentences"], asked.rounds) for model in asked.models}
+        )
+    if "questions" in asked.parts:
+        show("senses and compare", questions.measure(narrowed(asked.models[0], asked.out / "one-layer"), paragraphs))
     if "host" in asked.parts:
         show(f"nanoseconds a token, {asked.models[-1]}", host.measure(asked.models[-1], paragraphs, asked.rounds))
     if "memory" in asked.parts:
@@ -91,6 +119,7 @@ def main() -> None:
         runs = {
             "extract": [],
             "extract, static": ["model.static=true"],
+            "documents": ["stage=documents"],
             "types, static": ["stage=types", "model.static=true"],
         }
         show("peak bytes", {name: footprint.peak_memory(small, paragraphs, keys) for name, keys in runs.items()})

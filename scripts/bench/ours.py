@@ -60,7 +60,15 @@ def clocked(places: dict[str, list[tuple[Any, str]]], clock: Callable[[], float]
 
 def run_loaded(values: dict[str, Any], clock: Callable[[], float] = time.perf_counter) -> float:
     """Run a stage, and return its seconds without start-up: finding, hashing and loading the model, done only once."""
+    if repr(values["model"]) not in _ENGINES:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "a.txt").write_text("word")
+            first = {"corpus": {"path": f"{folder}/a.txt"}, "model": values["model"], "output": {"dir": f"{folder}/t"}}
+            _run_keeping_engine(first, clock)
+    return _run_keeping_engine(values, clock)
 
+
+def _run_keeping_engine(values: dict[str, Any], clock: Callable[[], float]) -> float:
     def find_engine(*arguments: Any) -> Engine:
         key = repr(values["model"])
         if key not in _ENGINES:
@@ -68,20 +76,44 @@ def run_loaded(values: dict[str, Any], clock: Callable[[], float] = time.perf_co
         return _ENGINES[key]
 
     finding = [(JobModel, name) for name in ("resolve_settings", "describe", "compare", "log_inherited")]
-    with patch("wordtable.engine.Engine", find_engine), contextlib.redirect_stdout(io.StringIO()):
-        if repr(values["model"]) not in _ENGINES:
-            with tempfile.TemporaryDirectory() as folder:
-                Path(folder, "a.txt").write_text("word")
-                first = {
-                    "corpus": {"path": f"{folder}/a.txt"},
-                    "model": values["model"],
-                    "output": {"dir": f"{folder}/t"},
-                }
-                run_stage(build(Settings, first))
-        with clocked({"finding": [*finding, (ProveModel, "compute")]}, clock) as spent:
-            began = clock()
-            run_stage(build(Settings, values))
-            return clock() - began - spent["finding"]
+    with (
+        patch("wordtable.engine.Engine", find_engine),
+        contextlib.redirect_stdout(io.StringIO()),
+        clocked({"finding": [*finding, (ProveModel, "compute")]}, clock) as spent,
+    ):
+        began = clock()
+        run_stage(build(Settings, values))
+        return clock() - began - spent["finding"]
+
+
+def job(model: str, keys: dict[str, Any]) -> Run:
+    """Run the stage that some keys describe. The first run loads the model."""
+    scratch = tempfile.TemporaryDirectory()
+
+    def run(texts: list[str], _: int) -> Result:
+        began = time.perf_counter()
+        corpus = Path(scratch.name, "corpus.txt")
+        table = Path(scratch.name, "table")
+        shutil.rmtree(table, ignore_errors=True)
+        corpus.write_text("\n".join(texts), encoding="utf-8")
+        values = {"corpus": {"path": str(corpus)}, "output": {"dir": str(table)}, "model": {"name": model}}
+        values = keys | {section: keys.get(section, {}) | own for section, own in values.items()}
+        seconds = _run_keeping_engine(values, time.perf_counter)
+        ran = (open_table(table).manifest or {})["precision"]
+        return Result(lambda: _read_results(table), time.perf_counter() - began - seconds, precision=ran)
+
+    return run
+
+
+def _read_results(folder: Path) -> list[tuple[Any, None]]:
+    """Read each text's vector, its links or its words' scores."""
+    table = open_table(folder)
+    if "embedding" in table.schema.names:
+        return [(vector, None) for vector in table.vectors()]
+    rows = table.rows()
+    is_links = "source_index" in rows.column_names
+    values = np.column_stack([rows["source_index"], rows["target_index"]]) if is_links else rows.columns[-1].to_numpy()
+    return [(own, None) for own in np.split(values, np.flatnonzero(np.diff(rows["doc_index"])) + 1)]
 
 
 def stage(model: str, precision: str) -> Run:

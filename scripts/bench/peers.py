@@ -42,7 +42,7 @@ def _run_sorted_batches(model: str, forward: Callable[[dict[str, Any]], Any]) ->
     return run
 
 
-def _run_batches_of_texts(model: str, embed: Callable[[list[str]], list[Any]], read: Callable[[Any], Any]) -> Run:
+def run_batches_of_texts(model: str, embed: Callable[[list[str]], list[Any]], read: Callable[[Any], Any]) -> Run:
     """Run a library that tokenizes by itself. It gets the same batches as the others, and their making is not timed."""
     tokenizer = AutoTokenizer.from_pretrained(model)
 
@@ -125,7 +125,7 @@ def sentence_transformers(model: str) -> Run:
     def embed(texts: list[str]) -> list[Any]:
         return loaded.encode(texts, batch_size=len(texts), output_value="token_embeddings")
 
-    return _run_batches_of_texts(model, embed, lambda states: (states, None))
+    return run_batches_of_texts(model, embed, lambda states: (states, None))
 
 
 def flair(model: str) -> Run:
@@ -138,4 +138,4 @@ def flair(model: str) -> Run:
         spans = [(token.start_position, token.end_position) for token in sentence]
         return torch.stack([token.embedding for token in sentence]), spans
 
-    return _run_batches_of_texts(model, lambda texts: embeddings.embed(list(map(Sentence, texts))), read_words)
+    return run_batches_of_texts(model, lambda texts: embeddings.embed(list(map(Sentence, texts))), read_words)

@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from transformers import AutoTokenizer
 OURS = "wordtable"
 FAST = "wordtable, fast"
 BASELINE = "baseline"
-_BUDGETS = (256, 512, 1024, 2048)  # tokens in a peer's batch. A longer text is a batch by itself
+BUDGETS = (256, 512, 1024, 2048)  # tokens in a peer's batch. A longer text is a batch by itself
 
 
 def list_contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str, dict[str, Any]]]:
@@ -50,10 +51,10 @@ class Process:
         }
         env |= {"PYTHONWARNINGS": "ignore", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
         command = [python, "-m", "bench.contestant", json.dumps([entry, model, options])]
-        self.budget = _BUDGETS[0]
+        self.budget = BUDGETS[0]
         began = time.perf_counter()
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
-        self.run(["The first vectors."])
+        self.run(["The first vectors ||| Les premiers vecteurs"])
         self.start_up = time.perf_counter() - began
 
     def run(self, texts: list[str], with_vectors: bool = False) -> dict[str, Any]:
@@ -63,10 +64,10 @@ class Process:
         self._process.stdin.flush()
         return pickle.load(self._process.stdout)
 
-    def choose_budget(self, texts: list[str]) -> None:
+    def choose_budget(self, texts: list[str], budgets: Sequence[int]) -> None:
         """Try larger batches for as long as they are faster."""
         seconds = {}
-        for budget in _BUDGETS:
+        for budget in budgets:
             self.budget = budget
             seconds[budget] = self.run(texts)["seconds"]
             if seconds[budget] > 1.02 * min(seconds.values()):
@@ -77,15 +78,31 @@ class Process:
         self._process.communicate()
 
 
-def sample(texts: list[str], model: str, tokens: int) -> tuple[list[str], int]:
+def sample(texts: list[str], model: str, tokens: int, longest: int = 512) -> tuple[list[str], int]:
     """Draw texts at random. None repeats, which only wordtable would gain from, or is over a peer's limit."""
     lengths = dict(
         zip(texts, map(len, AutoTokenizer.from_pretrained(model)(texts, verbose=False).input_ids), strict=True)
     )
-    drawn = [text for text in random.Random(0).sample(list(lengths), len(lengths)) if lengths[text] <= 512]
+    drawn = [text for text in random.Random(0).sample(list(lengths), len(lengths)) if lengths[text] <= longest]
     totals = np.cumsum([lengths[text] for text in drawn])
     count = min(int(np.searchsorted(totals, tokens)) + 1, len(drawn))
     return drawn[:count], int(totals[count - 1])
+
+
+def run_in_turns(
+    processes: dict[str, Process], texts: list[str], rounds: int, budgets: Sequence[int] = BUDGETS
+) -> dict[str, list[dict[str, Any]]]:
+    """Warm all up, find each peer's best batches, and then run the rounds."""
+    for name, process in processes.items():
+        process.run(texts[: max(len(texts) // 5, 1)])
+        if not name.startswith(OURS):
+            process.choose_budget(texts, budgets)
+    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in processes}
+    for turn in range(rounds):
+        for name in list(processes)[:: -1 if turn % 2 else 1]:
+            runs[name].append(processes[name].run(texts))
+            print(f"{name}: {runs[name][-1]['seconds']:.2f} s", file=sys.stderr)
+    return runs
 
 
 def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, field: dict[str, Any]) -> list[Any]:
@@ -95,15 +112,7 @@ def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, fi
     for corpus, every_text in corpora.items():
         texts, total = sample(every_text, model, tokens)
         samples.append(texts[: max(len(texts) // 5, 1)])
-        for process in processes.values():  # to warm up
-            process.run(samples[-1])
-        for name in (name for name in processes if not name.startswith(OURS)):
-            processes[name].choose_budget(texts)
-        runs: dict[str, list[dict[str, Any]]] = {name: [] for name in processes}
-        for turn in range(rounds):
-            for name in list(processes)[:: -1 if turn % 2 else 1]:
-                runs[name].append(processes[name].run(texts))
-                print(f"{model}, {corpus}, {name}: {runs[name][-1]['seconds']:.2f} s", file=sys.stderr)
+        runs = run_in_turns(processes, texts, rounds)
         results = {
             name: {
                 "seconds": [run["seconds"] for run in runs[name]],
