@@ -23,6 +23,8 @@ def find_centres(directions: np.ndarray, distance: float) -> np.ndarray:
     """
     from scipy.cluster.hierarchy import fcluster, linkage
 
+    if len(directions) < 2 * LEAST_USAGES:
+        return _scale_to_unit(directions.sum(axis=0, keepdims=True))
     apart = np.sqrt(np.maximum(1 - directions @ directions.T, 0))[np.triu_indices(len(directions), 1)]
     labels = fcluster(linkage(apart, "ward"), min(_SEEDS, len(directions) // LEAST_USAGES), "maxclust")
     for _ in range(_ROUNDS):

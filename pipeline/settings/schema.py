@@ -217,7 +217,9 @@ class AlignSettings(Section):
     group = "align"
 
     target: str | None = setting(
-        None, "The column or second file with the translations; by default they follow |||", shapes_rows=False
+        None,
+        "The column or second file with the translations; by default each follows its sentence on the line",
+        shapes_rows=False,
     )
     method: AlignMethod = setting("softmax", "Link pieces above a threshold, mutual best ones, or those in two rounds")
     threshold: float = setting(0.001, "softmax: the probability that a link needs in both directions", least=0, most=1)

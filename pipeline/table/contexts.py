@@ -1,5 +1,6 @@
 """The text around a row's word, for people to read."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +12,9 @@ from .labels import list_kept_columns
 from .reader import Table, record_of
 
 _REACH = 150  # characters on each side of the word, of a kept text
+# A cut at a near space is the safest: by itself, the stump `well-` looks like a whole word and a hyphen.
+_FIRST_STUMP = re.compile(r"\S{1,30}\s")
+_LAST_STUMP = re.compile(r"\s\S{1,30}\Z")
 
 
 class InContext(NamedTuple):
@@ -43,7 +47,9 @@ class Contexts:
             return InContext("", row["word"], "")
         before, after = text[max(start - reach, 0) : start], text[end : end + reach]
         if row["start"] > reach and before[0].strip():
-            before = before[find_words(Text([before]), "unicode")[1][0] :].lstrip()
+            stump = _FIRST_STUMP.match(before)
+            before = before[stump.end() if stump else find_words(Text([before]), "unicode")[1][0] :].lstrip()
         if len(after) == reach and after[-1].strip():
-            after = after[: find_words(Text([after]), "unicode")[0][-1]].rstrip()
+            stump = _LAST_STUMP.search(after)
+            after = after[: stump.start() if stump else find_words(Text([after]), "unicode")[0][-1]].rstrip()
         return InContext(before, text[start:end], after)

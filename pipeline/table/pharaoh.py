@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .reader import Table, read_shard, record_of
-from .records import overlaps
+from .records import Input, Manifest, overlaps
 
 
 def write_pharaoh(table: Table, file: IO[bytes]) -> None:
@@ -23,7 +23,7 @@ def write_pharaoh(table: Table, file: IO[bytes]) -> None:
         return dict(zip(pairs["doc_index"].to_pylist(), pc.binary_join(pairs[1], " ").to_pylist(), strict=True))
 
     shards = sorted((*shard.doc_range, number) for number, shard in enumerate(record.shards) if shard.doc_range)
-    for first, count in (span for one in record.inputs if one.split in splits for span in one.ranges):
+    for first, count in (span for one in _order_inputs(record) if one.split in splits for span in one.ranges):
         at = first
         for low, high, number in shards:
             if overlaps(low, high, [[first, count]]):
@@ -32,3 +32,11 @@ def write_pharaoh(table: Table, file: IO[bytes]) -> None:
                 file.write("".join(lines.get(index, "") + "\n" for index in range(at, end)).encode())
                 at = end
         file.write(b"\n" * (first + count - at))
+
+
+def _order_inputs(record: Manifest) -> list[Input]:
+    """Order the files as they were read. An update puts its own last, so then they are ordered as a folder's are."""
+    if not record.updates:
+        return list(record.inputs)
+    splits = [one.split for one in record.inputs]
+    return sorted(record.inputs, key=lambda one: (splits.index(one.split), one.name))

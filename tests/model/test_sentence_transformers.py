@@ -10,8 +10,9 @@ from safetensors.torch import save_file
 
 from tests.models import tiny_model
 from tests.plain import Plain, assert_exact, assert_faithful, vectors
-from tests.running import parse_settings
-from wordtable import WordEmbedder, WordtableError
+from tests.running import parse_settings, stage
+from tests.texts import SAMPLE
+from wordtable import WordEmbedder, WordtableError, open_table
 from wordtable.checkpoint.files import find_model
 from wordtable.model.source import ModelSource
 
@@ -104,11 +105,12 @@ def test_other_layers_and_static_vectors_are_the_transformers_own(model, tiny, o
     assert np.array_equal(embed(model, **options), embed(tiny, **options))
 
 
-def test_modules_of_the_sentence_change_neither_vectors_nor_hashed_files(model, tiny):
+def test_modules_of_the_sentence_change_neither_vectors_nor_hashed_files(model, tiny, tmp_path):
     list_modules(model, TRANSFORMER, POOLING, DENSE, NORMALIZE)
     save_dense(model / "2_Dense", module_input_name="sentence_embedding", module_output_name="sentence_embedding")
     assert np.array_equal(embed(model), embed(tiny))
-    assert find_model(str(model)).digests() == find_model(str(tiny)).digests()
+    stage(f"corpus.path={SAMPLE}", f"model.name={model}", f"output.dir={tmp_path}/words")
+    assert open_table(tmp_path / "words").manifest["model"]["files"] == find_model(str(tiny)).digests()
 
 
 @pytest.mark.parametrize("kind", ["sentence_transformers.models.CNN", "own_code.Dense"])

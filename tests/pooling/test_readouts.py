@@ -133,7 +133,7 @@ class MeanAndLast(Pooling):
         return [Pooling("mean"), Pooling("last", "second")]
 
 
-@pytest.mark.parametrize("source", ["corpus", "table", "word list"])
+@pytest.mark.parametrize("source", ["corpus", "word list"])
 def test_types_and_vocab_have_every_vector_column(source, tiny, tmp_path, monkeypatch):
     (tmp_path / "a.txt").write_text("Stradivarius\nbank\nherons")
     keys = [f"model.name={tiny}", "model.precision=fp32"]
@@ -144,14 +144,15 @@ def test_types_and_vocab_have_every_vector_column(source, tiny, tmp_path, monkey
     for method in ("mean", "last"):
         stage(*keys, f"pooling={method}", f"output.dir={tmp_path}/{method}")
     monkeypatch.setattr(kinds, "KINDS", [MeanAndLast])
-    if source == "table":
-        stage(*keys, "stage=extract", f"output.dir={tmp_path}/occurrences")
-        keys = ["stage=types", f"table.path={tmp_path}/occurrences"]
     stage(*keys, f"output.dir={tmp_path}/both")
     rows = open_table(tmp_path / "both").rows()
     assert_exact(vectors_of(rows, "embedding"), open_table(tmp_path / "mean").vectors())
     assert_exact(vectors_of(rows, "second"), open_table(tmp_path / "last").vectors())
     assert not np.allclose(vectors_of(rows, "embedding"), vectors_of(rows, "second"))
+    if source == "corpus":
+        stage(*keys, "stage=extract", f"output.dir={tmp_path}/usages")
+        stage("stage=types", f"table.path={tmp_path}/usages", "table.column=second", f"output.dir={tmp_path}/chosen")
+        assert_exact(open_table(tmp_path / "chosen").vectors(), open_table(tmp_path / "last").vectors())
 
 
 def test_a_static_run_refuses_a_readout_that_needs_states(extract):

@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from tests.running import refusal, stage
 from tests.texts import LINES, awkward
 from wordtable import open_table
 
-PAIRS = [(line, " ".join(reversed(other.split()))) for line, other in zip(LINES[:12], LINES[1:], strict=False)]
+PAIRS = [(line, " ".join(reversed(other.split()))) for line, other in pairwise(LINES[:13])]
 PAIRS[2:2] = [("", "alone"), ("alone", ""), ("", ""), ("sea", "the old sea"), ("\u200b", "x")]
 
 

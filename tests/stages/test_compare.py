@@ -134,7 +134,7 @@ def test_usages_of_the_same_word_come_with_their_kept_columns(table, capsys):
         r"neighbors.text=The \[old\] [bank] closed",
         "neighbors.same_word=true",
     )
-    lines = [line.split("\t") for line in capsys.readouterr().out.splitlines()]
+    lines = [line.split("\t") for line in capsys.readouterr().out.splitlines()[1:]]
     assert [(line[0], line[-3], line[-1]) for line in lines] == [("bank", "bank", "same")] * 10
     assert "one word in brackets" in refusal("stage=neighbors", f"table.path={table}", "neighbors.text=no brackets")
     assert "vocab.words" in refusal("stage=neighbors", f"table.path={table}", "neighbors.word=zebra")

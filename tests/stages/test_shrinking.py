@@ -64,7 +64,7 @@ def test_every_stage_reads_a_shrunk_table(run, tmp_path, capsys):
     )
     capsys.readouterr()
     stage("stage=neighbors", path, f"neighbors.text={LINES[0].replace('bank', '[bank]', 1)}", "neighbors.k=1")
-    word, cosine, place, _ = capsys.readouterr().out.split("\t")
+    word, cosine, place, _ = capsys.readouterr().out.splitlines()[1].split("\t")
     assert (word, place, float(cosine) > 0.999) == ("bank", "sample.txt:1", True)
 
 

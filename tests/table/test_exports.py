@@ -25,7 +25,7 @@ def test_gensim_loads_it_and_finds_our_neighbours(tables, tmp_path, capsys, form
     assert loaded.vectors.tolist() == [row["embedding"] for row in rows]
     capsys.readouterr()
     stage("stage=neighbors", f"table.path={tables / 'types'}", "neighbors.word=bank", "neighbors.k=7")
-    ours = [line.split("\t") for line in capsys.readouterr().out.splitlines()]
+    ours = [line.split("\t") for line in capsys.readouterr().out.splitlines()[1:]]
     words, cosines = zip(*loaded.most_similar("bank", topn=7), strict=True)
     assert [word for word, _ in ours] == list(words)
     assert [float(cosine) for _, cosine in ours] == pytest.approx(cosines, abs=1e-4)

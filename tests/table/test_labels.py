@@ -57,7 +57,7 @@ def test_the_plots_have_no_unknown_usage(folder, tmp_path):
 @pytest.mark.parametrize(("kind", "unknown"), [("extract", 20), ("types", 2), ("vocab", 2)])
 def test_neighbours_are_every_other_known_word_and_no_formula(folder, capsys, logged, kind, unknown):
     given = ["stage=neighbors", f"table.path={folder}/{kind}"]
-    lines = read_tsv(printed(capsys, *given, "neighbors.word=river", "neighbors.k=500"))
+    _, *lines = read_tsv(printed(capsys, *given, "neighbors.word=river", "neighbors.k=500"))
     assert {line[0] for line in lines} == set(PRINTED[:-1])
     assert f"Left out {unknown} rows with the status unknown" in logged.text
     assert "cannot spell '😀'" in refusal(*given, "neighbors.word=😀")

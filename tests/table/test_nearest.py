@@ -52,7 +52,7 @@ def test_a_stored_row_is_the_query_and_columns_filter_the_answer(tables, ask):
     table = open_table(tables / "occurrences")
     rows, vectors = table.rows().to_pylist(), table.vectors()
     cosine = vectors @ vectors[5] / np.maximum(np.linalg.norm(vectors, axis=1), 1e-9)
-    nearest = [rows[at] for at in np.argsort(-cosine)[1:]]
+    nearest = [rows[at] for at in np.argsort(-cosine)[1:] if rows[at]["status"] != "unknown"]
     query = f"neighbors.row={name_places(rows)[5]}"
     assert name_places(ask(query)) == name_places(nearest[:10])
     right = [row for row in nearest if row["doc_index"] in (2, 3) and row["n_pieces"] == 1]

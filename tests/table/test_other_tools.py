@@ -50,7 +50,7 @@ def test_pandas_gets_every_row_of_a_tsv_and_no_formula(tsv):
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
-@pytest.mark.parametrize("call", ["read.delim(path)", "read.table(path, header = TRUE)"])
+@pytest.mark.parametrize("call", ["read.delim(path)", 'read.table(path, header = TRUE, sep = "\\t")'])
 def test_r_gets_every_row(tsv, call):
     script = f"path <- commandArgs(TRUE)[1]; rows <- {call}; cat(rows$word_index, rows$word[1:3])"
     found = subprocess.run(["Rscript", "-e", script, tsv], capture_output=True, text=True, check=True).stdout
