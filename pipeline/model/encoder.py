@@ -9,6 +9,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from ..checkpoint.token_modules import find_output_width
 from ..checkpoint.weights import Weights
 from ..errors import WordtableError
 from ..pieces.windows import WindowShape
-from ..readouts.head import LanguageHead, load_head
+from ..readouts.head import CausalHead, LanguageHead, load_head
 from ..readouts.interface import Needs
 from ..settings.schema import Settings
 from .attention import has_varlen
@@ -27,10 +28,11 @@ from .linear import make_linear
 from .mapped_pages import MappedPages
 from .placement import place_model
 from .precision import TRIAL_TEXTS, is_faithful, list_precisions, list_trial_texts, log_if_unchecked
-from .probe import Prober, run_windows
+from .probe import Forward, Prober, run_windows
 from .proof import Proof, Prover, list_layers
 from .reference import ReferenceBackend
 from .remembered import Memo
+from .rounded_head import choose_head, gains_from_rounding
 from .source import ModelSource
 from .timing import order_by_speed
 from .tuned import TunedBackend
@@ -182,11 +184,18 @@ class _Builder:
             place_model(model, precision, self._device, self._pages.count)
             autocast = None if DTYPES[precision] == torch.float32 else DTYPES[precision]
             forward = ReferenceBackend(model, layers, self._device, proof.padded_to, autocast)
+        if isinstance(head, CausalHead) and wanted.precision != "fp32" and gains_from_rounding(head, self._device):
+            head = self._try_rounding(head, forward, precision, layers.index(len(proof.widths) - 1))
         self._pages.release()
         tokens = wanted.batch_tokens or choose_batch_tokens(self._device, hidden)
         shape = replace(self._shape, causal=proof.causal)
         pads = not proof.is_tuned or self._pads_attention(model.config, precision, proof.causal)
         return Encoder(forward, precision, widths, shape, tokens, pads, head, scratch, self._token_modules)
+
+    def _try_rounding(self, head: CausalHead, forward: Forward, precision: str, last_layer: int) -> LanguageHead:
+        windows = self._prober.make_windows(TRIAL_TEXTS)
+        with running_on(self._device, precision):
+            return choose_head(head, run_windows(forward, windows)[last_layer], np.concatenate(windows))
 
     def _spread(self, proof: Proof, precision: str, layers: tuple[int, ...], offload_folder: str) -> ReferenceBackend:
         """Load the model again over several devices. In fp32 no trial follows, so the second copy is proved here."""

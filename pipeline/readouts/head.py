@@ -21,7 +21,7 @@ from .interface import Needs
 
 # The block of logits that is held at one time.
 _TOKENS = 512
-_ENTRIES = 2048
+ENTRIES = 2048
 _BITS = 1.4426950408889634  # in a nat
 
 
@@ -90,19 +90,20 @@ class CausalHead(LanguageHead):
         # A head with an unmerged adapter is more than its matrix, so it is called, for all entries at once.
         is_adapted = has_adapter_layers(head)
         self._adapted = deepcopy(head).to(device, torch.float32) if is_adapted else None
-        self._weight = torch.empty(0, 0) if is_adapted else head.weight.to(device)
-        self._bias = None if is_adapted or head.bias is None else head.bias.to(device, torch.float32)
+        self.weight = torch.empty(0, 0) if is_adapted else head.weight.to(device)
+        self.bias = None if is_adapted or head.bias is None else head.bias.to(device, torch.float32)
         self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
         self._cap = getattr(config, "final_logit_softcapping", None)
+        self.is_linear = not is_adapted and self._scale == 1 and not self._cap  # its weight and bias are all of it
 
     def _compute_logits(self, states: Tensor) -> Iterator[tuple[int, Tensor]]:
-        for first in [0] if self._adapted else range(0, len(self._weight), _ENTRIES):
-            block = slice(first, first + _ENTRIES)
+        for first in [0] if self._adapted else range(0, len(self.weight), ENTRIES):
+            block = slice(first, first + ENTRIES)
             if self._adapted:
                 logits = self._adapted(states[None])[0]
             else:
-                bias = None if self._bias is None else self._bias[block]
-                logits = functional.linear(states, self._weight[block].float(), bias)
+                bias = None if self.bias is None else self.bias[block]
+                logits = functional.linear(states, self.weight[block].float(), bias)
             if self._scale != 1:
                 logits.mul_(self._scale)
             yield first, logits.div_(self._cap).tanh_().mul_(self._cap) if self._cap else logits

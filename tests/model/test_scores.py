@@ -10,6 +10,9 @@ from tests.models import GPT2, small_tokenizer
 from tests.plain import Plain, assert_exact, vectors
 from tests.texts import LINES
 from wordtable import WordEmbedder, WordtableError
+from wordtable.model.kernels.choice import find_kernel
+from wordtable.model.rounded_head import RoundedHead, choose_head
+from wordtable.readouts.head import CausalHead
 
 CAUSAL = ["surprisal", "corrected_surprisal", "entropy"]
 TEXTS = ["The old herons stood, unhurried, by the river bank.", "Stradivarius", "a (very) well-known bank"]
@@ -73,12 +76,34 @@ def stack(rows, names=CAUSAL):
     return np.stack([rows[name].to_numpy() for name in names], axis=1)
 
 
-def test_the_causal_scores(causal):
+@pytest.mark.parametrize(("precision", "bits"), [("fp32", 1e-3), ("auto", 0.005)])
+def test_the_causal_scores(causal, precision, bits):
     folder, *plain = causal
-    embedder = WordEmbedder(folder, scores=CAUSAL, rule="whitespace", vectors=False)
+    embedder = WordEmbedder(folder, scores=CAUSAL, rule="whitespace", vectors=False, precision=precision)
     for text in TEXTS:
         rows = embedder.embed([text])
-        np.testing.assert_allclose(stack(rows), list(score_causally(*plain, text, rows)), atol=1e-3)
+        np.testing.assert_allclose(stack(rows), list(score_causally(*plain, text, rows)), atol=bits)
+
+
+@pytest.mark.skipif(not find_kernel("int16"), reason="needs the int16 kernel")
+@pytest.mark.parametrize(("spread", "is_rounded"), [(1, True), (100, False)])
+def test_the_head_is_rounded_only_if_the_scores_hold(causal, spread, is_rounded):
+    """All states and all entries share a large part, as in GPT-2. That must cost no accuracy."""
+    torch.manual_seed(0)
+    head = CausalHead(causal[1], torch.device("cpu"))
+    head.weight = head.weight.detach() + 10
+    head.bias = torch.randn(len(head.weight))
+    states = spread * torch.randn(200, 32) + 30 * torch.eye(1, 32)
+    assert isinstance(choose_head(head, states, np.arange(200)), RoundedHead) == is_rounded
+
+
+@pytest.mark.skipif(not find_kernel("int16"), reason="needs the int16 kernel")
+@pytest.mark.parametrize(("precision", "is_tried"), [("auto", True), ("fp32", False)])
+def test_fp32_keeps_the_head_exact(causal, monkeypatch, caplog, precision, is_tried):
+    monkeypatch.setattr("wordtable.model.rounded_head.order_by_speed", lambda *_: ["int16", "fp32"])
+    with caplog.at_level("INFO"):
+        WordEmbedder(causal[0], scores=CAUSAL, precision=precision).embed(TEXTS)
+    assert ("head runs in int16" in caplog.text) == is_tried
 
 
 @pytest.mark.slow

@@ -1,0 +1,61 @@
+"""A causal model's output layer in int16, where a trial on the scores allows it.
+
+It is a third of GPT-2's work. The layers before it stay in fp32: they pass their rounding on and magnify it, so that a
+word in some thousands strays past 0.01 bits, and a short trial can miss that. Nothing magnifies the head's.
+"""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Ints
+from ..readouts.head import ENTRIES, CausalHead, LanguageHead
+from .kernels.balance import measure_balance
+from .kernels.choice import find_kernel
+from .kernels.weights import IntegerWeights
+from .timing import order_by_speed
+
+log = logging.getLogger(__name__)
+
+_MOST_BITS = 0.0025  # a quarter of what a word may stray by, since a corpus has more pieces than the trial
+
+
+class RoundedHead(LanguageHead):
+    """Multiplies only what differs between entries and between states. In GPT-2 that cuts the error twentyfold."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, states: Tensor) -> None:
+        kernel = find_kernel("int16")
+        assert kernel
+        sample = weight[:: max(1, len(weight) // ENTRIES)].float()
+        centre = sample.mean(0)  # it adds the same to all of a state's logits, which changes no probability
+        self._balance = measure_balance(states, sample - centre)
+        self._blocks = {}
+        for first in range(0, len(weight), ENTRIES):
+            block = slice(first, first + ENTRIES)
+            folded = self._balance.fold_into(weight[block].float() - centre, None if bias is None else bias[block])
+            self._blocks[first] = IntegerWeights(*folded, kernel)
+
+    def _compute_logits(self, states: Tensor) -> Iterator[tuple[int, Tensor]]:
+        balanced = (states - self._balance.mean) * self._balance.factor
+        for first, block in self._blocks.items():
+            yield first, block.multiply(balanced)
+
+
+def gains_from_rounding(head: CausalHead, device: torch.device) -> bool:
+    if not (head.is_linear and device.type == "cpu" and find_kernel("int16")):
+        return False
+    return order_by_speed(["fp32", "int16"], head.weight.shape[1])[0] == "int16"
+
+
+def choose_head(exact: CausalHead, states: Tensor, ids: Ints) -> LanguageHead:
+    """Return the head in int16 if it gives the same scores from the trial's last states, or else the exact one."""
+    rounded = RoundedHead(exact.weight, exact.bias, states.float())
+    found, right = (
+        torch.stack(head.predict(states, np.arange(len(ids) - 1), ids[1:], entropy=True)) for head in (rounded, exact)
+    )
+    has_passed = bool((found - right).abs().max() <= _MOST_BITS)
+    log.info("The language-model head runs in %s, by a trial on the scores.", "int16" if has_passed else "fp32")
+    return rounded if has_passed else exact
