@@ -44,8 +44,8 @@ def clone(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh|python")])
 def test_the_recipes_run(page):
     for language, block in blocks(page, "sh|python"):
-        if '"data/' in block and not os.path.exists("data"):
-            pytest.skip("the page's last recipe needs the public corpora in ../shared/data")
+        if re.search('["=]data/', block) and not os.path.exists("data"):
+            pytest.skip("the page's last recipes need the public corpora in ../shared/data")
         if language == "python":
             exec(block, {})
         elif not block.startswith("scripts/"):  # those install the package and run these very tests

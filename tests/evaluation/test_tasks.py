@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 from tests.plain import vectors
 from tests.running import stage
 from tests.texts import LINES, SAMPLE
-from wordtable import WordEmbedder, WordtableError
+from wordtable import WordEmbedder, WordtableError, open_table
 from wordtable.evaluation import alignment
 from wordtable.evaluation.similarity import read_pairs
 
@@ -78,6 +78,35 @@ def test_alignment(evaluate, embed, tmp_path):
     right = 1 - (len(found & sure) + len(found & (sure | possible))) / (len(found) + len(sure))
     assert scores[1, "max"] == pytest.approx(right, abs=1e-5)
     assert report["lower_is_better"]
+
+
+@pytest.mark.parametrize("method", ["softmax", "mutual", "itermax"])
+def test_a_methods_score_is_that_of_the_links_of_its_stage(evaluate, tiny, tmp_path, method):
+    pairs = "\n".join(f"{one} ||| {other}" for one, other in zip(LINES[:4], LINES[1:5], strict=True))
+    (tmp_path / "links").write_text("1-1 2-2 3-3\n" * 4)
+    report, _ = evaluate("alignment", pairs, f"evaluate.links={tmp_path}/links")
+    model = [f"model.name={tiny}", "model.precision=fp32", "model.layers=[1]", f"align.method={method}"]
+    stage("stage=align", *model, f"corpus.path={tmp_path}/data.txt", f"output.dir={tmp_path}/table")
+    links = open_table(tmp_path / "table").rows().to_pandas()
+    hits = len(links.query("source_index == target_index < 3"))
+    by_method = {(row["layer"], row["method"]): row["score"] for row in report["scores"] if "method" in row}
+    assert by_method[1, method] == pytest.approx(1 - 2 * hits / (len(links) + 12), abs=1e-5)
+    layer, best = min(by_method, key=by_method.get)
+    assert report["align_overrides"] == [f"model.layers=[{layer}]", f"align.method={best}"]
+
+
+def test_similarity_of_a_stored_table(tiny, tmp_path):
+    table = [f"model.name={tiny}", f"corpus.path={SAMPLE}", "types.lowercase=true", f"output.dir={tmp_path}/types"]
+    stage("stage=types", *table)
+    (tmp_path / "rated").write_text("".join(f"{one}\t{other}\t{rating}\n" for one, other, rating in PAIRS))
+    keys = ["evaluate.task=similarity", f"evaluate.path={tmp_path}/rated", f"table.path={tmp_path}/types"]
+    stage("stage=evaluate", *keys, f"output.dir={tmp_path}/out")
+    types = open_table(tmp_path / "types")
+    of_word = dict(zip(types.rows()["word"].to_pylist(), unit(types.vectors()), strict=True))
+    cosines = [of_word[one.lower()] @ of_word[other] for one, other, _ in PAIRS[:-1]]
+    report = json.loads((tmp_path / "out/scores.json").read_text())
+    assert report["scores"] == [{"score": pytest.approx(spearmanr(cosines, [pair[2] for pair in PAIRS[:-1]])[0])}]
+    assert "5 of 6" in report["basis"]
 
 
 def treebank(tag_of):

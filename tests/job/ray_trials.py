@@ -153,6 +153,15 @@ def test_an_update_of_projected_means_of_a_sample(on_ray, base, tmp_path):
         assert_same_rows(*(open_table(tmp_path / f"{name}-{kind}").rows() for name in ("ray", "plain")))
 
 
+@pytest.mark.parametrize("name", ["documents", "align"])
+def test_a_stage_without_word_vectors(on_ray, base, tmp_path, name):
+    (tmp_path / "pairs.txt").write_text("".join(f"the river {n} ||| a bank {n}\n" for n in range(60)))
+    keys = [f"stage={name}", f"corpus.path={tmp_path}/pairs.txt"]
+    for folder, launcher in (("plain", []), ("ray", [on_ray])):
+        stage(*base, *keys, *launcher, f"output.dir={tmp_path}/{folder}")
+    assert open_table(tmp_path / "ray").rows() == open_table(tmp_path / "plain").rows()
+
+
 def test_a_shard_that_kills_its_workers_is_named(on_ray, start, right, out, journal):
     means = ["stage=types", f"table.path={right}", f"output.dir={out}"]
     driver = start(*means, on_ray, mishaps=[on_workers(journal, deadly=0)])
