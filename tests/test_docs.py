@@ -3,9 +3,11 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
+import pandas
 import pytest
 
 from tests.conftest import SHARED
@@ -50,6 +52,19 @@ def test_the_recipes_run(page):
             exec(block, {})
         elif not block.startswith("scripts/"):  # those install the package and run these very tests
             assert run_shell(block) == 0, block
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("clone")
+@pytest.mark.skipif(
+    not shutil.which("embedding-atlas"), reason="embedding-atlas, which compiles for minutes, is absent"
+)
+def test_the_recipe_for_embedding_atlas():
+    (block,) = (block for _, block in blocks("python.md", "console") if "embedding-atlas" in block)
+    assert run_shell(block.replace("$ ", "")) == 0
+    mapped = pandas.read_parquet("out/atlas/data/dataset.parquet")
+    assert list(mapped["word"]) == open_table("out/usages").rows()["word"].to_pylist()
+    assert mapped["projection_x"].nunique() > len(mapped) / 2
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from unittest.mock import patch
 
+import pandas
 import psutil
 import pytest
 
@@ -55,6 +56,20 @@ def test_one_survivor_of_four_finishes_the_table(start, job, out, right, tmp_pat
     assert [worker.wait() for worker in workers] == [0, *[-signal.SIGKILL] * 3]
     assert embedded(workers[0]) == SHARDS
     assert_same(out, right)
+
+
+@pytest.mark.parametrize("name", ["documents", "align"])
+def test_two_workers_go_on_with_a_killed_job_of_another_stage(start, base, out, tmp_path, name):
+    (tmp_path / "pairs.txt").write_text("".join(f"the river {n} ||| a bank {n}\n" for n in range(200)))
+    keys = [*base, f"stage={name}", f"corpus.path={tmp_path}/pairs.txt"]
+    assert start(*keys, f"output.dir={out}", mishaps=[killed_before(EMBED, 5)]).wait() == -signal.SIGKILL
+    finished = shards(out)
+    workers = [start(*keys, f"output.dir={out}", rank=rank, of=2) for rank in range(2)]
+    assert [worker.wait() for worker in workers] == [0, 0]
+    assert finished
+    assert finished.items() < shards(out).items()
+    stage(*keys, f"output.dir={tmp_path}/right")
+    pandas.testing.assert_frame_equal(*(pandas.read_parquet(path / "data") for path in (out, tmp_path / "right")))
 
 
 def move_to_another_machine():
