@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..errors import WordtableError
 from .files import ModelFiles
 from .layout import TEXT_EMBEDDING, Module
-from .token_modules import Dense, build_module, load_module_weights
+from .token_modules import build_module, find_output_width, load_module_weights
 
 # The library's names for its modes, in its order, each with the flag that older checkpoints have for it.
 _MODES = {
@@ -22,7 +22,6 @@ _MODES = {
 }
 _POOLING_KEYS = {"word_embedding_dimension", "embedding_dimension", "pooling_mode", "include_prompt"}
 _POOLING_KEYS |= {f"pooling_mode_{flag}" for flag in _MODES.values()}
-_ADVICE = "For the transformer's own states, give its last layer's number from the start in model.layers, not -1."
 
 
 @dataclass(frozen=True)
@@ -86,16 +85,8 @@ def build_text_modules(files: ModelFiles | None, *, weights: bool) -> nn.Sequent
 
 def find_text_width(modules: nn.Sequential, width: int, name: str) -> int:
     """Follow the width of the pooled vector through the modules."""
-    for layer in modules:
-        if isinstance(layer, Dense):
-            if layer.linear.in_features != width:
-                raise WordtableError(
-                    f"A Dense module of {name} takes {layer.linear.in_features} dimensions, not {width}.\n{_ADVICE}"
-                )
-            width = layer.linear.out_features
-        elif isinstance(layer, Truncate):
-            width = min(width, layer.dimensions)
-    return width
+    width = find_output_width(modules, width, name)
+    return min([width, *(layer.dimensions for layer in modules if isinstance(layer, Truncate))])
 
 
 def _build(files: ModelFiles, module: Module) -> nn.Module:

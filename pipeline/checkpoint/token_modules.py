@@ -64,7 +64,7 @@ def load_module_weights(files: ModelFiles, modules: Sequence[Module], built: nn.
 
 
 def find_output_width(modules: nn.Sequential, width: int, name: str) -> int:
-    """Follow the width of the last layer through the modules."""
+    """Follow the width of a vector through the modules."""
     for layer in modules:
         if isinstance(layer, Dense):
             if layer.linear.in_features != width:

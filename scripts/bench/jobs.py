@@ -73,6 +73,8 @@ JOBS = {
         (1,),  # it takes one pair at a time
     ),
 }
+_PSEUDO = JOBS["pseudo-surprisal"]
+JOBS["pseudo-surprisal-int16"] = _PSEUDO._replace(keys=_PSEUDO.keys | {"model": {"precision": "int16"}})
 
 
 def measure(name: str, corpora: dict[str, list[str]], peers: str, rounds: int) -> dict[str, dict[str, float]]:

@@ -86,16 +86,22 @@ def _run_keeping_engine(values: dict[str, Any], clock: Callable[[], float]) -> f
         return clock() - began - spent["finding"]
 
 
+def _prepare_files(folder: str, texts: list[str]) -> tuple[Path, Path]:
+    """Write the corpus, and remove the last round's table. Return the paths of both."""
+    corpus = Path(folder, "corpus.txt")
+    table = Path(folder, "table")
+    shutil.rmtree(table, ignore_errors=True)
+    corpus.write_text("\n".join(texts), encoding="utf-8")
+    return corpus, table
+
+
 def job(model: str, keys: dict[str, Any]) -> Run:
     """Run the stage that some keys describe. The first run loads the model."""
     scratch = tempfile.TemporaryDirectory()
 
     def run(texts: list[str], _: int) -> Result:
         began = time.perf_counter()
-        corpus = Path(scratch.name, "corpus.txt")
-        table = Path(scratch.name, "table")
-        shutil.rmtree(table, ignore_errors=True)
-        corpus.write_text("\n".join(texts), encoding="utf-8")
+        corpus, table = _prepare_files(scratch.name, texts)
         values = {"corpus": {"path": str(corpus)}, "output": {"dir": str(table)}, "model": {"name": model}}
         values = keys | {section: keys.get(section, {}) | own for section, own in values.items()}
         seconds = _run_keeping_engine(values, time.perf_counter)
@@ -128,10 +134,7 @@ def stage(model: str, precision: str) -> Run:
 
     def run(texts: list[str], _: int) -> Result:
         began = time.perf_counter()
-        corpus = Path(scratch.name, "corpus.txt")
-        table = Path(scratch.name, "table")
-        shutil.rmtree(table, ignore_errors=True)
-        corpus.write_text("\n".join(texts), encoding="utf-8")
+        corpus, table = _prepare_files(scratch.name, texts)
         values = {"corpus": {"path": str(corpus)}, "output": {"dir": str(table)}}
         with clocked(on_main, time.perf_counter) as steps, clocked(beside, time.thread_time) as threads:
             seconds = run_loaded(values | {"model": {"name": model, "precision": precision, "device": "cpu"}})

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -82,7 +83,7 @@ def test_alignment(evaluate, embed, tmp_path):
 
 @pytest.mark.parametrize("method", ["softmax", "mutual", "itermax"])
 def test_a_methods_score_is_that_of_the_links_of_its_stage(evaluate, tiny, tmp_path, method):
-    pairs = "\n".join(f"{one} ||| {other}" for one, other in zip(LINES[:4], LINES[1:5], strict=True))
+    pairs = "\n".join(map(" ||| ".join, pairwise(LINES[:5])))
     (tmp_path / "links").write_text("1-1 2-2 3-3\n" * 4)
     report, _ = evaluate("alignment", pairs, f"evaluate.links={tmp_path}/links")
     model = [f"model.name={tiny}", "model.precision=fp32", "model.layers=[1]", f"align.method={method}"]
