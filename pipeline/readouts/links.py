@@ -5,7 +5,7 @@ The documents are the sides of the pairs: each sentence, and then its translatio
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from .interface import Chunk, Layers, Reading, Readout, States
 from .pooling import request_row_pieces
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 _CELLS_AT_ONCE = 1 << 21  # of a batch of similarity matrices, or of its padded states
@@ -76,6 +77,15 @@ class Links(PieceStates):
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence[Readout]:
         return [cls(settings.align)] if settings.stage == "align" else []
 
+    def equip(self, source: Any, settings: Settings, device: "torch.device | None") -> AlignSettings:
+        """Choose the method. A softmax depends on the vectors' lengths, and its threshold is for one BERT layer."""
+        if self.settings.method != "auto":
+            return self.settings
+        depth = source.layers.depth
+        layers = [layer % (depth + 1) for layer in settings.model.list_layers(depth)]
+        suits_softmax = source.config.model_type == "bert" and layers == [round(2 * depth / 3)]
+        return replace(self.settings, method="softmax" if suits_softmax else "mutual")
+
     def start(self, chunk: Chunk) -> Reading:
         reading = super().start(chunk)
         sides = self.find_sides(chunk.layout, chunk.rows)
@@ -84,7 +94,7 @@ class Links(PieceStates):
             pieces = reading.finish()["pieces"]
             # States that are not finite give no link. Their sum for each row lets the engine see them.
             sums = pieces.new_zeros(len(chunk.rows)).index_add_(0, to_device(sides.row, chunk.device), pieces.sum(1))
-            return find_links(pieces, sides, self.settings) | {"sums": sums}
+            return find_links(pieces, sides, chunk.tools[self]) | {"sums": sums}
 
         return replace(reading, finish=finish)
 

@@ -221,7 +221,9 @@ class AlignSettings(Section):
         "The column or second file with the translations; by default each follows its sentence on the line",
         shapes_rows=False,
     )
-    method: AlignMethod = setting("softmax", "Link pieces above a threshold, mutual best ones, or those in two rounds")
+    method: Literal["auto", AlignMethod] = setting(
+        "auto", "Link pieces above a threshold, mutual best ones, or those in two rounds; auto suits the model"
+    )
     threshold: float = setting(0.001, "softmax: the probability that a link needs in both directions", least=0, most=1)
 
 

@@ -114,8 +114,8 @@ def find_idle_keys(settings: Settings) -> Iterator[tuple[str, str]]:
             yield key, f"{reason}\nSet model.static=false to run the model, or leave {key} out."
     if settings.documents.unit != "chunk":
         yield "documents.chunk_size", "documents.chunk_size is for documents.unit=chunk. Set that too."
-    if settings.align.method != "softmax":
-        yield "align.threshold", "align.threshold is for align.method=softmax. Leave one out."
+    if settings.stage == "align" and settings.align.method != "softmax":
+        yield "align.threshold", "align.threshold is for align.method=softmax. Set that too."
     if settings.stage == "neighbors" and settings.neighbors.text is None:
         yield "model.prefix", "model.prefix goes before neighbors.text, which is not set."
     if not settings.senses.by:

@@ -105,6 +105,14 @@ def test_every_pair_has_its_line_however_it_is_given(job, right, tmp_path, shape
     assert all(int(row.get("n", row["doc_index"])) == row["doc_index"] for row in rows)
 
 
+@pytest.mark.parametrize(("layer", "method"), [(1, "softmax"), (-2, "softmax"), (-1, "mutual")])
+def test_the_default_takes_a_softmax_only_in_the_layer_that_its_threshold_is_for(job, tmp_path, layer, method):
+    keys = [*job, write_pairs(tmp_path / "pairs.txt", PAIRS), f"model.layers=[{layer}]"]
+    stage(*keys)
+    stage(*keys, f"align.method={method}", f"output.dir={tmp_path}/named")
+    assert open_table(tmp_path / "out").rows() == open_table(tmp_path / "named").rows()
+
+
 def test_a_chunk_never_divides_a_pair(job, tmp_path, monkeypatch):
     texts = [" ".join(text.split()) for text in awkward(1, 120, 12)]
     corpus = write_pairs(tmp_path / "a.txt", list(zip(texts[::2], texts[1::2], strict=True)))
