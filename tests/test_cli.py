@@ -40,7 +40,7 @@ def test_a_run_writes_nothing_outside_its_folder(tiny, tmp_path):
         ("poolng=max", "Did you mean pooling?"),
         ("model.layers=[9]", "has 2 layers"),
         ("model.layers=[1", "cannot be read"),
-        ("model.name=no such model", "the hub does not give it"),
+        ("model.name=no such model", "no name on the hub"),
         ("model.name=./absent", "not a folder"),
         (f"output.dir={SAMPLE}/out", "output.dir="),
     ],

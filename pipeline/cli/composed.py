@@ -26,17 +26,25 @@ def build_settings(config: Any, typed: Collection[str]) -> Settings:
     from omegaconf import OmegaConf
     from omegaconf.errors import InterpolationResolutionError
 
+    for key in sorted(_list_missing(OmegaConf.to_container(config))):
+        if key not in typed:
+            raise WordtableError(f"{key} is ??? in a config file, and so must be given, as in {key}=VALUE.")
     try:
         values = OmegaConf.to_container(config, resolve=True)
     except InterpolationResolutionError as error:
         raise explain_interpolation(error) from None
-    for key in sorted(OmegaConf.missing_keys(config)):
-        without_index, _, _ = key.partition("[")
-        if without_index not in typed:
-            raise WordtableError(f"{key} is ??? in a config file, and so must be given, as in {key}=VALUE.")
     assert isinstance(values, dict)
     values.pop("vars", None)  # they have been filled in wherever they are used
     return build(Settings, values)
+
+
+def _list_missing(value: Any, key: str = "") -> list[str]:
+    """List the keys with `???`. OmegaConf's own function fails on a value that refers to one of them."""
+    if isinstance(value, dict):
+        return [found for name, own in value.items() for found in _list_missing(own, f"{key}.{name}".lstrip("."))]
+    if isinstance(value, list):
+        return [found for own in value for found in _list_missing(own, key)]
+    return [key] if value == "???" else []
 
 
 def explain_interpolation(error: Any) -> WordtableError:

@@ -172,7 +172,7 @@ class Table:
         model = (read_note(self._store, CONFIG) or {}).get("model", {})
         full = {f"model.{name}": model.get(name) for name in ("name", "tokenizer_options")}
         matching = {key: full[key] for key, value in make_public(full).items() if value == record.settings.get(key)}
-        if self._column != VECTORS:  # as if it had been made with just that column
+        if self._column.startswith(f"{VECTORS}_"):  # as if it had been made with just that column
             _, layer, *pooling = self._column.split("_")
             matching |= {"model.layers": [int(layer)], "pooling": "".join(pooling) or record.settings["pooling"]}
             matching |= {"output.extra_vectors": []}

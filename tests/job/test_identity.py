@@ -12,15 +12,20 @@ from wordtable.settings.stages import reads_key
 
 SPECIAL = {
     "corpus.encoding": "cp1252",
+    "corpus.name_pattern": "(?P<stem>[a-z]+)",
     "model.layers": "[1]",
+    "output.extra_vectors": "[1]",
+    "output.scores": "[entropy]",
     "model.tokenizer_options": "{do_lower_case:false}",
     "corpus.quoted": "false",
     "corpus.span_unit": "utf16",
     "model.precision": "bf16",
 }
+OF_A_TABLE = {"table.column": "embedding_1", "table.split": "train"}
 NEEDS = {
     "corpus.dataset": ["corpus.path=null"],
     "words.seed": ["words.max_per_word=1"],
+    "words.sample_by": ["words.max_per_word=1"],
     "words.ignore_case": ["words.max_per_word=1"],
 }
 
@@ -43,11 +48,21 @@ def test_each_key_that_shapes_the_rows_is_refused(name, base, corpus, out):
     keys = [
         (key, declared)
         for key, declared in declared_keys(Settings)
-        if declared.metadata["shapes_rows"] and reads_key(name, key) and key != "stage"
+        if declared.metadata["shapes_rows"] and reads_key(name, key) and key not in ("stage", *OF_A_TABLE)
     ]
     assert len(keys) > 14
-    for key, declared in keys:
-        assert f"{key} was" in refusal(*job, *NEEDS.get(key, []), f"{key}={other_value(key, declared)}")
+    said = {key: refusal(*job, *NEEDS.get(key, []), f"{key}={other_value(key, declared)}") for key, declared in keys}
+    assert {key: message for key, message in said.items() if f"{key} was" not in message} == {}
+
+
+@pytest.mark.parametrize(("key", "value"), OF_A_TABLE.items())
+def test_each_key_that_chooses_from_a_table_is_refused(base, tmp_path, out, key, value):
+    for split in ("train", "test"):
+        (tmp_path / f"{split}.txt").write_text(f"The {split} by the river")
+    stage(*base, f"corpus.path={tmp_path}/*.txt", "output.extra_vectors=[1]", f"output.dir={tmp_path}/usages")
+    job = ["stage=types", f"table.path={tmp_path}/usages", f"output.dir={out}"]
+    stage(*job)
+    assert "made otherwise" in refusal(*job, f"{key}={value}")
 
 
 def test_a_recorded_key_that_had_no_effect_may_be_left_out(job, capsys):
