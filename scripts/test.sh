@@ -12,4 +12,5 @@ else
     scripts/setup.sh test
 fi
 # Each test process holds real models, so more than four would want too much memory.
-exec .venv/bin/python -m pytest -n auto --maxprocesses 4 --dist loadfile "$@"
+# By default the files with the fewest tests would run last, and those take longest.
+exec .venv/bin/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder "$@"
