@@ -26,7 +26,9 @@ _MOST_BITS = 0.0025  # a quarter of what a word may stray by, since a corpus has
 class RoundedHead(LanguageHead):
     """Multiplies only what differs between entries and between states. In GPT-2 that cuts the error twentyfold."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, states: Tensor) -> None:
+    def __init__(self, exact: CausalHead, states: Tensor) -> None:
+        self._exact = exact
+        weight, bias = exact.weight, exact.bias
         kernel = find_kernel("int16")
         assert kernel
         sample = weight[:: max(1, len(weight) // ENTRIES)].float()
@@ -37,6 +39,10 @@ class RoundedHead(LanguageHead):
             block = slice(first, first + ENTRIES)
             folded = self._balance.fold_into(weight[block].float() - centre, None if bias is None else bias[block])
             self._blocks[first] = IntegerWeights(*folded, kernel)
+
+    @property
+    def exact(self) -> LanguageHead:
+        return self._exact
 
     def _compute_logits(self, states: Tensor) -> Iterator[tuple[int, Tensor]]:
         balanced = (states - self._balance.mean) * self._balance.factor
@@ -52,7 +58,7 @@ def gains_from_rounding(head: CausalHead, device: torch.device) -> bool:
 
 def choose_head(exact: CausalHead, states: Tensor, ids: Ints) -> LanguageHead:
     """Return the head in int16 if it gives the same scores from the trial's last states, or else the exact one."""
-    rounded = RoundedHead(exact.weight, exact.bias, states.float())
+    rounded = RoundedHead(exact, states.float())
     found, right = (
         torch.stack(head.predict(states, np.arange(len(ids) - 1), ids[1:], entropy=True)) for head in (rounded, exact)
     )

@@ -30,6 +30,11 @@ class LanguageHead(ABC):
 
     _tokens_at_once = _TOKENS
 
+    @property
+    def exact(self) -> "LanguageHead":
+        """Give this head in fp32."""
+        return self
+
     def predict(
         self, states: Tensor, tokens: Ints, ids: Ints, classes: Tensor | None = None, entropy: bool = False
     ) -> list[Tensor]:

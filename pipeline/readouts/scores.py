@@ -21,9 +21,12 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
+    from .head import LanguageHead
+
 _MASKED = "pseudo_surprisal"
 _CORRECTED = "corrected_surprisal"
 _MOST_COPIED_ROWS = 2048  # each piece has a copy of its window
+_MOST_ROUNDED_PIECES = 4  # a head's rounding adds up over a word's pieces, so a longer word gets the exact head
 
 
 @dataclass(frozen=True)
@@ -129,14 +132,21 @@ class CausalScores(_Scores):
             weights["no start"] = -1 * (is_first & ~is_start & (piece == plan.low[span][row]))
         values = {name: torch.zeros(len(chunk.rows), device=chunk.device) for name in weights}
 
-        def add(states: States, answers: Answers) -> None:
-            assert states.head
-            at = answers.requests
-            classes = starts.classes if starts else None
-            found = states.head.predict(states.layers[-1], answers.tokens, target[at], classes, "entropy" in self.names)
+        is_long = plan.count[span][row] > _MOST_ROUNDED_PIECES
+
+        def add_predictions(head: "LanguageHead", last: "Tensor", at: Ints, tokens: Ints) -> None:
+            found = head.predict(last, tokens, target[at], starts.classes if starts else None, "entropy" in self.names)
             rows = to_device(row[at], chunk.device)
             for name, bits in zip(weights, found, strict=False):
                 values[name].index_add_(0, rows, bits * to_device(weights[name][at].astype(np.float32), chunk.device))
+
+        def add(states: States, answers: Answers) -> None:
+            head = states.head
+            assert head
+            is_exact = is_long[answers.requests] | (head is head.exact)
+            for one, chosen in ((head.exact, is_exact), (head, ~is_exact)):
+                if chosen.any():
+                    add_predictions(one, states.layers[-1], answers.requests[chosen], answers.tokens[chosen])
 
         def finish() -> dict[str, "Tensor"]:
             corrected = values["surprisal"] + values.get("start", 0) + values.get("no start", 0)

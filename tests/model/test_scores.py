@@ -106,6 +106,17 @@ def test_fp32_keeps_the_head_exact(causal, monkeypatch, caplog, precision, is_tr
     assert ("head runs in int16" in caplog.text) == is_tried
 
 
+@pytest.mark.skipif(not find_kernel("int16"), reason="needs the int16 kernel")
+def test_rounding_does_not_add_up_over_a_long_word(causal, monkeypatch):
+    monkeypatch.setattr("wordtable.model.rounded_head.order_by_speed", lambda *_: ["int16", "fp32"])
+    texts = [f"{TEXTS[0]} {'xz' * 100}"]
+    found, right = (
+        stack(WordEmbedder(causal[0], scores=CAUSAL, precision=one).embed(texts)) for one in ("auto", "fp32")
+    )
+    assert (found[:-1] != right[:-1]).any()
+    np.testing.assert_allclose(found[-1], right[-1], rtol=0, atol=2e-5)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", ["unicode", "whitespace"])
 def test_the_causal_scores_of_a_real_model(rule):
