@@ -23,6 +23,7 @@ from wordtable.job.work.models import ProveModel
 from wordtable.model.families.bert import Layer
 from wordtable.model.kernels.weights import IntegerWeights
 from wordtable.model.linear import FloatWeights
+from wordtable.model.source import ModelSource
 from wordtable.model.tuned import TunedBackend
 from wordtable.readouts.pooling import PooledVectors
 from wordtable.running import run_stage
@@ -79,7 +80,7 @@ def _run_keeping_engine(values: dict[str, Any], clock: Callable[[], float]) -> f
     with (
         patch("wordtable.engine.Engine", find_engine),
         contextlib.redirect_stdout(io.StringIO()),
-        clocked({"finding": [*finding, (ProveModel, "compute")]}, clock) as spent,
+        clocked({"finding": [*finding, (ModelSource, "__init__"), (ProveModel, "compute")]}, clock) as spent,
     ):
         began = clock()
         run_stage(build(Settings, values))
