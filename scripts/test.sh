@@ -12,5 +12,5 @@ else
     scripts/setup.sh test
 fi
 # Each test process holds real models, so more than four would want too much memory.
-# By default the files with the fewest tests would run last, and those take longest.
+# tests/conftest.py orders the files.
 exec .venv/bin/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder "$@"

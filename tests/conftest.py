@@ -10,6 +10,8 @@ import pytest
 _HUB_NAME = re.compile(
     r"(sentence-transformers|google-\w+|FacebookAI|facebook|distilbert|answerdotai|HuggingFaceTB|openai-community)/\S+"
 )
+# These run first, so that no process is left alone with one at the end.
+_LONGEST_FILES = ("test_ray.py", "test_docs.py", "test_families.py", "test_checkpoints.py", "test_compare.py")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the test processes share the cores
@@ -45,6 +47,7 @@ def pytest_collection_modifyitems(items):
             isinstance(value, str) and _HUB_NAME.fullmatch(value) for value in values
         ):
             item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: item.path.name not in _LONGEST_FILES)
 
 
 @pytest.fixture(scope="session")

@@ -24,6 +24,7 @@ from wordtable import open_table
 
 assert [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] == ["lo"]
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_memory_monitor_refresh_ms": "0"}
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - by default, the other tests would starve its workers
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 
 

@@ -46,10 +46,14 @@ def check(name, backend):
         runs.append(("auto", "int16", assert_faithful))
     if backend == "tuned":
         runs.append(("reference", "fp32", assert_exact))
+    has_run = set()
     for asked, precision, assert_close in runs:
+        if (asked, precision) in has_run:  # as auto's choice
+            continue
         embedder = WordEmbedder(name, bos=False, layers=layers, combine="concat", backend=asked, precision=precision)
         assert embedder._load().backend == (backend if asked == "auto" else asked)
         assert precision != "int16" or embedder._load().precision == "int16"
+        has_run.add((asked, embedder._load().precision))
         table = embedder.embed(TEXTS)
         right = plain.vectors(TEXTS, table, layers) if right is None else right
         for found, exact in zip(np.hsplit(vectors(table), 2), np.hsplit(right, 2), strict=True):
