@@ -83,7 +83,8 @@ class Links(PieceStates):
             return self.settings
         depth = source.layers.depth
         layers = [layer % (depth + 1) for layer in settings.model.list_layers(depth)]
-        suits_softmax = source.config.model_type == "bert" and layers == [round(2 * depth / 3)]
+        tuned_for = replace(settings.model, layers="two_thirds").list_layers(depth)
+        suits_softmax = source.config.model_type == "bert" and layers == tuned_for
         return replace(self.settings, method="softmax" if suits_softmax else "mutual")
 
     def start(self, chunk: Chunk) -> Reading:
