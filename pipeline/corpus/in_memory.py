@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import WordtableError
+from .columns.given import locate_words
+from .columns.span_units import UnitSurvey
+from .columns.spans import list_spans, locate_spans
 from .documents import MAX_DOCUMENT_CHARS, Document, Unreadable, check_unicode, explain_too_long
-from .given import locate_words
-from .span_units import UnitSurvey
-from .spans import list_spans, locate_spans
 
 _END = object()
 

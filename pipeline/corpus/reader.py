@@ -9,14 +9,14 @@ from itertools import islice
 from ..errors import WordtableError
 from ..runtime.logs import list_some, one_line
 from ..settings.schema import CorpusSettings
-from .columns import Columns, match_names
+from .columns.wanted import Columns, match_names
+from .decision.appearance import advise_format
+from .decision.keys import check_keys
 from .documents import BadFile, BadRecord, Document
-from .first_bytes import advise_format
-from .hub_files import HubListing
-from .keys import check_keys
-from .listing import find_sources
+from .formats.walk import Walk
+from .listing.files import find_sources
+from .listing.hub_files import HubListing
 from .sources import Source
-from .walk import Walk
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ..arrays import Ints, offsets
-from ..corpus.given import locate_words
+from ..corpus.columns.given import locate_words
 from ..corpus.word_list import read_lines
 from ..errors import WordtableError
 from ..readouts.links import PieceStates, Sides, find_links

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.stats import spearmanr
 
-from ..corpus.given import word_as_document
+from ..corpus.columns.given import word_as_document
 from ..corpus.reader import Corpus
 from ..corpus.word_list import read_lines
 from ..errors import WordtableError

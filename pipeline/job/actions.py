@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..corpus.plan import InputChanged
+from ..corpus.plan.shards import InputChanged
 from ..errors import WordtableError
 from ..runtime.logs import list_some, pluralize
 from ..settings.schema import Settings

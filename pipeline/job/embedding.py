@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..corpus.plan import InputChanged
+from ..corpus.plan.shards import InputChanged
 from ..errors import WordtableError
 from ..pieces.preparer import Preparer
 from ..runtime.logs import list_some, pluralize

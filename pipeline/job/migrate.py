@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from ..aggregate.means import Grouping
 from ..aggregate.sums import hash_keys, list_counts
-from ..corpus.file_plan import FileTask
-from ..corpus.plan import PlanFiles
+from ..corpus.plan.files import FileTask
+from ..corpus.plan.shards import PlanFiles
 from ..storage.ownership import DATA
 from ..storage.store import Store
 from ..table.migrate import UNPLACED

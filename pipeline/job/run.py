@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from ..corpus.hub_files import is_on_hub
+from ..corpus.listing.hub_files import is_on_hub
 from ..errors import TemporaryError, WordtableError, cause
 from ..runtime import signals
 from ..runtime.logs import pluralize

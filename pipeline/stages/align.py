@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from ..corpus.kept import KeptColumn, keep_lists_whole, refuse_clashes
+from ..corpus.columns.kept import KeptColumn, keep_lists_whole, refuse_clashes
 from ..job.embedding import EmbeddingJob
 from ..job.plan.corpus_source import CorpusSource
 from ..job.protocol.tasks import Executor

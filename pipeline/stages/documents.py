@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..corpus.kept import keep_lists_whole, refuse_clashes
+from ..corpus.columns.kept import keep_lists_whole, refuse_clashes
 from ..job.embedding import EmbeddingJob
 from ..job.plan.corpus_source import CorpusSource
 from ..job.protocol.tasks import Executor

@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..corpus.columns import Columns
-from ..corpus.kept import refuse_clashes
+from ..corpus.columns.kept import refuse_clashes
+from ..corpus.columns.wanted import Columns
 from ..job.embedding import EmbeddingJob
 from ..job.plan.corpus_source import CorpusSource
 from ..job.protocol.tasks import Executor

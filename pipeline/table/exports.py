@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..corpus.classes import map_labels
+from ..corpus.columns.classes import map_labels
 from ..vector_columns import list_vector_columns
 from . import model2vec
 from .labels import (

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..arrays import offsets
-from ..corpus.kept import KeptColumn
+from ..corpus.columns.kept import KeptColumn
 from ..pieces.layout import STATUSES
 from ..pieces.preparer import Prepared
 from ..readouts.interface import Readout

@@ -39,7 +39,7 @@ class Input(Stored):
     bad_records: int = 0
     respaced_documents: int = 0
     split: str = TRAIN
-    ends: list[Any] | None = None  # by which it is known again when it is completed or moved; see `corpus.file_plan`
+    ends: list[Any] | None = None  # by which it is known again when it is completed or moved; see `corpus.plan.files`
     list_counts: list[list[int]] | None = None  # for each kept column: the lists as long as their words, and the others
 
     @property

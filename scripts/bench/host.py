@@ -23,7 +23,7 @@ from transformers import AutoTokenizer
 from wordtable import open_table
 from wordtable.checkpoint.files import find_model
 from wordtable.corpus.documents import Document
-from wordtable.corpus.file_plan import FileTask, plan_file
+from wordtable.corpus.plan.files import FileTask, plan_file
 from wordtable.corpus.reader import Corpus
 from wordtable.model.source import ModelSource
 from wordtable.pieces.batches import BatchBudget, Requests, make_batches, split_chunks

@@ -19,7 +19,7 @@ import numpy as np
 
 from trials.fixtures import make_model, write_text
 from wordtable import open_table
-from wordtable.corpus.plan import PlanBuilder
+from wordtable.corpus.plan.shards import PlanBuilder
 from wordtable.engine import Engine
 from wordtable.job.plan.shrinking import Shrinker
 from wordtable.job.work.shard_embedder import ShardEmbedder
@@ -55,7 +55,7 @@ def measure_update(model: str, texts: list[str], folder: Path) -> dict[str, floa
     for number in range(1000):
         write_text(folder / "in" / f"{number:04}.txt", f"{number} is a file.\n")
     values = _make_values(folder / "in", folder / "table", model, update="append")
-    with patch("wordtable.corpus.plan.PlanBuilder.add", autospec=True, side_effect=_add_and_close):
+    with patch("wordtable.corpus.plan.shards.PlanBuilder.add", autospec=True, side_effect=_add_and_close):
         run_loaded(values)
     times: dict[str, list[float]] = {"CPU seconds, alone": [], "CPU seconds, as an update": []}
     for number in range(3):

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from wordtable import WordtableError
-from wordtable.corpus.file_plan import FilePlan, plan_file
-from wordtable.corpus.plan import Plan, ShardReader, plan_shards
+from wordtable.corpus.plan.files import FilePlan, plan_file
+from wordtable.corpus.plan.shards import Plan, ShardReader, plan_shards
 from wordtable.corpus.reader import Corpus
 from wordtable.settings.schema import CorpusSettings
 

@@ -21,8 +21,8 @@ import pytest
 from tests.corpus.files import ids, planned, put, read, refusal, texts
 from tests.running import parse_settings
 from wordtable import WordtableError
-from wordtable.corpus import archives
 from wordtable.corpus.formats import json_stream
+from wordtable.corpus.listing import archives
 from wordtable.corpus.sources import zstd
 from wordtable.settings.declare import changed_keys
 

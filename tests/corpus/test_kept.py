@@ -10,7 +10,7 @@ import pytest
 
 from tests.corpus.files import planned, put, read, refusal, save, tuples
 from wordtable import WordtableError
-from wordtable.corpus.kept import MAX_KEPT_NESTING
+from wordtable.corpus.columns.kept import MAX_KEPT_NESTING
 
 
 def kinds(*paths, **keys):

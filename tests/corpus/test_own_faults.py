@@ -6,8 +6,8 @@ import pytest
 
 from tests.corpus.files import planned, put, refusal, save
 from wordtable import WordtableError
-from wordtable.corpus import listing
-from wordtable.corpus.columns import Columns
+from wordtable.corpus.columns.wanted import Columns
+from wordtable.corpus.listing import files as listing
 from wordtable.storage.locations import locate
 from wordtable.storage.store import Store
 

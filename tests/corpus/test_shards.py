@@ -6,7 +6,7 @@ import pytest
 
 from tests.corpus.files import planned, put, save
 from wordtable import WordtableError
-from wordtable.corpus.plan import ShardReader
+from wordtable.corpus.plan.shards import ShardReader
 
 WORDS = ["a", "bank", "été", "今天", "😀", '"', ",", "#", "007", "x" * 700]
 

@@ -6,8 +6,8 @@ import pytest
 from tests.corpus.files import EXAMPLES, put, read, tuples
 from tests.plain import Plain, assert_exact, vectors
 from wordtable import WordtableError, open_table
+from wordtable.corpus.columns.given import locate_words
 from wordtable.corpus.documents import Document
-from wordtable.corpus.given import locate_words
 from wordtable.engine import Engine
 from wordtable.model.tuned import TunedBackend
 from wordtable.settings.schema import WordSettings

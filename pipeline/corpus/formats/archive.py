@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..archives import open_archive
-from ..columns import Columns
+from ..columns.wanted import Columns
 from ..documents import BadFile, Record
 from ..library_errors import library_call
+from ..listing.archives import open_archive
 from .input_file import InputFile
 
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..classes import read_declared_classes
-from ..columns import Columns, look_up
+from ..columns.classes import read_declared_classes
+from ..columns.wanted import Columns, look_up
 from ..documents import Record
 from ..library_errors import iterate_library, library_call
 from .input_file import InputFile

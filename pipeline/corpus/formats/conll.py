@@ -6,9 +6,9 @@ from functools import partial
 
 from ...errors import WordtableError
 from ...settings.schema import CorpusSettings
-from ..columns import Columns
+from ..columns.given import locate_words
+from ..columns.wanted import Columns
 from ..documents import BadFile, Record, Unreadable
-from ..given import locate_words
 from .input_file import InputFile
 from .sentences import Sentence, name_columns, parse_comments, read_sentences, transpose
 

@@ -8,9 +8,9 @@ from typing import Any
 from conllu.exceptions import ParseException
 from conllu.parser import parse_id_value
 
-from ..columns import Columns
+from ..columns.given import locate_words
+from ..columns.wanted import Columns
 from ..documents import Record, Unreadable
-from ..given import locate_words
 from .input_file import InputFile
 from .sentences import Sentence, parse_comments, read_sentences, transpose
 

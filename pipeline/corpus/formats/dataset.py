@@ -15,7 +15,7 @@ from ...settings.schema import CorpusSettings
 from ...settings.splits import ALL, TRAIN
 from ...storage.hub import explain_outage, is_passing
 from ...storage.locations import locate, stamp
-from ..columns import Columns
+from ..columns.wanted import Columns
 from ..documents import Record
 from ..library_errors import library_call
 from ..sources import Source, detect_format

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import chain, islice, tee
 from typing import NamedTuple
 
-from ..columns import Columns, match_names
+from ..columns.wanted import Columns, match_names
+from ..decision.headers import LINES_TRIED, find_header_below_title
 from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Record, explain_too_long
 from ..library_errors import library_call
-from .headers import LINES_TRIED, find_header_below_title
 from .input_file import InputFile
 from .lines import Lines
 

@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 
 from ...runtime.logs import one_line
 from ...settings.formats import FORMATS
-from ..columns import Columns
+from ..columns.wanted import Columns
 from ..documents import Record
 from ..library_errors import library_call
 from ..sources import Source

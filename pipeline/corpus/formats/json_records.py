@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..columns import Columns
+from ..columns.wanted import Columns
 from ..documents import BadRecord, Record, Unreadable, check_unicode
 from .input_file import InputFile
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from ..columns import ABSENT, Columns, look_up, match_names
+from ..columns.wanted import ABSENT, Columns, look_up, match_names
+from ..decision.appearance import is_json_lines
 from ..documents import BadFile, Record
-from ..first_bytes import is_json_lines
 from .input_file import InputFile
 from .json_records import TOO_DEEP, make_document, read_jsonl
 from .json_stream import JsonStream

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from xml.sax.saxutils import unescape
 
 from ...errors import WordtableError
-from ..columns import Columns
+from ..columns.given import locate_words
+from ..columns.wanted import Columns
 from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Record, Unreadable, check_unicode, explain_too_long
-from ..given import locate_words
 from .input_file import InputFile
 from .sentences import Sentence, complete_document, name_columns, refuse_own_words, transpose
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from ...errors import WordtableError
-from ..columns import Columns
+from ..columns.wanted import Columns
+from ..decision.appearance import refuse_binary
 from ..documents import BadRecord, Record
-from ..first_bytes import refuse_binary
 from .input_file import InputFile
 
 TARGET = "target"  # the column with the translation

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from ..columns import Columns
+from ..columns.wanted import Columns
 from ..documents import Record, Unreadable
 from .input_file import InputFile
 from .lines import read_blocks

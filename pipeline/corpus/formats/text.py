@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from operator import methodcaller
 
-from ..columns import Columns
+from ..columns.wanted import Columns
+from ..decision.appearance import refuse_other_format
 from ..documents import Document, Record
-from ..first_bytes import refuse_other_format
 from .input_file import InputFile
 from .lines import Lines, read_blocks
 

@@ -10,10 +10,10 @@ from typing import Any
 import openpyxl
 from openpyxl.utils.escape import unescape
 
-from ..columns import Columns, match_names
+from ..columns.wanted import Columns, match_names
+from ..decision.headers import LINES_TRIED, find_header_below_title
 from ..documents import BadFile, BadRecord, Record
 from ..library_errors import iterate_library, library_call
-from .headers import LINES_TRIED, find_header_below_title
 from .input_file import InputFile
 
 MAX_SHARED_BYTES = 300_000_000  # of a workbook's distinct texts, which are held in memory

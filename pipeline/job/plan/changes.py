@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from ...corpus.file_plan import EMPTY_DIGEST, REPORTS_KEPT, Ends, FilePlan, FileTask
-from ...corpus.plan import Plan, PlanBuilder, PlanFiles, Segment
+from ...corpus.plan.files import EMPTY_DIGEST, REPORTS_KEPT, Ends, FilePlan, FileTask
+from ...corpus.plan.shards import Plan, PlanBuilder, PlanFiles, Segment
 from ...corpus.sources import Source
 from ...errors import WordtableError
 from ...runtime.logs import list_some, one_line

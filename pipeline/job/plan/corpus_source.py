@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from ...corpus.file_plan import FileTask
-from ...corpus.hub_files import is_on_hub
-from ...corpus.parallel import Parallel, find_translations
-from ...corpus.plan import InputChanged, Plan
+from ...corpus.decision.splits import divide_sources
+from ...corpus.listing.hub_files import is_on_hub
+from ...corpus.listing.parallel import Parallel, find_translations
+from ...corpus.plan.files import FileTask
+from ...corpus.plan.shards import InputChanged, Plan
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
-from ...corpus.splits import divide_sources
 from ...corpus.word_list import read_word_list
 from ...errors import WordtableError
 from ...settings.schema import Settings

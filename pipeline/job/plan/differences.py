@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import zip_longest
 
-from ...corpus.file_plan import EMPTY_DIGEST
+from ...corpus.plan.files import EMPTY_DIGEST
 from ...runtime.logs import one_line
 from ...settings.recorded import make_public, record_settings, shorten_location
 from ...settings.schema import Settings

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...corpus.hub_files import HubListing, list_hub_files
+from ...corpus.listing.hub_files import HubListing, list_hub_files
 from ...settings.schema import CorpusSettings, Settings
 from ...table.manifest import read_job
 from ..protocol.folder import read_runs

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from xxhash import xxh3_128_hexdigest
 
-from ...corpus.file_plan import EMPTY_DIGEST
+from ...corpus.plan.files import EMPTY_DIGEST
 from ...settings.recorded import record_settings, shorten_location
 from ...settings.schema import Settings
 from ...settings.splits import TRAIN

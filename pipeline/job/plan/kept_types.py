@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pyarrow as pa
 
-from ...corpus.file_plan import FileTask
-from ...corpus.kept import ColumnConflict, KeptColumn, StoredColumn, find_shown_type, unify_types
-from ...corpus.plan import PlanFiles, settle_kept
+from ...corpus.columns.kept import ColumnConflict, KeptColumn, StoredColumn, find_shown_type, unify_types
+from ...corpus.plan.files import FileTask
+from ...corpus.plan.shards import PlanFiles, settle_kept
 from ...corpus.reader import Corpus
 from ...errors import WordtableError
 from ...table.records import Manifest

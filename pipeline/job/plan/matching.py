@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...corpus.file_plan import EMPTY_DIGEST, Ends, FilePlan, FileTask
-from ...corpus.plan import PlanFiles
+from ...corpus.plan.files import EMPTY_DIGEST, Ends, FilePlan, FileTask
+from ...corpus.plan.shards import PlanFiles
 from ...corpus.sources import Source
 from ...errors import WordtableError
 from ...runtime.logs import one_line

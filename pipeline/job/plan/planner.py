@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from ...corpus.file_plan import FilePlan, FileTask, plan_file
-from ...corpus.plan import plan_shards
+from ...corpus.plan.files import FilePlan, FileTask, plan_file
+from ...corpus.plan.shards import plan_shards
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
 from ...storage.locations import RECORDS

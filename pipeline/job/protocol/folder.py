@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...corpus.plan import InputChanged
+from ...corpus.plan.shards import InputChanged
 from ...errors import WordtableError
 from ...storage.ownership import DATA, JOB, MANIFEST, PARTIAL
 from ...storage.store import Revoked, Store

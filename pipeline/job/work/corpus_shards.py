@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Ints, offsets
+from ...corpus.columns.kept import KeptColumn
 from ...corpus.documents import Document
-from ...corpus.kept import KeptColumn
-from ...corpus.plan import Plan, ShardReader
+from ...corpus.plan.shards import Plan, ShardReader
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
 from ...errors import WordtableError

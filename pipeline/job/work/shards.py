@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import pyarrow as pa
 
 from ...arrays import Ints
-from ...corpus.kept import KeptColumn
+from ...corpus.columns.kept import KeptColumn
 from ...pieces.preparer import Prepared, Preparer
 from ...words.selection import Selection
 from ..finish.assembly import ShardFormat

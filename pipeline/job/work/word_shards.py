@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from ...arrays import Ints, offsets
-from ...corpus.given import word_as_document
-from ...corpus.kept import KeptColumn
+from ...corpus.columns.given import word_as_document
+from ...corpus.columns.kept import KeptColumn
 from ...pieces.preparer import Prepared, Preparer
 from ...settings.schema import Settings, WordSettings
 from ...words.selection import Selection

@@ -8,12 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..arrays import Ints
-from ..errors import WordtableError, cause
-from ..settings.schema import CorpusSettings
+from ...arrays import Ints
+from ...errors import WordtableError, cause
+from ...settings.schema import CorpusSettings
+from ..documents import Document
 from .classes import check_labels, extend_classes, list_labels, make_numbered_type, map_labels
-from .columns import Columns, match_names
-from .documents import Document
+from .wanted import Columns, match_names
 
 _BYTES_TYPED_AT_ONCE = 1 << 18
 _TYPE_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)  # what Arrow raises for values that have no one type

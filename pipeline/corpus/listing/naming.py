@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from ..settings.secrets import redact
-from .sources import Source, strip_query
+from ...settings.secrets import redact
+from ..sources import Source, strip_query
 
 
 def name_sources(found: Sequence[tuple[str, list[Source]]]) -> list[Source]:

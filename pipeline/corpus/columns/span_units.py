@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from .documents import Unreadable
+from ..documents import Unreadable
 from .given import is_inside_word
 from .spans import UNIT_NAMES, locate_spans
 

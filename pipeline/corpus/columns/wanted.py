@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..settings.schema import CorpusSettings
-from .documents import BadFile, Document, Record, Unreadable, check_unicode
+from ...settings.schema import CorpusSettings
+from ..documents import BadFile, Document, Record, Unreadable, check_unicode
 from .given import locate_words
 from .lists import as_list, parse_list
 from .name_columns import read_name_columns

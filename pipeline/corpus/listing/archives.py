@@ -20,7 +20,7 @@ from weakref import WeakKeyDictionary, finalize
 
 from fsspec import AbstractFileSystem
 
-from .sources import Source, strip_compression, strip_query
+from ..sources import Source, strip_compression, strip_query
 
 _HEAD_BYTES = 1 << 20
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
-from ..errors import WordtableError
-from ..settings.schema import CorpusSettings
-from ..storage.hub import Hub, open_assets, split_url
-from ..storage.seals import read_cached, write_cached
-from .formats.dataset import SplitListing, list_splits
+from ...errors import WordtableError
+from ...settings.schema import CorpusSettings
+from ...storage.hub import Hub, open_assets, split_url
+from ...storage.seals import read_cached, write_cached
+from ..formats.dataset import SplitListing, list_splits
 
 _PACKAGED = ("arrow", "csv", "json", "pandas", "parquet", "text", "webdataset", "xml")  # readers, and no repositories
 

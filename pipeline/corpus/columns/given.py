@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from .documents import Document, Unreadable, check_unicode
+from ..documents import Document, Unreadable, check_unicode
 from .spelling import fold_spelling
 
 # Scripts in which words or their endings touch, so that two letters side by side prove nothing.

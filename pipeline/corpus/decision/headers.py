@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..columns import match_names
+from ..columns.wanted import match_names
 
 LINES_TRIED = 20
 

@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from .documents import Unreadable
+from ..documents import Unreadable
 
 _TOKEN = re.compile(
     r"""\s*(?:

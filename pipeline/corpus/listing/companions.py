@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from .sources import strip_compression
+from ..sources import strip_compression
 
 _DESCRIPTION = "they describe the corpus"
 # Each pattern takes a whole name, so that license_plates.txt and readme.jsonl stay corpus.

@@ -4,11 +4,11 @@ import logging
 import re
 from collections.abc import Set
 
-from ..errors import WordtableError
-from ..settings.declare import changed_keys
-from ..settings.formats import FORMATS
-from ..settings.schema import CorpusSettings
-from .columns import Columns, match_names
+from ...errors import WordtableError
+from ...settings.declare import changed_keys
+from ...settings.formats import FORMATS
+from ...settings.schema import CorpusSettings
+from ..columns.wanted import Columns, match_names
 
 log = logging.getLogger(__name__)
 

@@ -10,22 +10,22 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from ..errors import WordtableError, cause
-from ..runtime.logs import list_some
-from ..settings.schema import CorpusSettings
-from ..settings.splits import ALL
-from ..storage.locations import is_local, locate, stamp
-from ..storage.ownership import find_own_files
+from ...errors import WordtableError, cause
+from ...runtime.logs import list_some
+from ...settings.schema import CorpusSettings
+from ...settings.splits import ALL
+from ...storage.locations import is_local, locate, stamp
+from ...storage.ownership import find_own_files
+from ..decision.appearance import advise_format
+from ..decision.splits import choose_split
+from ..formats.dataset import list_splits, make_sources
+from ..library_errors import LibraryError, library_call
+from ..sources import Source, detect_format, strip_query
 from .archives import Archive, is_archive, name_unpacked, open_archive
 from .companions import find_companions
-from .first_bytes import advise_format
 from .folders import Entries, FolderWalker
-from .formats.dataset import list_splits, make_sources
 from .hub_files import HubListing, is_on_hub, list_hub_files
-from .library_errors import LibraryError, library_call
 from .naming import name_sources
-from .sources import Source, detect_format, strip_query
-from .splits import choose_split
 from .twins import merge_twins
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from ..errors import WordtableError
-from ..settings.schema import CorpusSettings
-from ..settings.splits import ALL
-from ..storage.locations import is_local
-from .library_errors import library_call
+from ...errors import WordtableError
+from ...settings.schema import CorpusSettings
+from ...settings.splits import ALL
+from ...storage.locations import is_local
+from ..library_errors import library_call
 
 # What Spark, Dask, Windows and macOS put into a folder and hide without a leading dot.
 _BOOKKEEPING = {"_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini", "__MACOSX"}

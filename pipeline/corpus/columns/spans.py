@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import offsets
-from .documents import Unreadable
+from ...arrays import offsets
+from ..documents import Unreadable
 from .lists import as_list
 
 _RANGE = r"\(?\s*(\d+)\s*[:,-]\s*(\d+)\s*\)?"

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_128, xxh32_intdigest
 
-from ..arrays import Flags, Ints
-from .documents import BadFile, BadRecord, Document, Record
-from .formats.input_file import Place
-from .kept import KeptSurvey
-from .reader import Corpus, describe_bad_record
-from .sources import Source
-from .walk import Walk
+from ...arrays import Flags, Ints
+from ..columns.kept import KeptSurvey
+from ..documents import BadFile, BadRecord, Document, Record
+from ..formats.input_file import Place
+from ..formats.walk import Walk
+from ..reader import Corpus, describe_bad_record
+from ..sources import Source
 
 REPORTS_KEPT = 1000
 EMPTY_DIGEST = xxh3_128().hexdigest()

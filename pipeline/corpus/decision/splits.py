@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from ..errors import WordtableError
-from ..runtime.logs import list_some, one_line
-from ..settings.schema import CorpusSettings
-from ..settings.splits import ALL, TRAIN, order_splits, recognize_split
-from ..storage.locations import locate
-from .sources import Source
+from ...errors import WordtableError
+from ...runtime.logs import list_some, one_line
+from ...settings.schema import CorpusSettings
+from ...settings.splits import ALL, TRAIN, order_splits, recognize_split
+from ...storage.locations import locate
+from ..sources import Source
 
 
 def divide_sources(sources: Sequence[Source], settings: CorpusSettings, has_splits: bool | None) -> list[Source]:

@@ -4,16 +4,16 @@ import os
 from collections.abc import Generator, Iterator, Sized
 from contextlib import closing
 
-from ..errors import WordtableError, cause
-from ..storage.hub import explain_outage, is_passing
-from .columns import Columns
-from .documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, Record, explain_too_long
-from .first_bytes import refuse_binary
-from .formats.input_file import InputFile, Place, load_reader
-from .library_errors import LibraryError
-from .sources import Source
-from .span_units import UnitSurvey
-from .twins import refuse_unequal_twins
+from ...errors import WordtableError, cause
+from ...storage.hub import explain_outage, is_passing
+from ..columns.span_units import UnitSurvey
+from ..columns.wanted import Columns
+from ..decision.appearance import refuse_binary
+from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, Record, explain_too_long
+from ..library_errors import LibraryError
+from ..listing.twins import refuse_unequal_twins
+from ..sources import Source
+from .input_file import InputFile, Place, load_reader
 
 
 def _name_fault(error: Exception) -> str:

@@ -16,19 +16,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64, xxh32_intdigest
 
-from ..arrays import offsets
-from ..errors import WordtableError
-from ..runtime.logs import list_some
-from ..settings.formats import FORMATS
-from ..settings.splits import TRAIN
-from .classes import choose_renaming, map_labels
-from .documents import Document
-from .file_plan import REPORTS_KEPT, Ends, FilePlan, FileTask, serialize_record
-from .formats.input_file import Place
-from .kept import KeptColumn, KeptSurvey, StoredColumn, get_list_counts
-from .reader import Corpus
-from .sources import Source
-from .walk import Walk
+from ...arrays import offsets
+from ...errors import WordtableError
+from ...runtime.logs import list_some
+from ...settings.formats import FORMATS
+from ...settings.splits import TRAIN
+from ..columns.classes import choose_renaming, map_labels
+from ..columns.kept import KeptColumn, KeptSurvey, StoredColumn, get_list_counts
+from ..documents import Document
+from ..formats.input_file import Place
+from ..formats.walk import Walk
+from ..reader import Corpus
+from ..sources import Source
+from .files import REPORTS_KEPT, Ends, FilePlan, FileTask, serialize_record
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import re
 from urllib.parse import unquote
 
-from ..runtime.logs import one_line
-from .documents import BadFile
+from ...runtime.logs import one_line
+from ..documents import BadFile
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..errors import WordtableError
-from ..settings.schema import CorpusSettings
-from ..storage.locations import locate
-from .formats.pairs import TARGET
-from .listing import find_sources
-from .sources import Source, detect_format
+from ...errors import WordtableError
+from ...settings.schema import CorpusSettings
+from ...storage.locations import locate
+from ..formats.pairs import TARGET
+from ..sources import Source, detect_format
+from .files import find_sources
 
 
 class Parallel(NamedTuple):

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from contextlib import suppress
 
-from ..runtime.logs import one_line
-from ..settings.formats import FORMATS
-from ..settings.schema import CorpusSettings
-from .documents import BadFile
-from .formats.lines import choose_encoding
-from .library_errors import LibraryError, library_call
-from .sources import Source
+from ...runtime.logs import one_line
+from ...settings.formats import FORMATS
+from ...settings.schema import CorpusSettings
+from ..documents import BadFile
+from ..formats.lines import choose_encoding
+from ..library_errors import LibraryError, library_call
+from ..sources import Source
 
 _HEAD_BYTES = 1 << 13
 _LINES_TRIED = 100

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..errors import WordtableError
+from ...errors import WordtableError
 
 MOST_CLASSES = 100_000
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ..runtime.logs import one_line
-from ..storage.locations import is_local
-from .documents import BadFile
-from .library_errors import LibraryError, library_call
-from .sources import Source, strip_compression, strip_query
+from ...runtime.logs import one_line
+from ...storage.locations import is_local
+from ..documents import BadFile
+from ..library_errors import LibraryError, library_call
+from ..sources import Source, strip_compression, strip_query
 
 _CHUNK_BYTES = 1 << 16
 

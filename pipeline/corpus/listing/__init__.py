@@ -1,0 +1,1 @@
+"""Finding the files of a corpus, without looking inside them."""

@@ -1,0 +1,1 @@
+"""Checking every record, and dividing the records among shards."""
