@@ -15,7 +15,7 @@ class TableRefused(WordtableError):
         self.refuse = refuse
         self._url = url
 
-    def __str__(self) -> str:
+    def describe(self, quotes_corpus: bool = True) -> str:
         texts = [difference.text for difference in self.refuse.differences]
         match self.refuse.refusal:
             case Refusal.MADE_OTHERWISE:
