@@ -1,9 +1,10 @@
 """The document, which every format yields, and the faults of a record or a file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..errors import WordtableError
+from ..errors import Suggestion, WordtableError
 
 MAX_DOCUMENT_CHARS = 20_000_000  # six times War and Peace
 
@@ -18,6 +19,7 @@ class Document:
     kept: tuple[Any, ...] = ()  # a value for each of corpus.keep_columns
     index: int = 0
     continues: bool = False  # the model reads it after the document before it, with a space between
+    is_wrapped: bool = False  # the model reads each of its line breaks as a space
 
     @property
     def size(self) -> int:
@@ -29,25 +31,28 @@ class Document:
 
 
 class BadRecord(NamedTuple):
-    """A broken record, in the place of its document."""
+    """A broken record, in the place of its document.
+
+    `problem` goes into the manifest, which is shared, so it holds nothing from the record. `detail` continues that
+    sentence and may quote the record, because only a refusal shows it.
+    """
 
     line: int
-    problem: str  # see Unreadable
+    problem: str
     detail: str = ""
+    suggestions: Sequence[Suggestion] = ()
+    suggestions_if_typical: Sequence[Suggestion] = ()  # right only if the file has no good record
 
 
 Record = Document | BadRecord
+Records = Record | list[Record]  # a list has the items of one record, such as the messages of a chat
 
 
 class Unreadable(Exception):
-    """One record is broken; those after it can still be read.
+    """One record is broken; those after it can still be read. The arguments are a BadRecord's, after its line."""
 
-    `problem` goes into the manifest, which is shared, so it holds nothing from the record. `detail` goes on where
-    that sentence ends and may quote the record, for only a refusal shows it.
-    """
-
-    def __init__(self, problem: str, detail: str = "") -> None:
-        super().__init__(problem, detail)
+    def __init__(self, problem: str, detail: str = "", *suggestions: Sequence[Suggestion]) -> None:
+        super().__init__(problem, detail, *suggestions)
         self.problem = problem
         self.detail = detail
 
@@ -55,33 +60,41 @@ class Unreadable(Exception):
         return self.problem + self.detail
 
     def at(self, line: int) -> BadRecord:
-        return BadRecord(line, self.problem, self.detail)
+        return BadRecord(line, *self.args)
 
 
-class BadFile(WordtableError):
-    """A file cannot be read. corpus.max_bad_files may skip it, which it may do for no other error.
+class CorpusError(WordtableError):
+    """A refusal that may quote the corpus.
 
-    `problem` goes into the manifest, so it holds only the file's name as in doc_id, a line and the kind of fault.
-    `detail` goes on where that sentence ends, and may quote the file or a library's message.
+    `problem` holds only a file's name as in doc_id, a line and the kind of fault, so it may be stored. `detail`
+    continues that sentence, and may quote the file or a library's message.
     """
 
-    def __init__(self, problem: str, advice: str = "", detail: str = "") -> None:
-        super().__init__(problem, advice, detail)
+    def __init__(
+        self, problem: str, advice: str = "", detail: str = "", suggestions: Sequence[Suggestion] = ()
+    ) -> None:
+        super().__init__(problem, advice, detail, suggestions=suggestions)
         self.problem = problem
         self.advice = advice
         self.detail = detail
 
-    def __str__(self) -> str:
-        return f"{self.problem}{self.detail}.\n{self.advice}".rstrip()
+    def describe(self, quotes_corpus: bool = True) -> str:
+        return f"{self.problem}{self.detail if quotes_corpus else ''}.\n{self.advice}".rstrip()
 
-    def without_detail(self) -> "BadFile":
-        return BadFile(self.problem, self.advice)
+
+class BadFile(CorpusError):
+    """A file cannot be read. corpus.max_bad_files may skip it, which it may do for no other error."""
+
+
+def suggest(purpose: str, **keys: Any) -> Suggestion:
+    """Suggest some corpus.* keys."""
+    return Suggestion(purpose, {f"corpus.{name}": value for name, value in keys.items()})
 
 
 def explain_too_long(where: str) -> BadFile:
     return BadFile(
         f"{where}: a record is longer than the limit of {MAX_DOCUMENT_CHARS:,} characters",
-        "Divide it into several documents; in plain text, corpus.unit=paragraph or corpus.unit=line does that.",
+        "Divide it into several documents. In plain text, a smaller corpus.unit does that.",
     )
 
 

@@ -42,7 +42,7 @@ def read_documents(
         yield document
     if other := units.find_other_unit():
         raise WordtableError(
-            f"Document {other.record}: {other.problem}.\n"
+            f"Document {other.record}: {other.problem}{other.detail}.\n"
             f"Give span_unit={other.unit!r}, or span_unit='character' if they are Python indices that cut words."
         )
 
@@ -86,7 +86,7 @@ def _make_document(index: int, found: Mapping[str, Any], span_unit: str | None, 
         spans = list_spans(_as_lists(found["spans"]), "spans")
         if span_unit is None:
             units.add(spans, document.text, index)
-        document.spans = locate_spans(spans, document.text, span_unit or "character", advise=False)
+        document.spans = locate_spans(spans, document.text, span_unit or "character")
     own_id = found.get("ids")
     document.index = index
     document.id = str(index if own_id is None else own_id)

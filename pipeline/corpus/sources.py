@@ -1,4 +1,4 @@
-"""One file of a corpus: its format, its compression and how it is opened."""
+"""One file of a corpus: where it lies, how it is opened, and how it is to be read."""
 
 import bz2
 import gzip
@@ -8,17 +8,18 @@ import posixpath
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import IO, Any
 
 from fsspec import AbstractFileSystem
+from xxhash import xxh3_128_hexdigest
 
 from ..settings.formats import FORMATS
-from ..settings.schema import CorpusSettings
 from ..settings.splits import TRAIN
 from ..storage.hub import find_cached_copy
 from ..storage.locations import is_local
+from .documents import BadFile
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -36,20 +37,67 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How a file is read. `decision/` fills this in, a table records it, and the readers only follow it."""
+
+    format: str  # a key of FORMATS, or empty if the extension names none
+    split: str = TRAIN
+    encoding: str = ""  # of a text file
+    text_column: str = ""  # of a table, as its header spells it
+    unit: str = ""  # of plain text
+    joins_lines: bool = False  # the model reads a paragraph's line breaks as spaces
+    opening: str = ""  # the length and the hash of the start of plain text, by which a grown file keeps its unit
+    sheet: str = ""
+    skip_rows: int = 0  # the lines or rows above a table's header
+    has_header: bool = True
+    delimiter: str = ""
+    is_spaced: bool = False  # a space follows each delimiter
+    json_layout: str = ""  # a key of LAYOUTS in formats/json_records.py
+    json_path: tuple[str, ...] = ()  # the keys that lead to the records
+    json_names: tuple[str, ...] = ()  # of the columns, where the records do not name them
+    is_rolling: bool = False  # each caption repeats the end of the one before it
+
+    def to_json(self) -> dict[str, Any]:
+        values = {field.name: (getattr(self, field.name), field.default) for field in fields(self)}
+        return {name: value for name, (value, default) in values.items() if value != default}
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Reading":
+        tuples: dict[str, Any] = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
+        return Reading(**stored | tuples)
+
+
+@dataclass(frozen=True)
 class Source:
     """A file of the corpus, or a whole data set that is streamed."""
 
     path: str
-    format: str  # a key of FORMATS, or empty if the extension names none
-    stamp: str  # changes whenever the content may have changed
+    reading: Reading
+    stamp: str = ""  # changes whenever the content may have changed
     fs: AbstractFileSystem = None  # None for a streamed data set
     name: str = ""  # the path below the corpus's root
     twins: tuple["Source", ...] = ()  # files that are left out, since their names differ only in the compression
     declared_split: str = ""  # under which a saved or hub data set has it
-    split: str = TRAIN  # of the table
     features: str | None = None  # that a data set's card declares
     revision: str | None = None  # of a streamed data set
     partner: "Source | None" = None  # the file with the translation of each line
+    problem: BadFile | None = None  # why it cannot be read
+
+    @property
+    def format(self) -> str:
+        return self.reading.format
+
+    @property
+    def split(self) -> str:
+        return self.reading.split
+
+    def read_as(self, **changes: Any) -> "Source":
+        """Return the source with some fields of its reading changed."""
+        return replace(self, reading=replace(self.reading, **changes))
+
+    def hash_stamp(self) -> str:
+        """Hash the stamp for a table's record, which must hold no path."""
+        return xxh3_128_hexdigest(ascii(self.stamp).encode())[:24]
 
     @property
     def compression(self) -> str | None:
@@ -92,11 +140,11 @@ class Source:
         return os.path.getsize(local) if local else int(self.fs.size(self.path))
 
 
-def detect_format(path: str, settings: CorpusSettings) -> str | None:
-    """Return corpus.format if it is set, and else the format that the extension names."""
+def detect_format(path: str, stated: str | None = None) -> str:
+    """Return the stated format, or else the one that the extension names, or else an empty string."""
     _, extension = posixpath.splitext(strip_compression(path).lower())
     named = (name for name, declared in FORMATS.items() if extension in declared.extensions)
-    return settings.format or next(named, None)
+    return stated or next(named, "")
 
 
 def strip_compression(path: str) -> str:

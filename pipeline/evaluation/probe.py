@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ..arrays import offsets
+from ..corpus.decision.decide import open_corpus
 from ..corpus.documents import Document
-from ..corpus.reader import Corpus
 from ..errors import WordtableError
 from ..settings.schema import Settings
 from ..words.selection import with_contexts
@@ -86,7 +86,7 @@ def _sample_sentences(settings: Settings, path: str) -> tuple[list[Document], li
     Return the documents that the model must read, which include the sentences' context, and then the sentences.
     """
     tag = settings.evaluate.tag
-    corpus = Corpus(replace(settings.corpus, path=(path,), dataset=None, keep_columns=(tag,)), settings.output.dir)
+    corpus = open_corpus(replace(settings.corpus, path=(path,), dataset=None, keep_columns=(tag,)), settings.output.dir)
     documents = list(corpus.documents())
     sentences = [document for document in documents if document.spans != []]
     for sentence in sentences:

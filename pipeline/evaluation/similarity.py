@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from scipy.stats import spearmanr
 
 from ..corpus.columns.given import word_as_document
-from ..corpus.reader import Corpus
+from ..corpus.decision.decide import open_corpus
 from ..corpus.word_list import read_lines
 from ..errors import WordtableError
 from ..settings.schema import Settings
@@ -34,7 +34,9 @@ def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder],
     """Read and check the rated pairs. Return the function that scores a model on them."""
     pairs = read_pairs(path)
     words = sorted({word for pair in pairs for word in (pair.first, pair.second)})
-    corpus = Corpus(settings.corpus, settings.output.dir) if settings.corpus.path or settings.corpus.dataset else None
+    corpus = (
+        open_corpus(settings.corpus, settings.output.dir) if settings.corpus.path or settings.corpus.dataset else None
+    )
 
     def score(embedder: AllLayersEmbedder) -> Scores:
         if corpus:

@@ -14,7 +14,7 @@ from ..runtime.progress import format_size
 from ..settings.recorded import record_settings
 from ..settings.schema import Settings
 from ..storage.ownership import RUNS
-from ..table.records import Input, JobRecord, Manifest, ModelRecord, Update
+from ..table.records import RULES_VERSION, Input, JobRecord, Manifest, ModelRecord, Update
 from .compaction import make_compaction_finisher
 from .finish.assembly import list_missing
 from .finish.finisher import Finisher, open_assembly
@@ -92,7 +92,7 @@ class EmbeddingJob:
         planned = self._source.plan(model)
         inputs = [*planned.inputs, *self._shrinker.list_inputs()]
         fingerprint = compute_fingerprint(settings, inputs, described)
-        shards = self._source.open_shards(inputs, planned.plan, model, settings)
+        shards = self._source.open_shards(inputs, planned.plan, model, settings, None)
         output = self._make_output(shards, model, dim, None)  # it refuses columns that the table cannot have
         self._source.check_spelling(shards, model, fingerprint)
         sample = EmbedSample(settings, shards)
@@ -104,6 +104,7 @@ class EmbeddingJob:
             stage=settings.stage,
             fingerprint=fingerprint,
             row=self._row,
+            rules_version=RULES_VERSION,
             settings=record_settings(settings),
             model=described,
             inputs=inputs,
@@ -168,7 +169,7 @@ class EmbeddingJob:
         proved = self._executor.compute(ProveModel(settings))
         self._model.log_inherited(job)
         model = open_model(self._executor.workspace, settings)
-        shards = self._source.open_shards(job.inputs, draft.plan, model, settings)
+        shards = self._source.open_shards(job.inputs, draft.plan, model, settings, job)
         dim = draft.projection.components.shape[1] if draft.projection else proved.dim
         return EmbedShards(job, settings, shards, self._make_output(shards, model, dim, job), draft.projection)
 
@@ -187,7 +188,7 @@ class EmbeddingJob:
         model.check_settings(settings)
         dim = self._shrinker.find_dim(model.guess_width(settings))
         if draft:
-            shards = self._source.open_shards(draft.record.inputs, draft.plan, model, settings)
+            shards = self._source.open_shards(draft.record.inputs, draft.plan, model, settings, job)
             numbers = list_missing(open_assembly(self._executor.workspace.store, draft.record))
         else:
             shards = self._check_new_table(settings, model)
@@ -215,6 +216,6 @@ class EmbeddingJob:
         self._check_recipe(described, has_weights=False)
         self._shrinker.check_lender(described.files, model.config, has_weights=False)
         planned = self._source.plan(model)
-        shards = self._source.open_shards(planned.inputs, planned.plan, model, settings)
+        shards = self._source.open_shards(planned.inputs, planned.plan, model, settings, None)
         self._source.check_spelling(shards, model, compute_fingerprint(settings, planned.inputs, described))
         return shards

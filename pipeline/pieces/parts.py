@@ -16,6 +16,7 @@ from ..words.sentences import find_sentence_ends
 from ..words.text import Text
 from .align import Aligner
 from .layout import STATUSES, Layout
+from .spacing import Split, make_split
 from .splitter import Pieces, Splitter
 from .windows import WindowShape
 
@@ -29,8 +30,9 @@ def find_parts(
     texts = [document.text for document in documents]
     text = Text(texts)
     words = find_words(text, "unicode")
+    split = make_split(splitter, documents, text)
     needs_whole = settings.in_context or settings.unit != "sentence"
-    whole = splitter.split(texts, text.starts[:-1]) if needs_whole else None
+    whole = split(texts, text.starts[:-1]) if needs_whole else None
     if settings.unit == "document":
         start, end = text.starts[:-1], text.starts[1:] - 1
     else:
@@ -39,9 +41,9 @@ def find_parts(
     pieces = whole
     if settings.unit == "chunk":
         assert whole
-        start, end, pieces = _cut_chunks(text, words, sentences, whole, settings, splitter, shape)
+        start, end, pieces = _cut_chunks(text, words, sentences, whole, settings, splitter, split, shape)
     elif not pieces:
-        pieces = splitter.split(text.slices(start, end), start)
+        pieces = split(text.slices(start, end), start)
     document = np.searchsorted(text.starts, start, "right") - 1
     index = np.arange(len(start)) - np.searchsorted(document, document)
     spelled = text.take(start, end if settings.text else np.minimum(end, start + _NAME_CHARS))
@@ -74,6 +76,7 @@ def _cut_chunks(
     whole: Pieces,
     settings: DocumentSettings,
     splitter: Splitter,
+    split: Split,
     shape: WindowShape | None,
 ) -> tuple[Ints, Ints, Pieces]:
     """Return the chunks' starts and ends, and the pieces to read."""
@@ -88,7 +91,7 @@ def _cut_chunks(
         if settings.in_context:
             return start, end, whole
         # Read alone, a chunk's first word may take more pieces. Then that document is cut again, more finely.
-        pieces = splitter.split(text.slices(start, end), start)
+        pieces = split(text.slices(start, end), start)
         has_words = np.searchsorted(words[0], end) - np.searchsorted(words[0], start) > 1
         excess = np.zeros_like(sizes)
         np.maximum.at(

@@ -14,6 +14,7 @@ from ..words.sampling import Sample, draw_priorities
 from ..words.selection import Selection, with_contexts
 from .layout import Layout, Planner, lay_out
 from .parts import find_parts, judge_parts
+from .spacing import make_split
 from .splitter import Pieces, Splitter
 from .windows import WindowShape
 
@@ -73,7 +74,8 @@ class Preparer:
         texts = [document.text for document in documents]
         if len(edges) <= len(documents):
             texts = [" ".join(texts[first:end]) for first, end in pairwise(edges.tolist())]
-        pieces = self.splitter.split([texts[number] for number in needed.tolist()], rows.text.starts[edges[needed]])
+        split = make_split(self.splitter, documents, rows.text)
+        pieces = split([texts[number] for number in needed.tolist()], rows.text.starts[edges[needed]])
         if len(rows.text.string) > _LONG_TEXT:
             pa.system_memory_pool().release_unused()  # the allocator would keep hundreds of megabytes
         return numbers, rows, lay_out(rows, pieces, text_of_row, self.splitter, self.shape, self.planners)

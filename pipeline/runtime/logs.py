@@ -115,6 +115,12 @@ class _StderrHandler(logging.Handler):
             tqdm.write(line, file=sys.stderr)
 
 
+def has_terminal() -> bool:
+    """Tell whether the command's log goes to a person's screen. Under `wordtable.run` it never does."""
+    handlers = logging.getLogger("wordtable").handlers
+    return sys.stderr.isatty() and any(isinstance(handler, _StderrHandler) for handler in handlers)
+
+
 def log_to_stderr() -> None:
     """Send our own log and Hydra's to standard error, and nowhere else."""
     tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed process can leave behind

@@ -33,7 +33,7 @@ _CELL_KEYS = ("encoding", "text_column", "delimiter", "quoted", "escape", "skip_
 FORMATS = {
     "text": Format(
         "text.read_text",
-        extensions=(".txt", ".text"),
+        extensions=(".txt", ".text", ".md", ".markdown"),
         obeys=("encoding", "text_column", "unit"),
         unaffected_by=("quoted",),
     ),
@@ -44,14 +44,14 @@ FORMATS = {
         unaffected_by=("delimiter", "quoted"),
     ),
     "json": Format(
-        "json_shapes.read_json",
+        "json_records.read_json",
         extensions=(".json",),
         obeys=("encoding", "text_column", "json_key", "columns"),
         unaffected_by=("delimiter", "quoted"),
         seeks=False,
     ),
-    "csv": Format("delimited.read_csv", extensions=(".csv",), obeys=_CELL_KEYS),
-    "tsv": Format("delimited.read_tsv", extensions=(".tsv", ".tab"), obeys=_CELL_KEYS),
+    "csv": Format("delimited.read_delimited", extensions=(".csv",), obeys=_CELL_KEYS),
+    "tsv": Format("delimited.read_delimited", extensions=(".tsv", ".tab"), obeys=_CELL_KEYS),
     "parquet": Format(
         "arrow.read_parquet",
         extensions=(".parquet", ".pq"),
@@ -96,8 +96,8 @@ FORMATS = {
     "pairs": Format("pairs.read_pairs", obeys=("encoding", "text_column"), unaffected_by=("quoted",)),
     # A file of sentences, with a second of their translations.
     "parallel": Format("pairs.read_parallel", obeys=("encoding",), seeks=False, is_selectable=False),
-    # An archive that cannot be listed. Reading it gives the cause, as for any bad file.
-    "archive": Format("archive.read_damaged", seeks=False, is_selectable=False),
+    # An archive that cannot be listed. It is a bad file, and so has no reader.
+    "archive": Format("", seeks=False, is_selectable=False),
     # A folder from Dataset.save_to_disk, which is known by its state.json.
     "saved": Format(
         "arrow.read_saved",

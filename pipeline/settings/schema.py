@@ -43,8 +43,10 @@ class CorpusSettings(Section):
         None, "The data set's files, as load_dataset takes them", shapes_rows=False
     )
     format: FormatName | None = setting(None, "By default, the file's extension decides")
-    unit: Literal["line", "paragraph", "file"] = setting("line", "What a document is in plain text")
-    encoding: str = setting("utf-8", "The encoding of text files, by its Python name")
+    unit: Literal["line", "paragraph", "file"] | None = setting(
+        None, "What a document is in plain text; by default a paragraph of hard-wrapped prose, and otherwise a line"
+    )
+    encoding: str = setting("utf-8", "The encoding of all text files, by its Python name")
     delimiter: str | None = setting(None, "The character between cells, or the word tab; by default the format's")
     quoted: bool | None = setting(None, "false takes quotes in CSV and TSV as text; true allows any quoted cell")
     escape: str | None = setting(None, "The character before a quote inside a CSV cell, where it is not doubled")
@@ -53,7 +55,7 @@ class CorpusSettings(Section):
     sheet: str | None = setting(None, "The sheet of a workbook; by default the only one with the text's column")
     json_key: str | None = setting(None, "The dotted key with a JSON file's records; by default the only one")
     name_pattern: str | None = setting(None, "Searched in each file's name; each named group is a column")
-    text_column: str | None = setting("text", "The column with the text")
+    text_column: str | tuple[str, ...] | None = setting("text", "The column with the text, or a list of them to join")
     id_column: str | None = setting(None, "The column that gives doc_id")
     words_column: str | None = setting(None, "A column of lists: your own words")
     spans_column: str | None = setting(None, "A column of spans, or start:end for two columns: a row for each")
@@ -75,6 +77,8 @@ class CorpusSettings(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if isinstance(self.text_column, tuple) and len(self.text_column) < 2:
+            object.__setattr__(self, "text_column", next(iter(self.text_column), None))
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
@@ -110,6 +114,11 @@ class CorpusSettings(Section):
                 )
             if not paths or not all(isinstance(path, str) and path for path in paths):
                 raise WordtableError(f"corpus.splits must give {name} a file, folder or glob, or a list of these.")
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        names = self.text_column or ()
+        return (names,) if isinstance(names, str) else names
 
     @property
     def split_paths(self) -> dict[str, list[str]]:

@@ -43,7 +43,7 @@ def run(settings: Settings) -> None:
 def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
     words = replace(settings.words, rule="whitespace")
     source = CorpusSource(replace(settings, corpus=keep_lists_whole(settings.corpus), words=words), executor)
-    refuse_clashes(source.corpus.columns, list(_COLUMNS))
+    refuse_clashes(source.columns, list(_COLUMNS))
     return EmbeddingJob(settings, executor, source, partial(_make_output, settings), _ROW)
 
 

@@ -27,7 +27,7 @@ def run(settings: Settings) -> None:
 
 def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
     source = CorpusSource(replace(settings, corpus=keep_lists_whole(settings.corpus)), executor)
-    refuse_clashes(source.corpus.columns, _make_columns(settings, 1).schema.names)
+    refuse_clashes(source.columns, _make_columns(settings, 1).schema.names)
     row = f"each {settings.documents.unit} of a corpus, in the corpus's order"
     return EmbeddingJob(settings, executor, source, partial(_make_output, settings), row)
 

@@ -31,7 +31,7 @@ def run(settings: Settings) -> None:
 def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
     source = CorpusSource(settings, executor)
     own_columns = Occurrences(settings.output, list_readouts(settings), 1, source.selection.target_entries).schema.names
-    refuse_clashes(source.corpus.columns, own_columns)
+    refuse_clashes(source.columns, own_columns)
     return EmbeddingJob(settings, executor, source, partial(_make_output, settings), _ROW)
 
 

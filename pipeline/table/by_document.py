@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..arrays import offsets
+from ..corpus.columns.classes import NO_LABEL
 from ..errors import WordtableError
 from ..vector_columns import VectorColumn, list_vector_columns
 from .random_access import VectorIndex
@@ -123,8 +124,9 @@ class Documents(torch.utils.data.Dataset[dict[str, Any]]):
     def _convert(self, name: str, values: pa.Array) -> Tensor | list[Any]:
         if name in self._lists:
             return list(values.to_pylist())
-        if name in self._class_names and values.null_count:
-            values = values.fill_null(_IGNORED)
+        if name in self._class_names:
+            numbers = values.fill_null(NO_LABEL).to_numpy().astype(np.int64)
+            return torch.from_numpy(np.where(numbers == NO_LABEL, _IGNORED, numbers))
         array = values.to_numpy(zero_copy_only=False)
         return torch.from_numpy(array.astype(np.int64 if array.dtype.kind in "iu" else array.dtype))
 

@@ -13,6 +13,9 @@ from ..storage.ownership import find_shard_split
 from .migrate import upgrade_record
 
 FORMAT_VERSION = 3
+# The defaults by which a new table is made. A table keeps those that it began with, so that its rows stay of one kind.
+# Releases up to 0.3 had version 1.
+RULES_VERSION = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,7 @@ class Input(Stored):
     bad_records: int = 0
     respaced_documents: int = 0
     split: str = TRAIN
+    reading: dict[str, Any] | None = None  # its format, encoding, unit and so on; see `corpus.sources.Reading`
     ends: list[Any] | None = None  # by which it is known again when it is completed or moved; see `corpus.plan.files`
     list_counts: list[list[int]] | None = None  # for each kept column: the lists as long as their words, and the others
 
@@ -142,6 +146,7 @@ class JobRecord(Stored):
     settings: dict[str, Any]
     model: ModelRecord
     inputs: list[Input]
+    rules_version: int = 1
     corpus_commit: str | None = None  # of a data set on the hub
     documents: int = 0
     bad_records: int = 0
@@ -158,6 +163,7 @@ class JobRecord(Stored):
     splits: list[str] = field(default_factory=lambda: [TRAIN])  # all that the table has, or has had
     replaced_splits: list[str] = field(default_factory=list)  # of the tables that it replaces, whose card it keeps
     classes: dict[str, list[str]] = field(default_factory=dict)  # the names for each column that is a ClassLabel
+    unlabelled_splits: dict[str, list[str]] = field(default_factory=dict)  # by column: where -1 means no label
     merged: bool = False  # the planned shards hold sums, which are merged into the table
     keeps_sums: bool = False  # those are kept, so that the table can be updated
     means_have_status: bool = False  # the sums count unknown words, and the merged table has a status column
@@ -206,6 +212,10 @@ class JobRecord(Stored):
             "updates": [*self.updates, update],
         }
         return JobRecord(**self.job_fields() | untouched | history | facts)
+
+    @property
+    def is_legacy(self) -> bool:
+        return self.rules_version < RULES_VERSION
 
     @property
     def has_splits(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import Flags, Ints
+from ..corpus.columns.given import locate_words
 from ..corpus.documents import Document
 from ..settings.schema import DocumentSettings, WordSettings
 from .forms import match_pattern
@@ -40,7 +41,7 @@ class Selection:
         """Put each document's translation after it, if they have any."""
         if self.target_column is None:
             return documents
-        return [side for one in documents for side in (one, Document(one.kept[self.target_column] or ""))]
+        return [side for one in documents for side in (one, _make_translation(one.kept[self.target_column]))]
 
     def find_candidates(self, documents: Sequence[Document]) -> Ints:
         """List the documents that may have a row, and those that are their context."""
@@ -76,6 +77,10 @@ class Selection:
             words[row] = phrase
         twin = chosen.twin & (first == last)
         return replace(chosen, end=end, words=pa.array(words, pa.string()), twin=twin, entry=entry)
+
+
+def _make_translation(value: str | list[str] | None) -> Document:
+    return locate_words(value) if isinstance(value, list) else Document(value or "")
 
 
 def read_column(documents: Sequence[Document], rows: Rows, column: int) -> pa.Array:

@@ -1,7 +1,8 @@
 """Kept columns that are stored as a ClassLabel: numbers in the rows, and their names with the table."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow as pa
 from ...errors import WordtableError
 
 MOST_CLASSES = 100_000
+NO_LABEL = -1  # as in a ClassLabel of `datasets`
 
 
 def read_declared_classes(schema: pa.Schema, column: str, path: str) -> list[str] | None:
@@ -61,18 +63,23 @@ def make_numbered_type(name: str, kind: pa.DataType) -> pa.DataType:
     return pa.int64()
 
 
-def extend_classes(known: Sequence[str], declared: Sequence[str], labels: set[Any]) -> list[str]:
+def extend_classes(known: Sequence[str], declared: Sequence[str], labels: Iterable[str] = ()) -> list[str]:
     """Add new classes after the known ones: declared ones in their order, and then the other labels, sorted."""
-    return list(
-        dict.fromkeys([*known, *declared, *map(str, sorted(labels, key=lambda label: (isinstance(label, str), label)))])
-    )
+    return list(dict.fromkeys([*known, *declared, *sorted(labels, key=_order_label)]))
 
 
-def choose_renaming(classes: Sequence[str], declared: Sequence[str] | None) -> Callable[[Any], Any] | None:
+def _order_label(label: str) -> tuple[float, str]:
+    """Sort whole numbers as numbers, even where a CSV gives them as text, and before any other label."""
+    return int(label) if re.fullmatch(r"-?[0-9]{1,18}", label) else float("inf"), label
+
+
+def choose_renaming(
+    classes: Sequence[str], declared: Sequence[str] | None, is_unlabelled: bool
+) -> Callable[[Any], Any] | None:
     """Return what turns a file's labels into names, or None if it numbers its classes as the table does."""
     if declared is None:
-        return str
+        return lambda label: NO_LABEL if is_unlabelled and str(label) == str(NO_LABEL) else str(label)
     if list(classes[: len(declared)]) == list(declared):
         return None
     names: Mapping[Any, str] = dict(enumerate(declared))
-    return lambda number: names.get(number, number)  # -1 stands for no label
+    return lambda number: names.get(number, number)  # NO_LABEL stays

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from ..documents import Document, Unreadable, check_unicode
+from ..documents import Document, Unreadable, check_unicode, suggest
 from .spelling import fold_spelling
 
 # Scripts in which words or their endings touch, so that two letters side by side prove nothing.
@@ -54,7 +54,8 @@ def _locate_respelled(words: list[str], text: str) -> list[tuple[int, int]]:
     if len(spans) < len(words):
         raise Unreadable(
             "the given words are not in the text beside them",
-            f": {words[len(spans)][:60]!r} is not found in its turn. corpus.text_column=null reads the words alone",
+            f": {words[len(spans)][:60]!r} is not found in its turn",
+            [suggest("To read the words without their text", text_column=None)],
         )
     return [(starts[start] if start < end else ends[end], ends[end]) for start, end in spans]
 

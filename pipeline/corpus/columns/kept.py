@@ -1,7 +1,8 @@
 """`corpus.keep_columns`: one type for each over the whole corpus, and its values spread over the rows."""
 
 import base64
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,9 @@ import pyarrow as pa
 from ...arrays import Ints
 from ...errors import WordtableError, cause
 from ...settings.schema import CorpusSettings
-from ..documents import Document
-from .classes import check_labels, extend_classes, list_labels, make_numbered_type, map_labels
-from .wanted import Columns, match_names
+from ..documents import CorpusError, Document, suggest
+from .classes import NO_LABEL, check_labels, extend_classes, list_labels, make_numbered_type, map_labels
+from .wanted import Columns
 
 _BYTES_TYPED_AT_ONCE = 1 << 18
 _TYPE_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)  # what Arrow raises for values that have no one type
@@ -35,6 +36,8 @@ class StoredColumn:
     fits: int = 0  # its lists that were as long as their document's given words or spans
     misfits: int = 0
     classes: list[str] | None = None
+    unlabelled: Sequence[str] = ()  # see KeptColumn
+    splits: Sequence[str] = ()  # all that the table has
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class KeptColumn:
     type: pa.DataType
     per_row: bool  # each document has a list, with a value for each given word or span
     classes: list[str] | None = None  # of a ClassLabel. Its rows have their numbers
+    unlabelled: Sequence[str] = ()  # the splits in which -1 is no class, because they have no other label
 
     def spread(self, values: list[Any], document: Ints, index: Ints) -> pa.Array:
         """Expand a value for each document into a value for each row. Repeated text comes dictionary-encoded."""
@@ -71,7 +75,7 @@ class KeptColumn:
         return not self.per_row and self.type in (pa.string(), pa.binary())
 
     def to_json(self) -> list[Any]:
-        return [self.name, _encode_type(self.type), self.per_row, self.classes]
+        return [self.name, _encode_type(self.type), self.per_row, self.classes, self.unlabelled]
 
     @staticmethod
     def from_json(stored: list[Any]) -> "KeptColumn":
@@ -97,11 +101,13 @@ def refuse_clashes(columns: Columns, taken: list[str]) -> None:
     """Refuse kept names that the table already has. Case is ignored, as DuckDB and Spark ignore it."""
     seen = {name.casefold() for name in taken}
     asked = len(columns.settings.keep_columns)  # the columns after these are read for other keys, and not written
-    for old, new in zip(columns.kept[:asked], columns.kept_as[:asked], strict=True):
+    for number, (old, new) in enumerate(zip(columns.kept[:asked], columns.kept_as[:asked], strict=True)):
         if new.casefold() in seen:
+            renamed = [*columns.settings.keep_columns]
+            renamed[number] = f"{old} as my_{new}"
             raise WordtableError(
-                f"corpus.keep_columns would give the table a second column named {new!r}.\n"
-                f"Keep it under another name, as in 'corpus.keep_columns=[{old} as my_{new}]'."
+                f"corpus.keep_columns would give the table a second column named {new!r}.",
+                suggestions=[suggest("To keep it under another name", keep_columns=renamed)],
             )
         seen.add(new.casefold())
 
@@ -115,6 +121,9 @@ class KeptSurvey:
         self._fits = [0] * len(columns.kept)  # lists as long as their document's given words or spans
         self._misfits = [0] * len(columns.kept)  # lists of another length
         self._labels: list[set[Any]] = [set() for _ in columns.kept]  # of corpus.class_columns, where none are declared
+        self._labels_by_split: list[dict[str, set[str]]] = [
+            defaultdict(set) for _ in columns.kept
+        ]  # the same, as names
         self._classes: list[list[str]] = [[] for _ in columns.kept]  # the declared ones
         self._waiting: list[Document] = []  # typed together, for speed
         self._size = 0  # of those, in bytes
@@ -161,7 +170,7 @@ class KeptSurvey:
         labels = {"classes": classes, "labels": list(map(sorted, self._labels))}
         return {"types": types, "fits": self._fits, "misfits": self._misfits, "seen": list(self._columns.seen)} | labels
 
-    def add_summary(self, summary: Mapping[str, Any], where: str) -> None:
+    def add_summary(self, summary: Mapping[str, Any], where: str, split: str) -> None:
         """Take in what `summarize` returned for the file named `where`."""
         self._columns.seen |= dict.fromkeys(summary["seen"])
         for number, name in enumerate(self._columns.kept):
@@ -169,10 +178,11 @@ class KeptSurvey:
             self._misfits[number] += summary["misfits"][number]
             known = self._types[number]
             kind = _decode_type(summary["types"][number])
-            self._classes[number] = extend_classes(self._classes[number], summary["classes"][number] or (), set())
+            self._classes[number] = extend_classes(self._classes[number], summary["classes"][number] or ())
             if self._columns.is_class_column(number):
                 kind = kind if pa.types.is_null(kind) else make_numbered_type(name, kind)
                 self._labels[number].update(summary["labels"][number])
+                self._labels_by_split[number][split].update(map(str, summary["labels"][number]))
                 check_labels(name, self._labels[number])
             try:
                 self._types[number] = unify_types(known, kind)
@@ -186,32 +196,45 @@ class KeptSurvey:
         """Decide each column. `stored` has those of a table that these files are added to."""
         columns = self._columns
         has_places = bool(columns.settings.words_column or columns.settings.spans_column)
+        if stored is None:
+            unseen = [name for name, kind in zip(columns.kept, self._types, strict=True) if pa.types.is_null(kind)]
+            columns.require_seen([*unseen, *columns.joined])
         found = []
         for number, (name, new_name) in enumerate(zip(columns.kept, columns.kept_as, strict=True)):
             kind = self._types[number]
-            if stored is None and pa.types.is_null(kind) and not match_names(name, columns.seen):
-                raise WordtableError(f"In the whole corpus, {columns.explain_missing(name, columns.seen)}.")
             before = (stored or {}).get(new_name, StoredColumn(pa.null()))
             fits = self._fits[number] + before.fits
             misfits = self._misfits[number] + before.misfits
             # A column gives one value a row when most of its lists are as long as the given words or spans.
-            is_list = pa.types.is_list(kind) and name not in columns.settings.document_columns
+            is_list = pa.types.is_list(kind) and name not in (*columns.settings.document_columns, columns.target)
             per_row = is_list and fits > 0 and fits >= misfits
             if (
                 is_list and has_places and not (fits or misfits or pa.types.is_null(before.type))
             ):  # then the table's own way holds
                 per_row = not pa.types.is_list(before.type)
-            classes = self._decide_classes(number, before.classes, is_new=stored is None)
+            classes, unlabelled = self._decide_classes(number, before, is_new=stored is None)
             if classes is not None and pa.types.is_null(kind) and pa.types.is_null(before.type):
                 kind = pa.int64()
-            found.append(replace(_fit_to_table(name, new_name, kind, per_row, is_list, before.type), classes=classes))
+            column = _fit_to_table(name, new_name, kind, per_row, is_list, before.type)
+            found.append(replace(column, classes=classes, unlabelled=unlabelled))
         return found
 
-    def _decide_classes(self, number: int, known: list[str] | None, is_new: bool) -> list[str] | None:
-        """List a column's classes, with those that a table has in front. A table's plain column stays plain."""
-        if known is None and not (is_new and (self._classes[number] or self._columns.is_class_column(number))):
-            return None
-        return extend_classes(known or (), self._classes[number], self._labels[number])
+    def _decide_classes(self, number: int, before: StoredColumn, is_new: bool) -> tuple[list[str] | None, list[str]]:
+        """List a column's classes, with a table's own in front, and its unlabelled splits. A plain one stays plain."""
+        if before.classes is None and not (is_new and (self._classes[number] or self._columns.is_class_column(number))):
+            return None, []
+        unlabelled = list(before.unlabelled)
+        labels: set[str] = set()
+        for split, found in self._labels_by_split[number].items():
+            if found == {str(NO_LABEL)} and split not in before.splits:
+                unlabelled.append(split)
+            if split in unlabelled and found > {str(NO_LABEL)}:
+                raise WordtableError(
+                    f"In the split {split} of the table, -1 in {self._columns.kept[number]!r} means no label, and the "
+                    "new files have it beside other labels.\nLeave those cells empty, or use another output.dir."
+                )
+            labels |= found - {str(NO_LABEL)} if split in unlabelled else found
+        return extend_classes(before.classes or (), self._classes[number], labels), unlabelled
 
 
 def get_list_counts(summary: Mapping[str, Any] | None) -> list[list[int]] | None:
@@ -289,7 +312,7 @@ def _explain_mixed_types(
             where = document.id
             reason = f"{repr(value)[:60]} does not fit ({cause(error)})"
             break
-    return WordtableError(f"{where}: {_describe_refusal(name)}: {reason}.\n{_WAY_OUT}")
+    return CorpusError(f"{where}: {_describe_refusal(name)}", _WAY_OUT, f": {reason}")
 
 
 def _describe_refusal(name: str) -> str:

@@ -14,6 +14,7 @@ class OtherUnit(NamedTuple):
     unit: str
     record: int  # the first that shows it
     problem: str
+    detail: str  # quotes the record
 
 
 class UnitSurvey:
@@ -32,16 +33,16 @@ class UnitSurvey:
         """Count which units put one record's spans on word boundaries."""
         if text.isascii():
             return
-        as_characters = _try_unit(spans, text, "character")
+        as_characters = try_unit(spans, text, "character")
         if _are_whole_words(as_characters, text):
             return
         for unit in ("utf16", "byte"):
-            found = _try_unit(spans, text, unit)
+            found = try_unit(spans, text, unit)
             if found and _are_whole_words(found, text):
                 self._mended[unit] += 1
                 words = ", ".join(repr(text[start:end][:60]) for start, end in found[:3])
-                problem = f"the spans are whole words ({words}) only if they count {UNIT_NAMES[unit]}, not characters"
-                self._first.setdefault(unit, OtherUnit(unit, record, problem))
+                problem = f"the spans are whole words only if they count {UNIT_NAMES[unit]}, not characters"
+                self._first.setdefault(unit, OtherUnit(unit, record, problem, f": {words}"))
             elif found != as_characters:
                 self._not_mended[unit] += 1
 
@@ -51,7 +52,7 @@ class UnitSurvey:
         return next((self._first[unit] for unit in likely), None)
 
 
-def _try_unit(spans: list[Any], text: str, unit: str) -> list[tuple[int, int]] | None:
+def try_unit(spans: list[Any], text: str, unit: str) -> list[tuple[int, int]] | None:
     try:
         return locate_spans(spans, text, unit)
     except Unreadable:

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from ...arrays import offsets
-from ..documents import Unreadable
+from ..documents import Unreadable, suggest
 from .lists import as_list
 
 _RANGE = r"\(?\s*(\d+)\s*[:,-]\s*(\d+)\s*\)?"
 _RANGES = re.compile(rf"\s*{_RANGE}(?:[,;|\s]+{_RANGE})*\s*")
 _NUMBER = re.compile(r"\s*(-?\d{1,18})(?:\.0)?\s*")
 UNIT_NAMES = {"character": "characters", "utf16": "UTF-16 units", "byte": "bytes"}
-_OTHER_UNIT = "If the offsets count UTF-16 units or bytes, set corpus.span_unit"
 
 
 def list_spans(value: Any, column: str) -> list[Any]:
@@ -32,9 +31,8 @@ def list_spans(value: Any, column: str) -> list[Any]:
     spans = as_list(value, column)
     if spans and isinstance(spans[0], list) and any(isinstance(span, dict) for span in spans[0]):
         first, _, rest = column.partition(".")
-        raise Unreadable(
-            f"{column!r} holds several lists of spans. Choose one, as in corpus.spans_column={first}.0.{rest}"
-        )
+        choice = suggest("To take the first list", spans_column=f"{first}.0.{rest}".rstrip("."))
+        raise Unreadable(f"{column!r} holds several lists of spans", "", [choice])
     return [spans] if spans and _parse_integer(spans[0]) is not None else spans
 
 
@@ -45,17 +43,16 @@ def pair_columns(starts: Any, ends: Any, column: str) -> list[Any]:
     return list_spans({"start": as_list(starts, column), "end": as_list(ends, column)}, column)
 
 
-def locate_spans(spans: list[Any], text: str, unit: str = "character", advise: bool = True) -> list[tuple[int, int]]:
+def locate_spans(spans: list[Any], text: str, unit: str = "character") -> list[tuple[int, int]]:
     """Check each span against its text, and return it in Python indices."""
     length, to_index = _map_offsets(text, unit)
-    advice = "" if text.isascii() or not advise else f". {_OTHER_UNIT}"
     found = []
     for span in spans:
         start, end = _parse_edges(span)
         if not 0 <= start <= end <= length:
             raise Unreadable(
                 "a span lies outside its text, or ends before it starts",
-                f": [{start}, {end}] in {length} {UNIT_NAMES[unit]}{advice}",
+                f": [{start}, {end}] in {length} {UNIT_NAMES[unit]}",
             )
         first, last = to_index(start), to_index(end)
         found.append((first, last))
@@ -64,7 +61,7 @@ def locate_spans(spans: list[Any], text: str, unit: str = "character", advise: b
         if isinstance(stated, str) and stated.split() != actual.split():
             raise Unreadable(
                 "a span is not the text that it says it is",
-                f": [{start}, {end}] says it is {stated[:60]!r}, and is {actual[:60]!r}{advice}",
+                f": [{start}, {end}] says it is {stated[:60]!r}, and is {actual[:60]!r}",
             )
     return found
 

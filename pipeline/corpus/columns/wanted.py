@@ -1,19 +1,19 @@
 """The columns that the settings ask for: finding them in a record, and making a document of their values."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from ...settings.schema import CorpusSettings
-from ..documents import BadFile, Document, Record, Unreadable, check_unicode
+from ..documents import BadFile, CorpusError, Document, Records, Unreadable, check_unicode, suggest
 from .given import locate_words
 from .lists import as_list, parse_list
+from .lookup import ABSENT, Items, find_longest_text, list_names, look_up, match_names, split_dotted
 from .name_columns import read_name_columns
-from .span_units import UnitSurvey
-from .spans import list_spans, locate_spans, pair_columns
+from .span_units import UnitSurvey, try_unit
+from .spans import UNIT_NAMES, list_spans, locate_spans, pair_columns
 
-ABSENT = object()  # in place of the value of a column that a record lacks
 MAX_SIDE_CHARS = 10_000  # of a sentence pair, whose memory follows the product of its sides
 MAX_NAMES_SEEN = 100  # enough for a message that lists a corpus's columns
 
@@ -24,7 +24,9 @@ class Columns:
     def __init__(self, settings: CorpusSettings, extra: Mapping[str, str] | None = None) -> None:
         """`extra` maps further columns, which are read like kept ones, to the keys that ask for them."""
         self.settings = settings
-        self.main = settings.words_column or settings.text_column or ""  # by which a header or a record is recognised
+        self.texts = () if settings.words_column == settings.text_column else settings.text_columns
+        self.joined = self.texts if len(self.texts) > 1 else ()  # a record may lack some of these
+        self.main = (settings.words_column,) if settings.words_column else self.texts  # these identify a header
         self.kept: list[str] = []  # by their names in the corpus
         self.kept_as: list[str] = []  # by their names in the table
         self._keys: dict[str, str] = {}  # each wanted column, with the key that asks for it
@@ -38,8 +40,8 @@ class Columns:
             if name not in self.kept_as:
                 self._keep(name, name, key)
 
-        self._needed: dict[str, str] = {}  # the columns that every record must have
-        for name in ("text_column", "id_column", "words_column", "spans_column"):
+        self._needed = dict.fromkeys(self.texts, "corpus.text_column")  # the columns that every record must have
+        for name in ("id_column", "words_column", "spans_column"):
             if column := getattr(settings, name):
                 self._needed[column] = f"corpus.{name}"
         self.target = next((name for name, key in extra.items() if key == "align.target"), None)
@@ -48,6 +50,7 @@ class Columns:
         self._keys |= self._needed
         # Beside given words, a text column is welcome but only needed when the user has named one.
         self._optional = {"text"} - set(self.kept) if settings.words_column else set()
+        self._needed_in_header = [name for name, new in zip(self.kept, self.kept_as, strict=True) if new in extra]
         # A spans column `a:b` may be the two columns a and b.
         halves = (settings.spans_column or "").split(":")
         self._edge_columns = halves if len(halves) == 2 else []
@@ -62,13 +65,17 @@ class Columns:
     def take_name(self, name: str) -> None:
         """Begin a file of this name."""
         values = read_name_columns(name, self.settings.name_pattern)
-        wanted = [one for one in self._keys if one != self.main]
+        wanted = [one for one in self._keys if one not in self.main]
         self.from_name = {one: values[found] for one in wanted for found in match_names(one, values)}
         self.seen |= dict.fromkeys(self.from_name)
 
+    def find_main(self, names: Collection[str]) -> list[str]:
+        """Find the columns with the text, or with the given words, among some names."""
+        return [name for main in self.main for name in match_names(main, names)]
+
     def wants(self, name: str) -> bool:
         """Tell whether a key asks for a column, or for something inside it."""
-        return any(match_names(part, [name]) for one in self._keys for part in (one, *dict(_split_dotted(one))))
+        return any(match_names(part, [name]) for one in self._keys for part in (one, *dict(split_dotted(one))))
 
     def is_class_column(self, number: int) -> bool:
         """Tell whether corpus.class_columns has a kept column, by either of its names."""
@@ -79,8 +86,8 @@ class Columns:
         self.kept_as.append(new_name)
         self._keys.setdefault(name, key)
 
-    def match(self, header: Sequence[str], where: str, hint: str = "") -> dict[str, str]:
-        """Find each wanted column in a header that holds for the whole file."""
+    def match(self, header: Sequence[str], where: str) -> dict[str, str]:
+        """Find each wanted column in a header that holds for the whole file. Kept ones may be absent."""
         found = {}
         for wanted in self._keys:
             names = match_names(wanted, header)
@@ -88,9 +95,10 @@ class Columns:
                 raise BadFile(f"{where}: {len(names)} columns are named {wanted!r}", "Rename all but one.")
             if names:
                 found[wanted] = names[0]
-        if missing := self._list_missing(found, self.kept):
-            raise self._explain_missing_in_file(missing[0], header, where, hint)
-        self.seen |= dict.fromkeys(self.kept)
+        if missing := self._list_missing(found, self._needed_in_header):
+            error = self.explain_missing(missing[0], header)
+            raise BadFile(f"{where}: {error.problem}", "", error.detail)
+        self.seen |= dict.fromkeys([*header[:MAX_NAMES_SEEN], *found])
         return found
 
     def refuse_any(self, where: str, hint: str) -> None:
@@ -98,16 +106,22 @@ class Columns:
         for wanted, key in self._keys.items():
             is_default = key == "corpus.text_column" and wanted == "text" and wanted not in self.kept
             if not is_default and wanted not in self.from_name:
-                raise self._explain_missing_in_file(wanted, [], where, hint)
+                raise BadFile(f"{where}: there is no column {wanted!r} ({key})", hint)
+
+    def require_seen(self, names: Iterable[str]) -> None:
+        """Refuse a column that records may lack, once the whole corpus has turned out to lack it."""
+        for name in names:
+            if not match_names(name, self.seen):
+                error = self.explain_missing(name, self.seen)
+                raise CorpusError(f"In the whole corpus, {error.problem}", "", error.detail)
 
     def explain_missing(self, wanted: str, header: Collection[str]) -> Unreadable:
         """Describe a missing column. The names that are there are a detail, since a header may really be a record."""
         listed = ", ".join(repr(name[:60]) for name in list(header)[:40]) or "none"
-        return Unreadable(f"there is no column {wanted!r} ({self._keys[wanted]})", f". The columns are: {listed}")
-
-    def _explain_missing_in_file(self, wanted: str, header: Collection[str], where: str, hint: str) -> BadFile:
-        missing = self.explain_missing(wanted, header)
-        return BadFile(f"{where}: {missing.problem}", hint, missing.detail)
+        problem = f"there is no column {wanted!r} ({self._keys[wanted]})"
+        longest = find_longest_text(header) if isinstance(header, dict) and wanted in self.texts else None
+        suggestions = [suggest("To read the column with the most text", text_column=longest)] if longest else []
+        return Unreadable(problem, f". The columns are: {listed}", [], suggestions)
 
     def pick(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Pick the wanted values from a record that names its own columns. Kept ones may be absent."""
@@ -117,18 +131,24 @@ class Columns:
             if value is not ABSENT:
                 values[wanted] = value
         if len(values) < len(self._keys) and (missing := self._list_missing(values, ())):
-            raise self.explain_missing(missing[0], _list_names(record))
-        if self.kept:
+            raise self.explain_missing(missing[0], {name: look_up(record, name) for name in list_names(record)})
+        if self.kept or self.joined:
             if len(self.seen) < MAX_NAMES_SEEN and not self.seen.keys() >= record.keys():
-                self.seen |= dict.fromkeys(_list_names(record))
+                self.seen |= dict.fromkeys(list_names(record))
             self.seen |= dict.fromkeys(values)
         return values
 
-    def make_document(self, values: Mapping[str, Any], line: int) -> Record:
-        """Make a document of a record's values, which are keyed by the wanted names."""
+    def make_document(self, values: Mapping[str, Any], line: int) -> Records:
+        """Make a document of a record's values, which are keyed by the wanted names, or one of each of its items."""
         if self.from_name:
             values = {**self.from_name, **values}
+        for name in self.texts:
+            if isinstance(items := values.get(name), Items):
+                made = (self.make_document(_choose_item(values, items, at), line) for at in range(len(items)))
+                return [one for found in made for one in (found if isinstance(found, list) else [found])]
         try:
+            if self.target:
+                values = _parse_word_lists(values, [*self.texts, self.target])
             document = self._read_content(values, line)
             check_unicode(document.text)
             own_id = values.get(self.settings.id_column or "")
@@ -138,7 +158,7 @@ class Columns:
             if self.kept:
                 document.kept = tuple(self._read_kept(name, values) for name in self.kept)
             if self.target:
-                _check_sides(document.text, values[self.target])
+                _check_sides(document, values[self.target])
         except Unreadable as problem:
             return problem.at(line)
         document.line = line
@@ -147,6 +167,8 @@ class Columns:
     def _list_missing(self, found: Collection[str], kept: Sequence[str]) -> list[str]:
         """List the columns that were not found, of those in `kept` and those that every record must have."""
         needed = [name for name in [*kept, *self._needed] if name not in self._optional and name not in self.from_name]
+        if any(name in found for name in self.texts):  # of several that are joined, one will do
+            needed = [name for name in needed if name not in self.texts]
         if self._edge_columns and self.settings.spans_column not in found:
             needed = [*(name for name in needed if name != self.settings.spans_column), *self._edge_columns]
         return [name for name in needed if name not in found]
@@ -155,7 +177,7 @@ class Columns:
         """Return a kept value. If the words or spans are a list written in a cell, parse the tags beside them too."""
         settings = self.settings
         value = values.get(name)
-        if name in (*self.types, *settings.document_columns, settings.text_column, settings.id_column):
+        if name in (*self.types, *settings.document_columns, *self.texts, settings.id_column):
             return value
         given = values.get(settings.words_column or settings.spans_column or "")
         if isinstance(given, str) and isinstance(value, str):
@@ -173,25 +195,31 @@ class Columns:
     def _read_content(self, values: Mapping[str, Any], line: int) -> Document:
         """Make a document of the text, and of the given words or spans."""
         settings = self.settings
-        text = _decode(values.get(settings.text_column or ""))
-        if settings.words_column and settings.words_column == settings.text_column:
-            text = None
-        if text is not None and not isinstance(text, str):
-            raise self._explain_not_text(text)
+        first = values.get(self.texts[0]) if self.texts else None
+        if self.target and isinstance(first, list):
+            return locate_words(_check_words(first, self.texts[0]))
+        text = first if isinstance(first, str) and not self.joined else self._join_texts(values)
         if settings.words_column:
             words = as_list(values[settings.words_column], settings.words_column)
-            words = list(map(_decode, words))
-            for word in words:
-                if not isinstance(word, str):
-                    raise Unreadable(f"{settings.words_column!r} holds what is not text", f": {repr(word)[:60]}")
-            return locate_words(words, text)
-        text = text or ""
+            return locate_words(_check_words(words, settings.words_column), text)
         if not settings.spans_column:
             return Document(text)
         spans = self._list_spans(values, settings.spans_column)
         if settings.span_unit is None:
             self.units.add(spans, text, line)
-        return Document(text, spans=locate_spans(spans, text, settings.span_unit or "character"))
+        try:
+            return Document(text, spans=locate_spans(spans, text, settings.span_unit or "character"))
+        except Unreadable as problem:
+            units = [unit for unit in UNIT_NAMES if try_unit(spans, text, unit)]
+            counts = [suggest(f"If the offsets count {UNIT_NAMES[unit]}", span_unit=unit) for unit in units]
+            raise Unreadable(problem.problem, problem.detail, counts) from None
+
+    def _join_texts(self, values: Mapping[str, Any]) -> str:
+        parts = {name: _decode(values.get(name)) for name in self.texts}
+        for name, part in parts.items():
+            if not isinstance(part, str | None):
+                raise _explain_not_text(name, part)
+        return " ".join(part for part in parts.values() if part and not (self.joined and part.isspace()))
 
     def _list_spans(self, values: Mapping[str, Any], column: str) -> list[Any]:
         if column in values:
@@ -199,21 +227,46 @@ class Columns:
         start_column, end_column = self._edge_columns
         return pair_columns(values[start_column], values[end_column], column)
 
-    def _explain_not_text(self, value: Any) -> Unreadable:
-        column = self.settings.text_column
-        advice = ""
-        if isinstance(value, list):
-            advice = ". For a list of words, set corpus.words_column"
-        elif isinstance(value, dict) and value:
-            advice = f". Name a part of it, as in corpus.text_column={column}.{next(iter(value))}"
-        return Unreadable(f"{column!r} holds what is not text", f": {repr(value)[:60]}{advice}")
+
+def _choose_item(values: Mapping[str, Any], items: Items, at: int) -> dict[str, Any]:
+    """Give one item's own value for each column that lies in the same list, and the record's for any other."""
+    return {
+        name: value[at] if isinstance(value, Items) and value.origin == items.origin else value
+        for name, value in values.items()
+    }
 
 
-def _check_sides(source: str, target: Any) -> None:
+def _explain_not_text(column: str, value: Any) -> Unreadable:
+    first = value[0] if isinstance(value, list) and value else value
+    suggestions = []
+    if isinstance(first, dict) and (inner := find_longest_text(first)):
+        suggestions = [suggest("To read the part of it with the most text", text_column=f"{column}.{inner}")]
+    elif isinstance(value, list) and all(isinstance(word, str) and len(word.split()) < 4 for word in value):
+        suggestions = [suggest("If it is a list of words", words_column=column, text_column=None)]
+    return Unreadable(f"{column!r} holds what is not text", f": {repr(value)[:60]}", [], suggestions)
+
+
+def _check_words(words: list[Any], column: str) -> list[str]:
+    words = list(map(_decode, words))
+    for word in words:
+        if not isinstance(word, str):
+            raise Unreadable(f"{column!r} holds what is not text", f": {repr(word)[:60]}")
+    return words
+
+
+def _parse_word_lists(values: Mapping[str, Any], sides: list[str]) -> Mapping[str, Any]:
+    """Parse the two sides of a pair, if each is a list that was written into a cell."""
+    parsed = {name: parse_list(values[name]) for name in sides if isinstance(values.get(name), str)}
+    return {**values, **parsed} if sum(words is not None for words in parsed.values()) == len(sides) else values
+
+
+def _check_sides(source: Document, target: Any) -> None:
+    if isinstance(target, list) and all(isinstance(word, str) for word in target):
+        target = " ".join(target)
     if not isinstance(target, str | None):
         raise Unreadable("its translation is not text", f": {repr(target)[:60]}")
     check_unicode(target or "")
-    if max(len(source), len(target or "")) > MAX_SIDE_CHARS:
+    if max(len(source.text), len(target or "")) > MAX_SIDE_CHARS:
         raise Unreadable(f"a side is longer than the limit of {MAX_SIDE_CHARS:,} characters. Divide it into sentences")
 
 
@@ -223,45 +276,3 @@ def _decode(value: Any) -> Any:
         return value.decode() if isinstance(value, bytes) else value
     except UnicodeError:
         raise Unreadable("it holds bytes that are not UTF-8 text") from None
-
-
-def match_names(wanted: str, names: Collection[str]) -> list[str]:
-    """Find the exact name, or else those that differ from it only in case or surrounding spaces."""
-    exact = [name for name in names if name == wanted]
-    return exact or [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
-
-
-def look_up(value: Any, name: str) -> Any:
-    """Follow a name, dotted or not, into nested records. In a list, a number chooses an item, and a name each."""
-    if isinstance(value, list):
-        number, _, rest = name.partition(".")
-        if number.isdecimal() and not any(isinstance(item, Mapping) and number in item for item in value):
-            item = value[int(number)] if int(number) < len(value) else None
-            return look_up(item, rest) if rest else item
-        found = [look_up(item, name) for item in value]
-        is_absent = found and all(item is ABSENT for item in found)
-        return ABSENT if is_absent else [None if item is ABSENT else item for item in found]
-    if not isinstance(value, Mapping):
-        return None if value is None else ABSENT
-    if name in value:
-        return value[name]
-    names = match_names(name, value)
-    if len(names) == 1:
-        return value[names[0]]
-    for outer, inner in _split_dotted(name):
-        names = match_names(outer, value)
-        nested = look_up(value[names[0]], inner) if len(names) == 1 else ABSENT
-        if nested is not ABSENT:
-            return nested
-    return ABSENT
-
-
-def _split_dotted(name: str) -> list[tuple[str, str]]:
-    """List the ways to cut a name at one dot, the longest first part first."""
-    return [(name[:at], name[at + 1 :]) for at in reversed(range(len(name))) if name[at] == "."]
-
-
-def _list_names(record: Mapping[str, Any]) -> list[str]:
-    """List a record's names, and the dotted names of what lies one level below."""
-    inner = [f"{name}.{part}" for name, value in record.items() if isinstance(value, dict) for part in value]
-    return [*record, *inner]

@@ -1,24 +1,20 @@
-"""Telling from a file's first bytes that it is not what its name says."""
+"""Telling from a file's first lines that it is not what its name says."""
 
+import csv
 import re
 from collections import Counter
-from contextlib import suppress
+from typing import Any, NamedTuple
 
+from ...errors import Suggestion
 from ...runtime.logs import one_line
-from ...settings.formats import FORMATS
-from ...settings.schema import CorpusSettings
-from ..documents import BadFile
-from ..formats.lines import choose_encoding
-from ..library_errors import LibraryError, library_call
+from ..columns.wanted import Columns
+from ..documents import BadFile, suggest
+from ..formats.subtitles import TIMING
 from ..sources import Source
 
-_HEAD_BYTES = 1 << 13
 _LINES_TRIED = 100
 _LEAST_SHARE = 0.8  # the share of lines that shows a format; a line or two of prose can look like anything
 
-_LFS_POINTER = re.compile(
-    rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:[0-9a-f]{64}\r?\nsize \d+\s*"
-)
 _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*')
 _JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"[^"]*"\s*:')
 _JSON_WRAPPER = re.compile(r'.*?"\s*:\s*[\[{]')
@@ -30,9 +26,15 @@ _KNOWN_TAG = re.compile(
 )
 _ANY_TAG = re.compile(r"[A-Z][A-Z0-9$+:_-]{0,11}")
 _NUMBERED_SENTENCE = re.compile(r"\d+\t\S.*")
-_CUE_TIMES = re.compile(r"[\d:,.]{5,} --> [\d:,.]{5,}")
 _STRUCTURE_TAG = re.compile(r"(?i)<(doc|text|s|sentence)(>$|\s+[\w:-]+=)")
 _WORD_AND_TAGS = re.compile(r"[^\t]+\t.*|\S{1,30}")
+_HTML_PAGE = re.compile(r"(?is)\s*(<\?xml.*?>\s*|<!--.*?-->\s*)*<(!doctype html|html|head|body)[\s>]")
+_LABELLED_LINE = re.compile(r"(.*\s)?__label__\S+(\s.*)?")
+_TAGGED_WORD = re.compile(r"\S+[/_|]([A-Z][A-Z0-9$+:-]{0,7}|[^\w\s]{1,2})|\S+/[a-z]{2,3}[$*]?(-[a-z]{2})*")
+_CLOCK = re.compile(r"[^\t]*\d:\d\d")  # at the start of a chat log's line
+_PROJECT_FILE = re.compile(
+    r"(?i)(.*/)?(Makefile|Dockerfile|.*\.(py|ipynb|sh|r|js|pl|java|c|cpp|toml|ya?ml|cfg|ini|lock))"
+)
 _BINARY = [
     (rb"PK\x03\x04", "a zip archive or an Office file", "Give it the extension .zip or .xlsx, or save it as text."),
     (rb".{257}ustar[ \x00]", "a tar archive", "Give it the extension .tar, or .tar.gz if it is compressed so."),
@@ -43,79 +45,81 @@ _BINARY = [
 ]
 
 
-def refuse_binary(source: Source) -> None:
-    """Refuse a Git LFS pointer, and a file that is to be read as text and holds none."""
-    with library_call(), source.open_raw(_HEAD_BYTES) as file:
-        head = file.read(1024)
-    if _LFS_POINTER.fullmatch(head):
-        raise BadFile(
-            f"{one_line(source.name)} is a Git LFS pointer, not the file that it stands for",
-            "Fetch the file: run `git lfs pull` in its repository.",
-        )
-    if source.format and not FORMATS[source.format].is_text:
-        return
-    if source.compression:
-        head = _read_bytes(source)
+class Look(NamedTuple):
+    """What a file seems to be."""
+
+    kind: str
+    keys: dict[str, Any] | None  # those of corpus.* that read it, or None if it has to be converted
+    is_legacy: bool = True  # release 0.3 knew it too, so no table has read such a file as plain text by default
+
+    def explain(self, problem: str, *others: Suggestion) -> BadFile:
+        if not self.keys:
+            return BadFile(problem, "Convert it first, to plain text or another format that is read.", "", others)
+        advice = "Keys apply to every file, so read one of another kind in a run of its own."
+        return BadFile(problem, advice, "", [suggest("To read it so", **self.keys), *others])
+
+
+def refuse_binary(source: Source, head: bytes) -> None:
     for signature, kind, advice in _BINARY:
         if re.match(signature, head, re.DOTALL):
             raise BadFile(f"{one_line(source.name)} is {kind}, not text", advice)
 
 
-def refuse_other_format(source: Source, settings: CorpusSettings) -> None:
-    """Refuse a file that is plain text only by its extension, and holds tags or keys that would become words."""
-    if not settings.format and (found := _recognize_format(_read_head(source, settings))):
-        kind, keys = found
-        raise BadFile(
-            f"{one_line(source.name)} looks like {kind}, and as plain text its tags or keys would become words",
-            f"Set {keys} to read it so. If it is plain text, set corpus.format=text.",
-        )
+def is_project_file(name: str) -> bool:
+    """Recognise the code and the settings of a repository."""
+    return bool(_PROJECT_FILE.fullmatch(name))
 
 
-def advise_format(source: Source, settings: CorpusSettings) -> str:
-    """Say how to read a file whose extension names no format."""
-    with suppress(LibraryError):
-        try:
-            refuse_binary(source)
-        except BadFile as error:
-            return f"{error.problem}. {error.advice}"
-        if found := _recognize_format(_read_head(source, settings)):
-            return f"It looks like {found[0]}: set {found[1]}."
-    known = ", ".join(name for name, declared in FORMATS.items() if declared.is_selectable and name != "saved")
-    return f"Set corpus.format to one of {known}."
-
-
-def is_json_lines(source: Source, settings: CorpusSettings) -> bool:
-    """Recognise JSON Lines under the name .json, as `Dataset.to_json` and the large web corpora write it."""
-    head = _read_head(source, settings).lstrip(" \t\r\n")
-    return head.startswith("{") and not head[1:].lstrip(" ").startswith(("\r", "\n"))
-
-
-def _read_head(source: Source, settings: CorpusSettings) -> str:
-    head = _read_bytes(source)
-    return head.decode(choose_encoding(head, settings.encoding), "ignore").lstrip("\ufeff")
-
-
-def _read_bytes(source: Source) -> bytes:
-    with library_call(), source.open(_HEAD_BYTES) as stream:
-        return stream.read(_HEAD_BYTES)
-
-
-def _recognize_format(head: str) -> tuple[str, str] | None:
-    """Name the format that the start of a file looks like, and the keys that read it. Plain text gives None."""
+def recognize(head: str, columns: Columns) -> Look | None:
+    """Say what the start of a file looks like. Plain text gives None."""
     lines = [line.rstrip() for line in head.splitlines()[:_LINES_TRIED]]
     rows = [line for line in lines if line and not line.startswith(("#", "-DOCSTART-"))]
     if kind := _recognize_markup(rows) or _recognize_records(head, rows, lines.count("")):
-        return kind, f"corpus.format={kind}"
-    if len(rows) > 2 and _most_match(_NUMBERED_SENTENCE, rows) and sum(" " in row or len(row) > 12 for row in rows) > 1:
-        cells = rows[0].split("\t")
-        text = max(range(1, len(cells)), key=lambda place: len(cells[place]), default=1)
-        names = ",".join("text" if place == text else f"column_{place + 1}" for place in range(1, len(cells)))
-        return "tsv without a header", f"corpus.format=tsv 'corpus.columns=[id,{names}]' corpus.quoted=false"
+        return Look(kind, {"format": kind})
+    if _HTML_PAGE.match(head):
+        return Look("an HTML page", None, False)
+    if _most_match(_LABELLED_LINE, rows):
+        return Look("fastText's labelled lines", None, False)
+    if len(words := " ".join(rows)[:2000].split()) > len(rows) and _most_match(_TAGGED_WORD, words):
+        return Look("text with a tag on each word", None, False)
+    return _recognize_table(rows, columns, head) if len(rows) > 1 else None
+
+
+def _recognize_table(rows: list[str], columns: Columns, head: str) -> Look | None:
+    """Recognise a header with the text's column, or else a column of sentences between tabs."""
+    for delimiter in "\t,;":
+        cells = [next(csv.reader([row[:10_000]], delimiter=delimiter)) for row in rows] if delimiter in rows[0] else []
+        table = [row for row in cells if len(row) == len(cells[0]) > 1]
+        if len(table) < _LEAST_SHARE * len(rows):
+            continue
+        if columns.find_main(cells[0]):
+            kind = "tsv" if delimiter == "\t" else "csv"
+            return Look(f"{kind} with a header", {"format": kind}, False)
+        has_cells = all(row[0].strip() for row in table) and not _CLOCK.match(rows[0])  # a tab may only indent
+        if delimiter == "\t" and has_cells and len(rows) > 2:
+            for suggestion in suggest_columns(table, delimiter, head):
+                keys = {key.removeprefix("corpus."): value for key, value in suggestion.keys.items()}
+                return Look("tsv", {"format": "tsv"} | keys, _most_match(_NUMBERED_SENTENCE, rows))
     return None
 
 
+def suggest_columns(rows: list[list[str]], delimiter: str, head: str) -> list[Suggestion]:
+    """Suggest how to read a table's column of sentences, if it has one: by its heading, or by naming all columns."""
+    first = rows[0]
+    cells = list(zip(*(row for row in rows if len(row) == len(first)), strict=True))
+    place = max(range(len(first)), key=lambda place: sum(map(len, cells[place])))
+    if 2 * sum(" " in cell.strip() or (len(cell) > 12 and not cell.isascii()) for cell in cells[place]) < len(rows) - 1:
+        return []
+    if all(re.fullmatch(r"[^\W\d][\w.-]{0,29}( [\w-]+)?|", cell.strip()) for cell in first):
+        return [suggest("If the first row is the header", text_column=first[place].strip())] if rows[1:] else []
+    names = ["text" if number == place else f"column_{number + 1}" if number else "id" for number in range(len(first))]
+    # Corpora such as Leipzig's and Tatoeba's leave the quotes in their text as they are, and pandas doubles them.
+    quoting = {"quoted": '""' in head} if delimiter == "\t" else {}
+    return [suggest("If the file has no header", columns=names, **quoting)]
+
+
 def _recognize_markup(rows: list[str]) -> str | None:
-    if any(map(_CUE_TIMES.match, rows[:10])) and (rows[0].isdigit() or rows[0].startswith("WEBVTT")):
+    if any(map(TIMING.match, rows[:10])) and (rows[0].isdigit() or rows[0].startswith("WEBVTT")):
         return "subtitles"
     if not (rows and rows[0].startswith("<") and any(map(_STRUCTURE_TAG.match, rows))):
         return None
@@ -148,8 +152,9 @@ def _has_tag_column(rows: list[str], blank_lines: int) -> bool:
     # Capitals alone could be the codes in a list. Blank lines between sentences tell the two apart.
     has_sentences = 2 <= blank_lines <= len(rows) / 2 and not _most_match(_ANY_TAG, words)
     return any(
-        len(tags) >= 2 and (_most_match(_KNOWN_TAG, tags) or (has_sentences and _most_match(_ANY_TAG, tags)))
+        _most_match(_KNOWN_TAG, tags) or (has_sentences and _most_match(_ANY_TAG, tags))
         for tags in others
+        if len(tags) >= 2 and len(set(tags)) <= max(len(set(words)), 2)  # "Chapter I", "Chapter II" have more "tags"
     )
 
 

@@ -1,16 +1,135 @@
-"""Finding the header of a table that has a title above it."""
+"""Finding the header of a CSV file, a TSV file or a workbook, and with it the delimiter or the sheet."""
 
-from collections.abc import Sequence
+import csv
+import re
+from contextlib import closing, suppress
+from itertools import islice
+from typing import Any
 
-from ..columns.wanted import match_names
+from ...runtime.logs import one_line
+from ..columns.wanted import Columns
+from ..documents import BadFile, suggest
+from ..formats.input_file import InputFile
+from ..formats.workbook import list_sheets, write_cell
+from ..library_errors import iterate_library
+from ..sources import Source
+from .appearance import recognize, suggest_columns
 
-LINES_TRIED = 20
+Rows = dict[int, list[str]]  # the first rows that have a cell filled, by the number of lines above each
+
+_ROWS_TRIED = 20
+_DELIMITERS = ",;\t|"
+_SEP_LINE = re.compile(r'"?sep=(.)"?\s*')  # as Excel writes it
 
 
-def find_header_below_title(rows: Sequence[Sequence[str]], wanted: str) -> int | None:
-    """Find the only row that can be the header: it has the wanted name, and more cells filled than any above it."""
-    named = [place for place, cells in enumerate(rows) if match_names(wanted, cells)]
-    if len(named) != 1:
-        return None
-    *above, filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows[: named[0] + 1]]
-    return named[0] if filled > max(above, default=0) else None
+def find_delimited_header(source: Source, head: str, columns: Columns) -> dict[str, Any]:
+    settings = columns.settings
+    skip = settings.skip_rows
+    first_end = re.search(r"\r*\n|\r", head)
+    lines = re.split("\r" if first_end and first_end[0] == "\r" else r"\r*\n", head)
+    first = next((number for number in range(skip, len(lines)) if lines[number].strip()), None)
+    stated = settings.delimiter
+    if first is not None and (sep_line := _SEP_LINE.fullmatch(lines[first])):
+        stated, skip = stated or sep_line[1], first + 1
+    usual = "\t" if source.format == "tsv" else ","
+    tables = {mark: _split_rows(lines, skip, mark, settings.quoted) for mark in stated or usual + _DELIMITERS}
+    if not any(tables.values()):
+        return {"delimiter": stated or usual, "skip_rows": skip}
+    if settings.columns and columns.find_main(settings.columns):  # else the names are for CoNLL files beside this one
+        suited = [mark for mark in tables if lines[first or 0].count(mark) + 1 == len(settings.columns)]
+        suited = ["\t"] if "\t" in suited and len(settings.columns) > 1 else suited  # text hardly ever holds a tab
+        return {
+            "delimiter": stated or (suited[0] if len(suited) == 1 else usual),
+            "skip_rows": skip,
+            "has_header": False,
+        }
+
+    places = {mark: place for mark, rows in tables.items() if (place := _find_header(rows, columns)) is not None}
+    if not places:
+        delimiter = max(tables, key=lambda mark: min(map(len, tables[mark].values()), default=0))
+        raise _explain_no_header(source, tables[delimiter], columns, head, delimiter)
+    delimiter = min(places, key=places.__getitem__)
+    found = _describe_header(source, tables[delimiter], places[delimiter], columns)
+    _, *others = lines[places[delimiter]].split(delimiter)
+    return found | {"delimiter": delimiter, "is_spaced": bool(others) and all(cell[:1] == " " for cell in others)}
+
+
+def find_sheet_and_header(source: Source, columns: Columns) -> dict[str, Any]:
+    """Take corpus.sheet, or else the only sheet that has the text's column."""
+    settings = columns.settings
+    with closing(InputFile(source)) as file:
+        tables = {sheet.title: _read_first_rows(sheet, settings.skip_rows) for sheet in list_sheets(file)}
+    titles = [
+        title
+        for title, rows in tables.items()
+        if rows and (settings.columns or _find_header(rows, columns) is not None)
+    ]
+    titles = [title for title in tables if title == settings.sheet] if settings.sheet else titles or list(tables)[:1]
+    if len(titles) != 1:
+        problem = f"{len(titles)} sheets that could hold the text" if titles else "no such sheet"
+        listed = f": {', '.join(titles or tables)}"
+        raise BadFile(f"{one_line(source.name)} has {problem}", "Name one in corpus.sheet.", listed)
+    rows = tables[titles[0]]
+    first = min(rows, default=0)
+    if settings.columns or not rows:
+        return {"sheet": titles[0], "skip_rows": first, "has_header": rows.get(first) == list(settings.columns or ())}
+    if (place := _find_header(rows, columns)) is None:
+        raise _explain_no_header(source, rows, columns)
+    return {"sheet": titles[0]} | _describe_header(source, rows, place, columns)
+
+
+def _split_rows(lines: list[str], skip: int, delimiter: str, quoted: bool | None) -> Rows:
+    rows: Rows = {}
+    with suppress(csv.Error, TypeError, ValueError):  # the reader names a cell or a delimiter that csv refuses
+        ended = (line.replace("\r", " ") + "\n" for line in lines[skip:])
+        reader = csv.reader(
+            ended, delimiter=delimiter, skipinitialspace=True, quotechar=None if quoted is False else '"'
+        )
+        above = skip
+        for cells in reader:
+            if _count_filled(cells):
+                rows[above] = cells
+            if len(rows) == _ROWS_TRIED:
+                break
+            above = skip + reader.line_num
+    return rows
+
+
+def _read_first_rows(sheet: Any, skip: int) -> Rows:
+    values = iterate_library(sheet.iter_rows(min_row=skip + 1, values_only=True))
+    rows = enumerate((list(map(write_cell, row)) for row in values), skip)
+    return dict(islice(((above, cells) for above, cells in rows if _count_filled(cells)), _ROWS_TRIED))
+
+
+def _count_filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _find_header(rows: Rows, columns: Columns) -> int | None:
+    return next((above for above, cells in rows.items() if columns.find_main(cells)), None)
+
+
+def _describe_header(source: Source, rows: Rows, place: int, columns: Columns) -> dict[str, Any]:
+    """Accept a header below a title only if no other row has the text's column, and none above has as many cells."""
+    header = rows[place]
+    titles = [cells for above, cells in rows.items() if above < place]
+    is_widest = all(len(cells) < len(header) or _count_filled(cells) < _count_filled(header) for cells in titles)
+    is_unique = sum(bool(columns.find_main(cells)) for cells in rows.values()) == 1
+    if titles and (columns.settings.skip_rows or not (is_unique and is_widest)):
+        raise BadFile(
+            f"{one_line(source.name)}:{min(rows) + 1}: this row lacks the column {columns.main[0]!r}, and line "
+            f"{place + 1} has it",
+            suggestions=[suggest("If that line is the header", skip_rows=place)],
+        )
+    return {"skip_rows": place, "text_column": ", ".join(columns.find_main(header))}
+
+
+def _explain_no_header(source: Source, rows: Rows, columns: Columns, head: str = "", delimiter: str = "") -> BadFile:
+    name = one_line(source.name)
+    look = recognize(head, columns)
+    if look and look.keys and look.keys["format"] not in ("csv", "tsv"):
+        return look.explain(f"{name} has no header, and looks like {look.kind}")
+    missing = columns.explain_missing(columns.main[0], rows[min(rows)])
+    suggestions = [] if columns.settings.words_column else suggest_columns(list(rows.values()), delimiter, head)
+    advice = "Name the right one in corpus.text_column, or if the file has no header, all in corpus.columns."
+    return BadFile(f"{name}:{min(rows) + 1}: {missing.problem}", advice, missing.detail, suggestions)

@@ -8,7 +8,7 @@ from ...errors import WordtableError
 from ...settings.declare import changed_keys
 from ...settings.formats import FORMATS
 from ...settings.schema import CorpusSettings
-from ..columns.wanted import Columns, match_names
+from ..columns.wanted import Columns
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +45,8 @@ def check_keys(columns: Columns, formats: Set[str], is_new: bool) -> None:
     if groups and not any(map(columns.wants, groups)):
         log.info("corpus.name_pattern adds no column until a key, such as corpus.keep_columns, names its groups.")
     has_only_cells = formats and formats <= {"csv", "tsv", "xlsx"}
-    if is_new and has_only_cells and settings.columns and not match_names(columns.main, settings.columns):
-        raise WordtableError(f"corpus.columns has no {columns.main}. Give that name to the column with the text.")
+    if is_new and has_only_cells and settings.columns and not columns.find_main(settings.columns):
+        raise WordtableError(f"corpus.columns has no {columns.main[0]}. Give that name to the column with the text.")
     _check_document_columns(columns, is_new)
     for name in settings.class_columns:
         if name not in (*columns.kept, *columns.kept_as):
@@ -65,7 +65,8 @@ def _check_format_keys(settings: CorpusSettings, formats: Set[str], is_new: bool
         if name == "text_column" and not settings.text_column:  # any format can do without its text
             continue
         problem = f"{key} does not apply to {' or '.join(sorted(formats))}"
-        is_harmless = all(name in one.unaffected_by for one in declared) or (name == "quoted" and settings.quoted)
+        is_usual = (name, getattr(settings, name)) in (("quoted", True), ("unit", "line"))
+        is_harmless = is_usual or all(name in one.unaffected_by for one in declared)
         if is_new and not is_harmless:
             raise WordtableError(f"{problem}.\nLeave it out. {_HINTS.get(name, '')}")
         log.info("%s, and changes nothing.", problem)

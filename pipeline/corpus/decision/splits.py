@@ -1,70 +1,119 @@
 """Dividing a corpus's files among the splits of a data set."""
 
+import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from fnmatch import fnmatchcase
 
-from ...errors import WordtableError
+from ...errors import Suggestion, WordtableError
 from ...runtime.logs import list_some, one_line
 from ...settings.schema import CorpusSettings
-from ...settings.splits import ALL, TRAIN, order_splits, recognize_split
+from ...settings.splits import ALL, TRAIN, get_standard_name, list_named_splits, order_splits
 from ...storage.locations import locate
+from ..documents import suggest
+from ..formats.dataset import explain_splits
+from ..listing.patterns import cover, is_matched
 from ..sources import Source
+from .existing import ExistingTable
+
+Names = tuple[str, ...]  # the splits that one file is named for
+
+_SHARD = re.compile(r"(?:^|/)data/(\w+)-\d{5}-of-\d{5}[^/]*$", re.ASCII)  # as `datasets` names the files of a split
 
 
-def divide_sources(sources: Sequence[Source], settings: CorpusSettings, has_splits: bool | None) -> list[Source]:
-    """Give each file its split, and put them in the order of the splits.
+def choose_split(sources: Sequence[Source], settings: CorpusSettings, table: ExistingTable) -> dict[str, str]:
+    """Return the files that corpus.split leaves out, each with the reason."""
+    split = settings.split
+    if not split or split == ALL or not sources or any(source.declared_split for source in sources):
+        return {}
+    named = _read_names(sources, settings, table)
+    in_name = re.compile(rf"(?<![^\W_]){re.escape(split)}(?![^\W_])", re.IGNORECASE)
+    chosen = [source for source, names in zip(sources, named, strict=True) if names == (get_standard_name(split),)]
+    chosen = chosen or [source for source in sources if in_name.search(source.name)]
+    if not chosen:
+        problem = f"corpus.path has no file of the split {split}"
+        splits = order_splits(name for names in named for name in names)
+        raise explain_splits(problem, splits) if all(named) else WordtableError(f"{problem}. Check their names.")
+    others = {source.name for source in sources} - {source.name for source in chosen} - table.splits.keys()
+    return dict.fromkeys(others, f"they are not of corpus.split={split}")
 
-    `has_splits` is what the table that they are for has, or None for a new one. It decides where no key does.
-    """
+
+def assign_splits(
+    sources: Sequence[Source], settings: CorpusSettings, table: ExistingTable | None
+) -> tuple[list[Source], WordtableError | None]:
+    """Give each file its split, and put the files in the order of the splits. Also return why that cannot be done."""
+    if settings.splits is False or settings.split not in (None, ALL):
+        return list(sources), None
     if settings.split_paths:
-        splits = _assign_by_mapping(sources, settings, is_new=has_splits is None)
-    elif _goes_by_names(sources, settings, has_splits):
-        splits = _assign_by_names(sources)
+        splits = _assign_by_mapping(sources, settings, is_new=not table)
     else:
-        return list(sources)
+        named = _read_names(sources, settings, table or ExistingTable())
+        if table and table.has_splits:
+            pairs = zip(sources, named, strict=True)
+            named = [(table.splits[one.name],) if one.name in table.splits else names for one, names in pairs]
+        elif not (settings.splits or settings.split):
+            if table:
+                return list(sources), _check_arrivals(sources, named, settings, table)
+            if _count_kinds(named) < 2:
+                return list(sources), None
+        if unnamed := [source.name for source, names in zip(sources, named, strict=True) if len(names) != 1]:
+            problem = f"The files' names show splits, and these name no one split: {list_some(unnamed, 20)}."
+            return list(sources), WordtableError(problem, suggestions=_suggest_splits(sources, named, settings))
+        splits = [name for [name] in named]
     order = order_splits([*settings.split_paths, *splits])
-    divided = [replace(source, split=split) for source, split in zip(sources, splits, strict=True)]
-    return sorted(divided, key=lambda source: order.index(source.split))
+    divided = [source.read_as(split=split) for source, split in zip(sources, splits, strict=True)]
+    return sorted(divided, key=lambda source: order.index(source.split)), None
 
 
-def choose_split(sources: Sequence[Source], split: str) -> list[Source]:
-    """Keep the files that are named for one split."""
-    splits = _assign_by_names(sources)
-    wanted = recognize_split(split)
-    if wanted not in splits:
-        names = ", ".join(order_splits(splits))
-        raise WordtableError(f"corpus.path has no file of the split {split}.\nSet corpus.split to one of {names}.")
-    return [source for source, own in zip(sources, splits, strict=True) if own == wanted]
+def _read_names(sources: Sequence[Source], settings: CorpusSettings, table: ExistingTable) -> list[Names]:
+    """List the splits that each file is named for. A folder that holds them all, such as eval-data, tells nothing."""
+    shards = [match[1] for source in sources if (match := _SHARD.search(source.path))]
+    if len(shards) == len(sources) and not (settings.dataset or table.is_legacy):
+        return [(get_standard_name(name),) for name in shards]
+    names = [*(source.name for source in sources), *table.splits]
+    shared = len(posixpath.commonprefix(names).rpartition("/")[0])
+    ways = ([name[shared:] for name in names], map(posixpath.basename, names))
+    named = next((found for way in ways if _count_kinds(found := list(map(list_named_splits, way))) > 1), None)
+    is_declared = settings.split or not settings.dataset  # by default, `datasets` calls any files train
+    return [
+        (re.sub(r"\W", "_", one.declared_split, flags=re.ASCII),) if one.declared_split and is_declared else found
+        for one, found in zip(sources, named or map(list_named_splits, names), strict=False)
+    ]
 
 
-def _goes_by_names(sources: Sequence[Source], settings: CorpusSettings, has_splits: bool | None) -> bool:
-    if settings.splits is not None:
-        return bool(settings.splits)
-    if settings.split:
-        return settings.split == ALL
-    if has_splits is not None:
-        return has_splits
-    splits = set(map(_find_split, sources))
-    return not settings.dataset and None not in splits and TRAIN in splits and len(splits) > 1
+def _count_kinds(named: Sequence[Names]) -> int:
+    return len(set(filter(None, named)))
 
 
-def _find_split(source: Source) -> str | None:
-    if source.declared_split:
-        return re.sub(r"\W", "_", source.declared_split, flags=re.ASCII)
-    return recognize_split(source.name)
+def _check_arrivals(
+    sources: Sequence[Source], named: list[Names], settings: CorpusSettings, table: ExistingTable
+) -> WordtableError | None:
+    """Refuse a new file that would mix two splits in a table that has only one."""
+    gone = list(map(list_named_splits, table.splits.keys() - {source.name for source in sources}))
+    everything = [*named, *gone]
+    new = {one.name: names for one, names in zip(sources, named, strict=True) if names and one.name not in table.splits}
+    if table.is_legacy:  # it may have mixed them before, so only what spoils its training data is refused
+        new = {name: names for name, names in new.items() if names != (TRAIN,) and (TRAIN,) in everything}
+    if not new or _count_kinds(everything) < 2:
+        return None
+    problem = f"The table has one split, and by their names these files belong to another: {list_some(list(new), 20)}."
+    can_divide = set(gone) <= {(), (TRAIN,)}  # the rows of a file that is gone cannot move to their own split
+    return WordtableError(
+        f"{problem}\nMove them away, or make a table with corpus.splits in another output.dir.",
+        suggestions=_suggest_splits(sources, named, settings) if can_divide else [],
+    )
 
 
-def _assign_by_names(sources: Sequence[Source]) -> list[str]:
-    splits = list(map(_find_split, sources))
-    if unnamed := [source.name for source, split in zip(sources, splits, strict=True) if not split]:
-        raise WordtableError(
-            f"The corpus is divided into splits by its files' names, and these name no one split: {list_some(unnamed)}."
-            "\nPut train, validation or test into their names. Or give each split its files, as in "
-            "'corpus.splits={train:[a.txt,b.txt],test:c.txt}'."
-        )
-    return list(filter(None, splits))
+def _suggest_splits(sources: Sequence[Source], named: list[Names], settings: CorpusSettings) -> list[Suggestion]:
+    if all(len(names) == 1 for names in named):
+        return [suggest("To divide the files by their names", splits=True)]
+    groups: dict[str, list[Source]] = {}
+    for source, names in zip(sources, named, strict=True):
+        own_name = re.sub(r"[^A-Za-z_].*", "", source.name.split("/")[0]).strip("_").removesuffix(ALL) or "other"
+        groups.setdefault("_".join(names) or own_name, []).append(source)
+    if settings.dataset or 2 * sum(map(bool, named)) < len(named):
+        return [suggest("If the names mean nothing, and all files are one split", splits=False)]
+    mapping = {split: cover(files, sources) for split, files in groups.items()}
+    return [suggest("To give those splits of their own", splits=mapping)] if all(mapping.values()) else []
 
 
 def _assign_by_mapping(sources: Sequence[Source], settings: CorpusSettings, is_new: bool) -> list[str]:
@@ -74,29 +123,19 @@ def _assign_by_mapping(sources: Sequence[Source], settings: CorpusSettings, is_n
         for split, urls in settings.split_paths.items()
         for url in urls
     ]
-    splits = []
+    splits: list[str] = []
+    problems = []
     for source in sources:
         found = {
             split
             for split, url, path in entries
-            if _is_matched(source.path, path) or (settings.path and _is_matched(source.name, url))
+            if is_matched(source.path, path) or (settings.path and is_matched(source.name, url))
         }
         if len(found) != 1:
-            problem = f"to {' and '.join(order_splits(sorted(found)))}" if found else "to no split"
-            raise WordtableError(f"corpus.splits gives {one_line(source.name)} {problem}.\nGive each file to one.")
-        splits.append(found.pop())
+            problems.append(f"{one_line(source.name)} to {' and '.join(order_splits(sorted(found))) or 'no split'}")
+        splits += found
+    if problems:
+        raise WordtableError(f"corpus.splits gives {list_some(problems, 20)}.\nGive each file to one.")
     if is_new and (empty := [split for split in settings.split_paths if split not in splits]):
         raise WordtableError(f"corpus.splits gives the split {empty[0]} no file of the corpus. Check its name.")
     return splits
-
-
-def _is_matched(path: str, entry: str) -> bool:
-    """Tell whether an entry names a file or a folder above it, as it stands or as a glob."""
-    entry = entry.rstrip("/")
-    if f"{path}/".startswith(f"{entry}/"):
-        return True
-    if "**" in entry:
-        return any(fnmatchcase(path, entry.replace("**/", "*") + end) for end in ("", "/*"))
-    parts = path.split("/")
-    patterns = entry.split("/")
-    return len(parts) >= len(patterns) and all(map(fnmatchcase, parts, patterns))

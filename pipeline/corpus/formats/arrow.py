@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..columns.classes import read_declared_classes
-from ..columns.wanted import Columns, look_up
-from ..documents import Record
+from ..columns.lookup import look_up
+from ..columns.wanted import Columns
+from ..documents import Records
 from ..library_errors import iterate_library, library_call
 from .input_file import InputFile
 
@@ -27,7 +28,7 @@ class Field(NamedTuple):
     type: pa.DataType
 
 
-def read_parquet(file: InputFile, columns: Columns) -> Iterator[Record]:
+def read_parquet(file: InputFile, columns: Columns) -> Iterator[Records]:
     stream = file.open_bytes()
     with library_call():
         parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
@@ -74,7 +75,7 @@ def _find_row_group(metadata: pq.FileMetaData, row: int) -> tuple[int, int]:
     return metadata.num_row_groups, first_row
 
 
-def read_saved(file: InputFile, columns: Columns) -> Iterator[Record]:
+def read_saved(file: InputFile, columns: Columns) -> Iterator[Records]:
     stream = file.open_bytes()
     with library_call():
         batches = pa.ipc.open_stream(stream)
@@ -91,11 +92,13 @@ def match_schema(schema: pa.Schema, file_name: str, columns: Columns) -> dict[st
     by_name = nested | {column.name: Field(column.name, "", column.type) for column in schema}
     header = [*schema.names, *(name for name in nested if name not in schema.names)]
     fields = {wanted: by_name[found] for wanted, found in columns.match(header, file_name).items()}
-    columns.types = {wanted: fields[wanted].type for wanted in columns.kept if wanted in fields}
+    kept = {name: fields[name] for name in columns.kept if name in fields}
+    # Where each item of a list is a document, a kept value from that list has an item's type, which its values show.
+    texts = [fields[name] for name in columns.texts if name in fields]
+    with_items = {text.column for text in texts if text.path and pa.types.is_list(text.type)}
+    columns.types = {name: field.type for name, field in kept.items() if field.column not in with_items}
     with library_call():
-        declared = {
-            name: read_declared_classes(schema, fields[name].column, fields[name].path) for name in columns.types
-        }
+        declared = {name: read_declared_classes(schema, field.column, field.path) for name, field in kept.items()}
     columns.classes = {name: names for name, names in declared.items() if names}
     return fields
 
@@ -114,7 +117,7 @@ def _list_nested(kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
 
 def read_batches(
     batches: Iterable[pa.RecordBatch], fields: dict[str, Field], columns: Columns, first_row: int, skip: int
-) -> Iterator[Record]:
+) -> Iterator[Records]:
     """Yield a record for each row of some batches, which start at `first_row`. Rows before `skip` are left out."""
     needed = {field.column for field in fields.values()}
     row = first_row

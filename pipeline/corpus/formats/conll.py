@@ -8,7 +8,7 @@ from ...errors import WordtableError
 from ...settings.schema import CorpusSettings
 from ..columns.given import locate_words
 from ..columns.wanted import Columns
-from ..documents import BadFile, Record, Unreadable
+from ..documents import BadFile, Record, Unreadable, suggest
 from .input_file import InputFile
 from .sentences import Sentence, name_columns, parse_comments, read_sentences, transpose
 
@@ -56,15 +56,12 @@ def _name_columns(rows: list[list[str]], file_name: str) -> Sequence[str]:
     """Return the default names of the columns, or refuse a file whose first column is plainly not the word."""
     width = len(rows[0])
     if width > 2 and _is_numbered(rows):
-        raise BadFile(
-            f"{file_name}: the first column seems to number the words",
-            "Set corpus.format=conllu, or name the columns, as in corpus.columns=[id,word,tag].",
-        )
+        named = suggest("To name the columns", columns=["id", "word", *name_columns(width)[2:]])
+        suggestion = suggest("To read it as CoNLL-U", format="conllu") if width == 10 else named
+        raise BadFile(f"{file_name}: the first column seems to number the words", suggestions=[suggestion])
     if width > 10 and all(cells[2] == str(number) for number, cells in enumerate(rows)):
-        raise BadFile(
-            f"{file_name}: the third column numbers the words, as in OntoNotes",
-            "Name the columns, as in 'corpus.columns=[document,part,number,word,pos,...]'.",
-        )
+        named = suggest("To name the columns", columns=["document", "part", "number", "word", "pos", "..."])
+        raise BadFile(f"{file_name}: the third column numbers the words, as in OntoNotes", suggestions=[named])
     return name_columns(width)
 
 

@@ -16,9 +16,9 @@ from ...settings.splits import ALL, TRAIN
 from ...storage.hub import explain_outage, is_passing
 from ...storage.locations import locate, stamp
 from ..columns.wanted import Columns
-from ..documents import Record
+from ..documents import Records, suggest
 from ..library_errors import library_call
-from ..sources import Source, detect_format
+from ..sources import Reading, Source, detect_format
 from . import arrow
 from .input_file import InputFile
 
@@ -43,7 +43,7 @@ def list_splits(settings: CorpusSettings) -> list[SplitListing]:
     found = []
     for split in _choose_splits(builder, settings):
         urls = list(map(str, (builder.config.data_files or {}).get(split, [])))
-        formats = {detect_format(url, settings) or "" for url in urls}
+        formats = {detect_format(url, settings.format) for url in urls}
         is_plain = bool(urls) and _are_plain(formats, builder)
         found.append(SplitListing(split, urls, is_plain, builder.name == "parquet", features or None))
     return found
@@ -67,13 +67,13 @@ def make_sources(split: SplitListing, settings: CorpusSettings, streams_parquet:
         else:
             fs, path = locate("corpus.dataset", url, settings.storage_options)
             file_stamp = stamp(fs, path)
-        source = Source(path, detect_format(path, settings) or "", file_stamp, fs, declared_split=split.name)
-        files.append(replace(source, features=split.features))
+        reading = Reading(detect_format(path, settings.format))
+        files.append(Source(path, reading, file_stamp, fs, declared_split=split.name, features=split.features))
     if split.is_plain and not (split.is_parquet and streams_parquet):
         return files
     joint_stamp = "\n".join(file.stamp for file in files) or str(uuid.uuid4())
     name = settings.dataset.rstrip("/") + (f"/{split.name}" if settings.split == ALL else "")
-    return [Source(name, "dataset", joint_stamp, declared_split=split.name, revision=settings.revision)]
+    return [Source(name, Reading("dataset"), joint_stamp, declared_split=split.name, revision=settings.revision)]
 
 
 def _are_plain(formats: set[str], builder: Any) -> bool:
@@ -91,7 +91,7 @@ def _are_plain(formats: set[str], builder: Any) -> bool:
     return changed <= _HARMLESS_OPTIONS
 
 
-def read_dataset(file: InputFile, columns: Columns) -> Iterator[Record]:
+def read_dataset(file: InputFile, columns: Columns) -> Iterator[Records]:
     settings = replace(columns.settings, revision=file.source.revision)
     builder = _load_builder(settings)
     split = file.source.declared_split
@@ -113,7 +113,8 @@ def _load_builder(settings: CorpusSettings, **options: Any) -> Any:
 
     assert settings.dataset
     if any(os.path.exists(os.path.join(settings.dataset, name)) for name in ("state.json", "dataset_dict.json")):
-        raise WordtableError(f"{settings.dataset} was written by save_to_disk. Give it as corpus.path instead.")
+        as_path = suggest("To read it", dataset=None, path=settings.dataset)
+        raise WordtableError(f"{settings.dataset} was written by save_to_disk.", suggestions=[as_path])
     datasets.disable_progress_bars()
     try:
         return datasets.load_dataset_builder(
@@ -139,10 +140,16 @@ def _choose_splits(builder: Any, settings: CorpusSettings) -> list[str]:
         return splits
     split = settings.split or (splits[0] if len(splits) == 1 else TRAIN)
     if split not in splits:
-        raise WordtableError(
-            f"{settings.dataset} has no split {split}. Set corpus.split to one of {', '.join(splits)}, or to all."
-        )
+        raise explain_splits(f"{settings.dataset} has no split {split}", splits)
     return [split]
+
+
+def explain_splits(problem: str, splits: list[str]) -> WordtableError:
+    """Build the error for a corpus.split that does not choose one of a corpus's splits."""
+    return WordtableError(
+        f"{problem}.\ncorpus.split takes one of {', '.join(splits)}.",
+        suggestions=[suggest("To read every split", split=ALL)],
+    )
 
 
 def _keep_cells_as_text(builder: Any, split: str, settings: CorpusSettings) -> Any:

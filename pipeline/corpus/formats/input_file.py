@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 from ...runtime.logs import one_line
 from ...settings.formats import FORMATS
 from ..columns.wanted import Columns
-from ..documents import Record
+from ..documents import Records
 from ..library_errors import library_call
 from ..sources import Source
 from .lines import Lines
@@ -26,14 +26,13 @@ class Place(NamedTuple):
 class InputFile:
     """One reading of a file. A reader opens it as lines or as bytes, and need not close it."""
 
-    def __init__(self, source: Source, encoding: str, start: Place | None) -> None:
+    def __init__(self, source: Source, start: Place | None = None) -> None:
         self.source = source
+        self.reading = source.reading
         self.name = one_line(source.name)  # for messages
-        self.is_first_reading = start is None
         self.start = start or Place()
         self.notes = dict(self.start.notes or {})  # what one record passes on to the next, such as a document's id
         self.lines: Lines | None = None  # once it is open as lines
-        self._encoding = encoding
         self._opened = ExitStack()
 
     def open_bytes(self) -> IO[bytes]:
@@ -46,20 +45,20 @@ class InputFile:
 
     def open_lines(self, *, keep_line_ends: bool = False) -> Lines:
         """Open the file as text, at its top. The reader calls `resume` on the lines once it has read any header."""
-        self.lines = Lines(self.open_bytes(), self.name, self._encoding, keep_line_ends=keep_line_ends)
+        self.lines = Lines(self.open_bytes(), self.name, self.reading.encoding, keep_line_ends=keep_line_ends)
         self.lines.start_at(self.start.line, self.start.offset)
         return self.lines
 
     def open_text(self) -> Lines:
         """Open the file as text once more, for a reader that numbers its records by itself."""
-        return Lines(self.open_bytes(), self.name, self._encoding)
+        return Lines(self.open_bytes(), self.name, self.reading.encoding)
 
     def close(self) -> None:
         with library_call():
             self._opened.close()
 
 
-Reader = Callable[[InputFile, Columns], Iterator[Record]]
+Reader = Callable[[InputFile, Columns], Iterator[Records]]
 
 
 def load_reader(format_name: str) -> Reader:

@@ -1,22 +1,26 @@
-"""JSON Lines, and the checks of any JSON record."""
+"""JSON Lines, and .json files in the layouts that people dump."""
 
 import json
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from ..columns.wanted import Columns
-from ..documents import BadRecord, Record, Unreadable, check_unicode
+from ..documents import BadFile, BadRecord, Records, Unreadable, check_unicode, suggest
 from .input_file import InputFile
+from .json_stream import JsonStream
+
+Found = Iterator[tuple[Any, str | None]]  # records, each with its JSON text where that is at hand
 
 # How deep json.loads goes depends on Python's version and on the stack of its caller. Without a limit of our own, a
 # record could be good when it is planned and bad when it is read.
 MAX_NESTING = 100
 
-_FOR_ARRAYS = ". For a JSON array of records, set corpus.format=json. In that, corpus.columns names the cells of rows"
+_AS_JSON = suggest("If the file is one JSON value", format="json")
 TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep, which is the limit"
 
 
-def read_jsonl(file: InputFile, columns: Columns) -> Iterator[Record]:
+def read_jsonl(file: InputFile, columns: Columns) -> Iterator[Records]:
     lines = file.open_lines()
     lines.resume()
     for line in lines:
@@ -27,21 +31,81 @@ def read_jsonl(file: InputFile, columns: Columns) -> Iterator[Record]:
         except RecursionError:
             yield BadRecord(lines.number, TOO_DEEP)
         except ValueError as error:
-            advice = ". For a JSON array, set corpus.format=json" if line.lstrip().startswith("[") else ""
-            yield BadRecord(lines.number, "it is not valid JSON", f" ({_describe_error(error)}){advice}")
+            starts_value = lines.number == 1 and (line.strip() == "{" or line.lstrip().startswith("["))
+            detail = f" ({_describe_error(error)})"
+            yield BadRecord(lines.number, "it is not valid JSON", detail, [_AS_JSON] if starts_value else [])
         else:
-            yield make_document(record, line, lines.number, columns)
+            yield _make_document(record, line, lines.number, columns)
 
 
-def make_document(record: Any, json_text: str | None, line: int, columns: Columns) -> Record:
+def read_json(file: InputFile, columns: Columns) -> Iterator[Records]:
+    """Read a .json file. Its records are numbered by their place in it, as the rows of a table are."""
+    for row, (record, text) in enumerate(LAYOUTS[file.reading.json_layout](file, columns), 1):
+        if row > file.start.line:
+            yield _make_document(record, text, row, columns)
+
+
+def _read_values(file: InputFile, columns: Columns) -> Found:
+    """Yield each value at the top of the file as a record."""
+    stream = JsonStream(file.open_text())
+    while stream.peek():
+        yield stream.read_value()
+
+
+def _read_items(file: InputFile, columns: Columns) -> Found:
+    """Yield each entry of an array or object as a record. Its key is its `id`."""
+    names = file.reading.json_names
+    for key, value, text in _read_entries(file, file.reading.json_path):
+        if names and key is not None and not isinstance(value, dict):
+            value = [key, value]
+        if isinstance(value, list) and len(value) == len(names) > 0:
+            value = dict(zip(names, value, strict=True))
+        elif file.reading.json_layout == "texts" and not isinstance(value, dict):
+            value = {columns.main[0]: value}
+        if key is None or not isinstance(value, dict):
+            yield value, text
+        else:
+            yield {"id": key} | value, None
+
+
+def _read_by_column(file: InputFile, columns: Columns) -> Found:
+    """Read the columns side by side, each from a stream of its own."""
+    names = file.reading.json_names
+    streams = [_read_entries(file, (*file.reading.json_path, name)) for name in names]
+    for row, entries in enumerate(zip_longest(*streams), 1):
+        if None in entries or len({key for key, _, _ in entries}) > 1:
+            raise BadFile(f"{file.name}:{row}: its columns do not have the same rows", "Save it with orient=records.")
+        key = entries[0][0]
+        record = {name: value for name, (_, value, _) in zip(names, entries, strict=True)}
+        yield ({} if key is None else {"id": key}) | record, None
+
+
+LAYOUTS = {"values": _read_values, "records": _read_items, "texts": _read_items, "columns": _read_by_column}
+
+
+def _read_entries(file: InputFile, path: tuple[str, ...]) -> Iterator[tuple[str | None, Any, str]]:
+    """Yield the key, the value and the text of each entry of the arrays or objects that a path leads to."""
+    stream = JsonStream(file.open_text())
+    while stream.peek():
+        for _ in stream.follow(path):
+            if stream.peek() == "n":  # null
+                stream.read_value()
+                continue
+            for key in stream.enter():
+                yield key, *stream.read_value()
+
+
+def _make_document(record: Any, json_text: str | None, line: int, columns: Columns) -> Records:
     """Make a document of a record. Its `json_text`, where that is at hand, spares most records two checks."""
     may_be_deep = json_text is None or json_text.count("[") + json_text.count("{") > MAX_NESTING
     try:
         if may_be_deep and _is_too_deep(record):
             raise Unreadable(TOO_DEEP)
+        if isinstance(record, list) and record:
+            is_whole_file = line == 1 and isinstance(record[0], dict)
+            raise Unreadable("it is an array, not a JSON object", "", [], [_AS_JSON] if is_whole_file else [])
         if not isinstance(record, dict):
-            advice = _FOR_ARRAYS if isinstance(record, list) else ""
-            raise Unreadable(f"it is not a JSON object{advice}")
+            raise Unreadable("it is not a JSON object")
         values = columns.pick(record)
         if columns.kept and _may_have_surrogate(json_text):
             check_unicode(json.dumps(values, ensure_ascii=False))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from io import BufferedReader, TextIOWrapper
 from typing import IO, Any
 
-from ..documents import MAX_DOCUMENT_CHARS, BadFile, explain_too_long
+from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, explain_too_long, suggest
 from ..library_errors import LibraryError, library_call
 
 _HEAD_BYTES = 1 << 16
@@ -31,7 +31,8 @@ class Lines:
         with library_call():
             buffered = BufferedReader(raw, _HEAD_BYTES)
             head = buffered.peek()
-        self._encoding = choose_encoding(head, encoding)
+        self._encoding = encoding
+        self._has_shown_encoding = False  # a line has had characters beyond ASCII, all of them valid
         ends = re.findall(r"\r*\n|\r(?!\Z)", head.decode(self._encoding, "ignore"))
         # A cell may hold an LF whatever its file's lines end in, so there the header's end decides.
         self.ends_in_cr = set(ends[:1] if keep_line_ends else ends) == {"\r"}
@@ -62,6 +63,7 @@ class Lines:
                 line = line.lstrip("\ufeff")
             try:
                 line.encode()
+                self._has_shown_encoding = True
             except UnicodeEncodeError:
                 self.last_undecodable = self.number
         if line.endswith(("\r\n", "\r")) and not self._keeps_line_ends:
@@ -94,15 +96,21 @@ class Lines:
                 text = self._text.read(most)
                 text.encode()
             except UnicodeError:
-                raise BadFile(f"{self.name}: {self.encoding_problem}") from None
+                raise self.explain_encoding(self.number + 1) from None
+        self._has_shown_encoding |= not text.isascii()
         return text
 
-    @property
-    def encoding_problem(self) -> str:
-        return f"it is not {self._encoding.upper()} text. Name the file's encoding, as in corpus.encoding=cp1252"
+    def report_encoding(self, line: int) -> BadRecord:
+        """Report a line with bytes outside the encoding. Another encoding would garble a file that is partly valid."""
+        problem = f"it is not {self._encoding.upper()} text"
+        detail = ". Convert this file to UTF-8, with iconv for example, since corpus.encoding applies to every file"
+        other = suggest("If the whole corpus is in the Western encoding of Windows", encoding="cp1252")
+        could_be_other = self._encoding == "utf-8" and not self._has_shown_encoding
+        return BadRecord(line, problem, detail, [other] if could_be_other else [])
 
     def explain_encoding(self, line: int) -> BadFile:
-        return BadFile(f"{self.name}:{line}: {self.encoding_problem}")
+        record = self.report_encoding(line)
+        return BadFile(f"{self.name}:{line}: {record.problem}", "", record.detail, record.suggestions)
 
 
 def read_blocks(

@@ -1,24 +1,36 @@
 """Corpora between XML-like tags, which are seldom well-formed XML: vertical files, and running text in <doc>."""
 
+import html
 import re
 from collections.abc import Iterator
+from html.entities import html5
 from typing import Any, NamedTuple
-from xml.sax.saxutils import unescape
 
 from ...errors import WordtableError
 from ..columns.given import locate_words
 from ..columns.wanted import Columns
-from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Record, Unreadable, check_unicode, explain_too_long
+from ..documents import (
+    MAX_DOCUMENT_CHARS,
+    BadFile,
+    BadRecord,
+    Record,
+    Records,
+    Unreadable,
+    check_unicode,
+    explain_too_long,
+)
 from .input_file import InputFile
 from .sentences import Sentence, complete_document, name_columns, refuse_own_words, transpose
 
 _NAME = r"[A-Za-z_][\w:.-]*+"
 _TAG = re.compile(rf"<(/?)({_NAME})(\s++{_NAME}\s*+=[^\n]*?)?\s*+(/?)>")
+# A vertical file has one word on each line, so there <p heading> is a tag. In running text it may be words.
+_VERTICAL_TAG = re.compile(rf"<(/?)({_NAME})((?: ++{_NAME}(?!\s*+=))*+(?:\s++{_NAME}\s*+=[^\n]*?)?)\s*+(/?)>")
 # A value ends at the quote before the next attribute, since WikiExtractor leaves those in a title as they are.
 _ATTRIBUTE = re.compile(rf"""({_NAME})\s*+=\s*+(?:(["'])(.*?)\2(?=\s++{_NAME}\s*+=|\s*+$)|(\S*+))""")
 _REMARK = re.compile(r"<[?!].*>")
 _COLUMN_NAMES = re.compile(r"<!-- #vrt positional-attributes: (.*) -->")
-_ENTITIES = {"&quot;": '"', "&apos;": "'"}
+_ENTITY = re.compile(r"&(#\d{1,7};|#[xX][0-9a-fA-F]{1,6};|\w+;)")
 _SENTENCES = {"s", "sentence", "seg", "u", "p", "paragraph"}  # a tag inside one of these divides no document
 _TEXTS = {"text", "doc"}
 _MOST_OPEN = 100
@@ -32,13 +44,20 @@ class Tag(NamedTuple):
     is_empty: bool
 
 
-def parse_tag(line: str) -> Tag | None:
+def unescape(text: str) -> str:
+    """Decode whole entities. `html.unescape` alone would also change the &copy of a URL."""
+    return _ENTITY.sub(
+        lambda found: html.unescape(found[0]) if found[1][0] == "#" else html5.get(found[1], found[0]), text
+    )
+
+
+def parse_tag(line: str, pattern: re.Pattern[str] = _TAG) -> Tag | None:
     """Parse a line that is one tag and nothing else."""
-    match = _TAG.fullmatch(line.strip()) if len(line) < _LONGEST_TAG else None
+    match = pattern.fullmatch(line.strip()) if len(line) < _LONGEST_TAG else None
     if not match:
         return None
     pairs = _ATTRIBUTE.findall(match[3] or "")
-    attributes = {name: unescape(quoted or bare, _ENTITIES) for name, _, quoted, bare in pairs}
+    attributes = {name: unescape(quoted or bare) for name, _, quoted, bare in pairs}
     return Tag(match[2].lower(), attributes, bool(match[1]), bool(match[4]))
 
 
@@ -69,7 +88,7 @@ def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
     first = size = 0
     around: list[Any] = []
     for line in lines:
-        tag = parse_tag(line) if line.lstrip().startswith("<") else None
+        tag = parse_tag(line, _VERTICAL_TAG) if line.lstrip().startswith("<") else None
         if tag:
             opened = file.notes.get("open", [])
             if tag.name == "g" and spaces:
@@ -83,7 +102,7 @@ def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
         elif line.strip(" \t\n") and not _REMARK.fullmatch(line.strip()):
             if not rows:
                 first, around = lines.number, file.notes.get("open", [])
-            rows.append([unescape(cell, _ENTITIES) for cell in line.removesuffix("\n").split("\t")])
+            rows.append([unescape(cell) for cell in line.removesuffix("\n").split("\t")])
             spaces.append(True)
             size += len(line)
             if size > MAX_DOCUMENT_CHARS:
@@ -118,7 +137,7 @@ def _make_sentence(
         return problem.at(line)
 
 
-def read_tagged(file: InputFile, columns: Columns) -> Iterator[Record]:
+def read_tagged(file: InputFile, columns: Columns) -> Iterator[Records]:
     """Read the text between <doc> and </doc>, less any line that is only a tag."""
     lines = file.open_lines()
     lines.resume()
@@ -161,9 +180,9 @@ def _split_document_tags(line: str) -> tuple[Tag | None, str, bool]:
     return None, rest, is_closing
 
 
-def _make_tagged_document(text: str, around: list[Any], line: int, columns: Columns) -> Record:
+def _make_tagged_document(text: str, around: list[Any], line: int, columns: Columns) -> Records:
     try:
-        values = columns.pick(_list_attributes(around) | {"text": unescape(text.strip("\n"), _ENTITIES)})
+        values = columns.pick(_list_attributes(around) | {"text": unescape(text.strip("\n"))})
     except Unreadable as problem:
         return problem.at(line)
     return columns.make_document(values, line)

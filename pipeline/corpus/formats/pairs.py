@@ -5,43 +5,41 @@ from contextlib import closing
 
 from ...errors import WordtableError
 from ..columns.wanted import Columns
-from ..decision.appearance import refuse_binary
-from ..documents import BadRecord, Record
+from ..documents import BadRecord, Records
 from .input_file import InputFile
 
 TARGET = "target"  # the column with the translation
-_SEPARATOR = "|||"
+SEPARATOR = "|||"
 
 
-def read_pairs(file: InputFile, columns: Columns) -> Iterator[Record]:
+def read_pairs(file: InputFile, columns: Columns) -> Iterator[Records]:
     """Read `text ||| target`. A blank line is an empty pair, so that every line has its record."""
     lines = file.open_lines()
     names = columns.match(["text", TARGET], lines.name)
     lines.resume()
     for line in lines:
-        sides = line.split(_SEPARATOR) if line.strip() else ["", ""]
+        sides = line.split(SEPARATOR) if line.strip() else ["", ""]
         if len(sides) == 2:
             yield _make_pair(sides, names, columns, lines.number)
         else:
-            problem = f"it is not a sentence, then {_SEPARATOR}, then its translation"
+            problem = f"it is not a sentence, then {SEPARATOR}, then its translation"
             yield BadRecord(lines.number, problem, ". For translations in a second file or column, set align.target")
 
 
-def read_parallel(file: InputFile, columns: Columns) -> Iterator[Record]:
+def read_parallel(file: InputFile, columns: Columns) -> Iterator[Records]:
     """Read a file together with its source's partner."""
     partner = file.source.partner
     assert partner
-    if file.is_first_reading:
-        refuse_binary(partner)
     lines = file.open_lines()
     names = columns.match(["text", TARGET], lines.name)
-    with closing(InputFile(partner, columns.settings.encoding, file.start)) as other:
+    with closing(InputFile(partner, file.start)) as other:
         targets = other.open_lines()
         lines.resume()
         targets.resume()
         for sides in zip(lines, targets, strict=False):
             if targets.last_undecodable == targets.number:
-                yield BadRecord(lines.number, f"in {targets.name}, {targets.encoding_problem}")
+                record = targets.report_encoding(lines.number)
+                yield BadRecord(lines.number, f"in {targets.name}, {record.problem}", record.detail)
             else:
                 yield _make_pair(list(sides), names, columns, lines.number)
         counts = [one.number + sum(1 for _ in one) for one in (lines, targets)]
@@ -52,6 +50,6 @@ def read_parallel(file: InputFile, columns: Columns) -> Iterator[Record]:
         )
 
 
-def _make_pair(sides: list[str], names: dict[str, str], columns: Columns, line: int) -> Record:
+def _make_pair(sides: list[str], names: dict[str, str], columns: Columns, line: int) -> Records:
     cells = {"text": sides[0].strip(), TARGET: sides[1].strip()}
     return columns.make_document({wanted: cells[name] for wanted, name in names.items()}, line)

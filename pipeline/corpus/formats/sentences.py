@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from conllu.parser import parse_comment_line
 
 from ...errors import WordtableError
-from ..columns.wanted import MAX_NAMES_SEEN, Columns, match_names
+from ..columns.lookup import match_names
+from ..columns.wanted import MAX_NAMES_SEEN, Columns
 from ..documents import BadFile, Document, Record, Unreadable
 from .input_file import InputFile
 from .lines import read_blocks

@@ -4,22 +4,20 @@ from collections.abc import Iterator
 from operator import methodcaller
 
 from ..columns.wanted import Columns
-from ..decision.appearance import refuse_other_format
-from ..documents import Document, Record
+from ..documents import Document, Records
 from .input_file import InputFile
 from .lines import Lines, read_blocks
 
 
-def read_text(file: InputFile, columns: Columns) -> Iterator[Record]:
-    if file.is_first_reading:
-        refuse_other_format(file.source, columns.settings)
+def read_text(file: InputFile, columns: Columns) -> Iterator[Records]:
     lines = file.open_lines()
     columns.refuse_any(lines.name, "Plain text has no columns; is corpus.format right?")
     lines.resume()
-    documents = _read_units(lines, columns.settings.unit)
-    if not columns.from_name:
-        return documents
-    return (columns.make_document({"text": document.text}, document.line) for document in documents)
+    for document in _read_units(lines, file.reading.unit):
+        found = columns.make_document({"text": document.text}, document.line) if columns.from_name else document
+        if isinstance(found, Document):
+            found.is_wrapped = file.reading.joins_lines
+        yield found
 
 
 def _read_units(lines: Lines, unit: str) -> Iterator[Document]:

@@ -1,32 +1,61 @@
 """Reading one file's records in order, from its start or from a place that an earlier reading noted."""
 
 import os
+import re
 from collections.abc import Generator, Iterator, Sized
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 
-from ...errors import WordtableError, cause
+from ...errors import cause
+from ...runtime.logs import one_line
 from ...storage.hub import explain_outage, is_passing
 from ..columns.span_units import UnitSurvey
 from ..columns.wanted import Columns
-from ..decision.appearance import refuse_binary
-from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, Document, Record, explain_too_long
-from ..library_errors import LibraryError
-from ..listing.twins import refuse_unequal_twins
+from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, CorpusError, Document, Record, explain_too_long, suggest
+from ..library_errors import LibraryError, library_call
 from ..sources import Source
 from .input_file import InputFile, Place, load_reader
+from .json_records import TOO_DEEP
+
+_LFS_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:[0-9a-f]{64}\r?\nsize \d+\s*"
+)
 
 
-def _name_fault(error: Exception) -> str:
-    """Name the kind of a library's error without its message, which may hold a path or quote the file."""
-    if isinstance(error, OSError) and isinstance(error.errno, int):
-        return os.strerror(error.errno)
-    return "cut off" if isinstance(error, EOFError) else type(error).__name__
+def refuse_lfs_pointer(source: Source, head: bytes) -> None:
+    if _LFS_POINTER.fullmatch(head):
+        raise BadFile(
+            f"{one_line(source.name)} is a Git LFS pointer, not the file that it stands for",
+            "Fetch the file: run `git lfs pull` in its repository.",
+        )
+
+
+@contextmanager
+def explaining_failures(source: Source) -> Iterator[None]:
+    """Turn a library's failure to read a file into a bad file, or into an outage if it may pass."""
+    name = one_line(source.name)
+    try:
+        yield
+    except RecursionError:
+        raise BadFile(f"{name}:1: {TOO_DEEP}") from None
+    except LibraryError as failure:
+        error = failure.error
+        if is_passing(error):
+            raise explain_outage(name, error) from None
+        with suppress(LibraryError), library_call(), source.open_raw(1024) as file:
+            refuse_lfs_pointer(source, file.read(1024))
+        # The library's own message may hold a path or quote the file, so the problem names only the kind of error.
+        kind = "cut off" if isinstance(error, EOFError) else type(error).__name__
+        kind = os.strerror(error.errno) if isinstance(error, OSError) and isinstance(error.errno, int) else kind
+        raise BadFile(
+            f"{name} cannot be read as {source.format} ({kind})",
+            "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format.",
+            f": {cause(error)}",
+        ) from None
 
 
 class Walk:
     """An iterator over one file's records that can say where it is.
 
-    Without `start` this is the file's first reading, which also checks that it is what its name says.
     `per_row` says for each kept column whether it must have a value for each given word.
     """
 
@@ -34,9 +63,9 @@ class Walk:
         self, source: Source, columns: Columns, start: Place | None = None, per_row: list[bool] | None = None
     ) -> None:
         self.source = source
-        self._file = InputFile(source, columns.settings.encoding, start)
-        self._reader = load_reader(source.format)
+        self._file = InputFile(source, start)
         self.record = self._file.start.record  # the number of records before the next one
+        self.has_place = True  # false between two items of one record, where no reading can start
         self._row = self._file.start.line
         self._columns = columns
         self._per_row = per_row or []
@@ -50,15 +79,18 @@ class Walk:
     def check_whole_file(self) -> None:
         """Refuse what shows only in all the records that were read."""
         if other := self._units.find_other_unit():  # never skipped, since other files may hide the same mistake
-            raise WordtableError(
-                f"{self._file.name}:{other.record}: {other.problem}.\n"
-                f"Set corpus.span_unit={other.unit}, or corpus.span_unit=character if they are meant to cut words."
-            )
+            suggestions = [
+                suggest("If they stand for whole words", span_unit=other.unit),
+                suggest("If they are meant to cut words", span_unit="character"),
+            ]
+            raise CorpusError(f"{self._file.name}:{other.record}: {other.problem}", "", other.detail, suggestions)
         if self._columns.settings.context == "newdoc" and self.record > 1 and "newdoc" not in self._file.notes:
-            raise BadFile(
-                f"{self._file.name} marks no new document, which corpus.context=newdoc needs",
-                "If each file is one text, set corpus.context=file. If its sentences stand alone, leave the key out.",
-            )
+            suggestions = [
+                suggest("If each file is one text", context="file"),
+                suggest("If the sentences stand alone", context=None),
+            ]
+            problem = f"{self._file.name} marks no new document, which corpus.context=newdoc needs"
+            raise BadFile(problem, suggestions=suggestions)
 
     def get_place(self) -> Place:
         """Return the place just after the last record that was yielded."""
@@ -73,11 +105,11 @@ class Walk:
     def _read_checked(self) -> Generator[Record, None, None]:
         """Yield the reader's records, with the checks and the defaults that hold for every format."""
         file = self._file
-        try:
+        with explaining_failures(self.source), closing(file):
             for record in self._read():
                 self._row = record.line
                 if file.lines and file.lines.last_undecodable >= record.line:
-                    record = BadRecord(file.lines.last_undecodable, file.lines.encoding_problem)
+                    record = file.lines.report_encoding(file.lines.last_undecodable)
                 if self._per_row and isinstance(record, Document):
                     record = self._check_lists(record)
                 if isinstance(record, Document):
@@ -94,40 +126,35 @@ class Walk:
                     self._join_context(record)
                 self.record += 1
                 yield record
-        except LibraryError as failure:
-            raise self._explain(failure.error) from None
-        except RecursionError as error:  # a list in a cell that could only just be parsed
-            raise self._explain(error) from None
-
-    def _explain(self, error: Exception) -> WordtableError:
-        if is_passing(error):
-            return explain_outage(self._file.name, error)
-        return BadFile(
-            f"{self._file.name} cannot be read as {self.source.format} ({_name_fault(error)})",
-            "The file may be cut off, damaged or of another format. Fetch it again, or check corpus.format.",
-            f": {cause(error)}",
-        )
 
     def _read(self) -> Iterator[Record]:
+        if self.source.problem:
+            raise self.source.problem
         self._columns.types = {}
         self._columns.classes = {}
         self._columns.units = self._units
         self._columns.take_name(self.source.name)
-        if self._file.is_first_reading and self.source.fs is not None:  # a streamed data set is no file
-            refuse_binary(self.source)
-            refuse_unequal_twins(self.source)
-        with closing(self._file):
-            yield from self._reader(self._file, self._columns)
+        for found in load_reader(self.source.format)(self._file, self._columns):
+            if not isinstance(found, list):
+                yield found
+                continue
+            for number, item in enumerate(found):
+                if isinstance(item, Document):
+                    item.id = f"{item.id or f'{self.source.name}:{item.line}'}#{number}"
+                self.has_place = number == len(found) - 1
+                yield item
 
     def _check_lists(self, document: Document) -> Record:
         """Return the document, or a bad record if it lacks a kept value for each given word or span."""
         rows = len(document.spans or ())
         for name, value, per_row in zip(self._columns.kept, document.kept, self._per_row, strict=True):
             if per_row and isinstance(value, Sized) and len(value) != rows:
+                whole = [*self._columns.settings.document_columns, name]
+                problem = (
+                    f"{name!r} has {len(value)} values for {rows} words or spans, where most records have one each"
+                )
                 return BadRecord(
-                    document.line,
-                    f"{name!r} has {len(value)} values for {rows} words or spans, where most records have one for "
-                    f"each (corpus.document_columns=[{name}] would copy the list whole)",
+                    document.line, problem, "", [suggest("To copy each list whole", document_columns=whole)]
                 )
         return document
 

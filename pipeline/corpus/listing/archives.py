@@ -6,12 +6,12 @@ start for each file.
 
 import io
 import posixpath
-import re
 import shutil
 import tarfile
 import tempfile
 import threading
 import zipfile
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cached_property
@@ -20,9 +20,9 @@ from weakref import WeakKeyDictionary, finalize
 
 from fsspec import AbstractFileSystem
 
+from ...runtime.logs import one_line
+from ..documents import BadFile
 from ..sources import Source, strip_compression, strip_query
-
-_HEAD_BYTES = 1 << 20
 
 
 class Member(NamedTuple):
@@ -35,11 +35,6 @@ def is_archive(path: str) -> bool:
     return _is_zip(path) or strip_compression(path).lower().endswith(".tar") or path.lower().endswith(".tgz")
 
 
-def name_unpacked(path: str) -> str:
-    """Name the folder that an archive is usually unpacked into."""
-    return re.sub(r"(?i)\.(zip|tar)$", "", strip_compression(path))
-
-
 def open_archive(source: Source) -> tuple["Archive", list[str]]:
     """List an archive's files. Also return the paths of its links, which are not read."""
     files, links = _list_zip(source) if _is_zip(source.path) else _list_tar(source)
@@ -48,7 +43,13 @@ def open_archive(source: Source) -> tuple["Archive", list[str]]:
     def place_below_root(name: str) -> str:
         return root + posixpath.normpath("/" + name.replace("\\", "/").lstrip("/"))
 
-    members = {place_below_root(name): member for name, member in files.items()}
+    members = {place_below_root(name): member for name, member in files}
+    if len(members) < len(files):
+        [(repeated, _)] = Counter(place_below_root(name) for name, _ in files).most_common(1)
+        raise BadFile(
+            f"{one_line(source.name)} holds several files named {one_line(repeated[len(root) + 1 :])}",
+            "Unpack it, and keep the right one or give each its own name.",
+        )
     return Archive(source, members), list(map(place_below_root, links))
 
 
@@ -104,7 +105,11 @@ class _Zip:
 
 
 class _Tar:
-    """Reads a tar forwards. A compressed one whose files are not in the order of their names is unpacked first."""
+    """Reads the files of a tar in any order, in linear time.
+
+    To go back in a compressed tar is to decompress it from its start. Once that has cost as much as one whole pass,
+    the tar is unpacked into a temporary file.
+    """
 
     def __init__(self, archive: Archive) -> None:
         self._source = archive.source
@@ -112,35 +117,31 @@ class _Tar:
         finalize(self, self._opened.close)
         self._lock = threading.Lock()
         self._stream = self._opened.enter_context(self._source.open())
-        self._head = (-1, b"")  # the first bytes of the latest file, which the checks of its format read again
-        places = [archive.members[path].place for path in sorted(archive.members)]
         self._seeks = not self._source.compression
-        if not self._seeks and places != sorted(places):
-            unpacked = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(self._stream, unpacked)
-            self._stream = unpacked
-            self._seeks = True
+        self._bytes_to_spare = max((member.place + member.size for member in archive.members.values()), default=0)
 
     def open(self, member: Member) -> IO[bytes]:
         return io.BufferedReader(_TarFile(self, member))
 
-    def read(self, member: Member, start: int, size: int) -> bytes:
+    def read(self, place: int, size: int) -> bytes:
         with self._lock:
-            if start >= _HEAD_BYTES:
-                return self._read_at(member.place + start, size)
-            if self._head[0] != member.place:
-                self._head = (member.place, self._read_at(member.place, min(member.size, _HEAD_BYTES)))
-            return self._head[1][start : start + size]
-
-    def _read_at(self, place: int, size: int) -> bytes:
-        if place < self._stream.tell() and not self._seeks:
-            self._opened.close()
-            self._stream = self._opened.enter_context(self._source.open())
-        self._stream.seek(place)
-        content = self._stream.read(size)
+            if place < self._stream.tell() and not self._seeks:
+                self._start_again(place)
+            self._stream.seek(place)
+            content = self._stream.read(size)
         if len(content) < size:
             raise EOFError("the archive is cut off")
         return content
+
+    def _start_again(self, place: int) -> None:
+        self._opened.close()
+        self._stream = self._opened.enter_context(self._source.open())
+        self._bytes_to_spare -= place
+        if self._bytes_to_spare < 0:
+            unpacked = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(self._stream, unpacked)
+            self._stream = unpacked
+            self._seeks = True
 
 
 class _TarFile(io.RawIOBase):
@@ -161,7 +162,7 @@ class _TarFile(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         size = min(len(buffer), self._member.size - self._at)
-        content = self._tar.read(self._member, self._at, size) if size > 0 else b""
+        content = self._tar.read(self._member.place + self._at, size) if size > 0 else b""
         buffer[: len(content)] = content
         self._at += len(content)
         return len(content)
@@ -175,12 +176,14 @@ class _StrictHeader(tarfile.TarInfo):
     """Refuses a header that is cut off or damaged, which tarfile takes for the archive's end."""
 
     @classmethod
-    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
+    def fromtarfile(cls, archive: Any) -> Any:
+        follows_end, archive.is_at_end = getattr(archive, "is_at_end", False), False
         try:
             return super().fromtarfile(archive)
-        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
-            raise
         except tarfile.HeaderError as error:
+            archive.is_at_end = isinstance(error, tarfile.EOFHeaderError)  # type: ignore[attr-defined]
+            if archive.is_at_end or (follows_end and isinstance(error, tarfile.EmptyHeaderError)):  # type: ignore[attr-defined]
+                raise
             raise tarfile.ReadError(str(error)) from None
 
 
@@ -188,25 +191,26 @@ def _is_zip(path: str) -> bool:
     return strip_query(path).lower().endswith(".zip")
 
 
-def _list_zip(source: Source) -> tuple[dict[str, Member], list[str]]:
+def _list_zip(source: Source) -> tuple[list[tuple[str, Member]], list[str]]:
     with source.open_raw() as stream, zipfile.ZipFile(stream) as archive:
         entries = archive.infolist()
+        stream.seek(0)
+        if stream.read(4) == b"PK\3\4" and all(entry.header_offset for entry in entries):  # zipfile sees only the last
+            raise BadFile(f"{one_line(source.name)} is several zip archives, joined", "Give each as a file of its own.")
     links = [entry.filename for entry in entries if entry.external_attr >> 28 == 0o12]
-    files = {
-        entry.filename: Member(number, entry.file_size, f"{entry.CRC} {entry.file_size} {entry.date_time}")
+    files = [
+        (entry.filename, Member(number, entry.file_size, f"{entry.CRC} {entry.file_size} {entry.date_time}"))
         for number, entry in enumerate(entries)
         if not entry.filename.endswith(("/", "\\")) and entry.filename not in links
-    }
+    ]
     return files, links
 
 
-def _list_tar(source: Source) -> tuple[dict[str, Member], list[str]]:
-    with source.open() as stream:
-        with tarfile.open(fileobj=stream, mode="r:", tarinfo=_StrictHeader) as archive:
-            entries = archive.getmembers()
-        while source.compression and stream.read(_HEAD_BYTES):  # its checksum comes last
-            pass
+def _list_tar(source: Source) -> tuple[list[tuple[str, Member]], list[str]]:
+    """Read past each mark of an end, to reach archives that were joined to this one, and a compression's checksum."""
+    with source.open() as stream, tarfile.open(None, "r:", stream, tarinfo=_StrictHeader, ignore_zeros=True) as archive:
+        entries = archive.getmembers()
     if any(entry.issparse() for entry in entries):
         raise tarfile.ReadError("it holds a sparse file")
-    files = {entry.name: Member(entry.offset_data, entry.size, source.stamp) for entry in entries if entry.isfile()}
+    files = [(entry.name, Member(entry.offset_data, entry.size, source.stamp)) for entry in entries if entry.isfile()]
     return files, [entry.name for entry in entries if not (entry.isfile() or entry.isdir())]

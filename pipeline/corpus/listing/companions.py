@@ -5,14 +5,15 @@ import re
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from ..sources import strip_compression
+from ..sources import detect_format, strip_compression
 
 _DESCRIPTION = "they describe the corpus"
 # Each pattern takes a whole name, so that license_plates.txt and readme.jsonl stay corpus.
 _COMPANIONS = {
     _DESCRIPTION: re.compile(
         r"""(?i:(0*readme|licen[cs]e)([._-]([a-z]{2}|mit|apache|bsd|gpl|cc[-.\dbyncsad]*))?(\.(txt|text|md|rst|html?|pdf))?)
-          | (AUTHORS|CHANGELOG|CHANGES|CITATION|CONTRIBUTING|COPYING|COPYRIGHT|NOTICE)(\.(txt|md|rst|cff|bib))?
+          | (AUTHORS|CHANGELOG|CHANGES|CITATION|CODE_OF_CONDUCT|CONTRIBUTING|CONTRIBUTORS|COPYING|COPYRIGHT|NOTICE
+            |SECURITY|([A-Z]+[_-])*(LICEN[CS]E|README)([_-][A-Z]+)*)(\.(txt|md|rst|cff|bib))?
         """,
         re.VERBOSE,
     ),
@@ -23,6 +24,7 @@ _COMPANIONS = {
     "they are unfinished copies": re.compile(r"(?i).+\.(part|partial|filepart|tmp|temp|crdownload|_copying_)|~\$.+"),
 }
 _BACKUP = re.compile(r"(~|\.bak|\.orig)$")
+_TREEBANK_REPORTS = ("stats.xml", "eval.log")  # in each folder of a Universal Dependencies release
 
 
 def find_companions(paths: Collection[str], pattern: str = "") -> dict[str, str]:
@@ -34,6 +36,9 @@ def find_companions(paths: Collection[str], pattern: str = "") -> dict[str, str]
     reasons = {path: _classify(path) for path in paths}
     found = {path: reason for path, reason in reasons.items() if reason and reason not in asked}
     found |= {path: "they are backups" for path in paths if _BACKUP.search(path) and _BACKUP.sub("", path) in paths}
+    treebanks = {posixpath.dirname(path) for path in paths if detect_format(path) == "conllu"}
+    reports = (f"{folder}/{name}" for folder in treebanks for name in _TREEBANK_REPORTS)
+    found |= {path: _DESCRIPTION for path in reports if path in paths}
     for path in _find_corpus_of_readmes(paths, found):
         del found[path]
     return found

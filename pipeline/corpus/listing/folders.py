@@ -12,6 +12,7 @@ from ...errors import WordtableError
 from ...settings.schema import CorpusSettings
 from ...settings.splits import ALL
 from ...storage.locations import is_local
+from ..formats.dataset import explain_splits
 from ..library_errors import library_call
 
 # What Spark, Dask, Windows and macOS put into a folder and hide without a leading dot.
@@ -54,9 +55,7 @@ class FolderWalker:
             splits = self._read_splits(paths["dataset_dict.json"])
             wanted = self._split or (splits[0] if len(splits) == 1 else None)
             if wanted not in (*splits, ALL):
-                raise WordtableError(
-                    f"{folder} holds the splits {', '.join(splits)}. Set corpus.split to one of them, or to all."
-                )
+                raise explain_splits(f"{folder} holds the splits {', '.join(splits)}", splits)
             for split in splits if wanted == ALL else [wanted]:
                 yield from ((path, info | {"split": split}) for path, info in self._enter(f"{folder}/{split}", above))
         elif "state.json" in paths and "dataset_info.json" in paths:

@@ -18,7 +18,7 @@ _CHUNK_BYTES = 1 << 16
 def merge_twins(sources: Sequence[Source], named: Collection[str] = ()) -> list[Source]:
     """Keep each file under its real, uncompressed name, so that a later link or copy changes nothing.
 
-    Compressed copies are compared when the file is planned, which is done once and not by every worker on every run.
+    Compressed copies are compared when the file is inspected, which is done only if one of them is new or has changed.
     Only one whose path is `named` is compared here, since it is to be read if it differs.
     """
     distinct = [sources[best] for best, *_ in _group(sources, _identify_file)]
@@ -27,7 +27,7 @@ def merge_twins(sources: Sequence[Source], named: Collection[str] = ()) -> list[
         source = distinct[first]
         twins = []
         for number in others:
-            if distinct[number].path in named and not _starts_with(source, distinct[number]):
+            if distinct[number].path in named and not starts_with(source, distinct[number]):
                 kept[number] = distinct[number]
             else:
                 twins.append(distinct[number])
@@ -38,7 +38,7 @@ def merge_twins(sources: Sequence[Source], named: Collection[str] = ()) -> list[
 def refuse_unequal_twins(source: Source) -> None:
     """Refuse a file if a copy of it that is left out has something that it lacks."""
     for twin in source.twins:
-        if not _starts_with(source, twin):
+        if not starts_with(source, twin):
             raise BadFile(
                 f"{one_line(source.name)} and {one_line(twin.name)} are one file by their names, and their contents "
                 "differ",
@@ -82,7 +82,7 @@ def _identify_name(source: Source) -> Hashable:
     return id(source.fs), strip_compression(source.path), query
 
 
-def _starts_with(source: Source, twin: Source) -> bool:
+def starts_with(source: Source, twin: Source) -> bool:
     """Tell whether a file starts with all that its twin holds."""
     try:
         with library_call(), source.open() as stream:

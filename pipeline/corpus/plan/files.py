@@ -118,7 +118,7 @@ def plan_file(
     except BadFile as error:
         if not corpus.settings.max_bad_files:
             raise
-        return FilePlan(problem=str(error.without_detail()))
+        return FilePlan(problem=error.describe(quotes_corpus=False))
 
 
 def _plan_records(
@@ -157,7 +157,7 @@ def _plan_records(
                 packed_sizes.append(2 * size + record.continues)
                 survey.add_document(record)
                 bytes_since_mark += size
-                if bytes_since_mark >= shard_bytes:
+                if bytes_since_mark >= shard_bytes and walk.has_place:
                     plan.marks.append(walk.get_place())
                     bytes_since_mark = 0
                 bytes_unreported += size
@@ -188,7 +188,8 @@ def serialize_record(record: Record, name: str) -> bytes:
     """Serialise what a record gives to the table, less the file's name, so that a copied file is the same input."""
     if isinstance(record, BadRecord):
         return b"bad %d\n" % record.line
-    own_id = "" if record.id == f"{name}:{record.line}" else record.id
+    rest_of_id = (record.id or "").removeprefix(f"{name}:{record.line}")
+    own_id = rest_of_id if rest_of_id[:1] in ("", "#") else record.id
     rest = f"{record.spans!a} {record.words!a} {record.kept!a}" if record.spans is not None or record.kept else ""
     joint = "+" if record.continues else ""
     return f"{joint}{record.line} {len(record.text)} {own_id!a} {rest}\n{record.text}".encode()

@@ -95,6 +95,7 @@ class Plan:
             "planned_shards": len(self.shards),
             "planned_splits": dict(Counter(map(self.get_split, range(len(self.shards))))),
             "classes": {column.name: column.classes for column in self.kept if column.classes is not None},
+            "unlabelled_splits": {column.name: list(column.unlabelled) for column in self.kept if column.unlabelled},
             "bad_files": self.bad_files,
         }
 
@@ -124,14 +125,14 @@ def settle_kept(
 
     Once a column is known to have a value for each word, a list of another length is a bad record.
     """
-    if not corpus.columns.kept:
+    if not (corpus.columns.kept or corpus.columns.joined):
         return list(tasks), []
     survey = KeptSurvey(corpus.new_columns())
     misfits = {}  # by the number of the task: how many lists of each column are not as long as their words
     has_records = False
     for number, (task, plan) in enumerate(zip(tasks, plan_files(tasks), strict=True)):
         if plan.kept:
-            survey.add_summary(plan.kept, task.source.name)
+            survey.add_summary(plan.kept, task.source.name, task.source.split)
             misfits[number] = plan.kept["misfits"]
             has_records = has_records or bool(plan.sizes.any())
     if fixed is None and not has_records:
@@ -152,7 +153,7 @@ class PlanBuilder:
         self._corpus = corpus
         self._shard_bytes = shard_bytes
         self._doc_index = doc_index  # of the next record
-        self._plan = Plan(kept=kept, bad_files=corpus.check_unknown_files())
+        self._plan = Plan(kept=kept, bad_files=corpus.report_unknown_files())
         self._bad_records = 0
         self._open: Shard | None = None  # the last shard, while it has room
         self._digest = xxh3_64()  # of that shard
@@ -183,12 +184,12 @@ class PlanBuilder:
         bad_records = int((file.sizes[first:] == 0).sum())
         reports = [report for number, report in file.reports if number >= first]
         for count, report in enumerate(reports, self._bad_records + 1):
-            self._corpus.check_bad_record_count(report, source, count)
+            self._corpus.check_bad_record_count(report, count)
             log.warning("Skipped %s", report)
         self._bad_records += bad_records
         if bad_records > len(reports):
             summary = f"{source.name} has {bad_records:,} bad records."
-            self._corpus.check_bad_record_count(summary, source, self._bad_records)
+            self._corpus.check_bad_record_count(summary, self._bad_records)
         self._plan.bad_record_reports += reports[: REPORTS_KEPT - len(self._plan.bad_record_reports)]
         return bad_records
 
@@ -294,7 +295,8 @@ class ShardReader:
             declared = segment.classes[number] if segment.classes else None
             if declared is None and not self._columns.is_class_column(number):
                 continue
-            if column.classes is not None and (rename := choose_renaming(column.classes, declared)):
+            is_unlabelled = segment.split in column.unlabelled
+            if column.classes is not None and (rename := choose_renaming(column.classes, declared, is_unlabelled)):
                 for document in documents:
                     kept = document.kept
                     document.kept = (*kept[:number], map_labels(kept[number], rename), *kept[number + 1 :])

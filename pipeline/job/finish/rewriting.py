@@ -143,7 +143,7 @@ def _rename_ids(rows: pa.Table, renames: Sequence[Rename]) -> pa.Table:
     for rename in renames:
         for number in np.flatnonzero(is_among(rows["doc_index"].take(first_rows), rename.ranges)).tolist():
             name, _, line = ids[number].rpartition(":")
-            if name == rename.old and line.isdigit():
+            if name == rename.old and line.replace("#", "", 1).isdigit():
                 renamed[number] = f"{rename.new}:{line}"
     place = rows.schema.get_field_index("doc_id")
     return rows.set_column(place, rows.field(place), pa.array(renamed, pa.string()).take(document))

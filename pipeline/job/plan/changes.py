@@ -1,7 +1,5 @@
 """Planning an update: which records a table lacks, and which of its rows go or change."""
 
-import json
-import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,8 +9,8 @@ from typing import Any
 from ...corpus.plan.files import EMPTY_DIGEST, REPORTS_KEPT, Ends, FilePlan, FileTask
 from ...corpus.plan.shards import Plan, PlanBuilder, PlanFiles, Segment
 from ...corpus.sources import Source
-from ...errors import WordtableError
-from ...runtime.logs import list_some, one_line
+from ...errors import Suggestion, WordtableError
+from ...runtime.logs import list_some, one_line, pluralize
 from ...settings.splits import order_splits
 from ...table.records import Input, Manifest, ShardEntry, overlaps
 from ..finish.finisher import open_assembly
@@ -20,18 +18,19 @@ from ..migrate import place_documents
 from ..protocol.tasks import Workspace
 from .kept_types import settle_update
 from .losses import count_losses, find_lost_share
-from .matching import Matches, find_first_new, hash_stamp, list_tasks, match_files
+from .matching import Matches, find_first_new, list_tasks, match_files
 from .planner import FilePlanner
 
 
-def describe_segment(key: str, segment: Segment, stamp: str | None, before: Input | None = None) -> Input:
+def describe_segment(key: str, segment: Segment, source: Source, before: Input | None = None) -> Input:
     """Describe a file as an input, after these records of it are added."""
     old = before or Input(key=key, name=segment.name, digest="", split=segment.split)
     count = segment.end - segment.first
     return replace(
         old,
         digest=segment.digest,
-        stamp=stamp if segment.digest != EMPTY_DIGEST else None,  # a file that could not be read is tried again
+        stamp=source.hash_stamp() if segment.digest != EMPTY_DIGEST else None,  # an unreadable file is tried again
+        reading=source.reading.to_json(),
         ranges=[*old.ranges, [segment.doc_index, count]] if count else old.ranges,
         documents=old.documents + count - segment.bad_records,
         bad_records=old.bad_records + segment.bad_records,
@@ -131,11 +130,16 @@ class PlanChanges:
 
         parts = open_assembly(workspace.store, base).list_parts(base)
         incomplete = _find_incomplete(edits.inputs, parts, self.lost, base.next_doc_index)
+        if matches.changed and not self.sync:
+            raise self._explain_changed([edits.inputs[name] for name in sorted(matches.changed)], matches, read_plans)
         successors = self._remove_and_rename(edits, matches, asked, incomplete)
         self._add_records(
             edits, matches, set(successors.values()), [column.per_row for column in kept], read_plans, builder
         )
         plan = builder.finish()
+        for source in self.sources:  # a file that was only touched or moved, or that an earlier release has read
+            if (one := edits.inputs.get(source.name)) and one.stamp == source.hash_stamp():
+                edits.inputs[source.name] = replace(one, reading=source.reading.to_json())
         if not any(one.digest != EMPTY_DIGEST for one in edits.inputs.values()):
             raise corpus.empty(plan.bad_files)
         if not (self.lost or edits.counts.total() or retyped or plan.bad_files != base.bad_files):
@@ -174,11 +178,6 @@ class PlanChanges:
 
         Return, for each that is redone, the name of the file that it is made from.
         """
-        if matches.changed and not self.sync:
-            raise WordtableError(
-                f"output.update=append only adds, and the table's records of {list_some(sorted(matches.changed))} have "
-                f"changed.\nPut the file back as it was, or add {_write_drop(matches.changed)} to redo it."
-            )
         now_named = {old: new for new, old in matches.continues.items()}
         readable = {source.name for source in self.sources} - matches.problems.keys()
         for name in edits.inputs.keys() & readable - matches.continues.keys():
@@ -195,8 +194,8 @@ class PlanChanges:
             since = f", since the table has lost {list_some(self.lost)}" if self.lost else ""
             raise WordtableError(
                 f"The rows of {list_some(sorted(absent))} have to be made again{since}, "
-                "and the corpus no longer has that as a file that can be read.\n"
-                f"Put either back. Or give those rows up, and no others: add {_write_drop(absent)} to an update."
+                "and the corpus no longer has that as a file that can be read.\nPut either back.",
+                suggestions=[Suggestion("To give up those rows, and no others", self._write_drop(absent))],
             )
         for name in sorted(removed):
             edits.remove(name)
@@ -205,6 +204,22 @@ class PlanChanges:
         edits.counts.update(files_redone=len(successors), files_dropped=len(removed) - len(successors))
         edits.counts.update(files_moved=len(edits.renamed))
         return successors
+
+    def _write_drop(self, names: Collection[str]) -> dict[str, Any]:
+        return {"output.update": "sync" if self.sync else "append", "output.drop": sorted({*self.drop, *names})}
+
+    def _explain_changed(self, changed: Sequence[Input], matches: Matches, read_plans: PlanFiles) -> WordtableError:
+        """Refuse files whose records have changed. Suggest redoing them only if they were edited, not overwritten."""
+        names = [one.name for one in changed]
+        files = read_plans([matches.tasks[name] for name in names])
+        documents = pluralize(sum(one.documents for one in changed), "document")
+        redo = Suggestion(f"To replace their {documents} in the table by what they hold now", self._write_drop(names))
+        return WordtableError(
+            f"output.update=append only adds, and the table's records of {list_some(names)} have changed.\n"
+            "If a file has been overwritten with new documents, give it a new name: then the old ones stay in the "
+            "table, and the new ones are added. Otherwise put it back as it was.",
+            suggestions=[redo] if all(map(_is_edited, changed, files)) else [],
+        )
 
     def _shapes_rows(self, old_name: str, new_name: str) -> bool:
         """Tell whether a file's new name changes more than a doc_id that can be rewritten."""
@@ -234,17 +249,16 @@ class PlanChanges:
             tasks.append(replace(task, known_digest=None, known_ends=None) if is_whole else task)
         for task, file in zip(tasks, read_plans(tasks), strict=True):
             name = task.source.name
-            stamp = hash_stamp(task.source)
             first = 0
             if name in edits.inputs:
                 first = edits.cut_back(name, file, find_first_new(file), not self.base.has_occurrences)
             before = edits.inputs.get(name)
             if first < len(file):
-                edits.inputs[name] = describe_segment(key, builder.add(task.source, file, first), stamp, before)
+                edits.inputs[name] = describe_segment(key, builder.add(task.source, file, first), task.source, before)
                 if name not in redone:
                     edits.counts["files_grown" if before else "files_added"] += 1
             elif before:
-                edits.inputs[name] = replace(before, stamp=stamp, ends=file.ends and list(file.ends))
+                edits.inputs[name] = replace(before, stamp=task.source.hash_stamp(), ends=file.ends and list(file.ends))
 
     def _describe_update(self, plan: Plan, edits: _Edits) -> dict[str, Any]:
         """Give the fields of the job record that an update sets."""
@@ -259,10 +273,13 @@ class PlanChanges:
         }
 
 
-def _write_drop(names: Collection[str]) -> str:
-    """Write output.drop as it is typed in a shell."""
-    items = [json.dumps(name, ensure_ascii=False) if set(name) & set(",[]'\"") else name for name in sorted(names)]
-    return shlex.quote(f"output.drop=[{','.join(items)}]")
+def _is_edited(before: Input, file: FilePlan) -> bool:
+    """Tell whether a file still has the first or the last of its records, and at least half as many."""
+    if not (before.ends and file.ends):
+        return False
+    old = Ends(*before.ends)
+    shares_end = old.first_hash == file.ends.first_hash or old.last_text_hash == file.ends.last_text_hash
+    return shares_end and 2 * len(file) >= old.records
 
 
 def _find_incomplete(

@@ -4,22 +4,30 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from ...corpus.decision.splits import divide_sources
+from ...corpus.columns.wanted import Columns
+from ...corpus.decision.decide import Decision, decide
+from ...corpus.decision.existing import ExistingTable
+from ...corpus.decision.report import log_decision
+from ...corpus.listing.files import list_files
 from ...corpus.listing.hub_files import is_on_hub
 from ...corpus.listing.parallel import Parallel, find_translations
-from ...corpus.plan.files import FileTask
+from ...corpus.plan.files import EMPTY_DIGEST, FileTask
 from ...corpus.plan.shards import InputChanged, Plan
 from ...corpus.reader import Corpus
-from ...corpus.sources import Source
+from ...corpus.sources import Reading, Source
 from ...corpus.word_list import read_word_list
 from ...errors import WordtableError
+from ...runtime.logs import say
+from ...runtime.roles import find_role
 from ...settings.schema import Settings
-from ...settings.splits import TRAIN, order_splits
+from ...settings.splits import order_splits
 from ...settings.stages import reads_key
+from ...table.manifest import read_job
 from ...table.records import Input, JobRecord, Manifest
 from ...words.rules import describe_rule
 from ...words.selection import Selection
@@ -29,10 +37,12 @@ from ..protocol.losses import Losses
 from ..protocol.tasks import Executor, compute_once
 from ..work.corpus_shards import CorpusShards
 from .changes import PlanChanges, count_documents, describe_segment
+from .differences import compare_settings
 from .hub_corpus import list_for_job
 from .identity import describe_list
-from .matching import hash_stamp
+from .inheriting import inherit_keys
 from .planner import CutShards, FilePlanner, end_planning, forget_unreadable
+from .preview import preview_corpus
 from .sampling import draw_sample
 from .sources import SourcePlan
 from .spelling import CountUnspelled, require_spelled
@@ -49,7 +59,7 @@ class CorpusSource:
     """A `ShardSource` that can follow a changing corpus."""
 
     def __init__(self, settings: Settings, executor: Executor, extra: Mapping[str, str] | None = None) -> None:
-        """List the corpus and check its beginning. `extra` maps further columns to the keys that ask for them."""
+        """List the corpus and decide how it is read. `extra` maps further columns to the keys that ask for them."""
         _check_keys(settings)
         words = settings.words
         output = settings.output
@@ -57,44 +67,52 @@ class CorpusSource:
         self._executor = executor
         self._store = executor.workspace.store
         self._runs_at_start = read_runs(self._store)
-        has_table = any(self._runs_at_start)
-        is_new = output.overwrite or not has_table
+        stored = read_job(self._store)
         extra = dict(extra or {}) | ({} if words.match == "word" else {words.match: "words.match"})
         extra |= {words.sample_by: "words.sample_by"} if words.sample_by else {}
         if output.shard_bytes > MOST_SHARD_BYTES:
             log.info("A shard is held in memory, so it ends at 5 MB of text. stage=compact makes larger files.")
-        may_be_empty = has_table and output.update == "append"
+        may_be_empty = bool(stored) and output.update == "append"
         hub = list_for_job(settings, executor) if is_on_hub(settings.corpus) else None
         self._commit = {"corpus_commit": hub.commit if hub else None}
         parallel = _find_translations(settings) if settings.stage == "align" else None
         corpus, translations, partner = parallel or (settings.corpus, None, None)
+        self._partner: Source | None = partner
         extra |= {translations: "align.target"} if translations else {}
-        self.corpus = Corpus(corpus, output.required_dir(), extra, may_be_empty, not is_new, hub, partner)
+        # A stage whose rows are each from many documents has no splits.
+        self._corpus_settings = corpus if reads_key(settings.stage, "corpus.splits") else replace(corpus, splits=False)
+        self._extra = extra
+        self._list_files = partial(list_files, corpus, output.required_dir(), hub=hub)
+        self._listing = self._list_files(may_be_empty=may_be_empty)
+        self._decisions: dict[str | None, Decision] = {}  # for this listing, by the run of the table that each serves
+        self.columns = Columns(corpus, extra)
+        decided = self._decide(None if not stored or compare_settings(stored, settings) else stored).require()
+        log_decision(decided)
+        if settings.worker.plan_only and not find_role(settings.worker).rank:
+            say(*preview_corpus(decided, words.rule))
         targets = Targets(read_word_list("words.only", words.only), words.ignore_case) if words.only else None
-        column = None if words.match == "word" else self.corpus.columns.kept_as.index(words.match)
-        group = self.corpus.columns.kept_as.index(words.sample_by) if words.sample_by else None
+        column = None if words.match == "word" else self.columns.kept_as.index(words.match)
+        group = self.columns.kept_as.index(words.sample_by) if words.sample_by else None
         parts = settings.documents if settings.stage == "documents" else None
-        side = self.corpus.columns.kept.index(translations) if translations else None
+        side = self.columns.kept.index(translations) if translations else None
         self.selection = Selection(words, targets, column, group, parts, side)
         self.word_rule = None if settings.corpus.words_column else describe_rule(words.rule)
         self._lists = describe_list("words.only", words.only, sorted(self.selection.entries or ()))
-        self._planner = FilePlanner(self.corpus, min(output.shard_bytes, MOST_SHARD_BYTES))
+        self._shard_bytes = min(output.shard_bytes, MOST_SHARD_BYTES)
         self._used_plans: set[str] = set()
         self._is_listing_used = False
-        if is_new and self.corpus.sources and not settings.corpus.max_bad_files:
-            self.corpus.check_beginning(self.corpus.sources[0])
 
     def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
         """Describe the inputs. The files are planned only if they are not just as the stored job found them."""
         files = [one for one in stored.inputs if one.is_corpus]
         if not with_corpus:
             return [*files, *self._lists]
-        sources = self._divide(self.corpus.sources, stored.has_splits)
-        stamps = [(source.name, hash_stamp(source), source.split) for source in sources]
+        sources = self._decide(stored).require().sources
+        stamps = [(source.name, source.hash_stamp(), source.split) for source in sources]
         is_untouched = stamps == [(one.name, one.stamp, one.split) for one in files]
         if is_untouched and stored.bad_records <= self._settings.corpus.max_bad_records:
             return [*files, *self._lists]
-        return self._plan_table(stored.has_splits).inputs
+        return self._plan_table(stored).inputs
 
     def list_files(self) -> list[Input]:
         return self.plan().inputs
@@ -102,12 +120,12 @@ class CorpusSource:
     def plan(self, model: "ModelSource | None" = None) -> SourcePlan:
         return self._plan_table(None)
 
-    def _plan_table(self, has_splits: bool | None) -> SourcePlan:
-        sources = self._divide(self._take_listing(), has_splits)
-        plan = self._plan_whole(self._planner, sources)
+    def _plan_table(self, stored: JobRecord | None) -> SourcePlan:
+        corpus = self._decide_for_planning(stored)
+        plan = self._plan_whole(FilePlanner(corpus, self._shard_bytes), corpus.sources)
         key = "corpus.dataset" if self._settings.corpus.dataset else "corpus.path"
-        pairs = zip(plan.segments, sources, strict=False)  # corpus.limit leaves the last files out
-        inputs = [describe_segment(key, segment, hash_stamp(source)) for segment, source in pairs]
+        pairs = zip(plan.segments, corpus.sources, strict=False)  # corpus.limit leaves the last files out
+        inputs = [describe_segment(key, segment, source) for segment, source in pairs]
         facts = count_documents(inputs) | plan.describe() | self._commit
         facts |= {
             "next_doc_index": plan.records,
@@ -118,8 +136,11 @@ class CorpusSource:
 
     def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
         output = self._settings.output
-        sources = self._divide(self._take_listing(), base.has_splits)
-        planning = PlanChanges(self._planner, sources, base, lost, output.update == "sync", output.drop)
+        corpus = self._decide_for_planning(base)
+        sources = corpus.sources
+        planning = PlanChanges(
+            FilePlanner(corpus, self._shard_bytes), sources, base, lost, output.update == "sync", output.drop
+        )
         key = [base.run, lost, output.update, output.drop, [(source.name, source.split) for source in sources]]
         found = self._plan_with(planning, planning.list_tasks(), key)
         if not found:
@@ -128,15 +149,17 @@ class CorpusSource:
         facts = found["facts"] | self._commit
         return SourcePlan(**found | {"inputs": inputs, "facts": facts, "losses": Losses(**found["losses"])})
 
-    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings) -> CorpusShards:
+    def open_shards(
+        self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings, stored: JobRecord | None
+    ) -> CorpusShards:
         """Match a plan with the files as they are now. A job whose plan is not stored is planned again."""
         files = [one for one in inputs if one.is_corpus]
         if plan:
             planned = Plan.from_json(plan)
-            sources = self._find_sources([segment.name for segment in planned.segments], files)
+            corpus, sources = self._find_sources([segment.name for segment in planned.segments], files, stored)
         else:
-            sources = self._find_sources([one.name for one in files], files)
-            as_in_format_1 = FilePlanner(self.corpus, self._settings.output.shard_bytes, weighs_kept=False)
+            corpus, sources = self._find_sources([one.name for one in files], files, stored)
+            as_in_format_1 = FilePlanner(corpus, self._settings.output.shard_bytes, weighs_kept=False)
             planned = self._plan_whole(as_in_format_1, [source for source in sources if source])
             if [segment.digest for segment in planned.segments] != [one.digest for one in files]:
                 raise InputChanged(
@@ -146,7 +169,7 @@ class CorpusSource:
         column = self.selection.match_column
         if column is not None and pa.types.is_nested(planned.kept[column].type):
             raise WordtableError(f"words.match={planned.kept[column].name} does not have one value for each word.")
-        shards = CorpusShards(self.corpus, planned, sources, self.selection)
+        shards = CorpusShards(corpus, planned, sources, self.selection)
         if self._settings.words.max_per_word:
             shards.sample, shards.found = draw_sample(self._executor, shards)
         return shards
@@ -163,31 +186,43 @@ class CorpusSource:
     def conclude(self) -> None:
         end_planning(self._executor.workspace.cache, self._used_plans)
 
-    def _find_sources(self, names: list[str], files: Sequence[Input]) -> list[Source | None]:
+    def _find_sources(
+        self, names: list[str], files: Sequence[Input], stored: JobRecord | None
+    ) -> tuple[Corpus, list[Source | None]]:
         """Find the files that a job knows by these names. Their rows get those names, whatever they are called now."""
-        listed = self.corpus.sources
-        splits = {one.name: one.split for one in files}
-        is_whole_corpus = names == [one.name for one in files] and len(listed) >= len(names)
+        corpus = self._decide(stored).corpus
+        is_whole_corpus = names == [one.name for one in files] and len(corpus.sources) >= len(names)
         if is_whole_corpus and not self._settings.output.update:
-            listed = self._divide(listed, any(split != TRAIN for split in splits.values()))
-            return [replace(source, name=name) for source, name in zip(listed, names, strict=False)]
-        by_name = {source.name: source for source in listed}
-        if not by_name.keys() >= set(names):  # another worker's listing may be later than ours
-            by_name = {source.name: source for source in self.corpus.list_again()}
-        return [replace(by_name[name], split=splits.get(name, TRAIN)) if name in by_name else None for name in names]
+            pairs = zip(files, corpus.sources, strict=False)
+            return corpus, [_read_as_recorded(source, one) for one, source in pairs]
+        if not {source.name for source in corpus.sources} >= set(names):  # another worker's listing may be later
+            self._list_again()
+            corpus = self._decide(stored).corpus
+        listed = {source.name: source for source in corpus.sources}
+        inputs = {one.name: one for one in files}
+        return corpus, [_read_as_recorded(listed[name], inputs[name]) if name in listed else None for name in names]
 
-    def _divide(self, sources: Sequence[Source], has_splits: bool | None) -> list[Source]:
-        """Give the files their splits. A stage whose rows are each from many documents has none."""
-        if not reads_key(self._settings.stage, "corpus.splits"):
-            return list(sources)
-        return divide_sources(sources, self._settings.corpus, has_splits)
+    def _decide(self, stored: JobRecord | None) -> Decision:
+        """Decide how the listed files are read for a stored job, or else for a new table."""
+        run = stored.run if stored else None
+        if run not in self._decisions:
+            settings = self._corpus_settings
+            if stored:
+                settings = inherit_keys(replace(self._settings, corpus=settings), stored).corpus
+            table = _describe_table(stored) if stored else None
+            self._decisions[run] = decide(self._listing, settings, self._extra, table, self._partner)
+        return self._decisions[run]
 
-    def _take_listing(self) -> list[Source]:
-        """Return the files. An update must go by a listing that is later than the table that it starts from."""
+    def _decide_for_planning(self, stored: JobRecord | None) -> Corpus:
+        """Decide on a listing that, for an update, is later than the table that the update starts from."""
         if self._settings.output.update and (self._is_listing_used or read_runs(self._store) != self._runs_at_start):
-            self.corpus.sources = self.corpus.list_again()
+            self._list_again()
         self._is_listing_used = True
-        return self.corpus.sources
+        return self._decide(stored).require()
+
+    def _list_again(self) -> None:
+        self._listing = self._list_files(may_be_empty=True)
+        self._decisions.clear()
 
     def _plan_whole(self, planner: FilePlanner, sources: Sequence[Source]) -> Plan:
         tasks = [FileTask(source) for source in sources]
@@ -210,6 +245,20 @@ class CorpusSource:
         except WordtableError:
             forget_unreadable(self._executor.workspace.cache)
             raise
+
+
+def _describe_table(stored: JobRecord) -> ExistingTable:
+    files = [one for one in stored.inputs if one.is_corpus]
+    readings = {(one.name, one.stamp): Reading.from_json(one.reading) for one in files if one.reading and one.stamp}
+    splits = {one.name: one.split for one in files if one.digest != EMPTY_DIGEST}
+    return ExistingTable(splits, readings, stored.has_splits, stored.is_legacy)
+
+
+def _read_as_recorded(source: Source, recorded: Input) -> Source:
+    """Give a file the name and the reading that it was planned with. Earlier releases recorded no reading."""
+    if recorded.reading:
+        source = replace(source, reading=Reading.from_json(recorded.reading), problem=None)
+    return replace(source, name=recorded.name).read_as(split=recorded.split)
 
 
 def _find_translations(settings: Settings) -> Parallel:

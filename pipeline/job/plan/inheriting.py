@@ -12,7 +12,7 @@ _RESOLVED_KEYS = ("model.bos", "model.prefix", "model.tokenizer_options")
 
 
 def inherit_keys(settings: Settings, stored: JobRecord) -> Settings:
-    """Give the revision, the BOS, the prompt and the letter case the table's values, where they are unset."""
+    """Give the unset keys whose default depends on the model, the corpus or the release the table's values."""
     model = settings.model
     recorded = stored.settings
     if model.revision is None and shorten_location(model.name) == shorten_location(stored.model.name):
@@ -25,7 +25,10 @@ def inherit_keys(settings: Settings, stored: JobRecord) -> Settings:
     recorded_options = recorded.get("model.tokenizer_options") or {}
     if _CASE not in options and _CASE in recorded_options:
         model = replace(model, tokenizer_options=options | {_CASE: recorded_options[_CASE]})
-    return replace(settings, model=model)
+    corpus = replace(settings.corpus, unit=settings.corpus.unit or recorded.get("corpus.unit"))
+    if corpus.splits is None and recorded.get("corpus.splits") is False:
+        corpus = replace(corpus, splits=False)
+    return replace(settings, model=model, corpus=corpus)
 
 
 def describe_inherited(inherited: Settings, fresh: Settings) -> list[str]:

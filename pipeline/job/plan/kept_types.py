@@ -1,7 +1,7 @@
 """The kept columns of an update, which must come out as they would in a table made in one go."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -25,21 +25,24 @@ def settle_update(
     if not corpus.columns.kept:
         return list(tasks), [], False
     types = _read_types(workspace, base, corpus.columns.kept_as)
-    unread = {name: StoredColumn(pa.null(), classes=names) for name, names in base.classes.items()}  # in lost shards
     counts = _add_list_counts(base, corpus.columns.kept_as, {task.source.name for task in tasks})
-    stored = unread | {
-        name: StoredColumn(kind, *counts[name], classes=base.classes.get(name)) for name, kind in types.items()
-    }
+
+    def describe(types: Mapping[str, pa.DataType]) -> dict[str, StoredColumn]:
+        unread = dict.fromkeys(base.classes, pa.null())  # in lost shards
+        return {
+            name: StoredColumn(
+                kind, *counts[name], base.classes.get(name), base.unlabelled_splits.get(name, ()), base.splits
+            )
+            for name, kind in (unread | dict(types)).items()
+        }
+
     with contextlib.suppress(ColumnConflict):
-        settled, kept = settle_kept(corpus, tasks, read_plans, stored)
+        settled, kept = settle_kept(corpus, tasks, read_plans, describe(types))
         if all(column.type == types.get(column.name, column.type) for column in kept):
             return settled, kept, False
     # A column without a value so far was stored as text, which says nothing of its type.
     shown = _find_shown_types(workspace, base, types)
-    stored = unread | {
-        name: StoredColumn(kind, *counts[name], classes=base.classes.get(name)) for name, kind in shown.items()
-    }
-    settled, kept = settle_kept(corpus, tasks, read_plans, stored)
+    settled, kept = settle_kept(corpus, tasks, read_plans, describe(shown))
     retyped = [column for column in kept if column.type != types.get(column.name, column.type)]
     for column in retyped:
         if not base.has_occurrences and not pa.types.is_null(shown[column.name]):

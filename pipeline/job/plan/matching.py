@@ -11,7 +11,6 @@ from ...corpus.sources import Source
 from ...errors import WordtableError
 from ...runtime.logs import one_line
 from ...table.records import Input, Manifest
-from ..protocol.tasks import hash_key
 
 
 @dataclass
@@ -22,10 +21,6 @@ class Matches:
     continues: dict[str, str] = field(default_factory=dict)  # for a file, the input whose records it starts with
     changed: set[str] = field(default_factory=set)  # inputs whose name other records have, and whose own are nowhere
     problems: dict[str, str] = field(default_factory=dict)  # why each of the others cannot be read
-
-
-def hash_stamp(source: Source) -> str:
-    return hash_key(source.stamp)
 
 
 def list_tasks(sources: Sequence[Source], base: Manifest, again: Collection[str]) -> list[FileTask]:
@@ -41,7 +36,7 @@ def list_tasks(sources: Sequence[Source], base: Manifest, again: Collection[str]
     return [
         _compare_with(FileTask(source), known[source.name]) if source.name in known else FileTask(source)
         for source in sources
-        if source.name not in known or source.name in again or known[source.name].stamp != hash_stamp(source)
+        if source.name not in known or source.name in again or known[source.name].stamp != source.hash_stamp()
     ]
 
 

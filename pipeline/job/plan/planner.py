@@ -35,6 +35,8 @@ class FilePlanner:
                 self._key,
                 source.name,
                 source.stamp,
+                replace(source.reading, split=""),
+                bool(source.problem),
                 task.known_digest,
                 task.known_ends,
                 task.per_row,

@@ -36,7 +36,9 @@ class ShardSource(Protocol):
     def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
         """Plan what the table lacks, or return None if it is up to date."""
 
-    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings) -> Shards: ...
+    def open_shards(
+        self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings, stored: JobRecord | None
+    ) -> Shards: ...
 
     def check_spelling(self, shards: Any, model: "ModelSource", key: Any) -> None:
         """Refuse text that the tokenizer cannot spell. Workers that give the same `key` share the check."""

@@ -36,13 +36,15 @@ class WordSource:
         return []
 
     def plan(self, model: "ModelSource") -> SourcePlan:
-        shards = self.open_shards(self._inputs, None, model, self._settings)
+        shards = self.open_shards(self._inputs, None, model, self._settings, None)
         return SourcePlan(self._inputs, {"documents": len(shards.words), "planned_shards": len(shards.sizes)})
 
     def plan_update(self, base: Manifest, lost: Sequence[str]) -> None:
         return None
 
-    def open_shards(self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings) -> WordShards:
+    def open_shards(
+        self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings, stored: JobRecord | None
+    ) -> WordShards:
         if self._listed:
             return WordShards(self._listed, None, settings)
         entries = (all_entries if settings.vocab.all_entries else whole_words)(model.tokenizer)

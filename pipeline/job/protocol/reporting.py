@@ -56,6 +56,13 @@ class _LogFile(logging.Handler):
                 self._store.write(self._name, content)
 
 
+def _describe(error: Exception) -> str:
+    """Write an error for storing, without any text that it quotes from the corpus."""
+    if isinstance(error, WordtableError):
+        return error.write_message(quotes_corpus=False)
+    return f"{type(error).__name__}: {error}"
+
+
 @contextlib.contextmanager
 def log_to_folder(store: Store, rank: int) -> Iterator[None]:
     """Log to a file in the folder too. Of each rank's logs, the latest are kept."""
@@ -68,7 +75,7 @@ def log_to_folder(store: Store, rank: int) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        handler.emit(logging.makeLogRecord({"msg": str(error), "levelno": logging.ERROR, "levelname": "ERROR"}))
+        handler.emit(logging.makeLogRecord({"msg": _describe(error), "levelno": logging.ERROR, "levelname": "ERROR"}))
         raise
     finally:
         logger.removeHandler(handler)
@@ -81,7 +88,7 @@ def record_last_error(store: Store, rank: int) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        message = safe(str(error) if isinstance(error, WordtableError) else f"{type(error).__name__}: {error}")
+        message = safe(_describe(error))
         with contextlib.suppress(WordtableError):
             if store.list(RECORDS):
                 facts = {"time": format_now(), "host": socket.gethostname(), "rank": rank, "message": message}

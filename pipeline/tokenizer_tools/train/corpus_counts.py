@@ -9,8 +9,8 @@ from unicodedata import category
 
 from tqdm import tqdm
 
+from ...corpus.decision.decide import open_corpus
 from ...corpus.documents import Document
-from ...corpus.reader import Corpus
 from ...errors import WordtableError
 from ...settings.schema import Settings
 from ...words.rows import find_rows, group_documents
@@ -58,7 +58,7 @@ def has_corpus(settings: Settings) -> bool:
 
 
 def read_documents(settings: Settings) -> Iterable[Document]:
-    read = Corpus(settings.corpus, settings.output.dir).documents()
+    read = open_corpus(settings.corpus, settings.output.dir).documents()
     return tqdm(read, unit=" documents", delay=3, leave=False, disable=None)
 
 

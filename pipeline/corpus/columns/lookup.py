@@ -1,0 +1,62 @@
+"""Finding a column by its name, which may be dotted, in a header or a record."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+ABSENT = object()  # in place of the value of a column that a record lacks
+
+
+class Items(list[Any]):
+    """What a name finds in each record of a list, as `messages.content` does."""
+
+    def __init__(self, values: Iterable[Any], records: list[Any]) -> None:
+        super().__init__(values)
+        self.origin = id(records)  # equal for all that comes from one list
+
+
+def match_names(wanted: str, names: Collection[str]) -> list[str]:
+    """Find the exact name, or else those that differ from it only in case or surrounding spaces."""
+    exact = [name for name in names if name == wanted]
+    return exact or [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+
+
+def look_up(value: Any, name: str) -> Any:
+    """Follow a name, dotted or not, into nested records. In a list, a number chooses an item, and a name each."""
+    if isinstance(value, list):
+        number, _, rest = name.partition(".")
+        if number.isdecimal() and not any(isinstance(item, Mapping) and number in item for item in value):
+            item = value[int(number)] if int(number) < len(value) else None
+            return look_up(item, rest) if rest else item
+        found = [look_up(item, name) for item in value]
+        is_absent = found and all(item is ABSENT for item in found)
+        return ABSENT if is_absent else Items((None if item is ABSENT else item for item in found), value)
+    if not isinstance(value, Mapping):
+        return None if value is None else ABSENT
+    if name in value:
+        return value[name]
+    names = match_names(name, value)
+    if len(names) == 1:
+        return value[names[0]]
+    for outer, inner in split_dotted(name):
+        names = match_names(outer, value)
+        nested = look_up(value[names[0]], inner) if len(names) == 1 else ABSENT
+        if nested is not ABSENT:
+            return nested
+    return ABSENT
+
+
+def split_dotted(name: str) -> list[tuple[str, str]]:
+    """List the ways to cut a name at one dot, the longest first part first."""
+    return [(name[:at], name[at + 1 :]) for at in reversed(range(len(name))) if name[at] == "."]
+
+
+def list_names(record: Mapping[str, Any]) -> list[str]:
+    """List a record's names, and the dotted names of what lies one level below."""
+    inner = [f"{name}.{part}" for name, value in record.items() if isinstance(value, dict) for part in value]
+    return [*record, *inner]
+
+
+def find_longest_text(record: Mapping[str, Any]) -> str | None:
+    """Name the column of a record that has the most words, or of several with equally many the longest."""
+    sizes = {name: (len(value.split()), len(value)) for name, value in record.items() if isinstance(value, str)}
+    return max(sizes, key=sizes.__getitem__, default=None)

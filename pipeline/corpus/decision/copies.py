@@ -1,0 +1,83 @@
+"""Files that repeat others of the corpus: an archive's files that were unpacked, and one text in two formats."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from itertools import combinations
+
+from xxhash import xxh3_128
+
+from ...runtime.logs import one_line
+from ...settings.schema import CorpusSettings
+from ..columns.wanted import Columns
+from ..documents import BadFile, Document
+from ..formats.walk import Walk
+from ..listing.archives import Archive
+from ..listing.twins import starts_with
+from ..sources import Source, strip_compression
+from .existing import ExistingTable
+from .inspection import Inspector
+
+_LETTERS_COMPARED = 100  # that show two files to be versions of one text
+_NOT_LETTER = re.compile(r"[\W_]+")
+
+
+def find_unpacked_copies(sources: Sequence[Source], table: ExistingTable) -> dict[str, str]:
+    """Find the files of archives that also lie unpacked in the corpus, with the same last name and the same bytes."""
+    loose = defaultdict(list)
+    for source in (one for one in sources if one.fs is not None and not isinstance(one.fs, Archive)):
+        loose[posixpath.basename(source.path)].append(source)
+    copies = {}
+    for member in (one for one in sources if isinstance(one.fs, Archive)):
+        for file in loose[posixpath.basename(member.path)]:
+            copy, _ = _order_pair(member, file, table)
+            is_new = copy.name not in table.splits
+            if is_new and member.fs.size(member.path) == file.fs.size(file.path) and starts_with(file, member):
+                copies[copy.name] = "they lie both in an archive and unpacked"
+                break
+    return copies
+
+
+def find_equal_texts(sources: Sequence[Source], inspector: Inspector) -> dict[str, str]:
+    """Find files that differ from another only in their extension, and have its text, as a treebank's .txt has.
+
+    Where two such files only start alike, one becomes a bad file.
+    """
+    by_stem = defaultdict(list)
+    for source in (one for one in sources if one.format and not inspector.table.is_legacy):
+        by_stem[posixpath.splitext(strip_compression(source.path))[0]].append(source)
+    copies = {}
+    for first, second in (pair for group in by_stem.values() for pair in combinations(group, 2)):
+        copy, original = _order_pair(*((first, second) if first.format == "text" else (second, first)), inspector.table)
+        if first.format == second.format or copy.name in inspector.table.splits:
+            continue
+        with suppress(BadFile):  # it is reported with the others
+            if _hash_letters(copy, inspector, _LETTERS_COMPARED) != _hash_letters(
+                original, inspector, _LETTERS_COMPARED
+            ):
+                continue
+            if _hash_letters(copy, inspector) == _hash_letters(original, inspector):
+                copies[copy.name] = "their text is also there in another format"
+            else:
+                problem = f"{one_line(copy.name)} starts with the text of {one_line(original.name)}, and then differs"
+                inspector.doubts[copy.name] = BadFile(problem, "Remove one of them, or rename one to read both.")
+    return copies
+
+
+def _order_pair(copy: Source, original: Source, table: ExistingTable) -> tuple[Source, Source]:
+    """Put first the file that is left out if they are equal. One that the table has is never left out."""
+    return (original, copy) if copy.name in table.splits else (copy, original)
+
+
+def _hash_letters(source: Source, inspector: Inspector, most: int | None = None) -> str:
+    """Hash a file's first letters and digits, which do not depend on how its text is divided or quoted."""
+    digest = xxh3_128()
+    settings = CorpusSettings() if source.format == "text" else inspector.columns.settings
+    with closing(Walk(inspector.inspect(source), Columns(settings))) as walk:
+        for letters in (_NOT_LETTER.sub("", record.text) for record in walk if isinstance(record, Document)):
+            digest.update(letters[:most].encode())
+            if most is not None and (most := most - len(letters)) <= 0:
+                break
+    return digest.hexdigest()

@@ -1,0 +1,134 @@
+"""Deciding how each file of a corpus is read, before any record is planned.
+
+Each question has one of three outcomes. A key or the file states the answer. Or the evidence is clear, and the answer
+is logged and recorded. Or the run is refused, with the keys that settle the question.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from ...errors import WordtableError
+from ...settings.schema import CorpusSettings
+from ...storage.locations import is_local
+from ..columns.wanted import Columns
+from ..documents import BadFile, CorpusError
+from ..listing.archives import Archive
+from ..listing.files import Listing, list_files
+from ..reader import Corpus
+from ..sources import Source, strip_compression
+from .copies import find_equal_texts, find_unpacked_copies
+from .existing import ExistingTable
+from .inspection import Inspector, read_first_documents, try_reading
+from .keys import check_keys
+from .refusal import explain_problems
+from .report import log_decision
+from .splits import assign_splits, choose_split
+
+T = TypeVar("T")
+
+_FILES_TRIED = 100  # whose first records are read, if they are local. Of remote ones, only the first is
+_REQUESTS_AT_ONCE = 16
+
+
+class Decision(NamedTuple):
+    corpus: Corpus
+    refusal: WordtableError | None  # it lists every problem, if the corpus may not be read
+
+    def require(self) -> Corpus:
+        if self.refusal:
+            raise self.refusal
+        return self.corpus
+
+
+def open_corpus(settings: CorpusSettings, output_dir: str | None = None) -> Corpus:
+    """List a corpus and decide how it is read, for a stage that keeps no record of its files."""
+    corpus = decide(list_files(settings, output_dir), replace(settings, splits=False), {}, None).require()
+    log_decision(corpus)
+    return corpus
+
+
+def decide(
+    listing: Listing,
+    settings: CorpusSettings,
+    extra: Mapping[str, str],
+    table: ExistingTable | None,
+    partner: Source | None = None,
+) -> Decision:
+    """Decide how the listed files are read. Those that `table` has, and that have not changed, are not opened.
+
+    `extra` has further columns, as for `Columns`, and `partner` is the file with the translation of each line.
+    """
+    columns = Columns(settings, extra)
+    known = table or ExistingTable()
+    sources = listing.sources
+    if known.is_legacy and not settings.format:  # Markdown was no format then
+        sources = [one.read_as(format="") if strip_compression(one.path).endswith(".md") else one for one in sources]
+    if partner:
+        partner = Inspector(columns, known, []).inspect(partner)
+        paired = (one.read_as(format="parallel") for one in sources)
+        sources = [replace(one, partner=partner, stamp=one.stamp + partner.stamp) for one in paired]
+    check_keys(columns, {source.format for source in sources} - {""}, is_new=not table)
+
+    inspector = Inspector(columns, known, sources)
+    left_out = dict(listing.left_out) | choose_split(sources, settings, known)
+    for find_copies in (partial(find_unpacked_copies, table=known), partial(find_equal_texts, inspector=inspector)):
+        sources = [source for source in sources if source.name not in left_out]
+        left_out |= find_copies(sources)
+    unknown = [source for source in sources if not source.format and source.name not in left_out]
+    sources = [source for source in sources if source.format and source.name not in left_out]
+    sources, split_problem = assign_splits(sources, settings, table)
+    if settings.limit:
+        inspected = list(_inspect_up_to(settings.limit, sources, inspector))
+        left_out |= {source.name: "they lie beyond corpus.limit" for source in sources[len(inspected) :]}
+    else:
+        inspected = _map_files(inspector.inspect, sources)
+    corpus, problems = _try_files(Corpus(settings, extra, inspected, unknown, left_out), known)
+    if not (problems or split_problem):
+        return Decision(corpus, None)
+    return Decision(corpus, explain_problems(corpus, problems, split_problem, is_new=not table))
+
+
+def _inspect_up_to(limit: int, sources: Sequence[Source], inspector: Inspector) -> Iterator[Source]:
+    """Inspect files until they are sure to hold so many records."""
+    for number, source in enumerate(map(inspector.inspect, sources), 1):
+        yield source
+        limit -= len(read_first_documents(source, inspector.columns, min(limit, 1000))) if number < len(sources) else 0
+        if limit <= 0:
+            return
+
+
+def _try_files(corpus: Corpus, table: ExistingTable) -> tuple[Corpus, dict[str, CorpusError]]:
+    """Read the first records of some new files, and of all if the run is refused, so that the refusal is complete.
+
+    Return the corpus with its bad files marked, and by the file's name every problem, unless they may be skipped.
+    """
+    new = [source for source in corpus.sources if source.name not in table.splits and not source.problem]
+    problems: dict[str, CorpusError] = {source.name: source.problem for source in corpus.sources if source.problem}
+    count = 1 if any(map(_is_remote, new)) else _FILES_TRIED
+    for tried in (new[:count], new[count:]):
+        results = zip(tried, _map_files(partial(try_reading, corpus), tried), strict=True)
+        problems |= {source.name: problem for source, problem in results if problem}
+        bad_files = {name: problem for name, problem in problems.items() if isinstance(problem, BadFile)}
+        is_few = len(bad_files) + len(corpus.unknown) <= corpus.settings.max_bad_files
+        if is_few and len(bad_files) == len(problems) and (corpus.sources or table.splits or not corpus.unknown):
+            return replace(
+                corpus, sources=[replace(one, problem=bad_files.get(one.name)) for one in corpus.sources]
+            ), {}
+    explain_unknown = Inspector(corpus.columns, table, []).explain_unknown
+    names = [source.name for source in corpus.unknown]
+    return corpus, problems | dict(zip(names, _map_files(explain_unknown, corpus.unknown), strict=True))
+
+
+def _map_files(function: Callable[[Source], T], sources: Sequence[Source]) -> list[T]:
+    """Apply a function to each file, and to several at once if each has to wait for a server."""
+    if not all(map(_is_remote, sources)):
+        return list(map(function, sources))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(function, sources))
+
+
+def _is_remote(source: Source) -> bool:
+    return source.fs is not None and not is_local(source.fs) and not isinstance(source.fs, Archive)

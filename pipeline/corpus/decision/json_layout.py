@@ -1,0 +1,191 @@
+"""Finding where the records of a .json file lie, and how they are laid out there."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from ...runtime.logs import one_line
+from ..columns.lookup import Items, find_longest_text, look_up
+from ..columns.wanted import Columns
+from ..documents import BadFile, suggest
+from ..formats.input_file import InputFile
+from ..formats.json_stream import JsonStream
+from ..sources import Source
+from .appearance import suggest_columns
+
+Path = tuple[str, ...]
+
+_DEPTH = 7  # of objects and arrays, to which a sketch leaves entries out
+_ENTRIES = 200  # of an object or of an array of plain values, that a sketch has
+_CHARS = 2000  # of a text
+
+
+def find_json_layout(source: Source, head: str, columns: Columns, is_legacy: bool) -> dict[str, Any]:
+    """Return the fields of the file's reading. An object is read through, since any of its keys may have records."""
+    key = columns.settings.json_key
+    head = head.lstrip()
+    may_have_lines = not key and head.startswith("{") and not head[1:].lstrip(" ").startswith(("\r", "\n"))
+    with closing(InputFile(source)) as file:
+        stream = JsonStream(file.open_text())
+        if stream.peek() != "{" and not key:
+            first = next((stream.read_value()[0] for _ in stream.enter()), None) if stream.peek() else None
+            return _describe_items(source, (), [first], columns)
+        try:
+            sketch = _sketch(stream, _DEPTH)
+            is_alone = not stream.peek()
+        except (BadFile, RecursionError):
+            if not may_have_lines:  # else only its first record may be broken
+                raise
+            is_alone = False
+    if may_have_lines and not is_alone:  # as `Dataset.to_json` and the large web corpora write it
+        return {"format": "jsonl"}
+    path = _choose_path(source, sketch, columns, is_legacy) if is_alone or key else None
+    if path is None:
+        return {"json_layout": "values"}
+    inner = _descend(sketch, path)
+    if _is_split(inner, columns):
+        return {"json_layout": "records", "json_path": (*path, "data"), "json_names": tuple(map(str, inner["columns"]))}
+    if _is_by_column(inner, columns):
+        return {"json_layout": "columns", "json_path": path, "json_names": tuple(filter(columns.wants, inner))}
+    return _describe_items(source, path, list(inner.values() if isinstance(inner, dict) else inner), columns)
+
+
+def _describe_items(source: Source, path: Path, items: list[Any], columns: Columns) -> dict[str, Any]:
+    """Tell records from bare texts by the first item. corpus.columns names the cells of rows."""
+    names = columns.settings.columns or ()
+    first = items[0] if items else None
+    is_bare = not names and first is not None and _is_content(first, columns)
+    if isinstance(first, list) and first and not (names or is_bare):
+        suggestions = suggest_columns([list(map(str, first))], "", "")
+        problem = f"{one_line(source.name)} has rows without names"
+        raise BadFile(problem, "Name their cells in corpus.columns.", suggestions=suggestions)
+    return {"json_layout": "texts" if is_bare else "records", "json_path": path, "json_names": names}
+
+
+def _sketch(stream: JsonStream, depth: int) -> Any:
+    """Read a value, and keep only as much of it as shows its shape."""
+    if not (depth and stream.is_container()):
+        value, _ = stream.read_value()
+        return value[:_CHARS] if isinstance(value, str) else value
+    is_array = stream.peek() == "["
+    kept: dict[Any, Any] = {}
+    for number, key in enumerate(stream.enter()):
+        if number < (3 if is_array and stream.is_container() else _ENTRIES):
+            kept[number if is_array else key] = _sketch(stream, depth - 1)
+        else:
+            stream.read_value()
+    return list(kept.values()) if is_array else kept
+
+
+def _choose_path(source: Source, sketch: Any, columns: Columns, is_legacy: bool) -> Path | None:
+    """Find the keys that lead to the records. Return None if the file is itself a record."""
+    name = one_line(source.name)
+    if key := columns.settings.json_key:
+        for path in ((key,), tuple(key.split("."))):
+            if isinstance(_descend(sketch, path), list | dict):
+                return path
+        raise BadFile(f"{name} has no array or object under corpus.json_key={key}", "Check that key.")
+    is_record = _is_record(sketch, columns)
+    if is_record and (is_legacy or any(look_up(sketch, main) for main in columns.main)):
+        return None
+    paths = [path for key, inner in sketch.items() for path in _list_paths(inner, (key,), columns)]
+    paths = paths if is_record else list(_list_paths(sketch, (), columns))
+    if not is_legacy:
+        _check_outer_records(source, sketch, paths, columns)
+    if len(paths) > 1 or (paths and is_record):
+        keys = [".".join(path) for path in paths]
+        problem = "a record without text, and others below it" if is_record else f"records under {len(paths)} keys"
+        suggestions = [suggest("To read only the records under one key", json_key=key) for key in keys[:5]]
+        raise BadFile(f"{name} has {problem}", "", f": {', '.join(keys[:40])}", suggestions)
+    return paths[0] if paths else None
+
+
+def _check_outer_records(source: Source, sketch: Any, paths: list[Path], columns: Columns) -> None:
+    """Refuse to pass over records that have text under another name, as SQuAD's paragraphs around its answers do."""
+    outer = {path: record for path, record in _list_records(sketch, ()) if not _is_record(record, columns)}
+    outer = {
+        path: one for path, one in outer.items() if not paths or any(path == own[: len(path)] != own for own in paths)
+    }
+    texts = {path: record[column] for path, record in outer.items() if (column := find_longest_text(record))}
+    inner = [look_up(one, columns.main[0]) for path, one in _list_records(sketch, ()) if path in paths]
+    for path in sorted(texts, key=lambda path: -len(texts[path])):
+        # Beside the records at the top of a file, a sentence is only a description, unless they are quoted from it.
+        is_quoted = bool(inner) and all(isinstance(text, str) and text in texts[path] for text in inner)
+        if " " in texts[path] and (path or is_quoted):
+            missing = columns.explain_missing(columns.main[0], outer[path])
+            keys = {"json_key": ".".join(path)} if path else {}
+            suggestions = [suggest("To read their text", **keys, text_column=find_longest_text(outer[path]))]
+            problem = f"{one_line(source.name)}: in its outer records, {missing.problem}"
+            advice = "corpus.json_key chooses among the records that lie deeper."
+            raise BadFile(problem, advice, missing.detail, suggestions)
+
+
+def _list_records(value: Any, path: Path, is_record: bool = True) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield the object at the top, and the objects in arrays, each with the keys that lead to it."""
+    if isinstance(value, list):
+        for item in reversed(value):
+            yield from _list_records(item, path)
+    elif isinstance(value, dict):
+        if is_record:
+            yield path, value
+        for key, inner in value.items():
+            yield from _list_records(inner, (*path, key), False)
+
+
+def _list_paths(value: Any, path: Path, columns: Columns) -> Iterator[Path]:
+    if isinstance(value, list) and value:
+        if any(_is_record(item, columns) for item in value):
+            yield path
+        else:
+            records = (item for item in value if isinstance(item, dict))
+            yield from dict.fromkeys(found for item in records for found in _list_paths(item, path, columns))
+    elif isinstance(value, dict) and value:
+        if _is_split(value, columns) or _is_by_column(value, columns) or _is_keyed(value, columns):
+            yield path
+        elif not _is_record(value, columns):
+            for key, inner in value.items():
+                yield from _list_paths(inner, (*path, key), columns)
+
+
+def _descend(value: Any, path: Path) -> Any:
+    for key in path:
+        while isinstance(value, list) and value:
+            value = value[0]
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _is_content(value: Any, columns: Columns) -> bool:
+    """Tell whether a value could be one document's text or words."""
+    if columns.settings.words_column and isinstance(value, list):
+        return all(isinstance(word, str) for word in value)
+    return value is None or isinstance(value, str)
+
+
+def _is_record(value: Any, columns: Columns) -> bool:
+    found = [look_up(value, name) for name in columns.main] if isinstance(value, dict) else []
+    return any(isinstance(content, Items) or _is_content(content, columns) for content in found)
+
+
+def _is_keyed(value: dict[str, Any], columns: Columns) -> bool:
+    """Recognise records by their ids. Bare texts must have numbers for keys, or they could be one record's fields."""
+    if all(_is_record(item, columns) for item in value.values()):
+        return True
+    has_ids = columns.settings.columns or all(key.isdigit() for key in value)
+    return bool(has_ids) and all(_is_content(item, columns) for item in value.values())
+
+
+def _is_split(value: Any, columns: Columns) -> bool:
+    """Recognise pandas' orient="split"."""
+    if not (isinstance(value, dict) and isinstance(value.get("columns"), list) and "data" in value):
+        return False
+    return bool(columns.find_main(list(map(str, value["columns"]))))
+
+
+def _is_by_column(value: Any, columns: Columns) -> bool:
+    """Recognise an array or an object for each column, as `datasets` and by default pandas write them."""
+    if not isinstance(value, dict) or {type(column) for column in value.values()} not in ({list}, {dict}):
+        return False
+    mains = [value[name] for name in columns.find_main(value)]
+    cells = [cell for main in mains for cell in (main.values() if isinstance(main, dict) else main)]
+    return any(cell is not None and _is_content(cell, columns) for cell in cells)

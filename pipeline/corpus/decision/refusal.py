@@ -1,0 +1,86 @@
+"""One refusal for all the problems of a corpus, with only those suggestions that get past every one of them."""
+
+from collections.abc import Mapping, Sequence
+
+from ...errors import Suggestion, WordtableError
+from ...runtime.logs import pluralize
+from ...settings.formats import FORMATS
+from ..documents import BadFile, CorpusError, suggest
+from ..listing.archives import Archive
+from ..listing.patterns import cover
+from ..reader import Corpus
+from ..sources import Source
+from .appearance import is_project_file
+
+_MOST_SHOWN = 30
+
+
+class CorpusRefused(WordtableError):
+    """Its arguments are the errors that it lists."""
+
+    def describe(self, quotes_corpus: bool = True) -> str:
+        described = [error.describe(quotes_corpus).partition("\n") for error in self.args[:_MOST_SHOWN]]
+        more = [f"There are {len(self.args) - _MOST_SHOWN:,} more."] if len(self.args) > _MOST_SHOWN else []
+        advice = dict.fromkeys(advice for _, _, advice in described if advice)
+        return "\n".join([*(problem for problem, _, _ in described), *more, *advice])
+
+
+def explain_problems(
+    corpus: Corpus, problems: Mapping[str, CorpusError], split_problem: WordtableError | None, is_new: bool
+) -> CorpusRefused:
+    """`problems` has those of single files, by name. Only for a table that `is_new` can the keys for reading change."""
+    errors: list[WordtableError] = list(problems.values())
+    sound = [source for source in corpus.sources if source.name not in problems]
+    suggestions = _find_common_suggestions(errors, sound) if is_new else []
+    if errors and sound:
+        suggestions += _suggest_leaving_out(corpus, errors, sound, is_new)
+    if errors and (most := corpus.settings.max_bad_files) and len(errors) > most:
+        errors.append(WordtableError(f"That is more than corpus.max_bad_files={most}."))
+    if split_problem:
+        errors.insert(0, split_problem)
+        suggestions = (
+            [
+                Suggestion(
+                    f"{second.purpose}, and {first.purpose[0].lower()}{first.purpose[1:]}",
+                    {**second.keys, **first.keys},
+                )
+                for first in split_problem.suggestions
+                for second in suggestions
+            ]
+            if problems
+            else list(split_problem.suggestions)
+        )
+    return CorpusRefused(*errors, suggestions=suggestions)
+
+
+def _find_common_suggestions(errors: Sequence[WordtableError], sound: Sequence[Source]) -> list[Suggestion]:
+    """A key applies to every file. So each bad file must suggest it, and it must not change how a sound one is read."""
+    formats = {source.format for source in sound}
+
+    def is_harmless(key: str, value: object) -> bool:
+        name = key.removeprefix("corpus.")
+        return formats <= {value} if name == "format" else not any(name in FORMATS[one].obeys for one in formats)
+
+    return [
+        suggestion
+        for suggestion in (errors[0].suggestions if errors else ())
+        if all(suggestion.keys in [other.keys for other in error.suggestions] for error in errors)
+        and all(is_harmless(key, value) for key, value in suggestion.keys.items())
+    ]
+
+
+def _suggest_leaving_out(
+    corpus: Corpus, errors: Sequence[WordtableError], sound: Sequence[Source], is_new: bool
+) -> list[Suggestion]:
+    """Suggest a glob for the data files, and skipping the bad ones if that leaves the same."""
+    data = sound
+    if is_new and any(is_project_file(source.name) for source in corpus.unknown):  # beside code, plain text is notes
+        data = [source for source in sound if source.format != "text"] or sound
+    suggestions = []
+    can_glob = is_new and corpus.settings.path and not any(isinstance(source.fs, Archive) for source in data)
+    if can_glob and (globs := cover(data, [*corpus.sources, *corpus.unknown])):
+        purpose = f"To read only {pluralize(len(data), 'file')} that can be read, and no other"
+        suggestions.append(suggest(purpose, path=globs if len(globs) > 1 else globs[0]))
+    if len(data) == len(sound) and all(isinstance(error, BadFile) for error in errors):
+        suggestions.append(suggest(f"To skip {pluralize(len(errors), 'file')}", max_bad_files=len(errors)))
+    return suggestions

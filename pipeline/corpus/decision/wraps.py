@@ -1,0 +1,51 @@
+"""Telling hard-wrapped prose from text whose lines mean something: sentences, words, messages or verse."""
+
+import re
+from itertools import pairwise
+
+_WIDTHS = range(40, 133)  # at which programs and typists wrap
+_SLACK = 0.88  # of the width: a line may end this early, since not every text is wrapped as tightly as possible
+_QUOTATION = re.compile(r"^(> ?)+")  # in e-mail
+_SENTENCE_END = re.compile(r"[.!?:…]\W*$")
+
+
+def is_hard_wrapped(text: str) -> bool:
+    """Tell whether most of a text is in paragraphs whose lines end only because the next word did not fit."""
+    blocks = [block.splitlines() for block in re.split(r"\n\s*\n", re.sub(r"[ \t]*(\r*\n|\r)", "\n", text).strip("\n"))]
+    lengths = sorted(len(line) for block in blocks for line in block[:-1])
+    if len(lengths) < 2 or (width := lengths[len(lengths) * 9 // 10]) not in _WIDTHS:
+        return False
+    wrapped = [block for block in blocks if len(block) > 1 and _share_full(block, _SLACK * width) >= 0.75]
+    # A heading or a paragraph of one short line says nothing either way.
+    telling = [block for block in blocks if len(block) > 1 or (block and len(block[0]) > 1.1 * width)]
+    breaks = [pair for block in wrapped for pair in pairwise(block)]
+    if len(breaks) < 2 or 2 * _count_characters(wrapped) < _count_characters(telling):
+        return False
+    if 2 * sum(_cuts_sentence(line, after) for line, after in breaks) <= len(breaks):
+        return False
+    if 2 * sum(bool(_SENTENCE_END.search(block[-1])) for block in wrapped) < len(wrapped):
+        return False
+    # Verse has lines of about one length too, but they are never filled exactly, and a stanza's last is no shorter.
+    is_exact = all(_share_full(block, max(map(len, block))) == 1 for block in wrapped)
+    return is_exact or 3 * sum(len(block[-1]) < 0.7 * width for block in wrapped) >= len(wrapped)
+
+
+def _share_full(block: list[str], width: float) -> float:
+    """Return the share of a block's line breaks at which the next word would not have fitted."""
+    return sum(len(line) + 1 + len(_get_first_word(after)) > width for line, after in pairwise(block)) / (
+        len(block) - 1
+    )
+
+
+def _cuts_sentence(line: str, after: str) -> bool:
+    """Tell whether a break lies between two plain words, and not before a capital or a speaker's name."""
+    word = _get_first_word(after)
+    return " " in line and line[-1].isalnum() and word[:1].isalpha() and not word[0].isupper() and word[-1] != ":"
+
+
+def _get_first_word(line: str) -> str:
+    return _QUOTATION.sub("", line).lstrip().partition(" ")[0]
+
+
+def _count_characters(blocks: list[list[str]]) -> int:
+    return sum(len(line) for block in blocks for line in block)

@@ -1,0 +1,42 @@
+"""Matching files with an entry of corpus.path or corpus.splits, and writing entries for some files."""
+
+import posixpath
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from ...storage.locations import is_local
+from ..sources import Source, strip_compression
+from .archives import Archive
+
+_MOST_LISTED = 20
+
+
+def is_matched(path: str, entry: str) -> bool:
+    """Tell whether an entry names a file or a folder above it, as it stands or as a glob."""
+    entry = entry.rstrip("/")
+    if f"{path}/".startswith(f"{entry}/"):
+        return True
+    if "**" in entry:
+        return any(fnmatchcase(path, entry.replace("**/", "*") + end) for end in ("", "/*"))
+    parts = path.split("/")
+    patterns = entry.split("/")
+    return len(parts) >= len(patterns) and all(map(fnmatchcase, parts, patterns))
+
+
+def cover(chosen: Sequence[Source], listed: Sequence[Source]) -> list[str]:
+    """Write a few entries that name the chosen files and no other listed one, or none if that takes too many."""
+    by_ending: dict[str, list[str]] = {}
+    for source in chosen:
+        stem, _ = posixpath.splitext(strip_compression(source.path))
+        by_ending.setdefault(source.path.removeprefix(stem), []).append(source.path)
+    entries = []
+    for ending, paths in by_ending.items():
+        folder = posixpath.commonprefix(paths).rpartition("/")[0]
+        depth = "/" if all(posixpath.dirname(path) == folder for path in paths) else "/**/"
+        start = posixpath.commonprefix([posixpath.basename(path).removesuffix(ending) for path in paths])
+        globs = (f"{folder}{depth}{prefix}*{ending}" for prefix in ("", start))
+        exact = (glob for glob in globs if {one.path for one in listed if is_matched(one.path, glob)} == set(paths))
+        entries += [glob] if (glob := next(exact, None)) else paths
+    fs = chosen[0].fs
+    urls = entries if is_local(fs) or isinstance(fs, Archive) else list(map(fs.unstrip_protocol, entries))
+    return urls if len(urls) <= _MOST_LISTED else []
