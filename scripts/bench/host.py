@@ -22,9 +22,9 @@ from transformers import AutoTokenizer
 
 from wordtable import open_table
 from wordtable.checkpoint.files import find_model
+from wordtable.corpus.decision.decide import open_corpus
 from wordtable.corpus.documents import Document
 from wordtable.corpus.plan.files import FileTask, plan_file
-from wordtable.corpus.reader import Corpus
 from wordtable.model.source import ModelSource
 from wordtable.pieces.batches import BatchBudget, Requests, make_batches, split_chunks
 from wordtable.pieces.preparer import Prepared, Preparer
@@ -92,7 +92,7 @@ def _on_one_thread() -> Iterator[None]:
 def _list_steps(model: str, path: Path) -> tuple[int, dict[str, Callable[[], Any]]]:
     settings = build(Settings, {"corpus": {"path": str(path)}, "model": {"name": model}})
     source = ModelSource(find_model(model), settings)
-    corpus = Corpus(settings.corpus)
+    corpus = open_corpus(settings.corpus)
     splitter = source.splitter
     dim = source.guess_width(settings)
     preparer = Preparer(splitter, shape_windows(settings.window, 512, 2, False, model), Selection(settings.words))

@@ -15,7 +15,7 @@ import numpy as np
 import openpyxl
 
 from wordtable.arrays import offsets
-from wordtable.corpus.reader import Corpus
+from wordtable.corpus.decision.decide import open_corpus
 from wordtable.pieces.layout import STATUSES
 from wordtable.pieces.preparer import Prepared, Preparer
 from wordtable.pieces.slow_tokenizer import SlowSplitter
@@ -25,9 +25,9 @@ from wordtable.words.selection import Selection
 from .scale import take_text
 
 _READ = """import sys
-from wordtable.corpus.reader import Corpus
+from wordtable.corpus.decision.decide import open_corpus
 from wordtable.settings.schema import CorpusSettings
-for _ in Corpus(CorpusSettings(path=(sys.argv[1],), format=sys.argv[2] or None)).documents(): pass
+for _ in open_corpus(CorpusSettings(path=(sys.argv[1],), format=sys.argv[2] or None)).documents(): pass
 print([line for line in open("/proc/self/status") if line.startswith("VmHWM")][0].split()[1])"""
 
 
@@ -50,7 +50,7 @@ def measure_places(treebanks: list[Path]) -> dict[str, dict[str, float]]:
 def _try_treebank(kind: str, path: Path) -> tuple[float, float, float]:
     from tests.slow_tokenizers import build_slow_tokenizer
 
-    documents = list(Corpus(CorpusSettings(path=(str(path),))).documents())
+    documents = list(open_corpus(CorpusSettings(path=(str(path),))).documents())
     texts = [document.text for document in documents]
     spaced = [" ".join(document.words or ()) for document in documents]  # such models learn from tokenized text
     with tempfile.TemporaryDirectory() as folder:

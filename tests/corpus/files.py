@@ -13,10 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.advice import follow_advice
+from tests.running import parse_settings
 from wordtable import WordtableError
+from wordtable.corpus.decision.decide import open_corpus
 from wordtable.corpus.plan.files import FilePlan, plan_file
 from wordtable.corpus.plan.shards import Plan, ShardReader, plan_shards
-from wordtable.corpus.reader import Corpus
+from wordtable.settings.declare import changed_keys, get_value
 from wordtable.settings.schema import CorpusSettings
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -60,7 +63,7 @@ def save(path, records):
 
 
 def planned(*paths, shard_bytes=1 << 20, output=None, **keys):
-    corpus = Corpus(CorpusSettings(path=tuple(map(os.fspath, paths)) or None, **keys), output and str(output))
+    corpus = open_corpus(CorpusSettings(path=tuple(map(os.fspath, paths)) or None, **keys), output and str(output))
     stored = {}
 
     def plan_files(tasks):
@@ -91,6 +94,22 @@ def refusal(*paths, **keys):
     with pytest.raises(WordtableError) as error:
         read(*paths, **keys)
     return str(error.value)
+
+
+def read_by(*arguments):
+    """Read the corpus that some of the command's arguments describe."""
+    settings = parse_settings(*arguments).corpus
+    keys = {key.removeprefix("corpus."): get_value(settings, key) for key in changed_keys(settings)}
+    return read(*keys.pop("path", ()), **keys)
+
+
+def texts_by(*arguments):
+    return [document.text for document in read_by(*arguments)]
+
+
+def follow(path, *arguments, run=texts_by):
+    """Follow each suggestion of the refusal for a path, and give the texts that it leads to."""
+    return follow_advice(run, f"corpus.path={path}", *arguments)
 
 
 def tuples(table, *columns):

@@ -2,15 +2,13 @@
 
 import csv
 import datetime
+import gzip
 import io
 import json
 import pickle
 import random
-import re
-import shlex
 import tarfile
 import zipfile
-from itertools import pairwise
 
 import openpyxl
 import pandas as pd
@@ -18,25 +16,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.advice import read_advice
 from tests.corpus.files import ids, planned, put, read, refusal, texts
 from tests.running import parse_settings
 from wordtable import WordtableError
 from wordtable.corpus.formats import json_stream
-from wordtable.corpus.listing import archives
 from wordtable.corpus.sources import zstd
-from wordtable.settings.declare import changed_keys
+from wordtable.settings.declare import changed_keys, get_value
 
 TEXTS = ["The ferry left before dawn.", "Café owners counted the chairs."]
 RECORDS = [{"n": str(number), "text": text} for number, text in enumerate(TEXTS)]
 
 
-def follow_advice(path, **keys):
-    """Return these keys with those that the refusal's first advice sets."""
-    advice = re.search(r"(?:[Ss]et|as in) ((?:'?corpus\.\w+=\S+ ?)+)", refusal(path, **keys))[1]
-    corpus = parse_settings(*shlex.split(advice.strip().rstrip(".,"))).corpus
-    return keys | {
-        key.removeprefix("corpus."): getattr(corpus, key.removeprefix("corpus.")) for key in changed_keys(corpus)
-    }
+def first_advice(path, **keys):
+    """Return these keys with those of the refusal's first suggestion."""
+    with pytest.raises(WordtableError) as refused:
+        read(path, **keys)
+    corpus = parse_settings(*read_advice(refused.value)[0]).corpus
+    return keys | {key.removeprefix("corpus."): get_value(corpus, key) for key in changed_keys(corpus)}
 
 
 def kept(path, *columns, **keys):
@@ -61,8 +58,7 @@ def pack(path, files):
 
 @pytest.mark.parametrize("name", ["in.zip", "in.tar", "in.tar.gz", "in.tgz", "in.tar.xz", "in.tar.zst"])
 @pytest.mark.parametrize("order", [1, -1])
-def test_an_archive_is_read_as_its_folder_is(name, order, tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "_HEAD_BYTES", 16)
+def test_an_archive_is_read_as_its_folder_is(name, order, tmp_path):
     pq.write_table(pa.Table.from_pylist(RECORDS), tmp_path / "c.parquet")
     files = {
         "README.md": b"About",
@@ -81,13 +77,25 @@ def test_an_archive_is_read_as_its_folder_is(name, order, tmp_path, monkeypatch)
         assert stream.read() == files["texts/a.txt"]
 
 
-def test_a_compressed_tar_is_not_unpacked_again_for_each_file(tmp_path, monkeypatch):
-    archive = pack(tmp_path / "in.tar.gz", {f"{number:03}.txt": b"A word.\n" * 3000 for number in range(40)})
-    opened = []
-    read_at = archives._Tar._read_at
-    monkeypatch.setattr(archives._Tar, "_read_at", lambda tar, at, size: opened.append(at) or read_at(tar, at, size))
-    assert len(read(archive, unit="file")) == 40
-    assert sum(later < earlier for earlier, later in pairwise(opened)) == 1
+@pytest.mark.parametrize("ending", ["txt", "json", "parquet"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_compressed_tar_is_read_in_linear_time(ending, order, tmp_path, monkeypatch):
+    """Count the bytes that are decompressed. The readers of JSON and Parquet go back in a file."""
+    draw = random.Random(0)
+    files = {}
+    for number in range(30):
+        rows = [{"text": draw.randbytes(200).hex()} for _ in range(200)]
+        path = tmp_path / f"{number:03}.{ending}"
+        pq.write_table(pa.Table.from_pylist(rows), path)
+        if ending != "parquet":
+            put(path, json.dumps({"data": rows}) if ending == "json" else "\n".join(row["text"] for row in rows))
+        files[path.name] = path.read_bytes()
+    archive = pack(tmp_path / "in.tar.gz", dict(list(files.items())[::order]))
+    sizes = []
+    read_more = gzip._GzipReader.read
+    monkeypatch.setattr(gzip._GzipReader, "read", lambda *given: sizes.append(len(got := read_more(*given))) or got)
+    assert len(read(archive)) == 30 * 200
+    assert sum(sizes) < 6 * sum(map(len, files.values()))
 
 
 def test_an_archive_in_a_folder_and_its_unpacked_copy_are_read_once(tmp_path):
@@ -152,7 +160,7 @@ def test_json_of_bare_texts_and_of_rows(tmp_path):
 def test_json_with_records_under_two_keys(tmp_path):
     path = put(tmp_path / "in.json", json.dumps({"train": RECORDS, "test": RECORDS[:1]}))
     assert "train, test" in refusal(path)
-    assert texts(path, **follow_advice(path)) == TEXTS
+    assert texts(path, **first_advice(path)) == TEXTS
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -169,7 +177,7 @@ def test_label_studios_full_export(tmp_path):
     result = [{"value": {"start": 4, "end": 9, "text": "ferry", "labels": ["SHIP"]}}]
     tasks = [{"data": {"text": TEXTS[0]}, "annotations": [{"result": result}]}]
     path = put(tmp_path / "in.json", json.dumps([*tasks, {"data": {"text": TEXTS[1]}, "annotations": []}]))
-    keys = follow_advice(path, text_column="data.text", spans_column="annotations.result.value")
+    keys = first_advice(path, text_column="data.text", spans_column="annotations.result.value")
     documents = read(path, keep_columns=("annotations.0.result.value.labels.0 as label",), **keys)
     assert [(document.spans, document.kept) for document in documents] == [([(4, 9)], (["SHIP"],)), ([], (None,))]
 
@@ -202,24 +210,24 @@ def test_sentences_without_a_header(row, tmp_path):
     sentences = [*TEXTS, '"Wait," she said.', '"Go."', "Well, yes; no | maybe"]
     content = "".join(row.format(n=number, text=text) for number, text in enumerate(sentences, 1))
     path = put(tmp_path / "sentences.txt", content)
-    keys = follow_advice(path)
+    keys = first_advice(path)
     assert kept(path, "id", **keys) == [(text, str(number)) for number, text in enumerate(sentences, 1)]
     named = put(tmp_path / "sentences.csv", content)
-    assert texts(named, **follow_advice(named, columns=keys["columns"])) == sentences
+    assert texts(named, **first_advice(named, columns=keys["columns"])) == sentences
 
 
 def test_a_csv_without_a_header_or_under_a_title(tmp_path):
     rows = "".join(f"{record['n']},{record['text']}\n" for record in RECORDS)
     path = put(tmp_path / "bare.csv", rows)
-    assert [(one.text, one.line) for one in read(path, **follow_advice(path))] == list(zip(TEXTS, (1, 2), strict=True))
+    assert [(one.text, one.line) for one in read(path, **first_advice(path))] == list(zip(TEXTS, (1, 2), strict=True))
     assert kept(put(tmp_path / "title.csv", f"Harbour notes,\n\nn,text\n{rows}")) == [(text,) for text in TEXTS]
     path = put(tmp_path / "unclear.csv", f"Notes,May\nn,text\n{rows}")
-    assert texts(path, **follow_advice(path)) == TEXTS
+    assert texts(path, **first_advice(path)) == TEXTS
 
 
 def test_a_csv_with_backslashes_before_its_quotes(tmp_path):
     path = put(tmp_path / "in.csv", 'id,text\n1,"She said \\"wait\\", \\\\ and left."\n2,C:\\new\n')
-    assert texts(path, **follow_advice(path)) == ['She said "wait", \\ and left.', "C:\\new"]
+    assert texts(path, **first_advice(path)) == ['She said "wait", \\ and left.', "C:\\new"]
 
 
 @pytest.mark.parametrize(
@@ -299,7 +307,7 @@ VTT = "WEBVTT\n\nNOTE x\n\n00:01.000 --> 00:03.200 align:start\n \n<v Ann>Tom &a
 
 def test_a_vertical_file(tmp_path):
     path = put(tmp_path / "in.txt", VERTICAL)
-    assert kept(path, "text.id", "text.title", "lemma", columns=("word", "pos", "lemma"), **follow_advice(path)) == [
+    assert kept(path, "text.id", "text.title", "lemma", columns=("word", "pos", "lemma"), **first_advice(path)) == [
         ("Rain fell.", "t1", "Tom & Co", ["rain", "fall", "."]),
         ("<3", "t1", "Tom & Co", ["<3"]),
         ("<", "t2", None, ["<"]),
@@ -311,7 +319,7 @@ def test_a_vertical_file(tmp_path):
 @pytest.mark.parametrize("name", ["wiki/AA/wiki_00", "wiki/a.txt"])
 def test_tagged_text(name, tmp_path):
     put(tmp_path / name, TAGGED)
-    assert kept(tmp_path, "doc.id", "doc.title", **follow_advice(tmp_path)) == [
+    assert kept(tmp_path, "doc.id", "doc.title", **first_advice(tmp_path)) == [
         ("Weir\n\nA weir is a low dam & more.", "12", 'The "Weir" > all'),
         ("A lock.", "13", None),
         ("One line.", "14", None),
@@ -321,7 +329,7 @@ def test_tagged_text(name, tmp_path):
 
 def test_subtitles(tmp_path):
     path = put(tmp_path / "in.txt", SRT)
-    assert kept(path, "start_time", **follow_advice(path)) == [
+    assert kept(path, "start_time", **first_advice(path)) == [
         ("The ferry left\nbefore dawn.", "00:00:01,000"),
         ("A <3 B", "00:00:04,000"),
     ]

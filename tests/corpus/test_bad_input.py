@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.corpus.files import COMPRESSORS, planned, put, read, refusal, save, texts, tuples
+from tests.corpus.files import COMPRESSORS, follow, planned, put, read, refusal, save, texts, tuples
 from tests.running import command
 from wordtable import open_table
 from wordtable.corpus.documents import MAX_DOCUMENT_CHARS
@@ -60,6 +60,7 @@ def test_a_record_with_empty_text_is_a_document(tmp_path):
         ('"id";"text"\n1;"Un café, merci"\n2;"NA"\n3;"007"\n', {"delimiter": ";"}),
         (CLEAN["a.tsv"], {"delimiter": "tab"}),
         ("Orders\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
+        ('"Spring" orders\n' + CLEAN["a.csv"], {"skip_rows": 1}),
         ("sep=;\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
     ],
 )
@@ -71,13 +72,12 @@ def test_a_separator_that_is_beyond_doubt_needs_no_key(tmp_path, content, keys):
     ("content", "keys"),
     [
         ("Orders, May\n\n" + CLEAN["a.csv"], {"skip_rows": 2}),
-        ('"Spring" orders\n' + CLEAN["a.csv"], {"skip_rows": 1}),
         ("Orders;May\nid;Text\n1;Un café, merci\n2;NA\n3;007\n", {"skip_rows": 1, "delimiter": ";"}),
     ],
 )
 def test_the_message_gives_the_keys_that_mend_a_csv(tmp_path, content, keys):
     path = put(tmp_path / "a.csv", content)
-    assert dict(re.findall(r"corpus\.(\w+)='?(\w+|;)", refusal(path))) == {key: str(keys[key]) for key in keys}
+    assert follow(path) == {"corpus.skip_rows": TEXTS}
     assert texts(path, **keys) == TEXTS
 
 
@@ -87,6 +87,7 @@ def test_another_encoding_must_be_named_unless_the_first_bytes_do(tmp_path, name
     path = put(tmp_path / name, CLEAN[name].encode(encoding))
     if encoding == "cp1252":
         assert re.match(rf"{name}.*corpus\.encoding", refusal(path))
+        assert follow(path) == {"corpus.encoding": TEXTS}
     else:
         assert texts(path, shard_bytes=1) == TEXTS
     assert texts(path, encoding=encoding, shard_bytes=1) == TEXTS

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.corpus.files import put, read, refusal, save, texts
+from tests.advice import follow_advice
+from tests.corpus.files import put, read, refusal, save, texts, texts_by
 
 CELLS = ["NA", "null", "007", "1e3", "True"]
 
@@ -39,7 +40,9 @@ def test_splits(tmp_path):
         save(tmp_path / "data" / f"{split}-00000-of-00001.parquet", [{"text": split}])
     assert texts(dataset=str(tmp_path)) == ["train"]
     assert texts(dataset=str(tmp_path), split="test") == ["test"]
-    assert "corpus.split to one of train, test" in refusal(dataset=str(tmp_path), split="dev")
+    assert "one of train, test" in refusal(dataset=str(tmp_path), split="dev")
+    everything = texts(dataset=str(tmp_path), split="train") + texts(dataset=str(tmp_path), split="test")
+    assert follow_advice(texts_by, f"corpus.dataset={tmp_path}", "corpus.split=dev") == {"corpus.split": everything}
 
 
 def test_subsets(tmp_path):

@@ -96,7 +96,7 @@ def test_saved_splits_are_chosen_by_name(tmp_path):
     splits = {"train": Dataset.from_dict({"text": ["a"]}), "test": Dataset.from_dict({"text": ["b"]})}
     DatasetDict(splits).save_to_disk(tmp_path)
     assert texts(tmp_path, split="test") == texts(tmp_path / "test") == ["b"]
-    assert "train, test. Set corpus.split" in refusal(tmp_path)
+    assert "corpus.split takes one of train, test" in refusal(tmp_path)
 
 
 def test_a_saved_data_set_that_lacks_a_file_is_refused(tmp_path):

@@ -3,7 +3,9 @@
 import pytest
 
 from tests.corpus.files import planned, put, read, refusal, save, texts
-from wordtable.corpus.reader import Corpus
+from wordtable.corpus.decision.decide import decide
+from wordtable.corpus.decision.existing import ExistingTable
+from wordtable.corpus.listing.files import list_files
 from wordtable.settings.schema import CorpusSettings
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'3f' * 32}\nsize 10797148\n"
@@ -29,7 +31,7 @@ TREEBANK = "# text = Otters swim\n" + "".join(
 )
 def test_another_format_named_as_plain_text(tmp_path, kind, content, unit):
     path = put(tmp_path / "a.txt.gz", content)
-    assert f"corpus.format={kind} " in refusal(path, unit=unit, limit=1)
+    assert f"set corpus.format={kind}." in refusal(path, unit=unit, limit=1)
     assert texts(path, format=kind)[0] == texts(put(tmp_path / f"a.{kind}", content))[0] == "Otters swim"
     assert texts(path, format="text", unit="file") == [content.lstrip("\ufeff").replace("\r", "")]
 
@@ -100,7 +102,8 @@ def test_a_key_that_the_format_cannot_obey(tmp_path, name, content, key, value):
     path = put(tmp_path / name, content)
     assert refusal(path, **{key: value}).startswith((f"corpus.{key} does not apply", f"corpus.{key} has no text"))
     assert texts(path)
-    kept_by_a_table = Corpus(CorpusSettings(path=(str(path),), **{key: value}), has_table=True)
+    settings = CorpusSettings(path=(str(path),), **{key: value})
+    kept_by_a_table = decide(list_files(settings), settings, {}, ExistingTable()).require()
     assert [document.text for document in kept_by_a_table.documents()] == texts(path)
 
 

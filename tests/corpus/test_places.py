@@ -66,7 +66,9 @@ def test_a_treebank_with_escaped_forms(tmp_path, extract):
 )
 def test_words_that_are_not_in_their_text_are_a_bad_record(tmp_path, extract, name, content, keys):
     path = put(tmp_path / name, content)
-    with pytest.raises(WordtableError, match=rf"{name}:1: the given words are not in .*'the'.*text_column=null"):
+    with pytest.raises(
+        WordtableError, match=rf"{name}:1: the given words are not in .*'the'.*\n.*\n.*text_column=null"
+    ):
         extract(f"corpus.path={path}", *keys)
     rows = extract(f"corpus.path={path}", *keys, "corpus.text_column=null")
     assert tuples(rows, "word", "start", "end") == [("the", 0, 3), ("cat", 4, 7)]

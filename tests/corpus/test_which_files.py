@@ -8,11 +8,11 @@ import zipfile
 import fsspec
 import pytest
 
-from tests.corpus.files import ids, planned, put, refusal, save, texts
+from tests.corpus.files import follow, ids, planned, put, refusal, save, texts
 from tests.corpus.test_listing import fill
 from tests.running import stage
 from wordtable import WordtableError, open_table
-from wordtable.corpus.reader import Corpus
+from wordtable.corpus.decision.decide import open_corpus
 from wordtable.settings.schema import CorpusSettings
 
 COMPANIONS = [
@@ -24,14 +24,18 @@ COMPANIONS = [
 
 def test_a_folder_is_never_only_its_readme(tmp_path):
     fill(tmp_path, "README.txt", "AA/wiki_00")
-    assert "AA/wiki_00. Set corpus.format" in refusal(tmp_path)
+    assert follow(tmp_path) == {"corpus.format": ["AA/wiki_00"]}
     assert texts(tmp_path, format="text") == ["AA/wiki_00"]
 
 
 def test_a_file_of_no_known_format_is_a_bad_file(tmp_path, logged):
     pattern = fill(tmp_path, "part.txt", "part.txt.1") / "part.txt*"
-    message = refusal(pattern)
-    assert all(part in message for part in ("part.txt.1", "corpus.format", "glob", "corpus.max_bad_files=1"))
+    assert refusal(pattern).startswith("part.txt.1")
+    assert follow(pattern) == {
+        "corpus.format": ["part.txt", "part.txt.1"],
+        "corpus.path": ["part.txt"],
+        "corpus.max_bad_files": ["part.txt"],
+    }
     assert texts(pattern, format="text") == ["part.txt", "part.txt.1"]
     assert texts(tmp_path / "*.txt") == texts(pattern, max_bad_files=1) == ["part.txt"]
     assert [report.partition(":")[0] for report in planned(pattern, max_bad_files=1)[1].bad_files] == ["part.txt.1"]
@@ -42,7 +46,7 @@ def test_unknown_and_unreadable_files_count_together(tmp_path):
     fill(tmp_path, "a.txt", "b.pdf", "c.parquet")
     assert "more than corpus.max_bad_files=1" in refusal(tmp_path, max_bad_files=1)
     with pytest.raises(WordtableError, match="max_bad_files=1"):
-        list(Corpus(CorpusSettings(path=(str(tmp_path),), max_bad_files=1)).documents())
+        list(open_corpus(CorpusSettings(path=(str(tmp_path),), max_bad_files=1)).documents())
     assert len(planned(tmp_path, max_bad_files=2)[1].bad_files) == 2
 
 

@@ -44,7 +44,7 @@ def assert_like_one_go(keys, out):
 
 def find_advised_drop(message):
     """Take output.drop from a message, as a shell would."""
-    (key,) = shlex.split(re.search(r"add ('?output\.drop=\[.*?\]'?) to", message)[1])
+    (key,) = shlex.split(re.search(r"('?output\.drop=\[.*\]'?)\.$", message)[1])
     return key
 
 

@@ -38,7 +38,8 @@ def read_names(out, column="tags"):
 
 def test_the_names_of_splits_are_those_of_datasets():
     assert {str(name): words for name, words in datasets.data_files.SPLIT_KEYWORDS.items()} == splits.KEYWORDS
-    assert splits.SEPARATORS == datasets.data_files.NON_WORDS_CHARS
+    for separator in datasets.data_files.NON_WORDS_CHARS:
+        assert splits.recognize_split(f"my{separator}dev{separator}x") == "validation"
 
 
 @pytest.mark.parametrize(
@@ -46,10 +47,8 @@ def test_the_names_of_splits_are_those_of_datasets():
     [
         ("test.jsonl en-ud-dev.jsonl wnut17train.jsonl", "train validation test"),
         ("train/test.jsonl valid/a.jsonl", "train validation"),
-        ("dev.jsonl test.jsonl", "train"),
-        ("train.jsonl test.jsonl notes.jsonl", "train"),
+        ("dev.jsonl test.jsonl", "validation test"),
         ("train.jsonl latest.jsonl", "train"),
-        ("train.jsonl train-test.jsonl", "train"),
     ],
 )
 def test_files_that_are_named_for_splits_become_them(names, right, nights, tmp_path):

@@ -14,8 +14,8 @@ from tests.plain import assert_exact, vectors
 from tests.running import refusal, stage
 from tests.slow_tokenizers import KINDS, build_slow_tokenizer
 from wordtable import WordEmbedder, open_table
+from wordtable.corpus.decision.decide import open_corpus
 from wordtable.corpus.documents import Document
-from wordtable.corpus.reader import Corpus
 from wordtable.pieces.layout import STATUSES
 from wordtable.pieces.preparer import Preparer
 from wordtable.pieces.slow_tokenizer import SlowSplitter
@@ -159,7 +159,7 @@ def test_a_vocabulary_and_the_tokenizer_stages(model, tmp_path):
 
 @pytest.mark.parametrize("kind", ["phobert", "xlm", "byt5"], indirect=True)
 def test_a_treebanks_words_are_placed(kind, data, tmp_path):
-    documents = list(Corpus(CorpusSettings(path=(str(data / "ud/fr_gsd-ud-dev.conllu"),), limit=300)).documents())
+    documents = list(open_corpus(CorpusSettings(path=(str(data / "ud/fr_gsd-ud-dev.conllu"),), limit=300)).documents())
     prepared = prepare(
         build_slow_tokenizer(kind, [" ".join(document.words) for document in documents], tmp_path), documents
     )
