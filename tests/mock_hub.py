@@ -31,6 +31,7 @@ class MockHub(ThreadingHTTPServer):
         self.delay = 0
         self.failures = []  # the statuses of the next replies
         self.gated = set()
+        self.broken = []  # for the next downloads: "cut" ends the connection early, and "short" sends half a file
 
     def commit(self, name, folder):
         """Make a folder's files the latest commit of a repository."""
@@ -84,6 +85,10 @@ class _Handler(BaseHTTPRequestHandler):
         if content is None:
             return self.send(404, headers={"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(content).hexdigest()}"'}
+        if self.command == "GET" and self.server.broken:
+            if self.server.broken.pop(0) == "cut":
+                return self.send(200, b"", headers | {"Content-Length": len(content)})
+            return self.send(200, content[: len(content) // 2], headers)
         if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
             return self.send(206, content[int(span[1]) : int(span[2] or len(content)) + 1], headers)
         return self.send(200, content, headers)
@@ -93,7 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def send(self, status, body=b"", headers=None):
         self.send_response(status)
-        for name, value in ((headers or {}) | {"Content-Length": len(body)}).items():
+        for name, value in ({"Content-Length": len(body)} | (headers or {})).items():
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":

@@ -1,10 +1,12 @@
 """The Hugging Face hub, which may be silent, limited or changing. A name is resolved once, and then cached."""
 
 import contextlib
+import errno
 import json
 import logging
 import random
 import re
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 from xxhash import xxh3_128_hexdigest
 
-from ..errors import TryLater, WordtableError, cause
+from ..errors import TemporaryError, TryLater, WordtableError, cause
 from .seals import read_cached, write_cached
 from .store import Store
 
@@ -26,10 +28,15 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 _TIMEOUT = 10.0  # seconds for one request
 _PAUSES = (2, 5, 15, 40, 80, 160)  # seconds between tries. The hub counts requests in windows of five minutes
 _TRIES_WITHOUT_ANSWER = 2
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class NotOnHub(WordtableError):
     """The hub does not give a repository, and trying again would not help."""
+
+
+class _TransferFailed(Exception):
+    """The hub offers a file, but the file did not arrive complete."""
 
 
 @dataclass(frozen=True)
@@ -77,24 +84,24 @@ class Hub:
 
     def fetch(self, repository: Repository, wanted: Callable[[str], bool]) -> None:
         """Fetch those of the wanted files that the cache lacks."""
-        from huggingface_hub import constants, hf_hub_download
+        from huggingface_hub import constants
 
         if not self.download or constants.HF_HUB_OFFLINE:
             return
-        options = {"revision": repository.commit, "repo_type": repository.kind, "endpoint": constants.ENDPOINT}
         for path in filter(wanted, repository.files or ()):
             if not (repository.folder / path).is_file():
-                self.ask(repository.name, hf_hub_download, repository.name, path, tqdm_class=_Bar, **options)
+                self.ask(repository.name, _download, repository, path)
 
-    def ask(self, name: str, request: Callable[..., Answer], *arguments: Any, **options: Any) -> Answer:
-        """Make a request about a repository. Wait and try again while the hub is limited or down."""
+    def ask(self, name: str, request: Callable[..., Answer], *arguments: Any) -> Answer:
+        """Make a request about a repository. Retry while the hub is limited or down, or a transfer fails."""
         for tries, pause in enumerate((*_PAUSES, None), 1):
             try:
-                return request(*arguments, **options)
+                return request(*arguments)
             except Exception as error:  # the hub's client and its HTTP library each have errors of their own
+                has_answered = isinstance(error, _TransferFailed) or _find_status(error) is not None
                 if not is_passing(error):
-                    raise self._explain(name, error) from None
-                if pause is None or (_find_status(error) is None and tries >= _TRIES_WITHOUT_ANSWER):
+                    raise explain_disk_error(f"{self.key}={name}", error) or self._explain(name, error) from None
+                if pause is None or (not has_answered and tries >= _TRIES_WITHOUT_ANSWER):
                     raise explain_outage(f"{self.key}={name}", error) from None
                 log.info(
                     "The hub does not give %s just now (%s). Trying again in about %d s.", name, cause(error), pause
@@ -158,12 +165,45 @@ class Hub:
         return f"{self._notes[1]}/hub-{xxh3_128_hexdigest(f'{kind} {label}'.encode())[:24]}"
 
 
+def _download(repository: Repository, path: str) -> None:
+    """Download one file to the cache, and classify the failures that the hub's client reports only in words."""
+    from huggingface_hub import constants, hf_hub_download
+
+    options: Any = {"revision": repository.commit, "repo_type": repository.kind, "endpoint": constants.ENDPOINT}
+    try:
+        hf_hub_download(repository.name, path, tqdm_class=_Bar, **options)
+    except Exception as error:
+        if _find_status(error) or is_passing(error) or explain_disk_error(path, error):
+            raise
+        # The Xet client reports a full disk without an error number, so the free space has to show it.
+        size = hf_hub_download(repository.name, path, dry_run=True, **options).file_size
+        if size > shutil.disk_usage(repository.folder).free:
+            raise OSError(errno.ENOSPC, f"{path} needs {size:,} bytes") from None
+        raise _TransferFailed(f"the transfer of {path} failed ({cause(error)})") from None
+
+
+def explain_disk_error(what: str, error: BaseException) -> TemporaryError | None:
+    """Explain a failure that comes from this machine's disk. Return None if the failure has another cause."""
+    from huggingface_hub import constants
+
+    for one in _list_causes(error):
+        if isinstance(one, OSError) and (one.errno in _DISK_FULL or one.filename):
+            fault = "the disk or quota is full" if one.errno in _DISK_FULL else "a file or folder cannot be used"
+            return TemporaryError(
+                f"{what} cannot be loaded, because {fault}: {cause(one)}.\n"
+                f"The cache ({constants.HF_HUB_CACHE}) must be writable and have free space. "
+                "The environment variables HF_HOME and HF_HUB_CACHE move it to another folder."
+            )
+    return None
+
+
 def is_passing(error: BaseException) -> bool:
-    """Tell whether a request failed because the hub is limited, down or out of reach."""
+    """Tell whether a request failed because the hub is limited, down or out of reach, or a transfer broke off."""
     status = _find_status(error)
     if status is not None:
         return status in (408, 429) or status >= 500
-    return any(base.__name__ == "TransportError" for one in _list_causes(error) for base in type(one).__mro__)
+    classes = {base.__name__ for one in _list_causes(error) for base in type(one).__mro__}
+    return "TransportError" in classes or isinstance(error, _TransferFailed)
 
 
 def explain_outage(what: str, error: BaseException) -> TryLater:

@@ -1,8 +1,10 @@
 """Jobs whose model or corpus is on a hub that is silent, slow, limited or changing."""
 
+import errno
 import json
 import random
 import shutil
+from unittest.mock import Mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -191,3 +193,68 @@ def test_a_limited_hub_makes_no_bad_file(hub, data_job, out, monkeypatch):
     hub.failures = []
     stage(*data_job, "corpus.max_bad_files=2")
     assert manifest(out)["documents"] == 72
+
+
+@pytest.fixture(params=["model", "data set", "adapter"])
+def download(request, hub, tmp_path, monkeypatch):
+    """A command whose next download is a model, a data set, or the model under a local adapter."""
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    if request.param == "data set":
+        job = request.getfixturevalue("data_job")
+        stage(*job, "worker.plan_only=true")
+        return [*job, "worker.dry_run=true"]
+    job = request.getfixturevalue("hub_job")
+    if request.param == "model":
+        return job
+    peft = pytest.importorskip("peft")
+    adapted = peft.get_peft_model(
+        AutoModel.from_pretrained(tmp_path / "model"), peft.LoraConfig(target_modules=["query"])
+    )
+    adapted.peft_config["default"].base_model_name_or_path = "lab/model"
+    adapted.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
+    return [*job, f"model.name={tmp_path}/adapter"]
+
+
+@pytest.mark.parametrize("faults", [["short"], ["cut", "short"]], ids=str)
+def test_a_failed_transfer_is_retried_and_ends_with_status_75(faults, hub, download, tmp_path, capsys):
+    hub.broken = faults * 100
+    assert exit_status(stage, *download) == 75
+    message = capsys.readouterr().err
+    assert "the transfer of" in message
+    assert "hf auth login" not in message
+    hub.broken = faults * 3
+    assert stage(*download) == 0
+    [(commit, files)] = hub.commits.items()
+    [folder] = (tmp_path / "cache/hub").glob(f"*/snapshots/{commit}")
+    cached = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    assert cached
+    assert cached.items() <= files.items()
+
+
+@pytest.mark.parametrize(
+    ("error", "says"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), "the disk or quota is full"),
+        (OSError(errno.EDQUOT, "Disk quota exceeded"), "the disk or quota is full"),
+        (OSError(errno.EROFS, "Read-only file system", "blobs/a"), "Read-only file system: 'blobs/a'"),
+        (RuntimeError("The Xet client gives no error number"), "the disk or quota is full"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Not enough free disk space")
+def test_a_download_that_the_disk_cannot_take_names_the_disk(error, says, download, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.file_download.http_get", Mock(side_effect=error))
+    if isinstance(error, RuntimeError):
+        monkeypatch.setattr("shutil.disk_usage", lambda _: Mock(free=10))
+    message = refusal(*download)
+    assert says in message
+    assert "HF_HOME" in message
+    assert "hf auth login" not in message
+    assert "nor on the hub" not in message
+
+
+def test_a_cache_that_cannot_be_created_is_named(download, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", f"{tmp_path}/file/hub")
+    message = refusal(*download)
+    assert f"The cache ({tmp_path}/file/hub) must be writable" in message
+    assert "hf auth login" not in message
