@@ -42,6 +42,74 @@ def test_listing_a_word_is_a_remedy_wherever_it_is_offered(shop):
     assert {row["reason"] for row in mended.values()} == {"whole"}
 
 
+STEPS = [
+    None,
+    pre_tokenizers.BertPreTokenizer(),
+    pre_tokenizers.Metaspace(),
+    pre_tokenizers.ByteLevel(),
+    pre_tokenizers.Digits(),
+    pre_tokenizers.Split(" ", "removed"),
+    pre_tokenizers.Split(" ", "merged_with_next"),
+    pre_tokenizers.Punctuation("contiguous"),
+    pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Punctuation("removed")]),
+]
+
+
+@pytest.mark.parametrize("step", STEPS, ids=range(len(STEPS)))
+@pytest.mark.parametrize("kind", KINDS)
+def test_both_lists_are_remedies_with_any_model_and_pre_tokenizer(shop, kind, step):
+    numbered = {entry: number for number, entry in enumerate(["[UNK]", *"▁Ġabcdgot-_"])}
+    tokenizer = Tokenizer(
+        {
+            "wordlevel": models.WordLevel(numbered, "[UNK]"),
+            "wordpiece": models.WordPiece(numbered, unk_token="[UNK]"),
+            "bpe": models.BPE(numbered, [], unk_token="[UNK]"),
+            "unigram": models.Unigram([(entry, -2.0) for entry in numbered], 0),
+        }[kind]
+    )
+    tokenizer.pre_tokenizer = step
+    tokenizer.add_tokens(["tag_1", "tag_10"])
+    source, words = shop.saved(tokenizer), ["dog", "A", "a-b", "bad cat", "b2b", "ж"]
+    found = shop.audit(source, [*words, "tag_10_b"])
+    assert all("tokenizer.keep_whole" in found[word]["remedy"] for word in words)
+    assert found["tag_10_b"]["reason"] == "an added token matches inside the word: tag_10"
+    folder = shop.convert(source, keep_whole=words, reserved=["tag_10"])
+    found = shop.audit(folder, [*words, "tag_1", "tag_10", "tag_10_b"])
+    assert "added token" not in found.pop("tag_10_b")["cause"]
+    assert {row["cause"] for row in found.values()} == {"whole"}
+    assert tokenizer.get_vocab().items() <= load(folder).get_vocab().items()
+    assert pieces(load(folder), "tag_10")[-1] == "tag_10"
+    if kind != "wordlevel" or (
+        step and len(step.pre_tokenize_str("a a")) > 1
+    ):  # otherwise it gains a step that splits at whitespace
+        assert pieces(load(folder), "c, t--c t") == pieces(tokenizer, "c, t--c t")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_remedy_that_trains_again_works(shop, kind):
+    corpus = shop.lines(["so quick quick quick blowzed"])
+    for word, before, remedy, after in [
+        ("QUICK", {}, "tokenizer.lowercase=true", {"lowercase": True}),
+        ("quick", {"vocab_size": 5}, "larger tokenizer.vocab_size", {"vocab_size": 400}),
+        ("blowzed", {}, "lower tokenizer.min_frequency", {"min_frequency": 1}),
+        ("blowzed", {}, "has it more often", {"corpus": ["so blowzed blowzed"]}),
+        *([("qжk", {}, "has the character", {"corpus": ["so qжk qжk"]})] if kind in SUBWORD else []),
+    ]:
+        assert (
+            remedy
+            in shop.audit(shop.train(kind, corpus=corpus, **before), [word], f"corpus.path={corpus}")[word]["remedy"]
+        )
+        assert shop.audit(shop.train(kind, **{"corpus": corpus} | after), [word])[word]["cause"] == "whole"
+
+
+def test_where_no_list_helps_the_remedy_says_what_does(shop):
+    found = shop.audit(shop.lines(ENTRIES), ["[UNK]", "cat[UNK]", "\u200b"])
+    assert all("remove it from the text" in row["remedy"] for row in found.values())
+    assert "byte-level BPE" in found["\u200b"]["remedy"]
+    tokenizer = load(shop.train("bpe"))
+    assert tokenizer.decode(tokenizer.encode("\u200b").ids) == "\u200b"
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_rare_words_are_told_from_a_full_vocabulary(shop, kind):
     corpus = shop.lines(["so quick quick quick quick quick jumpy jumpy jumpy blowzed"])

@@ -55,3 +55,24 @@ def test_a_trained_vocabulary_converts_back_to_the_same_tokenizer(shop):
     trained = shop.train()
     converted = shop.convert(trained / "vocab.txt")
     assert transformers_ids(AutoTokenizer.from_pretrained(converted)) == ids(load(trained))
+
+
+@pytest.mark.parametrize("step", [None, pre_tokenizers.Whitespace(), pre_tokenizers.Metaspace()], ids=str)
+@pytest.mark.parametrize("add", [Tokenizer.add_tokens, Tokenizer.add_special_tokens])
+def test_a_hundred_added_tokens_are_mended_as_the_audit_says(shop, add, step):
+    tokenizer = Tokenizer(models.WordLevel({"[UNK]": 0, "▁": 1, "salt marsh": 2}, "[UNK]"))
+    tokenizer.pre_tokenizer = step
+    tokens = [f"token_{number}" for number in range(1, 101)]
+    add(tokenizer, tokens)
+    source = shop.saved(tokenizer)
+    for word in ("token_5_extra", "token_100_extra", "token_7token_81"):
+        row = shop.audit(source, [word])[word]
+        assert "tokenizer.reserved" in row["remedy"]
+        folder = shop.convert(source, reserved=row["reason"].partition(": ")[2].split(", "))
+        mended = load(folder)
+        assert mended.get_vocab() == tokenizer.get_vocab()
+        assert pieces(mended, word) == ["[UNK]"]
+        assert [piece for piece in pieces(mended, " ".join(tokens)) if piece != "▁"] == tokens
+        assert step or pieces(mended, "salt marsh") == ["salt marsh"]
+        found = AutoTokenizer.from_pretrained(folder)(["token_100", word], is_split_into_words=True).input_ids
+        assert [number for number in found if number != 1] == [tokenizer.token_to_id("token_100"), 0]

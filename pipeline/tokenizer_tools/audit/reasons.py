@@ -17,7 +17,11 @@ _CUT_PLACES = {"Z": "spaces", "N": "digits", "M": "marks"}  # by Unicode categor
 REMEDIES = {
     WHOLE: "",
     "erased by the normaliser": "remove it from the text, or use a byte-level BPE tokenizer, which erases nothing",
-    "an added token matches inside the word": "name that token in tokenizer.reserved, in stage=convert_tokenizer",
+    "an added token matches inside the word": (
+        "name that token in tokenizer.reserved, in stage=convert_tokenizer; "
+        "one with a role, such as [SEP], always matches, so remove it from the text"
+    ),
+    "the unknown token itself": "remove it from the text",
     "letter case": f"use that casing, train with tokenizer.lowercase=true, or {_KEEP}",
     "cut at punctuation before the model": f"{_KEEP}; a larger vocabulary does not help",
     "cut before the model": f"{_KEEP}; a larger vocabulary does not help",
@@ -55,10 +59,12 @@ class SplitExplainer:
         if inspector.is_whole(word, pieces):
             return Reason(WHOLE)
         if word == inspector.unknown:
-            return Reason("not in the vocabulary", "it is the unknown token itself")
-        for piece in pieces:
-            if piece in inspector.added and inspector.normalize(piece) in inspector.normalize(word) and len(pieces) > 1:
-                return Reason("an added token matches inside the word", piece)
+            return Reason("the unknown token itself")
+        added = [
+            one for one in pieces if one in inspector.added and inspector.normalize(one) in inspector.normalize(word)
+        ]
+        if added and len(pieces) > 1:
+            return Reason("an added token matches inside the word", ", ".join(dict.fromkeys(added)))
         units = inspector.split_word(word)
         if not units:
             return Reason("erased by the normaliser", "it gives no piece")

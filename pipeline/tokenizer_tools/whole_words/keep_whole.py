@@ -1,5 +1,6 @@
 """Makes listed words entries of a tokenizer's own vocabulary, each of which comes out as one piece."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,12 +8,15 @@ from tokenizers import Tokenizer
 
 from ...corpus.word_list import read_word_list
 from ...errors import WordtableError
-from ...pieces.markers import Spec
+from ...pieces.markers import Spec, steps
+from ...runtime.logs import list_some
 from ...settings.tokenizers import TokenizerSettings
 from ..bundle import Bundle, from_spec
 from ..inspector import TokenizerInspector
 from ..unigram import score_best_split
 from .protect_words import protect_words
+
+log = logging.getLogger(__name__)
 
 _MARGIN = 1e-3  # by which a Unigram entry outscores its best split: enough to win, and too little to upset others
 _SURROUNDINGS = (("", ""), ("a ", " a"), ("a ", ","), ("", "."), ("a (", ")"), ("a ", "!?"), ("a ", "'s"))
@@ -35,8 +39,18 @@ def refuse_erased(inspector: TokenizerInspector, key: str, words: Sequence[str])
 
 def extend_vocabulary(bundle: Bundle, words: Sequence[str], reserved: Sequence[str]) -> Bundle:
     """Add the words and reserved entries to a bundle. A special token with a role stays one, even if reserved."""
+    if not words and not reserved:
+        return bundle
+    inspector = TokenizerInspector(bundle.tokenizer)
     reserved = [entry for entry in reserved if entry not in bundle.roles.values()]
-    return replace(bundle, tokenizer=keep_whole(bundle.tokenizer, words, reserved))
+    # An added token is matched before the model runs, so one inside a listed word has to become an entry too.
+    whole = [*reserved, *(word for word in words if word not in inspector.added)]
+    text = "\n".join([*whole, *map(inspector.normalize, whole)])
+    cutting = [one["content"] for one in inspector.spec["added_tokens"] if not one["single_word"]]
+    others = [one for one in cutting if one not in (*reserved, *bundle.roles.values())]
+    if inside := [one for one in others if one.strip() and (one in text or (inspector.normalize(one) or one) in text)]:
+        log.info("These added tokens would cut a listed word, so they become entries too: %s.", list_some(inside))
+    return replace(bundle, tokenizer=keep_whole(bundle.tokenizer, words, [*reserved, *inside]))
 
 
 def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[str] = ()) -> Tokenizer:
@@ -44,6 +58,15 @@ def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[st
     if not words and not reserved:
         return tokenizer
     before = TokenizerInspector(tokenizer)
+    phrases: list[str] = []
+    if before.kind == "WordLevel" and len(before.split_units("a a")) == 1:
+        log.info("The tokenizer does not split text into words, so a step that splits at whitespace is added.")
+        phrases = [entry for entry in before.vocabulary if len(entry.split()) > 1]
+        splitting = {
+            "type": "Sequence",
+            "pretokenizers": [*steps(before.spec["pre_tokenizer"]), {"type": "WhitespaceSplit"}],
+        }
+        before = TokenizerInspector(from_spec(before.spec | {"pre_tokenizer": splitting}))
     refuse_erased(before, "tokenizer.keep_whole", words)
     refuse_erased(before, "tokenizer.reserved", reserved)
     added = [token for token in before.spec["added_tokens"] if token["content"] not in reserved]
@@ -51,7 +74,7 @@ def keep_whole(tokenizer: Tokenizer, words: Sequence[str], reserved: Sequence[st
     words = [word for word in words if word not in matched_first and word not in reserved]
 
     spec = before.spec | {"added_tokens": added}
-    cut_words, cut_entries = _choose_protected(before, words, reserved)
+    cut_words, cut_entries = _choose_protected(before, [*words, *phrases], reserved)
     if cut_words or cut_entries:
         spec |= protect_words(before, cut_words, cut_entries)
 
@@ -71,7 +94,8 @@ def _choose_protected(
 ) -> tuple[list[str], list[str]]:
     """List what the pre-tokenizer must be kept from cutting, as the words and the entries of `protect_words`."""
     if inspector.kind == "WordLevel":
-        return [], [word for word in (*words, *reserved) if len(inspector.split_word(word)) > 1]
+        unmarked = inspector.added if inspector.marker else []  # with the mark of a space, each would get a new id
+        return [], [word for word in (*words, *reserved) if _is_cut(inspector, word) or word in unmarked]
     cut_words = [word for word in words if _is_cut(inspector, word)]
     if inspector.marker:
         return cut_words, list(reserved)
@@ -86,7 +110,7 @@ def _is_cut(inspector: TokenizerInspector, word: str) -> bool:
     bare = units[0].removeprefix(inspector.marker)
     return not all(
         any(unit.removeprefix(inspector.marker) == bare for unit in inspector.split_units(left + word + right))
-        for left, right in _SURROUNDINGS
+        for left, right in _SURROUNDINGS[: 2 if inspector.kind == "WordLevel" else None]
     )
 
 

@@ -71,15 +71,17 @@ def _exempt_words(step: Spec, alone: str) -> list[Spec]:
             return [_split_step(rf"{alone}\w+|[^\w\s]+", drop_rest=True)]
         case {"type": "WhitespaceSplit"}:
             return [_split_step(rf"{alone}\S+", drop_rest=True)]
-        case {"type": "Punctuation", "behavior": "Isolated"}:
-            return [_split_step(f"{alone}[{BERT_PUNCTUATION}]")]
+        case {"type": "Punctuation", "behavior": behavior}:
+            return _exempt_words(_split_step(f"[{BERT_PUNCTUATION}]") | {"behavior": behavior}, alone)
         case {"type": "Digits"}:
             return [_split_step(rf"{alone}\p{{N}}" + ("" if step["individual_digits"] else "+"))]
         case {"type": "ByteLevel"}:
             plain = step | {"use_regex": False, "add_prefix_space": False}
             return [_split_step(alone + GPT2), plain] if step["use_regex"] else [plain]
-        case {"type": "Split", "behavior": "Isolated"} | {"type": "Split", "behavior": "Removed", "invert": True}:
+        case {"type": "Split"}:
             pattern = step["pattern"].get("Regex") or escape_pattern(step["pattern"]["String"])
+            if step["behavior"] == "Removed" and not step["invert"]:
+                alone = rf"(?:{alone.removesuffix('|')})\K|"  # \K empties the match, so that the word is not removed
             return [step | {"pattern": {"Regex": alone + pattern}}]
     return [step]  # if it cuts a listed word, the check of the finished tokenizer names that word
 
