@@ -3,14 +3,14 @@
 import shlex
 from functools import partial
 
-from ..errors import WordtableError
+from ..errors import Suggestion, WordtableError
 from ..runtime.logs import pluralize, say
 from ..settings.schema import Settings
 from ..storage.output_folder import RESULTS, OutputFolder
 from ..table.exports import BY_WORD, FORMATS
 from ..table.hub_folder import export_for_hub
 from ..table.labels import count_unknown
-from ..table.reader import choose_vector_column, open_input, record_of
+from ..table.reader import open_input, record_of, require_vectors
 from ..vector_columns import VECTORS
 
 
@@ -27,16 +27,20 @@ def run(settings: Settings) -> None:
         say(f"{pluralize(len(table), 'row')}, ready to upload:", upload)
         return
     files = FORMATS[settings.export.format]
-    if settings.export.format == "pharaoh" and record_of(table).stage != "align":
+    has_links = record_of(table).stage == "align"
+    if settings.export.format == "pharaoh" and not has_links:
         raise WordtableError("export.format=pharaoh writes links, and this table has none. Name one of stage=align.")
     has_vectors = settings.export.format not in ("tsv", "pharaoh")
     if has_vectors:
-        choose_vector_column(table)
+        links = Suggestion("To write a line of links for each sentence pair", {"export.format": "pharaoh"})
+        rows = Suggestion("To write the rows as tab-separated values", {"export.format": "tsv"})
+        require_vectors(table, [links, rows] if has_links else [rows])
     left_out = count_unknown(table) if settings.export.format in BY_WORD else 0
     if left_out and left_out == len(table):
         raise WordtableError(
             "Every row has the status unknown: the model's tokenizer cannot spell these words.\n"
-            "Make the table with a model.name that can. export.format=npy writes the rows as they are."
+            "Make the table with a model.name that can.",
+            suggestions=[Suggestion("To write the vectors as they are", {"export.format": "npy"})],
         )
     folder = OutputFolder(settings.output, RESULTS, list(files))
     folder.write((name, partial(write, table)) for name, write in files.items())

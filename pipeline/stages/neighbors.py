@@ -17,7 +17,7 @@ from ..table.contexts import Contexts
 from ..table.filters import RowFilter
 from ..table.labels import count_unknown, is_unknown, list_kept_columns, list_key_columns, print_rows
 from ..table.nearest import find_nearest, find_word_column, is_word, refuse_unknown_word, sum_word
-from ..table.reader import Table, choose_vector_column, open_input, projection_of, record_of, require_words
+from ..table.reader import Table, open_input, projection_of, record_of, require_vectors, require_words
 from ..vector_columns import VECTORS
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def run(settings: Settings) -> None:
             "neighbors.row=DOC_ID:WORD_INDEX."
         )
     table = open_input(settings.table, wanted.where or ())
-    choose_vector_column(table)
+    require_vectors(table)
     where = RowFilter(table, "neighbors.where", wanted.where or {})
     query = _make_query(settings, table)
     if not query.vector.any():

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from ..errors import WordtableError, cause
+from ..errors import Suggestion, WordtableError, cause
 from ..projection import Projection
 from ..runtime.cores import count_cores
 from ..settings.recorded import make_public
@@ -268,11 +268,20 @@ def list_shard_openers(table: Table) -> list[tuple[contextlib.AbstractContextMan
     ]
 
 
+def require_vectors(table: Table, suggestions: Iterable[Suggestion] = ()) -> None:
+    """Refuse a table that has no vectors, and say why it has none."""
+    if not list_vector_columns(table.schema):
+        has_links = table._record.stage == "align"
+        why = "holds the links between words from stage=align" if has_links else "was made with output.vectors=false"
+        raise WordtableError(
+            f"The table in {table._store.url} has no vectors, because it {why}.", suggestions=suggestions
+        )
+
+
 def choose_vector_column(table: Table, name: str | None = None) -> VectorColumn:
     """Return a column of vectors, by default the one that the table was opened for."""
+    require_vectors(table)
     columns = {column.name: column for column in list_vector_columns(table.schema)}
-    if not columns:
-        raise WordtableError(f"The table in {table._store.url} has no vectors. rows() reads its columns.")
     name = name or table._column
     if name not in columns and name != VECTORS:
         raise WordtableError(f"The table has no vectors in a column {name!r}. It has {', '.join(columns)}.")
@@ -287,7 +296,7 @@ def require_words(table: Table, asker: str) -> None:
             f"{asker} needs a row for each occurrence of a word, and {table._store.url} has a row for "
             f"{record.row or 'something else'}.\nName a table of stage=extract."
         )
-    choose_vector_column(table)
+    require_vectors(table)
 
 
 def read_shard(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:

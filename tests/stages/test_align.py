@@ -9,9 +9,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from tests.advice import follow_advice
+from tests.models import tiny_model
 from tests.plain import Plain
 from tests.running import refusal, stage
-from tests.texts import LINES, awkward
+from tests.texts import LINES, SAMPLE, awkward
 from wordtable import open_table
 
 PAIRS = [(line, " ".join(reversed(other.split()))) for line, other in pairwise(LINES[:13])]
@@ -177,3 +179,48 @@ def test_the_defaults_reach_the_published_error_rate(data, tmp_path):
         hits += len(found & sure) + len(found & set(gold.replace("p", "-").split()))
         size += len(found) + len(sure)
     assert round(1 - hits / size, 3) <= 0.056
+
+
+@pytest.mark.parametrize("form", ["word2vec", "word2vec_binary", "projector", "npy", "model2vec"])
+def test_an_export_of_vectors_from_links_suggests_the_formats_for_links(form, job, right, tmp_path):
+    stage(*job, write_pairs(tmp_path / "pairs.txt", PAIRS))
+    given = ["stage=export", f"table.path={tmp_path}/out", f"export.format={form}", f"output.dir={tmp_path}/files"]
+    assert "has no vectors, because it holds the links" in refusal(*given)
+
+    def read_lines(*arguments):
+        stage(*arguments)
+        name = "links.txt" if "export.format=pharaoh" in arguments else "rows.tsv"
+        return (tmp_path / "files" / name).read_text().splitlines()
+
+    [[links, rows]] = follow_advice(read_lines, *given).values()
+    assert links == right
+    found = [f"{row['source_index']}-{row['target_index']}" for row in csv.DictReader(rows, delimiter="\t")]
+    assert found == " ".join(right).split()
+
+
+@pytest.mark.parametrize("kind", ["links", "scores"])
+def test_every_stage_says_what_a_table_without_vectors_holds(kind, job, tmp_path):
+    if kind == "links":
+        stage(*job, write_pairs(tmp_path / "pairs.txt", PAIRS))
+    else:
+        model = tiny_model(tmp_path / "causal", "gpt2")
+        keys = [f"model.name={model}", "output.vectors=false", "output.scores=[surprisal]"]
+        stage(*keys, f"corpus.path={SAMPLE}", f"output.dir={tmp_path}/out")
+    (tmp_path / "rated.txt").write_text("old sea 1\nold man 2\nman sea 3\n")
+    result = f"output.dir={tmp_path}/result"
+    for keys in (
+        ["stage=export", result],
+        ["stage=export", "table.column=embedding_1", result],
+        ["stage=neighbors", "neighbors.word=sea"],
+        ["stage=evaluate", "evaluate.task=similarity", f"evaluate.path={tmp_path}/rated.txt"],
+        ["stage=types", result],
+        ["stage=compare", "compare.by=doc_index"],
+        ["stage=senses", result],
+    ):
+        message = refusal(*keys, f"table.path={tmp_path}/out")
+        assert re.search("link" if kind == "links" else r"output\.vectors=false", message.replace(str(tmp_path), ""))
+        assert "rows()" not in message
+    if kind == "scores":
+        outcomes = follow_advice(stage, "stage=export", f"table.path={tmp_path}/out", result)
+        assert outcomes == {"export.format": 0}
+        assert len((tmp_path / "result/rows.tsv").read_text().splitlines()) == len(open_table(tmp_path / "out")) + 1

@@ -8,6 +8,7 @@ import numpy as np
 import pandas
 import pytest
 
+from tests.advice import follow_advice
 from tests.running import refusal, stage
 from tests.table.test_exports import export
 from wordtable import open_table
@@ -87,5 +88,6 @@ def test_a_table_of_unknown_words_is_exported_only_by_row(tiny, tmp_path):
     stage("stage=vocab", f"model.name={tiny}", f"vocab.words={tmp_path}/words.txt", f"output.dir={tmp_path}/table")
     given = ["stage=export", f"table.path={tmp_path}/table", f"output.dir={tmp_path}/out"]
     assert "export.format=npy" in refusal(*given)
-    stage(*given, "export.format=npy")
+    assert follow_advice(stage, *given) == {"export.format": 0}
+    assert (tmp_path / "out/words.txt").read_text("utf-8").split() == EMOJI
     assert len(np.load(tmp_path / "out/vectors.npy")) == 2
