@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .arrays import Flags
-from .errors import WordtableError
+from .errors import Suggestion, WordtableError
 from .pieces.preparer import Prepared
 from .projection import INT8_STEPS, Projection
 from .transfer import to_device
@@ -46,13 +46,16 @@ class VectorChunk:
         arrays = [array for array in arrays if len(array) == len(self.rows)]
         is_finite = np.all([np.isfinite(array).reshape(len(array), -1).all(axis=1) for array in arrays], axis=0)
         word = self.prepared.name_row(self.rows[int(np.argmin(is_finite))])
-        ways = []
+        wider: dict[str, str | bool] = {}
         if any(array.dtype == np.float16 for array in arrays):
-            ways.append("output.dtype=float32")
+            wider["output.dtype"] = "float32"
         if self.precision != "fp32":
-            ways.append("model.precision=fp32")
-        advice = f"Try {' and '.join(ways)}." if ways else "The model's weights may be damaged."
-        return WordtableError(f"The vector of {word} is NaN or infinite, so it was not written.\n{advice}")
+            wider["model.precision"] = "fp32"
+        problem = f"The vector of {word} is NaN or infinite, so it was not written."
+        if not wider:
+            return WordtableError(f"{problem}\nThe model's weights may be damaged.")
+        again = Suggestion("To remake the whole table with a wider number type", wider | {"output.overwrite": True})
+        return WordtableError(problem, suggestions=[again])
 
 
 def shrink_results(

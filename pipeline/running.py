@@ -46,10 +46,14 @@ def run(config: Mapping[str, Any] | Iterable[str]) -> Result:
             raise WordtableError(output.strip())
         return Result(settings.output.dir, _read_manifest(settings), output, status)
     except (WordtableError, OSError) as error:
-        message = logs.safe(str(error))
-        if isinstance(error, WordtableError) and message == str(error):
+        if not isinstance(error, WordtableError):
+            raise WordtableError(logs.safe(str(error))) from None
+        if logs.safe(str(error)) == str(error):
             raise
-        raise WordtableError(message) from None
+        # A suggestion that contains a credential is kept only as redacted text.
+        kept = [one for one in error.suggestions if logs.safe(str(one)) == str(one)]
+        lines = [error.describe(), *(str(one) for one in error.suggestions if one not in kept)]
+        raise WordtableError(logs.safe("\n".join(lines)), suggestions=kept) from None
 
 
 def run_stage(settings: Settings, typed: Collection[str] = ()) -> int:

@@ -1,6 +1,7 @@
 """Ways to run a stage as a user does."""
 
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import asdict
@@ -11,7 +12,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
-from wordtable import WordtableError
+from wordtable import WordtableError, open_table
 from wordtable.cli import build_settings, list_typed_keys
 from wordtable.running import run_stage
 from wordtable.settings.overrides import quote_overrides
@@ -45,6 +46,15 @@ def parse_settings(*overrides):
 def stage(*overrides):
     """Run a stage in this process, which saves importing torch again, and return its exit status."""
     return run_stage(parse_settings(*overrides), typed_keys(overrides))
+
+
+def read_rows(*overrides):
+    """Make a table and return its rows. The table is then removed, so that the next run can use the same folder."""
+    assert stage(*overrides) == 0
+    folder = parse_settings(*overrides).output.dir
+    rows = open_table(folder).rows()
+    shutil.rmtree(folder)
+    return rows
 
 
 def refusal(*overrides):

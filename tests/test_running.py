@@ -2,11 +2,13 @@
 
 import json
 import logging
+import pickle
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -16,6 +18,8 @@ from hydra.core.global_hydra import GlobalHydra
 import wordtable
 from tests.running import command
 from tests.texts import SAMPLE
+from wordtable.checkpoint.config import LoadError
+from wordtable.errors import Suggestion
 
 
 @pytest.fixture
@@ -63,6 +67,19 @@ def test_it_runs_many_times_on_any_thread_and_leaves_the_process_alone(job, tiny
 def test_a_failure_raises(config, cause):
     with pytest.raises(wordtable.WordtableError, match=cause):
         wordtable.run(config)
+
+
+def test_suggestions_survive_pickling_and_the_redaction_of_a_message(monkeypatch):
+    plain = Suggestion("To go on", {"corpus.limit": 1})
+    secret = Suggestion("To read it", {"corpus.path": "ftp0://me:hunter22@host/a.txt"})
+    sent = pickle.loads(pickle.dumps(LoadError("It has a \x1b.", suggestions=[secret, plain])))
+    monkeypatch.setattr("wordtable.running.run_stage", Mock(side_effect=sent))
+    with pytest.raises(
+        wordtable.WordtableError, match=r"\\x1b.*\nmodel.name must.*\n.*host/a.txt.*\n.*limit=1"
+    ) as refused:
+        wordtable.run({})
+    assert refused.value.suggestions == (plain,)
+    assert "hunter22" not in str(refused.value)
 
 
 def test_a_damaged_table_fails_verify(job, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import WordtableError
+from ..errors import Suggestion, WordtableError
 from ..projection import round_to_int8
 from ..settings.schema import Settings
 from ..table.vectors import vector_column, vectors_of
@@ -101,7 +101,8 @@ def _narrow_means(means: np.ndarray, column: VectorColumn) -> list[pa.Array]:
     with np.errstate(over="ignore"):
         means = means.astype(column.dtype)
     if not np.isfinite(means).all():
-        raise WordtableError("A word's mean is too large for float16. Set output.dtype=float32.")
+        wider = Suggestion("To remake the whole table", {"output.dtype": "float32", "output.overwrite": True})
+        raise WordtableError("A word's mean is too large for float16.", suggestions=[wider])
     return [vector_column(means)]
 
 

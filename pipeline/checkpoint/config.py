@@ -6,26 +6,19 @@ from typing import Any
 
 import transformers
 
-from ..errors import WordtableError, cause
+from ..errors import Suggestion, WordtableError, cause
 from .files import ModelFiles
 
-_OWN_CODE = (
-    "{} needs its own Python code, which wordtable does not run unasked.\n"
-    "If you have read it and trust it, set model.trust_remote_code=true."
-)
+TRUST_CODE = Suggestion("If you have read the code and trust it", {"model.trust_remote_code": True})
 _ADVICE = "model.name must be a text model that transformers can load, with its config, tokenizer and weights."
 _BIDIRECTIONAL_WITH_CAUSAL_HEAD = ("bert-generation", "cpmant", "xlnet")
 
 
 class LoadError(WordtableError):
-    """transformers cannot load a part of a checkpoint. `problem` says so without the advice."""
+    """transformers cannot load a part of a checkpoint. Its one argument states the problem without the advice."""
 
-    def __init__(self, problem: str) -> None:
-        super().__init__(problem)
-        self.problem = problem
-
-    def __str__(self) -> str:
-        return f"{self.problem}\n{_ADVICE}"
+    def describe(self, quotes_corpus: bool = True) -> str:
+        return f"{self.args[0]}\n{_ADVICE}"
 
 
 @contextlib.contextmanager
@@ -42,7 +35,8 @@ def loading(files: ModelFiles, part: str) -> Iterator[dict[str, Any]]:
         raise
     except Exception as error:
         if "trust_remote_code" in str(error):  # transformers raises a plain ValueError, so only its text tells
-            raise WordtableError(_OWN_CODE.format(files.name)) from None
+            problem = f"{files.name} needs its own Python code, which wordtable does not run unasked."
+            raise WordtableError(problem, suggestions=[TRUST_CODE]) from None
         raise LoadError(f"The {part} of {files.name} cannot be loaded: {cause(error)}.") from None
     finally:
         logs.set_verbosity(verbosity)

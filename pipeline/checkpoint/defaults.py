@@ -10,9 +10,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..errors import WordtableError
+import transformers
+
+from ..errors import Suggestion, WordtableError
 from ..settings.schema import ModelSettings, Settings
-from .config import is_causal, load_config
+from .config import TRUST_CODE, is_causal, load_config
 from .files import ModelFiles
 from .tokenizer import find_tokenizer_files, load_plain_tokenizer, load_tokenizer, require_vocabulary
 from .vocabulary import is_fast, list_added_tokens
@@ -67,11 +69,12 @@ def require_stated_trust(files: ModelFiles, model: ModelSettings) -> None:
         return
     classes = _list_own_classes(files)
     if classes:
+        without = Suggestion("To run transformers' own classes instead", {"model.trust_remote_code": False})
+        is_known_type = (files.base or files).read_json("config.json").get("model_type") in transformers.CONFIG_MAPPING
         raise WordtableError(
             f"{files.name} comes with its own Python code ({', '.join(classes)}), which wordtable does not run "
-            "unasked. transformers' own classes may give other vectors.\n"
-            "If you have read the code and trust it, set model.trust_remote_code=true. "
-            "model.trust_remote_code=false runs transformers' classes, where it has any for this type of model."
+            "unasked. transformers' own classes may give other vectors.",
+            suggestions=[TRUST_CODE, without] if is_known_type else [TRUST_CODE],
         )
 
 
@@ -175,6 +178,6 @@ def _refuse_special_tokens(prefix: str, tokenizer: Any) -> None:
     if spelled := sorted(token for token in special if token.strip() and token in prefix):
         raise WordtableError(
             f"model.prefix={prefix!r} spells the special token {spelled[0]}, which would be read as ordinary text.\n"
-            "Set model.special_tokens=true to read it as that token, in the corpus too, or give another model.prefix. "
-            "model.bos=true starts each window with the model's BOS."
+            "The model's BOS token needs no prefix, because model.bos puts it before each window.",
+            suggestions=[Suggestion("To read it as that token, in the corpus too", {"model.special_tokens": True})],
         )

@@ -13,7 +13,7 @@ from typing import Any
 
 import xxhash
 
-from ..errors import TryLater, WordtableError, cause
+from ..errors import Suggestion, TemporaryError, WordtableError, cause
 from ..settings.schema import ModelSettings
 from ..storage.hub import Hub
 from ..storage.locations import locate, stamp
@@ -217,13 +217,13 @@ def _find_base(adapter: ModelFiles, weights: bool, hub: Hub) -> ModelFiles:
     found = next((str(path) for path in nearby if path.is_dir()), name)
     try:
         return _find_folder(found, config.get("revision"), adapter.trust_remote_code, weights, hub)
-    except TryLater:
+    except TemporaryError:
         raise
     except WordtableError as error:
         raise WordtableError(
             f"{adapter.name} is an adapter for the model {name}, which is neither a folder here nor on the hub.\n"
             f"Set base_model_name_or_path in its {ADAPTER_CONFIG} to that model's folder. "
-            'Applying an adapter needs the peft extra: pip install ".[peft]".\n' + str(error)
+            'Applying an adapter needs the peft extra: pip install ".[peft]".\n' + error.describe()
         ) from None
 
 
@@ -283,12 +283,13 @@ def _open_local(files: ModelFiles, key: str) -> ModelFiles:
 
 def _apply_layout(files: ModelFiles, layouts: list[Layout], key: str) -> ModelFiles:
     if len(layouts) > 1:
-        fetching = f"Fetch it with `hf download {files.name} --local-dir FOLDER`. " if files.revision else ""
-        first = os.path.join("FOLDER" if files.revision else files.name, layouts[0].transformer)
-        raise WordtableError(
-            f"{files.name} has several transformers: {', '.join(one.transformer for one in layouts)}.\n"
-            f"{fetching}Name the folder of one, as in {key}={first}."
-        )
+        names = [one.transformer for one in layouts]
+        problem = f"{files.name} has several transformers: {', '.join(names)}."
+        if files.revision:
+            fetching = f"Fetch it with `hf download {files.name} --local-dir FOLDER`"
+            raise WordtableError(f"{problem}\n{fetching}, and then set {key} to one of them, as in FOLDER/{names[0]}.")
+        choices = [Suggestion(f"To use {name}", {key: os.path.join(files.name, name)}) for name in names]
+        raise WordtableError(problem, suggestions=choices)
     if not layouts:
         return files
     [layout] = layouts

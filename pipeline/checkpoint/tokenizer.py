@@ -98,7 +98,7 @@ def load_plain_tokenizer(files: ModelFiles, options: Mapping[str, Any]) -> Any:
         advice = "Check model.tokenizer_options." if options else "Check that the model has all its tokenizer's files."
         if packages := _list_missing_packages(error.__context__):
             advice = f"Install what it needs: pip install {packages}"
-        raise WordtableError(f"{error.problem}\n{advice}") from None
+        raise WordtableError(f"{error.args[0]}\n{advice}") from None
     require_vocabulary(tokenizer, files.name)
     if is_fast(tokenizer):
         stop_sampling(tokenizer.backend_tokenizer)

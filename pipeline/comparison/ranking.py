@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import Flags
-from ..errors import WordtableError
+from ..errors import Suggestion, WordtableError
 from ..runtime.logs import list_some, pluralize
 from ..settings.schema import CompareSettings
 from ..table.reader import Table
@@ -128,8 +128,8 @@ def _refuse_without_pairs(sums: TableSums, key: str, by: str, min_count: int) ->
     most = max((sorted(of_key)[-2] for of_key in counts.values() if len(of_key) > 1), default=0)
     if most:
         return WordtableError(
-            f"No {key} has {min_count} usages in each of two groups of {by}, so there is nothing to compare.\n"
-            f"Use more text, or set compare.min_count={most}, which is the most that any has."
+            f"No {key} has {min_count} usages in each of two groups of {by}, so there is nothing to compare.",
+            suggestions=[Suggestion("To compare the most frequent ones", {"compare.min_count": most})],
         )
     if not counts:
         return WordtableError(

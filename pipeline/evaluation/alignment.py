@@ -1,5 +1,6 @@
 """The alignment error rate of each method of stage=align, and of mutual best matches between word vectors."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +13,7 @@ import torch
 from ..arrays import Ints, offsets
 from ..corpus.columns.given import locate_words
 from ..corpus.word_list import read_lines
-from ..errors import WordtableError
+from ..errors import Suggestion, WordtableError
 from ..readouts.links import PieceStates, Sides, find_links
 from ..settings.schema import AlignMethod, Settings
 from .all_layers import POOLINGS, AllLayersEmbedder, Scores
@@ -34,7 +35,14 @@ def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder],
     """Read and check the sentence pairs and their links. Return the function that scores a model on them."""
     if not settings.evaluate.links:
         raise WordtableError("evaluate.links is not set. Name the file of gold links, such as 1-1 2p3 on each line.")
-    pairs = read_pairs(path, settings.evaluate.links, settings.evaluate.first_index)
+    first_index = settings.evaluate.first_index
+    try:
+        pairs = read_pairs(path, settings.evaluate.links, first_index)
+    except WordtableError as error:
+        with contextlib.suppress(WordtableError):  # the other numbering is suggested only if every link fits it
+            read_pairs(path, settings.evaluate.links, other := 1 - first_index)
+            error.suggestions = (Suggestion(f"If the links count words from {other}", {"evaluate.first_index": other}),)
+        raise
 
     methods = [replace(settings.align, method=method) for method in get_args(AlignMethod)]
     mutual = replace(settings.align, method="mutual")
@@ -105,8 +113,7 @@ def _parse_links(line: str, shape: tuple[int, int], first_index: int, where: str
         place = (int(match["source"]) - first_index, int(match["target"]) - first_index)
         if not all(0 <= index < words for index, words in zip(place, shape, strict=True)):
             raise WordtableError(
-                f"{where}: the link {link} lies outside its sentences, with words counted from "
-                f"{first_index}.\nIf the file counts otherwise, set evaluate.first_index={1 - first_index}."
+                f"{where}: the link {link} lies outside its sentences, with words counted from {first_index}."
             )
         possible[place] = True
         sure[place] |= match["kind"] == "-"

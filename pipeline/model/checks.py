@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..errors import WordtableError
+from ..errors import Suggestion, WordtableError
 from ..settings.schema import ModelSettings
 
 
@@ -26,7 +26,8 @@ def choose_layers(model: ModelSettings, widths: Sequence[int], name: str) -> tup
         advice = f"Choose model.layers from {usable}." if usable else "Choose another model."
         raise WordtableError(f"Layer {layers[chosen.index(0)]} of {name} has no state for each token.\n{advice}")
     if len(set(chosen)) > 1 and model.combine != "concat":
-        raise WordtableError(f"model.layers differ in width ({chosen}). Set model.combine=concat.")
+        joining = Suggestion("To concatenate them", {"model.combine": "concat"})
+        raise WordtableError(f"model.layers differ in width ({chosen}).", suggestions=[joining])
     return tuple(layer % (depth + 1) for layer in layers)
 
 

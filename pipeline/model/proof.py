@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..arrays import Ints
 from ..checkpoint.weights import Weights
-from ..errors import WordtableError, cause
+from ..errors import Suggestion, WordtableError, cause
 from ..readouts.head import check_head, make_wrong_kind_error
 from ..readouts.interface import Needs
 from ..settings.schema import ModelSettings
@@ -160,6 +160,9 @@ class Prover:
         if model.bos is None and not self._prober.splitter.head:
             raise WordtableError(
                 f"{self._name} reads only to the left, and no token stands before its windows. The first word "
-                "of each would get nearly the same vector, whatever it is.\n"
-                "Set model.bos=true to put a token there, or model.bos=false to go without."
+                "of each would get nearly the same vector, whatever it is.",
+                suggestions=[
+                    Suggestion("To put a token there", {"model.bos": True}),
+                    Suggestion("To go without one", {"model.bos": False}),
+                ],
             )

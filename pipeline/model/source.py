@@ -28,7 +28,7 @@ from ..checkpoint.weights import (
     load_weights,
     report_skipped,
 )
-from ..errors import WordtableError
+from ..errors import Suggestion, WordtableError
 from ..pieces.windows import WindowShape, shape_windows
 from ..readouts.interface import Layers, Needs, Readout
 from ..readouts.kinds import list_readouts
@@ -94,7 +94,8 @@ class ModelSource:
     def check_readouts(self, readouts: Sequence[Readout], settings: Settings) -> Needs:
         """Refuse readouts that the config rules out. Return what they need of the model together."""
         if settings.static and self.config.model_type in HASHING_MODELS:
-            raise WordtableError(f"{self.name} has no input embedding matrix to read.\nSet model.static=false.")
+            running = Suggestion("To run the model on each word", {"model.static": False})
+            raise WordtableError(f"{self.name} has no input embedding matrix to read.", suggestions=[running])
         for readout in readouts:
             readout.check_model(settings, self.config, self.name)
         return Needs.join(readout.needs for readout in readouts)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..checkpoint.tokenizer import stop_sampling
 from ..checkpoint.vocabulary import is_fast, list_added_tokens
-from ..errors import WordtableError
+from ..errors import Suggestion, WordtableError
 from ..pieces.fast_tokenizer import FastSplitter
 from ..pieces.slow_tokenizer import SlowSplitter
 from ..pieces.splitter import Splitter
@@ -45,6 +45,6 @@ def _find_bos_stand_in(tokenizer: Any, config: Any, name: str) -> int:
             return int(number)
     raise WordtableError(
         f"{name} has no BOS token, and none that ends a document. In a causal model the first word of a window then "
-        "gets nearly the same vector whatever it is.\n"
-        "Set model.bos=false, and put some text before each window, as in 'model.prefix=\"Text: \"'."
+        "gets nearly the same vector whatever it is.",
+        suggestions=[Suggestion("To start each window with text", {"model.bos": False, "model.prefix": "Text: "})],
     )

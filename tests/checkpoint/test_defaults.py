@@ -9,9 +9,10 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
+from tests.advice import follow_advice
 from tests.models import small_tokenizer
 from tests.plain import vectors
-from tests.running import refusal, stage
+from tests.running import read_rows, refusal, stage
 from wordtable import WordEmbedder, WordtableError, open_table
 
 TEXT = "The heron waited by the old weir"
@@ -49,6 +50,13 @@ def embed(model, text=TEXT, **options):
     return WordEmbedder(model, precision="fp32", **options).embed([text])
 
 
+def follow(model, *keys):
+    """Follow the advice of a refused run on TEXT, and return the rows that each suggestion gives."""
+    (model / "text.txt").write_text(TEXT)
+    job = [f"model.name={model}", "model.precision=fp32", f"corpus.path={model}/text.txt", f"output.dir={model}/table"]
+    return follow_advice(read_rows, *job, *keys)
+
+
 def assert_close(rows, right):
     np.testing.assert_allclose(vectors(rows), right, atol=1e-4)
 
@@ -79,10 +87,13 @@ def test_a_causal_model_gets_a_bos(roles, config, first, tmp_path):
 
 
 def test_a_causal_model_without_any_such_token_is_refused_with_advice_that_works(tmp_path):
-    save_causal(tmp_path, byte_tokenizer())
-    with pytest.raises(WordtableError, match=r"Set model\.bos=false.*model\.prefix"):
+    causal = save_causal(tmp_path, tokenizer := byte_tokenizer())
+    with pytest.raises(WordtableError, match=r"set model\.bos=false.*model\.prefix"):
         embed(tmp_path)
     assert len(embed(tmp_path, bos=False, prefix="Text: ")) == 7
+    [(keys, rows)] = follow(tmp_path).items()
+    assert (keys, rows["word"].to_pylist()) == ("model.bos model.prefix", TEXT.split())
+    assert_close(rows[1:], states(causal, tokenizer(f"Text: {TEXT}").input_ids)[-6:])
 
 
 def test_a_tokenizer_that_opens_its_texts_with_another_token_gets_no_second(tmp_path):
@@ -125,6 +136,9 @@ def test_a_prefix_that_spells_a_special_token_is_refused_with_advice_that_works(
     assert_close(
         embed(tmp_path, prefix="<c>", special_tokens=True), states(causal, [2, *tokenizer(TEXT).input_ids])[1:]
     )
+    [(keys, rows)] = follow(tmp_path, "model.prefix=<c>").items()
+    assert keys == "model.special_tokens"
+    assert_close(rows, states(causal, [2, *tokenizer(TEXT).input_ids])[1:])
 
 
 def test_the_default_prompt_is_read_unless_the_prefix_is_stated(model, tiny):
@@ -206,10 +220,28 @@ def test_a_tokenizer_option_is_obeyed_or_refused_and_never_shown(tiny, tmp_path,
 def test_own_code_is_refused_until_the_trust_is_stated(file, auto_map, model, tiny, tmp_path):
     edit(model / file, auto_map=auto_map)
     (model / "own.py").write_text("raise AssertionError('this must not run')\n")
-    with pytest.raises(WordtableError, match=r"trust_remote_code=true\. model\.trust_remote_code=false"):
+    with pytest.raises(WordtableError, match=r"trust_remote_code=true\.\n.* model\.trust_remote_code=false"):
         embed(model)
     assert "model.trust_remote_code" in refusal("stage=vocab", f"model.name={model}", f"output.dir={tmp_path}/out")
     assert embed(model, trust_remote_code=False) == embed(tiny)
+
+
+@pytest.mark.parametrize("kind", ["bert", "own"])
+def test_transformers_classes_are_suggested_only_for_a_type_that_it_knows(kind, model, tiny):
+    (model / "own.py").write_text(
+        "from transformers import BertConfig, BertModel\n"
+        f"class Config(BertConfig):\n    model_type = {kind!r}\n"
+        "class Model(BertModel):\n    config_class = Config\n"
+    )
+    edit(model / "config.json", model_type=kind, auto_map={"AutoConfig": "own.Config", "AutoModel": "own.Model"})
+    if kind == "own":
+        [(keys, rows)] = follow(model, "model.trust_remote_code=false").items()
+        assert keys == "model.trust_remote_code"
+        assert_close(rows, vectors(embed(tiny)))
+    [(keys, found)] = follow(model).items()
+    assert (keys, isinstance(found, list)) == ("model.trust_remote_code", kind == "bert")
+    for rows in found if kind == "bert" else [found]:
+        assert_close(rows, vectors(embed(tiny)))
 
 
 def test_own_code_for_images_alone_needs_no_key(model, tiny):

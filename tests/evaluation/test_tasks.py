@@ -3,12 +3,14 @@
 import json
 import random
 import shutil
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from tests.advice import follow_advice
 from tests.plain import vectors
 from tests.running import stage
 from tests.texts import LINES, SAMPLE
@@ -147,6 +149,20 @@ def test_bad_data_is_named(evaluate, tmp_path, task, content, links, says):
     (tmp_path / "links").write_text(links)
     with pytest.raises(WordtableError, match=says):
         evaluate(task, content, *([f"evaluate.links={tmp_path}/links"] if task == "alignment" else []))
+
+
+def test_the_other_numbering_is_suggested_only_if_every_link_fits_it(evaluate, tmp_path):
+    run = partial(
+        evaluate, "alignment", "old sea ||| sea old\n", f"evaluate.links={tmp_path}/links", "output.overwrite=true"
+    )
+    (tmp_path / "links").write_text("1-2 2-1\n")
+    right = run()
+    assert follow_advice(run, "evaluate.first_index=0") == {"evaluate.first_index": right}
+    (tmp_path / "links").write_text("0-1 1-0\n")
+    assert follow_advice(run) == {"evaluate.first_index": right}
+    (tmp_path / "links").write_text("0-1 2-1\n")
+    with pytest.raises(WordtableError, match=r"lies outside its sentences, with words counted from 1\.$"):
+        run()
 
 
 def test_an_ideographic_space_is_a_word_that_the_links_count(tmp_path):

@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
+from tests.advice import follow_advice
 from tests.running import refusal, stage
 from wordtable import WordEmbedder, open_table
 from wordtable.engine import Engine
@@ -22,7 +23,11 @@ def test_a_corpus_that_the_model_cannot_spell_is_refused_before_its_work(keys, j
     assert "cannot spell about 60%" in message
     assert "words.max_unknown=1" in message
     assert not list(out.glob("data/*"))
-    assert stage(*job, *keys, "words.max_unknown=1") == 0
+    assert follow_advice(stage, *job, *keys) == {"words.max_unknown": 0}
+    if "worker.plan_only=true" not in keys:
+        rows = open_table(out).rows().to_pylist()
+        assert {row["word"] for row in rows} == set((KNOWN + UNKNOWN).split())
+        assert {row["word"] for row in rows if row["status"] == "unknown"} == set(UNKNOWN.split())
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,13 @@ import json
 import shutil
 
 import pytest
+import transformers
 from safetensors.torch import load_file, save_file
 
+from tests.advice import follow_advice
 from tests.models import ROBERTA, tiny_model
+from tests.plain import assert_exact, vectors
+from tests.running import read_rows
 from wordtable import WordEmbedder, WordtableError
 
 
@@ -68,3 +72,28 @@ def test_a_models_own_code_does_not_run_unasked(model, tmp_path):
     with pytest.raises(WordtableError, match=r"model\.trust_remote_code=true"):
         WordEmbedder(model)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_without_an_embedding_matrix_is_run_on_each_word(tmp_path):
+    shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    transformers.CanineModel(transformers.CanineConfig(**shape)).save_pretrained(tmp_path / "model")
+    transformers.CanineTokenizer().save_pretrained(tmp_path / "model")
+    (tmp_path / "words.txt").write_text("heron\nweir\n")
+    job = ["stage=vocab", f"model.name={tmp_path}/model", f"vocab.words={tmp_path}/words.txt"]
+    [(keys, rows)] = follow_advice(read_rows, *job, f"output.dir={tmp_path}/out").items()
+    assert (keys, rows["word"].to_pylist()) == ("model.static", ["heron", "weir"])
+
+
+def test_layers_of_different_widths_can_be_concatenated(tmp_path):
+    model = tiny_model(tmp_path / "model", "opt", word_embed_proj_dim=16, ffn_dim=32, pad_token_id=0)
+    (tmp_path / "text.txt").write_text("the old sea")
+    job = [
+        f"model.name={model}",
+        "model.precision=fp32",
+        f"corpus.path={tmp_path}/text.txt",
+        f"output.dir={tmp_path}/out",
+    ]
+    [(keys, rows)] = follow_advice(read_rows, *job, "model.layers=[1,2]").items()
+    assert keys == "model.combine"
+    assert_exact(vectors(rows)[:, :32], vectors(read_rows(*job, "model.layers=[1]")))
+    assert_exact(vectors(rows)[:, 32:], vectors(read_rows(*job, "model.layers=[2]")))

@@ -8,9 +8,10 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from tests.advice import follow_advice
 from tests.models import tiny_model
 from tests.plain import Plain, assert_exact, assert_faithful, vectors
-from tests.running import parse_settings, stage
+from tests.running import parse_settings, read_rows, stage
 from tests.texts import SAMPLE
 from wordtable import WordEmbedder, WordtableError, open_table
 from wordtable.checkpoint.files import find_model
@@ -141,6 +142,11 @@ def test_several_transformers_are_listed_and_one_can_be_named(tiny, tmp_path):
     with pytest.raises(WordtableError, match="document_0_Transformer, query_0_Transformer"):
         embed(folder)
     assert_exact(embed(folder / "query_0_Transformer"), right(tiny))
+    (tmp_path / "text.txt").write_text(TEXT)
+    job = [f"corpus.path={tmp_path}/text.txt", "model.precision=fp32", f"output.dir={tmp_path}/out"]
+    [[document, query]] = follow_advice(read_rows, *job, f"model.name={folder}").values()
+    assert_exact(vectors(document), right(tmp_path / "other"))
+    assert_exact(vectors(query), right(tiny))
 
 
 def test_subfolders_are_fetched_from_the_hub(hub, tiny, tmp_path):

@@ -9,6 +9,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers.processors import TemplateProcessing
 
+from tests.advice import follow_advice
 from tests.models import small_tokenizer, tiny_model
 from tests.plain import assert_exact, vectors
 from tests.running import parse_settings
@@ -101,8 +102,10 @@ def test_a_model_that_only_the_probe_finds_causal_needs_model_bos(tmp_path, logg
         settings = parse_settings(*keys, "model.precision=fp32")
         return Engine(ModelSource(find_model(str(folder)), settings), settings, torch.device("cpu"))
 
-    with pytest.raises(WordtableError, match=r"model\.bos=true.*model\.bos=false"):
+    with pytest.raises(WordtableError, match=r"model\.bos=true.*\n.*model\.bos=false"):
         load()
     assert np.size(load("model.bos=true").source.splitter.head) == 1
     assert np.size(load("model.bos=false").source.splitter.head) == 0
+    heads = follow_advice(lambda *keys: list(load(*keys).source.splitter.head))
+    assert heads == {"model.bos": [[backend.token_to_id("[CLS]")], []]}
     assert "model.bos" not in logged.text

@@ -5,8 +5,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from tests.advice import follow_advice
 from tests.plain import POOL, Plain, assert_exact, assert_faithful, vectors
-from tests.running import stage
+from tests.running import read_rows, stage
 from tests.texts import LINES, SAMPLE
 from wordtable import WordEmbedder, WordtableError, open_table
 from wordtable.model import encoder
@@ -76,6 +77,20 @@ def altered(tiny, folder, name, change):
     change(weights[name])
     save_file(weights, folder / "model.safetensors")
     return folder
+
+
+@pytest.mark.parametrize("source", ["model", "table", "update"])
+def test_vectors_that_overflow_float16_are_stored_as_float32(source, tiny, tmp_path):
+    herons = Plain(tiny).tokenizer("herons").input_ids[1]
+    model = altered(tiny, tmp_path / "model", "embeddings.word_embeddings.weight", lambda w: w[herons].fill_(1e6))
+    job = [f"corpus.path={SAMPLE}", f"model.name={model}", "model.static=true", "output.shard_bytes=100"]
+    job += ["output.update=append"] * (source == "update")
+    if source == "table":
+        stage(*job, f"output.dir={tmp_path}/occurrences")
+        job = ["stage=types", f"table.path={tmp_path}/occurrences"]
+    job.append(f"output.dir={tmp_path}/out")
+    right = read_rows(*job)
+    assert list(follow_advice(read_rows, *job, "output.dtype=float16").values()) == [right]
 
 
 def test_a_nan_is_never_written(tiny, tmp_path):

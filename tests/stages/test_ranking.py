@@ -4,13 +4,16 @@ import csv
 import io
 import random
 import re
+from functools import partial
 
 import pyarrow.parquet as pq
 import pytest
 
+from tests.advice import follow_advice
 from tests.corpus.files import save
 from tests.models import MINILM
 from tests.running import refusal, stage
+from wordtable import open_table
 
 WORDS = ["old", "man", "sea", "river", "bank", "the", "a", "b", "c", "d", "e", "f"]
 GROUPS = {
@@ -71,6 +74,12 @@ def test_each_group_needs_min_count_usages(table, capsys):
     assert len(compare(capsys, table, "compare.by=side", "compare.min_count=1")) > len(WORDS) + 1
     message = refusal("stage=compare", f"table.path={table}", "compare.by=side", "compare.min_count=999")
     assert compare(capsys, table, "compare.by=side", re.search(r"compare\.min_count=\d+", message)[0])
+    outcomes = follow_advice(partial(compare, capsys, table), "compare.by=side", "compare.min_count=999")
+    rows = open_table(table).rows(["word", "side"]).to_pandas()
+    rarer = rows.groupby(["word", "side"]).size().unstack(fill_value=0).min(axis=1)
+    assert {keys: {line["key"] for line in lines} for keys, lines in outcomes.items()} == {
+        "compare.min_count": set(rarer[rarer == rarer.max()].index)
+    }
 
 
 @pytest.mark.parametrize(

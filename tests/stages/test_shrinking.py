@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from transformers import AutoModel, AutoTokenizer
 
+from tests.advice import follow_advice
 from tests.models import tiny_model
 from tests.running import refusal, stage
 from tests.texts import LINES, SAMPLE
@@ -87,7 +88,9 @@ def test_a_projection_of_other_vectors_is_refused_unless_its_file_is_named(key, 
     job = [f"corpus.path={SAMPLE}", f"model.name={tiny}", f"output.dir={tmp_path}/out", key, *more]
     message = refusal(*job, f"output.projection={tmp_path}/small")
     assert f"fitted on other vectors: those of {key.partition('=')[0]}=" in message
-    assert stage(*job, message.rpartition(" ")[2]) == 0
+    assert follow_advice(stage, *job, f"output.projection={tmp_path}/small") == {"output.projection": 0}
+    projections = [tmp_path / name / "_projection.safetensors" for name in ("small", "out")]
+    assert more or projections[0].read_bytes() == projections[1].read_bytes()
     assert more or open_table(tmp_path / "out").dim == 5
 
 

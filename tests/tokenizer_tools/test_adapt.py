@@ -120,6 +120,11 @@ def test_roberta_keeps_its_positions_when_the_padding_id_moves(shop):
     torch.testing.assert_close(outputs(folder, "RobertaModel"), outputs(model, "RobertaModel"))
     with pytest.raises(WordtableError, match=r"needs a padding token.*\n.*template=bert"):
         adapt(shop, model, path=shop.lines(entries[1:]))
+    [(keys, folder)] = shop.follow(
+        "adapt_model", f"model.name={model}", f"tokenizer.path={shop.lines(entries[1:])}"
+    ).items()
+    assert (keys, AutoTokenizer.from_pretrained(folder).pad_token) == ("tokenizer.template", "[PAD]")
+    torch.testing.assert_close(outputs(folder, "RobertaModel"), outputs(model, "RobertaModel"))
 
 
 def test_shards_dtype_and_spare_rows_stay(shop):

@@ -214,6 +214,16 @@ def test_faulty_files(shop, texts, message):
     assert len(list(shop.folder.iterdir())) == 1
 
 
+def test_word_level_is_suggested_only_for_a_vocabulary_that_it_can_read(shop):
+    def follow(*entries):
+        folder = files(shop, vocab_json={entry: number for number, entry in enumerate(entries)})
+        outcomes = shop.follow("convert_tokenizer", f"tokenizer.path={folder}")
+        return {keys: pieces(load(found), "old sea gull") for keys, found in outcomes.items()}
+
+    assert follow("<unk>", "old", "sea") == {"tokenizer.kind": ["old", "sea", "<unk>"]}
+    assert follow("old", "sea") == follow("<unk>", "old", "Ġsea") == follow("<unk>", "old</w>") == {}
+
+
 def test_faulty_sentencepiece_models(shop):
     with pytest.raises(WordtableError, match="is a word model"):
         shop.convert(sentencepiece_model(shop, model_type="word")[0])
@@ -242,6 +252,9 @@ def test_a_rank_file_converts_once_its_pattern_is_named(shop):
     path = shop.lines(lines, ".model")
     with pytest.raises(WordtableError, match=r"tiktoken(.|\n)*tokenizer\.split_pattern=cl100k"):
         shop.convert(path)
+    [folders] = shop.follow("convert_tokenizer", f"tokenizer.path={path}").values()
+    by_three, by_one = ["123", "4"], ["1", "2", "3", "4"]
+    assert [pieces(load(folder), "1234") for folder in folders] == [by_three, by_three, ["1234"], by_one]
     folder = shop.convert(path, split_pattern="cl100k")
     assert AutoTokenizer.from_pretrained(folder).encode("the the\né1234") == [257, 258, 10, 260, 261, ord("4")]
     with pytest.raises(WordtableError, match="this is none"):

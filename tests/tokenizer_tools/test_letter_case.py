@@ -1,14 +1,13 @@
 """A bare vocabulary's own entries decide its letter case, and a stated key is obeyed or refused."""
 
 import json
-import re
 import string
 from itertools import product
 
 import pytest
 from transformers import AutoTokenizer, BertConfig, BertModel
 
-from tests.tokenizer_tools.workshop import SPECIALS, load, pieces, rows
+from tests.tokenizer_tools.workshop import SPECIALS, ids, load, pieces, rows
 from wordtable import WordtableError
 
 UNCASED = ["the", "president", "of", "france"]
@@ -70,15 +69,24 @@ def test_the_merged_entries_of_byte_level_bpe_decide(shop, lowercase):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"lowercase": True}, {"strip_accents": True}, {"add_prefix_space": True}, {"kind": "wordlevel"}]
+    "keys",
+    [
+        {"lowercase": True},
+        {"strip_accents": True},
+        {"add_prefix_space": True},
+        {"kind": "wordlevel"},
+        {"lowercase": True, "kind": "unigram"},
+    ],
 )
 def test_a_key_that_the_files_contradict_is_refused(shop, keys):
     trained = shop.train("bpe")
     for source in (trained, trained / "tokenizer.json"):
-        with pytest.raises(WordtableError, match="cannot be obeyed") as refused:
+        with pytest.raises(WordtableError, match="cannot be obeyed"):
             shop.convert(source, **keys)
-        advice = re.search(r"Set (\S+)", str(refused.value))[1]
-        shop.run("stage=audit", f"tokenizer.path={source}", "audit.ask=[the]", advice)
+        given = [f"tokenizer.path={source}", *(f"tokenizer.{key}={value}" for key, value in keys.items())]
+        assert list(shop.follow("audit", "audit.ask=[the]", *given)) == [" ".join(f"tokenizer.{key}" for key in keys)]
+        [folder] = shop.follow("convert_tokenizer", *given).values()
+        assert ids(load(folder)) == ids(load(trained))
 
 
 def test_options_for_transformers_are_refused_where_it_loads_nothing(shop):

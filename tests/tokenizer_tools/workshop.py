@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 from omegaconf import OmegaConf
 from tokenizers import Tokenizer
 
+from tests.advice import follow_advice
 from tests.running import stage
 from wordtable.running import run_stage
 from wordtable.settings.declare import build
@@ -70,6 +71,15 @@ class Workshop:
     def audit(self, path, words, *overrides, **tokenizer):
         """Each word's row."""
         return rows(self.make("audit", f"audit.words={self.lines(words)}", *overrides, path=path, **tokenizer))
+
+    def follow(self, name, *overrides):
+        """Run a stage that must refuse, and return the folder that each of its suggestions leads to."""
+
+        def run(*arguments):
+            self.run(*arguments, f"output.dir={(folder := self.fresh())}")
+            return folder
+
+        return follow_advice(run, f"stage={name}", *overrides)
 
     def _hear(self, status):
         assert status == 0

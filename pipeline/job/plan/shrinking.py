@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from safetensors import SafetensorError
 
-from ...errors import WordtableError
+from ...errors import Suggestion, WordtableError
 from ...projection import Moments, Projection
 from ...settings.recorded import record_settings, shorten_location
 from ...settings.schema import ModelSettings, Settings
@@ -112,7 +112,8 @@ class Shrinker:
         if problem:
             raise WordtableError(
                 f"{_KEY}={self._url} {problem}. It would lose most of what these vectors hold.\n"
-                f"Fit one with output.dim. To apply it all the same, set {_KEY}={posixpath.join(self._url, PROJECTION)}"
+                "Fit one with output.dim.",
+                suggestions=[Suggestion("To apply it all the same", {_KEY: posixpath.join(self._url, PROJECTION)})],
             )
 
     def check_sample(self, rows: int) -> None:

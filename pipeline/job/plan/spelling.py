@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...corpus.documents import Document
-from ...errors import WordtableError
+from ...errors import Suggestion, WordtableError
 from ...pieces.layout import STATUSES
 from ...pieces.preparer import Preparer
 from ...pieces.splitter import Splitter
@@ -69,7 +69,8 @@ def require_spelled(words: int, unspelled: int, settings: WordSettings, model: s
         raise WordtableError(
             f"The tokenizer of {model} cannot spell about {unspelled / words:.0%} of the corpus's words, which is more "
             f"than words.max_unknown={settings.max_unknown:g}. Their vectors would all be alike.\n"
-            "Choose a model for this language, such as model=xlmr, or set words.max_unknown=1."
+            "Choose a model that knows this language. FacebookAI/xlm-roberta-base knows about a hundred.",
+            suggestions=[Suggestion("To keep these words, with the status unknown", {"words.max_unknown": 1})],
         )
 
 

@@ -9,7 +9,7 @@ from transformers.models.auto import tokenization_auto
 
 from ...checkpoint.config import load_config
 from ...checkpoint.files import ModelFiles
-from ...errors import WordtableError
+from ...errors import Suggestion, WordtableError
 from ..bundle import Bundle, count_ids
 from ..save.folder import make_folder_files
 from .configs import make_config_files, renumber_token_ids
@@ -48,8 +48,8 @@ def adapt_model(
     elif checkpoint.positions_follow_padding and not only_adds:
         if changes["pad_token_id"] is None:
             raise WordtableError(
-                f"{files.name} needs a padding token, and the new tokenizer has none.\n"
-                "Add one with stage=convert_tokenizer tokenizer.template=bert."
+                f"{files.name} needs a padding token, and the new tokenizer has none.",
+                suggestions=[Suggestion("To add the special tokens that it lacks", {"tokenizer.template": "bert"})],
             )
         shift = changes["pad_token_id"] - text_config.pad_token_id
         changes["max_position_embeddings"] = text_config.max_position_embeddings + shift

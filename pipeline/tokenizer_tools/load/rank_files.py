@@ -7,13 +7,14 @@ from pathlib import Path
 from tokenizers import Tokenizer, decoders, models
 
 from ...corpus.word_list import read_lines
-from ...errors import WordtableError, cause
+from ...errors import Suggestion, WordtableError, cause
 from ...settings.tokenizers import TokenizerSettings
 from ..layouts import build_byte_splitter
 from ..patterns import CL100K, GPT2, O200K
 
 _LINE = re.compile(r"([A-Za-z0-9+/]{2,}={0,2}) (\d{1,9})")
 _NAMED_PATTERNS = {"gpt2": GPT2, "cl100k": CL100K, "o200k": O200K, "qwen": CL100K.replace("{1,3}", "")}
+_USERS = {"cl100k": "GPT-4 and Llama 3", "o200k": "GPT-4o", "gpt2": "GPT-2 and GPT-3", "qwen": "Qwen"}
 # Byte-level BPE spells a printable byte as itself, and the others in their order from U+0100 on.
 _UNPRINTABLE = [*range(33), *range(127, 161), 173]
 _SPELLINGS = {byte: 256 + place for place, byte in enumerate(_UNPRINTABLE)}
@@ -29,7 +30,10 @@ def from_rank_file(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, 
     if not settings.split_pattern:
         raise WordtableError(
             f"{path} is a rank file of tiktoken's, which does not hold the pattern that cuts text before the merges.\n"
-            "Set tokenizer.split_pattern=cl100k for GPT-4 and Llama 3, or to gpt2, o200k, qwen or the pattern itself."
+            "For any model that is not named below, give that regular expression in tokenizer.split_pattern.",
+            suggestions=[
+                Suggestion(f"For {users}", {"tokenizer.split_pattern": name}) for name, users in _USERS.items()
+            ],
         )
     ids = _read_ranks(path)
     # tiktoken joins any two neighbours that spell an entry, the one of the lowest rank first.

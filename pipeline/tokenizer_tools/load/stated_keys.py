@@ -6,14 +6,14 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from ...errors import WordtableError
+from ...errors import Suggestion, WordtableError
 from ...settings.tokenizers import TokenizerSettings
 from ..inspector import TokenizerInspector
 
 _CREDENTIALS = {"token", "use_auth_token"}  # these change no tokenizer
 
 
-def find_unmet_keys(tokenizer: Tokenizer, wanted: TokenizerSettings) -> dict[str, str]:
+def find_unmet_keys(tokenizer: Tokenizer, wanted: TokenizerSettings) -> dict[str, Any]:
     """Give each stated key that the tokenizer contradicts, with the value that describes the tokenizer."""
     inspector = TokenizerInspector(tokenizer)
     facts: dict[str, Any] = {
@@ -24,15 +24,17 @@ def find_unmet_keys(tokenizer: Tokenizer, wanted: TokenizerSettings) -> dict[str
         facts["add_prefix_space"] = not inspector.lead
     if wanted.kind != TokenizerSettings.kind:
         facts["kind"] = inspector.kind.lower()
-    return {key: str(fact).lower() for key, fact in facts.items() if getattr(wanted, key) not in (None, fact)}
+    return {key: fact for key, fact in facts.items() if getattr(wanted, key) not in (None, fact)}
 
 
 def require_stated_keys(tokenizer: Tokenizer, wanted: TokenizerSettings, name: str) -> None:
     """Refuse a tokenizer that contradicts a key."""
-    for key, fact in find_unmet_keys(tokenizer, wanted).items():
+    if unmet := find_unmet_keys(tokenizer, wanted):
+        stated = " and ".join(f"tokenizer.{key}={str(getattr(wanted, key)).lower()}" for key in unmet)
+        facts = {f"tokenizer.{key}": fact for key, fact in unmet.items()}
         raise WordtableError(
-            f"tokenizer.{key}={str(getattr(wanted, key)).lower()} cannot be obeyed, because the files of {name} "
-            f"settle it otherwise.\nSet tokenizer.{key}={fact} to take the tokenizer as it is."
+            f"{stated} cannot be obeyed, because the files of {name} settle it otherwise.",
+            suggestions=[Suggestion("To take the tokenizer as it is", facts)],
         )
 
 

@@ -8,12 +8,13 @@ from pathlib import Path
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from ...corpus.word_list import read_lines
-from ...errors import WordtableError
+from ...errors import Suggestion, WordtableError
 from ...settings.tokenizers import TokenizerSettings
 from .. import layouts
 from .json_file import read_json
 
 _COUNTED = re.compile(r"\S+[ \t]-?[\d.]+( #fairseq:overwrite)?")
+_PIECE_MARK = re.compile(r"^(Ġ|▁|##\w)|(</w>|\w@@)$")  # only subword vocabularies have such entries
 _UNKNOWN = ("[UNK]", "<unk>", "<UNK>")
 _MOST_STRAY_ACCENTS = 0.01  # the share of a vocabulary that may have accents though they are stripped
 _LEAST_MERGED = 1000  # fewer merged entries may lack capitals by chance
@@ -62,9 +63,11 @@ def from_vocab_json(path: Path, merges: Path, settings: TokenizerSettings) -> tu
     if settings.kind == "wordlevel":
         return _read_wordlevel(path, ids, settings)
     if not merges.is_file():
+        as_words = Suggestion("If the entries are whole words", {"tokenizer.kind": "wordlevel"})
+        has_pieces = any(map(_PIECE_MARK.search, ids))
         raise WordtableError(
-            f"{path} has no {merges.name} beside it, which BPE needs.\n"
-            "Put it there, or set tokenizer.kind=wordlevel if the entries are whole words."
+            f"{path} has no {merges.name} beside it, which BPE needs. Put it there.",
+            suggestions=[] if has_pieces or ids.keys().isdisjoint(_UNKNOWN) else [as_words],
         )
     pairs = _read_merges(merges, ids)
     strip = bool(settings.strip_accents)
