@@ -75,3 +75,11 @@ def test_a_split_is_not_passed_over_in_silence_beside_a_path(tmp_path):
         save(tmp_path / f"{split}.csv", [{"text": split}])
     assert texts(tmp_path, split="test") == ["test"]
     assert "dev" in refusal(tmp_path, split="dev")
+
+
+def test_a_cache_that_cannot_be_written_is_named_as_the_cause(tmp_path, monkeypatch):
+    put(tmp_path / "in/a.txt", "word")
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", put(tmp_path / "file", "") / "cache")
+    message = refusal(dataset=str(tmp_path / "in"))
+    assert "cache" in message
+    assert "hf auth login" not in message

@@ -1,5 +1,6 @@
 """What `stage=status` tells a scheduler about a job that has stopped."""
 
+import re
 import signal
 
 from tests.job.nights import records
@@ -35,7 +36,8 @@ def test_an_error_that_no_rerun_mends_fails_the_job(nights):
     nights.write("1.jsonl", records(1, 2) + "{broken\n")
     message = refusal(*nights.keys, "corpus.max_bad_records=0")
     status, report = nights.read_status()
-    assert (status, report["phase"], report["last_error"]["message"]) == (1, "failed", message)
+    stored = re.sub(r" \(Expecting.*\)", "", message)  # what may quote the record is never stored
+    assert (status, report["phase"], report["last_error"]["message"]) == (1, "failed", stored)
     assert "the same command would fail again" in nights.ask("status")[1]
     nights.run()
     assert nights.ask("status")[0] == 0

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.job.nights import find_advised_drop, records
+from tests.job.nights import records
 from tests.job.tables import manifest, shards
 
 
@@ -86,7 +86,8 @@ def test_drop_redoes_a_file_that_is_still_there_and_touches_no_other(nights):
     before = shards(nights.out)
     (nights.folder / "1.jsonl").unlink()
     nights.write("2.jsonl", records(9, 2))
-    nights.run(find_advised_drop(nights.refuse()))
+    assert "output.drop would remove the table's 3 documents" in nights.refuse()
+    nights.run("output.drop=[2.jsonl]")
     assert len(before.items() & shards(nights.out).items()) == 2
     nights.write("1.jsonl", records(1, 3))
     nights.assert_like_one_go()

@@ -146,8 +146,8 @@ def test_a_stream_is_read_once_for_a_share_and_once_for_taking_over(rank, passes
     with patch.object(Source, "open", autospec=True, side_effect=Source.open) as opened:
         stage(*job, f"corpus.path={tmp_path}/corpus.txt.gz", f"worker.rank={rank}", "worker.count=3")
     assert len(shards(out)) == SHARDS
-    # The check of the first record and the plan each also look twice at the file's head. Then the spelling is tried.
-    assert opened.call_count == 7 + passes
+    # The file is also opened to inspect its head, to try its first records, to plan it and to try the spelling.
+    assert opened.call_count == 4 + passes
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from tests.advice import follow_advice
+from tests.corpus.files import save, tuples
 from tests.models import tiny_model
 from tests.plain import Plain
 from tests.running import refusal, stage
@@ -224,3 +225,19 @@ def test_every_stage_says_what_a_table_without_vectors_holds(kind, job, tmp_path
         outcomes = follow_advice(stage, "stage=export", f"table.path={tmp_path}/out", result)
         assert outcomes == {"export.format": 0}
         assert len((tmp_path / "result/rows.tsv").read_text().splitlines()) == len(open_table(tmp_path / "out")) + 1
+
+
+@pytest.mark.parametrize("name", ["pairs.jsonl", "pairs.csv", "pairs.parquet"])
+def test_both_sides_may_be_lists_of_words(name, tiny, tmp_path):
+    words = ["the", "old man", "saw", "the sea"]
+    path = save(tmp_path / name, [{"src": words, "tgt": words}])
+    keys = [f"corpus.path={path}", "stage=align", f"model.name={tiny}", f"output.dir={tmp_path}/out"]
+    stage(*keys, "corpus.text_column=src", "align.target=tgt", "align.method=mutual")
+    links = tuples(open_table(tmp_path / "out").rows(), "source_index", "target_index", "source", "target")
+    assert links == [(number, number, word, word) for number, word in enumerate(words)]
+
+
+def test_a_table_of_pairs_without_the_name_of_its_translations(tiny, tmp_path):
+    path = save(tmp_path / "pairs.csv", [{"en": "the sea", "fr": "la mer"}])
+    message = refusal(f"corpus.path={path}", "stage=align", f"model.name={tiny}", f"output.dir={tmp_path}/out")
+    assert message.startswith("pairs.csv is a csv file, and align.target is not set.")

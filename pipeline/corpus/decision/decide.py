@@ -103,7 +103,8 @@ def _inspect_up_to(limit: int, sources: Sequence[Source], inspector: Inspector) 
 def _try_files(corpus: Corpus, table: ExistingTable) -> tuple[Corpus, dict[str, CorpusError]]:
     """Read the first records of some new files, and of all if the run is refused, so that the refusal is complete.
 
-    Return the corpus with its bad files marked, and by the file's name every problem, unless they may be skipped.
+    If the bad files may be skipped, return the corpus with those marked, and leave single bad records to the planning.
+    Otherwise also return every problem, by the name of its file.
     """
     new = [source for source in corpus.sources if source.name not in table.splits and not source.problem]
     problems: dict[str, CorpusError] = {source.name: source.problem for source in corpus.sources if source.problem}
@@ -113,7 +114,7 @@ def _try_files(corpus: Corpus, table: ExistingTable) -> tuple[Corpus, dict[str, 
         problems |= {source.name: problem for source, problem in results if problem}
         bad_files = {name: problem for name, problem in problems.items() if isinstance(problem, BadFile)}
         is_few = len(bad_files) + len(corpus.unknown) <= corpus.settings.max_bad_files
-        if is_few and len(bad_files) == len(problems) and (corpus.sources or table.splits or not corpus.unknown):
+        if is_few and (corpus.sources or table.splits or not corpus.unknown):
             return replace(
                 corpus, sources=[replace(one, problem=bad_files.get(one.name)) for one in corpus.sources]
             ), {}

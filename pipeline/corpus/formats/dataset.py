@@ -13,7 +13,7 @@ from ...errors import WordtableError, cause
 from ...settings.formats import FORMATS
 from ...settings.schema import CorpusSettings
 from ...settings.splits import ALL, TRAIN
-from ...storage.hub import explain_outage, is_passing
+from ...storage.hub import explain_disk_error, explain_outage, is_passing
 from ...storage.locations import locate, stamp
 from ..columns.wanted import Columns
 from ..documents import Records, suggest
@@ -128,6 +128,8 @@ def _load_builder(settings: CorpusSettings, **options: Any) -> Any:
     except Exception as error:  # datasets passes on whatever the hub's client or a file system raises
         if is_passing(error):
             raise explain_outage(f"corpus.dataset={settings.dataset}", error) from error
+        if problem := explain_disk_error(f"corpus.dataset={settings.dataset}", error):
+            raise problem from None
         raise WordtableError(
             f"corpus.dataset={settings.dataset} cannot be opened: {cause(error)}.\n"
             "Check the name, corpus.subset and the network; `hf auth login` opens a private data set."

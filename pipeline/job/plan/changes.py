@@ -213,11 +213,12 @@ class PlanChanges:
         names = [one.name for one in changed]
         files = read_plans([matches.tasks[name] for name in names])
         documents = pluralize(sum(one.documents for one in changed), "document")
-        redo = Suggestion(f"To replace their {documents} in the table by what they hold now", self._write_drop(names))
+        redo = Suggestion("To replace those by what it holds now", self._write_drop(names))
         return WordtableError(
             f"output.update=append only adds, and the table's records of {list_some(names)} have changed.\n"
             "If a file has been overwritten with new documents, give it a new name: then the old ones stay in the "
-            "table, and the new ones are added. Otherwise put it back as it was.",
+            "table, and the new ones are added. Otherwise put it back as it was. Naming it in output.drop would remove "
+            f"the table's {documents} from it.",
             suggestions=[redo] if all(map(_is_edited, changed, files)) else [],
         )
 
