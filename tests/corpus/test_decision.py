@@ -221,6 +221,7 @@ def test_conll_under_the_name_of_a_table(tmp_path):
         ("a.jsonl", '{"id": "a", "body": "Rain fell."}', [], {"corpus.text_column": ["Rain fell."]}),
         ("a.jsonl", '{"text": {"lang": "en", "raw": "Rain fell."}}', [], {"corpus.text_column": ["Rain fell."]}),
         ("a.jsonl", '{"text": [{"by": "Ann", "said": "Rain fell."}]}', [], {"corpus.text_column": ["Rain fell."]}),
+        ("a.jsonl", '{"chat": [{"by": "Ann", "said": "Rain fell."}]}', [], {"corpus.text_column": ["Rain fell."]}),
         ("a.jsonl", '{"text": ["Rain", "fell"]}', [], {"corpus.words_column corpus.text_column": ["Rain fell"]}),
         ("a.jsonl", json.dumps({"text": TEXTS}), [], {}),
         ("a.jsonl", '{"text": "teh", "w": ["the"]}', ["corpus.words_column=w"], {"corpus.text_column": ["the"]}),

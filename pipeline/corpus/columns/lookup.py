@@ -52,11 +52,13 @@ def split_dotted(name: str) -> list[tuple[str, str]]:
 
 def list_names(record: Mapping[str, Any]) -> list[str]:
     """List a record's names, and the dotted names of what lies one level below."""
-    inner = [f"{name}.{part}" for name, value in record.items() if isinstance(value, dict) for part in value]
+    firsts = {name: value[0] if isinstance(value, list) and value else value for name, value in record.items()}
+    inner = [f"{name}.{part}" for name, value in firsts.items() if isinstance(value, dict) for part in value]
     return [*record, *inner]
 
 
 def find_longest_text(record: Mapping[str, Any]) -> str | None:
     """Name the column of a record that has the most words, or of several with equally many the longest."""
-    sizes = {name: (len(value.split()), len(value)) for name, value in record.items() if isinstance(value, str)}
+    texts = {name: value[0] if isinstance(value, Items) and value else value for name, value in record.items()}
+    sizes = {name: (len(text.split()), len(text)) for name, text in texts.items() if isinstance(text, str)}
     return max(sizes, key=sizes.__getitem__, default=None)

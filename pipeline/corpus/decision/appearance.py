@@ -1,8 +1,10 @@
 """Telling from a file's first lines that it is not what its name says."""
 
 import csv
+import math
 import re
 from collections import Counter
+from itertools import filterfalse, islice
 from typing import Any, NamedTuple
 
 from ...errors import Suggestion
@@ -88,15 +90,18 @@ def recognize(head: str, columns: Columns) -> Look | None:
 def _recognize_table(rows: list[str], columns: Columns, head: str) -> Look | None:
     """Recognise a header with the text's column, or else a column of sentences between tabs."""
     for delimiter in "\t,;":
-        cells = [next(csv.reader([row[:10_000]], delimiter=delimiter)) for row in rows] if delimiter in rows[0] else []
+        has_header = bool(columns.find_main(rows[0].replace('"', "").split(delimiter)))
+        if delimiter not in rows[0] or not (has_header or delimiter == "\t"):
+            continue
+        cells = [next(csv.reader([row[:10_000]], delimiter=delimiter)) for row in rows]
         table = [row for row in cells if len(row) == len(cells[0]) > 1]
         if len(table) < _LEAST_SHARE * len(rows):
             continue
-        if columns.find_main(cells[0]):
+        if has_header:
             kind = "tsv" if delimiter == "\t" else "csv"
             return Look(f"{kind} with a header", {"format": kind}, False)
         has_cells = all(row[0].strip() for row in table) and not _CLOCK.match(rows[0])  # a tab may only indent
-        if delimiter == "\t" and has_cells and len(rows) > 2:
+        if has_cells and len(rows) > 2:
             for suggestion in suggest_columns(table, delimiter, head):
                 keys = {key.removeprefix("corpus."): value for key, value in suggestion.keys.items()}
                 return Look("tsv", {"format": "tsv"} | keys, _most_match(_NUMBERED_SENTENCE, rows))
@@ -159,4 +164,6 @@ def _has_tag_column(rows: list[str], blank_lines: int) -> bool:
 
 
 def _most_match(pattern: re.Pattern[str], items: list[str]) -> bool:
-    return bool(items) and sum(bool(pattern.fullmatch(item)) for item in items) >= _LEAST_SHARE * len(items)
+    """Tell whether enough items match. It stops early, because plain text is tried against every pattern."""
+    allowed = len(items) - math.ceil(_LEAST_SHARE * len(items))
+    return bool(items) and next(islice(filterfalse(pattern.fullmatch, items), allowed, None), None) is None

@@ -1,13 +1,13 @@
 """One refusal for all the problems of a corpus, with only those suggestions that get past every one of them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 from ...errors import Suggestion, WordtableError
 from ...runtime.logs import pluralize
 from ...settings.formats import FORMATS
 from ..documents import BadFile, CorpusError, suggest
-from ..listing.archives import Archive
-from ..listing.patterns import cover
+from ..listing.patterns import cover_path
 from ..reader import Corpus
 from ..sources import Source
 from .appearance import is_project_file
@@ -38,19 +38,16 @@ def explain_problems(
         errors.append(WordtableError(f"That is more than corpus.max_bad_files={most}."))
     if split_problem:
         errors.insert(0, split_problem)
-        suggestions = (
-            [
-                Suggestion(
-                    f"{second.purpose}, and {first.purpose[0].lower()}{first.purpose[1:]}",
-                    {**second.keys, **first.keys},
-                )
-                for first in split_problem.suggestions
-                for second in suggestions
-            ]
-            if problems
-            else list(split_problem.suggestions)
-        )
+        both = [_combine(*pair) for pair in product(suggestions, split_problem.suggestions)]
+        suggestions = list(filter(None, both) if problems else split_problem.suggestions)
     return CorpusRefused(*errors, suggestions=suggestions)
+
+
+def _combine(first: Suggestion, second: Suggestion) -> Suggestion | None:
+    if "corpus.path" in second.keys:  # it was written without regard to the bad files
+        return None
+    purpose = f"{first.purpose}, and {second.purpose[0].lower()}{second.purpose[1:]}"
+    return Suggestion(purpose, {**first.keys, **second.keys})
 
 
 def _find_common_suggestions(errors: Sequence[WordtableError], sound: Sequence[Source]) -> list[Suggestion]:
@@ -77,10 +74,9 @@ def _suggest_leaving_out(
     if is_new and any(is_project_file(source.name) for source in corpus.unknown):  # beside code, plain text is notes
         data = [source for source in sound if source.format != "text"] or sound
     suggestions = []
-    can_glob = is_new and corpus.settings.path and not any(isinstance(source.fs, Archive) for source in data)
-    if can_glob and (globs := cover(data, [*corpus.sources, *corpus.unknown])):
-        purpose = f"To read only {pluralize(len(data), 'file')} that can be read, and no other"
-        suggestions.append(suggest(purpose, path=globs if len(globs) > 1 else globs[0]))
+    if is_new and (globs := cover_path(data, [*corpus.sources, *corpus.unknown], corpus.settings)):
+        purpose = f"To read only the rest of the data, which is {pluralize(len(data), 'file')}"
+        suggestions.append(suggest(purpose, path=globs))
     if len(data) == len(sound) and all(isinstance(error, BadFile) for error in errors):
         suggestions.append(suggest(f"To skip {pluralize(len(errors), 'file')}", max_bad_files=len(errors)))
     return suggestions

@@ -11,7 +11,7 @@ from ...settings.splits import ALL, TRAIN, get_standard_name, list_named_splits,
 from ...storage.locations import locate
 from ..documents import suggest
 from ..formats.dataset import explain_splits
-from ..listing.patterns import cover, is_matched
+from ..listing.patterns import cover, cover_path, is_matched
 from ..sources import Source
 from .existing import ExistingTable
 
@@ -57,7 +57,11 @@ def assign_splits(
                 return list(sources), None
         if unnamed := [source.name for source, names in zip(sources, named, strict=True) if len(names) != 1]:
             problem = f"The files' names show splits, and these name no one split: {list_some(unnamed, 20)}."
-            return list(sources), WordtableError(problem, suggestions=_suggest_splits(sources, named, settings))
+            suggestions = _suggest_splits(sources, named, settings)
+            others = [source for source, names in zip(sources, named, strict=True) if len(names) == 1]
+            if not table and len(others) > len(unnamed) and (globs := cover_path(others, sources, settings)):
+                suggestions.append(suggest("To leave those out", path=globs))
+            return list(sources), WordtableError(problem, suggestions=suggestions)
         splits = [name for [name] in named]
     order = order_splits([*settings.split_paths, *splits])
     divided = [source.read_as(split=split) for source, split in zip(sources, splits, strict=True)]

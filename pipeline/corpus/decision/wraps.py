@@ -1,7 +1,7 @@
 """Telling hard-wrapped prose from text whose lines mean something: sentences, words, messages or verse."""
 
 import re
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 _WIDTHS = range(40, 133)  # at which programs and typists wrap
 _SLACK = 0.88  # of the width: a line may end this early, since not every text is wrapped as tightly as possible
@@ -11,13 +11,13 @@ _SENTENCE_END = re.compile(r"[.!?:…]\W*$")
 
 def is_hard_wrapped(text: str) -> bool:
     """Tell whether most of a text is in paragraphs whose lines end only because the next word did not fit."""
-    blocks = [block.splitlines() for block in re.split(r"\n\s*\n", re.sub(r"[ \t]*(\r*\n|\r)", "\n", text).strip("\n"))]
+    blocks = [list(lines) for has_text, lines in groupby(map(str.rstrip, text.splitlines()), bool) if has_text]
     lengths = sorted(len(line) for block in blocks for line in block[:-1])
     if len(lengths) < 2 or (width := lengths[len(lengths) * 9 // 10]) not in _WIDTHS:
         return False
     wrapped = [block for block in blocks if len(block) > 1 and _share_full(block, _SLACK * width) >= 0.75]
     # A heading or a paragraph of one short line says nothing either way.
-    telling = [block for block in blocks if len(block) > 1 or (block and len(block[0]) > 1.1 * width)]
+    telling = [block for block in blocks if len(block) > 1 or len(block[0]) > 1.1 * width]
     breaks = [pair for block in wrapped for pair in pairwise(block)]
     if len(breaks) < 2 or 2 * _count_characters(wrapped) < _count_characters(telling):
         return False

@@ -47,7 +47,7 @@ def read_cues(lines: Lines) -> Iterator[tuple[int, list[str]]]:
 
 def hash_lines(text: str) -> list[int]:
     """Hash a cue's lines, since what one cue passes on to the next is stored with the plan."""
-    return [xxh32_intdigest(ascii(line.strip()).encode()) for line in text.rstrip().split("\n")]
+    return [xxh32_intdigest(ascii(line.split()).encode()) for line in text.rstrip().split("\n")]
 
 
 def count_repeated_lines(before: Sequence[int], now: Sequence[int]) -> int:

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from ...settings.schema import CorpusSettings
 from ...storage.locations import is_local
 from ..sources import Source, strip_compression
 from .archives import Archive
@@ -40,3 +41,10 @@ def cover(chosen: Sequence[Source], listed: Sequence[Source]) -> list[str]:
     fs = chosen[0].fs
     urls = entries if is_local(fs) or isinstance(fs, Archive) else list(map(fs.unstrip_protocol, entries))
     return urls if len(urls) <= _MOST_LISTED else []
+
+
+def cover_path(chosen: Sequence[Source], listed: Sequence[Source], settings: CorpusSettings) -> str | list[str]:
+    """Write a corpus.path for the chosen files, or nothing if it cannot name them. No glob reaches into an archive."""
+    can_name = settings.path and not any(isinstance(source.fs, Archive) for source in chosen)
+    entries = cover(chosen, listed) if can_name else []
+    return entries[0] if len(entries) == 1 else entries
