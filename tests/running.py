@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import asdict
+from functools import cache
 
 import pytest
 from hydra import compose, initialize_config_module
@@ -21,8 +22,16 @@ from wordtable.settings.schema import Settings
 COMMAND = [sys.executable, "-m", "wordtable"]
 
 
+_parse_override = cache(OverridesParser.create().parse_override)  # most tests repeat the same few, and Hydra is slow
+
+
 def typed_keys(overrides):
-    return list_typed_keys(quote_overrides(list(overrides)))
+    return {key for override in quote_overrides(list(overrides)) for key in _list_typed_keys(override)}
+
+
+@cache
+def _list_typed_keys(override):
+    return list_typed_keys([override])
 
 
 def settings(*overrides):
@@ -36,7 +45,7 @@ def settings(*overrides):
 def parse_settings(*overrides):
     """Give what `settings` gives, without composing where only keys are set. Composing takes longer than most runs."""
     config = OmegaConf.create()
-    for override in OverridesParser.create().parse_overrides(quote_overrides(list(overrides))):
+    for override in map(_parse_override, quote_overrides(list(overrides))):
         if override.key_or_group in ("model", "experiment"):
             return settings(*overrides)
         OmegaConf.update(config, override.key_or_group, override.value())

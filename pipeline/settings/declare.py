@@ -2,8 +2,9 @@
 
 import difflib
 import types
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
+from functools import cache
 from operator import attrgetter
 from typing import Any, ClassVar, Literal, Union, get_args, get_origin
 
@@ -49,18 +50,26 @@ class Section:
 
     def __post_init__(self) -> None:
         for declared in fields(self):
-            if not is_dataclass(declared.type):
+            if declared.metadata and getattr(self, declared.name) is not declared.default:
                 value = _check_value(_make_key(self, declared.name), getattr(self, declared.name), declared)
                 object.__setattr__(self, declared.name, value)
 
 
-def declared_keys(section: Any) -> Iterator[tuple[str, Field[Any]]]:
-    """Yield each dotted key below a section, with its declaration."""
+def declared_keys(section: Any) -> list[tuple[str, Field[Any]]]:
+    """List each dotted key below a section, or below its class, with its declaration."""
+    return _list_keys(section if isinstance(section, type) else type(section))
+
+
+@cache
+def _list_keys(section: Any) -> list[tuple[str, Field[Any]]]:
+    keys = []
     for declared in fields(section):
-        if is_dataclass(declared.type):
-            yield from declared_keys(declared.type)
-        else:
-            yield _make_key(section, declared.name), declared
+        keys += (
+            _list_keys(declared.type)
+            if is_dataclass(declared.type)
+            else [(_make_key(section, declared.name), declared)]
+        )
+    return keys
 
 
 def get_value(section: Any, key: str) -> Any:
@@ -107,7 +116,7 @@ def set_keys(section: Any, values: Mapping[str, Any]) -> Any:
 def build(section: Any, values: Any) -> Any:
     """Build a checked section from nested mappings, as Hydra composes them."""
     if not isinstance(values, Mapping):
-        example, _ = next(declared_keys(section))
+        example, _ = declared_keys(section)[0]
         raise WordtableError(
             f"{section.group} is a group of keys and cannot be {values!r}. Set one, such as {example}."
         )

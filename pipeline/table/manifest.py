@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -105,5 +106,6 @@ def describe_columns(schema: pa.Schema) -> dict[str, str]:
     return {field.name: str(field.type).replace("<element: ", "<item: ") for field in schema}
 
 
+@cache
 def list_versions() -> dict[str, str]:
     return {library: version(library) for library in _LIBRARIES}
