@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from ..corpus.listing.hub_files import is_on_hub
-from ..errors import TemporaryError, WordtableError, cause
+from ..errors import TemporaryError, TryLater, WordtableError, cause
 from ..runtime import signals
 from ..runtime.logs import pluralize
 from ..runtime.roles import find_role, warn_if_left_alone
@@ -39,6 +39,7 @@ from .table_job import TableChange, TableJob
 log = logging.getLogger(__name__)
 
 _MOST_STEPS = 200  # a run that nothing disturbs takes under twenty
+_PROBE_PAUSES = (0, 0.1, 0.5)  # seconds before each attempt to write
 _NOTHING_TO_DO = {"rows": 0, "bytes": 0, "seconds": 0, "peak_memory_bytes": 0, "device": None, "shards": 0}
 
 
@@ -103,6 +104,8 @@ def _follow_steps(actions: Actions, request: Request, snapshot: Snapshot, findin
                 return Result(None, actions.estimate(step, snapshot, findings))
             case Done():
                 return _report(actions, request, snapshot, findings)
+        if actions.heartbeats.store is not store and not isinstance(step, Look | Tidy | Conclude):
+            raise _explain_unwritable(store)
         try:
             findings = findings.after(step, actions.take(step, snapshot, findings))
             is_stale = not isinstance(step, Look | Tidy | Conclude)
@@ -131,14 +134,30 @@ def _take_part(store: Store, heartbeats: Heartbeats, rank: int) -> Iterator[None
 
 def _choose_cache(store: Store) -> Store:
     """Return the folder itself, or memory if it holds a table and is read-only: that can still be found complete."""
-    if store.exists(MANIFEST):
-        probe = f"{STAGED}/{store.writer}.probe"
+    if store.exists(MANIFEST) and _find_write_error(store):
+        return Store(store.key, f"memory://{uuid.uuid4().hex}", writer=store.writer)
+    return store
+
+
+def _find_write_error(store: Store) -> WordtableError | None:
+    """Try a write, and return the error if it fails every time."""
+    probe = f"{STAGED}/{store.writer}.probe"
+    for pause in _PROBE_PAUSES:
+        time.sleep(pause)
         try:
             store.write(probe, b"", durable=False)
             store.remove(probe)
-        except WordtableError:
-            return Store(store.key, f"memory://{uuid.uuid4().hex}", writer=store.writer)
-    return store
+            return None
+        except WordtableError as error:
+            last_error = error
+    return last_error
+
+
+def _explain_unwritable(store: Store) -> WordtableError:
+    """Build the error for a run that has work to do in a folder which it has found to be read-only."""
+    return _find_write_error(store) or TryLater(
+        f"{store.key}={store.url} could not be written when this run began, and can be now. Run the command again."
+    )
 
 
 def _report(actions: Actions, request: Request, snapshot: Snapshot, findings: Findings) -> Result:
