@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Ranges = Sequence[Sequence[int]]  # of doc_index, each its first value and its count
 
 
 def offsets(counts: NDArray[np.integer] | Flags, dtype: type = np.int64) -> Ints:
@@ -22,6 +23,22 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
     """Concatenate `range(start, start + count)` for each pair."""
     edges = offsets(counts)
     return np.arange(edges[-1]) + np.repeat(starts - edges[:-1], counts)
+
+
+def is_among(values: Ints | pa.ChunkedArray, runs: Ranges) -> Flags:
+    """Tell for each value whether it lies in one of some ranges, which do not overlap."""
+    edges = np.array([edge for first, count in sorted(map(tuple, runs)) for edge in (first, first + count)])
+    return np.searchsorted(edges, np.asarray(values), "right") % 2 == 1
+
+
+def to_ranges(values: Ints) -> list[list[int]]:
+    """Write values as ranges of consecutive ones, in the same order."""
+    runs = np.split(values, np.flatnonzero(np.diff(values) != 1) + 1)
+    return [[int(run[0]), len(run)] for run in runs if len(run)]
+
+
+def from_ranges(runs: Ranges) -> Ints:
+    return ranges(*np.array(runs, np.int64).reshape(-1, 2).T)
 
 
 def group_rows(columns: Sequence[pa.Array | pa.ChunkedArray]) -> tuple[Ints, Ints]:

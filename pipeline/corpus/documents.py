@@ -42,6 +42,7 @@ class BadRecord(NamedTuple):
     detail: str = ""
     suggestions: Sequence[Suggestion] = ()
     suggestions_if_typical: Sequence[Suggestion] = ()  # right only if the file has no good record
+    raw_line: str = ""  # its last line in a text file, by whose hash an update knows it again
 
 
 Record = Document | BadRecord

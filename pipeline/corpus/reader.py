@@ -12,6 +12,7 @@ from ..settings.schema import CorpusSettings
 from .columns.wanted import Columns
 from .documents import BadFile, BadRecord, CorpusError, Document
 from .formats.walk import Walk
+from .listing.companions import UNFINISHED_COPY
 from .sources import Source
 
 log = logging.getLogger(__name__)
@@ -95,6 +96,11 @@ class Corpus:
             raise WordtableError(f"{problem}\nThat is more than corpus.max_bad_files={self.settings.max_bad_files}.")
         report, _, _advice = problem.partition("\n")
         return report
+
+    def list_unopened_files(self) -> list[str]:
+        """Name the files that may hold documents, and that no reader takes: unfinished copies, and unknown formats."""
+        copies = [name for name, reason in self.left_out.items() if reason == UNFINISHED_COPY]
+        return [*copies, *(source.name for source in self.unknown)]
 
     def report_unknown_files(self) -> list[str]:
         return [f"{one_line(one.name)}: its extension names no format (corpus.format does)." for one in self.unknown]

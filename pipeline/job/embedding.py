@@ -58,6 +58,8 @@ class EmbeddingJob:
         self._tasks: EmbedShards | None = None
 
     def compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
+        if differences := self._source.compare_keys(stored):
+            return differences
         inputs = [*self._source.list_inputs(stored, with_corpus), *self._shrinker.list_inputs(stored)]
         return compare_inputs(stored, inputs)
 
@@ -116,7 +118,7 @@ class EmbeddingJob:
             keeps_sums=holds_sums and bool(settings.output.update),
             means_have_status=holds_sums,
         )
-        return Draft(record, planned.plan, projection)
+        return Draft(record, planned.plan, projection, write_index=None if holds_sums else planned.write_index)
 
     def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
         planned = self._source.plan_update(base, lost)
@@ -134,7 +136,7 @@ class EmbeddingJob:
             inputs=inputs,
             word_rule=base.word_rule or self._source.word_rule,
         )
-        return Draft(record, planned.plan, losses=planned.losses)
+        return Draft(record, planned.plan, None, planned.losses, None if base.merged else planned.write_index)
 
     def list_shard_tasks(self, job: JobRecord) -> "EmbedShards":
         if not self._tasks or self._tasks.job.run != job.run:

@@ -131,7 +131,8 @@ class RegroupingJob:
 
     def _list_inputs(self, stored: JobRecord | None) -> list[Input]:
         # The fingerprint covers the text, and neither the names in doc_id nor the numbers in doc_index.
-        identity = [self._source.fingerprint, [(one.name, one.ranges) for one in self._source.inputs if one.is_corpus]]
+        files = [(one.name, one.all_ranges) for one in self._source.inputs if one.is_corpus]
+        identity = [self._source.fingerprint, files]
         digest = xxh3_128_hexdigest(ascii(identity).encode())
         table = Input(key="table.path", name=shorten_location(self._settings.table.required_path()), digest=digest)
         return [table, *self._shrinker.list_inputs(stored)]

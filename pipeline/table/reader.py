@@ -181,7 +181,7 @@ class Table:
     @cached_property
     def _file_starts(self) -> tuple[np.ndarray, pa.Array]:
         """List the first doc_index of each run of records, and its file's name."""
-        runs = sorted((first, one.name) for one in self._record.inputs for first, count in one.ranges if count)
+        runs = sorted((first, one.name) for one in self._record.inputs for first, count in one.all_ranges if count)
         return np.array([first for first, _ in runs]), pa.array([name for _, name in runs], pa.string())
 
     def _check_columns(self, columns: Sequence[str] | None) -> list[str]:

@@ -45,6 +45,16 @@ class Input(Stored):
     reading: dict[str, Any] | None = None  # its format, encoding, unit and so on; see `corpus.sources.Reading`
     ends: list[Any] | None = None  # by which it is known again when it is completed or moved; see `corpus.plan.files`
     list_counts: list[list[int]] | None = None  # for each kept column: the lists as long as their words, and the others
+    held: list[list[int]] = field(default_factory=list)  # ranges of documents that it had, whose removal waits
+    accepted_bad_records: dict[str, int] | None = None  # counted by hash. These hold up no removal
+
+    @property
+    def all_ranges(self) -> list[list[int]]:
+        return [*self.ranges, *self.held]
+
+    @property
+    def stored_documents(self) -> int:
+        return self.documents + sum(count for _, count in self.held)
 
     @property
     def is_corpus(self) -> bool:
@@ -152,6 +162,9 @@ class JobRecord(Stored):
     bad_records: int = 0
     bad_record_reports: list[str] = field(default_factory=list)
     bad_files: list[str] = field(default_factory=list)
+    first_bad_files: list[str] = field(default_factory=list)  # hashes of those that the first run skipped
+    waiting_for: list[str] = field(default_factory=list)  # the unreadable or damaged files that hold up removals
+    document_index: str | None = None  # the path of the table's index of documents
     respaced_documents: int = 0
     model_measures: list[str] = field(default_factory=list)  # what was done to run it rightly, beyond loading it
     window: dict[str, int] | None = None

@@ -2,7 +2,7 @@
 
 import json
 
-from ..runtime.logs import one_line, pluralize
+from ..runtime.logs import list_some, one_line, pluralize
 from .records import Manifest
 
 
@@ -33,6 +33,8 @@ def describe_counts(manifest: Manifest) -> str:
     lines = []
     if any(one.is_corpus for one in manifest.inputs):
         lines.append(f"documents  {manifest.documents:,}" + (f" ({' and '.join(skipped)} skipped)" if skipped else ""))
+    if manifest.waiting_for:
+        lines.append(f"waiting    removals wait until these can be read: {list_some(manifest.waiting_for)}")
     if manifest.stage != "align":  # a link has no status
         lines.append(f"{'parts' if manifest.stage == 'documents' else 'words':<11}{sum(statuses.values()):,}")
         lines.append("status     " + ", ".join(f"{name} {count:,}" for name, count in reversed(statuses.items())))

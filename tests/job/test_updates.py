@@ -106,6 +106,9 @@ def test_any_sequence_of_changes_ends_as_one_go_does(keys, job, folder, out, tmp
         for name in "ab":
             (folder / f"{draw.randrange(10)}-{night}{name}.jsonl").write_text(records(night + 10, draw.randrange(1, 9)))
         stage(*keys, "output.update=sync", "output.max_drop=1")
+        if waiting := manifest(out)["waiting_for"]:  # these were overwritten, and have a new bad record
+            assert all((folder / name).read_text().endswith("{broken\n") for name in waiting)
+            stage(*keys, "output.update=sync", f"output.drop=[{','.join(waiting)}]")
         assert_like_one_go(keys, out)
 
 

@@ -25,6 +25,7 @@ class Lines:
     def __init__(self, stream: IO[bytes], name: str, encoding: str, *, keep_line_ends: bool = False) -> None:
         self.name = name
         self.number = 0  # lines read so far
+        self.last_line = ""
         self.last_undecodable = 0  # the last line that had bytes outside the encoding
         self.last_marked = 0  # the last that began with a byte-order mark, as where files were joined
         raw: Any = stream
@@ -70,6 +71,7 @@ class Lines:
             line = line.rstrip("\r\n") + "\n"
         if len(line) > MAX_DOCUMENT_CHARS + 2:
             raise explain_too_long(f"{self.name}:{self.number}")
+        self.last_line = line
         return line
 
     def start_at(self, number: int, offset: int | None) -> None:

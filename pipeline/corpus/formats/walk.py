@@ -122,6 +122,8 @@ class Walk:
                             "Divide them among several records.",
                         )
                     record.id = record.id or f"{self.source.name}:{record.line}"
+                elif file.lines:
+                    record = record._replace(raw_line=file.lines.last_line.strip())
                 if self._columns.settings.context:
                     self._join_context(record)
                 self.record += 1

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from ..sources import detect_format, strip_compression
 
+UNFINISHED_COPY = "they are unfinished copies"
 _DESCRIPTION = "they describe the corpus"
 # Each pattern takes a whole name, so that license_plates.txt and readme.jsonl stay corpus.
 _COMPANIONS = {
@@ -21,7 +22,7 @@ _COMPANIONS = {
         r"(?i)((md5|sha\d+)(sums?)?|checksums?)(\.txt)?|.+\.(md5|sha\d+|crc|sfv|sig)(sum)?"
     ),
     "they are images or sound": re.compile(r"(?i).+\.(png|jpe?g|gif|svg|webp|bmp|tiff?|ico|wav|flac|mp3|mp4|ogg)"),
-    "they are unfinished copies": re.compile(r"(?i).+\.(part|partial|filepart|tmp|temp|crdownload|_copying_)|~\$.+"),
+    UNFINISHED_COPY: re.compile(r"(?i).+\.(part|partial|filepart|tmp|temp|crdownload|_copying_)|~\$.+"),
 }
 _BACKUP = re.compile(r"(~|\.bak|\.orig)$")
 _TREEBANK_REPORTS = ("stats.xml", "eval.log")  # in each folder of a Universal Dependencies release

@@ -190,11 +190,20 @@ def _match_glob(fs: AbstractFileSystem, path: str) -> tuple[str, Entries]:
     with library_call():
         while glob.has_magic(root) and not fs.isdir(root):
             root = posixpath.dirname(root)
-    pattern = glob.escape(root) + path[len(root) :]
-    if is_local(fs) and "**" not in pattern:
-        return root, {match.rstrip("/"): {"type": "other", "size": _read_size(match)} for match in glob.glob(pattern)}
+    parts = (glob.escape(root) + path[len(root) :]).split("/")
     with library_call():
-        return root, fs.glob(pattern, detail=True)
+        # Both libraries pass over a folder that cannot be listed, and its files would seem to be gone.
+        for end in range(root.count("/") + 1, len(parts)) if is_local(fs) else ():
+            for folder in _glob(fs, "/".join(parts[:end])) if glob.has_magic(parts[end]) else ():
+                if os.path.isdir(folder) and posixpath.basename(folder) != "lost+found":
+                    os.scandir(folder).close()
+        return root, _glob(fs, "/".join(parts))
+
+
+def _glob(fs: AbstractFileSystem, pattern: str) -> Entries:
+    if is_local(fs) and "**" not in pattern:
+        return {match.rstrip("/"): {"type": "other", "size": _read_size(match)} for match in glob.glob(pattern)}
+    return dict(fs.glob(pattern, detail=True))
 
 
 def _read_size(path: str) -> int | None:

@@ -6,6 +6,7 @@ What the digest covers is part of the stored format, since later releases must r
 import base64
 import zlib
 from array import array
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -22,9 +23,11 @@ from ..formats.input_file import Place
 from ..formats.walk import Walk
 from ..reader import Corpus, describe_bad_record
 from ..sources import Source
+from .hashes import BAD_RECORD, HASH_NAMES, hash_record, strip_line_id
 
 REPORTS_KEPT = 1000
 EMPTY_DIGEST = xxh3_128().hexdigest()
+UNKNOWN_HASH = "unknown"  # stands for bad records whose hashes were not recorded
 
 _PROGRESS_BYTES = 1 << 16
 _SHARD_LOAD_BYTES = 32 << 20  # that a shard may hold beside its text
@@ -73,6 +76,8 @@ class FilePlan:
 
     # [2, records], packed as it is stored. Read it through `sizes`, `continues` and `hashes`.
     records: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.uint32))
+    record_hashes: np.ndarray = field(default_factory=lambda: np.zeros((0, len(HASH_NAMES)), np.uint64))
+    name: str = ""  # under which it is cached
     marks: list[Place] = field(default_factory=lambda: [Place()])  # about a shard apart
     digest: str = EMPTY_DIGEST
     known: int | None = None  # how many of the first records are as the table has them, if it has no others
@@ -99,14 +104,26 @@ class FilePlan:
     def hashes(self) -> np.ndarray:
         return self.records[1]
 
+    def count_bad_records(self) -> dict[str, int]:
+        """Count the bad records by their hashes, so that a later version of the file can be compared with this one."""
+        hashes = self.record_hashes[self.record_hashes[:, 0] == BAD_RECORD, 1].tolist()
+        if len(hashes) > REPORTS_KEPT:
+            return {UNKNOWN_HASH: len(hashes)}
+        return dict(Counter(f"{value >> 32:08x}" for value in hashes))
+
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"records": base64.b64encode(zlib.compress(self.records.tobytes(), 1)).decode()}
+        return vars(self) | {
+            "records": base64.b64encode(zlib.compress(self.records.tobytes(), 1)).decode(),
+            "record_hashes": base64.b64encode(self.record_hashes.tobytes()).decode(),
+        }
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "FilePlan":
         records = np.frombuffer(zlib.decompress(base64.b64decode(stored["records"])), np.uint32).reshape(2, -1)
         marks = [Place(*mark) for mark in stored["marks"]]
-        return replace(FilePlan(**stored), records=records, marks=marks, ends=stored["ends"] and Ends(*stored["ends"]))
+        hashes = np.frombuffer(base64.b64decode(stored["record_hashes"]), np.uint64).reshape(-1, len(HASH_NAMES))
+        ends = stored["ends"] and Ends(*stored["ends"])
+        return replace(FilePlan(**stored), records=records, record_hashes=hashes, marks=marks, ends=ends)
 
 
 def plan_file(
@@ -130,6 +147,7 @@ def _plan_records(
     digest = xxh3_128()
     packed_sizes = array("I")
     hashes = array("I")
+    record_hashes = array("Q")
     bad_records = 0
     bytes_since_mark = 0
     bytes_unreported = 0
@@ -143,6 +161,7 @@ def _plan_records(
             content = serialize_record(record, task.source.name)
             digest.update(content)
             hashes.append(xxh32_intdigest(content))
+            record_hashes.extend(hash_record(record, task.source.name))
             if isinstance(record, BadRecord):
                 packed_sizes.append(0)
                 bad_records += 1
@@ -172,6 +191,7 @@ def _plan_records(
         walk.check_whole_file()
     advance(bytes_unreported)
     plan.records = np.array([packed_sizes, hashes], np.uint32)
+    plan.record_hashes = np.array(record_hashes, np.uint64).reshape(-1, len(HASH_NAMES))
     plan.digest = digest.hexdigest()
     plan.ends = Ends.of(hashes, record) if hashes else None
     plan.kept = survey.summarize()
@@ -188,8 +208,7 @@ def serialize_record(record: Record, name: str) -> bytes:
     """Serialise what a record gives to the table, less the file's name, so that a copied file is the same input."""
     if isinstance(record, BadRecord):
         return b"bad %d\n" % record.line
-    rest_of_id = (record.id or "").removeprefix(f"{name}:{record.line}")
-    own_id = rest_of_id if rest_of_id[:1] in ("", "#") else record.id
+    own_id = strip_line_id(record, name)
     rest = f"{record.spans!a} {record.words!a} {record.kept!a}" if record.spans is not None or record.kept else ""
     joint = "+" if record.continues else ""
     return f"{joint}{record.line} {len(record.text)} {own_id!a} {rest}\n{record.text}".encode()

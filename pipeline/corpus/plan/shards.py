@@ -55,6 +55,8 @@ class Segment(NamedTuple):
     list_counts: list[list[int]] | None = None
     classes: list[list[str] | None] | None = None  # that the file declares for each kept column, if it does for any
     split: str = TRAIN
+    plan_name: str = ""  # of the file's cached plan
+    bad_record_counts: dict[str, int] | None = None  # of the whole file, by hash
 
 
 class Shard(NamedTuple):
@@ -170,6 +172,7 @@ class PlanBuilder:
         mark = _find_mark(file, first)
         segment = Segment(source.name, file.digest, first, len(file), self._doc_index, mark, bad_records)
         segment = segment._replace(ends=file.ends, list_counts=get_list_counts(file.kept), split=source.split)
+        segment = segment._replace(plan_name=file.name, bad_record_counts=file.count_bad_records())
         if file.kept and any(file.kept["classes"]):
             segment = segment._replace(classes=file.kept["classes"])
         if self._plan.segments and self._plan.segments[-1].split != source.split:

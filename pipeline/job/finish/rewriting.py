@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ...arrays import Flags
+from ...arrays import Ranges, is_among
 from ...runtime.threads import prefetch
 from ...storage.store import Store
 from ...table.records import JobRecord, Manifest, ShardEntry, Tally, overlaps
@@ -20,8 +20,6 @@ from ..protocol.folder import JobFolder, reading_base
 from ..protocol.tasks import Executor, Workspace
 from .assembly import Assembly, ShardFormat
 from .remainder import Remainder
-
-Ranges = Sequence[Sequence[int]]  # of doc_index, each its first value and its count
 
 
 @dataclass(frozen=True)
@@ -75,12 +73,6 @@ class RewriteParts:
         return bool(self.renames) or self.job.retyped
 
 
-def is_among(doc_index: pa.ChunkedArray, ranges: Ranges) -> Flags:
-    """Tell for each value whether it lies in one of some ranges, which do not overlap."""
-    edges = np.array([edge for first, count in sorted(map(tuple, ranges)) for edge in (first, first + count)])
-    return np.searchsorted(edges, doc_index.to_numpy(), "right") % 2 == 1
-
-
 def rewrite_parts(executor: Executor, assembly: Assembly, shards: ShardFormat, base: Manifest | None) -> Remainder:
     """Have the parts that change in this update written again."""
     if not base:
@@ -90,7 +82,7 @@ def rewrite_parts(executor: Executor, assembly: Assembly, shards: ShardFormat, b
     if job.dropped or job.renamed:
         base = add_doc_ranges(store, base, job.lost)
     parts = {path: entry for path, entry in assembly.list_parts(base).items() if path not in job.lost}
-    ranges = {one.name: one.ranges for one in job.inputs}
+    ranges = {one.name: one.all_ranges for one in job.inputs}
     renames = [Rename(old, new, ranges[new]) for old, new in job.renamed if base.has_occurrences]
     tasks = []
     for sources in _group_parts(parts, job.joined):

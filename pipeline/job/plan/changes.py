@@ -1,11 +1,15 @@
 """Planning an update: which records a table lacks, and which of its rows go or change."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from ...arrays import from_ranges, to_ranges
 from ...corpus.plan.files import EMPTY_DIGEST, REPORTS_KEPT, Ends, FilePlan, FileTask
 from ...corpus.plan.shards import Plan, PlanBuilder, PlanFiles, Segment
 from ...corpus.sources import Source
@@ -16,10 +20,14 @@ from ...table.records import Input, Manifest, ShardEntry, overlaps
 from ..finish.finisher import open_assembly
 from ..migrate import place_documents
 from ..protocol.tasks import Workspace
+from .document_index import read_index
+from .holds import ends_in_bad_record, find_absent, get_accepted_bad_records, has_new_damage, list_new_unreadable
 from .kept_types import settle_update
 from .losses import count_losses, find_lost_share
 from .matching import Matches, find_first_new, list_tasks, match_files
 from .planner import FilePlanner
+
+log = logging.getLogger(__name__)
 
 
 def describe_segment(key: str, segment: Segment, source: Source, before: Input | None = None) -> Input:
@@ -36,13 +44,17 @@ def describe_segment(key: str, segment: Segment, source: Source, before: Input |
         bad_records=old.bad_records + segment.bad_records,
         ends=segment.ends and list(segment.ends),
         list_counts=segment.list_counts,
+        accepted_bad_records=dict(get_accepted_bad_records(old)) if old.held else segment.bad_record_counts,
     )
 
 
 def count_documents(inputs: Collection[Input]) -> dict[str, Any]:
     """Add up the counts that a job record has for all of its files."""
-    names = ("documents", "bad_records", "respaced_documents")
-    return {name: sum(getattr(one, name) for one in inputs) for name in names}
+    return {
+        "documents": sum(one.stored_documents for one in inputs),
+        "bad_records": sum(one.bad_records for one in inputs),
+        "respaced_documents": sum(one.respaced_documents for one in inputs),
+    }
 
 
 @dataclass
@@ -55,10 +67,11 @@ class _Edits:
     dropped: set[tuple[int, int]] = field(default_factory=set)
     renamed: dict[str, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
+    waiting_for: set[str] = field(default_factory=set)  # the files that hold up removals
 
     def remove(self, name: str) -> None:
         self.removed[name] = self.inputs.pop(name)
-        self.dropped.update((first, count) for first, count in self.removed[name].ranges)
+        self.dropped.update((first, count) for first, count in self.removed[name].all_ranges)
         self.forget_reports(f"{one_line(name)}:")
 
     def rename(self, new_names: Mapping[str, str]) -> None:
@@ -110,6 +123,7 @@ class PlanChanges:
 
     def list_tasks(self) -> list[FileTask]:
         again = {source.name for source in self.sources} if self.lost else set(self.drop)
+        again |= {one.name for one in self.base.inputs if one.held}
         return list_tasks(self.sources, self.base, again)
 
     def compute(self, workspace: Workspace) -> dict[str, Any] | None:
@@ -132,23 +146,38 @@ class PlanChanges:
         incomplete = _find_incomplete(edits.inputs, parts, self.lost, base.next_doc_index)
         if matches.changed and not self.sync:
             raise self._explain_changed([edits.inputs[name] for name in sorted(matches.changed)], matches, read_plans)
-        successors = self._remove_and_rename(edits, matches, asked, incomplete)
+        before = dict(edits.inputs)
+        blockers = self._list_blockers(before, matches, read_plans)
+        self._postpone_unindexed(workspace, edits, matches, matches.changed - incomplete, blockers)
+        successors = self._remove_and_rename(edits, matches, asked, incomplete, blockers)
         self._add_records(
             edits, matches, set(successors.values()), [column.per_row for column in kept], read_plans, builder
         )
         plan = builder.finish()
+        now_named = {old: new for new, old in matches.continues.items()} | successors
+        replaced = {name: name for name in edits.removed if name in edits.inputs}  # another file has taken the name
+        for old, new in (replaced | now_named).items():
+            if old not in asked and new in matches.tasks and (old in edits.removed or before[old].held):
+                (file,) = read_plans([matches.tasks[new]])
+                self._hold_absent(workspace, edits, before[old], new, file, blockers, old in now_named)
+        if edits.waiting_for:
+            log.warning(
+                "Some documents are no longer found, and may be in what cannot be read: %s. Their rows stay until that "
+                "is mended or removed, or until output.drop names their file.",
+                list_some(sorted(edits.waiting_for)),
+            )
         for source in self.sources:  # a file that was only touched or moved, or that an earlier release has read
             if (one := edits.inputs.get(source.name)) and one.stamp == source.hash_stamp():
                 edits.inputs[source.name] = replace(one, reading=source.reading.to_json())
         if not any(one.digest != EMPTY_DIGEST for one in edits.inputs.values()):
             raise corpus.empty(plan.bad_files)
-        if not (self.lost or edits.counts.total() or retyped or plan.bad_files != base.bad_files):
+        is_reported = (plan.bad_files, sorted(edits.waiting_for)) == (base.bad_files, base.waiting_for)
+        if is_reported and not (self.lost or edits.counts.total() or retyped):
             return None
 
-        remade = {name: edits.inputs.get(successors.get(name, "")) for name in edits.removed}
-        losses = count_losses(
-            workspace, base, {name: find_lost_share(edits.removed[name], remade[name]) for name in remade}
-        )
+        shrunk = [name for name, one in before.items() if name in edits.removed or one.held]
+        remade = {name: edits.inputs.get(now_named.get(name, "" if name in edits.removed else name)) for name in shrunk}
+        losses = count_losses(workspace, base, {name: find_lost_share(before[name], remade[name]) for name in shrunk})
         return {
             "inputs": [one.to_json() for one in edits.inputs.values()],
             "facts": count_documents(edits.inputs.values()) | self._describe_update(plan, edits) | {"retyped": retyped},
@@ -171,8 +200,60 @@ class PlanChanges:
             )
         return {name for name in self.drop if name in inputs}
 
+    def _list_blockers(self, inputs: Mapping[str, Input], matches: Matches, read_plans: PlanFiles) -> list[str]:
+        """Name the new files that cannot be read to their end, and so may hold documents that are missed elsewhere."""
+        new = [task for name, task in matches.tasks.items() if name not in inputs and name not in matches.continues]
+        ends = {one.name: one.ends for one in inputs.values() if one.name in self.base.waiting_for and not one.held}
+        again = [*new, *(task for name, task in matches.tasks.items() if name in ends)]
+        ends |= {task.source.name: file.ends for task, file in zip(again, read_plans(again), strict=True)}
+        cut_off = [source.name for source in self.sources if ends_in_bad_record(ends.get(source.name))]
+        return [*list_new_unreadable(self.base, self.planner.corpus, matches.problems), *cut_off]
+
+    def _postpone_unindexed(
+        self, workspace: Workspace, edits: _Edits, matches: Matches, changed: set[str], blockers: Sequence[str]
+    ) -> None:
+        """Leave a changed file as the table has it, if its removals must wait and its documents are not indexed."""
+        for name in sorted(changed - matches.continues.keys()):
+            one = edits.inputs[name]
+            (file,) = self.planner.read_plans(workspace, [matches.tasks[name]])
+            has_shrunk = len(file) < one.documents + one.bad_records
+            causes = [name] if has_new_damage(one, file) else blockers if has_shrunk else []
+            if causes and len(read_index(workspace.store, self.base, one.all_ranges)) < one.stored_documents:
+                log.warning("%s is left as the table has it, since this table can only replace it whole.", name)
+                edits.waiting_for.update(causes)
+                matches.changed.remove(name)
+                del matches.tasks[name]
+
+    def _hold_absent(
+        self,
+        workspace: Workspace,
+        edits: _Edits,
+        old: Input,
+        name: str,
+        file: FilePlan,
+        blockers: Sequence[str],
+        is_same_file: bool,
+    ) -> None:
+        """Decide on the documents of `old` that are not in the file that is now called `name`: they stay, or go."""
+        candidates = old.all_ranges if old.name in edits.removed else old.held
+        causes = [name] if has_new_damage(old, file) else blockers
+        held = []
+        if causes or not self.sync:
+            indexed = read_index(workspace.store, self.base, candidates)
+            held = to_ranges(np.sort(find_absent(indexed, file) if is_same_file else indexed["doc_index"].to_numpy()))
+        if old.name not in edits.removed and held != old.held:
+            edits.counts["files_redone"] += 1
+        edits.dropped -= set(map(tuple, candidates))
+        edits.dropped.update(map(tuple, to_ranges(np.setdiff1d(from_ranges(candidates), from_ranges(held)))))
+        edits.waiting_for.update(causes if held else ())
+        accepted = dict(get_accepted_bad_records(old)) if held and name in causes else file.count_bad_records()
+        if held or name in edits.inputs:
+            one = edits.inputs.get(name) or Input(key=old.key, name=name, digest=file.digest, split=old.split)
+            others = [span for span in one.held if span not in candidates]
+            edits.inputs[name] = replace(one, held=[*others, *held], accepted_bad_records=accepted)
+
     def _remove_and_rename(
-        self, edits: _Edits, matches: Matches, asked: set[str], incomplete: set[str]
+        self, edits: _Edits, matches: Matches, asked: set[str], incomplete: set[str], blockers: Sequence[str]
     ) -> dict[str, str]:
         """Take out the inputs that are dropped or redone, and rename those that have moved.
 
@@ -185,7 +266,10 @@ class PlanChanges:
         is_still_listed = {source.name for source in self.sources} - matches.continues.keys()
         gone = {name for name in edits.inputs if name not in now_named and name not in is_still_listed}
         moved = {old: new for old, new in now_named.items() if old != new}
-        unwanted = asked | (gone if self.sync else set())
+        if self.sync and gone - asked:
+            edits.waiting_for.update(blockers)
+        # A file whose name another has taken cannot stay an input. Its documents are held under that name instead.
+        unwanted = asked | ((gone & matches.continues.keys() if blockers else gone) if self.sync else set())
         stale = matches.changed | incomplete | {old for old, new in moved.items() if self._shapes_rows(old, new)}
         splits = {source.name: source.split for source in self.sources}
         stale |= {old for old, new in now_named.items() if edits.inputs[old].split != splits[new]}
@@ -269,6 +353,7 @@ class PlanChanges:
             "lost": list(self.lost),
             "dropped": sorted(map(list, edits.dropped)),
             "renamed": sorted(map(list, edits.renamed.items())),
+            "waiting_for": sorted(edits.waiting_for),
             "unplaced": None,
             "next_doc_index": self.base.next_doc_index + plan.records,
         }
@@ -294,7 +379,7 @@ def _find_incomplete(
             gap_start = max((last + 1 for _, last in filter(None, ranges[:number])), default=0)
             gap_end = min((first for first, _ in filter(None, ranges[number + 1 :])), default=end)
             first, last = part.doc_range or (gap_start, gap_end - 1)
-            found |= {name for name, one in inputs.items() if overlaps(first, last, one.ranges)}
+            found |= {name for name, one in inputs.items() if overlaps(first, last, one.all_ranges)}
     return found
 
 

@@ -37,7 +37,9 @@ from ..protocol.losses import Losses
 from ..protocol.tasks import Executor, compute_once
 from ..work.corpus_shards import CorpusShards
 from .changes import PlanChanges, count_documents, describe_segment
-from .differences import compare_settings
+from .differences import Difference, compare_settings, describe_change
+from .document_index import write_index
+from .holds import identify_unread_files
 from .hub_corpus import list_for_job
 from .identity import describe_list
 from .inheriting import inherit_keys
@@ -102,6 +104,11 @@ class CorpusSource:
         self._used_plans: set[str] = set()
         self._is_listing_used = False
 
+    def compare_keys(self, stored: JobRecord) -> list[Difference]:
+        """Compare align.target where it names a column. A second file is compared by its content instead."""
+        before, now = stored.settings.get("align.target"), self._settings.align.target
+        return [] if self._partner or before == now else [describe_change("align.target", before, now)]
+
     def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
         """Describe the inputs. The files are planned only if they are not just as the stored job found them."""
         files = [one for one in stored.inputs if one.is_corpus]
@@ -127,12 +134,15 @@ class CorpusSource:
         pairs = zip(plan.segments, corpus.sources, strict=False)  # corpus.limit leaves the last files out
         inputs = [describe_segment(key, segment, source) for segment, source in pairs]
         facts = count_documents(inputs) | plan.describe() | self._commit
+        unread = identify_unread_files(corpus, {one.name for one in inputs if not one.stamp})
         facts |= {
+            "first_bad_files": list(unread.values()),
             "next_doc_index": plan.records,
             "bad_record_reports": plan.bad_record_reports,
             "splits": order_splits(one.split for one in inputs),
         }
-        return SourcePlan(inputs + self._lists, facts, plan.to_json())
+        indexing = partial(write_index, self._executor.workspace, None, plan.segments)
+        return SourcePlan(inputs + self._lists, facts, plan.to_json(), write_index=indexing)
 
     def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
         output = self._settings.output
@@ -141,13 +151,15 @@ class CorpusSource:
         planning = PlanChanges(
             FilePlanner(corpus, self._shard_bytes), sources, base, lost, output.update == "sync", output.drop
         )
-        key = [base.run, lost, output.update, output.drop, [(source.name, source.split) for source in sources]]
+        listed = [(source.name, source.split) for source in sources]
+        key = [base.run, lost, output.update, output.drop, listed, corpus.list_unopened_files()]
         found = self._plan_with(planning, planning.list_tasks(), key)
         if not found:
             return None
         inputs = [*map(Input.from_json, found["inputs"]), *self._lists]
         facts = found["facts"] | self._commit
-        return SourcePlan(**found | {"inputs": inputs, "facts": facts, "losses": Losses(**found["losses"])})
+        indexing = partial(write_index, self._executor.workspace, base, Plan.from_json(found["plan"]).segments)
+        return SourcePlan(inputs, facts, found["plan"], found["changes"], Losses(**found["losses"]), indexing)
 
     def open_shards(
         self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings, stored: JobRecord | None

@@ -41,10 +41,14 @@ def compare_settings(stored: JobRecord, settings: Settings) -> list[Difference]:
     before = record_settings(Settings(stage=settings.stage)) | make_public(stored.settings)
     idle = dict(find_idle_keys(settings))
     return [
-        Difference(Kind.SETTING, f"{key} was {_show(before[key])} and is now {_show(now)}")
+        describe_change(key, before[key], now)
         for key, now in record_settings(inherit_keys(settings, stored), "shapes_rows").items()
         if before[key] != now and key not in idle
     ]
+
+
+def describe_change(key: str, before: object, now: object) -> Difference:
+    return Difference(Kind.SETTING, f"{key} was {_show(before)} and is now {_show(now)}")
 
 
 def compare_inputs(stored: JobRecord, inputs: Sequence[Input]) -> list[Difference]:

@@ -17,7 +17,7 @@ from ..protocol.tasks import Workspace
 
 def find_lost_share(old: Input, new: Input | None) -> float:
     """Estimate the share of a file's rows that are not made again, by how many of its documents remain."""
-    return max(1 - new.documents / max(old.documents, 1), 0) if new else 1
+    return max(1 - new.stored_documents / max(old.stored_documents, 1), 0) if new else 1
 
 
 def count_replaced(workspace: Workspace, old: JobRecord, inputs: Sequence[Input], settings: Settings) -> Losses:
@@ -65,7 +65,7 @@ def _share_by_documents(table: JobRecord, files: Sequence[Input], total: int) ->
 def _count_in_parts(
     workspace: Workspace, table: Manifest, parts: Mapping[str, ShardEntry], files: Sequence[Input]
 ) -> dict[str, float]:
-    owners = dict(sorted(((first, first + count), one.name) for one in files for first, count in one.ranges))
+    owners = dict(sorted(((first, first + count), one.name) for one in files for first, count in one.all_ranges))
     starts, ends = np.array(list(owners), np.int64).reshape(-1, 2).T
     counts = np.zeros(len(owners))
     for path, part in parts.items():

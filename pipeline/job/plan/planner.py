@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ...corpus.plan.files import FilePlan, FileTask, plan_file
+from ...corpus.plan.hashes import HASH_NAMES
 from ...corpus.plan.shards import plan_shards
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
@@ -57,17 +58,17 @@ class FilePlanner:
         """Yield each file's plan. One that is not stored, such as a second pass, is made here."""
         for task in tasks:
             workspace.report_progress()
-            planning = PlanFile(self, task)
-            while (stored := read_cached(workspace.cache, planning.output)) is None:
-                planning.run(workspace)
-            yield FilePlan.from_json(json.loads(stored))
+            while (plan := read_file_plan(workspace.cache, self.name(task))) is None:
+                PlanFile(self, task).run(workspace)
+            yield plan
 
     @cached_property
     def _key(self) -> str:
         reading = replace(self.corpus.settings, path=None, splits=None, storage_options=None, limit=None)
         reading = replace(reading, max_bad_records=0, max_bad_files=0)
         columns = self.corpus.columns
-        return hash_key([FORMAT_VERSION, reading, columns.kept, columns.target, self.shard_bytes, self.weighs_kept])
+        layout = [FORMAT_VERSION, HASH_NAMES]
+        return hash_key([layout, reading, columns.kept, columns.target, self.shard_bytes, self.weighs_kept])
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,11 @@ class CutShards:
     def compute(self, workspace: Workspace) -> dict[str, Any]:
         read_plans = partial(self.planner.read_plans, workspace)
         return plan_shards(self.planner.corpus, self.sources, self.planner.shard_bytes, read_plans).to_json()
+
+
+def read_file_plan(cache: Store, name: str) -> FilePlan | None:
+    stored = read_cached(cache, f"{_PLANS}/{name}")
+    return None if stored is None else replace(FilePlan.from_json(json.loads(stored)), name=name)
 
 
 def is_planning(store: Store) -> bool:

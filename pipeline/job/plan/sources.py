@@ -1,6 +1,6 @@
 """The interface of whatever gives a job its text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -8,6 +8,7 @@ from ...settings.schema import Settings
 from ...table.records import Input, JobRecord, Manifest
 from ..protocol.losses import Losses
 from ..work.shards import Shards
+from .differences import Difference
 
 if TYPE_CHECKING:  # it imports torch, which a finished table does not need
     from ...model.source import ModelSource
@@ -20,10 +21,14 @@ class SourcePlan:
     plan: Any = None  # plain values, from which the shards can be opened
     changes: dict[str, Any] = field(default_factory=dict)  # of an update: its line in the table's history
     losses: Losses | None = None
+    write_index: Callable[[JobRecord], None] | None = None  # of the table's documents
 
 
 class ShardSource(Protocol):
     word_rule: str | None  # the version of the rule that finds its words, if any does
+
+    def compare_keys(self, stored: JobRecord) -> list[Difference]:
+        """Compare the keys of which only the source can tell whether they shape the rows."""
 
     def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
         """Describe the inputs as they are now. Without the corpus, take its files to be those of the stored job."""

@@ -9,6 +9,7 @@ from ...pieces.entries import all_entries, whole_words
 from ...settings.schema import Settings
 from ...table.records import Input, JobRecord, Manifest
 from ..work.word_shards import WordShards
+from .differences import Difference
 from .identity import describe_list
 from .sources import SourcePlan
 
@@ -28,6 +29,9 @@ class WordSource:
         self._settings = settings
         self._listed = read_word_list("vocab.words", vocab.words) if vocab.words else None
         self._inputs = describe_list("vocab.words", vocab.words, self._listed)
+
+    def compare_keys(self, stored: JobRecord) -> list[Difference]:
+        return []
 
     def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
         return self._inputs

@@ -147,4 +147,4 @@ def _list_leftovers(store: Store, manifest: Manifest) -> list[str]:
     needed = {f"{SUMS}/{entry.name}" for entry in (*manifest.sums, *manifest.totals)}
     needed |= {f"{RUNS}/{manifest.run}.json", f"{RUNS}/{manifest.run}.safetensors", _name_backup(manifest)}
     files = [f"{folder}/{name}" for folder in (SUMS, RUNS, PARTIAL) for name in store.list(folder)]
-    return [file for file in files if file not in needed]
+    return [file for file in files if file not in needed and file != manifest.document_index]

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
@@ -37,6 +37,7 @@ class Draft:
     plan: Any = None  # plain values, from which any worker can read the job's shards
     projection: Projection | None = None
     losses: Losses | None = None  # of an update
+    write_index: Callable[[JobRecord], None] | None = None  # of the table's documents
 
 
 def record_job(
@@ -70,6 +71,9 @@ def record_job(
         store.write_json(f"{RUNS}/{job.run}.json", seal_record({"recorded_by": heartbeats.name, "plan": draft.plan}))
         if draft.projection:
             store.write(f"{RUNS}/{job.run}.safetensors", draft.projection.to_bytes())
+        if draft.write_index:
+            job = replace(job, document_index=f"{RUNS}/{job.run}.documents.parquet")
+            draft.write_index(job)
         if settings:
             store.write_json(CONFIG, strip_credentials(settings), indent=1, guard=guard)
         _write_job(store, job, guard)

@@ -1,0 +1,61 @@
+"""Removals that wait, because a document that seems to be gone may lie in something that cannot be read yet."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...corpus.plan.files import EMPTY_DIGEST, UNKNOWN_HASH, Ends, FilePlan
+from ...corpus.plan.hashes import HAS_OWN_ID
+from ...corpus.reader import Corpus
+from ...table.records import Input, JobRecord
+from ..protocol.tasks import hash_key
+from .document_index import index_records
+
+
+def identify_unread_files(corpus: Corpus, bad_files: Collection[str]) -> dict[str, str]:
+    """Map the name of each file that was not read to a hash, which changes with the file."""
+    stamps = {source.name: source.stamp for source in corpus.sources if source.name in bad_files}
+    stamps |= dict.fromkeys(corpus.list_unopened_files(), "")
+    return {name: hash_key([name, stamp]) for name, stamp in stamps.items()}
+
+
+def list_new_unreadable(base: JobRecord, corpus: Corpus, bad_files: Collection[str]) -> list[str]:
+    """Name the unreadable files that the table has no records from, and that arrived after it was first made."""
+    read = {one.name for one in base.inputs if one.digest != EMPTY_DIGEST}
+    unread = identify_unread_files(corpus, bad_files)
+    return [name for name, identity in unread.items() if name not in read and identity not in base.first_bad_files]
+
+
+def get_accepted_bad_records(one: Input) -> Mapping[str, int]:
+    return {UNKNOWN_HASH: one.bad_records} if one.accepted_bad_records is None else one.accepted_bad_records
+
+
+def has_new_damage(before: Input, file: FilePlan) -> bool:
+    """Tell whether a file has a bad record that it did not have when its removals were last applied."""
+    accepted = Counter(get_accepted_bad_records(before))
+    if accepted[UNKNOWN_HASH] and ends_in_bad_record(file.ends) and not ends_in_bad_record(before.ends):
+        return True
+    return (Counter(file.count_bad_records()) - accepted).total() > accepted[UNKNOWN_HASH]
+
+
+def ends_in_bad_record(ends: Sequence[Any] | None) -> bool:
+    """Tell whether a file looks cut off, as one that is still being written does."""
+    return ends is not None and Ends(*ends).last_length is None
+
+
+def find_absent(old: pa.Table, file: FilePlan) -> np.ndarray:
+    """Return the doc_index of those `old` index entries of which a file has no readable version.
+
+    A document with its own id is known by that id. Any other is known by its text, since lines shift. If that text is
+    gone and the same line has new text, the document has been edited.
+    """
+    new = index_records(file)
+    old_ids, old_texts = old["id_hash"].to_numpy(), old["text_hash"].to_numpy()
+    new_ids, new_texts = new["id_hash"].to_numpy(), new["text_hash"].to_numpy()
+    edited_lines = new_ids[~np.isin(new_texts, old_texts)]
+    is_on_some_line = np.isin(old_texts, new_texts) | np.isin(old_ids, edited_lines)
+    is_present = np.where(old_ids & HAS_OWN_ID, np.isin(old_ids, new_ids), is_on_some_line)
+    return old["doc_index"].to_numpy()[~is_present]
