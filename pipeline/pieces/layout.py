@@ -59,7 +59,8 @@ def lay_out(
     plans = {}
     is_cut = np.zeros(len(rows.start), bool)
     if shape:
-        words = alignment if rows.whole[0] is rows.start else aligner.align(*rows.whole)
+        is_divided = (np.diff(pieces.edges) > shape.capacity).any()  # only then do the windows depend on the words
+        words = aligner.align(*rows.whole) if is_divided and rows.whole[0] is not rows.start else alignment
         windows = plan_windows(pieces.edges, words, alignment, shape)
         is_cut = windows.of_row == CUT
         if shape.words and len(rows.whole[0]):

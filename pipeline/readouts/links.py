@@ -5,6 +5,7 @@ The documents are the sides of the pairs: each sentence, and then its translatio
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
-_CELLS_AT_ONCE = 1 << 21  # of a batch of similarity matrices, or of its padded states
+_CELLS_AT_ONCE = 1 << 21  # of a block of similarity matrices, or of a batch's padded states
 _ITERATED_WEIGHT = 0.9  # SimAlign's, for a link of the second round to a piece that has one already
 
 
@@ -112,14 +113,12 @@ def find_links(pieces: "Tensor", sides: Sides, settings: AlignSettings) -> dict[
     cosines = [pieces.new_zeros(0)]
     for source, target in _batch_pairs(sides.edges, pieces.shape[1]):
         sources, targets = to_device(source, pieces.device), to_device(target, pieces.device)
-        is_real = (sources >= 0)[:, :, None] & (targets >= 0)[:, None, :]
-        left, right = pieces[sources], pieces[targets]
-        products = left @ right.mT
-        cosine = products / (left.norm(dim=2)[:, :, None] * right.norm(dim=2)[:, None, :]).clamp(min=1e-20)
-        linked = _METHODS[settings.method](products, cosine, is_real, settings.threshold) & is_real
-        pair, first, second = linked.nonzero(as_tuple=True)
-        keys.append(row[sources[pair, first]] << 32 | row[targets[pair, second]])
-        cosines.append(cosine[pair, first, second])
+        similarities = _Similarities(pieces, sources, targets)
+        link_block = _METHODS[settings.method](similarities, settings.threshold)
+        for block in similarities:
+            pair, first, second = (link_block(block) & block.is_real).nonzero(as_tuple=True)
+            keys.append(row[sources[:, block.sources][pair, first]] << 32 | row[targets[pair, second]])
+            cosines.append(block.cosine[pair, first, second])
     links, link = torch.cat(keys).unique(return_inverse=True)
     score = pieces.new_full(links.shape, -1).scatter_reduce_(0, link, torch.cat(cosines), "amax")
     return {"source": links >> 32, "target": links & 0xFFFFFFFF, "score": score}
@@ -141,33 +140,113 @@ def _batch_pairs(edges: Ints, dim: int) -> Iterator[tuple[Ints, Ints]]:
         yield source, target
 
 
-def _link_by_softmax(products: "Tensor", cosine: "Tensor", is_real: "Tensor", threshold: float) -> "Tensor":
+@dataclass(frozen=True)
+class _Block:
+    """Some source pieces of a batch of pairs, against all target pieces. The tensors are [pairs, sources, targets]."""
+
+    sources: slice
+    products: "Tensor"
+    cosine: "Tensor"
+    is_real: "Tensor"  # neither piece is padding
+
+
+class _Similarities:
+    """Yields the similarity matrices of a batch in blocks of bounded size, so a long pair needs little memory."""
+
+    def __init__(self, pieces: "Tensor", sources: "Tensor", targets: "Tensor") -> None:
+        self.real_sources, self.real_targets = sources >= 0, targets >= 0  # [pairs, pieces]
+        self._left, self._right = pieces[sources], pieces[targets]
+        self._left_norms, self._right_norms = self._left.norm(dim=2), self._right.norm(dim=2)
+        step = max(_CELLS_AT_ONCE // targets.numel(), 1)
+        self._slices = [slice(first, first + step) for first in range(0, sources.shape[1], step)]
+        self._only_block = self._compute(self._slices[0]) if len(self._slices) == 1 else None
+
+    def __iter__(self) -> Iterator[_Block]:
+        return iter([self._only_block]) if self._only_block else map(self._compute, self._slices)
+
+    def _compute(self, sources: slice) -> _Block:
+        products = self._left[:, sources] @ self._right.mT
+        norms = self._left_norms[:, sources, None] * self._right_norms[:, None, :]
+        is_real = self.real_sources[:, sources, None] & self.real_targets[:, None, :]
+        return _Block(sources, products, products / norms.clamp(min=1e-20), is_real)
+
+
+# A method first goes through all blocks. It returns the function that flags the links within one block.
+_OfBlock = Callable[[_Block], "Tensor"]
+
+
+def _link_by_softmax(similarities: _Similarities, threshold: float) -> _OfBlock:
     """Link the pieces that each give the other more than the threshold, as in Dou and Neubig (2021)."""
-    products = products.masked_fill(~is_real, -1e30)
-    return (products.softmax(2) > threshold) & (products.softmax(1) > threshold)
+    import torch
+
+    def mask(block: _Block) -> "Tensor":
+        return block.products.masked_fill(~block.is_real, -1e30)
+
+    log_totals = reduce(torch.logaddexp, (mask(block).logsumexp(1, keepdim=True) for block in similarities))
+
+    def link(block: _Block) -> "Tensor":
+        products = mask(block)
+        return (products.softmax(2) > threshold) & ((products - log_totals).exp() > threshold)
+
+    return link
 
 
-def _link_mutual_best(products: "Tensor", cosine: "Tensor", is_real: "Tensor", threshold: float) -> "Tensor":
-    cosine = cosine.masked_fill(~is_real, -2)
-    forward, backward = (
-        is_real.new_zeros(cosine.shape).scatter_(axis, cosine.argmax(axis, keepdim=True), True) for axis in (2, 1)
-    )
-    return forward & backward & is_real
+def _link_mutual_best(similarities: _Similarities, threshold: float) -> _OfBlock:
+    return _find_mutual_best(similarities, lambda block: block.cosine).flag
 
 
-def _link_iterated(products: "Tensor", cosine: "Tensor", is_real: "Tensor", threshold: float) -> "Tensor":
+def _link_iterated(similarities: _Similarities, threshold: float) -> _OfBlock:
     """Add a second round of mutual best matches for the pieces without a link, as in Jalili Sabet et al. (2020)."""
-    linked = _link_mutual_best(products, cosine, is_real, threshold)
-    real = [is_real.any(axis, keepdim=True) for axis in (2, 1)]
-    free = [~linked.any(axis, keepdim=True) & side for axis, side in zip((2, 1), real, strict=True)]
-    weights = (_ITERATED_WEIGHT * free[0] + _ITERATED_WEIGHT * free[1]).clamp(max=1)
-    more = _link_mutual_best(products, (cosine + 1) / 2 * weights, is_real, threshold) & (weights > 0)
-    for side, unlinked in zip(real, free, strict=True):
-        more &= (side.sum((1, 2), keepdim=True) > 2) & unlinked.any((1, 2), keepdim=True)
-    return linked | more
+    first = _find_mutual_best(similarities, lambda block: block.cosine)
+    real = similarities.real_sources, similarities.real_targets
+    free = real[0] & (first.target_of_source < 0), real[1] & (first.source_of_target < 0)
+    goes_on = (real[0].sum(1) > 2) & (real[1].sum(1) > 2) & free[0].any(1) & free[1].any(1)
+
+    def weigh(block: _Block) -> "Tensor":
+        weights = _ITERATED_WEIGHT * free[0][:, block.sources, None] + _ITERATED_WEIGHT * free[1][:, None, :]
+        return weights.clamp(max=1)
+
+    second = _find_mutual_best(similarities, lambda block: (block.cosine + 1) / 2 * weigh(block))
+    return lambda block: first.flag(block) | (second.flag(block) & (weigh(block) > 0) & goes_on[:, None, None])
 
 
-_METHODS: dict[str, Callable[["Tensor", "Tensor", "Tensor", float], "Tensor"]] = {
+@dataclass(frozen=True)
+class _Matches:
+    """The partner of each piece as [pairs, pieces], or -1 for a piece without one."""
+
+    target_of_source: "Tensor"
+    source_of_target: "Tensor"
+
+    def flag(self, block: _Block) -> "Tensor":
+        return self.target_of_source[:, block.sources, None] == _number_pieces(self.source_of_target)
+
+
+def _find_mutual_best(similarities: _Similarities, score: _OfBlock) -> _Matches:
+    """Match the pieces that each have their highest score with the other. Of equal scores, the first counts."""
+    import torch
+
+    best_target = torch.zeros_like(similarities.real_sources, dtype=torch.int64)
+    best_source = torch.zeros_like(similarities.real_targets, dtype=torch.int64)
+    highest = torch.full_like(best_source, -2, dtype=torch.float32)  # each target's score with its best source
+    for block in similarities:
+        scores = score(block).masked_fill(~block.is_real, -2)
+        best_target[:, block.sources] = scores.argmax(2)
+        values, sources = scores.max(1)
+        best_source = torch.where(values > highest, sources + block.sources.start, best_source)
+        highest = highest.maximum(values)
+    return _Matches(
+        best_target.masked_fill(best_source.gather(1, best_target) != _number_pieces(best_target), -1),
+        best_source.masked_fill(best_target.gather(1, best_source) != _number_pieces(best_source), -1),
+    )
+
+
+def _number_pieces(side: "Tensor") -> "Tensor":
+    import torch
+
+    return torch.arange(side.shape[1], device=side.device)
+
+
+_METHODS: dict[str, Callable[[_Similarities, float], _OfBlock]] = {
     "softmax": _link_by_softmax,
     "mutual": _link_mutual_best,
     "itermax": _link_iterated,

@@ -14,7 +14,7 @@ from .name_columns import read_name_columns
 from .span_units import UnitSurvey, try_unit
 from .spans import UNIT_NAMES, list_spans, locate_spans, pair_columns
 
-MAX_SIDE_CHARS = 10_000  # of a sentence pair, whose memory follows the product of its sides
+MAX_SIDE_CHARS = 10_000  # of a sentence pair, whose time follows the product of its sides
 MAX_NAMES_SEEN = 100  # enough for a message that lists a corpus's columns
 
 
