@@ -136,6 +136,7 @@ class WordEmbedder:
         self._for_texts: dict[bool, Engine] = {}  # by documents.in_context
         self._text_defaults = DocumentSettings()
         self._text_projection: Projection | None = None
+        self._has_legacy_sentences = False
         self._files: ModelFiles | None = None
         if self._model is None:
             self._files = find_checkpoint(settings.model)
@@ -169,6 +170,7 @@ class WordEmbedder:
             require_same_model(
                 record, files or ModelRecord(name=embedder._settings.model.name, revision=None, files={})
             )
+            embedder._has_legacy_sentences = record.is_legacy
             embedder._text_projection = None if "projection" in changes else projection_of(table)
             return embedder
         digests = embedder._hash_checkpoint()
@@ -233,7 +235,9 @@ class WordEmbedder:
         projection = self._text_projection
         dim = projection.components.shape[1] if projection else engine.dim
         columns = Occurrences(OutputSettings(dtype=self._settings.output.dtype), engine.readouts, dim, parts=parts)
-        preparer = engine.make_preparer(Selection(self._settings.words, parts=parts))
+        preparer = engine.make_preparer(
+            Selection(self._settings.words, parts=parts, is_legacy=self._has_legacy_sentences)
+        )
         groups = group_documents(read_documents(texts, ids=ids))
         return _collect_rows(engine, map(preparer.prepare, groups), columns, projection)
 

@@ -22,7 +22,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trials.fixtures import make_model
-from wordtable.corpus.documents import MAX_DOCUMENT_CHARS
+from wordtable.corpus.columns.wanted import MAX_SIDE_CHARS
+from wordtable.corpus.documents import MAX_DOCUMENT_CHARS, MAX_TEXT_BYTES
 from wordtable.job.plan.corpus_source import MOST_SHARD_BYTES
 
 CAP_BYTES = 2 * 10**9
@@ -37,6 +38,11 @@ class Case(NamedTuple):
 
 def write_prose(characters: float) -> str:
     return " ".join(random.Random(0).choices(WORDS, k=int(characters) // 3 + 1))[: int(characters)]
+
+
+def write_chinese(characters: float) -> str:
+    words = ["我们", "今天", "在", "河边", "散步", "的", "了", "他", "看见", "一只", "鸟", "，", "。"]
+    return "".join(random.Random(0).choices(words, k=int(characters)))[: int(characters)]
 
 
 def make_kept_bodies(folder: Path, share: float) -> Case:
@@ -85,6 +91,20 @@ def make_long_document(folder: Path, share: float) -> Case:
     return Case([])
 
 
+def make_long_chinese(*keys: str) -> Callable[[Path, float], Case]:
+    def make(folder: Path, share: float) -> Case:
+        (folder / "in.txt").write_text(write_chinese(share * MAX_TEXT_BYTES / 3), encoding="utf-8")
+        return Case([*keys, "words.max_unknown=1"])
+
+    return make
+
+
+def make_long_pair(folder: Path, share: float) -> Case:
+    side = write_chinese(MAX_SIDE_CHARS)
+    (folder / "in.txt").write_text(f"{side} ||| {side[::-1]}", encoding="utf-8")
+    return Case(["stage=align", "align.method=itermax", "words.max_unknown=1"])
+
+
 def make_long_array(folder: Path, share: float) -> Case:
     records = [json.dumps({"text": "A word 😀", "unread": [{}] * 200}, ensure_ascii=False)] * int(240_000 * share)
     (folder / "in.json").write_text(f"[{','.join(records)}]")
@@ -105,6 +125,9 @@ CASES: dict[str, Callable[[Path, float], Case]] = {
     **{f"a long word for {kind}": make_long_word(kind) for kind in ("wordpiece", "bpe", "unigram")},
     "a pattern that backtracks": make_slow_pattern,
     "the longest document": make_long_document,
+    "the longest Chinese text in words": make_long_chinese(),
+    "the longest Chinese text in chunks": make_long_chinese("stage=documents", "documents.unit=chunk"),
+    "the longest pair": make_long_pair,
     "a JSON array of 200 MB": make_long_array,
     "the largest shards": make_large_shards,
 }
@@ -113,6 +136,8 @@ CASES: dict[str, Callable[[Path, float], Case]] = {
 def list_keys(case: Case, folder: Path, model: Path) -> list[str]:
     [corpus] = folder.glob("in.*")
     embedding = [] if "stage=train_tokenizer" in case.keys else [f"model.name={model}", "model.static=true"]
+    if "stage=align" in case.keys:
+        embedding.remove("model.static=true")
     return [f"corpus.path={corpus}", f"output.dir={folder}/out", *embedding, *case.keys]
 
 

@@ -66,6 +66,13 @@ def tiny(tmp_path_factory):
     return tiny_model(tmp_path_factory.mktemp("tiny"))
 
 
+@pytest.fixture(scope="session")
+def byte_level(tmp_path_factory):
+    from tests.models import tiny_byte_level_model
+
+    return tiny_byte_level_model(tmp_path_factory.mktemp("byte-level"))
+
+
 @pytest.fixture
 def logged(caplog, monkeypatch):
     """What wordtable logs, even after a test of the entry point has given it a handler of its own."""

@@ -4,7 +4,15 @@ import re
 import string
 
 import torch
-from transformers import AutoConfig, AutoModel, AutoTokenizer, BertTokenizer
+from tokenizers import ByteLevelBPETokenizer
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    BertTokenizer,
+    PreTrainedTokenizerFast,
+)
 
 from tests.texts import SAMPLE
 
@@ -22,6 +30,19 @@ def small_tokenizer():
     words = sorted({*re.findall(r"\b[a-z]{2,6}\b", SAMPLE.read_text(encoding="utf-8").lower()), "old", "man", "sea"})
     entries = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{letter}" for letter in letters), *words]
     return BertTokenizer(vocab={entry: number for number, entry in enumerate(entries)}, model_max_length=512)
+
+
+def tiny_byte_level_model(folder):
+    """Save a tiny GPT-2 with a head, to whose tokenizer every space matters, and return the folder."""
+    trained = ByteLevelBPETokenizer()
+    trained.train([str(SAMPLE)], vocab_size=400, special_tokens=["<s>"], show_progress=False)
+    PreTrainedTokenizerFast(tokenizer_object=trained._tokenizer, bos_token="<s>", eos_token="<s>").save_pretrained(
+        folder
+    )
+    shape = {"vocab_size": 400, "n_embd": 32, "n_layer": 2, "n_head": 2, "bos_token_id": 0, "eos_token_id": 0}
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(AutoConfig.for_model("gpt2", **shape)).save_pretrained(folder)
+    return folder
 
 
 def tiny_model(folder, kind="bert", tokenizer=None, seed=0, **config):

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from ..errors import Suggestion, WordtableError
 
 MAX_DOCUMENT_CHARS = 20_000_000  # six times War and Peace
+# The memory for a text follows its words and pieces, and a Chinese character has about as many as three Latin letters.
+MAX_TEXT_BYTES = 25_000_000
+DIVIDE_DOCUMENT = "Divide it into several documents. In plain text, a smaller corpus.unit does that."
 
 
 @dataclass(slots=True)
@@ -18,7 +21,8 @@ class Document:
     words: list[str] | None = None  # where it gives words: their spellings
     kept: tuple[Any, ...] = ()  # a value for each of corpus.keep_columns
     index: int = 0
-    continues: bool = False  # the model reads it after the document before it, with a space between
+    in_group: bool = False  # it belongs to a group of corpus.context, perhaps as the only member
+    continues: bool = False  # it is in the same group as the document before it
     is_wrapped: bool = False  # the model reads each of its line breaks as a space
 
     @property
@@ -94,7 +98,7 @@ def suggest(purpose: str, **keys: Any) -> Suggestion:
 def explain_too_long(where: str) -> BadFile:
     return BadFile(
         f"{where}: a record is longer than the limit of {MAX_DOCUMENT_CHARS:,} characters",
-        "Divide it into several documents. In plain text, a smaller corpus.unit does that.",
+        DIVIDE_DOCUMENT,
     )
 
 

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from ..words.rows import Rows
 from ..words.rules import find_words
 from ..words.sentences import find_sentence_ends
 from ..words.text import Text
-from .align import Aligner
 from .layout import STATUSES, Layout
 from .spacing import Split, make_split
 from .splitter import Pieces, Splitter
@@ -24,25 +24,27 @@ _NAME_CHARS = 60  # of a part, by which a message names it
 
 
 def find_parts(
-    documents: Sequence[Document], settings: DocumentSettings, splitter: Splitter, shape: WindowShape | None
+    documents: Sequence[Document],
+    settings: DocumentSettings,
+    splitter: Splitter,
+    shape: WindowShape | None,
+    is_legacy: bool,
 ) -> tuple[Rows, Pieces, Ints]:
     """Return a row for each part, the pieces that the model is to read, and the number of each row's text."""
     texts = [document.text for document in documents]
     text = Text(texts)
     words = find_words(text, "unicode")
     split = make_split(splitter, documents, text)
-    needs_whole = settings.in_context or settings.unit != "sentence"
-    whole = split(texts, text.starts[:-1]) if needs_whole else None
     if settings.unit == "document":
         start, end = text.starts[:-1], text.starts[1:] - 1
     else:
-        sentences = np.unique(np.searchsorted(words[0], np.append(0, find_sentence_ends(texts))))
+        sentences = np.unique(np.searchsorted(words[0], np.append(0, find_sentence_ends(texts, is_legacy))))
         start, end = _span_words(text, words, sentences)
-    pieces = whole
     if settings.unit == "chunk":
-        assert whole
-        start, end, pieces = _cut_chunks(text, words, sentences, whole, settings, splitter, split, shape)
-    elif not pieces:
+        start, end, pieces = _cut_chunks(texts, text, words, sentences, settings, splitter, split, shape)
+    elif settings.unit == "document" or settings.in_context:
+        pieces = split(texts, text.starts[:-1])
+    else:
         pieces = split(text.slices(start, end), start)
     document = np.searchsorted(text.starts, start, "right") - 1
     index = np.arange(len(start)) - np.searchsorted(document, document)
@@ -70,10 +72,10 @@ def _span_words(text: Text, words: tuple[Ints, Ints], edges: Ints) -> tuple[Ints
 
 
 def _cut_chunks(
+    texts: Sequence[str],
     text: Text,
     words: tuple[Ints, Ints],
     sentences: Ints,
-    whole: Pieces,
     settings: DocumentSettings,
     splitter: Splitter,
     split: Split,
@@ -83,13 +85,14 @@ def _cut_chunks(
     size = settings.chunk_size
     if shape and not settings.in_context and 0 < size - shape.capacity <= len(splitter.head) + len(splitter.tail):
         size = shape.capacity  # so that it fits in one window with the special tokens
-    cutter = _Cutter(text, words, sentences, whole, splitter)
-    sizes = np.full(len(text.starts) - 1, size)
+    whole = split(texts, text.starts[:-1])
+    cutter = _Cutter(text, words, sentences, whole)
+    sizes = np.full(len(texts), size)
+    if settings.in_context:
+        return *_span_words(text, words, cutter.cut(sizes)), whole
+    del whole  # a long document's pieces are large
     while True:
-        edges = cutter.cut(sizes)
-        start, end = _span_words(text, words, edges)
-        if settings.in_context:
-            return start, end, whole
+        start, end = _span_words(text, words, cutter.cut(sizes))
         # Read alone, a chunk's first word may take more pieces. Then that document is cut again, more finely.
         pieces = split(text.slices(start, end), start)
         has_words = np.searchsorted(words[0], end) - np.searchsorted(words[0], start) > 1
@@ -100,22 +103,26 @@ def _cut_chunks(
         if not excess[sizes > 0].any():
             return start, end, pieces
         sizes = np.maximum(sizes - excess, 0)
+        del pieces
 
 
 class _Cutter:
     """Fills each chunk up to the last sentence's end that fits, or else the last space, or else the last word."""
 
-    def __init__(
-        self, text: Text, words: tuple[Ints, Ints], sentences: Ints, pieces: Pieces, splitter: Splitter
-    ) -> None:
-        aligner = Aligner(text, pieces, splitter.unknown_id, splitter.reorders)
-        start = np.maximum.accumulate(aligner.rank(pieces.start))
+    def __init__(self, text: Text, words: tuple[Ints, Ints], sentences: Ints, pieces: Pieces) -> None:
+        rank = offsets(~text.is_space, np.int32)  # the non-whitespace characters before each offset
+
+        def count_pieces(places: Ints, limits: Ints, side: Literal["left", "right"]) -> memoryview:
+            ranks = rank[places]
+            np.maximum.accumulate(ranks, out=ranks)
+            return np.searchsorted(ranks, rank[limits], side).astype(np.int32).data
+
         self._first_words = np.searchsorted(words[0], text.starts).tolist()
         # The pieces that start before each word, and those that start before its end. A piece may span two words.
-        before = np.searchsorted(np.maximum.accumulate(aligner.rank(pieces.end)), aligner.rank(words[0]), "right")
-        self._before = before.tolist()
-        self._after = np.searchsorted(start, aligner.rank(words[1])).tolist()
-        self._preferred = [sentences.tolist(), (np.flatnonzero(words[0][1:] > words[1][:-1]) + 1).tolist()]
+        # These are memory views, which are nearly as quick to index as lists, and a tenth of their size.
+        self._before = count_pieces(pieces.end, words[0], "right")
+        self._after = count_pieces(pieces.start, words[1], "left")
+        self._preferred = [sentences.data, (np.flatnonzero(words[0][1:] > words[1][:-1]) + 1).data]
 
     def cut(self, sizes: Ints) -> Ints:
         """Return the edges of the chunks, as numbers of words. `sizes` has the most pieces for each document."""

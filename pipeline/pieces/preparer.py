@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from ..words.sampling import Sample, draw_priorities
 from ..words.selection import Selection, with_contexts
 from .layout import Layout, Planner, lay_out
 from .parts import find_parts, judge_parts
-from .spacing import make_split
+from .spacing import split_groups
 from .splitter import Pieces, Splitter
 from .windows import WindowShape
 
@@ -71,11 +70,7 @@ class Preparer:
         context = number_contexts(documents)
         edges = offsets(np.bincount(context))
         needed, text_of_row = np.unique(context[rows.document], return_inverse=True)  # only these are tokenized
-        texts = [document.text for document in documents]
-        if len(edges) <= len(documents):
-            texts = [" ".join(texts[first:end]) for first, end in pairwise(edges.tolist())]
-        split = make_split(self.splitter, documents, rows.text)
-        pieces = split([texts[number] for number in needed.tolist()], rows.text.starts[edges[needed]])
+        pieces = split_groups(self.splitter, documents, rows.text, edges, needed, self.selection.is_legacy)
         if len(rows.text.string) > _LONG_TEXT:
             pa.system_memory_pool().release_unused()  # the allocator would keep hundreds of megabytes
         return numbers, rows, lay_out(rows, pieces, text_of_row, self.splitter, self.shape, self.planners)
@@ -86,7 +81,9 @@ class Preparer:
         indices = [document.index for document in documents]
         numbers = np.arange(len(indices)) if sample is None else np.flatnonzero(np.isin(indices, sample.doc_index))
         chosen = [documents[number] for number in numbers.tolist()]
-        rows, pieces, text_of_row = find_parts(chosen, self.selection.parts, self.splitter, self.shape)
+        rows, pieces, text_of_row = find_parts(
+            chosen, self.selection.parts, self.splitter, self.shape, self.selection.is_legacy
+        )
         layout = lay_out(rows, pieces, text_of_row, self.splitter, self.shape, self.planners)
         return numbers, rows, judge_parts(layout, self.splitter.unknown_id)
 

@@ -1,5 +1,6 @@
-"""The two rules for where words end. Under both, each character that is not whitespace lies in exactly one word."""
+"""The rules for where words end. Under all of them, each character that is not whitespace lies in exactly one word."""
 
+import re
 import unicodedata
 from operator import itemgetter
 from typing import Any
@@ -11,11 +12,23 @@ from icu4py.breakers import WordBreaker
 from ..arrays import Flags, Ints
 from .text import Text
 
+PAIR_RULE = "pairs"  # of stage=align: `whitespace`, but `unicode` for a line that is written without spaces
+
 _HYPHENS = (0x2D, 0x2010, 0x2011)
+_UNSPACED_SCRIPT = re.compile(
+    "["
+    "\u0e00-\u109f"  # Thai, Lao, Tibetan and Myanmar
+    "\u1780-\u17ff\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"  # Khmer, Tai scripts, Balinese and Javanese
+    "\u3001-\u312f\uff61-\uff9f"  # CJK punctuation, kana and Bopomofo
+    "\u3400-\ua4cf\uf900-\ufaff\U00020000-\U0003ffff"  # Han and Yi
+    "]"
+)
 
 
 def find_words(text: Text, rule: str) -> tuple[Ints, Ints]:
     """Return the start and end of each word, in order."""
+    if rule == PAIR_RULE:
+        return _divide_unspaced_lines(text, *find_words(text, "whitespace"))
     if rule == "whitespace":
         edges = np.flatnonzero(np.diff(text.is_space, prepend=True))
         return edges[::2], edges[1::2]
@@ -28,6 +41,23 @@ def find_boundaries(text: Text, breaker: Any) -> Ints:
     ends = np.fromiter(map(itemgetter(1), breaker.segments()), np.int64)
     astral = np.flatnonzero(text.codes > 0xFFFF)  # ICU counts each of these as two
     return ends - np.searchsorted(astral + np.arange(len(astral)), ends) if len(astral) else ends
+
+
+def _divide_unspaced_lines(text: Text, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """Apply the rule `unicode` to each word that is alone on its line, and has a script that puts no spaces.
+
+    A lone token in another script, such as `Mr.`, stays whole, because it may come from tokenized text.
+    """
+    line = np.searchsorted(np.flatnonzero(text.codes == ord("\n")), starts)
+    alone = np.flatnonzero(np.bincount(line)[line] == 1)
+    spelled = text.slices(starts[alone], ends[alone])
+    unspaced = alone[np.array([bool(_UNSPACED_SCRIPT.search(word)) for word in spelled], bool)]
+    if not len(unspaced):
+        return starts, ends
+    lines = Text(text.slices(starts[unspaced], ends[unspaced]))
+    new_starts, new_ends = find_words(lines, "unicode")
+    shift = (starts[unspaced] - lines.starts[:-1])[np.searchsorted(lines.starts, new_starts, "right") - 1]
+    return np.union1d(starts, new_starts + shift), np.union1d(ends, new_ends + shift)
 
 
 def _trim_spaces(text: Text, ends: Ints) -> tuple[Ints, Ints]:
@@ -68,4 +98,4 @@ def _has_category(codes: np.ndarray, categories: str) -> Flags:
 
 def describe_rule(rule: str) -> str | None:
     """Name the version of ICU if the rule depends on it. Another version may end words elsewhere."""
-    return f"ICU {icu4py.icu_version}" if rule == "unicode" else None
+    return None if rule == "whitespace" else f"ICU {icu4py.icu_version}"

@@ -12,6 +12,7 @@ from ..corpus.documents import Document
 from ..settings.schema import DocumentSettings, WordSettings
 from .forms import match_pattern
 from .rows import Rows, find_rows, has_spans, number_contexts
+from .rules import PAIR_RULE
 from .targets import Targets
 
 
@@ -25,6 +26,12 @@ class Selection:
     group_column: int | None = None  # and that of words.sample_by
     parts: DocumentSettings | None = None  # where the rows are not words, but parts of documents
     target_column: int | None = None  # where `Document.kept` has each document's translation
+    has_pairs: bool = False  # the texts are the sides of sentence pairs
+    is_legacy: bool = False  # the rows are for a table that release 0.3 or an earlier one began
+
+    @property
+    def rule(self) -> str:
+        return PAIR_RULE if self.has_pairs and not self.is_legacy else self.settings.rule
 
     @property
     def entries(self) -> list[str] | None:
@@ -52,7 +59,7 @@ class Selection:
 
     def find_rows(self, documents: Sequence[Document]) -> Rows:
         """Find the words of some documents, and keep those that pass words.only and words.pattern."""
-        rows = find_rows(documents, self.settings.rule)
+        rows = find_rows(documents, self.rule)
         if self.targets:
             rows = self._match_targets(self.targets, rows, documents)
         if self.settings.pattern is not None:

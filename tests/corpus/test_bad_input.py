@@ -8,7 +8,7 @@ import pytest
 from tests.corpus.files import COMPRESSORS, follow, planned, put, read, refusal, save, texts, tuples
 from tests.running import command
 from wordtable import open_table
-from wordtable.corpus.documents import MAX_DOCUMENT_CHARS
+from wordtable.corpus.documents import MAX_DOCUMENT_CHARS, MAX_TEXT_BYTES
 
 TEXTS = ["Un café, merci", "NA", "007"]
 CLEAN = {
@@ -212,6 +212,16 @@ def test_a_document_over_the_limit_is_refused(tmp_path, name):
     text = "a" * (MAX_DOCUMENT_CHARS + 1)
     path = put(tmp_path / name, text) if name == "a.txt" else save(tmp_path / name, [{"text": text}])
     assert re.match(rf"{name}:\d: .*limit of 20,000,000 characters", refusal(path))
+
+
+def test_a_text_of_wide_characters_is_limited_by_its_bytes(tmp_path):
+    line = "河" * (MAX_TEXT_BYTES // 6) + "\n"
+    path = put(tmp_path / "a.txt", line * 2)
+    assert planned(path, unit="file")[1].records == 1
+    put(path, line * 2 + "河")
+    assert planned(path, unit="line")[1].records == 3
+    assert re.match(r"a.txt:1: a record .* 25,000,000 bytes.*\n.*corpus.unit", refusal(path, unit="file"))
+    assert re.match(r"a.txt:3: a group of corpus.context .* bytes", refusal(path, unit="line", context="file"))
 
 
 def test_the_limit_holds_for_a_document_of_many_lines(tmp_path):

@@ -1,9 +1,14 @@
 """`corpus.context`: the rows stay as they are, and their vectors are those of the joined text."""
 
+import random
+
+import numpy as np
 import pytest
 
 from tests.corpus.files import put, save, tuples
+from tests.models import GPT2
 from tests.plain import assert_exact, vectors
+from tests.running import read_rows
 from tests.texts import LINES
 from wordtable import WordEmbedder, open_table
 
@@ -59,3 +64,62 @@ def test_newdoc(name, tmp_path, extract, tiny):
             f"corpus.path={tmp_path / name}", "corpus.keep_columns=[newdoc id as book]", "output.shard_bytes=1"
         )
         assert tuples(rows, "book") == [("x",)] * 4 + [("y",)]
+
+
+def score(model, folder, records, *keys):
+    keys = [f"model.name={model}", "model.precision=fp32", f"output.dir={folder}/out", *keys]
+    scores = "output.scores=[surprisal,corrected_surprisal,entropy]"
+    return read_rows(f"corpus.path={save(folder / 'a.jsonl', records)}", scores, *keys)
+
+
+def assert_read_alike(rows, right):
+    assert tuples(rows, "word", "n_pieces", "status") == tuples(right, "word", "n_pieces", "status")
+    assert_exact(vectors(rows), vectors(right))
+    for name in ("surprisal", "corrected_surprisal", "entropy"):
+        np.testing.assert_allclose(rows[name].to_numpy(), right[name].to_numpy(), atol=1e-3)
+
+
+def draw_sentence(draw):
+    """Draw a sentence as it is written, and its records, which have stray whitespace and empty ones among them."""
+    spaced = ["the", "old man", "river  bank", "😀", "é", "(a", ".5", "...and", ',"', "-", '"so"', "[x]", "!a b"]
+    attached = [",", ".", ";", ":", "!", "?", ")", "]", "}", "?!", "...", ").", ", and", ".\tSo"]
+    spaces = ["", "", " ", "  ", "\t", "\n", "\xa0", "\u3000"]
+    written, records = "", []
+    for _ in range(draw.randint(1, 12)):
+        is_attached = draw.random() < 0.3
+        text = draw.choice(attached if is_attached else spaced)
+        written += text if is_attached or not written else f" {text}"
+        records.append(draw.choice(spaces) + text + draw.choice(spaces))
+    for _ in range(draw.randint(0, 3)):
+        records.insert(draw.randint(0, len(records)), draw.choice(spaces))
+    return written, records
+
+
+@pytest.mark.parametrize(
+    ("seed", "keys"),
+    [(0, ["output.shard_bytes=1000"]), (1, ["window.size=16", 'model.prefix="So: "']), (2, ["window.words_before=2"])],
+)
+def test_records_get_the_scores_and_vectors_of_the_sentence_as_it_is_written(byte_level, tmp_path, seed, keys):
+    draw = random.Random(seed)
+    sentences = [*(draw_sentence(draw) for _ in range(60)), ("", [" ", ""]), ("alone", [" alone "])]
+    records = [{"text": text, "item": number} for number, (_, texts) in enumerate(sentences) for text in texts]
+    rows = score(byte_level, tmp_path, records, "corpus.context=item", *keys)
+    assert_read_alike(rows, score(byte_level, tmp_path, [{"text": text} for text, _ in sentences], *keys))
+    places = "doc_index", "word_index", "start", "end", "word"
+    assert tuples(rows, *places) == tuples(score(byte_level, tmp_path, records, *keys), *places)
+
+
+def test_the_wrapped_paragraphs_of_a_group_are_read_as_one_line(byte_level, tmp_path):
+    path = put(tmp_path / "a.txt", "  the old \n man sat\n\n\n   by the\nsea\n\n.\n")
+    keys = [f"model.name={byte_level}", "model.precision=fp32", f"output.dir={tmp_path}/out"]
+    rows = read_rows(f"corpus.path={path}", "corpus.unit=paragraph", "corpus.context=file", *keys)
+    assert_exact(
+        vectors(rows), vectors(WordEmbedder(byte_level, precision="fp32").embed(["the old man sat by the sea."]))
+    )
+
+
+@pytest.mark.slow
+def test_an_empty_cell_costs_gpt2_no_surprisal(tmp_path):
+    cells = [" The", " nurse ", "", "sent the letter", "."]
+    rows = score(GPT2, tmp_path, [{"text": cell} for cell in cells], "corpus.context=file")
+    assert_read_alike(rows, score(GPT2, tmp_path, [{"text": "The nurse sent the letter."}]))

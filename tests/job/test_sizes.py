@@ -24,6 +24,7 @@ CASES = [
     "bpe",
     "backtracks",
     "document",
+    "longest pair",
 ]
 
 

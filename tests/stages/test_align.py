@@ -8,6 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
+from icu4py.breakers import WordBreaker
 
 from tests.advice import follow_advice
 from tests.corpus.files import save, tuples
@@ -15,7 +17,9 @@ from tests.models import tiny_model
 from tests.plain import Plain
 from tests.running import refusal, stage
 from tests.texts import LINES, SAMPLE, awkward
-from wordtable import open_table
+from wordtable import WordEmbedder, open_table
+from wordtable.readouts.links import Sides, find_links
+from wordtable.settings.schema import AlignSettings
 
 PAIRS = [(line, " ".join(reversed(other.split()))) for line, other in pairwise(LINES[:13])]
 PAIRS[2:2] = [("", "alone"), ("alone", ""), ("", ""), ("sea", "the old sea"), ("\u200b", "x")]
@@ -25,14 +29,21 @@ def find_mutual_best(matrix):
     return (matrix == matrix.max(1, keepdims=True)) & (matrix == matrix.max(0, keepdims=True))
 
 
+def split_plainly(side):
+    is_raw_chinese = " " not in side and re.search("[一-鿿]", side)
+    return list(WordBreaker(side, "und")) if is_raw_chinese else side.split()
+
+
 def link_plainly(plain, pair, method):
     """Give each link's score, by its two words' numbers."""
     states, words = [], []
     for text in pair:
         layers, places = plain.states(text)
-        ends = [word.end() for word in re.finditer(r"\S+", text)]
+        ends = [0]
+        for word in split_plainly(text):
+            ends.append(text.index(word, ends[-1]) + len(word))
         states.append(layers[1][1:-1].astype(float))
-        words.append(np.searchsorted(ends, [end for _, end in places[1:-1]]))
+        words.append(np.searchsorted(ends[1:], [end for _, end in places[1:-1]]))
     products = states[0] @ states[1].T
     if not products.size:
         return {}
@@ -73,14 +84,24 @@ def right(tiny):
     return [" ".join(f"{i}-{j}" for i, j in link_plainly(plain, pair, "softmax")) for pair in PAIRS]
 
 
+@pytest.mark.parametrize("cells", [1 << 21, 100], ids=["batches of pairs", "blocks of one pair"])
 @pytest.mark.parametrize("method", ["softmax", "mutual", "itermax"])
-def test_the_links_are_those_of_a_plain_loop(job, tiny, tmp_path, method):
+def test_the_links_are_those_of_a_plain_loop(job, tiny, tmp_path, monkeypatch, method, cells):
+    monkeypatch.setattr("wordtable.readouts.links._CELLS_AT_ONCE", cells)
     stage(*job, write_pairs(tmp_path / "a.src-tgt", PAIRS), f"align.method={method}")
     rows = open_table(tmp_path / "out").rows()
     assert rows.column_names == ["doc_index", "doc_id", "source_index", "target_index", "source", "target", "score"]
     plain = Plain(tiny)
     right = [
-        (number, f"a.src-tgt:{number + 1}", i, j, pair[0].split()[i], pair[1].split()[j], pytest.approx(score, 1e-3))
+        (
+            number,
+            f"a.src-tgt:{number + 1}",
+            i,
+            j,
+            split_plainly(pair[0])[i],
+            split_plainly(pair[1])[j],
+            pytest.approx(score, 1e-3),
+        )
         for number, pair in enumerate(PAIRS)
         for (i, j), score in link_plainly(plain, pair, method).items()
     ]
@@ -241,3 +262,36 @@ def test_a_table_of_pairs_without_the_name_of_its_translations(tiny, tmp_path):
     path = save(tmp_path / "pairs.csv", [{"en": "the sea", "fr": "la mer"}])
     message = refusal(f"corpus.path={path}", "stage=align", f"model.name={tiny}", f"output.dir={tmp_path}/out")
     assert message.startswith("pairs.csv is a csv file, and align.target is not set.")
+
+
+@pytest.mark.parametrize("raw", ["今天在河边散步。", "私は緑茶が好きです。", "ฉันชอบดื่มชาเขียว", "😀iPhone很好"])
+def test_a_side_without_spaces_has_the_words_of_extract(job, tiny, tmp_path, raw):
+    words = WordEmbedder(tiny, static=True).embed([raw])["word"].to_pylist()
+    assert len(words) > 2
+    tokenized = ["今天在 河边散步 。", "Mr.", "안녕하세요.", "the sea."]
+    sides = [(raw, words), *((side, side.split()) for side in tokenized), (f" {raw} ", words)]
+    path = save(tmp_path / "a.jsonl", [{"text": side, "other": side} for side, _ in sides])
+    stage(*job, f"corpus.path={path}", "align.target=other", "align.method=softmax", "align.threshold=0")
+    rows = open_table(tmp_path / "out").rows()
+    right = {(pair, index, word) for pair, (_, words) in enumerate(sides) for index, word in enumerate(words)}
+    for side in ("source", "target"):
+        assert set(tuples(rows, "doc_index", f"{side}_index", side)) == right
+
+
+def test_one_unknown_character_does_not_make_a_whole_side_unspelled(job, tmp_path):
+    assert (
+        stage(
+            *job,
+            "output.shard_bytes=100000",
+            write_pairs(tmp_path / "a.txt", [("今天。河边。鸟", "河边。今天。鸟")] * 500),
+        )
+        == 0
+    )
+
+
+@pytest.mark.parametrize("method", ["softmax", "mutual", "itermax"])
+def test_no_matrix_of_all_pieces_is_made_for_a_long_pair(method):
+    pieces = torch.randn(6000, 16, generator=torch.Generator().manual_seed(0))
+    with torch.profiler.profile(profile_memory=True) as profile:
+        find_links(pieces, Sides(np.arange(6000), np.array([0, 3000, 6000])), AlignSettings(method=method))
+    assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < 3000 * 3000 * 4 / 2

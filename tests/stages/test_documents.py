@@ -1,6 +1,7 @@
 """Vectors of whole texts, against sentence-transformers itself."""
 
 import json
+import random
 import shutil
 from itertools import groupby
 
@@ -13,7 +14,7 @@ from sentence_transformers.sentence_transformer import modules
 from tests.models import MINILM
 from tests.plain import Plain, assert_faithful, vectors
 from tests.running import refusal, stage
-from tests.texts import LINES, awkward
+from tests.texts import LINES, ROOT, awkward
 from wordtable import WordEmbedder, WordtableError, open_table
 
 TEXTS = ["bank", "We sat on the river bank.", "  Two  spaces, and\na new line. ", *LINES[:8]]
@@ -115,6 +116,69 @@ def test_sentences_and_chunks_end_where_a_reader_expects(embedder):
     )
     chunks = embedder.embed_documents(["A b. C d. E f g h i j k l."], unit="chunk", chunk_size=7, text=True)
     assert chunks["text"].to_pylist() == ["A b. C d.", "E f g h i j k", "l."]
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "i went home. |it was late. |we ate soup. |then we slept.",
+        'it was 1990 . |mr. old ate soup etc. and bread , e.g. rye . |he said "go." |we went',
+        "он пришёл. |она ушла.",
+        "It weighs 3 lbs. and is old. |Take it.",
+        "Pick a city, e.g. Oslo or Bergen. |Or none.",
+        "The U.S. Army came. |He left the U.S. |The rest stayed.",
+        "J.K. Rowling wrote it, cf. Smith. |😀 So.",
+        "Wir kommen am 3. Mai nach Ulm, z.B. Montag. |Er ist 25. |Sie auch.",
+        "Steps:\n|1. Boil the\nwater\r\n|  2. Add rice",
+        "It is on page\n12. |Read it.",
+        "他来了。|她走了！",
+    ],
+)
+def test_a_sentence_ends_at_each_mark(embedder, marked):
+    rows = embedder.embed_documents(["lower case. 1. a", marked.replace("|", "")], unit="sentence", text=True)
+    found = [row["text"] for row in rows.to_pylist() if row["doc_index"] == 1]
+    assert found == [sentence.strip() for sentence in marked.split("|")]
+
+
+def test_sentences_lose_no_text_and_do_not_depend_on_other_documents(embedder):
+    draw = random.Random(0)
+    parts = [
+        "ab",
+        "Cd",
+        ".",
+        ". ",
+        " ",
+        "\n",
+        "\n\n",
+        "\r\n",
+        "\n1. ",
+        "\n2. ",
+        "e.g. ",
+        "3. Mai",
+        "😀",
+        "。",
+        '"',
+        "Mr.",
+    ]
+    texts = ["".join(draw.choices(parts, k=draw.randint(0, 25))) for _ in range(200)]
+
+    def divide(texts):
+        rows = embedder.embed_documents(texts, unit="sentence", text=True).to_pylist()
+        return [[row["text"] for row in own] for _, own in groupby(rows, lambda row: row["doc_index"])]
+
+    sentences = divide(texts)
+    assert ["".join("".join(own).split()) for own in sentences] == ["".join(text.split()) for text in texts]
+    assert divide(texts[::-1]) == sentences[::-1]
+
+
+def test_sentences_are_found_at_least_as_well_as_by_the_alternatives(data, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    from check_sentences import SPLITTERS, measure_f1, read_paragraphs
+
+    for path in (data / "ud").glob("*.conllu"):
+        paragraphs = list(read_paragraphs(path))
+        scores = {name: measure_f1(paragraphs, path.name[:2], one) for name, one in SPLITTERS.items()}
+        assert scores["wordtable"] == max(scores.values()), path.name
 
 
 def test_late_chunking_takes_the_mean_within_the_whole_document(embedder, tiny):

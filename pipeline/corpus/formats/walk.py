@@ -165,6 +165,7 @@ class Walk:
             notes["group"] = None
             return
         group = self._identify_group(record)
+        record.in_group = True
         record.continues = group is not None and group == notes.get("group")
         notes["group"] = group
         if record.continues:

@@ -16,8 +16,9 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_128, xxh32_intdigest
 
 from ...arrays import Flags, Ints
+from ...runtime.logs import one_line
 from ..columns.kept import KeptSurvey
-from ..documents import BadFile, BadRecord, Document, Record
+from ..documents import DIVIDE_DOCUMENT, MAX_TEXT_BYTES, BadFile, BadRecord, Document, Record
 from ..formats.input_file import Place
 from ..formats.walk import Walk
 from ..reader import Corpus, describe_bad_record
@@ -133,6 +134,8 @@ def _plan_records(
     bad_records = 0
     bytes_since_mark = 0
     bytes_unreported = 0
+    text_bytes = 0  # of the current record, with those before it in its group of corpus.context
+    too_large: tuple[int, BadFile] | None = None
     last_known = task.known_ends.records - 1 if task.known_ends else -1
     with closing(Walk(task.source, columns, per_row=task.per_row)) as walk:
         for number, record in enumerate(islice(walk, task.limit)):
@@ -152,6 +155,11 @@ def _plan_records(
                     plan.reports.append((number, describe_bad_record(record, task.source)))
             else:
                 size = record.size
+                text_bytes = text_bytes + size if record.continues else size - 1
+                if text_bytes > MAX_TEXT_BYTES:
+                    too_large = number, _explain_too_large(record, task.source.name)
+                    if task.known_digest is None:
+                        break
                 if weighs_kept and (record.kept or record.spans):
                     size = max(size, _weigh_load(record, len(content), shard_bytes))
                 packed_sizes.append(2 * size + record.continues)
@@ -169,6 +177,8 @@ def _plan_records(
                 plan.known = number + 1
                 plan.completes_last = False
                 plan.reports.clear()
+        if too_large and too_large[0] >= (plan.known or 0):  # a table of release 0.3 may already have such a text
+            raise too_large[1]
         walk.check_whole_file()
     advance(bytes_unreported)
     plan.records = np.array([packed_sizes, hashes], np.uint32)
@@ -176,6 +186,14 @@ def _plan_records(
     plan.ends = Ends.of(hashes, record) if hashes else None
     plan.kept = survey.summarize()
     return plan
+
+
+def _explain_too_large(document: Document, name: str) -> BadFile:
+    what = "a group of corpus.context" if document.continues else "a record"
+    return BadFile(
+        f"{one_line(name)}:{document.line}: {what} is larger than the limit of {MAX_TEXT_BYTES:,} bytes in UTF-8",
+        "Group by something smaller." if document.continues else DIVIDE_DOCUMENT,
+    )
 
 
 def _weigh_load(document: Document, serialized: int, shard_bytes: int) -> int:

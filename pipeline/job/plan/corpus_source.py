@@ -88,15 +88,15 @@ class CorpusSource:
         self.columns = Columns(corpus, extra)
         decided = self._decide(None if not stored or compare_settings(stored, settings) else stored).require()
         log_decision(decided)
-        if settings.worker.plan_only and not find_role(settings.worker).rank:
-            say(*preview_corpus(decided, words.rule))
         targets = Targets(read_word_list("words.only", words.only), words.ignore_case) if words.only else None
         column = None if words.match == "word" else self.columns.kept_as.index(words.match)
         group = self.columns.kept_as.index(words.sample_by) if words.sample_by else None
         parts = settings.documents if settings.stage == "documents" else None
         side = self.columns.kept.index(translations) if translations else None
-        self.selection = Selection(words, targets, column, group, parts, side)
-        self.word_rule = None if settings.corpus.words_column else describe_rule(words.rule)
+        self.selection = Selection(words, targets, column, group, parts, side, has_pairs=side is not None)
+        if settings.worker.plan_only and not find_role(settings.worker).rank:
+            say(*preview_corpus(decided, self._select_for(stored).rule))
+        self.word_rule = None if settings.corpus.words_column else describe_rule(self.selection.rule)
         self._lists = describe_list("words.only", words.only, sorted(self.selection.entries or ()))
         self._shard_bytes = min(output.shard_bytes, MOST_SHARD_BYTES)
         self._used_plans: set[str] = set()
@@ -169,7 +169,7 @@ class CorpusSource:
         column = self.selection.match_column
         if column is not None and pa.types.is_nested(planned.kept[column].type):
             raise WordtableError(f"words.match={planned.kept[column].name} does not have one value for each word.")
-        shards = CorpusShards(corpus, planned, sources, self.selection)
+        shards = CorpusShards(corpus, planned, sources, self._select_for(stored))
         if self._settings.words.max_per_word:
             shards.sample, shards.found = draw_sample(self._executor, shards)
         return shards
@@ -185,6 +185,10 @@ class CorpusSource:
 
     def conclude(self) -> None:
         end_planning(self._executor.workspace.cache, self._used_plans)
+
+    def _select_for(self, stored: JobRecord | None) -> Selection:
+        """Return the selection with the rules of a stored job, or else with those of a new table."""
+        return replace(self.selection, is_legacy=bool(stored and stored.is_legacy))
 
     def _find_sources(
         self, names: list[str], files: Sequence[Input], stored: JobRecord | None

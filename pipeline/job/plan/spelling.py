@@ -43,7 +43,8 @@ class CountUnspelled:
         return words, unspelled
 
     def _count_in(self, workspace: Workspace, numbers: list[int]) -> tuple[int, int]:
-        preparer = Preparer(self.splitter, None, Selection(WordSettings(rule=self.settings.rule)))
+        every_word = Selection(WordSettings(rule=self.settings.rule), has_pairs=self.shards.selection.has_pairs)
+        preparer = Preparer(self.splitter, None, every_word)
         sizes = self.shards.sizes
         size_read = sum(sizes[number] for number in numbers)
         words = unspelled = 0.0
