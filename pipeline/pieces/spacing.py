@@ -76,8 +76,8 @@ def split_respaced(splitter: Splitter, stored: Sequence[str], read: Sequence[str
 def _find_origins(old: Text, new: Text, starts: Ints) -> Ints:
     """Find each character of `new` in the stored text, in which the texts of `old` begin at `starts`."""
     # Both have the same other characters. Whitespace is placed just before the next of these, within its own text.
-    solid = np.flatnonzero(np.append(~old.is_space, True)).astype(np.int32)
-    origin: Ints = solid[offsets(~new.is_space, np.int32)[:-1]] - new.is_space
+    solid: np.ndarray = np.flatnonzero(np.append(~old.is_space, True)).astype(np.int32)
+    origin = solid[offsets(~new.is_space, np.int32)[:-1]] - new.is_space
     lengths = np.diff(new.starts)
     np.minimum(origin, np.repeat(old.starts[1:].astype(np.int32) - 1, lengths), out=origin)
     origin += np.repeat((starts - old.starts[:-1]).astype(np.int32), lengths)
