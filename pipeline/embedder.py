@@ -11,12 +11,15 @@ import torch
 
 from .checkpoint.defaults import resolve_model_keys
 from .checkpoint.files import ModelFiles, find_checkpoint, find_model
+from .checkpoint.library_settings import Task
+from .checkpoint.prompts import choose_query_prefix
 from .corpus.in_memory import iterate, read_documents
 from .corpus.word_list import read_word_list
 from .engine import Engine, build_engine
 from .errors import WordtableError
 from .job.plan.recipe import list_recipe_keys, require_same_model
 from .job.plan.shrinking import Shrinker, compare_vectors
+from .model.source import ModelSource
 from .pieces.preparer import Prepared
 from .projection import Projection
 from .settings.declare import build, get_group, set_keys
@@ -54,8 +57,9 @@ class WordEmbedder:
         revision: str | None = None,
         layers: Sequence[int] | str = (-1,),
         combine: str = "mean",
-        pooling: str = "mean",
+        pooling: str | None = None,
         prefix: str | None = None,
+        prompts: dict[str, str] | None = None,
         bos: bool | None = None,
         special_tokens: bool = False,
         tokenizer_options: dict[str, Any] | None = None,
@@ -83,6 +87,7 @@ class WordEmbedder:
         device: str | None = None,
         device_map: str | None = None,
         trust_remote_code: bool | None = None,
+        rules: int | None = None,
     ) -> None:
         self._model = model if isinstance(model, torch.nn.Module) else None
         self._tokenizer = tokenizer
@@ -95,6 +100,7 @@ class WordEmbedder:
                 "layers": layers,
                 "combine": combine,
                 "prefix": prefix,
+                "prompts": prompts,
                 "bos": bos,
                 "special_tokens": special_tokens,
                 "tokenizer_options": tokenizer_options,
@@ -105,6 +111,7 @@ class WordEmbedder:
                 "device": device and str(device),
                 "device_map": device_map,
                 "trust_remote_code": trust_remote_code,
+                "rules": rules,
             },
             "pooling": pooling,
             "words": {
@@ -133,7 +140,7 @@ class WordEmbedder:
         settings = build(Settings, values)
         self._only = _list_entries(only)
         self._asked = settings  # with the keys that are left to resolve
-        self._for_texts: dict[bool, Engine] = {}  # by documents.in_context
+        self._for_texts: dict[tuple[Task, bool], Engine] = {}  # by the task and documents.in_context
         self._text_defaults = DocumentSettings()
         self._text_projection: Projection | None = None
         self._files: ModelFiles | None = None
@@ -223,13 +230,22 @@ class WordEmbedder:
         ids: Iterable[Any] | None = None,
     ) -> pa.Table:
         """Return a row for each document, sentence or chunk, as `stage=documents` does with the keys of these names."""
-        if self._projection:
-            raise WordtableError("This embedder's projection is for words. Use from_table on a table of documents.")
         given = {"unit": unit, "chunk_size": chunk_size, "in_context": in_context, "text": text}
         parts = replace(self._text_defaults, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
         if chunk_size and parts.unit != "chunk":
             raise WordtableError('chunk_size is for unit="chunk". Give that too.')
-        engine = self._load_for_texts(parts)
+        return self._embed_texts(texts, ids, parts, "document")
+
+    def embed_queries(self, texts: Iterable[str | Sequence[str]], *, ids: Iterable[Any] | None = None) -> pa.Table:
+        """Return a row for each text, which is read whole and with the checkpoint's query prompt."""
+        return self._embed_texts(texts, ids, replace(self._text_defaults, unit="document"), "query")
+
+    def _embed_texts(
+        self, texts: Iterable[str | Sequence[str]], ids: Iterable[Any] | None, parts: DocumentSettings, task: Task
+    ) -> pa.Table:
+        if self._projection:
+            raise WordtableError("This embedder's projection is for words. Use from_table on a table of documents.")
+        engine = self._load_for_texts(parts, task)
         projection = self._text_projection
         dim = projection.components.shape[1] if projection else engine.dim
         columns = Occurrences(OutputSettings(dtype=self._settings.output.dtype), engine.readouts, dim, parts=parts)
@@ -237,18 +253,29 @@ class WordEmbedder:
         groups = group_documents(read_documents(texts, ids=ids))
         return _collect_rows(engine, map(preparer.prepare, groups), columns, projection)
 
-    def _load_for_texts(self, parts: DocumentSettings) -> Engine:
-        """Return the engine for whole texts. It has weights of its own, since its windows and BOS may differ."""
+    def _load_for_texts(self, parts: DocumentSettings, task: Task = "document") -> Engine:
+        """Return an engine for whole texts. Documents and queries share weights, which are not those for words."""
         self._load()
-        if parts.in_context not in self._for_texts:
-            window = replace(self._asked.window, words_before=None, words_after=None)
-            model = replace(self._settings.model, bos=self._asked.model.bos or False)
-            if self._files and self._files.revision:
-                model = replace(model, revision=self._files.revision)
-            settings = Settings(stage="documents", model=model, window=window, documents=parts)
-            source = find_checkpoint(model, for_texts=True) if self._model is None else self._model
-            self._for_texts = {parts.in_context: build_engine(source, settings, tokenizer=self._tokenizer)}
-        return self._for_texts[parts.in_context]
+        key = task, parts.in_context
+        if key in self._for_texts:
+            return self._for_texts[key]
+        window = replace(self._asked.window, words_before=None, words_after=None)
+        model = replace(self._settings.model, bos=self._asked.model.bos, prefix=self._asked.model.prefix)
+        if self._files and self._files.revision:
+            model = replace(model, revision=self._files.revision)
+        files = find_checkpoint(model, for_texts=True) if self._model is None else None
+        checkpoint = files or self._model
+        assert checkpoint is not None
+        settings = Settings(stage="documents", model=model, pooling=self._asked.pooling, window=window, documents=parts)
+        settings = resolve_model_keys(settings, checkpoint, self._tokenizer)
+        if task == "query":
+            settings = set_keys(settings, {"model.prefix": choose_query_prefix(files, settings.model)})
+            source = ModelSource(checkpoint, settings, self._tokenizer, task)
+            engine = self._load_for_texts(parts).share_weights(source, settings)
+            self._for_texts[key] = engine
+        else:
+            self._for_texts = {key: build_engine(checkpoint, settings, tokenizer=self._tokenizer)}
+        return self._for_texts[key]
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the weights out. The digests of their files stay, so that a cache keyed on this follows the model."""

@@ -1,9 +1,11 @@
 """The engine's loop: prepared documents go through the model batch by batch, and the readouts make their columns."""
 
+import copy
 import gc
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise, starmap
 from typing import Any
@@ -71,7 +73,18 @@ class Engine:
         self._lock = threading.RLock()  # a chunk that has overflowed is computed again by the thread that reads it
 
     def make_preparer(self, selection: Selection) -> Preparer:
-        return Preparer(self.source.splitter, self.shape, selection, self.readouts)
+        return Preparer(self.source.splitter, self.shape, selection, self.readouts, not self._settings.model.is_legacy)
+
+    def share_weights(self, source: ModelSource, settings: Settings) -> "Engine":
+        """Return an engine that runs this one's weights with another prompt. Its windows are no longer than these."""
+        other = copy.copy(self)
+        other.source = source
+        other._settings = settings
+        other._tools = {readout: readout.equip(source, settings, self.device) for readout in self.readouts}
+        if self.shape:
+            size = self.shape.capacity + len(self.source.splitter.head) + len(self.source.splitter.tail)
+            other.shape = replace(source.fit_windows(settings, size), causal=self.shape.causal)
+        return other
 
     def embed(
         self,

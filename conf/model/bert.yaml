@@ -2,4 +2,5 @@
 name: google-bert/bert-base-uncased
 layers: [5]
 prefix: null
+prompts: null
 bos: null

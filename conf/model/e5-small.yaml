@@ -1,5 +1,9 @@
-# English. It was trained with this text before every input.
+# English. It was trained with a prompt before every input, and its files do not name them.
 name: intfloat/e5-small-v2
-prefix: "query: "
+prefix: null
+prompts:
+  default: "query: "
+  query: "query: "
+  document: "passage: "
 layers: [-1]
 bos: null

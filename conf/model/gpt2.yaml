@@ -3,3 +3,4 @@ name: openai-community/gpt2
 bos: true
 layers: [6]
 prefix: null
+prompts: null

@@ -2,4 +2,5 @@
 name: google-bert/bert-base-multilingual-cased
 layers: [8]
 prefix: null
+prompts: null
 bos: null

@@ -2,4 +2,5 @@
 name: sentence-transformers/all-MiniLM-L6-v2
 layers: [-1]
 prefix: null
+prompts: null
 bos: null

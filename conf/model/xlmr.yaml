@@ -2,4 +2,5 @@
 name: FacebookAI/xlm-roberta-base
 layers: [8]
 prefix: null
+prompts: null
 bos: null

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import transformers
 
 from ..errors import Suggestion, WordtableError
-from ..settings.schema import ModelSettings, Settings
+from ..settings.schema import MODEL_RULES, ModelSettings, Settings
 from .config import TRUST_CODE, is_causal, load_config
 from .files import ModelFiles
+from .prompts import read_prompt
 from .tokenizer import find_tokenizer_files, load_plain_tokenizer, load_tokenizer, require_vocabulary
-from .vocabulary import is_fast, list_added_tokens
+from .vocabulary import is_fast, list_special_tokens
 
 if TYPE_CHECKING:
     import torch
@@ -32,11 +33,11 @@ _LOADER_OPTIONS = (
 
 
 def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module", tokenizer: Any = None) -> Settings:
-    """Fill in model.bos, model.prefix and the letter case where they are unset. No weights are loaded.
+    """Fill in model.rules, model.bos, model.prefix and the letter case where they are unset. No weights are loaded.
 
     `tokenizer` is the caller's own, if any. A static run has no windows, and so gets neither a BOS nor a prompt.
     """
-    wanted = settings.model
+    wanted = replace(settings.model, rules=settings.model.rules or MODEL_RULES)
     if tokenizer is not None:
         require_vocabulary(tokenizer, type(tokenizer).__name__)
     if isinstance(model, ModelFiles):
@@ -46,10 +47,13 @@ def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module"
     if settings.static:
         return replace(settings, model=wanted)
 
-    if settings.stage == "documents" and wanted.bos is None:  # as in sentence-transformers
+    files = model if isinstance(model, ModelFiles) else None
+    for_texts = settings.stage == "documents"
+    has_chat_template = files and files.message_config and not wanted.is_legacy
+    if wanted.bos is None and (for_texts or has_chat_template):  # as in sentence-transformers
         wanted = replace(wanted, bos=False)
-    if wanted.prefix is None and isinstance(model, ModelFiles):
-        wanted = replace(wanted, prefix=_read_default_prompt(model))
+    if wanted.prefix is None:
+        wanted = replace(wanted, prefix=read_prompt(files, wanted, "document" if for_texts else None))
     config = load_config(model) if isinstance(model, ModelFiles) else model.config
     needs_bos = wanted.bos is None and is_causal(config, own_code=_runs_own_model(model))
     checks_prefix = wanted.prefix and not wanted.special_tokens
@@ -137,12 +141,6 @@ def _lowercases(tokenizer: Any) -> bool:
     return normalizer is not None and "A" not in normalizer.normalize_str("A")
 
 
-def _read_default_prompt(files: ModelFiles) -> str | None:
-    """Read the text that sentence-transformers puts before every input unasked."""
-    config = files.read_json("config_sentence_transformers.json")
-    return (config.get("prompts") or {}).get(config.get("default_prompt_name")) or None
-
-
 def _list_own_classes(files: ModelFiles) -> list[str]:
     """List the classes in the checkpoint's own code that would load its config, weights or tokenizer."""
     classes = set()
@@ -173,9 +171,7 @@ def _starts_with_other_token(tokenizer: Any) -> bool:
 
 
 def _refuse_special_tokens(prefix: str, tokenizer: Any) -> None:
-    added = list_added_tokens(tokenizer).values()
-    special = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
-    if spelled := sorted(token for token in special if token.strip() and token in prefix):
+    if spelled := [token for token in list_special_tokens(tokenizer) if token in prefix]:
         raise WordtableError(
             f"model.prefix={prefix!r} spells the special token {spelled[0]}, which would be read as ordinary text.\n"
             "The model's BOS token needs no prefix, because model.bos puts it before each window.",

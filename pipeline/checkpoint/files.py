@@ -22,11 +22,16 @@ from .layout import LIBRARY_CONFIG, MODULES, Layout, Module, list_layouts
 ADAPTER_CONFIG = "adapter_config.json"
 FOR_TEXTS = "text/"  # before the names of the files that shape only the vectors of whole texts
 
-_SMALL = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken"]
+_SMALL = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken", "*.jinja"]
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in the order in which transformers looks for them
 _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _SHAPING = ["config.json", "tokenizer*", "*vocab*", "merges.txt", "*_tokens*.json", "*.model", "*.codes"]
 _WITHOUT_TOKENIZER_JSON = ["*.spm", "*.tiktoken", "tekken.json", "dict.txt", "emoji.json", "byte_maps.json"]
+# The names that sentence-transformers has given to the config of its Transformer module, in the order that it tries.
+_TRANSFORMER_CONFIGS = [
+    f"sentence_{family}_config.json"
+    for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+]
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class ModelFiles:
     token_modules: tuple[Module, ...] = ()  # what sentence-transformers applies to each token
     text_modules: tuple[Module, ...] = ()  # its pooling and what follows, where texts are to be embedded
     other_commits: Mapping[str, str] = field(default_factory=dict)  # of each name@revision on the hub that it refers to
+    for_texts: bool = False  # whole texts are to be embedded
+    is_legacy: bool = False  # it is read by model.rules=1, which know fewer of its files
 
     def read_json(self, name: str) -> Any:
         """Read one of the folder's JSON files. An absent one is an empty mapping."""
@@ -69,7 +76,33 @@ class ModelFiles:
     @property
     def lowercases(self) -> bool:
         """Tell whether sentence-transformers would lowercase the text before the tokenizer sees it."""
-        return bool(self.read_json("sentence_bert_config.json").get("do_lower_case"))
+        return bool(self.transformer_config.get("do_lower_case"))
+
+    @property
+    def transformer_config_name(self) -> str:
+        names = [] if self.is_legacy else _TRANSFORMER_CONFIGS
+        return next((name for name in names if self.read_json(name)), _TRANSFORMER_CONFIGS[0])
+
+    @property
+    def transformer_config(self) -> dict[str, Any]:
+        """Read the settings of sentence-transformers' Transformer module."""
+        return self.read_json(self.transformer_config_name)
+
+    @property
+    def model_type(self) -> str:
+        """Name the class of sentence-transformers that saved the checkpoint."""
+        return self.read_json(LIBRARY_CONFIG).get("model_type") or "SentenceTransformer"
+
+    @property
+    def has_library_modules(self) -> bool:
+        """Tell whether sentence-transformers would embed with the checkpoint's modules. It sets a reranker's aside."""
+        return (self.root / MODULES).is_file() and self.model_type != "CrossEncoder"
+
+    @property
+    def message_config(self) -> dict[str, Any] | None:
+        """Return the settings by which the checkpoint reads each text as a chat message, if it does."""
+        modalities = self.transformer_config.get("modality_config") or {}
+        return modalities.get("message") if self.has_library_modules else None
 
     def list_weight_names(self, single: str) -> list[str]:
         """Name the files that hold the weights in one format: the one file, or those that its index lists."""
@@ -99,7 +132,9 @@ class ModelFiles:
         if self.trust_remote_code:
             patterns.append("*.py")
         if self.lowercases:
-            patterns.append("sentence_bert_config.json")
+            patterns.append(self.transformer_config_name)
+        if not self.is_legacy and (self.message_config or (self.for_texts and not self.has_library_modules)):
+            patterns += ["chat_template.*", self.transformer_config_name]
         paths = [self.folder / name for name in names if _matches(name, patterns)]
         paths += self.weights()
         if self.has_adapter:
@@ -112,7 +147,7 @@ class ModelFiles:
         if self.token_modules and (self.root / MODULES).is_file():
             found[MODULES] = self.root / MODULES
         if self.text_modules:
-            paths = [self.root / MODULES, self.root / LIBRARY_CONFIG, self.folder / "sentence_bert_config.json"]
+            paths = [self.root / MODULES, self.root / LIBRARY_CONFIG, self.folder / self.transformer_config_name]
             for module in (one for one in self.text_modules if one.path):
                 paths += filter(None, [self.root / module.file("config.json"), self.find_module_weights(module)])
             found |= {f"{FOR_TEXTS}{os.path.relpath(path, self.root)}": path for path in _keep_files(paths)}
@@ -145,7 +180,8 @@ def find_checkpoint(
     files = find_model(model.name, model.revision, trust_remote_code=trust, weights=weights, hub=hub)
     if for_texts and files.text_modules and files.revision:
         _fetch_text_modules(files, weights, hub or Hub("model.name"))
-    files = files if for_texts else replace(files, text_modules=())
+    text_modules = files.text_modules if for_texts and (model.is_legacy or files.has_library_modules) else ()
+    files = replace(files, text_modules=text_modules, for_texts=for_texts, is_legacy=model.is_legacy)
     return files if reads_token_modules(model) else replace(files, token_modules=())
 
 

@@ -1,4 +1,4 @@
-"""How sentence-transformers makes one vector of a text: its pooling, the modules after that, and its longest input."""
+"""How sentence-transformers makes one vector of a text: its pooling, and the modules after that."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..errors import WordtableError
 from .files import ModelFiles
 from .layout import TEXT_EMBEDDING, Module
+from .library_settings import list_unknown_keys
 from .token_modules import build_module, find_output_width, load_module_weights
 
 # The library's names for its modes, in its order, each with the flag that older checkpoints have for it.
@@ -48,25 +49,21 @@ class Truncate(nn.Module):
         return vectors[:, : self.dimensions].contiguous()
 
 
-def read_pooling(files: ModelFiles | None) -> TextPooling:
-    """Read the checkpoint's pooling. A plain checkpoint, or a caller's loaded model, gets the mean."""
+def read_pooling(files: ModelFiles | None, model_config: Any) -> TextPooling:
+    """Read the checkpoint's pooling. Without one, the library takes a causal LM's last token, and else the mean."""
     if not (files and files.text_modules):
-        return TextPooling()
+        architecture = (getattr(model_config, "architectures", None) or [""])[0]
+        is_causal_lm = architecture.endswith("ForCausalLM") and getattr(model_config, "is_causal", True)
+        return TextPooling(("lasttoken" if is_causal_lm else "mean",))
     module = files.text_modules[0]
     config = files.read_root_json(module.file("config.json"))
     if module.kind != "Pooling" or not config:
         raise WordtableError(f"{files.name} pools by {module.type}, which wordtable cannot apply, or lacks its config.")
     stated = config.get("pooling_mode") or [mode for mode, flag in _MODES.items() if config.get(f"pooling_mode_{flag}")]
     modes = (stated,) if isinstance(stated, str) else tuple(stated or ["mean"])
-    if unknown := sorted(set(modes) - _MODES.keys()) or sorted(config.keys() - _POOLING_KEYS):
+    if unknown := sorted(set(modes) - _MODES.keys()) or list_unknown_keys(config, _POOLING_KEYS):
         raise WordtableError(f"The pooling of {files.name} has {unknown[0]}, which wordtable does not know.")
     return TextPooling(modes, config.get("include_prompt", True))
-
-
-def read_longest_input(files: ModelFiles | None, tokenizer: Any) -> int:
-    """Return the library's max_seq_length, in tokens."""
-    stated = files.read_json("sentence_bert_config.json").get("max_seq_length") if files else None
-    return int(stated or min(tokenizer.model_max_length, 1 << 30))
 
 
 def build_text_modules(files: ModelFiles | None, *, weights: bool) -> nn.Sequential:
@@ -91,5 +88,8 @@ def find_text_width(modules: nn.Sequential, width: int, name: str) -> int:
 
 def _build(files: ModelFiles, module: Module) -> nn.Module:
     if module.kind == "LayerNorm":
-        return LayerNorm(files.read_root_json(module.file("config.json"))["dimension"])
+        config = files.read_root_json(module.file("config.json"))
+        if (unknown := list_unknown_keys(config, {"dimension"})) and not files.is_legacy:
+            raise WordtableError(f"The LayerNorm of {files.name} has {unknown[0]}, which wordtable does not know.")
+        return LayerNorm(config["dimension"])
     return build_module(files, module, TEXT_EMBEDDING)

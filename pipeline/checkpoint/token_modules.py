@@ -11,12 +11,11 @@ from ..errors import WordtableError
 from .config import loading
 from .files import ModelFiles
 from .layout import TOKEN_EMBEDDINGS, Module
+from .library_settings import list_unknown_keys
 
 _ADVICE = "For the transformer's own last layer, give its number from the start in model.layers, not -1."
-_DENSE_KEYS = {
-    *("in_features", "out_features", "bias", "activation_function", "use_residual"),
-    *("module_input_name", "module_output_name"),
-}
+_NORMALIZE_KEYS = {"module_input_name", "module_output_name"}
+_DENSE_KEYS = {"in_features", "out_features", "bias", "activation_function", "use_residual", *_NORMALIZE_KEYS}
 
 
 class Dense(nn.Module):
@@ -91,12 +90,13 @@ def build_module(files: ModelFiles, module: Module, reads: str) -> nn.Module:
     source = config.get("module_input_name") or reads
     if source != reads or (config.get("module_output_name") or reads) != reads:
         raise make_error(f"it to {source}")
+    extra = list_unknown_keys(config, _DENSE_KEYS if module.kind == "Dense" else _NORMALIZE_KEYS)
+    if extra and not files.is_legacy:
+        raise make_error(f"its option {extra[0]}")
     if module.kind == "Normalize":
         return Normalize()
     if not {"in_features", "out_features"} <= config.keys():
         raise make_error("it without the sizes in its config.json")
-    if extra := sorted(config.keys() - _DENSE_KEYS):
-        raise make_error(f"its option {extra[0]}")
     activation = config.get("activation_function", "torch.nn.Tanh")
     kind = getattr(nn, activation.rpartition(".")[2], None) if activation.startswith("torch.nn.") else None
     if not isinstance(kind, type):

@@ -40,8 +40,8 @@ def load_tokenizer(files: ModelFiles, options: Mapping[str, Any] | None = None) 
     if not is_fast(tokenizer):
         if files.lowercases:
             raise WordtableError(
-                f"{files.name} asks for lower case in its sentence_bert_config.json, which needs a fast tokenizer.\n"
-                "Set do_lower_case in its tokenizer_config.json instead."
+                f"{files.name} asks for lower case in its {files.transformer_config_name}, which needs a fast "
+                "tokenizer.\nSet do_lower_case in its tokenizer_config.json instead."
             )
         return tokenizer
     stated = source.read_json("tokenizer_config.json")
@@ -55,7 +55,7 @@ def load_tokenizer(files: ModelFiles, options: Mapping[str, Any] | None = None) 
     if files.lowercases:
         backend = tokenizer.backend_tokenizer
         backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [backend.normalizer])])
-        log.info("%s reads its text in lower case, as its sentence_bert_config.json asks.", files.name)
+        log.info("%s reads its text in lower case, as its %s asks.", files.name, files.transformer_config_name)
     if language := getattr(tokenizer, "src_lang", None):
         if isinstance(language, str) and not _knows_language(tokenizer):
             raise WordtableError(f"{files.name} has no language {language}. Check model.tokenizer_options.")

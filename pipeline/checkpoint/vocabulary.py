@@ -16,3 +16,8 @@ def list_added_tokens(tokenizer: Any) -> dict[int, Any]:
 def count_entries(tokenizer: Any) -> int:
     """Count the vocabulary's entries, without those that were added."""
     return int(tokenizer.backend_tokenizer.get_vocab_size(False) if is_fast(tokenizer) else tokenizer.vocab_size)
+
+
+def list_special_tokens(tokenizer: Any) -> list[str]:
+    added = (token.content for token in list_added_tokens(tokenizer).values() if token.special)
+    return sorted(token for token in {*tokenizer.all_special_tokens, *added} if token.strip())

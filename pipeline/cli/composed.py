@@ -29,11 +29,16 @@ def build_settings(config: Any, typed: Collection[str]) -> Settings:
     for key in sorted(_list_missing(OmegaConf.to_container(config))):
         if key not in typed:
             raise WordtableError(f"{key} is ??? in a config file, and so must be given, as in {key}=VALUE.")
+    has_unset_pooling = OmegaConf.to_container(config).get("pooling", "") is None  # type: ignore[union-attr]
+    if has_unset_pooling:  # so that ${pooling} in a path is filled in with the default for words
+        config = OmegaConf.merge(config, {"pooling": "mean"})
     try:
         values = OmegaConf.to_container(config, resolve=True)
     except InterpolationResolutionError as error:
         raise explain_interpolation(error) from None
     assert isinstance(values, dict)
+    if has_unset_pooling:
+        del values["pooling"]
     values.pop("vars", None)  # they have been filled in wherever they are used
     return build(Settings, values)
 

@@ -131,4 +131,5 @@ def choose_batch_tokens(device: torch.device, hidden: int) -> int:
 def is_out_of_memory(error: BaseException) -> bool:
     """Tell whether memory ran out. For the host's memory torch raises a plain RuntimeError, so only its text tells."""
     text = str(error)
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "can't allocate memory" in text
+    phrases = ("out of memory", "can't allocate memory", "ALLOC_FAILED")  # the last is cuBLAS's and cuDNN's
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(phrase in text for phrase in phrases)

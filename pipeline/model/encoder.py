@@ -64,13 +64,14 @@ def load_encoder(
         listed = order_by_speed(listed[::-1], getattr(source.config.get_text_config(), "hidden_size", 0))
     precisions = [precision for precision in listed if precision not in ruled_out]
     memo = _open_memo(source, settings, needs, device, precisions)
-    open_builder = partial(_Builder, source, settings, needs, device)
+    incidents: list[str] = []  # see `Prober`
+    open_builder = partial(_Builder, source, settings, needs, device, incidents)
     try:
         if memo and (known := memo.read()):
             encoder = open_builder(known["precision"]).build(Proof(**known["proof"]), known["precision"])
         else:
             proof, encoder = _build_first_that_passes(open_builder, precisions, source.name)
-            if memo:
+            if memo and not incidents:
                 memo.settle({"proof": vars(proof), "precision": encoder.precision})
     except torch.OutOfMemoryError:
         raise WordtableError(
@@ -113,8 +114,15 @@ class _Builder:
     """Holds a model's weights as they lie in the checkpoint's files, and moves them to the device once."""
 
     def __init__(
-        self, source: ModelSource, settings: Settings, needs: Needs, device: torch.device, precision: str
+        self,
+        source: ModelSource,
+        settings: Settings,
+        needs: Needs,
+        device: torch.device,
+        incidents: list[str],
+        precision: str,
     ) -> None:
+        self._incidents = incidents
         self._source = source
         self._settings = settings
         self._device = device
@@ -137,7 +145,16 @@ class _Builder:
         source = self._source
         size = self._shape.capacity + len(source.splitter.head) + len(source.splitter.tail)
         entries = source.list_ordinary_ids()
-        return Prober(self._weights.text, source.name, source.splitter, entries, size, self._device, self._pages.count)
+        return Prober(
+            self._weights.text,
+            source.name,
+            source.splitter,
+            entries,
+            size,
+            self._device,
+            self._pages.count,
+            self._incidents,
+        )
 
     def can_build(self, precision: str) -> bool:
         """Tell whether these weights will do. A model that was loaded in 16 bits may have rounded its buffers too."""

@@ -1,7 +1,8 @@
 """Finding out how a model behaves, by running transformers' forward pass in fp32 on a few made-up windows."""
 
+import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,17 @@ from .placement import Widened
 from .precision import is_exact
 from .reference import ReferenceBackend
 
+log = logging.getLogger(__name__)
+
 # Windows end to end and their lengths, to the states [tokens, hidden] of some layers.
 Forward = Callable[[Ints, Ints], list[Tensor]]
 
 _PIECES = 24
 _PADDED_ON_A_CPU = 96  # longer windows gain nothing there from sharing a batch
+
+
+class CannotRun(WordtableError):
+    """The model fails on some windows, for a reason other than a lack of memory."""
 
 
 def run_windows(forward: Forward, windows: Sequence[Ints]) -> list[Tensor]:
@@ -38,6 +45,13 @@ class Prober:
     size: int  # tokens in a window
     device: torch.device
     after_each: Callable[[int], None]
+    # The errors that may not happen again, such as those of a device. What is found after one must not be cached.
+    incidents: list[str] = field(default_factory=list)
+
+    def note_failure(self, error: Exception) -> None:
+        """Note a failure, unless it is of a kind by which a model rejects its arguments."""
+        if isinstance(error, RuntimeError | MemoryError | OSError):
+            self.incidents.append(cause(error))
 
     def run_exactly(self, windows: Sequence[Ints], padded_to: int = 0) -> list[Tensor]:
         """Return every layer's states. By default each window runs alone."""
@@ -46,11 +60,12 @@ class Prober:
             with running_on(self.device, "fp32"), Widened(self.model, self.device, self.after_each):
                 return run_windows(forward, windows)
         except Exception as error:  # a model that cannot read text alone fails in a way of its own
+            self.note_failure(error)
             if is_out_of_memory(error):
                 raise WordtableError(
                     f"{self.device} is out of memory for {self.name}. Set model.device_map=auto."
                 ) from None
-            raise WordtableError(
+            raise CannotRun(
                 f"{self.name} does not give a state for each token of a text: {cause(error)}.\n"
                 "Choose a text encoder or a language model."
             ) from None
@@ -94,11 +109,14 @@ class Prober:
         """Return the length up to which a window's states do not depend on its neighbours in a padded batch."""
         length = min(self.size, _PADDED_ON_A_CPU) if self.device.type == "cpu" else self.size
         longest = self.make_window(length, seed=2)[:length]
-        try:
-            found = self.run_exactly([longest, *windows], padded_to=length)
-        except WordtableError:  # some models take no batch at all
-            return 0
-        return length if all(is_exact(found[layer][length:], exact[layer]) for layer in layers) else 0
+        for _ in range(2):  # another process may have held the memory for a moment
+            try:
+                found = self.run_exactly([longest, *windows], padded_to=length)
+            except WordtableError as error:  # some models take no batch at all
+                log.info("A batch of windows fails in the probe: %s.", cause(error))
+            else:
+                return length if all(is_exact(found[layer][length:], exact[layer]) for layer in layers) else 0
+        return 0
 
     def _add_special_tokens(self, ids: Ints) -> Ints:
         head, tail = self.splitter.head, self.splitter.tail

@@ -117,7 +117,7 @@ class Prover:
             raise WordtableError(f"{self._name} gives other vectors each time that it reads the same text.")
         padded_to = self._prober.find_padding_limit(self._windows, self._exact, self._layers)
         if not padded_to:
-            log.info("Batching changes the vectors of %s, so each window runs alone.", self._name)
+            log.info("Batching fails or changes the vectors of %s, so each window runs alone.", self._name)
         return padded_to
 
     def _agrees(
@@ -138,6 +138,7 @@ class Prover:
         except failures as error:
             if is_out_of_memory(error):
                 raise
+            self._prober.note_failure(error)
             log.info("The %s backend fails in %s: %s.", forward.name, precision, cause(error))
             return False
         return all(agree(state, right) for state, right in zip(found, exact, strict=True))

@@ -15,7 +15,7 @@ from ..checkpoint.adapter import count_replicated_layers
 from ..checkpoint.config import load_config
 from ..checkpoint.defaults import require_stated_trust
 from ..checkpoint.files import ModelFiles, reads_token_modules
-from ..checkpoint.text_modules import read_longest_input
+from ..checkpoint.library_settings import Task, read_longest_input, refuse_unapplied_settings
 from ..checkpoint.token_modules import build_token_modules, find_output_width, load_token_modules
 from ..checkpoint.tokenizer import load_tokenizer, require_vocabulary
 from ..checkpoint.vocabulary import count_entries, list_added_tokens
@@ -33,9 +33,10 @@ from ..pieces.windows import WindowShape, shape_windows
 from ..readouts.interface import Layers, Needs, Readout
 from ..readouts.kinds import list_readouts
 from ..settings.schema import Settings
+from .chat_template import find_chat_template
 from .checks import choose_layers, trace_widths
 from .reference import find_input_matrix
-from .splitting import make_splitter
+from .splitting import DOCUMENT_ENDS, add_bos, make_splitter
 from .token_types import read_token_types, supply_token_types
 
 HASHING_MODELS = ("canine",)  # they hash each character, and have no matrix with a row for it
@@ -44,8 +45,13 @@ HASHING_MODELS = ("canine",)  # they hash each character, and have no matrix wit
 class ModelSource:
     """Stands for a checkpoint's files, or for a model and a tokenizer that a caller has loaded."""
 
-    def __init__(self, model: ModelFiles | torch.nn.Module, settings: Settings, tokenizer: Any = None) -> None:
+    def __init__(
+        self, model: ModelFiles | torch.nn.Module, settings: Settings, tokenizer: Any = None, task: Task = "document"
+    ) -> None:
+        """`task` says what the texts of stage=documents are embedded as."""
         wanted = settings.model
+        self._task = task if settings.stage == "documents" else None
+        self._is_legacy = wanted.is_legacy
         self.files = model if isinstance(model, ModelFiles) else None
         self._borrowed = None if self.files else model
         self._special_tokens = wanted.special_tokens
@@ -54,6 +60,9 @@ class ModelSource:
             require_stated_trust(model, wanted)
             self.name = model.name
             self.config = load_config(model)
+            if not wanted.is_legacy:
+                wants_output = reads_token_modules(wanted) and not settings.static
+                refuse_unapplied_settings(model, self._task, self.layers.depth, wants_output)
         else:
             self.name = type(model).__name__
             self.config = model.config
@@ -66,8 +75,13 @@ class ModelSource:
         self._token_types = read_token_types(self.tokenizer)  # the splitter then takes the template off
         # What it takes to run this checkpoint rightly beyond loading it. Loading the weights may add to that.
         self.measures = {"giving it its token types"} if self._token_types else set()
-        self.prompt_tokens = _count_prompt_tokens(self.tokenizer, wanted.prefix)
-        self.splitter = make_splitter(self.tokenizer, self.config, settings, self.name)
+        template = None
+        if not (wanted.is_legacy or settings.static):
+            template = find_chat_template(self.files, self.tokenizer, wanted.prefix, self._task, self.name)
+        # The library pools a prompt that lies in a chat template, whatever the pooling's include_prompt says.
+        self.prompt_tokens = 0 if template else _count_prompt_tokens(self.tokenizer, wanted.prefix)
+        self.splitter = make_splitter(self.tokenizer, settings, template)
+        self.added_bos = add_bos(self.splitter, self.tokenizer, self.config, settings, self.name)
 
     @cached_property
     def layers(self) -> Layers:
@@ -130,11 +144,14 @@ class ModelSource:
 
     def shape_windows(self, settings: Settings, text: Any) -> WindowShape:
         """Fit the window's settings to the positions of the model's text part."""
+        return self.fit_windows(settings, count_usable_positions(text))
+
+    def fit_windows(self, settings: Settings, limit: int) -> WindowShape:
+        """Fit the window's settings to a model that takes so many tokens."""
         frame = len(self.splitter.head) + len(self.splitter.tail)
-        limit = count_usable_positions(text)
         window = settings.window
         if settings.stage == "documents" and not settings.documents.in_context:
-            size = window.size or min(read_longest_input(self.files, self.tokenizer), limit)
+            size = window.size or min(read_longest_input(self.files, self.tokenizer, self._task), limit)
             window = replace(window, size=size, overlap=window.overlap or 0)
         return shape_windows(window, limit, frame, False, self.name)
 
@@ -162,7 +179,12 @@ class ModelSource:
             self.tokenizer.sep_token_id,
             *(stated if isinstance(stated, list) else [stated]),
         ]
-        return [end for end in ends if end in {*self.tokenizer.all_special_ids, *list_added_tokens(self.tokenizer)}]
+        added = list_added_tokens(self.tokenizer)
+        if not self._is_legacy:  # the EOS of an instruct model ends only a turn of a chat
+            ends += [
+                number for number, token in added.items() if number == self.added_bos and token.content in DOCUMENT_ENDS
+            ]
+        return [end for end in ends if end in {*self.tokenizer.all_special_ids, *added}]
 
     def list_weight_files(self) -> list[Path]:
         return (self.files.base or self.files).weights() if self.files else []

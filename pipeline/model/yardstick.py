@@ -8,7 +8,7 @@ from ..arrays import Ints
 from ..checkpoint.weights import Weights
 from ..errors import WordtableError
 from .precision import is_exact
-from .probe import Prober
+from .probe import CannotRun, Prober
 
 _REDRAWS = 3
 
@@ -44,12 +44,12 @@ def _select_text_module(text: Prober, whole: Prober | None) -> Yardstick:
     windows = text.make_probe_windows()
     try:
         return _run(text, windows)
-    except WordtableError as error:
+    except CannotRun as error:
         if whole is None:
             raise
         try:
             return _run(whole, windows)
-        except WordtableError:
+        except CannotRun:
             raise error from None
 
 
@@ -68,7 +68,7 @@ def _prefer_whole_model(found: Yardstick, whole: Prober) -> Yardstick:
     """Take the whole model if it can read text alone, and then differs from its text side."""
     try:
         other = _run(whole, found.windows)
-    except WordtableError:
+    except CannotRun:
         return found
     is_comparable = other.states[-1].shape == found.states[-1].shape
     return other if is_comparable and not is_exact(other.states[-1], found.states[-1]) else found

@@ -30,6 +30,7 @@ class Requests:
     window: Ints  # [requests]
     place: Ints  # from the window's first piece. The special tokens and the prefix lie below 0, and past the last
     row: Ints  # within the chunk, to name a word if the model fails
+    replaced: Ints | None = None  # [windows, 2], the tokens of the head and the tail that are left out; see `Pieces`
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,9 @@ def make_batches(
     """Batch the windows that the readouts ask for, longest first. Windows with the same pieces run only once."""
     if not any(len(one.window) for one in requests):
         return
+    if any(one.replaced is not None for one in requests):
+        requests = [_add_frame(one, head, tail) for one in requests]
+        head, tail = [], []
     pieces, counts, window = _deduplicate(requests)
     lengths = counts + len(head) + len(tail)
     starts = offsets(lengths)
@@ -105,6 +109,21 @@ def make_batches(
         bounds = pairwise(np.searchsorted(numbers, firsts))
         answers = [Answers(numbers[low:high] - firsts[n], tokens[low:high]) for n, (low, high) in enumerate(bounds)]
         yield Batch(ids[starts[first] : starts[last]], lengths[first:last], wanted, answers)
+
+
+def _add_frame(requests: Requests, head: list[int], tail: list[int]) -> Requests:
+    """Return the same requests, for windows that hold their own share of the head and the tail."""
+    used, window = np.unique(requests.window, return_inverse=True)
+    replaced = np.zeros((len(used), 2), np.int64) if requests.replaced is None else requests.replaced[used]
+    counts = (requests.end - requests.start)[used]
+    heads = len(head) - replaced[:, 0]
+    tails = len(tail) - replaced[:, 1]
+    edges = offsets(heads + counts + tails)
+    ids = np.empty(edges[-1], np.int64)
+    ids[ranges(edges[:-1], heads)] = np.array(head, np.int64)[ranges(np.zeros_like(heads), heads)]
+    ids[ranges(edges[:-1] + heads, counts)] = requests.ids[ranges(requests.start[used], counts)]
+    ids[ranges(edges[1:] - tails, tails)] = np.array(tail, np.int64)[ranges(replaced[:, 1], tails)]
+    return Requests(ids, edges[:-1], edges[1:], window, requests.place + heads[window], requests.row)
 
 
 def fill_batches(lengths: Ints, budget: BatchBudget) -> list[int]:

@@ -6,21 +6,24 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pyarrow.compute as pc
 
-from ..arrays import Ints, offsets
+from ..arrays import Flags, Ints, offsets
 from ..corpus.documents import Document
 from ..settings.schema import DocumentSettings
 from ..words.rows import Rows
 from ..words.rules import find_words
 from ..words.sentences import find_sentence_ends
 from ..words.text import Text
-from .align import Aligner
+from .align import Aligner, Alignment
 from .layout import STATUSES, Layout
 from .spacing import Split, make_split
 from .splitter import Pieces, Splitter
 from .windows import WindowShape
 
 _NAME_CHARS = 60  # of a part, by which a message names it
+# Unassigned code points count too, because new emoji are such to an older table of Unicode.
+_LETTER_OR_SYMBOL = r"[^\p{P}\p{N}\p{Z}\p{M}\p{Cc}\p{Cf}]"
 
 
 def find_parts(
@@ -51,13 +54,40 @@ def find_parts(
     return rows, pieces, document if settings.in_context else np.arange(len(rows))
 
 
-def judge_parts(layout: Layout, unknown_id: int) -> Layout:
-    """Give parts their statuses. One is `unknown` only if all of its pieces are."""
+def judge_parts(rows: Rows, pieces: Pieces, layout: Layout, unknown_id: int, by_letters: bool) -> Layout:
+    """Give parts their statuses. One is `unknown` if all of its pieces are, or `by_letters` if most of its text is."""
     alignment = layout.alignment
-    known = offsets(layout.ids[alignment.solid] != unknown_id)
-    applies = [alignment.count == 0, known[alignment.first + alignment.count] == known[alignment.first]]
+    is_unknown_piece = layout.ids[alignment.solid] == unknown_id
+    is_unknown = _add_up_by_row(is_unknown_piece, alignment) == alignment.count
+    if by_letters and is_unknown_piece.any():
+        is_unknown |= _is_mostly_unknown(rows, pieces, alignment, is_unknown_piece)
+    applies = [alignment.count == 0, is_unknown]
     status = np.select(applies, [STATUSES.index("no_pieces"), STATUSES.index("unknown")], STATUSES.index("ok"))
     return replace(layout, status=status.astype(np.int8))
+
+
+def _is_mostly_unknown(rows: Rows, pieces: Pieces, alignment: Alignment, is_unknown_piece: Flags) -> Flags:
+    """Tell for each row whether more than half of its letters and symbols lie in unknown pieces."""
+    unknown = alignment.solid[is_unknown_piece]
+    in_piece = np.zeros(len(alignment.solid), np.int32)
+    in_piece[is_unknown_piece] = _count_letters(rows.text, pieces.start[unknown], pieces.end[unknown])
+    lost = _add_up_by_row(in_piece, alignment)
+    affected = np.flatnonzero(lost)
+    is_mostly_lost = np.zeros(len(lost), bool)
+    is_mostly_lost[affected] = 2 * lost[affected] > _count_letters(rows.text, rows.start[affected], rows.end[affected])
+    return is_mostly_lost
+
+
+def _add_up_by_row(values: Ints | Flags, alignment: Alignment) -> Ints:
+    """Add up the values of each row's pieces. There is one value for each of `alignment.solid`."""
+    totals = offsets(values)
+    return totals[alignment.first + alignment.count] - totals[alignment.first]
+
+
+def _count_letters(text: Text, start: Ints, end: Ints) -> Ints:
+    """Count the letters and symbols in each span."""
+    others = pc.replace_substring_regex(text.take(start, end), f"{_LETTER_OR_SYMBOL}+", "")
+    return end - start - pc.utf8_length(others).to_numpy()
 
 
 def _span_words(text: Text, words: tuple[Ints, Ints], edges: Ints) -> tuple[Ints, Ints]:

@@ -46,6 +46,7 @@ class Preparer:
     shape: WindowShape | None  # a static run has no windows
     selection: Selection
     planners: Sequence[Planner] = ()
+    judges_by_letters: bool = True  # see `judge_parts`
 
     def prepare(self, documents: Sequence[Document], sample: Sample | None = None) -> Prepared:
         numbers, rows, layout = self.lay_out(documents, sample)
@@ -88,7 +89,7 @@ class Preparer:
         chosen = [documents[number] for number in numbers.tolist()]
         rows, pieces, text_of_row = find_parts(chosen, self.selection.parts, self.splitter, self.shape)
         layout = lay_out(rows, pieces, text_of_row, self.splitter, self.shape, self.planners)
-        return numbers, rows, judge_parts(layout, self.splitter.unknown_id)
+        return numbers, rows, judge_parts(rows, pieces, layout, self.splitter.unknown_id, self.judges_by_letters)
 
     def prepare_entries(self, words: list[str], ids: list[int]) -> Prepared:
         """Prepare vocabulary entries, each as a document of one piece. Not every entry could be reached from text."""

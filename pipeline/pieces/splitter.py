@@ -13,6 +13,8 @@ class Pieces:
     start: Ints  # [pieces], in the joined text
     end: Ints
     edges: Ints  # [documents + 1], where each document's pieces start
+    # [documents, 2]: how many tokens at the end of the head, and at the start of the tail, a text's own pieces replace
+    replaced: Ints | None = None
 
 
 class Splitter(Protocol):

@@ -30,14 +30,15 @@ class Pooling(Readout):
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["Pooling"]:
         if settings.stage in ("documents", "align") or not settings.output.vectors:
             return []
+        pooling = settings.pooling or "mean"
         extra = {}
         for item in settings.output.extra_vectors if layers else ():
             assert layers
             chosen, _, method = item.partition(":")
             for layer in _count_from_start(chosen, layers.depth):
                 column = f"{VECTORS}_{layer}_{method}".rstrip("_")
-                extra[column] = cls(method or settings.pooling, column, layer, layers.width)
-        return [cls(settings.pooling), *extra.values()]
+                extra[column] = cls(method or pooling, column, layer, layers.width)
+        return [cls(pooling), *extra.values()]
 
     @property
     def vector_names(self) -> Sequence[str]:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
+_MODE_OF_POOLING = {"first": "cls", "last": "lasttoken"}  # the library's names, where they differ from the key's
+
 
 @dataclass(frozen=True)
 class _Recipe:
@@ -32,12 +34,19 @@ class _Recipe:
 
 
 @dataclass(frozen=True)
+class _Plan:
+    windows: Ints  # [2, rows]: each row's first window, and the one past its last
+    replaced: Ints | None  # see `Requests`
+
+
+@dataclass(frozen=True)
 class TextVectors(Readout):
     in_context: bool
+    pooling: str | None = None  # the key, where it is stated
 
     @classmethod
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["TextVectors"]:
-        return [cls(settings.documents.in_context)] if settings.stage == "documents" else []
+        return [cls(settings.documents.in_context, settings.pooling)] if settings.stage == "documents" else []
 
     @property
     def vector_names(self) -> Sequence[str]:
@@ -48,29 +57,39 @@ class TextVectors(Readout):
         from ..checkpoint.text_modules import build_text_modules, read_pooling
 
         files = None if settings.static else source.files
-        pooling = read_pooling(files)
-        if self.in_context and len(pooling.modes) > 1:
+        is_legacy = settings.model.is_legacy
+        pooling = read_pooling(files, None if is_legacy else source.config)
+        modes = (_MODE_OF_POOLING.get(self.pooling, self.pooling),) if self.pooling else pooling.modes
+        if self.in_context and len(modes) > 1:
             raise WordtableError(f"{source.name} joins several poolings, and documents.in_context=true takes the mean.")
         # The modules are trained on the last layer alone.
         modules = build_text_modules(files if reads_token_modules(settings.model) else None, weights=bool(device))
         skipped = 0 if pooling.includes_prompt else source.prompt_tokens
+        if source.added_bos is not None and not is_legacy:  # its state is the same for every text, and very long
+            skipped += 1
         frame = len(source.splitter.head), len(source.splitter.tail)
-        return _Recipe(pooling.modes, skipped, *frame, modules.to(device) if device else modules, source.name)
+        return _Recipe(modes, skipped, *frame, modules.to(device) if device else modules, source.name)
 
     def find_dim(self, tools: _Recipe, width: int) -> int:
         from ..checkpoint.text_modules import find_text_width
 
         return find_text_width(tools.modules, width * len(tools.modes), tools.name)
 
-    def plan(self, text: Tokenized) -> Ints:
-        """Find each row's first window and the one past its last, as [2, rows]."""
+    def plan(self, text: Tokenized) -> _Plan:
         edges = np.searchsorted(text.windows.start[: text.windows.regular], text.pieces.edges)
         first = edges[text.text_of_row]
-        return np.stack([first, np.where(text.alignment.count > 0, edges[text.text_of_row + 1], first)])
+        windows = np.stack([first, np.where(text.alignment.count > 0, edges[text.text_of_row + 1], first)])
+        if text.pieces.replaced is None or not text.pieces.replaced.any():
+            return _Plan(windows, None)
+        replaced = np.zeros((len(text.windows.start), 2), np.int64)
+        texts = np.flatnonzero(np.diff(edges))
+        replaced[edges[texts], 0] = text.pieces.replaced[texts, 0]
+        replaced[edges[texts + 1] - 1, 1] = text.pieces.replaced[texts, 1]
+        return _Plan(windows, replaced)
 
     def start(self, chunk: Chunk) -> Reading:
         recipe: _Recipe = chunk.tools[self]
-        pooled = Pooling("mean").start(chunk) if self.in_context else self._pool_windows(chunk, recipe)
+        pooled = Pooling(self.pooling or "mean").start(chunk) if self.in_context else self._pool_windows(chunk, recipe)
         has_pieces = chunk.layout.alignment.count[chunk.rows.start : chunk.rows.stop] > 0
 
         def finish() -> dict[str, "Tensor"]:
@@ -79,7 +98,7 @@ class TextVectors(Readout):
         return replace(pooled, finish=finish)
 
     def look_up(self, chunk: Chunk, matrix: "Tensor") -> dict[str, "Tensor"]:
-        return Pooling("mean").look_up(chunk, matrix)
+        return Pooling(self.pooling or "mean").look_up(chunk, matrix)
 
     def _pool_windows(self, chunk: Chunk, recipe: _Recipe) -> Reading:
         """Pool each window of a row, and average them by their pieces."""
@@ -88,12 +107,15 @@ class TextVectors(Readout):
 
         windows = chunk.layout.windows
         assert windows
-        first, end = chunk.layout.plans[self][:, chunk.rows.start : chunk.rows.stop]
+        plan: _Plan = chunk.layout.plans[self]
+        first, end = plan.windows[:, chunk.rows.start : chunk.rows.stop]
         window = ranges(first, end - first)
         row = np.repeat(np.arange(len(first)), end - first)
         pieces = (windows.end - windows.start)[window]
         share = (pieces / np.bincount(row, pieces)[row]).astype(np.float32)
-        lengths = pieces + recipe.head + recipe.tail
+        replaced = np.zeros((len(window), 2), np.int64) if plan.replaced is None else plan.replaced[window]
+        head = recipe.head - replaced[:, 0]
+        lengths = head + pieces + recipe.tail - replaced[:, 1]
         low = np.minimum(recipe.skipped, lengths - 1)
         if recipe.modes == ("lasttoken",):
             low = lengths - 1
@@ -116,8 +138,9 @@ class TextVectors(Readout):
             weighted = torch.cat(found, dim=1) * to_device(share[mine[starts]], chunk.device)[:, None]
             vectors.index_add_(0, to_device(row[mine[starts]], chunk.device), weighted)
 
+        place = position - head[owner]
         requests = Requests(
-            chunk.layout.ids, windows.start, windows.end, window[owner], position - recipe.head, row[owner]
+            chunk.layout.ids, windows.start, windows.end, window[owner], place, row[owner], plan.replaced
         )
         return Reading(requests, add, lambda: {VECTORS: vectors})
 
@@ -131,6 +154,8 @@ def _weigh(mode: str, position: Ints, low: Ints, length: Ints) -> np.ndarray | N
             return 1 / np.sqrt(length - low)
         case "weightedmean":
             return 2 * (position + 1) / (length * (length + 1) - low * (low + 1))
+        case "sum":
+            return np.ones(len(position))
         case "cls":
             return position == low
         case "lasttoken":

@@ -26,6 +26,8 @@ def record_settings(settings: Settings, only: str = "recorded") -> dict[str, Any
     same_rows: dict[str, Any] = {
         "model.static": settings.static,
         "model.bos": bool(settings.model.bos),
+        "model.rules": settings.model.rules or 1,  # a table that does not record the key has 1
+        "pooling": settings.pooling or (None if settings.stage == "documents" else "mean"),
         "corpus.quoted": settings.corpus.quoted is not False,
         "corpus.span_unit": settings.corpus.span_unit or "character",
     }

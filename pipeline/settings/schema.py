@@ -17,6 +17,8 @@ Pooling = Literal["mean", "first", "last", "max", "sum"]
 AlignMethod = Literal["softmax", "mutual", "itermax"]
 Score = Literal["surprisal", "corrected_surprisal", "entropy", "pseudo_surprisal"]
 
+MODEL_RULES = 2  # the value of model.rules for a new table
+
 
 def _compile(key: str, pattern: str) -> re.Pattern[str]:
     try:
@@ -168,6 +170,9 @@ class ModelSettings(Section):
     prefix: str | None = setting(
         None, "Text before each window, which gives no row; by default the checkpoint's prompt, and '' is none"
     )
+    prompts: dict[str, str] | None = setting(
+        None, "Prompts named query, document or default, in place of the checkpoint's own"
+    )
     bos: bool | None = setting(None, "Start each window with the model's BOS token; by default for a causal model")
     special_tokens: bool = setting(False, "Read text that spells a special token, such as [MASK], as that token")
     tokenizer_options: dict[str, Any] | None = setting(None, "Passed to the tokenizer's loader")
@@ -188,11 +193,23 @@ class ModelSettings(Section):
     trust_remote_code: bool | None = setting(
         None, "For a checkpoint with its own code: true runs that, and false transformers' class", shapes_rows=False
     )
+    rules: int | None = setting(
+        None, "How a checkpoint is read: 1 as up to release 0.3, or 2. A table keeps its own", least=1, most=MODEL_RULES
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.layers:
             raise WordtableError("model.layers is empty. Name at least one layer, as in model.layers=[-1].")
+        for name, prompt in (self.prompts or {}).items():
+            if name not in ("query", "document", "default") or not isinstance(prompt, str):
+                raise WordtableError(
+                    f"model.prompts cannot have {name}: it takes texts for query, document and default."
+                )
+
+    @property
+    def is_legacy(self) -> bool:
+        return self.rules == 1
 
     def list_layers(self, depth: int) -> Sequence[int]:
         """List the layers for a model whose last one has this number. Those that count from the end stay so."""
@@ -464,7 +481,9 @@ class Settings(Section):
     corpus: CorpusSettings = field(default_factory=CorpusSettings)
     words: WordSettings = field(default_factory=WordSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
-    pooling: Pooling = setting("mean", "How a word's pieces become one vector")
+    pooling: Pooling | None = setting(
+        None, "How pieces become one vector; by default mean, and in stage=documents the checkpoint's own"
+    )
     window: WindowSettings = field(default_factory=WindowSettings)
     documents: DocumentSettings = field(default_factory=DocumentSettings)
     align: AlignSettings = field(default_factory=AlignSettings)

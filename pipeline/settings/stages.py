@@ -34,7 +34,7 @@ STAGES = {
     "documents": Stage(
         "a corpus to a table with a row for each document, sentence or chunk",
         f"corpus words.max_unknown documents {_JOB}",
-        f"{_OF_WORDS} pooling output.extra_vectors corpus.spans_column corpus.span_unit corpus.context "
+        f"{_OF_WORDS} output.extra_vectors corpus.spans_column corpus.span_unit corpus.context "
         "corpus.document_columns window.words_before window.words_after",
     ),
     "types": Stage(

@@ -61,6 +61,8 @@ def _could_change_result(settings: Settings, key: str) -> bool:
     """Tell whether obeying the key could give another result than leaving it out."""
     if key == "model.layers" and settings.static:  # not even the default layer is read
         return True
+    if key == "pooling" and settings.pooling == "mean":  # which is what an unset one gives for words
+        return False
     is_off = get_value(settings, key) in (False, "") and key not in _SAID_BY_NOTHING
     return key not in OPERATIONAL_KEYS and key in changed_keys(settings) and not is_off
 
@@ -109,7 +111,7 @@ def find_idle_keys(settings: Settings) -> Iterator[tuple[str, str]]:
     """Yield the keys that have no effect beside the others, each with its refusal. A table still records them."""
     if settings.static:
         combine = " model.combine" if len(settings.model.list_layers(1)) > 1 else ""
-        for key in _select_keys(f"model.layers model.prefix model.bos window{combine}"):
+        for key in _select_keys(f"model.layers model.prefix model.prompts model.bos window{combine}"):
             reason = f"A static run pools the model's input embeddings without running it, so it does not read {key}."
             yield key, f"{reason}\nSet model.static=false to run the model, or leave {key} out."
     if settings.documents.unit != "chunk":

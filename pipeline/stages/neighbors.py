@@ -149,8 +149,10 @@ def _parse_usage(text: str) -> Document:
 def _embed_query(settings: Settings, table: Table, query: Document) -> _Query:
     """Read the query with the table's own model and settings. model.name may say where that model now is."""
     from ..checkpoint.files import find_checkpoint
+    from ..checkpoint.prompts import choose_query_prefix
     from ..engine import build_engine
     from ..job.plan.recipe import adopt_model_settings, require_same_model
+    from ..model.source import ModelSource
     from ..table.occurrences import make_status_column
     from ..words.selection import Selection
 
@@ -163,12 +165,14 @@ def _embed_query(settings: Settings, table: Table, query: Document) -> _Query:
         model = replace(model, name=given.name, revision=given.revision)
     elif given.revision:
         model = replace(model, revision=given.revision)
-    if given.prefix is not None:
-        model = replace(model, prefix=given.prefix or None)
-    settings = replace(settings, model=model, stage="documents" if has_texts else "extract")
     files = find_checkpoint(model, for_texts=has_texts)
     require_same_model(record, files)
-    engine = build_engine(files, settings)
+    if given.prefix is not None:
+        model = replace(model, prefix=given.prefix or None)
+    elif has_texts:
+        model = replace(model, prefix=choose_query_prefix(files, model))
+    settings = replace(settings, model=model, stage="documents" if has_texts else "extract")
+    engine = build_engine(ModelSource(files, settings, task="query"), settings)
     parts = replace(settings.documents, unit="document") if has_texts else None
     prepared = engine.make_preparer(Selection(settings.words, parts=parts)).prepare([query])
     word = prepared.rows.words[0].as_py()

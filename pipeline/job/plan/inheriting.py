@@ -17,6 +17,12 @@ def inherit_keys(settings: Settings, stored: JobRecord) -> Settings:
     recorded = stored.settings
     if model.revision is None and shorten_location(model.name) == shorten_location(stored.model.name):
         model = replace(model, revision=stored.model.revision)
+    if model.rules is None:
+        model = replace(model, rules=recorded.get("model.rules", 1))
+    if model.prompts is None or model.is_legacy:  # a preset may have gained prompts since the table was made
+        model = replace(model, prompts=recorded.get("model.prompts"))
+    if settings.stage == "documents" and settings.pooling is None:
+        settings = replace(settings, pooling=recorded.get("pooling"))
     if model.bos is None:
         model = replace(model, bos=bool(recorded.get("model.bos")))
     if model.prefix is None:
@@ -35,9 +41,11 @@ def describe_inherited(inherited: Settings, fresh: Settings) -> list[str]:
     """List the inherited keys for which a new table would get another value."""
     ours = record_settings(inherited)
     theirs = record_settings(fresh)
+    # Other tables of words get the same rows under either rules, with almost any checkpoint.
+    rules = ["model.rules"] if inherited.stage == "documents" or inherited.model.bos else []
     return [
         f"{key}={json.dumps(ours[key], ensure_ascii=False)}, where a new table would have "
         f"{json.dumps(theirs[key], ensure_ascii=False)}"
-        for key in _RESOLVED_KEYS
+        for key in (*_RESOLVED_KEYS, *rules)
         if ours[key] != theirs[key]
     ]

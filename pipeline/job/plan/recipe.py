@@ -22,6 +22,7 @@ def list_recipe_keys(record: JobRecord) -> dict[str, Any]:
     """Give the keys that decided a table's vectors, with no value left to resolve."""
     keys = {key: value for key, value in record.settings.items() if get_group(key) in _GROUPS or key == "words.rule"}
     keys |= {"model.revision": record.model.revision, "model.prefix": keys.get("model.prefix") or ""}
+    keys = {"model.rules": 1, "model.prompts": None} | keys  # for a table that is older than these keys
     if record.settings.get("output.extra_vectors"):
         keys["output.extra_vectors"] = record.settings["output.extra_vectors"]
     keys.pop("model.trust_remote_code", None)  # a table from elsewhere must not decide whose code runs

@@ -177,15 +177,21 @@ def compare_vectors(
     lender: Manifest, settings: Settings, files: Mapping[str, str], config: Any, has_weights: bool = True
 ) -> str | None:
     """Say how the vectors of a table differ in kind from those that these settings give."""
+    from ...checkpoint.config import is_causal
+
     depth = getattr(config.get_text_config(), "num_hidden_layers", None) if config else None
     is_same_model = files == lender.model.files if has_weights else files.items() <= lender.model.files.items()
     if not (files and is_same_model):
         return f"those of model.name={lender.model.name}, with the files that it had then"
-    theirs = lender.settings
+    theirs = record_settings(Settings(stage=lender.stage)) | lender.settings
     ours = record_settings(settings)
     if (lender.stage == "documents") != (settings.stage == "documents"):
         return f"those of stage={lender.stage}"
-    keys = ["model.static", "documents.in_context" if settings.stage == "documents" else "pooling"]
+    keys = ["model.static", "pooling"]
+    if settings.stage == "documents":
+        keys.append("documents.in_context")
+        if config and is_causal(config):  # the rules differ in how they pool such a model
+            keys.append("model.rules")
     layers = _count_from_start(ours["model.layers"], depth)
     if not settings.static and layers != _count_from_start(theirs["model.layers"], depth):
         return f"those of model.layers={theirs['model.layers']}"

@@ -29,7 +29,7 @@ def open_hub(workspace: Workspace) -> Hub:
 
 def find_files(workspace: Workspace, settings: Settings) -> ModelFiles:
     """Find the model's files, and fetch them if need be. worker.plan_only leaves the weights on the hub."""
-    by_revision = workspace.loaded.setdefault("files", {})
+    by_revision = workspace.loaded.setdefault("legacy files" if settings.model.is_legacy else "files", {})
     if settings.model.revision not in by_revision:
         weights = workspace.needs_weights and not settings.worker.plan_only
         files = find_checkpoint(
