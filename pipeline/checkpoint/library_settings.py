@@ -156,7 +156,7 @@ def _list_other_outputs(files: ModelFiles, task: Task | None) -> Iterator[str]:
                 yield f"modality_config.{name}.{key}={modality.get(key)} in its {file}"
     if task and files.model_type != "SentenceTransformer":
         yield f"model_type={files.model_type} in its {LIBRARY_CONFIG}"
-    for entry in files.read_json(MODULES)[:1]:
+    for entry in list(files.read_json(MODULES))[:1]:
         module = Module(entry.get("type", ""), None)
         if module.kind is None or (task and module.kind not in ("Transformer", "Router", "Asym")):
             yield f"the input module {module.type} in its {MODULES}"

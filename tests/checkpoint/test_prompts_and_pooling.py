@@ -1,6 +1,6 @@
 """The prompt, the pooling, the BOS and the status that a text gets, in a new table and in one of release 0.3."""
 
-import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,6 +19,7 @@ from tests.checkpoint.tiny import (
 from tests.plain import vectors
 from tests.running import read_rows, refusal, stage
 from wordtable import WordEmbedder, WordtableError, open_table
+from wordtable.settings.recorded import record_settings
 
 LIBRARY_CONFIG = "config_sentence_transformers.json"
 
@@ -154,7 +155,7 @@ def test_a_text_is_unknown_if_most_of_its_letters_and_symbols_are(in_context, ti
         "«a»": "ok",
         "": "no_pieces",
     }
-    rows = open_embedder(tiny).embed_documents(statuses, in_context=in_context)
+    rows = open_embedder(tiny).embed_documents(list(statuses), in_context=in_context)
     assert dict(zip(statuses, rows["status"].to_pylist(), strict=True)) == statuses
 
 
@@ -184,6 +185,8 @@ def test_an_instruct_model_starts_with_the_token_that_separates_documents(roles,
     rows = open_embedder(tmp_path / "instruct", scores=scores).embed(["the old man"])
     right = total_surprisal(model, [0, *tokenizer("the old man").input_ids])
     assert sum(rows["surprisal"].to_pylist()) == pytest.approx(right, abs=1e-3)
+    save_model(tmp_path / "base", make_tokenizer(), eos_token_id=[0, tokenizer.eos_token_id])
+    assert rows.select(scores) == open_embedder(tmp_path / "base", scores=scores).embed(["the old man"]).select(scores)
 
 
 def test_a_bos_that_opens_a_whole_chat_is_kept(tmp_path):
@@ -192,13 +195,15 @@ def test_a_bos_that_opens_a_whole_chat_is_kept(tmp_path):
     assert_close(open_embedder(tmp_path).embed(["the sea"]), states[1:])
 
 
-def make_as_release_3(folder, *keys):
-    """Make a table by the earlier rules, and remove the keys that release 0.3 did not record."""
-    stage(*keys, "model.rules=1")
-    for path in (folder / "_manifest.json", folder / ".wordtable/job.json"):
-        record = json.loads(path.read_text())
-        newer = ["model.rules", "model.prompts", *(["pooling"] if record["stage"] == "documents" else [])]
-        edit(path, settings={key: value for key, value in record["settings"].items() if key not in newer})
+def make_as_release_3(*keys):
+    """Make a table by the earlier rules, without the keys that release 0.3 did not record."""
+
+    def record_fewer(settings):
+        newer = ["model.rules", "model.prompts", *(["pooling"] if settings.stage == "documents" else [])]
+        return {key: value for key, value in record_settings(settings).items() if key not in newer}
+
+    with mock.patch("wordtable.job.embedding.record_settings", record_fewer):
+        stage(*keys, "model.rules=1")
 
 
 def test_an_earlier_table_of_documents_goes_on_as_it_was_made(job, tmp_path, capsys, logged):
@@ -206,7 +211,7 @@ def test_an_earlier_table_of_documents_goes_on_as_it_was_made(job, tmp_path, cap
     model = save_model(tmp_path / "plain", tokenizer)
     edit(tmp_path / "plain" / LIBRARY_CONFIG, prompts={"query": "a ", "document": "old "}, novel=True)
     job = [*job, "stage=documents", f"model.name={tmp_path}/plain", "model.bos=true"]
-    make_as_release_3(tmp_path / "out", *job, "model.prefix=Query:")
+    make_as_release_3(*job, "model.prefix=Query:")
     (tmp_path / "in/b.txt").write_text("the sea\nผมชอบ!\n")
     stage(*job, "model=e5-small")
     assert "model.rules=1, where a new table would have 2" in logged.text
@@ -233,7 +238,7 @@ def test_an_earlier_table_of_scores_keeps_its_bos(job, tmp_path):
     tokenizer = make_tokenizer(**INSTRUCT)
     model = save_model(tmp_path / "model", tokenizer)
     job = [*job, f"model.name={tmp_path}/model", "output.surprisal=true"]
-    make_as_release_3(tmp_path / "out", *job)
+    make_as_release_3(*job)
     (tmp_path / "in/b.txt").write_text("the old man\n")
     stage(*job)
     found = sum(open_table(tmp_path / "out").rows()["surprisal"].to_pylist()[2:])
