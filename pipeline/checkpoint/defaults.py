@@ -49,8 +49,7 @@ def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module"
 
     files = model if isinstance(model, ModelFiles) else None
     for_texts = settings.stage == "documents"
-    has_chat_template = files and files.message_config and not wanted.is_legacy
-    if wanted.bos is None and (for_texts or has_chat_template):  # as in sentence-transformers
+    if wanted.bos is None and _follows_library(files, wanted, for_texts):  # which adds no BOS
         wanted = replace(wanted, bos=False)
     if wanted.prefix is None:
         wanted = replace(wanted, prefix=read_prompt(files, wanted, "document" if for_texts else None))
@@ -65,6 +64,19 @@ def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module"
     if needs_bos:
         wanted = replace(wanted, bos=not _starts_with_other_token(tokenizer))
     return replace(settings, model=wanted)
+
+
+def _follows_library(files: ModelFiles | None, model: ModelSettings, for_texts: bool) -> bool:
+    """Tell whether the model must read just the tokens that sentence-transformers would give it.
+
+    The library has no vector for an inner layer of a plain checkpoint. There a causal model needs its BOS, or the
+    state of the first piece would outweigh all the others.
+    """
+    if model.is_legacy:
+        return for_texts
+    if for_texts:
+        return model.layers == (-1,) or bool(files and files.has_library_modules)
+    return bool(files and files.message_config)
 
 
 def require_stated_trust(files: ModelFiles, model: ModelSettings) -> None:

@@ -69,7 +69,7 @@ def judge_parts(rows: Rows, pieces: Pieces, layout: Layout, unknown_id: int, by_
 def _is_mostly_unknown(rows: Rows, pieces: Pieces, alignment: Alignment, is_unknown_piece: Flags) -> Flags:
     """Tell for each row whether more than half of its letters and symbols lie in unknown pieces."""
     unknown = alignment.solid[is_unknown_piece]
-    in_piece = np.zeros(len(alignment.solid), np.int32)
+    in_piece = np.zeros(len(alignment.solid), np.int64)
     in_piece[is_unknown_piece] = _count_letters(rows.text, pieces.start[unknown], pieces.end[unknown])
     lost = _add_up_by_row(in_piece, alignment)
     affected = np.flatnonzero(lost)

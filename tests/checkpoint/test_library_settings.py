@@ -272,3 +272,12 @@ def test_a_changed_template_does_not_go_on_with_a_table(chat, tmp_path):
 def test_a_template_is_fetched_from_the_hub(chat, hub):
     hub.commit("team/chat", chat)
     assert_close(WordEmbedder("team/chat", precision="fp32").embed_documents(TEXTS), load_library(chat).encode(TEXTS))
+
+
+@pytest.mark.parametrize("parts", [{"unit": "sentence"}, {"unit": "chunk", "chunk_size": 6}], ids=str)
+def test_each_part_of_a_document_gets_the_template(parts, chat):
+    rows = WordEmbedder(chat, precision="fp32").embed_documents(
+        ["", "The sea. The old man, é.", *TEXTS], text=True, **parts
+    )
+    assert rows["status"].to_pylist() == ["no_pieces", *["ok"] * (len(rows) - 1)]
+    assert_close(rows[1:], load_library(chat).encode(rows["text"].to_pylist()[1:]))

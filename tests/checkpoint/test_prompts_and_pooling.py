@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+import transformers
 
 from tests.checkpoint.tiny import (
     CHATML,
@@ -121,6 +122,7 @@ def test_a_plain_causal_model_is_pooled_as_by_the_library_and_never_with_our_bos
     states = [read_states(model, [0, *tokenizer(text).input_ids])[1:] for text in TEXTS]
     right = [one[-1] if architecture.endswith("ForCausalLM") else one.mean(0) for one in states]
     assert_close(open_embedder(tmp_path, bos=True).embed_documents(TEXTS), right)
+    assert_close(open_embedder(tmp_path, layers=[2]).embed_documents(TEXTS), right)
 
 
 @pytest.mark.parametrize("in_context", [False, True])
@@ -248,3 +250,9 @@ def test_an_earlier_table_of_scores_keeps_its_bos(job, tmp_path):
 def test_a_prompt_with_another_name_is_refused(tiny):
     with pytest.raises(WordtableError, match="cannot have passage"):
         WordEmbedder(tiny, prompts={"passage": "a "})
+
+
+def test_a_slow_tokenizer_reads_a_prompt_together_with_its_text(tmp_path):
+    save_model(tmp_path, transformers.ByT5Tokenizer(), "BertModel")
+    right = load_library(tmp_path).encode(TEXTS, prompt="Query:")
+    assert_close(open_embedder(tmp_path, prefix="Query:").embed_documents(TEXTS), right)
