@@ -78,6 +78,8 @@ SECOND_VALUES = {
     "model.layers": "[1] model.static=false",
     "model.combine": "sum model.layers=[1,2] model.static=false",
     "model.prefix": "'the ' model.static=false",
+    "model.rules": "1",
+    "model.prompts": "{default:a} model.static=false",
     "model.bos": f"false {CAUSAL} model.static=false",
     "model.special_tokens": "true",
     "model.tokenizer_options": "{do_lower_case:false}",
