@@ -14,3 +14,6 @@ hydra:
   job:
     name: wordtable
     chdir: false
+    config:
+      override_dirname:
+        exclude_keys: [output.dir]  # so that output.dir can contain ${hydra:job.override_dirname}

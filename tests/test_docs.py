@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas
 import pytest
 
@@ -92,3 +93,18 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.usefixtures("clone")
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_the_faiss_recipe_ranks_any_table_by_cosine(tiny, dtype):
+    keys = ["stage=documents", "corpus.path=examples/corpus-news", "documents.text=true", f"model.name={tiny}"]
+    stage(*keys, "output.dim=4", f"output.dtype={dtype}", "output.dir=out/chunks")
+    (recipe,) = [block for _, block in blocks("documents.md", "python") if "faiss" in block]
+    names = {}
+    exec(recipe.partition("assert ")[0], names)  # the answer that it expects is the real model's
+    vectors = open_table("out/chunks").vectors().astype(float)
+    (query,) = names["query"]
+    cosines = vectors @ query / np.linalg.norm(vectors, axis=1) / np.linalg.norm(query)
+    assert names["found"][0, 0] == cosines.argmax()
+    assert names["cosines"][0, 0] == pytest.approx(cosines.max(), abs=1e-5)

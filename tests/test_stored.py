@@ -49,6 +49,18 @@ def test_a_trained_tokenizer_opens_and_still_knows_its_training(stored, capsys):
     assert ("training saw it" in capsys.readouterr().out) == (stored / "tokenizer/training.json").exists()
 
 
+@pytest.mark.usefixtures("stored")
+def test_a_table_of_types_is_exported_for_model2vec():
+    from model2vec import StaticModel
+
+    table = open_table("types")
+    assert [len(rows) for rows, _ in table.batches(4, columns=[])] == [4, 4, 4, 3]
+    assert len(table.rows([])) == 15
+    stage("stage=export", "export.format=model2vec", "table.path=types", "output.dir=export")
+    words = table.rows()["word"].to_pylist()
+    assert StaticModel.from_pretrained("export").encode(words) == pytest.approx(table.vectors(), abs=1e-6)
+
+
 UPDATED = [f"{name}-{state}" for name in ("extract", "types") for state in ("updated", "updating")]
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import traceback
+import uuid
 from collections.abc import Callable, Collection
 from dataclasses import asdict
 from importlib.metadata import version
@@ -21,7 +22,9 @@ from ..settings.manual import help_text
 from ..settings.overrides import quote_overrides
 from ..settings.schema import Settings
 from ..settings.secrets import find_typed_secrets
+from .arguments import gather_overrides
 from .composed import build_settings, explain_interpolation, list_typed_keys
+from .failed_jobs import JobFailed, collect_reports, note_failure
 from .own_configs import prefer_own_configs
 from .sweep_check import SweepCheck, SweepRefused
 
@@ -72,16 +75,6 @@ def exit_status(action: Callable[..., int | None], *arguments: Any, errors: list
         return UNFINISHED if isinstance(error, TryLater) else 1
 
 
-class _JobFailed(Exception):
-    """Carries a stage's exit status through Hydra, which drops what a job returns."""
-
-    def __init__(self, status: int, report: str) -> None:
-        """`report` is for a job in another process, whose own message the user has not seen."""
-        super().__init__(status, report)
-        self.status = status
-        self.report = report
-
-
 def run_command(settings: Settings, typed: Collection[str] = ()) -> int:
     """Run a stage in a process that is its own."""
     if settings.log.format == "json":
@@ -111,8 +104,8 @@ def _run_job(config: Any) -> None:
     status = exit_status(lambda: run_command(*read_job_settings(config)), errors=errors)
     if signals.was_stopped() or (status and HydraConfig.get().mode is RunMode.RUN):
         signals.leave(status)
-    if status:  # the rest of the sweep goes on, and Hydra names the job that failed
-        raise _JobFailed(status, "\n".join([*errors, f"The job's log is {log_file}."]) if log_file else "")
+    if status:  # the rest of the sweep goes on
+        raise note_failure(HydraConfig.get(), status, [*errors, f"The job's log is {log_file}."] if log_file else [])
 
 
 def _find_submitit_log() -> str | None:
@@ -138,14 +131,14 @@ def run_hydra(arguments: list[str], run_job: Callable[[Any], None]) -> int:
 
     _disable_help_check()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise, where it would print a traceback and exit
-    callbacks = {"hydra": {"callbacks": {"sweep_check": {"_target_": f"{__name__}.{SweepCheck.__name__}"}}}}
+    check = {"_target_": f"{__name__}.{SweepCheck.__name__}", "sweep_id": uuid.uuid4().hex}
+    callbacks = {"hydra": {"callbacks": {"sweep_check": check}}}
     ConfigStore.instance().store("settings", asdict(Settings()) | {"vars": {}} | callbacks)
     try:
-        sys.argv[1:] = prefer_own_configs(quote_overrides(arguments))
+        sys.argv[1:] = gather_overrides(prefer_own_configs(quote_overrides(arguments)))
         hydra.main("pkg://wordtable.conf", "config", version_base="1.3")(run_job)()
-    except _JobFailed as failure:
-        if failure.report:
-            logs.report_error(failure.report)
+    except JobFailed as failure:
+        logs.report_error("\n".join(collect_reports(failure)))
         return failure.status
     except SweepRefused as refused:
         raise WordtableError(str(refused)) from None

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from ..errors import WordtableError, cause
+from ..errors import Suggestion, WordtableError, cause
 from ..settings.declare import build
 from ..settings.schema import Settings
+
+_EXCLUDE_KEYS = "hydra.job.config.override_dirname.exclude_keys"
 
 
 def list_typed_keys(overrides: Iterable[str]) -> set[str]:
@@ -49,7 +51,25 @@ def _list_missing(value: Any, key: str = "") -> list[str]:
 
 def explain_interpolation(error: Any) -> WordtableError:
     key = error.full_key or "a value"
+    if excluded := _list_keys_to_exclude():
+        return WordtableError(
+            f"{key} contains hydra:job.override_dirname, which in turn is made from the overrides that contain it.",
+            suggestions=[Suggestion("To leave those out of the name", {_EXCLUDE_KEYS: excluded})],
+        )
     return WordtableError(
         f"The ${{...}} in {key} is an interpolation, and cannot be filled in: {cause(error)}.\n"
         "For the characters themselves, write \\${ in place of ${."
     )
+
+
+def _list_keys_to_exclude() -> list[str]:
+    """List all keys that the job's override_dirname has to leave out, if it now contains itself."""
+    from hydra.core.hydra_config import HydraConfig
+    from omegaconf import OmegaConf
+
+    if not HydraConfig.initialized():
+        return []
+    hydra: Any = OmegaConf.to_container(HydraConfig.get())
+    excluded = hydra["job"]["config"]["override_dirname"]["exclude_keys"]
+    looping = list_typed_keys(one for one in hydra["overrides"]["task"] if "job.override_dirname}" in one)
+    return [*excluded, *sorted(looping - set(excluded))] if looping - set(excluded) else []

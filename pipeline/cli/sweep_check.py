@@ -24,6 +24,9 @@ class SweepCheck:
     It is a Hydra callback, and runs before the sweep's config is stored, however the sweep was asked for.
     """
 
+    def __init__(self, sweep_id: str) -> None:
+        self.sweep_id = sweep_id  # each job finds it in its config, and names the folder for its failure after it
+
     def on_multirun_start(self, config: Any, **_: Any) -> None:
         from omegaconf import OmegaConf
 

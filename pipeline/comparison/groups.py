@@ -28,7 +28,6 @@ class Groups:
         self._asked = f"{section}.bins={bins}"
         self._bins = bins
         self._width = None if bins is None or bins in _PERIODS else _parse_number(bins)
-        self._classes = table.classes.get(column)
         if bins is not None and bins not in _PERIODS and not (self._width and self._width > 0):
             raise WordtableError(f"{self._asked} is none of year, decade, month, or a width above 0.")
         if bins:
@@ -44,8 +43,6 @@ class Groups:
 
     def _find_bin(self, value: Any) -> Any:
         """Give the bin's start."""
-        if self._classes and value is not None:
-            value = self._classes[value] if value >= 0 else None
         if value is None or value != value or not str(value).strip():
             return None
         if self._width:

@@ -8,7 +8,7 @@ from ..runtime.progress import format_size
 from ..storage.ownership import DATA
 from ..storage.store import Revoked, Store
 from ..table.manifest import read_manifest
-from ..table.records import JobRecord, Manifest, ShardEntry, Update
+from ..table.records import COMPACT, JobRecord, Manifest, ShardEntry, Update
 from ..table.shards import open_shard
 from .finish.assembly import ShardFormat
 from .finish.finisher import Finisher
@@ -16,8 +16,6 @@ from .protocol.folder import reading_base
 from .protocol.recording import Draft
 from .protocol.reporting import format_now
 from .protocol.tasks import Executor
-
-COMPACT = "compact"  # its mode in the table's history
 
 
 class CompactionJob:
@@ -32,7 +30,7 @@ class CompactionJob:
         joined = _group_small_shards(base.shards, self._max_bytes) if base.has_occurrences else []
         if not joined:
             return None
-        update = Update(run=uuid.uuid4().hex, mode=COMPACT, time=format_now())
+        update = Update(run=uuid.uuid4().hex, mode=COMPACT, time=format_now(), documents_embedded=0)
         return Draft(base.follow_with(update, joined=joined, shard_names_hash=base.hash_shard_names()))
 
     def make_finisher(self, job: JobRecord) -> Finisher:

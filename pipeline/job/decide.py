@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..runtime.logs import list_some
 from ..settings.schema import Settings
-from ..storage.ownership import MANIFEST
+from ..storage.ownership import MANIFEST, PROJECTION
 from ..table.records import JobRecord
 from .findings import Findings
 from .plan.differences import Difference, Kind, compare_settings
@@ -91,7 +91,7 @@ def _compare(job: JobRecord, snapshot: Snapshot, request: Request, findings: Fin
     differences = compare_settings(job, request.rows)
     if snapshot.phase is Phase.ORPHANED:
         differences.append(_LOST_MANIFEST)
-    if snapshot.lost and job.generation and not snapshot.can_update:
+    if PROJECTION in snapshot.lost or (snapshot.lost and job.generation and not snapshot.can_update):
         lost = f"it has lost {list_some(snapshot.lost)}, which it cannot make again by itself"
         differences.append(Difference(Kind.DAMAGE, lost))
     if not differences:

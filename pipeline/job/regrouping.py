@@ -40,7 +40,7 @@ def open_occurrences(settings: Settings) -> Table:
     _, target = locate("output.dir", output.required_dir(), output.storage_options)
     if source.rstrip("/") == target.rstrip("/"):
         raise WordtableError("output.dir is the table that is read. Name another folder.")
-    table = open_input(settings.table, settings.types.by)
+    table = open_input(settings.table, settings.types.by, class_numbers=True)
     require_words(table, "stage=types")
     require_columns(table, "types.by", settings.types.by)
     if record_of(table).projection and (output.dim or output.projection):
@@ -98,7 +98,7 @@ class RegroupingJob:
             window=source.window,
             projection=projection.describe() if projection else None,
             planned_shards=len(source.shards),
-            classes=source.classes,
+            classes={name: names for name, names in source.classes.items() if name in self._settings.types.by},
             merged=True,
             means_have_status=True,
         )

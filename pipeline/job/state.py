@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from ..storage.ownership import DATA
+from ..storage.ownership import DATA, PROJECTION
 from ..storage.store import Store
 from ..table.manifest import read_job, read_manifest
+from ..table.reader import read_sound_projection
 from ..table.records import JobRecord, Manifest
 from .finish.finisher import open_assembly
 from .plan.planner import is_planning
 from .protocol.folder import Runs, read_runs
 from .protocol.heartbeats import Heartbeats
-from .protocol.publishing import list_strays, read_backup
+from .protocol.publishing import find_projection_copy, list_strays, read_backup
 
 
 class Phase(Enum):
@@ -21,7 +22,7 @@ class Phase(Enum):
     FINISHING = auto()  # all are there, and the manifest is not yet this job's
     ORPHANED = auto()  # an update is recorded, and the manifest that it starts from is gone
     DAMAGED = auto()  # the manifest is this job's, and lists files that are missing or have another size
-    UNTIDY = auto()  # the manifest is this job's, and data/ does not hold just its shards
+    UNTIDY = auto()  # the manifest is this job's, and data/ does not hold just its shards, or a file is restorable
     PLANNING = auto()  # the table is whole, and a worker is comparing the corpus with it
     COMPLETE = auto()
 
@@ -39,6 +40,7 @@ class Snapshot:
     manifest: Manifest | None = None  # during an update, that of the table before it
     done: Mapping[str, range] = field(default_factory=dict)  # before publishing: the planned shards in each file
     lost: tuple[str, ...] = ()  # the paths of the manifest's files that are missing or cut
+    restorable: tuple[str, ...] = ()  # those that are missing or damaged, and that tidying restores from a copy
     has_backup: bool = False  # of a manifest that is gone
     can_update: bool = False
 
@@ -78,9 +80,16 @@ def _read_once(store: Store, heartbeats: Heartbeats, runs: Runs) -> Snapshot:
 
 def _read_published(store: Store, heartbeats: Heartbeats, snapshot: Snapshot, manifest: Manifest) -> Snapshot:
     sizes = store.list_sizes(DATA)
-    if lost := tuple(open_assembly(store, manifest).list_lost(manifest, sizes)):
+    lost = tuple(open_assembly(store, manifest).list_lost(manifest, sizes))
+    if manifest.projection and not read_sound_projection(store, manifest):
+        if find_projection_copy(store, manifest):
+            snapshot = replace(snapshot, restorable=(PROJECTION,))
+        else:
+            lost = (PROJECTION, *lost)
+    if lost:
         return replace(snapshot, phase=Phase.DAMAGED, lost=lost)
-    if list_strays(sizes, manifest) or any(shard.name not in sizes for shard in manifest.shards):
+    is_waiting = any(shard.name not in sizes for shard in manifest.shards)
+    if snapshot.restorable or is_waiting or list_strays(sizes, manifest):
         return replace(snapshot, phase=Phase.UNTIDY)
     if is_planning(store) and any(heartbeats.find_alive()):
         return replace(snapshot, phase=Phase.PLANNING)

@@ -10,6 +10,8 @@ from .secrets import LOCATION_KEYS, has_typed_credential
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle)\(.*\)", re.DOTALL)
 _QUOTED = "|".join(rf"{quote}(?:\\.|[^{quote}\\])*{quote}" for quote in "'\"")
+# Hydra reads a simple name or path as the text that it is. Quotes would show in ${hydra:job.override_dirname}.
+_PLAIN = re.compile(r"(?!(?:true|false|null|inf|nan)$)(?:\.*/|[a-z_])[\w./-]*", re.ASCII | re.IGNORECASE)
 _ITEM = re.compile(rf"\s*({_QUOTED}|(?:\$\{{[^{{}}]*\}}|[^,])+?)\s*(?:,|$)", re.DOTALL)
 _SWEEP_TOKEN = re.compile(rf"(?:^|(?<=[,\[]))(?:{_QUOTED})|\\.|.", re.DOTALL)
 
@@ -107,5 +109,7 @@ def _is_quoted(text: str) -> bool:
 
 
 def _quote(text: str) -> str:
+    if _PLAIN.fullmatch(text):
+        return text
     # In Hydra's grammar a backslash is special only before a quote, the closing one included.
     return "'" + re.sub(r"(\\*)('|\Z)", lambda match: match[1] * 2 + (r"\'" if match[2] else ""), text) + "'"

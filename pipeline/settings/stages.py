@@ -64,6 +64,7 @@ STAGES = {
     "neighbors": Stage(
         "the rows of table.path nearest to a word, a usage or a text",
         "table neighbors model.name model.revision model.prefix model.device model.device_map model.trust_remote_code",
+        defaults=(("model.name", ""),),  # the table's own model
     ),
     "compare": Stage(
         "rank the words of table.path by how their usage differs", f"table compare senses.distance {_FILES}"

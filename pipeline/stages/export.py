@@ -6,6 +6,7 @@ from functools import partial
 from ..errors import Suggestion, WordtableError
 from ..runtime.logs import pluralize, say
 from ..settings.schema import Settings
+from ..settings.secrets import redact
 from ..storage.output_folder import RESULTS, OutputFolder
 from ..table.exports import BY_WORD, FORMATS
 from ..table.hub_folder import export_for_hub
@@ -15,14 +16,14 @@ from ..vector_columns import VECTORS
 
 
 def run(settings: Settings) -> None:
-    table = open_input(settings.table)
+    table = open_input(settings.table, class_numbers=settings.export.format == "hub")
     if settings.export.format == "hub":
         if settings.table.split or settings.table.column != VECTORS:
             raise WordtableError(
                 "export.format=hub copies the whole table, with all its splits and columns.\n"
                 "Leave table.split and table.column out."
             )
-        store = export_for_hub(table, settings.output, settings.card)
+        store = export_for_hub(table, settings.output, settings.card, redact(settings.table.required_path()))
         upload = f"hf upload USER/NAME {shlex.quote(store.url)} --repo-type dataset"
         say(f"{pluralize(len(table), 'row')}, ready to upload:", upload)
         return

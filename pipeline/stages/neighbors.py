@@ -12,7 +12,7 @@ from ..arrays import Flags
 from ..corpus.documents import Document, Unreadable, check_unicode
 from ..errors import WordtableError
 from ..runtime.logs import pluralize
-from ..settings.schema import ModelSettings, NeighborsSettings, Settings
+from ..settings.schema import NeighborsSettings, Settings
 from ..table.contexts import Contexts
 from ..table.filters import RowFilter
 from ..table.labels import count_unknown, is_unknown, list_kept_columns, list_key_columns, print_rows
@@ -65,7 +65,7 @@ def run(settings: Settings) -> None:
         log.info("Left out %s with the status unknown.", pluralize(unknown, "row"))
     print_rows([[shown[0], "cosine", *shown[1:]]])
     for row, cosine in zip(rows.to_pylist(), cosines.tolist(), strict=True):
-        row = _make_readable(row, table, contexts)
+        row = _make_readable(row, contexts)
         print_rows([[row[shown[0]], f"{cosine:.4f}", *(row[name] for name in shown[1:])]])
 
 
@@ -82,11 +82,8 @@ def _choose_columns(table: Table) -> tuple[list[str], Contexts | None]:
     return [name for name in dict.fromkeys(shown) if name in table.schema.names], contexts
 
 
-def _make_readable(row: dict[str, Any], table: Table, contexts: Contexts | None) -> dict[str, Any]:
-    """Name the classes, mark the word in its context, and put texts on one line."""
-    for name, classes in table.classes.items():
-        if isinstance(row.get(name), int) and row[name] >= 0:
-            row[name] = classes[row[name]]
+def _make_readable(row: dict[str, Any], contexts: Contexts | None) -> dict[str, Any]:
+    """Mark the word in its context, and put texts on one line."""
     if contexts and contexts.column:
         before, word, after = contexts.cut(row)
         row[contexts.column] = " ".join(f"{before}[{word}]{after}".split())
@@ -159,7 +156,7 @@ def _embed_query(settings: Settings, table: Table, query: Document) -> _Query:
     given = settings.model
     settings = adopt_model_settings(settings, record)
     model = replace(settings.model, precision="fp32")
-    if given.name != ModelSettings.name:
+    if given.name:
         model = replace(model, name=given.name, revision=given.revision)
     elif given.revision:
         model = replace(model, revision=given.revision)

@@ -65,7 +65,7 @@ def _make_report(store: Store, snapshot: Snapshot, phase: str, workers: int, fai
         "files_total": files_total,
         "bad_records": snapshot.job.bad_records if snapshot.job else None,
         "bad_files": len(snapshot.job.bad_files) if snapshot.job else None,
-        "damaged_files": list(snapshot.lost),
+        "damaged_files": [*snapshot.lost, *snapshot.restorable],
         "last_error": failure.report if failure else None,
         "updates": [update.to_json() for update in snapshot.manifest.updates] if snapshot.manifest else [],
         "runs": snapshot.manifest.runs if snapshot.manifest else [],
@@ -100,18 +100,19 @@ def _count_published(snapshot: Snapshot, manifest: Manifest) -> dict[str, Any]:
 
 
 def _measure_progress(store: Store, snapshot: Snapshot, job: JobRecord, workers: int) -> dict[str, Any]:
-    words = sampled_shards = 0
+    rows = words = sampled_shards = 0
     seconds = 0.0
     for name in list(snapshot.done)[:: len(snapshot.done) // _MOST_FOOTERS + 1]:
         with contextlib.suppress(FileNotFoundError, BadShard):
             footer = read_footer(store, name)
-            words += sum(footer.status_counts.values())
+            rows += sum(footer.status_counts.values())
+            words += footer.count_words()
             seconds += footer.seconds / max(workers, 1)
             sampled_shards += len(snapshot.done[name])
     report: dict[str, Any] = {
         "shards_done": snapshot.shards_done,
         "shards_total": job.planned_shards,
-        "rows_so_far": round(words * snapshot.shards_done / max(sampled_shards, 1)),
+        "rows_so_far": round(rows * snapshot.shards_done / max(sampled_shards, 1)),
     }
     if seconds:
         report["words_per_second"] = round(words / seconds)

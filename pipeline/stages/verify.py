@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from tqdm import tqdm
 
@@ -11,7 +12,7 @@ from ..job.protocol.heartbeats import Heartbeats, make_worker_name
 from ..job.state import Phase, Snapshot, read_snapshot
 from ..runtime.logs import one_line, pluralize, say
 from ..settings.schema import Settings
-from ..storage.ownership import DATA, MANIFEST, PARTIAL, SUMS, find_shard_split
+from ..storage.ownership import DATA, JOB, MANIFEST, PARTIAL, SUMS, find_shard_split
 from ..storage.store import Store
 from ..table.manifest import describe_columns, read_run, refuse_no_table
 from ..table.reader import read_projection
@@ -41,6 +42,8 @@ def run(settings: Settings) -> int:
 
 def _verify_table(store: Store, manifest: Manifest, is_updating: bool) -> tuple[int, list[str]]:
     assembly = open_assembly(store, manifest)
+    if not (store.exists(JOB) or assembly.can_update(manifest)):  # a copy without its hidden folder is whole
+        manifest = replace(manifest, sums=[], totals=[])
     parts = assembly.list_parts(manifest)
     present = store.list(DATA)
     waiting = set(store.list(PARTIAL)) - set(present)

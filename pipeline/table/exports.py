@@ -8,14 +8,12 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..corpus.columns.classes import map_labels
 from ..vector_columns import list_vector_columns
 from . import model2vec
 from .labels import (
@@ -157,13 +155,7 @@ def _write_rows(table: Table, file: IO[bytes]) -> None:
     file.write(("\t".join(map(_format_quoted, names)) + "\n").encode())
     for rows in table.row_groups(names):
         columns = [rows[name].to_pylist() for name in names]
-        for name, classes in table.classes.items():
-            columns[names.index(name)] = map_labels(columns[names.index(name)], partial(_name_class, classes))
         file.write("".join("\t".join(map(_format_quoted, row)) + "\n" for row in zip(*columns, strict=True)).encode())
-
-
-def _name_class(classes: list[str], number: int) -> str | None:
-    return classes[number] if 0 <= number < len(classes) else None
 
 
 def _format_quoted(value: Any) -> str:
@@ -187,6 +179,7 @@ FORMATS: dict[str, dict[str, Writer]] = {
         "tokenizer.json": model2vec.write_tokenizer,
         "model.safetensors": model2vec.write_matrix,
         "config.json": model2vec.write_config,
+        "modules.json": model2vec.write_modules,
     },
     "pharaoh": {"links.txt": write_pharaoh},
     "npy": {"vectors.npy": _write_npy, "words.txt": _write_word_list},

@@ -30,10 +30,13 @@ class RowFilter:
 
 
 def _read_values(table: Table, key: str, name: str, wanted: Any) -> pa.Array:
-    """Give values the column's type. A class goes by its name or its number."""
+    """Give values the column's type."""
     classes = table.classes.get(name, [])
     listed = wanted if isinstance(wanted, list | tuple) else [wanted]
-    texts = [None if one is None else str(classes.index(str(one)) if str(one) in classes else one) for one in listed]
+    texts = [None if one is None else str(one) for one in listed]
+    if classes and not any(map(str.isdecimal, classes)):  # then a class's number cannot be taken for another's name
+        by_number = {str(number): one for number, one in enumerate(classes)}
+        texts = [text and by_number.get(text, text) for text in texts]
     try:
         values = pa.array(texts, pa.string()).cast(table.schema.field(name).type)
     except pa.ArrowException:

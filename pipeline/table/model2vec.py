@@ -1,4 +1,4 @@
-"""A table of distinct words as a folder that model2vec's `StaticModel` loads."""
+"""A table of distinct words as a folder that model2vec's `StaticModel` and `SentenceTransformer` load."""
 
 import json
 import logging
@@ -56,8 +56,21 @@ def write_matrix(table: Table, file: IO[bytes]) -> None:
 
 
 def write_config(table: Table, file: IO[bytes]) -> None:
-    config = {"model_type": "model2vec", "architectures": ["StaticModel"], "hidden_dim": table.dim, "normalize": False}
+    config = {
+        "model_type": "model2vec",
+        "architectures": ["StaticModel"],
+        "hidden_dim": table.dim,
+        "embedding_dtype": "float32",
+        "normalize": False,
+        "max_length": None,  # without this key, model2vec cuts a text at 512 tokens
+    }
     file.write(json.dumps(config).encode())
+
+
+def write_modules(table: Table, file: IO[bytes]) -> None:
+    """Write the file by which sentence-transformers recognises a static model."""
+    module = {"idx": 0, "name": "0", "path": ".", "type": "sentence_transformers.models.StaticEmbedding"}
+    file.write(json.dumps([module]).encode())
 
 
 def _list_words(table: Table) -> list[str]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .reader import Table, read_shard, record_of
-from .records import Input, Manifest, overlaps
+from .records import COMPACT, Input, Manifest, overlaps
 
 
 def write_pharaoh(table: Table, file: IO[bytes]) -> None:
@@ -35,8 +35,9 @@ def write_pharaoh(table: Table, file: IO[bytes]) -> None:
 
 
 def _order_inputs(record: Manifest) -> list[Input]:
-    """Order the files as they were read. An update puts its own last, so then they are ordered as a folder's are."""
-    if not record.updates:
-        return list(record.inputs)
-    splits = [one.split for one in record.inputs]
-    return sorted(record.inputs, key=lambda one: (splits.index(one.split), one.name))
+    """Order the files as the corpus listed them. An earlier release's update lost that order, so the names give it."""
+    files = [one for one in record.inputs if one.is_corpus]
+    last = next((update for update in reversed(record.updates) if update.mode != COMPACT), None)
+    if last and last.documents_embedded is None:
+        files.sort(key=lambda one: one.name)
+    return sorted(files, key=lambda one: record.splits.index(one.split))

@@ -19,10 +19,12 @@ from ..projection import Projection
 from ..runtime.cores import count_cores
 from ..settings.recorded import make_public
 from ..settings.schema import TableSettings
+from ..storage.locations import RECORDS
 from ..storage.ownership import CARD, CONFIG, DATA, MANIFEST, PARTIAL, PROJECTION
 from ..storage.seals import read_note
 from ..storage.store import Store
 from ..vector_columns import VECTORS, VectorColumn, find_dim, list_vector_columns
+from .classes import make_named_type, name_classes
 from .manifest import find_lost_shards, read_record, read_run, require_job
 from .records import JobRecord, Manifest, ShardEntry
 from .shards import BadShard, ShardFile, open_shard, read_footer
@@ -48,6 +50,7 @@ class Table:
         self._store = store
         self._column = column  # that stands for its vectors
         self._split = split
+        self._class_names: dict[str, pa.Array] = {}  # for the columns that are read as names; see `open_input`
         while True:
             self.manifest: dict[str, Any] | None = read_record(store, MANIFEST)
             self._record: JobRecord = Manifest.from_json(self.manifest) if self.manifest else require_job(store)
@@ -102,6 +105,8 @@ class Table:
     def rows(self, columns: Sequence[str] | None = None) -> pa.Table:
         """Read all rows, with these columns or all of them."""
         empty = self.schema.empty_table().select(self._check_columns(columns))
+        if not empty.column_names:  # concatenating tables without columns loses their length
+            return pa.table({"": pa.nulls(len(self))}).select([])
         return pa.concat_tables(list(self.row_groups(empty.column_names)) or [empty])
 
     def vectors(self, column: str | None = None) -> np.ndarray:
@@ -152,7 +157,7 @@ class Table:
         for group in self.row_groups(list(dict.fromkeys([*names, *chosen.stored_names]))):
             vectors = restore_vectors(group, chosen)
             for at in range(0, len(group), size):
-                yield group.select(names).slice(at, size), vectors[at : at + size]
+                yield group.slice(at, size).select(names), vectors[at : at + size]  # without columns, slice miscounts
 
     def by_document(self, columns: Sequence[str] = (), column: str | None = None) -> "Documents":
         """Return a map-style data set for a DataLoader. An item has one document's vectors, and these columns."""
@@ -231,10 +236,17 @@ def open_table(
 # What follows is for the stages. It is kept off the class, whose methods are public.
 
 
-def open_input(settings: TableSettings, named: Iterable[str | None] = ()) -> Table:
-    """Open the table that a stage reads. If `file` is among the columns that its keys have `named`, it has that."""
+def open_input(settings: TableSettings, named: Iterable[str | None] = (), *, class_numbers: bool = False) -> Table:
+    """Open the table that a stage reads. If `file` is among the columns that its keys have `named`, it has that.
+
+    Classes are read as their names, like any column of text. Only a stage that writes a table needs `class_numbers`.
+    """
     store = Store("table.path", settings.required_path(), settings.storage_options)
     table = Table(store, split=settings.split, column=settings.column)
+    for name, classes in () if class_numbers else table.classes.items():
+        table._class_names[name] = pa.array(classes, pa.string())
+        place = table.schema.get_field_index(name)
+        table.schema = table.schema.set(place, pa.field(name, make_named_type(table.schema.types[place])))
     if FILE in named and FILE not in table.schema.names and record_of(table).has_occurrences:
         if table._record.unplaced:
             raise WordtableError(
@@ -300,7 +312,15 @@ def require_words(table: Table, asker: str) -> None:
 
 
 def read_shard(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:
-    columns = table._check_columns(columns)
+    for rows in _read_stored_rows(table, number, table._check_columns(columns)):
+        for place, name in enumerate(columns):
+            if name in table._class_names:
+                named = name_classes(rows.column(place).combine_chunks(), table._class_names[name])
+                rows = rows.set_column(place, name, named)
+        yield rows
+
+
+def _read_stored_rows(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:
     with table._open_shard(table._shards[number]) as shard:
         if FILE in shard.schema.names or FILE not in columns:
             yield from shard.read_groups(columns)
@@ -327,10 +347,21 @@ def read_projection(store: Store, record: JobRecord) -> Projection | None:
     """Read the projection that a table's vectors went through."""
     if not record.projection:
         return None
-    content = store.read(PROJECTION)
-    if content is None or xxh3_128_hexdigest(content) != record.projection["digest"]:
-        raise WordtableError(f"{store.url}/{PROJECTION} is missing, or is not the table's own. Copy the table again.")
+    content = read_sound_projection(store, record)
+    if content is None:
+        raise WordtableError(
+            f"{store.url}/{PROJECTION} is missing, or is not the table's own.\n"
+            f"The command that made the table restores it from its copy in {RECORDS}/. Without that folder, copy the "
+            "table again."
+        )
     return Projection.from_bytes(content)
+
+
+def read_sound_projection(store: Store, record: JobRecord, name: str = PROJECTION) -> bytes | None:
+    """Read a file if it is the table's projection, undamaged."""
+    content = store.read(name)
+    is_sound = content and record.projection and xxh3_128_hexdigest(content) == record.projection["digest"]
+    return content if is_sound else None
 
 
 def projection_of(table: Table) -> Projection | None:

@@ -16,6 +16,7 @@ FORMAT_VERSION = 3
 # The defaults by which a new table is made. A table keeps those that it began with, so that its rows stay of one kind.
 # Releases up to 0.3 had version 1.
 RULES_VERSION = 2
+COMPACT = "compact"  # the mode of a compaction in a table's history
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,7 @@ class Input(Stored):
     reading: dict[str, Any] | None = None  # its format, encoding, unit and so on; see `corpus.sources.Reading`
     ends: list[Any] | None = None  # by which it is known again when it is completed or moved; see `corpus.plan.files`
     list_counts: list[list[int]] | None = None  # for each kept column: the lists as long as their words, and the others
+    class_numbers: dict[str, str] | None = None  # by column: the classes that it has, declares or lends, packed
 
     @property
     def is_corpus(self) -> bool:
@@ -69,6 +71,10 @@ class Tally(Stored):
     precision: str = ""
     device: str = ""
     seconds: float = 0.0
+    words: int | None = None  # in the text. The statuses may count parts of documents or links instead
+
+    def count_words(self) -> int:
+        return sum(self.status_counts.values()) if self.words is None else self.words
 
     @staticmethod
     def add_up(tallies: Iterable["Tally"]) -> "Tally":
@@ -83,7 +89,8 @@ class Tally(Stored):
             fact: join_names(getattr(one, fact) for one in tallies) for fact in ("backend", "precision", "device")
         }
         seconds = round(sum(tally.seconds for tally in tallies), 4)
-        return Tally(status_counts=dict(statuses), entry_counts=dict(entries), seconds=seconds, **names)
+        words = sum(tally.count_words() for tally in tallies)
+        return Tally(status_counts=dict(statuses), entry_counts=dict(entries), seconds=seconds, words=words, **names)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,8 +136,9 @@ class Update(Stored):
     files_moved: int = 0
     files_redone: int = 0
     files_dropped: int = 0
-    documents_added: int = 0
-    dropped_by_name: list[str] = field(default_factory=list)  # output.drop
+    documents_added: int = 0  # of a file that is redone, only those beyond the number that it had
+    documents_embedded: int | None = None  # new or redone. Releases up to 0.3 recorded this as documents_added
+    dropped_by_name: list[str] = field(default_factory=list)  # output.drop. A manifest leaves the names out
     rows: int = 0  # in the table afterwards
 
 
@@ -221,6 +229,13 @@ class JobRecord(Stored):
     def has_splits(self) -> bool:
         return self.splits != [TRAIN]
 
+    @property
+    def may_name_dropped_classes(self) -> bool:
+        """Tell whether files were removed by a release that left their classes' names behind."""
+        has_removed = any(update.files_dropped or update.files_redone for update in self.updates)
+        is_tracked = any(one.class_numbers for one in self.inputs if one.is_corpus)
+        return bool(self.classes) and has_removed and not is_tracked
+
     def list_known_splits(self) -> list[str]:
         """List the splits that wordtable may have put on the folder's card."""
         return [*self.splits, *self.replaced_splits]
@@ -230,10 +245,11 @@ class JobRecord(Stored):
         return find_shard_split(name) in self.splits
 
     def hide_paths(self) -> Self:
-        """Return the record as a manifest shows it, whatever paths and tokens it was recorded with."""
+        """Return the record as a manifest shows it, whatever paths, tokens and dropped files it records."""
         inputs = [one if one.is_corpus else replace(one, name=shorten_location(one.name)) for one in self.inputs]
         model = replace(self.model, name=shorten_location(self.model.name))
-        return replace(self, settings=make_public(self.settings), model=model, inputs=inputs)
+        updates = [replace(update, dropped_by_name=[]) for update in self.updates]
+        return replace(self, settings=make_public(self.settings), model=model, inputs=inputs, updates=updates)
 
 
 @dataclass(frozen=True, kw_only=True)

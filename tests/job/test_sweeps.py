@@ -1,13 +1,17 @@
 import os
 import re
+import shlex
 import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 
 from tests.job.processes import EMBED, before, send, until
 from tests.job.tables import assert_same, manifest, shards
 from tests.models import tiny_model
+from tests.running import command
 
 
 @pytest.fixture
@@ -112,3 +116,45 @@ def test_the_folders_that_hydra_gives_its_jobs_are_separate(own, start, right, t
     process = start("-m", *export, f"hydra.sweep.dir={tmp_path}/sweep", *own)
     assert process.wait() == 0, process.stderr
     assert len(list(tmp_path.glob("sweep/*/t/vectors.npy"))) == 2
+
+
+PLAIN_APP = """
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+
+ConfigStore.instance().store("plain", {"stage": "", "table": {"path": ""}, "export": {"format": ""}})
+hydra.main(None, "plain", version_base="1.3")(lambda _: print(HydraConfig.get().job.override_dirname))()
+"""
+
+
+def test_a_flag_may_stand_between_overrides_and_folders_are_named_as_in_a_plain_hydra_app(finished, tmp_path):
+    keys = ["stage=export", "table.path=out", "export.format=npy,tsv"]
+    (tmp_path / "plain.py").write_text(PLAIN_APP)
+    plain = subprocess.run([sys.executable, "plain.py", "-m", *keys], cwd=tmp_path, capture_output=True, text=True)
+    done = command(*keys, "-m", "output.dir=a/${hydra:job.override_dirname}", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    names = [line for line in plain.stdout.splitlines() if line.startswith("export")]
+    assert len(names) == 2
+    assert sorted(path.name for path in tmp_path.glob("a/*")) == names
+
+
+def test_a_name_that_contains_itself_is_refused_with_the_keys_to_leave_out(finished, tmp_path):
+    keys = ["stage=export", "table.path=out", "vars.name=${hydra:job.override_dirname}", "output.dir=a/${vars.name}"]
+    refused = command(*keys, cwd=tmp_path)
+    assert refused.returncode == 1
+    advice = shlex.split(refused.stderr.strip().rpartition(", set ")[2].removesuffix("."))
+    assert command(*keys, *advice, cwd=tmp_path).returncode == 0
+    assert (tmp_path / "a/stage=export,table.path=out/vectors.txt").is_file()
+
+
+@pytest.mark.parametrize("launcher", ["basic", pytest.param("submitit_local", marks=pytest.mark.slow)])
+def test_every_job_that_failed_is_named(launcher, finished, tmp_path):
+    if launcher != "basic":
+        pytest.importorskip("hydra_plugins.hydra_submitit_launcher", reason="the submitit extra is not installed")
+    done = command("-m", "stage=verify", "output.dir=one,out,other", f"hydra/launcher={launcher}", cwd=tmp_path)
+    assert done.returncode == 1
+    named = re.findall(r"Job (\d) ended with status 1: .*output.dir=(\w+)", done.stderr)
+    assert named == [("0", "one"), ("2", "other")]
+    assert done.stderr.count("holds no table") == 2
+    assert not list(tmp_path.rglob(".failed-*"))

@@ -241,3 +241,28 @@ def test_a_table_of_pairs_without_the_name_of_its_translations(tiny, tmp_path):
     path = save(tmp_path / "pairs.csv", [{"en": "the sea", "fr": "la mer"}])
     message = refusal(f"corpus.path={path}", "stage=align", f"model.name={tiny}", f"output.dir={tmp_path}/out")
     assert message.startswith("pairs.csv is a csv file, and align.target is not set.")
+
+
+def test_the_pharaoh_export_keeps_the_order_of_corpus_path_through_compaction_and_updates(tiny, tmp_path):
+    for name, pair in {"a": "the old sea ||| old sea the", "b": "man ||| man", "c": "old man ||| old man"}.items():
+        (tmp_path / f"{name}.txt").write_text(f"{pair}\n")
+
+    def make(names, table, *keys):
+        paths = ",".join(f"{tmp_path}/{name}.txt" for name in names)
+        keys = [*keys, f"model.name={tiny}", f"corpus.path=[{paths}]", "output.shard_bytes=1"]
+        stage("stage=align", *keys, f"output.dir={tmp_path}/{table}")
+
+    def export(table):
+        keys = [f"table.path={tmp_path}/{table}", f"output.dir={tmp_path}/links", "output.overwrite=true"]
+        stage("stage=export", "export.format=pharaoh", *keys)
+        return (tmp_path / "links/links.txt").read_text()
+
+    make("ba", "t")
+    before = export("t")
+    assert before.startswith("0-0\n")
+    stage("stage=compact", f"output.dir={tmp_path}/t")
+    assert len(open_table(tmp_path / "t").manifest["shards"]) == 1
+    assert export("t") == before
+    make("bca", "t", "output.update=append")
+    make("bca", "once")
+    assert export("t") == export("once")

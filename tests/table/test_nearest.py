@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from tests.running import stage
 from tests.texts import LINES
 from wordtable import WordtableError, open_table
+from wordtable.settings.schema import ModelSettings
 
 
 @pytest.fixture
@@ -78,3 +80,20 @@ def test_what_no_row_has_is_refused(ask, key, cause):
 def test_an_absent_word_gets_the_closest_spellings(tables, word, close):
     with pytest.raises(WordtableError, match=f"Closest spellings: '{close}'"):
         stage("stage=neighbors", f"table.path={tables / 'types'}", f"neighbors.word={word}")
+
+
+def test_a_model_name_is_obeyed_even_if_it_is_the_default(tables, tiny, monkeypatch):
+    from wordtable.checkpoint import files
+
+    asked = []
+    find_checkpoint = files.find_checkpoint
+
+    def find_tiny(model, **keys):
+        asked.append(model.name)
+        return find_checkpoint(replace(model, name=str(tiny)), **keys)
+
+    monkeypatch.setattr(files, "find_checkpoint", find_tiny)
+    query = ["stage=neighbors", f"table.path={tables}/types", "neighbors.text=the [bank]"]
+    stage(*query)
+    stage(*query, f"model.name={ModelSettings.name}")
+    assert asked == [str(tiny), ModelSettings.name]

@@ -33,6 +33,22 @@ def test_model2vec_encodes_a_word_as_its_row(tiny, tables, tmp_path):
     assert "stage=types" in refusal(*keys, f"table.path={tables}/occurrences")
 
 
+def test_model2vec_cuts_no_text_and_sentence_transformers_opens_the_export(tables, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    folder = export("model2vec", tables / "types", tmp_path / "model")
+    table = open_table(tables / "types")
+    rows = dict(zip(table.rows()["word"].to_pylist(), table.vectors(), strict=True))
+    model = StaticModel.from_pretrained(folder)
+    for one in (model, SentenceTransformer(str(folder), device="cpu")):
+        np.testing.assert_allclose(
+            one.encode("the " * 600 + "bank " * 600), (rows["the"] + rows["bank"]) / 2, atol=1e-4
+        )
+    model.save_pretrained(tmp_path / "own")
+    for name in ("config.json", "modules.json"):
+        assert json.loads((folder / name).read_text()) == json.loads((tmp_path / "own" / name).read_text())
+
+
 @pytest.fixture(scope="module")
 def tsv(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tsv")

@@ -1,10 +1,13 @@
 """Kept columns that are stored as a ClassLabel: numbers in the rows, and their names with the table."""
 
+import base64
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ...errors import WordtableError
@@ -73,13 +76,31 @@ def _order_label(label: str) -> tuple[float, str]:
     return int(label) if re.fullmatch(r"-?[0-9]{1,18}", label) else float("inf"), label
 
 
-def choose_renaming(
-    classes: Sequence[str], declared: Sequence[str] | None, is_unlabelled: bool
-) -> Callable[[Any], Any] | None:
-    """Return what turns a file's labels into names, or None if it numbers its classes as the table does."""
+def choose_renaming(declared: Sequence[str] | None, is_unlabelled: bool) -> Callable[[Any], Any]:
+    """Return what turns a file's labels into the names of their classes."""
     if declared is None:
         return lambda label: NO_LABEL if is_unlabelled and str(label) == str(NO_LABEL) else str(label)
-    if list(classes[: len(declared)]) == list(declared):
-        return None
     names: Mapping[Any, str] = dict(enumerate(declared))
     return lambda number: names.get(number, number)  # NO_LABEL stays
+
+
+def name_removed_class(number: int) -> str:
+    """Return the name that keeps a number taken once its class has left the table."""
+    return f"<removed {number}>"
+
+
+def blank_classes(classes: Sequence[str], kept: Collection[int]) -> list[str]:
+    """Remove the names of all classes but those with the `kept` numbers. No number changes."""
+    return [name if number in kept else name_removed_class(number) for number, name in enumerate(classes)]
+
+
+def pack_numbers(numbers: Collection[int]) -> str:
+    """Write a set of class numbers as a compressed bitmap, which stays short however many a file has."""
+    is_held = np.zeros(max(numbers, default=-1) + 1, bool)
+    is_held[list(numbers)] = True
+    return base64.b64encode(zlib.compress(np.packbits(is_held).tobytes())).decode()
+
+
+def unpack_numbers(packed: str) -> list[int]:
+    bits = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(packed)), np.uint8))
+    return list(np.flatnonzero(bits).tolist())

@@ -13,7 +13,16 @@ from ...arrays import Ints
 from ...errors import WordtableError, cause
 from ...settings.schema import CorpusSettings
 from ..documents import CorpusError, Document, suggest
-from .classes import NO_LABEL, check_labels, extend_classes, list_labels, make_numbered_type, map_labels
+from .classes import (
+    MOST_CLASSES,
+    NO_LABEL,
+    check_labels,
+    extend_classes,
+    list_labels,
+    make_numbered_type,
+    map_labels,
+    pack_numbers,
+)
 from .wanted import Columns
 
 _BYTES_TYPED_AT_ONCE = 1 << 18
@@ -53,7 +62,7 @@ class KeptColumn:
     def spread(self, values: list[Any], document: Ints, index: Ints) -> pa.Array:
         """Expand a value for each document into a value for each row. Repeated text comes dictionary-encoded."""
         if self.classes is not None:
-            values = map_labels(values, lambda label: self._numbers.get(label, label))
+            values = map_labels(values, lambda label: self.numbers.get(label, label))
         try:
             if self.per_row:
                 pairs = zip(document.tolist(), index.tolist(), strict=True)
@@ -66,7 +75,7 @@ class KeptColumn:
         return array.take(document)
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
+    def numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.classes or ())}
 
     @property
@@ -115,8 +124,10 @@ def refuse_clashes(columns: Columns, taken: list[str]) -> None:
 class KeptSurvey:
     """Finds each kept column's type from the documents of a file, or from the summaries of many files."""
 
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: Columns, lent: Mapping[str, list[str]] | None = None) -> None:
+        """`lent` has the classes with which a new table's class columns begin."""
         self._columns = columns
+        self._lent = lent or {}
         self._types = [pa.null()] * len(columns.kept)
         self._fits = [0] * len(columns.kept)  # lists as long as their document's given words or spans
         self._misfits = [0] * len(columns.kept)  # lists of another length
@@ -234,7 +245,26 @@ class KeptSurvey:
                     "new files have it beside other labels.\nLeave those cells empty, or use another output.dir."
                 )
             labels |= found - {str(NO_LABEL)} if split in unlabelled else found
-        return extend_classes(before.classes or (), self._classes[number], labels), unlabelled
+        name = self._columns.kept_as[number]
+        known = self._lent.get(name, []) if before.classes is None else before.classes
+        classes = extend_classes(known, self._classes[number], labels)
+        if known and len(classes) > max(len(known), MOST_CLASSES):
+            raise WordtableError(
+                f"{name!r} has {len(known):,} classes already, and these files would bring it to {len(classes):,}. "
+                f"The limit is {MOST_CLASSES:,}, which includes removed classes.\n"
+                "Make the table anew in another output.dir, without that column in corpus.class_columns."
+            )
+        return classes, unlabelled
+
+
+def find_class_numbers(summary: Mapping[str, Any] | None, kept: Sequence[KeptColumn]) -> dict[str, str] | None:
+    """Pack the numbers of the classes that a file has or declares, by column. Return None if no column has classes."""
+    found = {}
+    for at, column in enumerate(kept):
+        if column.classes is not None:
+            names = [*(summary["classes"][at] or ()), *map(str, summary["labels"][at])] if summary else []
+            found[column.name] = pack_numbers([column.numbers[name] for name in names if name in column.numbers])
+    return found or None
 
 
 def get_list_counts(summary: Mapping[str, Any] | None) -> list[list[int]] | None:

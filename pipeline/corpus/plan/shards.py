@@ -22,7 +22,7 @@ from ...runtime.logs import list_some
 from ...settings.formats import FORMATS
 from ...settings.splits import TRAIN
 from ..columns.classes import choose_renaming, map_labels
-from ..columns.kept import KeptColumn, KeptSurvey, StoredColumn, get_list_counts
+from ..columns.kept import KeptColumn, KeptSurvey, StoredColumn, find_class_numbers, get_list_counts
 from ..documents import Document
 from ..formats.input_file import Place
 from ..formats.walk import Walk
@@ -55,6 +55,7 @@ class Segment(NamedTuple):
     list_counts: list[list[int]] | None = None
     classes: list[list[str] | None] | None = None  # that the file declares for each kept column, if it does for any
     split: str = TRAIN
+    class_numbers: dict[str, str] | None = None  # see `table.records.Input`
 
 
 class Shard(NamedTuple):
@@ -119,7 +120,11 @@ class Plan:
 
 
 def settle_kept(
-    corpus: Corpus, tasks: Sequence[FileTask], plan_files: PlanFiles, fixed: Mapping[str, StoredColumn] | None = None
+    corpus: Corpus,
+    tasks: Sequence[FileTask],
+    plan_files: PlanFiles,
+    fixed: Mapping[str, StoredColumn] | None = None,
+    lent: Mapping[str, list[str]] | None = None,
 ) -> tuple[list[FileTask], list[KeptColumn]]:
     """Decide the kept columns over all files. Return them, and the tasks with what that changes.
 
@@ -127,7 +132,7 @@ def settle_kept(
     """
     if not (corpus.columns.kept or corpus.columns.joined):
         return list(tasks), []
-    survey = KeptSurvey(corpus.new_columns())
+    survey = KeptSurvey(corpus.new_columns(), lent)
     misfits = {}  # by the number of the task: how many lists of each column are not as long as their words
     has_records = False
     for number, (task, plan) in enumerate(zip(tasks, plan_files(tasks), strict=True)):
@@ -170,6 +175,7 @@ class PlanBuilder:
         mark = _find_mark(file, first)
         segment = Segment(source.name, file.digest, first, len(file), self._doc_index, mark, bad_records)
         segment = segment._replace(ends=file.ends, list_counts=get_list_counts(file.kept), split=source.split)
+        segment = segment._replace(class_numbers=find_class_numbers(file.kept, self._plan.kept))
         if file.kept and any(file.kept["classes"]):
             segment = segment._replace(classes=file.kept["classes"])
         if self._plan.segments and self._plan.segments[-1].split != source.split:
@@ -226,9 +232,19 @@ def _find_mark(file: FilePlan, record: int) -> Place:
     return file.marks[bisect_right(file.marks, record, key=attrgetter("record")) - 1]
 
 
-def plan_shards(corpus: Corpus, sources: Sequence[Source], shard_bytes: int, plan_files: PlanFiles) -> Plan:
-    """Plan whole files. `plan_files` gives the plan of each, and must not read a file twice for the same task."""
-    tasks, kept = settle_kept(corpus, list(_limit_tasks(sources, corpus.settings.limit, plan_files)), plan_files)
+def plan_shards(
+    corpus: Corpus,
+    sources: Sequence[Source],
+    shard_bytes: int,
+    plan_files: PlanFiles,
+    lent: Mapping[str, list[str]] | None = None,
+) -> Plan:
+    """Plan whole files. `plan_files` gives the plan of each, and must not read a file twice for the same task.
+
+    `lent` has the classes with which the class columns begin.
+    """
+    tasks = list(_limit_tasks(sources, corpus.settings.limit, plan_files))
+    tasks, kept = settle_kept(corpus, tasks, plan_files, lent=lent)
     builder = PlanBuilder(corpus, shard_bytes, kept)
     for task, file in zip(tasks, plan_files(tasks), strict=True):
         if file.problem:
@@ -255,8 +271,13 @@ def _limit_tasks(sources: Sequence[Source], limit: int | None, plan_files: PlanF
 class ShardReader:
     """Reads planned shards. Asked in rising order, it goes through a file that cannot seek only once."""
 
-    def __init__(self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None]) -> None:
-        """`sources` has the file of each segment, or None where that is gone."""
+    def __init__(self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None], is_legacy: bool = False) -> None:
+        """`sources` has the file of each segment, or None where that is gone.
+
+        In a job that `is_legacy`, a file that numbers its classes as the table does keeps those numbers, because
+        words.match was compared with them.
+        """
+        self._is_legacy = is_legacy
         self._columns = corpus.new_columns()
         self._plan = plan
         self._sources = sources
@@ -290,16 +311,17 @@ class ShardReader:
         return documents
 
     def _name_labels(self, documents: Sequence[Document], segment: Segment) -> None:
-        """Turn a file's labels into the names of their classes, unless they have the table's numbers already."""
+        """Turn a file's labels into the names of their classes."""
         for number, column in enumerate(self._plan.kept):
             declared = segment.classes[number] if segment.classes else None
-            if declared is None and not self._columns.is_class_column(number):
+            if column.classes is None or (declared is None and not self._columns.is_class_column(number)):
                 continue
-            is_unlabelled = segment.split in column.unlabelled
-            if column.classes is not None and (rename := choose_renaming(column.classes, declared, is_unlabelled)):
-                for document in documents:
-                    kept = document.kept
-                    document.kept = (*kept[:number], map_labels(kept[number], rename), *kept[number + 1 :])
+            if self._is_legacy and declared is not None and column.classes[: len(declared)] == declared:
+                continue
+            rename = choose_renaming(declared, segment.split in column.unlabelled)
+            for document in documents:
+                kept = document.kept
+                document.kept = (*kept[:number], map_labels(kept[number], rename), *kept[number + 1 :])
 
     def _divide(self, shard: Shard) -> Iterator[tuple[Segment, Source | None]]:
         """Yield each segment from which a shard has records, cut down to those records, with its file."""

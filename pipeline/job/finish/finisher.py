@@ -109,6 +109,6 @@ def _describe_run(job: JobRecord, made: Tally) -> list[dict[str, Any]]:
     if job.began is None:
         return []
     seconds = max(time.time() - job.began, 1e-3)
-    words = sum(made.status_counts.values())
+    words = made.count_words()
     facts = {"began": format_time(job.began), "seconds": round(seconds, 3), "worker_seconds": made.seconds}
     return [facts | {"words": words, "words_per_second": round(words / seconds, 1)}]

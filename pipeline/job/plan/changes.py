@@ -15,7 +15,9 @@ from ...settings.splits import order_splits
 from ...table.records import Input, Manifest, ShardEntry, overlaps
 from ..finish.finisher import open_assembly
 from ..migrate import place_documents
+from ..protocol.recording import was_dropped
 from ..protocol.tasks import Workspace
+from .classes import add_class_numbers, retire_classes
 from .kept_types import settle_update
 from .losses import count_losses, find_lost_share
 from .matching import Matches, find_first_new, list_tasks, match_files
@@ -36,6 +38,7 @@ def describe_segment(key: str, segment: Segment, source: Source, before: Input |
         bad_records=old.bad_records + segment.bad_records,
         ends=segment.ends and list(segment.ends),
         list_counts=segment.list_counts,
+        class_numbers=segment.class_numbers,
     )
 
 
@@ -119,7 +122,7 @@ class PlanChanges:
         tasks, kept, retyped = settle_update(workspace, corpus, self.base, self.list_tasks(), read_plans)
         base = place_documents(workspace.store, self.base, self.lost, tasks, read_plans)
         edits = _Edits({one.name: one for one in base.inputs if one.is_corpus}, list(base.bad_record_reports))
-        asked = self._check_drop(edits.inputs)
+        asked = self._check_drop(workspace, edits.inputs)
         listed = {source.name for source in self.sources}
         matches = match_files(
             {name: edits.inputs[name] for name in edits.inputs if name not in asked}, listed, tasks, read_plans
@@ -149,22 +152,27 @@ class PlanChanges:
         losses = count_losses(
             workspace, base, {name: find_lost_share(edits.removed[name], remade[name]) for name in remade}
         )
+        facts = count_documents(edits.inputs.values()) | self._describe_update(plan, edits) | {"retyped": retyped}
+        if facts["classes"] and (edits.dropped or edits.removed or base.may_name_dropped_classes):
+            edits.inputs = add_class_numbers(edits.inputs, self.sources, kept, read_plans)
+            facts["classes"] = retire_classes(workspace, base, edits.inputs.values(), plan, facts["dropped"], self.lost)
         return {
             "inputs": [one.to_json() for one in edits.inputs.values()],
-            "facts": count_documents(edits.inputs.values()) | self._describe_update(plan, edits) | {"retyped": retyped},
+            "facts": facts,
             "plan": plan.to_json(),
             "changes": {
                 **edits.counts,
-                "documents_added": plan.records - plan.bad_records,
+                "documents_added": _count_added(base, edits.inputs, edits.renamed | successors),
+                "documents_embedded": plan.records - plan.bad_records,
                 "dropped_by_name": sorted(asked),
             },
             "losses": vars(replace(losses, asked=sorted(asked))),
         }
 
-    def _check_drop(self, inputs: Collection[str]) -> set[str]:
+    def _check_drop(self, workspace: Workspace, inputs: Collection[str]) -> set[str]:
         """Return the inputs that output.drop names. One that an earlier run has dropped is no mistake."""
-        dropped_before = {name for update in self.base.updates for name in update.dropped_by_name}
-        if unknown := [name for name in self.drop if name not in inputs and name not in dropped_before]:
+        absent = [name for name in self.drop if name not in inputs]
+        if unknown := [name for name in absent if not was_dropped(workspace.store, self.base, name)]:
             raise WordtableError(
                 f"output.drop names {list_some(unknown)}, and the table has no such file.\n"
                 f"Its files are {list_some(list(inputs), 10)}. `inputs` in its manifest lists them all."
@@ -272,6 +280,16 @@ class PlanChanges:
             "unplaced": None,
             "next_doc_index": self.base.next_doc_index + plan.records,
         }
+
+
+def _count_added(base: Manifest, inputs: Mapping[str, Input], new_names: Mapping[str, str]) -> int:
+    """Count the documents by which the files have grown. Those that are only embedded again are not new."""
+    before = Counter[str]()
+    taken = set(new_names.values())
+    for one in base.inputs:
+        if one.is_corpus and (one.name in new_names or one.name not in taken):
+            before[new_names.get(one.name, one.name)] += one.documents
+    return sum(max(one.documents - before[name], 0) for name, one in inputs.items())
 
 
 def _is_edited(before: Input, file: FilePlan) -> bool:

@@ -37,6 +37,7 @@ from ..protocol.losses import Losses
 from ..protocol.tasks import Executor, compute_once
 from ..work.corpus_shards import CorpusShards
 from .changes import PlanChanges, count_documents, describe_segment
+from .classes import Lender
 from .differences import compare_settings
 from .hub_corpus import list_for_job
 from .identity import describe_list
@@ -98,6 +99,7 @@ class CorpusSource:
         self.selection = Selection(words, targets, column, group, parts, side)
         self.word_rule = None if settings.corpus.words_column else describe_rule(words.rule)
         self._lists = describe_list("words.only", words.only, sorted(self.selection.entries or ()))
+        self._lender = Lender(settings, self.columns.kept_as)
         self._shard_bytes = min(output.shard_bytes, MOST_SHARD_BYTES)
         self._used_plans: set[str] = set()
         self._is_listing_used = False
@@ -105,14 +107,15 @@ class CorpusSource:
     def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
         """Describe the inputs. The files are planned only if they are not just as the stored job found them."""
         files = [one for one in stored.inputs if one.is_corpus]
+        others = [*self._lists, *self._lender.list_inputs(stored)]
         if not with_corpus:
-            return [*files, *self._lists]
+            return [*files, *others]
         sources = self._decide(stored).require().sources
         stamps = [(source.name, source.hash_stamp(), source.split) for source in sources]
         is_untouched = stamps == [(one.name, one.stamp, one.split) for one in files]
         if is_untouched and stored.bad_records <= self._settings.corpus.max_bad_records:
-            return [*files, *self._lists]
-        return self._plan_table(stored).inputs
+            return [*files, *others]
+        return [*(one for one in self._plan_table(stored).inputs if one.is_corpus), *others]
 
     def list_files(self) -> list[Input]:
         return self.plan().inputs
@@ -132,20 +135,22 @@ class CorpusSource:
             "bad_record_reports": plan.bad_record_reports,
             "splits": order_splits(one.split for one in inputs),
         }
-        return SourcePlan(inputs + self._lists, facts, plan.to_json())
+        return SourcePlan([*inputs, *self._lists, *self._lender.describe(facts["classes"])], facts, plan.to_json())
 
     def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
         output = self._settings.output
+        base = self._lender.follow(base)
         corpus = self._decide_for_planning(base)
         sources = corpus.sources
         planning = PlanChanges(
             FilePlanner(corpus, self._shard_bytes), sources, base, lost, output.update == "sync", output.drop
         )
         key = [base.run, lost, output.update, output.drop, [(source.name, source.split) for source in sources]]
-        found = self._plan_with(planning, planning.list_tasks(), key)
+        lent = self._lender.list_inputs(base)
+        found = self._plan_with(planning, planning.list_tasks(), [key, [one.digest for one in lent]])
         if not found:
             return None
-        inputs = [*map(Input.from_json, found["inputs"]), *self._lists]
+        inputs = [*_order_as_listed(list(map(Input.from_json, found["inputs"])), sources), *self._lists, *lent]
         facts = found["facts"] | self._commit
         return SourcePlan(**found | {"inputs": inputs, "facts": facts, "losses": Losses(**found["losses"])})
 
@@ -169,7 +174,7 @@ class CorpusSource:
         column = self.selection.match_column
         if column is not None and pa.types.is_nested(planned.kept[column].type):
             raise WordtableError(f"words.match={planned.kept[column].name} does not have one value for each word.")
-        shards = CorpusShards(corpus, planned, sources, self.selection)
+        shards = CorpusShards(corpus, planned, sources, self.selection, bool(stored and stored.is_legacy))
         if self._settings.words.max_per_word:
             shards.sample, shards.found = draw_sample(self._executor, shards)
         return shards
@@ -226,7 +231,9 @@ class CorpusSource:
 
     def _plan_whole(self, planner: FilePlanner, sources: Sequence[Source]) -> Plan:
         tasks = [FileTask(source) for source in sources]
-        return Plan.from_json(self._plan_with(CutShards(planner, sources), tasks, [one.split for one in sources]))
+        lent = self._lender.classes
+        key = [[one.split for one in sources], lent]
+        return Plan.from_json(self._plan_with(CutShards(planner, sources, lent), tasks, key))
 
     def _plan_with(self, assembling: CutShards | PlanChanges, tasks: Sequence[FileTask], key: Any) -> Any:
         """Have the files planned, and then their plans put together."""
@@ -252,6 +259,16 @@ def _describe_table(stored: JobRecord) -> ExistingTable:
     readings = {(one.name, one.stamp): Reading.from_json(one.reading) for one in files if one.reading and one.stamp}
     splits = {one.name: one.split for one in files if one.digest != EMPTY_DIGEST}
     return ExistingTable(splits, readings, stored.has_splits, stored.is_legacy)
+
+
+def _order_as_listed(inputs: Sequence[Input], sources: Sequence[Source]) -> list[Input]:
+    """Order a table's files as the corpus lists them. One that is gone stays behind the file that it followed."""
+    listed = {source.name: place for place, source in enumerate(sources)}
+    places = {}
+    place = -1
+    for one in inputs:
+        place = places[one.name] = listed.get(one.name, place)
+    return sorted(inputs, key=lambda one: places[one.name])
 
 
 def _read_as_recorded(source: Source, recorded: Input) -> Source:

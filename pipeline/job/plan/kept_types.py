@@ -53,7 +53,7 @@ def settle_update(
     return settled, kept, bool(retyped)
 
 
-def _name_in_parts(base: Manifest, schema: pa.Schema) -> dict[str, str]:
+def name_in_parts(base: Manifest, schema: pa.Schema) -> dict[str, str]:
     """Map the table's columns to their names in its parts. Sums have the keys first, under names of their own."""
     return dict(zip(base.columns if base.has_occurrences else base.key_columns, schema.names, strict=False))
 
@@ -61,7 +61,7 @@ def _name_in_parts(base: Manifest, schema: pa.Schema) -> dict[str, str]:
 def _read_types(workspace: Workspace, base: Manifest, names: Collection[str]) -> dict[str, pa.DataType]:
     for path in open_assembly(workspace.store, base).list_parts(base):
         with contextlib.suppress(FileNotFoundError, BadShard), open_shard(workspace.store, path) as part:
-            stored_as = _name_in_parts(base, part.schema)
+            stored_as = name_in_parts(base, part.schema)
             return {name: part.schema.field(stored_as[name]).type for name in names if name in stored_as}
     return {}
 
@@ -73,7 +73,7 @@ def _find_shown_types(workspace: Workspace, base: Manifest, names: Collection[st
         if not workspace.store.exists(path):  # its files are made again
             continue
         with reading_base(workspace.store, base.run, path), open_shard(workspace.store, path) as part:
-            stored_as = _name_in_parts(base, part.schema)
+            stored_as = name_in_parts(base, part.schema)
             for rows in part.read_groups([stored_as[name] for name in names]):
                 workspace.report_progress()
                 for name in names:

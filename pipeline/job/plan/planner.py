@@ -1,7 +1,7 @@
 """Planning a corpus: a task for each file, and one that cuts the shards. A file's plan is kept until it changes."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -93,10 +93,11 @@ class CutShards:
 
     planner: FilePlanner
     sources: Sequence[Source]
+    lent: Mapping[str, list[str]]  # the classes of from_table
 
     def compute(self, workspace: Workspace) -> dict[str, Any]:
         read_plans = partial(self.planner.read_plans, workspace)
-        return plan_shards(self.planner.corpus, self.sources, self.planner.shard_bytes, read_plans).to_json()
+        return plan_shards(self.planner.corpus, self.sources, self.planner.shard_bytes, read_plans, self.lent).to_json()
 
 
 def is_planning(store: Store) -> bool:

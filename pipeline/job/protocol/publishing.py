@@ -9,6 +9,7 @@ from ...storage.store import Guard, Store
 from ...storage.swap import can_swap, swap_folder
 from ...table.card import renew_card
 from ...table.manifest import DamagedRecord, read_manifest
+from ...table.reader import read_sound_projection
 from ...table.records import JobRecord, Manifest
 from .folder import read_runs
 from .heartbeats import Heartbeats
@@ -28,9 +29,7 @@ def publish_table(store: Store, manifest: Manifest, guard: Guard) -> None:
     names the table's files.
     """
     if not manifest.generation:
-        fitted = f"{RUNS}/{manifest.run}.safetensors"
-        if store.exists(fitted):
-            store.copy(fitted, PROJECTION, guard)
+        _settle_projection(store, manifest, guard)
         _settle_data(store, manifest, guard)
     elif not can_swap(store, DATA):
         for name in _list_waiting(store, manifest):
@@ -48,6 +47,8 @@ def tidy_table(store: Store, heartbeats: Heartbeats, manifest: Manifest, own: Ca
         if runs.manifest != manifest.run or runs.job not in (None, manifest.run):
             return True
         if _list_leftovers(store, manifest) or list_strays(store.list(DATA), manifest):
+            return False
+        if _list_projections_to_restore(store, manifest):
             return False
         card = store.read(CARD)
         is_current = card == renew_card(card, manifest, not can_swap(store, DATA), own)
@@ -80,6 +81,12 @@ def restore_manifest(store: Store, heartbeats: Heartbeats, job: JobRecord) -> No
             _write_manifest(store, MANIFEST, backup, guard)
 
 
+def find_projection_copy(store: Store, job: JobRecord) -> bytes | None:
+    """Read a sound copy of a job's projection. That of an unfinished update still has the name of the job before."""
+    names = [f"{RUNS}/{name}" for name in store.list(RUNS) if name.endswith(".safetensors")] if job.projection else []
+    return next(filter(None, (read_sound_projection(store, job, name) for name in names)), None)
+
+
 def drop_cached_results(store: Store) -> None:
     """Remove what was computed for a run that has ended. A worker that still wants a result computes it again."""
     for name in _list_cached_results(store):
@@ -106,6 +113,21 @@ def _list_waiting(store: Store, manifest: Manifest) -> list[str]:
     return [shard.name for shard in manifest.shards if shard.name in staged]
 
 
+def _list_projections_to_restore(store: Store, manifest: Manifest) -> dict[str, bytes]:
+    """Map the table's projection or its copy, whichever is missing or damaged, to the content of the sound one."""
+    if not manifest.projection:
+        return {}
+    names = [PROJECTION, f"{RUNS}/{manifest.run}.safetensors"]
+    found = {name: read_sound_projection(store, manifest, name) for name in names}
+    sound = found[PROJECTION] or find_projection_copy(store, manifest)
+    return {name: sound for name in names if not found[name]} if sound else {}
+
+
+def _settle_projection(store: Store, manifest: Manifest, guard: Guard) -> None:
+    for name, content in _list_projections_to_restore(store, manifest).items():
+        store.write(name, content, guard=guard)
+
+
 def _settle_data(store: Store, manifest: Manifest, guard: Guard, own: CardSettings | None = None) -> None:
     """Make data/ hold just the manifest's shards, and renew the card.
 
@@ -130,6 +152,7 @@ def _settle_data(store: Store, manifest: Manifest, guard: Guard, own: CardSettin
 
 
 def _tidy(store: Store, manifest: Manifest, guard: Guard, own: CardSettings | None = None) -> None:
+    _settle_projection(store, manifest, guard)
     _settle_data(store, manifest, guard, own)
     guard()
     store.revoke_staged()

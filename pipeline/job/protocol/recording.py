@@ -12,7 +12,7 @@ from ...errors import WordtableError
 from ...projection import Projection
 from ...settings.schema import Settings
 from ...settings.secrets import strip_credentials
-from ...storage.ownership import CONFIG, DATA, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SUMS
+from ...storage.ownership import CONFIG, DATA, DROPPED, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SUMS
 from ...storage.seals import is_seal_intact, read_note, seal_record
 from ...storage.store import Guard, Store
 from ...table.manifest import read_manifest, read_run
@@ -22,7 +22,7 @@ from .folder import read_runs
 from .heartbeats import Heartbeats
 from .lock import hold_lock
 from .losses import Losses
-from .publishing import BACKUP
+from .publishing import BACKUP, find_projection_copy
 
 log = logging.getLogger(__name__)
 
@@ -70,11 +70,22 @@ def record_job(
         store.write_json(f"{RUNS}/{job.run}.json", seal_record({"recorded_by": heartbeats.name, "plan": draft.plan}))
         if draft.projection:
             store.write(f"{RUNS}/{job.run}.safetensors", draft.projection.to_bytes())
+        for name in {name for update in job.updates for name in update.dropped_by_name}:
+            store.write(_name_drop_marker(name), b"")
         if settings:
             store.write_json(CONFIG, strip_credentials(settings), indent=1, guard=guard)
         _write_job(store, job, guard)
         if before:
             store.revoke_staged()
+
+
+def was_dropped(store: Store, job: JobRecord, name: str) -> bool:
+    """Tell whether output.drop has removed a file from the table. Only an earlier release's manifest says so itself."""
+    return any(name in update.dropped_by_name for update in job.updates) or store.exists(_name_drop_marker(name))
+
+
+def _name_drop_marker(name: str) -> str:
+    return f"{DROPPED}/{xxh3_128_hexdigest(ascii(name).encode())}"
 
 
 def read_plan(store: Store, run: str) -> Any:
@@ -95,7 +106,8 @@ def read_job_projection(store: Store, job: JobRecord) -> Projection | None:
     name = f"{RUNS}/{job.run}.safetensors"
     content = store.read(name) if job.projection else None
     if not (job.projection and content is not None):
-        return read_projection(store, job)
+        copy = find_projection_copy(store, job)
+        return Projection.from_bytes(copy) if copy else read_projection(store, job)
     if xxh3_128_hexdigest(content) != job.projection["digest"]:
         raise WordtableError(
             f"{store.url}/{name} is damaged.\nPut a copy of {PROJECTION} in its place, or start again in a new folder."
@@ -150,7 +162,7 @@ def _remove_table(store: Store, job: JobRecord, guard: Guard) -> None:
     if not store.exists(JOB):
         _write_job(store, job, guard)
     shards = [f"{DATA}/{name}" for name in store.list(DATA) if job.is_shard_name(name)]
-    work = [f"{folder}/{name}" for folder in (PARTIAL, SUMS) for name in store.list(folder)]
+    work = [f"{folder}/{name}" for folder in (PARTIAL, SUMS, DROPPED) for name in store.list(folder)]
     backups = [f"{RUNS}/{name}" for name in store.list(RUNS) if name.endswith(BACKUP)]
     projection = [PROJECTION] if job.projection else []
     store.remove_guarded([*backups, MANIFEST, *shards, *work, *projection], guard)

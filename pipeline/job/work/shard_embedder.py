@@ -176,6 +176,7 @@ class ShardEmbedder:
             backend=self._engine.backend,
             precision=self._engine.precision,
             device=self._engine.device.type,
+            words=prepared.count_words(),
         )
 
     def _write(

@@ -1,0 +1,143 @@
+"""A table's classes over time: `from_table` lends them, and they leave with the last file that has them.
+
+A class never changes its number. One that leaves keeps its place under a neutral name, so no other class gets it.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import pyarrow as pa
+
+from ...corpus.columns.classes import blank_classes, name_removed_class, pack_numbers, unpack_numbers
+from ...corpus.columns.kept import KeptColumn, find_class_numbers
+from ...corpus.plan.files import FileTask
+from ...corpus.plan.shards import Plan, PlanFiles
+from ...corpus.sources import Source
+from ...settings.recorded import shorten_location
+from ...settings.schema import Settings
+from ...table.classes import find_used_numbers
+from ...table.records import Input, JobRecord, Manifest
+from ...table.shards import open_shard
+from ..finish.finisher import open_assembly
+from ..finish.rewriting import Ranges, is_among
+from ..protocol.folder import reading_base
+from ..protocol.tasks import Workspace, hash_key
+from .kept_types import name_in_parts
+from .recipe import open_recipe
+
+_KEY = "from_table"
+
+
+class Lender:
+    """The classes of from_table. A table that has borrowed some records them as one of its inputs."""
+
+    def __init__(self, settings: Settings, columns: Collection[str]) -> None:
+        self._settings = settings
+        self._columns = columns
+
+    @cached_property
+    def _record(self) -> Manifest | None:
+        return open_recipe(self._settings) if self._settings.from_table and self._columns else None
+
+    @property
+    def classes(self) -> dict[str, list[str]]:
+        """Give the lender's classes of the columns that are kept here too."""
+        lent = self._record.classes if self._record else {}
+        return {name: names for name, names in lent.items() if name in self._columns}
+
+    def describe(self, columns: Collection[str]) -> list[Input]:
+        """Describe what a new table with these class columns borrows, if anything."""
+        return self._make_inputs({name: names for name, names in self.classes.items() if name in columns})
+
+    def list_inputs(self, stored: JobRecord) -> list[Input]:
+        """Describe what a stored table has borrowed, or what it would borrow anew if its numbers are not the lender's.
+
+        Classes that the two tables have added since are their own, and are not compared.
+        """
+        counts = _count_borrowed(stored)
+        for name, names in self.classes.items():
+            if not _are_numbered_alike(stored.classes.get(name, [])[: counts.get(name)], names):
+                return self.describe(stored.classes)
+        return [one for one in stored.inputs if one.key == _KEY]
+
+    def follow(self, base: Manifest) -> Manifest:
+        """Give a table that is to be updated the classes that the lender has gained, where their numbers are free."""
+        if not self._record or self._record.run == base.run:
+            return base
+        classes = dict(base.classes)
+        counts = _count_borrowed(base)
+        for name, names in self.classes.items():
+            if name in classes and _are_numbered_alike(classes[name], names):
+                own = set(classes[name])
+                gained = list(enumerate(names))[len(own) :]
+                classes[name] = classes[name] + [name_removed_class(at) if one in own else one for at, one in gained]
+                counts[name] = max(len(names), counts.get(name, 0))
+        lent = self._make_inputs({name: classes[name][:count] for name, count in counts.items()})
+        return replace(base, classes=classes, inputs=[*(one for one in base.inputs if one.key != _KEY), *lent])
+
+    def _make_inputs(self, lent: Mapping[str, list[str]]) -> list[Input]:
+        if not lent:
+            return []
+        name = f"the class numbering of {shorten_location(self._settings.from_table or '')}"
+        numbers = {column: pack_numbers(range(len(names))) for column, names in lent.items()}
+        return [Input(key=_KEY, name=name, digest=hash_key(lent), class_numbers=numbers)]
+
+
+def _count_borrowed(stored: JobRecord) -> dict[str, int]:
+    packed = next((one.class_numbers for one in stored.inputs if one.key == _KEY), None) or {}
+    return {name: len(unpack_numbers(numbers)) for name, numbers in packed.items()}
+
+
+def _are_numbered_alike(ours: Sequence[str], theirs: Sequence[str]) -> bool:
+    """Tell whether no number stands for two classes. A removed class goes with any."""
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    return all(one == other or name_removed_class(number) in (one, other) for number, (one, other) in pairs)
+
+
+def add_class_numbers(
+    inputs: Mapping[str, Input], sources: Sequence[Source], kept: Sequence[KeptColumn], read_plans: PlanFiles
+) -> dict[str, Input]:
+    """Find the classes of the files that an earlier release has added, as far as the corpus still has those files."""
+    tasks = [FileTask(one) for one in sources if one.name in inputs and inputs[one.name].class_numbers is None]
+    completed = dict(inputs)
+    for task, file in zip(tasks, read_plans(tasks), strict=True):
+        name = task.source.name
+        completed[name] = replace(inputs[name], class_numbers=find_class_numbers(file.kept, kept))
+    return completed
+
+
+def retire_classes(
+    workspace: Workspace, base: Manifest, files: Iterable[Input], plan: Plan, dropped: Ranges, lost: Collection[str]
+) -> dict[str, list[str]]:
+    """Return the classes after an update, without the names of those that no input and no row has any more.
+
+    `files` are the corpus's inputs after the update. The rows are read only if some class belongs to no input.
+    """
+    inputs = [*files, *(one for one in base.inputs if not one.is_corpus)]
+    holdings = [*(one.class_numbers for one in inputs), *(segment.class_numbers for segment in plan.segments)]
+    classes = {}
+    for column in plan.kept:
+        if column.classes is None:
+            continue
+        held: set[int] = set()
+        for packed in {one[column.name] for one in holdings if one and column.name in one}:
+            held.update(unpack_numbers(packed))
+        if column.name in base.columns and blank_classes(column.classes, held) != column.classes:
+            held |= find_used_numbers(_read_remaining(workspace, base, column.name, dropped, lost))
+        classes[column.name] = blank_classes(column.classes, held)
+    return classes
+
+
+def _read_remaining(
+    workspace: Workspace, base: Manifest, name: str, dropped: Ranges, lost: Collection[str]
+) -> Iterator[pa.ChunkedArray]:
+    """Yield a column's values in the rows that an update leaves in the table."""
+    for path in open_assembly(workspace.store, base).list_parts(base):
+        if path in lost:  # its files are made again
+            continue
+        with reading_base(workspace.store, base.run, path), open_shard(workspace.store, path) as part:
+            stored_as = name_in_parts(base, part.schema)[name]
+            for rows in part.read_groups(["doc_index", stored_as]):
+                workspace.report_progress()
+                yield rows[stored_as].filter(~is_among(rows["doc_index"], dropped))
