@@ -40,9 +40,9 @@ class Snapshot:
     manifest: Manifest | None = None  # during an update, that of the table before it
     done: Mapping[str, range] = field(default_factory=dict)  # before publishing: the planned shards in each file
     lost: tuple[str, ...] = ()  # the paths of the manifest's files that are missing or cut
-    restorable: tuple[str, ...] = ()  # those that are missing or damaged, and that tidying restores from a copy
     has_backup: bool = False  # of a manifest that is gone
     can_update: bool = False
+    restorable: tuple[str, ...] = ()  # files that are missing or damaged, and that tidying restores from a copy
 
     @property
     def shards_done(self) -> int:

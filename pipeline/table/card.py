@@ -5,6 +5,7 @@ import logging
 import re
 from collections import Counter
 from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -36,6 +37,9 @@ _OWN_TEXT = re.compile(r"<!-- card\.text -->\n.*\n<!-- end of card\.text -->\n\n
 _TITLE = re.compile(r"^# .*\n\n", re.MULTILINE)
 _MOST_NAMED = 1000  # `datasets` looks each name up by itself
 _NUMBER = re.compile(r"\d+(?=-of-)")
+# A header may list 100,000 classes. PyYAML's wheels come with libyaml, which is several times faster at that.
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 _TITLES = {"documents": ("Text vectors", "embeddings"), "align": ("Word alignments", "word-alignment")}
 
@@ -126,13 +130,18 @@ def _renew_text(text: str, parts: dict[str, str], own_text: str | None) -> str:
     return block.join(pieces)
 
 
+@lru_cache(maxsize=1)  # a run looks at its card several times
+def _parse_header(header: str) -> Any:
+    return yaml.load(header, _LOADER) or {}
+
+
 def _renew_header(header: str, manifest: Manifest, names_files: bool, own: CardSettings) -> str:
     """Renew the YAML at a card's top. If it says the right things already, it keeps its comments and layout."""
     try:
-        before = yaml.safe_load(header) or {}
-        metadata = deepcopy(before)
+        before = _parse_header(header)
+        metadata = before | {"configs": deepcopy(before.get("configs", []))}  # only these change in place
         _describe_table(metadata, manifest, names_files)
-    except (yaml.YAMLError, AttributeError, TypeError) as error:  # the last two for values of another shape
+    except (yaml.YAMLError, UnicodeError, AttributeError, TypeError) as error:  # the last two for odd values
         log.warning("The top of %s cannot be read or renewed: %s. Remove the file for a new one.", CARD, cause(error))
         return header
     if own.license is not None:
@@ -140,12 +149,14 @@ def _renew_header(header: str, manifest: Manifest, names_files: bool, own: CardS
     if own.language is not None:
         metadata["language"] = list(own.language)
     metadata = {name: value for name, value in metadata.items() if value not in ("", [], {})}
-    return header if metadata == before else yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True, width=120)
+    if metadata == before:
+        return header
+    return yaml.dump(metadata, Dumper=_DUMPER, sort_keys=False, allow_unicode=True, width=120)
 
 
 def _describe_table(metadata: dict[str, Any], manifest: Manifest, names_files: bool) -> None:
     """Put the table's files and columns into a card's metadata. A split that its owner has added stays."""
-    configs = metadata.setdefault("configs", [])
+    configs = metadata["configs"]
     if not any(config.get("config_name") == "default" for config in configs):
         configs.insert(0, {"config_name": "default"})
     config = next(config for config in configs if config.get("config_name") == "default")

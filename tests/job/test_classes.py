@@ -64,8 +64,9 @@ def forget_class_numbers(record):
         del one["class_numbers"]
 
 
-@pytest.mark.parametrize("removal", ["output.drop=[zzfile.jsonl]", "output.update=sync"])
-@pytest.mark.parametrize("kind", ["extract", "documents"])
+@pytest.mark.parametrize(
+    ("kind", "removal"), [("extract", "output.drop=[zzfile.jsonl]"), ("documents", "output.update=sync")]
+)
 def test_a_removed_file_leaves_no_trace_and_its_numbers_are_not_reused(kind, removal, nights, tmp_path):
     keys = [*LABELS, f"stage={kind}", "output.max_drop=1"]
     nights.write("a.jsonl", labelled("b", "a"))

@@ -128,6 +128,7 @@ hydra.main(None, "plain", version_base="1.3")(lambda _: print(HydraConfig.get().
 """
 
 
+@pytest.mark.slow
 def test_a_flag_may_stand_between_overrides_and_folders_are_named_as_in_a_plain_hydra_app(finished, tmp_path):
     keys = ["stage=export", "table.path=out", "export.format=npy,tsv"]
     (tmp_path / "plain.py").write_text(PLAIN_APP)
@@ -139,6 +140,7 @@ def test_a_flag_may_stand_between_overrides_and_folders_are_named_as_in_a_plain_
     assert sorted(path.name for path in tmp_path.glob("a/*")) == names
 
 
+@pytest.mark.slow
 def test_a_name_that_contains_itself_is_refused_with_the_keys_to_leave_out(finished, tmp_path):
     keys = ["stage=export", "table.path=out", "vars.name=${hydra:job.override_dirname}", "output.dir=a/${vars.name}"]
     refused = command(*keys, cwd=tmp_path)
