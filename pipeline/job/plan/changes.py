@@ -155,7 +155,9 @@ class PlanChanges:
         facts = count_documents(edits.inputs.values()) | self._describe_update(plan, edits) | {"retyped": retyped}
         if facts["classes"] and (edits.dropped or edits.removed or base.may_name_dropped_classes):
             edits.inputs = add_class_numbers(edits.inputs, self.sources, kept, read_plans)
-            facts["classes"] = retire_classes(workspace, base, edits.inputs.values(), plan, facts["dropped"], self.lost)
+            facts["classes"] = retire_classes(
+                workspace, base, edits.inputs.values(), plan, sorted(edits.dropped), self.lost
+            )
         return {
             "inputs": [one.to_json() for one in edits.inputs.values()],
             "facts": facts,

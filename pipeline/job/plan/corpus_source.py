@@ -135,7 +135,8 @@ class CorpusSource:
             "bad_record_reports": plan.bad_record_reports,
             "splits": order_splits(one.split for one in inputs),
         }
-        return SourcePlan([*inputs, *self._lists, *self._lender.describe(facts["classes"])], facts, plan.to_json())
+        lent = self._lender.describe([column.name for column in plan.kept if column.classes is not None])
+        return SourcePlan([*inputs, *self._lists, *lent], facts, plan.to_json())
 
     def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
         output = self._settings.output
