@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ...aggregate.means import Grouping
 from ...aggregate.sums import HASHES, Sums, negate_sums
-from ...arrays import offsets
+from ...arrays import is_among, offsets
 from ...storage.ownership import PARTIAL
 from ...storage.store import Revoked
 from ...table.records import JobRecord, ShardEntry, Tally
@@ -20,7 +20,6 @@ from ...vector_columns import list_vector_columns
 from ..migrate import upgrade_sums
 from ..protocol.folder import JobFolder, reading_base
 from ..protocol.tasks import Workspace
-from .rewriting import is_among
 
 RANGE_BYTES = 32 << 20  # of sums that are read together
 SHARD_BYTES = 64 << 20  # decides the table's shard names, so it is part of the stored format

@@ -37,6 +37,7 @@ from ..protocol.losses import Losses
 from ..protocol.tasks import Executor, compute_once
 from ..work.corpus_shards import CorpusShards
 from .changes import PlanChanges, count_documents, describe_segment
+from .classes import Lender
 from .differences import Difference, compare_settings, describe_change
 from .document_index import write_index
 from .holds import identify_unread_files
@@ -100,6 +101,7 @@ class CorpusSource:
             say(*preview_corpus(decided, self._select_for(stored).rule))
         self.word_rule = None if settings.corpus.words_column else describe_rule(self.selection.rule)
         self._lists = describe_list("words.only", words.only, sorted(self.selection.entries or ()))
+        self._lender = Lender(settings, self.columns.kept_as)
         self._shard_bytes = min(output.shard_bytes, MOST_SHARD_BYTES)
         self._used_plans: set[str] = set()
         self._is_listing_used = False
@@ -112,14 +114,15 @@ class CorpusSource:
     def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
         """Describe the inputs. The files are planned only if they are not just as the stored job found them."""
         files = [one for one in stored.inputs if one.is_corpus]
+        others = [*self._lists, *self._lender.list_inputs(stored)]
         if not with_corpus:
-            return [*files, *self._lists]
+            return [*files, *others]
         sources = self._decide(stored).require().sources
         stamps = [(source.name, source.hash_stamp(), source.split) for source in sources]
         is_untouched = stamps == [(one.name, one.stamp, one.split) for one in files]
         if is_untouched and stored.bad_records <= self._settings.corpus.max_bad_records:
-            return [*files, *self._lists]
-        return self._plan_table(stored).inputs
+            return [*files, *others]
+        return [*(one for one in self._plan_table(stored).inputs if one.is_corpus), *others]
 
     def list_files(self) -> list[Input]:
         return self.plan().inputs
@@ -142,10 +145,12 @@ class CorpusSource:
             "splits": order_splits(one.split for one in inputs),
         }
         indexing = partial(write_index, self._executor.workspace, None, plan.segments)
-        return SourcePlan(inputs + self._lists, facts, plan.to_json(), write_index=indexing)
+        lent = self._lender.describe([column.name for column in plan.kept if column.classes is not None])
+        return SourcePlan([*inputs, *self._lists, *lent], facts, plan.to_json(), write_index=indexing)
 
     def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
         output = self._settings.output
+        base = self._lender.follow(base)
         corpus = self._decide_for_planning(base)
         sources = corpus.sources
         planning = PlanChanges(
@@ -153,10 +158,11 @@ class CorpusSource:
         )
         listed = [(source.name, source.split) for source in sources]
         key = [base.run, lost, output.update, output.drop, listed, corpus.list_unopened_files()]
-        found = self._plan_with(planning, planning.list_tasks(), key)
+        lent = self._lender.list_inputs(base)
+        found = self._plan_with(planning, planning.list_tasks(), [key, [one.digest for one in lent]])
         if not found:
             return None
-        inputs = [*map(Input.from_json, found["inputs"]), *self._lists]
+        inputs = [*_order_as_listed(list(map(Input.from_json, found["inputs"])), sources), *self._lists, *lent]
         facts = found["facts"] | self._commit
         indexing = partial(write_index, self._executor.workspace, base, Plan.from_json(found["plan"]).segments)
         return SourcePlan(inputs, facts, found["plan"], found["changes"], Losses(**found["losses"]), indexing)
@@ -242,7 +248,9 @@ class CorpusSource:
 
     def _plan_whole(self, planner: FilePlanner, sources: Sequence[Source]) -> Plan:
         tasks = [FileTask(source) for source in sources]
-        return Plan.from_json(self._plan_with(CutShards(planner, sources), tasks, [one.split for one in sources]))
+        lent = self._lender.classes
+        key = [[one.split for one in sources], lent]
+        return Plan.from_json(self._plan_with(CutShards(planner, sources, lent), tasks, key))
 
     def _plan_with(self, assembling: CutShards | PlanChanges, tasks: Sequence[FileTask], key: Any) -> Any:
         """Have the files planned, and then their plans put together."""
@@ -268,6 +276,16 @@ def _describe_table(stored: JobRecord) -> ExistingTable:
     readings = {(one.name, one.stamp): Reading.from_json(one.reading) for one in files if one.reading and one.stamp}
     splits = {one.name: one.split for one in files if one.digest != EMPTY_DIGEST}
     return ExistingTable(splits, readings, stored.has_splits, stored.is_legacy)
+
+
+def _order_as_listed(inputs: Sequence[Input], sources: Sequence[Source]) -> list[Input]:
+    """Order a table's files as the corpus lists them. One that is gone stays behind the file that it followed."""
+    listed = {source.name: place for place, source in enumerate(sources)}
+    places = {}
+    place = -1
+    for one in inputs:
+        place = places[one.name] = listed.get(one.name, place)
+    return sorted(inputs, key=lambda one: places[one.name])
 
 
 def _read_as_recorded(source: Source, recorded: Input) -> Source:
