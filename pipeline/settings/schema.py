@@ -10,7 +10,7 @@ from ..errors import WordtableError
 from .declare import Section, run_setting, setting
 from .formats import FormatName
 from .splits import ALL, SPLIT_NAME
-from .stages import STAGES
+from .stages import STAGES, Unit
 from .tokenizers import AuditSettings, TokenizerSettings
 
 Pooling = Literal["mean", "first", "last", "max", "sum"]
@@ -509,6 +509,10 @@ class Settings(Section):
         super().__post_init__()
         if self.stage not in STAGES:
             raise WordtableError(f"stage cannot be {self.stage!r}: it takes one of {', '.join(STAGES)}.")
+
+    @property
+    def unit(self) -> Unit:
+        return STAGES[self.stage].unit
 
     @property
     def static(self) -> bool:

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 from .declare import is_key_among
+
+Unit = Literal["word", "text", "pair"]  # what the model gives a result for
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,7 @@ class Stage:
     reads: str | None = None  # keys and sections, with spaces between; by default every key
     except_for: str = ""
     defaults: tuple[tuple[str, str], ...] = ()  # for keys that are not set, where the stage has better ones
+    unit: Unit = "word"
 
 
 _FOLDER = "output.dir output.storage_options"
@@ -36,6 +40,7 @@ STAGES = {
         f"corpus words.max_unknown documents {_JOB}",
         f"{_OF_WORDS} output.extra_vectors corpus.spans_column corpus.span_unit corpus.context "
         "corpus.document_columns window.words_before window.words_after",
+        unit="text",
     ),
     "types": Stage(
         "a corpus or a table to a table with the mean vector of each distinct word",
@@ -53,6 +58,7 @@ STAGES = {
         f"{_OF_WORDS} output.extra_vectors output.dtype output.dim output.projection model.static corpus.words_column "
         "corpus.spans_column corpus.span_unit corpus.context corpus.document_columns",
         (("model.name", "google-bert/bert-base-multilingual-cased"), ("model.layers", "two_thirds")),
+        unit="pair",
     ),
     "status": Stage("how far the table in output.dir has come", f"{_FOLDER} status worker.patience"),
     "verify": Stage("check the checksums, counts and schema of the table in output.dir", _FOLDER),

@@ -9,6 +9,7 @@ from xxhash import xxh3_128_hexdigest
 
 from ..settings.recorded import make_public, shorten_location
 from ..settings.splits import TRAIN
+from ..settings.stages import STAGES, Unit
 from ..storage.ownership import find_shard_split
 from .migrate import upgrade_record
 
@@ -233,6 +234,10 @@ class JobRecord(Stored):
             "updates": [*self.updates, update],
         }
         return JobRecord(**self.job_fields() | untouched | history | facts)
+
+    @property
+    def unit(self) -> Unit:
+        return STAGES[self.stage].unit
 
     @property
     def is_legacy(self) -> bool:
