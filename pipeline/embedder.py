@@ -17,8 +17,8 @@ from .corpus.in_memory import iterate, read_documents
 from .corpus.word_list import read_word_list
 from .engine import Engine, build_engine
 from .errors import WordtableError
+from .job.plan.projections import Shrinker, compare_vectors
 from .job.plan.recipe import list_recipe_keys, require_same_model
-from .job.plan.shrinking import Shrinker, compare_vectors
 from .model.source import ModelSource
 from .pieces.preparer import Prepared
 from .projection import Projection

@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 from trials.fixtures import make_model
 from wordtable.corpus.columns.wanted import MAX_SIDE_CHARS
 from wordtable.corpus.documents import MAX_DOCUMENT_CHARS, MAX_TEXT_BYTES
-from wordtable.job.plan.corpus_source import MOST_SHARD_BYTES
+from wordtable.job.kinds.corpus import MOST_SHARD_BYTES
 
 CAP_BYTES = 2 * 10**9
 WORDS = (Path(__file__).parents[1] / "examples/sample.txt").read_text(encoding="utf-8").split()

@@ -27,6 +27,7 @@ from ..table.summary import make_summary
 from .actions import Actions
 from .decide import Request, decide
 from .findings import Findings
+from .kinds.table_job import TableChange, TableJob
 from .launch.executor import FolderExecutor
 from .protocol.heartbeats import Heartbeats, make_worker_name
 from .protocol.reporting import log_to_folder, note_new_attempt, record_last_error
@@ -34,7 +35,6 @@ from .protocol.tasks import Executor
 from .refusals import TableRefused
 from .state import Snapshot, read_snapshot
 from .steps import Conclude, Done, Estimate, Look, Refuse, Tidy
-from .table_job import TableChange, TableJob
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..corpus.columns.kept import KeptColumn, keep_lists_whole, refuse_clashes
-from ..job.embedding import EmbeddingJob
-from ..job.plan.corpus_source import CorpusSource
+from ..job.kinds.corpus import CorpusSource
+from ..job.kinds.embedding import EmbeddingJob
 from ..job.protocol.tasks import Executor
 from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from ..job.compaction import COMPACT, CompactionJob
 from ..job.decide import Request
+from ..job.kinds.compaction import COMPACT, CompactionJob
 from ..job.run import make_table
 from ..runtime.logs import say
 from ..settings.schema import Settings

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from ..corpus.columns.kept import refuse_clashes
 from ..corpus.columns.wanted import Columns
-from ..job.embedding import EmbeddingJob
-from ..job.plan.corpus_source import CorpusSource
+from ..job.kinds.corpus import CorpusSource
+from ..job.kinds.embedding import EmbeddingJob
 from ..job.protocol.tasks import Executor
 from ..job.run import make_table
 from ..job.work.occurrence_rows import make_occurrence_output

@@ -11,11 +11,11 @@ from ..aggregate.means import Grouping
 from ..aggregate.sums import Sums
 from ..arrays import group_rows
 from ..errors import WordtableError
-from ..job.embedding import EmbeddingJob
-from ..job.plan.corpus_source import CorpusSource
+from ..job.kinds.corpus import CorpusSource
+from ..job.kinds.derived import RegroupingJob, open_occurrences
+from ..job.kinds.embedding import EmbeddingJob
 from ..job.plan.recipe import adopt_model_settings
 from ..job.protocol.tasks import Executor
-from ..job.regrouping import RegroupingJob, open_occurrences
 from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards
 from ..pieces.preparer import Prepared

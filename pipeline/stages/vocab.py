@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import offsets, ranges
-from ..job.embedding import EmbeddingJob
-from ..job.plan.word_source import WordSource
+from ..job.kinds.embedding import EmbeddingJob
+from ..job.kinds.word_list import WordSource
 from ..job.protocol.tasks import Executor
 from ..job.run import make_table
 from ..job.work.shards import ShardOutput, Shards

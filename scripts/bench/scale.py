@@ -21,7 +21,7 @@ from trials.fixtures import make_model, write_text
 from wordtable import open_table
 from wordtable.corpus.plan.shards import PlanBuilder
 from wordtable.engine import Engine
-from wordtable.job.plan.shrinking import Shrinker
+from wordtable.job.plan.projections import Shrinker
 from wordtable.job.work.shard_embedder import ShardEmbedder
 from wordtable.model.tuned import TunedBackend
 from wordtable.running import run_stage

@@ -55,7 +55,7 @@ def warm_up(model: Path) -> None:
     for module in (
         "pandas",
         "wordtable.job.work.shard_embedder",
-        "wordtable.job.regrouping",
+        "wordtable.job.kinds.derived",
         "wordtable.stages.extract",
     ):
         importlib.import_module(module)

@@ -29,7 +29,7 @@ def read_journal(folder):
 def plant():
     import ray
 
-    from wordtable.job.launch.on_ray import actor, briefing
+    from wordtable.job.launch.on_ray import actor, environment
 
     plan = json.loads(os.environ["MISHAPS"])
     folder, finish = Path(plan["folder"]), actor.Shards.finish
@@ -48,7 +48,7 @@ def plant():
 
     actor.Shards.finish = watched
     if plan.get("other_release"):
-        briefing.describe_release = lambda: "0.0.1"
+        environment.describe_release = lambda: "0.0.1"
     if plan.get("other_disk"):
         os.chdir(folder)
         patch("os.chdir").start()

@@ -18,7 +18,7 @@ def grow(tiny, tmp_path, monkeypatch):
         job += [f"output.dir={tmp_path}/out", *keys]
         put(tmp_path / "in/a.txt", text)
         with monkeypatch.context() as earlier:
-            earlier.setattr("wordtable.job.embedding.RULES_VERSION", 1)
+            earlier.setattr("wordtable.job.kinds.embedding.RULES_VERSION", 1)
             stage(*job)
         put(tmp_path / "in/b.txt", f"\n{text}")
         stage(*job)

@@ -15,7 +15,7 @@ from tests.job.tables import assert_same, shards
 from tests.running import refusal, stage
 from tests.storage.nfs import cache_absence
 from wordtable import WordtableError, open_table
-from wordtable.job.plan import corpus_source
+from wordtable.job.kinds import corpus as corpus_source
 from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
 from wordtable.job.protocol.lock import hold_lock
 from wordtable.storage.store import Revoked, Store

@@ -14,8 +14,8 @@ for module in (
     "s3fs",
     "wordtable.cli",
     "wordtable.job.work.shard_embedder",
-    "wordtable.job.regrouping",
-    "wordtable.job.embedding",
+    "wordtable.job.kinds.derived",
+    "wordtable.job.kinds.embedding",
 ):
     importlib.import_module(module)
 with tempfile.TemporaryDirectory() as folder:

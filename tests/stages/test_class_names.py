@@ -135,7 +135,7 @@ def test_words_match_takes_names_and_an_older_table_goes_on_with_numbers(rules, 
     (tmp_path / "only.txt").write_text(entry)
     keys = [f"model.name={tiny}", f"corpus.path={tmp_path}/in", "corpus.words_column=tokens", "words.match=pos"]
     keys += [f"words.only={tmp_path}/only.txt", "output.update=append", f"output.dir={tmp_path}/out"]
-    monkeypatch.setattr("wordtable.job.embedding.RULES_VERSION", rules)
+    monkeypatch.setattr("wordtable.job.kinds.embedding.RULES_VERSION", rules)
     for word in ("man", "sea"):
         part = datasets.Dataset.from_dict({"tokens": [["the", word]], "pos": [[0, 1]]}, features)
         part.to_parquet(tmp_path / f"in/{word}.parquet")

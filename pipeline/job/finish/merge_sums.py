@@ -17,9 +17,9 @@ from ...table.migrate import UNKNOWN_SIZE
 from ...table.records import Manifest, ShardEntry
 from ...table.shards import BadShard, shard_name
 from ..protocol.folder import JobFolder
+from ..protocol.sums_folder import FoldTree, Node
 from ..protocol.tasks import Executor, Task, compute_once
 from .assembly import REDOES_FILES, Assembled, ShardFormat
-from .folds import FoldTree, Node
 from .merge_tasks import GROUP_BYTES, FindCuts, Fold, Gather, Merge, Reduce
 from .remainder import Remainder
 

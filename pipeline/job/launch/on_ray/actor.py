@@ -22,7 +22,7 @@ from ....settings.secrets import find_secrets
 from ....storage.store import Revoked
 from ...finish.finisher import open_assembly
 from ...protocol.tasks import Computation, ShardTasks, Task, Workspace
-from .briefing import Briefing
+from .environment import Briefing
 
 
 @dataclass

@@ -21,8 +21,8 @@ from ...protocol.heartbeats import Heartbeats
 from ...protocol.tasks import Computation, ShardTasks, Task, Value, Workspace, list_missing_tasks
 from ..claims import CLAIMS
 from .actor import Batch, Shards, Tasks
-from .briefing import Briefing
 from .cluster import choose_reservation, connect
+from .environment import Briefing
 from .pool import Pool
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ....errors import WordtableError, cause
 from ....runtime import signals
 from .actor import Actor, Batch, Reply, check_node
-from .briefing import Briefing
 from .cluster import Reservation, list_nodes
+from .environment import Briefing
 from .queue import MOST_DEATHS, WorkQueue
 
 log = logging.getLogger(__name__)

@@ -6,34 +6,34 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..corpus.plan.shards import InputChanged
-from ..errors import WordtableError
-from ..pieces.preparer import Preparer
-from ..runtime.logs import list_some, pluralize
-from ..runtime.progress import format_size
-from ..settings.recorded import record_settings
-from ..settings.schema import Settings
-from ..storage.ownership import RUNS
-from ..table.records import RULES_VERSION, Input, JobRecord, Manifest, ModelRecord, Update
+from ...corpus.plan.shards import InputChanged
+from ...errors import WordtableError
+from ...pieces.preparer import Preparer
+from ...runtime.logs import list_some, pluralize
+from ...runtime.progress import format_size
+from ...settings.recorded import record_settings
+from ...settings.schema import Settings
+from ...storage.ownership import RUNS
+from ...table.records import RULES_VERSION, Input, JobRecord, Manifest, ModelRecord, Update
+from ..finish.assembly import list_missing
+from ..finish.finisher import Finisher, open_assembly
+from ..plan.differences import Difference, Kind, compare_inputs
+from ..plan.identity import compute_fingerprint
+from ..plan.job_model import JobModel
+from ..plan.projections import Shrinker
+from ..plan.recipe import open_recipe, require_same_model
+from ..plan.sources import ShardSource
+from ..protocol.recording import Draft, read_job_projection, read_plan
+from ..protocol.reporting import format_now
+from ..protocol.tasks import Executor
+from ..work.estimates import estimate_shards
+from ..work.models import ProveModel, open_model
+from ..work.shards import ShardOutput, Shards
 from .compaction import make_compaction_finisher
-from .finish.assembly import list_missing
-from .finish.finisher import Finisher, open_assembly
-from .plan.differences import Difference, Kind, compare_inputs
-from .plan.identity import compute_fingerprint
-from .plan.job_model import JobModel
-from .plan.recipe import open_recipe, require_same_model
-from .plan.shrinking import Shrinker
-from .plan.sources import ShardSource
-from .protocol.recording import Draft, read_job_projection, read_plan
-from .protocol.reporting import format_now
-from .protocol.tasks import Executor
-from .work.estimates import estimate_shards
-from .work.models import ProveModel, open_model
-from .work.shards import ShardOutput, Shards
 
 if TYPE_CHECKING:  # these import torch, which a finished table does not need
-    from ..model.source import ModelSource
-    from .work.shard_embedder import EmbedShards
+    from ...model.source import ModelSource
+    from ..work.shard_embedder import EmbedShards
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class EmbeddingJob:
         return self._source.list_files()
 
     def draft_table(self) -> Draft:
-        from .work.shard_embedder import EmbedSample
+        from ..work.shard_embedder import EmbedSample
 
         # The model is loaded before anything is recorded, so that a wrong setting leaves nothing to overwrite.
         settings = self._model.resolve_settings(None)
@@ -148,7 +148,7 @@ class EmbeddingJob:
         return self._tasks
 
     def rehearse(self, draft: Draft | None) -> dict[str, Any]:
-        from .work.rehearsal import Rehearse
+        from ..work.rehearsal import Rehearse
 
         store = self._executor.workspace.store
         if draft and draft.record.generation and not draft.plan:
@@ -164,7 +164,7 @@ class EmbeddingJob:
         return self._executor.compute(Rehearse(tasks.settings, tasks.shards, numbers, tasks.output, tasks.projection))
 
     def _open_shard_tasks(self, draft: Draft) -> "EmbedShards":
-        from .work.shard_embedder import EmbedShards
+        from ..work.shard_embedder import EmbedShards
 
         job = draft.record
         settings = self._model.resolve_settings(job)

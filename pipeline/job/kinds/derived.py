@@ -6,24 +6,24 @@ from typing import NoReturn
 
 from xxhash import xxh3_128_hexdigest
 
-from ..aggregate.means import Grouping
-from ..errors import WordtableError
-from ..runtime.logs import pluralize
-from ..runtime.progress import format_size
-from ..settings.declare import changed_keys
-from ..settings.recorded import record_settings, shorten_location
-from ..settings.schema import Settings
-from ..storage.locations import locate
-from ..table.reader import Table, open_input, projection_of, record_of, require_columns, require_words
-from ..table.records import Input, JobRecord, Manifest
-from ..vector_columns import VECTORS, VectorColumn
-from .finish.finisher import Finisher
-from .plan.differences import Difference, Kind, compare_inputs
-from .plan.identity import compute_fingerprint
-from .plan.shrinking import Shrinker
-from .protocol.recording import Draft, read_job_projection, read_plan
-from .protocol.tasks import Executor
-from .work.shard_summer import StoredSample, SumShards
+from ...aggregate.means import Grouping
+from ...errors import WordtableError
+from ...runtime.logs import pluralize
+from ...runtime.progress import format_size
+from ...settings.declare import changed_keys
+from ...settings.recorded import record_settings, shorten_location
+from ...settings.schema import Settings
+from ...storage.locations import locate
+from ...table.reader import Table, open_input, projection_of, record_of, require_columns, require_words
+from ...table.records import Input, JobRecord, Manifest
+from ...vector_columns import VECTORS, VectorColumn
+from ..finish.finisher import Finisher
+from ..plan.differences import Difference, Kind, compare_inputs
+from ..plan.identity import compute_fingerprint
+from ..plan.projections import Shrinker
+from ..protocol.recording import Draft, read_job_projection, read_plan
+from ..protocol.tasks import Executor
+from ..work.shard_summer import StoredSample, SumShards
 
 _FROM_THE_TABLE = ("corpus.", "words.", "model.", "window.", "pooling", "output.update", "output.shard_bytes")
 

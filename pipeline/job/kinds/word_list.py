@@ -8,10 +8,10 @@ from ...errors import WordtableError
 from ...pieces.entries import all_entries, whole_words
 from ...settings.schema import Settings
 from ...table.records import Input, JobRecord, Manifest
+from ..plan.differences import Difference
+from ..plan.identity import describe_list
+from ..plan.sources import SourcePlan
 from ..work.word_shards import WordShards
-from .differences import Difference
-from .identity import describe_list
-from .sources import SourcePlan
 
 if TYPE_CHECKING:
     from ...model.source import ModelSource

@@ -3,19 +3,19 @@
 import uuid
 from collections.abc import Sequence
 
-from ..runtime.logs import pluralize
-from ..runtime.progress import format_size
-from ..storage.ownership import DATA
-from ..storage.store import Revoked, Store
-from ..table.manifest import read_manifest
-from ..table.records import COMPACT, JobRecord, Manifest, ShardEntry, Update
-from ..table.shards import open_shard
-from .finish.assembly import ShardFormat
-from .finish.finisher import Finisher
-from .protocol.folder import reading_base
-from .protocol.recording import Draft
-from .protocol.reporting import format_now
-from .protocol.tasks import Executor
+from ...runtime.logs import pluralize
+from ...runtime.progress import format_size
+from ...storage.ownership import DATA
+from ...storage.store import Revoked, Store
+from ...table.manifest import read_manifest
+from ...table.records import COMPACT, JobRecord, Manifest, ShardEntry, Update
+from ...table.shards import open_shard
+from ..finish.assembly import ShardFormat
+from ..finish.finisher import Finisher
+from ..protocol.folder import reading_base
+from ..protocol.recording import Draft
+from ..protocol.reporting import format_now
+from ..protocol.tasks import Executor
 
 
 class CompactionJob:

@@ -32,23 +32,23 @@ from ...table.records import Input, JobRecord, Manifest
 from ...words.rules import describe_rule
 from ...words.selection import Selection
 from ...words.targets import Targets
+from ..plan.changes import PlanChanges, count_documents, describe_segment
+from ..plan.classes import Lender
+from ..plan.differences import Difference, compare_settings, describe_change
+from ..plan.document_index import write_index
+from ..plan.holds import identify_unread_files
+from ..plan.hub_corpus import list_for_job
+from ..plan.identity import describe_list
+from ..plan.inheriting import inherit_keys
+from ..plan.planner import CutShards, FilePlanner, end_planning, forget_unreadable
+from ..plan.preview import preview_corpus
+from ..plan.sampling import draw_sample
+from ..plan.sources import SourcePlan
+from ..plan.spelling import CountUnspelled, require_spelled
 from ..protocol.folder import read_runs
 from ..protocol.losses import Losses
 from ..protocol.tasks import Executor, compute_once
 from ..work.corpus_shards import CorpusShards
-from .changes import PlanChanges, count_documents, describe_segment
-from .classes import Lender
-from .differences import Difference, compare_settings, describe_change
-from .document_index import write_index
-from .holds import identify_unread_files
-from .hub_corpus import list_for_job
-from .identity import describe_list
-from .inheriting import inherit_keys
-from .planner import CutShards, FilePlanner, end_planning, forget_unreadable
-from .preview import preview_corpus
-from .sampling import draw_sample
-from .sources import SourcePlan
-from .spelling import CountUnspelled, require_spelled
 
 if TYPE_CHECKING:
     from ...model.source import ModelSource

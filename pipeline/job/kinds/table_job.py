@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from ..table.records import Input, JobRecord, Manifest
-from .finish.finisher import Finisher
-from .plan.differences import Difference
-from .protocol.recording import Draft
-from .protocol.tasks import ShardTasks
+from ...table.records import Input, JobRecord, Manifest
+from ..finish.finisher import Finisher
+from ..plan.differences import Difference
+from ..protocol.recording import Draft
+from ..protocol.tasks import ShardTasks
 
 
 class TableChange(Protocol):
