@@ -17,7 +17,7 @@ from .corpus.in_memory import iterate, read_documents
 from .corpus.word_list import read_word_list
 from .engine import Engine, build_engine
 from .errors import WordtableError
-from .job.plan.projections import Shrinker, compare_vectors
+from .job.plan.projections import ProjectionChooser, compare_vectors
 from .job.plan.recipe import list_recipe_keys, require_same_model
 from .model.source import ModelSource
 from .pieces.preparer import Prepared
@@ -151,7 +151,7 @@ class WordEmbedder:
         self._digests: dict[str, str] | None = None
         self._loaded: tuple[Engine, list[Any]] | None = None
         engine = self._load()
-        shrinker = Shrinker(self._settings)
+        shrinker = ProjectionChooser(self._settings)
         self._dim = shrinker.find_dim(engine.dim)
         self._projection = None
         if projection:

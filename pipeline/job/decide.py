@@ -1,177 +1,185 @@
-"""Choosing a run's next step, from the folder, the request and the findings. Nothing here reads or writes anything."""
+"""Choosing a run's next step from a snapshot of the folder. Nothing here changes the folder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
 
+from ..errors import WordtableError
 from ..runtime.logs import list_some
 from ..settings.schema import Settings
 from ..storage.ownership import MANIFEST, PROJECTION
-from ..table.records import JobRecord
-from .findings import Findings
+from ..table.records import COMPACT, JobRecord
+from .kinds.table_job import TableJob
 from .plan.differences import Difference, Kind, compare_settings
+from .protocol.recording import Draft, Losses
 from .state import Phase, Snapshot
-from .steps import (
-    AbandonUpdate,
-    CheckRecorder,
-    CompareInputs,
-    CompareTools,
-    Conclude,
-    CountLosses,
-    Done,
-    Estimate,
-    Finish,
-    MakeShards,
-    PlanTable,
-    PlanUpdate,
-    RecordTable,
-    RecordUpdate,
-    Refusal,
-    Refuse,
-    Reopen,
-    RestoreManifest,
-    Step,
-    Tidy,
-)
 
-_LOST_MANIFEST = Difference(Kind.DAMAGE, f"it was updated, and has lost its {MANIFEST}")
+_MOST_SHOWN = 6  # differences in one message
 
 
-@dataclass(frozen=True)
-class Request:
-    """What a run asks for. One without `rows` has no corpus and no model: it only changes a finished table."""
-
-    rows: Settings | None  # the settings by which rows are to be made
-    update: str | None = None  # the kind of update, as the table's history names it
-    overwrite: bool = False
-    plan_only: bool = False
-    max_drop: float = 1.0
-
-    @staticmethod
-    def of(settings: Settings) -> "Request":
-        output = settings.output
-        return Request(settings, output.update, output.overwrite, settings.worker.makes_no_rows, output.max_drop)
+class TableRefused(WordtableError):
+    """The run may not go on with what the folder holds."""
 
 
-def decide(snapshot: Snapshot, request: Request, findings: Findings) -> Step:
-    """Choose the next step."""
-    step = _choose(snapshot, request, findings)
-    if request.plan_only and isinstance(
-        step, PlanTable | RecordUpdate | MakeShards | Finish | Reopen | RestoreManifest
-    ):
-        return Estimate(step)
-    return step
+class Action(Enum):
+    RECORD_TABLE = auto()  # plan a new table and record it, in place of any that is there
+    RECORD_UPDATE = auto()
+    MAKE_SHARDS = auto()
+    FINISH = auto()
+    REOPEN = auto()  # remove the manifest of a table that has lost shards, so that those are made again
+    RESTORE_MANIFEST = auto()
+    ABANDON_UPDATE = auto()
+    TIDY = auto()  # remove what the job that published the table has left behind
+    CONCLUDE = auto()  # remove what this run no longer needs, and report on the table
 
 
-def _choose(snapshot: Snapshot, request: Request, findings: Findings) -> Step:
-    job = snapshot.job
-    if snapshot.phase is Phase.ORPHANED and snapshot.has_backup:
-        return RestoreManifest()
-    if not request.rows and not _can_go_on_without_rows(snapshot, request):
-        return Refuse(Refusal.NEEDS_TABLE, lost=snapshot.lost)
-    if not job:
-        return Refuse(Refusal.REMOVED) if findings.known_run else _start_table(findings, [])
-    if request.rows and (step := _compare(job, snapshot, request, findings)):
-        return step
-    if snapshot.phase.is_published:
-        return _look_after_table(job, snapshot, request, findings)
-    return _go_on_with_job(job, snapshot, request, findings)
+class Step(NamedTuple):
+    action: Action
+    reasons: Sequence[str] = ()  # why a table is replaced or an update is abandoned
+    losses: Losses | None = None
+    draft: Draft | None = None  # of an update
 
 
-def _can_go_on_without_rows(snapshot: Snapshot, request: Request) -> bool:
-    """Tell whether there is a table to change, or an unfinished change of the same kind."""
-    if snapshot.phase.is_published:
-        return not snapshot.lost
-    return bool(snapshot.job and snapshot.manifest and _mode_of(snapshot.job) == request.update)
+@dataclass
+class Attempt:
+    """What one command asks for, and what it has done so far. Jobs are identified by their `run`."""
+
+    settings: Settings
+    url: str  # of the folder
+    update: str | None  # the kind of update that is asked for, as the table's history names it
+    first_run: str | None  # the job that was there at the start. output.overwrite may replace only this one
+    known_run: str | None  # that job, or else the first that this command has tried to record
+    update_from: str | None  # the table that is to be updated. A later one has been updated by another worker
+    owes_update: bool = False  # the next table that is found has to be updated, whichever it is
+    changed_input: tuple[str, str] | None = None  # a job whose input is no longer as planned, and the message on it
+    tidied_run: str | None = None
+    has_restarted: bool = False  # it has given up one job whose input had changed. A second such job is an error
+    has_worked: bool = False
+
+    def may_replace(self, stored: JobRecord) -> bool:
+        return self.settings.output.overwrite and stored.run == self.first_run
 
 
-def _compare(job: JobRecord, snapshot: Snapshot, request: Request, findings: Findings) -> Step | None:
-    """Compare the request with the stored job, the cheapest look first. Return None if they ask for the same."""
-    assert request.rows
-    may_replace = request.overwrite and job.run == findings.first_run
-    differences = compare_settings(job, request.rows)
+def check_request(snapshot: Snapshot, attempt: Attempt) -> list[Difference]:
+    """Refuse what can be refused without the corpus or the model. Return the differences that may be overwritten."""
+    stored = snapshot.job
+    if snapshot.has_backup:
+        return []
+    if attempt.update == COMPACT:
+        is_compacting = stored and snapshot.manifest and _mode_of(stored) == COMPACT
+        if snapshot.lost:
+            lost = list_some(snapshot.lost)
+            raise TableRefused(f"The table in {attempt.url} has lost {lost}.\nRun the command that made it first.")
+        if not (snapshot.phase.is_published or is_compacting):
+            raise TableRefused(
+                f"output.dir={attempt.url} holds no whole, finished table.\nRun the command that makes it first."
+            )
+        return []
+    if not stored:
+        if attempt.known_run:
+            raise TableRefused(
+                f"Another run has replaced or removed the table in {attempt.url}. Run the command again."
+            )
+        return []
+    differences = compare_settings(stored, attempt.settings)
     if snapshot.phase is Phase.ORPHANED:
-        differences.append(_LOST_MANIFEST)
-    if PROJECTION in snapshot.lost or (snapshot.lost and job.generation and not snapshot.can_update):
-        lost = f"it has lost {list_some(snapshot.lost)}, which it cannot make again by itself"
-        differences.append(Difference(Kind.DAMAGE, lost))
-    if not differences:
-        update = findings.get_draft(PlanUpdate(job.run, snapshot.lost))
-        has_work = not snapshot.phase.is_published or bool(snapshot.lost or update)
-        for look in (CompareInputs(job.run, not _may_update(snapshot, request)), CompareTools(job.run, has_work)):
-            if look not in findings.seen:
-                return look
-            differences += [one for one in findings.seen[look] if may_replace or one.kind is not Kind.RENAMED]
-    if not differences:
-        return None
-    if may_replace:
-        return _replace_table(job, differences, request, findings)
-    if job.run != findings.known_run:
-        return Refuse(Refusal.REPLACED, tuple(differences))
+        differences.append(Difference(f"it was updated, and has lost its {MANIFEST}"))
+    if PROJECTION in snapshot.lost or (snapshot.lost and stored.generation and not snapshot.can_update):
+        differences.append(Difference(f"it has lost {list_some(snapshot.lost)}, which it cannot make again by itself"))
+    if differences and not attempt.may_replace(stored):
+        raise _refuse_other_table(stored, snapshot, attempt, differences)
+    return differences
+
+
+def decide(snapshot: Snapshot, attempt: Attempt, job: TableJob) -> Step:
+    """Choose the next step, or raise TableRefused. `job` is asked for comparisons and plans, the cheapest first."""
+    differences = check_request(snapshot, attempt)
+    stored = snapshot.job
+    if snapshot.has_backup:
+        return Step(Action.RESTORE_MANIFEST)
+    if not stored:
+        return Step(Action.RECORD_TABLE)
+    may_update = attempt.update == COMPACT or bool(attempt.update and snapshot.can_update)
+
+    def compare(has_work: bool) -> list[Difference]:
+        found = job.compare(stored, not may_update, has_work)
+        return [one for one in found if one.kind is not Kind.RENAMED or attempt.may_replace(stored)]
+
+    if differences := differences or compare(not snapshot.phase.is_published or bool(snapshot.lost)):
+        return _replace_table(stored, snapshot, attempt, job, differences)
+    if not (snapshot.manifest and snapshot.phase.is_published):
+        return _continue_job(stored, snapshot, attempt)
+    if snapshot.lost and not stored.generation and not may_update:
+        return Step(Action.REOPEN)
+    if attempt.tidied_run != stored.run and not attempt.settings.worker.makes_no_rows:
+        return Step(Action.TIDY)
+    # If another worker has updated the table meanwhile, that is enough, provided that it was the same kind of update.
+    is_due = attempt.owes_update or stored.run == attempt.update_from or _mode_of(stored) not in (None, attempt.update)
+    draft = job.draft_update(snapshot.manifest, snapshot.lost) if snapshot.lost or (may_update and is_due) else None
+    if not draft:
+        return Step(Action.CONCLUDE)
+    if differences := compare(True):
+        return _replace_table(stored, snapshot, attempt, job, differences)
+    _check_losses(draft.losses, attempt, ())
+    return Step(Action.RECORD_UPDATE, losses=draft.losses, draft=draft)
+
+
+def _replace_table(
+    stored: JobRecord, snapshot: Snapshot, attempt: Attempt, job: TableJob, differences: Sequence[Difference]
+) -> Step:
+    """Start a new table in place of the stored one, unless that is a growing table of which too much would be lost."""
+    if not attempt.may_replace(stored):
+        raise _refuse_other_table(stored, snapshot, attempt, differences)
+    reasons = [one.text for one in differences]
+    has_rows = snapshot.manifest or stored.generation  # a first job that never finished has no rows to lose
+    losses = job.count_losses(snapshot.manifest or stored) if has_rows else None
+    if attempt.update or stored.keeps_sums or any(update.mode != COMPACT for update in stored.updates):
+        _check_losses(losses, attempt, reasons)
+    return Step(Action.RECORD_TABLE, reasons, losses)
+
+
+def _continue_job(stored: JobRecord, snapshot: Snapshot, attempt: Attempt) -> Step:
+    """Work on an unfinished job. If its input has changed, plan it again once, where the request allows that."""
+    if not attempt.changed_input or attempt.changed_input[0] != stored.run:
+        return Step(Action.MAKE_SHARDS if snapshot.phase is Phase.EMBEDDING else Action.FINISH)
+    _, message = attempt.changed_input
+    may_start_again = attempt.update == "sync" or bool(attempt.update and attempt.settings.output.overwrite)
+    if attempt.has_restarted or not (stored.generation or may_start_again):
+        raise TableRefused(message)
+    reason = message.partition("\n")[0].rstrip(".")
+    return Step(Action.ABANDON_UPDATE if stored.generation else Action.RECORD_TABLE, [reason])
+
+
+def _check_losses(losses: Losses | None, attempt: Attempt, reasons: Sequence[str]) -> None:
+    if losses and losses.unasked_share > attempt.settings.output.max_drop:
+        because = f" It would replace the table, because {'; '.join(reasons[:_MOST_SHOWN])}." if reasons else ""
+        raise TableRefused(
+            f"This run would remove {losses.describe()}, and not make them again.{because} That is "
+            f"{losses.unasked_share:.0%} of {attempt.url}, which is more than output.max_drop allows, "
+            "so nothing is changed.\n"
+            "Check that the whole corpus is there. If those rows are to go, set output.max_drop=1."
+        )
+
+
+def _refuse_other_table(
+    stored: JobRecord, snapshot: Snapshot, attempt: Attempt, differences: Sequence[Difference]
+) -> TableRefused:
+    texts = [one.text for one in differences]
+    if stored.run != attempt.known_run:
+        return TableRefused(
+            f"Another run has replaced the table in {attempt.url}: {texts[0]}.\nGive each its own output.dir."
+        )
     is_corpus = any(one.kind is Kind.CORPUS for one in differences)
-    refusal = Refusal.LACKS_SUMS if is_corpus and request.update else Refusal.MADE_OTHERWISE
-    return Refuse(refusal, tuple(differences), could_update=is_corpus and snapshot.can_update)
-
-
-def _replace_table(job: JobRecord, differences: Sequence[Difference], request: Request, findings: Findings) -> Step:
-    """Start a new table in place of a job's, unless that is one that grows and too much of it would be lost."""
-    if CountLosses(job.run) not in findings.seen:
-        return CountLosses(job.run)
-    losses = findings.seen[CountLosses(job.run)]
-    grows = request.update or job.keeps_sums or any(update.mode in ("append", "sync") for update in job.updates)
-    if grows and losses.unasked_share > request.max_drop:
-        return Refuse(Refusal.TOO_MANY_ROWS, tuple(differences), losses=losses)
-    return _start_table(findings, [one.text for one in differences])
-
-
-def _start_table(findings: Findings, reasons: Sequence[str]) -> Step:
-    return RecordTable(tuple(reasons)) if findings.get_draft(PlanTable()) else PlanTable()
-
-
-def _go_on_with_job(job: JobRecord, snapshot: Snapshot, request: Request, findings: Findings) -> Step:
-    """Work on a job that is recorded and not finished."""
-    if findings.changed_input and findings.changed_input[0] == job.run:
-        return _give_up(job, findings.changed_input[1], request, findings)
-    # A run that joins live workers is done when they are. One that finishes what others left then makes its own update.
-    if request.update and job.run == findings.first_run and CheckRecorder(job.run) not in findings.seen:
-        return CheckRecorder(job.run)
-    return MakeShards(job.run) if snapshot.phase is Phase.EMBEDDING else Finish(job.run)
-
-
-def _give_up(job: JobRecord, change: Difference, request: Request, findings: Findings) -> Step:
-    """Plan anew, once, a job whose input has changed under it, if the request allows that."""
-    may_start_again = request.update == "sync" or bool(request.update and request.overwrite)
-    if findings.has_restarted or not (job.generation or may_start_again):
-        return Refuse(Refusal.INPUT_CHANGED, (change,))
-    reason = change.text.partition("\n")[0].rstrip(".")
-    return AbandonUpdate(reason) if job.generation else _start_table(findings, [reason])
-
-
-def _look_after_table(job: JobRecord, snapshot: Snapshot, request: Request, findings: Findings) -> Step:
-    """Repair, tidy and update a published table, as far as each is called for."""
-    may_update = _may_update(snapshot, request)
-    if snapshot.lost and not job.generation and not may_update:
-        return Reopen()
-    if not request.plan_only and Tidy(job.run) not in findings.seen:
-        return Tidy(job.run)
-    # A later table has been updated by another worker, which will do if that was the same kind of update.
-    is_due = findings.owes_update or job.run == findings.update_from or _mode_of(job) not in (None, request.update)
-    if snapshot.lost or (may_update and is_due):
-        planning = PlanUpdate(job.run, snapshot.lost)
-        if planning not in findings.seen:
-            return planning
-        draft = findings.get_draft(planning)
-        if draft and draft.losses and draft.losses.unasked_share > request.max_drop:
-            return Refuse(Refusal.TOO_MANY_ROWS, losses=draft.losses)
-        if draft:
-            return RecordUpdate(job.run)
-    if not request.plan_only and Conclude(job.run) not in findings.seen:
-        return Conclude(job.run)
-    return Done()
-
-
-def _may_update(snapshot: Snapshot, request: Request) -> bool:
-    """Tell whether the run is to update the table. One that makes no rows always can."""
-    return bool(request.update) and (snapshot.can_update or not request.rows)
+    if is_corpus and attempt.update:
+        texts.insert(0, "it lacks the sums that an update needs, which only a run with output.update keeps")
+    more = f"; and {len(texts) - _MOST_SHOWN} more" if len(texts) > _MOST_SHOWN else ""
+    update = " output.update=append adds new files, and sync also follows changes."
+    return TableRefused(
+        f"output.dir={attempt.url} holds a table that was made otherwise: {'; '.join(texts[:_MOST_SHOWN])}{more}.\n"
+        "Go back to what it was made with, choose another output.dir, or replace it with output.overwrite=true."
+        f"{update if is_corpus and snapshot.can_update else ''}"
+    )
 
 
 def _mode_of(job: JobRecord) -> str | None:

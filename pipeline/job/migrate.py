@@ -18,8 +18,7 @@ from ..storage.ownership import DATA
 from ..storage.store import Store
 from ..table.migrate import UNPLACED
 from ..table.records import Input, Manifest
-from ..table.shards import open_shard, read_footer
-from .protocol.folder import reading_base
+from .protocol.folder import open_part
 
 
 def upgrade_sums(sums: pa.Table, grouping: Grouping) -> pa.Table:
@@ -35,8 +34,8 @@ def add_doc_ranges(store: Store, base: Manifest, lost: Sequence[str]) -> Manifes
     shards = []
     for shard in base.shards:
         if base.has_occurrences and shard.rows and not shard.doc_range and f"{DATA}/{shard.name}" not in lost:
-            with reading_base(store, base.run, f"{DATA}/{shard.name}"):
-                shard = replace(shard, doc_range=read_footer(store, f"{DATA}/{shard.name}").doc_range)
+            with open_part(store, base.run, f"{DATA}/{shard.name}") as part:
+                shard = replace(shard, doc_range=part.footer.doc_range)
         shards.append(shard)
     return replace(base, shards=shards)
 
@@ -107,8 +106,8 @@ def _share_out_counts(
 def _find_by_id(store: Store, base: Manifest, first: int, end: int) -> dict[str, list[int]]:
     """Find the first doc_index and the count for each name in ids of the form `name:line`."""
     places: dict[str, list[int]] = {}
-    for entry in base.shards:
-        with reading_base(store, base.run, f"{DATA}/{entry.name}"), open_shard(store, f"{DATA}/{entry.name}") as shard:
+    for path in base.parts:
+        with open_part(store, base.run, path) as shard:
             for rows in shard.read_groups(["doc_index", "doc_id"]):
                 rows = rows.filter((pc.field("doc_index") >= first) & (pc.field("doc_index") < end))
                 rows = rows.append_column("name", pc.replace_substring_regex(rows["doc_id"], r":\d+$", ""))

@@ -1,77 +1,66 @@
-"""A job from its first look at the folder to its result: read the folder, decide on a step, take it, and again.
-
-The folder alone says what is left to do, so a worker can be killed or overtaken at any point.
-"""
+"""`make_table`, through which a stage has a table made, finished or updated."""
 
 import contextlib
-import json
 import logging
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from importlib.util import find_spec
+from typing import Any
 
 from ..corpus.listing.hub_files import is_on_hub
-from ..errors import TemporaryError, TryLater, WordtableError, cause
+from ..errors import WordtableError
 from ..runtime import signals
-from ..runtime.logs import pluralize
 from ..runtime.roles import find_role, warn_if_left_alone
 from ..settings.declare import changed_keys
 from ..settings.schema import Settings
 from ..storage.output_folder import TABLE, OutputFolder
 from ..storage.ownership import DATA, MANIFEST
-from ..storage.store import STAGED, Revoked, Store
-from ..table.records import Manifest
-from ..table.summary import make_summary
-from .actions import Actions
-from .decide import Request, decide
-from .findings import Findings
-from .kinds.table_job import TableChange, TableJob
+from ..storage.store import STAGED, Store
+from ..table.records import COMPACT
+from .decide import Attempt, check_request
+from .kinds.compaction import CompactedTable, CompactionJob
+from .kinds.corpus import CorpusJob, CorpusTable
+from .kinds.derived import DerivedJob, DerivedTable
+from .kinds.word_list import WordListJob, WordListTable
 from .launch.executor import FolderExecutor
+from .loop import Loop
+from .protocol.folder import find_write_error
 from .protocol.heartbeats import Heartbeats, make_worker_name
 from .protocol.reporting import log_to_folder, note_new_attempt, record_last_error
 from .protocol.tasks import Executor
-from .refusals import TableRefused
-from .state import Snapshot, read_snapshot
-from .steps import Conclude, Done, Estimate, Look, Refuse, Tidy
+from .state import read_snapshot
 
 log = logging.getLogger(__name__)
 
-_MOST_STEPS = 200  # a run that nothing disturbs takes under twenty
-_PROBE_PAUSES = (0, 0.1, 0.5)  # seconds before each attempt to write
-_NOTHING_TO_DO = {"rows": 0, "bytes": 0, "seconds": 0, "peak_memory_bytes": 0, "device": None, "shards": 0}
+TableKind = CorpusTable | WordListTable | DerivedTable | CompactedTable
+_JOBS: dict[type, Any] = {
+    CorpusTable: CorpusJob,
+    WordListTable: WordListJob,
+    DerivedTable: DerivedJob,
+    CompactedTable: CompactionJob,
+}
 
 
-@dataclass(frozen=True)
-class Result:
-    manifest: Manifest | None  # worker.plan_only makes no table
-    summary: str
-
-
-def make_table(
-    settings: Settings, open_job: Callable[[Executor], TableJob | TableChange], request: Request | None = None
-) -> Result:
-    """Make, finish or update the table in output.dir, together with any other workers."""
+def make_table(settings: Settings, kind: TableKind) -> str:
+    """Make, finish or update the table in output.dir, together with any other workers. Return a report on it."""
     began = time.time()
     store = OutputFolder(settings.output, TABLE, writer=make_worker_name()).store
     rank = find_role(settings.worker).rank
-    request = request or Request.of(settings)
-    with record_last_error(store, rank):
+    with record_last_error(store, rank), contextlib.ExitStack() as stack:
         heartbeats = Heartbeats(_choose_cache(store), settings.worker.patience)
         snapshot = read_snapshot(store, heartbeats)
-        findings = Findings.starting_from(snapshot)
-        first_step = decide(snapshot, request, findings)
-        if isinstance(first_step, Refuse):  # before the corpus is listed, which may fail for the same wrong key
-            raise TableRefused(first_step, store.url)
+        run = snapshot.job.run if snapshot.job else None
+        update = COMPACT if isinstance(kind, CompactedTable) else settings.output.update
+        attempt = Attempt(settings, store.url, update, run, run, snapshot.runs.manifest)
+        check_request(snapshot, attempt)  # before the corpus is listed, which may fail for the same wrong key
         executor = _open_executor(settings, store, heartbeats)
-        with contextlib.ExitStack() as stack:
-            if is_on_hub(settings.corpus):  # workers share its listing, so they have to be present for that
-                stack.enter_context(heartbeats.present())
-            stack.callback(executor.close)
-            actions = Actions(settings, open_job(executor), executor, heartbeats, began)
-            with _take_part(store, heartbeats, rank), contextlib.closing(executor):
-                return _follow_steps(actions, request, snapshot, findings)
+        if is_on_hub(settings.corpus):  # workers share its listing, so they have to be present for that
+            stack.enter_context(heartbeats.present())
+        stack.callback(executor.close)
+        job = _JOBS[type(kind)](settings, executor, kind)
+        with _take_part(store, heartbeats, rank), contextlib.closing(executor):
+            return Loop(attempt, job, executor, snapshot, began).run()
 
 
 def _open_executor(settings: Settings, store: Store, heartbeats: Heartbeats) -> Executor:
@@ -89,36 +78,6 @@ def _open_executor(settings: Settings, store: Store, heartbeats: Heartbeats) -> 
     return RayExecutor(settings, store, heartbeats)
 
 
-def _follow_steps(actions: Actions, request: Request, snapshot: Snapshot, findings: Findings) -> Result:
-    store = actions.store
-    setback = "other workers keep changing it"
-    is_stale = False
-    for _ in range(_MOST_STEPS):
-        if is_stale or not snapshot.is_current(store):
-            snapshot = read_snapshot(store, actions.heartbeats)
-        step = decide(snapshot, request, findings)
-        match step:
-            case Refuse():
-                raise TableRefused(step, store.url)
-            case Estimate():
-                return Result(None, actions.estimate(step, snapshot, findings))
-            case Done():
-                return _report(actions, request, snapshot, findings)
-        if actions.heartbeats.store is not store and not isinstance(step, Look | Tidy | Conclude):
-            raise _explain_unwritable(store)
-        try:
-            findings = findings.after(step, actions.take(step, snapshot, findings))
-            is_stale = not isinstance(step, Look | Tidy | Conclude)
-        except (Revoked, WordtableError) as error:
-            # Once the folder has moved on, an error may come from files that another worker has cleared away.
-            if isinstance(error, WordtableError) and snapshot.is_current(store):
-                raise
-            setback = cause(error.__cause__ or error)
-            findings = findings.after_setback(step)
-            is_stale = True
-    raise TemporaryError(f"The work in {store.url} does not advance: {setback}.\nCheck the storage.")
-
-
 @contextlib.contextmanager
 def _take_part(store: Store, heartbeats: Heartbeats, rank: int) -> Iterator[None]:
     """Be one of the folder's workers inside this block: alive, with a log there, and tidy when stopped."""
@@ -134,45 +93,6 @@ def _take_part(store: Store, heartbeats: Heartbeats, rank: int) -> Iterator[None
 
 def _choose_cache(store: Store) -> Store:
     """Return the folder itself, or memory if it holds a table and is read-only: that can still be found complete."""
-    if store.exists(MANIFEST) and _find_write_error(store):
+    if store.exists(MANIFEST) and find_write_error(store):
         return Store(store.key, f"memory://{uuid.uuid4().hex}", writer=store.writer)
     return store
-
-
-def _find_write_error(store: Store) -> WordtableError | None:
-    """Try a write, and return the error if it fails every time."""
-    probe = f"{STAGED}/{store.writer}.probe"
-    for pause in _PROBE_PAUSES:
-        time.sleep(pause)
-        try:
-            store.write(probe, b"", durable=False)
-            store.remove(probe)
-            return None
-        except WordtableError as error:
-            last_error = error
-    return last_error
-
-
-def _explain_unwritable(store: Store) -> WordtableError:
-    """Build the error for a run that has work to do in a folder which it has found to be read-only."""
-    return _find_write_error(store) or TryLater(
-        f"{store.key}={store.url} could not be written when this run began, and can be now. Run the command again."
-    )
-
-
-def _report(actions: Actions, request: Request, snapshot: Snapshot, findings: Findings) -> Result:
-    manifest = snapshot.manifest
-    assert manifest
-    if actions.settings.worker.dry_run:
-        return Result(None, json.dumps(_NOTHING_TO_DO))
-    if request.plan_only:
-        return Result(None, "The table is up to date." if request.update else "The table is already complete.")
-    speed = actions.executor.describe_speed()
-    if not speed and findings.has_worked:
-        speed = "no shard was left for this worker" if request.rows else "no row had to be made"
-    elif not speed:
-        speed = f"the table was already {'up to date' if request.update else 'complete'}"
-    log.info("Finished: %s in %s; %s.", pluralize(manifest.rows, "row"), actions.store.url, speed)
-    if not manifest.rows:
-        log.info("The table has no rows: the corpus has no words, or none that the settings ask for.")
-    return Result(manifest, make_summary(manifest, actions.store.url, speed))

@@ -9,11 +9,11 @@ from ..storage.store import Store
 from ..table.manifest import read_job, read_manifest
 from ..table.reader import read_sound_projection
 from ..table.records import JobRecord, Manifest
-from .finish.finisher import open_assembly
 from .plan.planner import is_planning
 from .protocol.folder import Runs, read_runs
 from .protocol.heartbeats import Heartbeats
 from .protocol.publishing import find_projection_copy, list_strays, read_backup
+from .protocol.sums_folder import open_folder
 
 
 class Phase(Enum):
@@ -35,7 +35,7 @@ class Phase(Enum):
 @dataclass(frozen=True)
 class Snapshot:
     phase: Phase
-    runs: Runs = field(default_factory=lambda: Runs(None, None))
+    runs: Runs
     job: JobRecord | None = None
     manifest: Manifest | None = None  # during an update, that of the table before it
     done: Mapping[str, range] = field(default_factory=dict)  # before publishing: the planned shards in each file
@@ -68,11 +68,11 @@ def _read_once(store: Store, heartbeats: Heartbeats, runs: Runs) -> Snapshot:
     job = manifest if runs.job in (None, runs.manifest) else read_job(store)
     if not job:
         return Snapshot(Phase.EMPTY, runs)
-    assembly = open_assembly(store, job)
-    snapshot = Snapshot(Phase.EMBEDDING, runs, job, manifest, can_update=assembly.can_update(manifest))
+    folder = open_folder(store, job)
+    snapshot = Snapshot(Phase.EMBEDDING, runs, job, manifest, can_update=folder.can_update(manifest))
     if manifest and manifest is job:
         return _read_published(store, heartbeats, snapshot, manifest)
-    snapshot = replace(snapshot, done=assembly.list_done())
+    snapshot = replace(snapshot, done=folder.list_done())
     if job.generation and not manifest:
         return replace(snapshot, phase=Phase.ORPHANED, has_backup=bool(read_backup(store, job)))
     return snapshot if snapshot.shards_done < job.planned_shards else replace(snapshot, phase=Phase.FINISHING)
@@ -80,7 +80,7 @@ def _read_once(store: Store, heartbeats: Heartbeats, runs: Runs) -> Snapshot:
 
 def _read_published(store: Store, heartbeats: Heartbeats, snapshot: Snapshot, manifest: Manifest) -> Snapshot:
     sizes = store.list_sizes(DATA)
-    lost = tuple(open_assembly(store, manifest).list_lost(manifest, sizes))
+    lost = tuple(open_folder(store, manifest).list_lost(manifest, sizes))
     if manifest.projection and not read_sound_projection(store, manifest):
         if find_projection_copy(store, manifest):
             snapshot = replace(snapshot, restorable=(PROJECTION,))

@@ -1,27 +1,24 @@
 """Sentence pairs to a table with one row for each link between two words."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from ..corpus.columns.kept import KeptColumn, keep_lists_whole, refuse_clashes
-from ..job.kinds.corpus import CorpusSource
-from ..job.kinds.embedding import EmbeddingJob
-from ..job.protocol.tasks import Executor
+from ..corpus.columns.kept import KeptColumn
+from ..job.kinds.corpus import CorpusTable
 from ..job.run import make_table
-from ..job.work.shards import ShardOutput, Shards
+from ..job.work.shards import RowBuilder, RowContext
 from ..pieces.preparer import Prepared
 from ..runtime.logs import say
 from ..settings.schema import Settings
-from ..table.records import JobRecord, Tally
+from ..table.records import Tally
 
 if TYPE_CHECKING:
     from ..chunks import VectorChunk
-    from ..model.source import ModelSource
 
 _ROW = "each link between a word of a sentence and a word of its translation"
 _COLUMNS = {
@@ -37,21 +34,12 @@ _BYTES_A_WORD = 6  # of the file. About every two words have a link
 
 
 def run(settings: Settings) -> None:
-    say(make_table(settings, partial(_open_job, settings)).summary)
+    say(make_table(settings, CorpusTable(_ROW, partial(_choose_builder, settings), list(_COLUMNS))))
 
 
-def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
-    words = replace(settings.words, rule="whitespace")
-    source = CorpusSource(replace(settings, corpus=keep_lists_whole(settings.corpus), words=words), executor)
-    refuse_clashes(source.columns, list(_COLUMNS))
-    return EmbeddingJob(settings, executor, source, partial(_make_output, settings), _ROW)
-
-
-def _make_output(
-    settings: Settings, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
-) -> ShardOutput:
-    rows = _LinkRows(shards.kept[: len(settings.corpus.keep_columns)])
-    return ShardOutput(
+def _choose_builder(settings: Settings, context: RowContext) -> RowBuilder:
+    rows = _LinkRows(context.shards.kept[: len(settings.corpus.keep_columns)])
+    return RowBuilder(
         schema=pa.schema([*_COLUMNS.items(), *((column.name, column.type) for column in rows.kept)]),
         dtype="float32",
         make_tables=rows.make_tables,

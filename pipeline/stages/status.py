@@ -8,7 +8,6 @@ from tqdm import tqdm
 
 from ..errors import UNFINISHED
 from ..job.failures import Failure, read_failure
-from ..job.finish.finisher import open_assembly
 from ..job.plan.planner import count_planned
 from ..job.protocol.heartbeats import Heartbeats, make_worker_name
 from ..job.state import Phase, Snapshot, read_snapshot
@@ -84,8 +83,8 @@ def _name_phase(store: Store, snapshot: Snapshot, has_failed: bool) -> str:
         return "absent"
     if has_failed and snapshot.phase is not Phase.COMPLETE:
         return "failed"
-    if snapshot.job and snapshot.phase is Phase.FINISHING:
-        return open_assembly(store, snapshot.job).last_phase
+    if snapshot.job and snapshot.job.merged and snapshot.phase is Phase.FINISHING:
+        return "merging"
     return _PHASE_NAMES[snapshot.phase]
 
 

@@ -5,31 +5,30 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from ..aggregate.means import Grouping
 from ..aggregate.sums import Sums
 from ..arrays import group_rows
 from ..errors import WordtableError
-from ..job.kinds.corpus import CorpusSource
-from ..job.kinds.derived import RegroupingJob, open_occurrences
-from ..job.kinds.embedding import EmbeddingJob
-from ..job.plan.recipe import adopt_model_settings
-from ..job.protocol.tasks import Executor
+from ..job.kinds.corpus import CorpusTable
+from ..job.kinds.derived import DerivedTable, RowConverter, open_source_table
 from ..job.run import make_table
-from ..job.work.shards import ShardOutput, Shards
+from ..job.work.shards import RowBuilder, RowContext, Shards
 from ..pieces.preparer import Prepared
+from ..projection import Projection
 from ..readouts.kinds import list_readouts
 from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..table.occurrences import PLACE_COLUMNS, Occurrences, count_rows
-from ..table.reader import record_of
+from ..table.reader import Table, choose_vector_column, record_of, require_columns, require_words
 from ..table.records import JobRecord, Tally
+from ..table.vectors import restore_vectors
 from ..vector_columns import VECTORS, VectorColumn, list_vector_columns
 
 if TYPE_CHECKING:
     from ..chunks import VectorChunk
-    from ..model.source import ModelSource
 
 # Sums that are kept for updates are also grouped by these, so that a file's share can be taken out and counted.
 _FINER = [("doc_index", pa.int64()), ("status", pa.string()), ("target", pa.string())]
@@ -43,38 +42,62 @@ def run(settings: Settings) -> None:
         raise WordtableError(f"types.by must name columns, each once, other than {' and '.join(sorted(taken))}.")
     row = f"each distinct {' and '.join(by)}, with the mean of its vectors, the most frequent first"
     if settings.table.path:
-        table = open_occurrences(settings)
-        settings = adopt_model_settings(settings, record_of(table))
-        result = make_table(settings, partial(RegroupingJob, settings, table=table, row=row))
-    else:
-        result = make_table(settings, partial(_open_job, settings, row=row))
-    say(result.summary)
-
-
-def _open_job(settings: Settings, executor: Executor, row: str) -> EmbeddingJob:
-    by = settings.types.by
+        settings, table = open_source_table(settings, by)
+        require_words(table, "stage=types")
+        require_columns(table, "types.by", by)
+        say(make_table(settings, DerivedTable(row, table, partial(_choose_converter, settings, table))))
+        return
     if any(name.rpartition(" as ")[2] not in by for name in settings.corpus.keep_columns):
         raise WordtableError(
             "corpus.keep_columns belongs to stage=extract: a row of types is from many documents.\n"
             "types.by names the columns to group by."
         )
     own = [*PLACE_COLUMNS, "target"] if settings.words.only else PLACE_COLUMNS
-    source = CorpusSource(settings, executor, {name: "types.by" for name in by if name not in own})
-    return EmbeddingJob(settings, executor, source, partial(_make_output, settings), row)
+    extra_columns = {name: "types.by" for name in by if name not in own}
+    say(make_table(settings, CorpusTable(row, partial(_choose_builder, settings), extra_columns=extra_columns)))
 
 
-def _make_output(
-    settings: Settings, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
-) -> ShardOutput:
+def _choose_converter(
+    settings: Settings, table: Table, dim: int, projection: Projection | None, job: JobRecord | None
+) -> RowConverter:
+    keys = {name: table.schema.field(name).type for name in settings.types.by}
+    has_phrases = bool(record_of(table).settings.get("words.only"))
+    with_status = job.means_have_status if job else True
+    grouping = Grouping(keys, [VectorColumn(VECTORS, settings.output.dtype, dim)], settings, has_phrases, with_status)
+    column = choose_vector_column(table)
+    return RowConverter(
+        schema=grouping.sums_schema(),
+        grouping=grouping,
+        convert=partial(_sum_rows, grouping, column, projection),
+        columns=list(dict.fromkeys([*keys, "n_pieces", "status", *column.stored_names])),
+    )
+
+
+def _sum_rows(
+    grouping: Grouping, column: VectorColumn, projection: Projection | None, groups: Iterable[pa.Table]
+) -> Iterator[pa.Table]:
+    sums = Sums(grouping.sums_schema())
+    for rows in groups:
+        vectors = restore_vectors(rows, column).astype(np.float32, copy=False)
+        sums.add(
+            grouping.make_occurrences(rows.column, {VECTORS: projection.apply(vectors) if projection else vectors})
+        )
+    yield sums.total()
+
+
+def _choose_builder(settings: Settings, context: RowContext) -> RowBuilder:
+    shards = context.shards
+    job = context.job
     kept = [column for column in shards.kept if column.name in settings.types.by]
     types = {**PLACE_COLUMNS, "target": pa.string()} | {column.name: column.type for column in kept}
     keys = {name: types[name] for name in settings.types.by}
     with_status = job.means_have_status if job else True
-    columns = Occurrences(settings.output, list_readouts(settings, model.layers), dim, shards.selection.entries, kept)
+    readouts = list_readouts(settings, context.model.layers)
+    columns = Occurrences(settings.output, readouts, context.dim, shards.selection.entries, kept)
     grouping = Grouping(keys, columns.vector_columns, settings, bool(shards.selection.targets), with_status)
     keeps_sums = job.keeps_sums if job else bool(settings.output.update)
     sums = _Sums(grouping, columns, shards, keeps_sums)
-    return ShardOutput(
+    return RowBuilder(
         schema=sums.schema,
         dtype="float32",
         make_tables=sums.make_tables,

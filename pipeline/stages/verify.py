@@ -7,8 +7,9 @@ from dataclasses import replace
 from tqdm import tqdm
 
 from ..errors import UNFINISHED, WordtableError
-from ..job.finish.finisher import open_assembly
+from ..job.finish.merge_sums import TOTALS
 from ..job.protocol.heartbeats import Heartbeats, make_worker_name
+from ..job.protocol.sums_folder import open_folder
 from ..job.state import Phase, Snapshot, read_snapshot
 from ..runtime.logs import one_line, pluralize, say
 from ..settings.schema import Settings
@@ -41,16 +42,16 @@ def run(settings: Settings) -> int:
 
 
 def _verify_table(store: Store, manifest: Manifest, is_updating: bool) -> tuple[int, list[str]]:
-    assembly = open_assembly(store, manifest)
-    if not (store.exists(JOB) or assembly.can_update(manifest)):  # a copy without its hidden folder is whole
+    can_update = open_folder(store, manifest).can_update(manifest)
+    if not (store.exists(JOB) or can_update):  # a copy without its hidden folder is whole
         manifest = replace(manifest, sums=[], totals=[])
-    parts = assembly.list_parts(manifest)
+    parts = manifest.parts
     present = store.list(DATA)
     waiting = set(store.list(PARTIAL)) - set(present)
     shards = {f"{PARTIAL if shard.name in waiting else DATA}/{shard.name}": shard for shard in manifest.shards}
     sums = {f"{SUMS}/{entry.name}": entry for entry in (*manifest.sums, *manifest.totals)}
     footers, problems = _check_files(store, shards | sums, manifest)
-    repairs = list(dict.fromkeys(map(assembly.describe_repair, problems)))
+    repairs = list(dict.fromkeys(_describe_repair(manifest, path) for path in problems))
     if not problems:
         rows = sum(footers[name].rows for name in shards)
         statuses = Tally.add_up(footers[name] for name in (sums.keys() & parts if manifest.merged else shards))
@@ -80,6 +81,17 @@ def _verify_unfinished(store: Store, job: JobRecord, snapshot: Snapshot) -> tupl
         return 1, [*_list_problems(problems), _advise(store), "That redoes just those."]
     shards = f"{snapshot.shards_done:,} of {pluralize(job.planned_shards, 'shard')}"
     return UNFINISHED, [f"{store.url} is unfinished; what it has is sound: {shards}."]
+
+
+def _describe_repair(manifest: Manifest, path: str) -> str:
+    """Say what it costs to have one of the table's files made again."""
+    if manifest.merged and not manifest.keeps_sums:
+        return "That embeds the whole corpus again: the sums are not kept."
+    if manifest.merged and (path.startswith(TOTALS) or not path.startswith(SUMS)):
+        return "That merges the sums again."
+    if not (manifest.merged or manifest.generation):
+        return "That redoes just those."
+    return "That redoes the files that had rows in them, or if one is gone, names the output.drop that gives it up."
 
 
 def _list_problems(problems: Mapping[str, str]) -> list[str]:

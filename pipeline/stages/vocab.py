@@ -9,24 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import offsets, ranges
-from ..job.kinds.embedding import EmbeddingJob
-from ..job.kinds.word_list import WordSource
-from ..job.protocol.tasks import Executor
+from ..job.kinds.word_list import WordListTable
 from ..job.run import make_table
-from ..job.work.shards import ShardOutput, Shards
+from ..job.work.shards import RowBuilder, RowContext
 from ..pieces.preparer import Prepared
 from ..pieces.splitter import Splitter
 from ..readouts.kinds import list_readouts, plan_vector_columns
 from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..table.occurrences import make_status_column
-from ..table.records import JobRecord
 from ..table.vectors import vector_column
 from ..vector_columns import list_vector_columns
 
 if TYPE_CHECKING:
     from ..chunks import VectorChunk
-    from ..model.source import ModelSource
 
 _ROW = "each word of a vocabulary, without context"
 _COLUMNS = {"word": pa.string(), "pieces": pa.list_(pa.string()), "n_pieces": pa.int32(), "status": pa.string()}
@@ -34,21 +30,15 @@ _BYTES_BESIDE_VECTOR = 20
 
 
 def run(settings: Settings) -> None:
-    say(make_table(settings, partial(_open_job, settings)).summary)
+    say(make_table(settings, WordListTable(_ROW, partial(_choose_builder, settings))))
 
 
-def _open_job(settings: Settings, executor: Executor) -> EmbeddingJob:
-    return EmbeddingJob(settings, executor, WordSource(settings), partial(_make_output, settings), _ROW)
-
-
-def _make_output(
-    settings: Settings, shards: Shards, model: "ModelSource", dim: int, job: JobRecord | None
-) -> ShardOutput:
-    vector_columns = plan_vector_columns(settings.output, list_readouts(settings, model.layers), dim)
+def _choose_builder(settings: Settings, context: RowContext) -> RowBuilder:
+    vector_columns = plan_vector_columns(settings.output, list_readouts(settings, context.model.layers), context.dim)
     schema = pa.schema([*_COLUMNS.items(), *(field for column in vector_columns for field in column.fields)])
     vector_bytes = sum(column.row_bytes for column in vector_columns)
-    rows = _Rows(schema, model.splitter, vector_bytes + _BYTES_BESIDE_VECTOR)
-    return ShardOutput(
+    rows = _Rows(schema, context.model.splitter, vector_bytes + _BYTES_BESIDE_VECTOR)
+    return RowBuilder(
         schema=schema, dtype=settings.output.dtype, make_tables=rows.make_tables, estimate_bytes=rows.estimate_bytes
     )
 

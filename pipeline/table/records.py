@@ -10,7 +10,7 @@ from xxhash import xxh3_128_hexdigest
 from ..settings.recorded import make_public, shorten_location
 from ..settings.splits import TRAIN
 from ..settings.stages import STAGES, Unit
-from ..storage.ownership import find_shard_split
+from ..storage.ownership import DATA, SUMS, find_shard_split
 from .migrate import upgrade_record
 
 FORMAT_VERSION = 3
@@ -154,52 +154,69 @@ class Update(Stored):
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobRecord(Stored):
-    """What a table is made from. It is written before the first shard, and all workers go by it."""
+class Recipe(Stored):
+    """The part of a job's record that says how the rows are made."""
 
     format_version: int = FORMAT_VERSION
-    run: str  # unique to this record. It comes first, so that a worker need read only the file's beginning
+    run: str  # the job's unique id. It comes first, so that a worker need only read the beginning of the file
     stage: str
-    fingerprint: str  # of all that shapes the rows
+    fingerprint: str  # a hash of everything that shapes the rows
     row: str = ""  # what a row of the table is, in words
     settings: dict[str, Any]
     model: ModelRecord
-    inputs: list[Input]
     rules_version: int = 1
+    model_measures: list[str] = field(default_factory=list)  # the adjustments that the model needs to run correctly
+    window: dict[str, int] | None = None
+    word_rule: str | None = None  # the version of ICU
+    projection: dict[str, Any] | None = None
+    merged: bool = False  # the planned shards hold sums, which are merged into a table of means
+    keeps_sums: bool = False  # the sums are kept, so that the table can be updated
+    means_have_status: bool = False  # the sums count unknown words, and the table of means has a status column
+    counts_entries: bool = True  # every shard counts its rows for each entry of words.only
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contents(Stored):
+    """The part of a job's record that says what planning has found in the inputs."""
+
+    inputs: list[Input]
     corpus_commit: str | None = None  # of a data set on the hub
     documents: int = 0
     bad_records: int = 0
     bad_record_reports: list[str] = field(default_factory=list)
     bad_files: list[str] = field(default_factory=list)
-    first_bad_files: list[str] = field(default_factory=list)  # hashes of those that the first run skipped
+    first_bad_files: list[str] = field(default_factory=list)  # hashes of the files that the first run skipped
     waiting_for: list[str] = field(default_factory=list)  # the unreadable or damaged files that hold up removals
     document_index: str | None = None  # the path of the table's index of documents
     respaced_documents: int = 0
-    model_measures: list[str] = field(default_factory=list)  # what was done to run it rightly, beyond loading it
-    window: dict[str, int] | None = None
-    word_rule: str | None = None  # the version of ICU
-    projection: dict[str, Any] | None = None
-    began: float | None = None  # when the command that recorded it started, in seconds since 1970
-    planned_shards: int
-    planned_splits: dict[str, int] = field(default_factory=dict)  # how many of them each has, in order; or all train
     splits: list[str] = field(default_factory=lambda: [TRAIN])  # all that the table has, or has had
     replaced_splits: list[str] = field(default_factory=list)  # of the tables that it replaces, whose card it keeps
     classes: dict[str, list[str]] = field(default_factory=dict)  # the names for each column that is a ClassLabel
     unlabelled_splits: dict[str, list[str]] = field(default_factory=dict)  # by column: where -1 means no label
-    merged: bool = False  # the planned shards hold sums, which are merged into the table
-    keeps_sums: bool = False  # those are kept, so that the table can be updated
-    means_have_status: bool = False  # the sums count unknown words, and the merged table has a status column
-    counts_entries: bool = True  # every shard counts its rows for each entry of words.only
     next_doc_index: int = 0
     unplaced: list[int] | None = None  # the range of doc_index that is still to be divided among the inputs
-    generation: int = 0  # how many updates lead to it
-    # What an update does to the table before it. The next one starts with none of these.
-    dropped: list[list[int]] = field(default_factory=list)  # the ranges of doc_index that it takes out
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delta(Stored):
+    """The part of a job's record that says what the job changes. Each update starts from the defaults."""
+
+    planned_shards: int = 0
+    planned_splits: dict[str, int] = field(default_factory=dict)  # the shards of each split. If empty, all are train
+    dropped: list[list[int]] = field(default_factory=list)  # the ranges of doc_index that it removes
     lost: list[str] = field(default_factory=list)  # the paths of the files that were missing or cut when it was planned
     renamed: list[list[str]] = field(default_factory=list)  # the old and the new name of each input that has moved
     retyped: bool = False  # a kept column gets another type
-    joined: list[list[str]] = field(default_factory=list)  # runs of shards that each become one
+    joined: list[list[str]] = field(default_factory=list)  # runs of shards that each become one shard
     shard_names_hash: str | None = None  # of the table before, for as long as only compactions have followed
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobRecord(Delta, Contents, Recipe):
+    """The record of one job. It is written before the first shard, and all workers follow it."""
+
+    began: float | None = None  # when the command that recorded it started, in seconds since 1970
+    generation: int = 0  # how many updates lead to it
     updates: list[Update] = field(default_factory=list)
 
     @classmethod
@@ -218,22 +235,8 @@ class JobRecord(Stored):
 
     def follow_with(self, update: Update, **facts: Any) -> "JobRecord":
         """Return the record of an update of this job's table. `facts` are the fields that the update sets."""
-        untouched: dict[str, Any] = {
-            "planned_shards": 0,
-            "planned_splits": {},
-            "dropped": [],
-            "lost": [],
-            "renamed": [],
-            "retyped": False,
-            "joined": [],
-        }
-        untouched["shard_names_hash"] = None
-        history: dict[str, Any] = {
-            "run": update.run,
-            "generation": self.generation + 1,
-            "updates": [*self.updates, update],
-        }
-        return JobRecord(**self.job_fields() | untouched | history | facts)
+        record = JobRecord(**self.job_fields() | vars(Delta()) | facts)
+        return replace(record, run=update.run, generation=self.generation + 1, updates=[*self.updates, update])
 
     @property
     def unit(self) -> Unit:
@@ -289,6 +292,12 @@ class Manifest(JobRecord):
     sums: list[ShardEntry] = field(default_factory=list)  # kept for updates: the sums of each planned shard
     totals: list[ShardEntry] = field(default_factory=list)  # and the files with the sums over all of them
 
+    @property
+    def parts(self) -> dict[str, ShardEntry]:
+        """Give, by path, the files from which an update can remove a document: the shards, or else their sums."""
+        folder, entries = (SUMS, self.sums) if self.merged else (DATA, self.shards)
+        return {f"{folder}/{entry.name}": entry for entry in entries}
+
     def hash_shard_names(self) -> str:
         """Hash the fingerprint with the shards' names, as they were before any compaction that led to this table."""
         names = [self.fingerprint, [shard.name for shard in self.shards]]
@@ -309,7 +318,7 @@ class Manifest(JobRecord):
     def key_columns(self) -> list[str]:
         """Name the columns that say what a row is of: those of types.by, a part's place, or else `word`."""
         names = list(self.columns)
-        if self.stage == "documents":
+        if self.unit == "text":
             return ["doc_id", "part_index"]
         return names[: names.index("count")] if self.merged else ["word"]
 

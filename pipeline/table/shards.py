@@ -24,7 +24,7 @@ from .vectors import vector_column
 
 _FOOTER_KEY = "wordtable"
 _LEAST_ROWS, _MOST_ROWS = 16_000, 32_000  # in a row group
-_GROUP_BYTES = 24 << 20  # enough for a row group even with fewer rows
+GROUP_BYTES = 24 << 20  # enough for a row group even with fewer rows
 _TAIL_BYTES = 1 << 16  # holds the footer of all but very large shards
 _WRONG_CHECKSUM = "its checksum is wrong"
 _NOT_WHOLE = "it is not a whole Parquet file from wordtable"
@@ -52,7 +52,7 @@ def write_shard(
     tables: Iterable[pa.Table],
     facts: Callable[[], dict[str, Any]],
     guard: Guard | None = None,
-    group_bytes: int = _GROUP_BYTES,
+    group_bytes: int = GROUP_BYTES,
 ) -> None:
     """Write a shard, or raise FileExistsError if another worker was first. `facts` is called after the last table.
 
@@ -219,7 +219,7 @@ def _read_tail(file: IO[bytes], size: int) -> bytes:
     return tail
 
 
-def join_tables(tables: Iterable[pa.Table], group_bytes: int = _GROUP_BYTES) -> Iterator[pa.Table]:
+def join_tables(tables: Iterable[pa.Table], group_bytes: int = GROUP_BYTES) -> Iterator[pa.Table]:
     """Join small tables until each is large enough for a row group."""
     held: list[pa.Table] = []
     rows = 0
@@ -240,7 +240,7 @@ def join_tables(tables: Iterable[pa.Table], group_bytes: int = _GROUP_BYTES) -> 
 def _divide(table: pa.Table, group_bytes: int) -> Iterator[pa.Table]:
     """Divide a table that is too large for a row group."""
     groups = math.ceil(len(table) / _MOST_ROWS)
-    if group_bytes < _GROUP_BYTES:
+    if group_bytes < GROUP_BYTES:
         groups = max(groups, table.nbytes // group_bytes)
     step = math.ceil(len(table) / groups)
     for start in range(0, len(table), step):

@@ -19,7 +19,6 @@ from wordtable.engine import Engine
 from wordtable.job.plan.job_model import JobModel
 from wordtable.job.protocol.folder import JobFolder
 from wordtable.job.work.corpus_shards import CorpusShards
-from wordtable.job.work.models import ProveModel
 from wordtable.model.families.bert import Layer
 from wordtable.model.kernels.weights import IntegerWeights
 from wordtable.model.linear import FloatWeights
@@ -76,11 +75,11 @@ def _run_keeping_engine(values: dict[str, Any], clock: Callable[[], float]) -> f
             _ENGINES[key] = Engine(*arguments)
         return _ENGINES[key]
 
-    finding = [(JobModel, name) for name in ("resolve_settings", "describe", "compare", "log_inherited")]
+    finding = [(JobModel, name) for name in ("resolve_settings", "describe", "check", "compare", "log_inherited")]
     with (
         patch("wordtable.engine.Engine", find_engine),
         contextlib.redirect_stdout(io.StringIO()),
-        clocked({"finding": [*finding, (ModelSource, "__init__"), (ProveModel, "compute")]}, clock) as spent,
+        clocked({"finding": [*finding, (ModelSource, "__init__")]}, clock) as spent,
     ):
         began = clock()
         run_stage(build(Settings, values))

@@ -21,7 +21,7 @@ from trials.fixtures import make_model, write_text
 from wordtable import open_table
 from wordtable.corpus.plan.shards import PlanBuilder
 from wordtable.engine import Engine
-from wordtable.job.plan.projections import Shrinker
+from wordtable.job.plan.projections import ProjectionChooser
 from wordtable.job.work.shard_embedder import ShardEmbedder
 from wordtable.model.tuned import TunedBackend
 from wordtable.running import run_stage
@@ -165,7 +165,7 @@ def measure_sampling(model: str, texts: list[str], folder: Path) -> dict[str, fl
 def measure_shrinking(model: str, texts: list[str], folder: Path) -> dict[str, float]:
     write_text(folder / "corpus.txt", take_text(texts, 500_000))
     plain = run_loaded(_make_values(folder / "corpus.txt", folder / "plain", model))
-    with clocked({"fit": [(Shrinker, "make_projection")]}, time.perf_counter) as spent:
+    with clocked({"fit": [(ProjectionChooser, "make_projection")]}, time.perf_counter) as spent:
         small = run_loaded(_make_values(folder / "corpus.txt", folder / "small", model, dim=128, dtype="int8"))
     size = sum(path.stat().st_size for path in folder.glob("small/data/*")) / len(open_table(folder / "small"))
     return {

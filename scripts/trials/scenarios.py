@@ -28,9 +28,9 @@ SHARD_BYTES = 1500
 PHASES = {
     "starting": ("wordtable.job.launch.executor:FolderExecutor.__init__", 25),
     "planning": ("wordtable.job.plan.planner:FilePlanner.plan_files", 70),
-    "recording": ("wordtable.job.actions.record_job", 70),
+    "recording": ("wordtable.job.loop.record_job", 70),
     "shards": ("wordtable.job.work.shard_embedder:ShardEmbedder.make", 60),
-    "finishing": ("wordtable.job.finish.finisher:Finisher.finish", 150),
+    "finishing": ("wordtable.job.loop.finish_job", 150),
     "publishing": ("wordtable.job.finish.finisher.publish_table", 90),
 }
 

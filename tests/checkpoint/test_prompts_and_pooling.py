@@ -204,7 +204,7 @@ def make_as_release_3(*keys):
         newer = ["model.rules", "model.prompts", *(["pooling"] if settings.stage == "documents" else [])]
         return {key: value for key, value in record_settings(settings).items() if key not in newer}
 
-    with mock.patch("wordtable.job.kinds.embedding.record_settings", record_fewer):
+    with mock.patch("wordtable.job.kinds.table_job.record_settings", record_fewer):
         stage(*keys, "model.rules=1")
 
 

@@ -7,13 +7,12 @@ from itertools import count
 
 import pytest
 
-from wordtable.job.decide import Request, decide
+from wordtable.job.decide import Request, TableRefused, decide
 from wordtable.job.findings import Findings
 from wordtable.job.plan.differences import Difference, Kind, compare_settings
 from wordtable.job.protocol.folder import Runs
 from wordtable.job.protocol.losses import Losses
 from wordtable.job.protocol.recording import Draft
-from wordtable.job.refusals import TableRefused
 from wordtable.job.state import Phase, Snapshot
 from wordtable.job.steps import (
     AbandonUpdate,

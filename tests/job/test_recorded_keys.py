@@ -17,7 +17,7 @@ from tests.job.tables import corpus_text, manifest
 from tests.models import small_tokenizer, tiny_model
 from tests.running import parse_settings, stage
 from wordtable import open_table
-from wordtable.job.refusals import TableRefused
+from wordtable.job.decide import TableRefused
 from wordtable.settings.declare import declared_keys, get_group
 from wordtable.settings.schema import Settings
 from wordtable.settings.stages import reads_key

@@ -105,7 +105,7 @@ def test_all_workers_may_be_told_to_overwrite(start, job, out, right, tmp_path):
     for path in theirs:
         path.parent.mkdir(exist_ok=True)
         path.write_text("mine")
-    together = before("wordtable.job.actions.record_job", 1, meet, tmp_path / "ready", 3)
+    together = before("wordtable.job.loop.record_job", 1, meet, tmp_path / "ready", 3)
     workers = [start(*job, "output.overwrite=true", rank=rank, of=4, mishaps=[together]) for rank in range(3)]
     assert [worker.wait() for worker in workers] == [0] * 3
     assert sum(worker.stderr.count("Replacing the table") for worker in workers) == 1

@@ -9,7 +9,7 @@ from tests.advice import follow_advice
 from tests.running import refusal, stage
 from wordtable import WordEmbedder, open_table
 from wordtable.engine import Engine
-from wordtable.job.plan.spelling import CountUnspelled
+from wordtable.job.plan import spelling
 from wordtable.job.work import corpus_shards
 
 KNOWN, UNKNOWN = "the old man and sea\n", "один два три пять сто\n"
@@ -97,6 +97,6 @@ def test_a_long_stream_is_read_to_its_end_only_before_it_is_refused(job, tmp_pat
     keys = [*job, f"corpus.path={tmp_path}/a.txt.gz", "output.shard_bytes=10000", "model.static=true"]
     for text, furthest in [(KNOWN * 20_000, 5), (UNKNOWN * 2000 + KNOWN * 16_400, 39)]:
         (tmp_path / "a.txt.gz").write_bytes(gzip.compress(text.encode()))
-        with patch.object(CountUnspelled, "_count_in", autospec=True, side_effect=CountUnspelled._count_in) as spy:
+        with patch.object(spelling, "_count_in", side_effect=spelling._count_in) as spy:
             assert stage(*keys, "worker.plan_only=true") == 0
         assert max(spy.call_args.args[2]) == pytest.approx(furthest, abs=1)

@@ -56,7 +56,7 @@ def test_a_paused_job_whose_table_was_replaced_fails_and_leaves_it(function, sta
 
 @pytest.mark.parametrize("step", ["fold", "reduce", "gather"])
 def test_a_worker_paused_in_the_merge_succeeds_with_the_job(step, start, job, out):
-    paused = start_paused(start, *job, "stage=types", function=f"wordtable.job.finish.merge_tasks:{step.title()}.run")
+    paused = start_paused(start, *job, "stage=types", function=f"wordtable.job.finish.merge_tasks:Merge.{step}")
     stage(*job, "stage=types", "worker.patience=1")
     done = shards(out)
     assert wake(paused) == 0, paused.stderr

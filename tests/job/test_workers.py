@@ -167,7 +167,7 @@ def test_types_from_three_workers(start, job, out, right_types, tmp_path):
     ("function", "call"),
     [
         (EMBED, 7),
-        ("wordtable.job.finish.merge_tasks:Reduce.run", 1),
+        ("wordtable.job.finish.merge_tasks:Merge.reduce", 1),
         ("wordtable.job.finish.finisher.publish_table", 1),
     ],
     ids=["in the shards", "in the merge", "before the manifest"],

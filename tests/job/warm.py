@@ -14,8 +14,7 @@ for module in (
     "s3fs",
     "wordtable.cli",
     "wordtable.job.work.shard_embedder",
-    "wordtable.job.kinds.derived",
-    "wordtable.job.kinds.embedding",
+    "wordtable.job.run",
 ):
     importlib.import_module(module)
 with tempfile.TemporaryDirectory() as folder:

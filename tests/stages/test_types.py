@@ -9,8 +9,8 @@ from tests.running import stage
 from tests.texts import LINES, awkward
 from wordtable import open_table
 from wordtable.aggregate import sums
-from wordtable.job.finish import merge_tasks
-from wordtable.job.finish.merge_sums import MergeSums
+from wordtable.job.finish import finisher, merge_tasks
+from wordtable.job.protocol.sums_folder import SumsFolder
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_it_equals_a_group_by(run, tmp_path):
 def test_with_many_partitions_and_shards(run, tmp_path, monkeypatch):
     monkeypatch.setattr(merge_tasks, "RANGE_BYTES", 10_000)
     monkeypatch.setattr(merge_tasks, "SHARD_BYTES", 5000)
-    monkeypatch.setattr(merge_tasks, "GROUP_BYTES", 2000)
+    monkeypatch.setattr(SumsFolder, "group_bytes", 2000)
     monkeypatch.setattr(sums, "_BYTES_HELD", 1000)
     assert_group_by(run("types"), run("extract"))
     assert len(list((tmp_path / "types" / "data").iterdir())) > 5
@@ -79,10 +79,10 @@ def test_a_phrase_is_one_word_whatever_its_whitespace(tiny, tmp_path):
 
 @pytest.mark.slow
 def test_sums_are_folded_as_the_run_goes(run, tmp_path, monkeypatch):
-    merge, left = MergeSums.assemble, []
+    merge, left = finisher.merge_sums, []
     monkeypatch.setattr(
-        MergeSums,
-        "assemble",
+        finisher,
+        "merge_sums",
         lambda *given: left.extend(tmp_path.glob("types/.wordtable/partial/*")) or merge(*given),
     )
     run("types", "output.shard_bytes=50")

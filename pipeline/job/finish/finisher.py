@@ -2,106 +2,115 @@
 
 import posixpath
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from ...storage.ownership import DATA, SUMS
-from ...storage.store import Revoked, Store
+from ...storage.store import Revoked
 from ...table.card import describe_features
 from ...table.manifest import describe_columns, list_versions, read_manifest
 from ...table.records import JobRecord, Manifest, ShardEntry, Tally
+from ...table.shards import BadShard, open_shard
 from ...vector_columns import find_dim
 from ..protocol.folder import JobFolder
-from ..protocol.heartbeats import Heartbeats
 from ..protocol.lock import hold_lock
 from ..protocol.publishing import publish_table
 from ..protocol.recording import read_recorder
 from ..protocol.reporting import format_time
-from ..protocol.tasks import Executor
-from .assembly import Assembled, Assembly, ShardFormat
-from .checking import check_files
-from .concatenate import Concatenate
-from .merge_sums import MergeSums
-from .remainder import Remainder
-from .rewriting import rewrite_parts
+from ..protocol.sums_folder import SumsFolder, open_folder
+from ..protocol.tasks import Executor, ShardTasks, Task, Workspace, find_cached_result
+from .merge_sums import NewFiles, merge_sums
+from .rewriting import Remainder, rewrite_parts
 
 
-def open_assembly(store: Store, job: JobRecord) -> Assembly:
-    folder = JobFolder(store, job)
-    return MergeSums(folder) if job.merged else Concatenate(folder)
+def finish_job(executor: Executor, tasks: ShardTasks) -> None:
+    """Run a job's last tasks, and publish the table unless another worker does. Raise Revoked if work is missing."""
+    store = executor.store
+    heartbeats = executor.heartbeats
+    job = tasks.job
+    folder = open_folder(store, job)
+    base = read_manifest(store) if job.generation else None
+    folder.guard()
+    if job.generation and not base:
+        raise Revoked("the table to update is gone")
+    remainder = rewrite_parts(executor, folder, tasks.format, base)
+    if isinstance(folder, SumsFolder) and tasks.format.grouping:
+        new = merge_sums(executor, folder, tasks.format.grouping, remainder)
+    else:
+        new = NewFiles(folder.name_shards(), folder.name_shards(), [], [])
+    if base:
+        # Rewritten files replace what may be the only copy. The new files may have been damaged since a kill.
+        is_resumed = not heartbeats.is_alive(read_recorder(store, job.run))
+        others = [*new.shards, *new.sums, *new.totals] if is_resumed else []
+        checks = [
+            Task(find_cached_result(executor.workspace, "checked", [job.run, path]).path, partial(_check, job, path))
+            for path in [*dict.fromkeys(remainder.rewritten.values()), *others]
+        ]
+        executor.run(checks, "check a shard")
+    with hold_lock(store, heartbeats, "write the manifest", folder.is_finished) as guard:
+        if guard:
+            folder.guard()
+            publish_table(store, _make_manifest(folder, tasks, remainder, new, heartbeats.beat), guard)
 
 
-@dataclass(frozen=True)
-class Finisher:
-    job: JobRecord
-    shards: ShardFormat
-    entries: Sequence[str] | None = None  # of words.only
-    found: Mapping[str, int] | None = None  # their occurrences, where the rows are a sample
+def _check(job: JobRecord, path: str, output: str, workspace: Workspace) -> None:
+    """Verify the checksum of a file of a job. A damaged file is removed, so that it is made again."""
+    try:
+        with open_shard(workspace.store, path) as shard:
+            shard.check_all()
+    except FileNotFoundError:
+        raise Revoked(path) from None
+    except BadShard as problem:
+        JobFolder(workspace.store, job).discard(path, problem)
+        raise Revoked(f"{posixpath.basename(path)} has to be done again") from None
+    workspace.cache.write(output, b"", durable=False)
 
-    def finish(self, executor: Executor, heartbeats: Heartbeats) -> None:
-        """Run the last tasks, and publish the table unless another worker does. Raise Revoked if work is missing."""
-        store = executor.workspace.store
-        assembly = open_assembly(store, self.job)
-        base = None
-        if self.job.generation:
-            base = read_manifest(store)
-        assembly.folder.guard()
-        if self.job.generation and not base:
-            raise Revoked("the table to update is gone")
-        remainder = rewrite_parts(executor, assembly, self.shards, base)
-        assembled = assembly.assemble(executor, self.shards, remainder)
-        if base:
-            # The rewritten files replace what may be the only copy. The others may have lain there since a kill.
-            is_resumed = not heartbeats.is_alive(read_recorder(store, self.job.run))
-            others = [*assembled.shards, *assembled.sums, *assembled.totals] if is_resumed else []
-            check_files(executor, self.job, [*dict.fromkeys(remainder.rewritten.values()), *others])
-        with hold_lock(store, heartbeats, "write the manifest", assembly.folder.is_finished) as guard:
-            if guard:
-                assembly.folder.guard()
-                publish_table(store, self._make_manifest(assembly, remainder, assembled, heartbeats.beat), guard)
 
-    def _make_manifest(
-        self, assembly: Assembly, remainder: Remainder, assembled: Assembled, beat: Callable[[], None]
-    ) -> Manifest:
-        names = list(dict.fromkeys([*assembled.tallied, *assembled.sums, *assembled.shards, *assembled.totals]))
-        footers = dict(zip(names, assembly.folder.read_footers(names, beat), strict=True))
-        remaining, old_tally = remainder.describe(assembly.folder, beat)
-        tally = Tally.add_up([old_tally, *(footers[name] for name in assembled.tallied)])
+def _make_manifest(
+    folder: JobFolder, tasks: ShardTasks, remainder: Remainder, new: NewFiles, beat: Callable[[], None]
+) -> Manifest:
+    job = tasks.job
+    schema = (tasks.format.grouping or tasks.format).schema
+    names = list(dict.fromkeys([*new.tallied, *new.sums, *new.shards, *new.totals]))
+    footers = dict(zip(names, folder.read_footers(names, beat), strict=True))
+    remaining, old_tally = remainder.describe(folder, beat)
+    made = Tally.add_up(footers[name] for name in new.tallied)
+    tally = Tally.add_up([old_tally, made])
 
-        def list_entries(folder: str, new: Sequence[str]) -> list[ShardEntry]:
-            old = remaining if folder == assembly.parts_folder else []
-            return [*old, *(ShardEntry.of(posixpath.basename(name), footers[name]) for name in new)]
+    def list_entries(paths: Sequence[str]) -> list[ShardEntry]:
+        return [ShardEntry.of(posixpath.basename(path), footers[path]) for path in paths]
 
-        shards = sorted(list_entries(DATA, assembled.shards), key=lambda shard: self.job.splits.index(shard.split))
-        made = Tally.add_up(footers[name] for name in assembled.tallied)
-        rows = sum(shard.rows for shard in shards)
-        updates = [*self.job.updates[:-1], *(replace(last, rows=rows) for last in self.job.updates[-1:])]
-        return Manifest(
-            **replace(self.job, updates=updates).hide_paths().job_fields(),
-            rows=rows,
-            dim=find_dim(assembled.schema),
-            status_counts=tally.status_counts,
-            entries=self._count_entries(tally, remainder.base),
-            columns=describe_columns(assembled.schema),
-            backend=tally.backend,
-            precision=tally.precision,
-            device=tally.device,
-            versions=list_versions(),
-            runs=[*(remainder.base.runs if remainder.base else ()), *_describe_run(self.job, made)],
-            features=describe_features(assembled.schema, self.job.classes),
-            shards=shards,
-            sums=list_entries(SUMS, assembled.sums),
-            totals=[ShardEntry.of(posixpath.basename(name), footers[name]) for name in assembled.totals],
-        )
+    old_shards, old_sums = ([], remaining) if job.merged else (remaining, [])
+    shards = sorted([*old_shards, *list_entries(new.shards)], key=lambda shard: job.splits.index(shard.split))
+    rows = sum(shard.rows for shard in shards)
+    updates = [*job.updates[:-1], *(replace(last, rows=rows) for last in job.updates[-1:])]
+    return Manifest(
+        **replace(job, updates=updates).hide_paths().job_fields(),
+        rows=rows,
+        dim=find_dim(schema),
+        status_counts=tally.status_counts,
+        entries=_count_entries(tasks, tally, remainder.base),
+        columns=describe_columns(schema),
+        backend=tally.backend,
+        precision=tally.precision,
+        device=tally.device,
+        versions=list_versions(),
+        runs=[*(remainder.base.runs if remainder.base else ()), *_describe_run(job, made)],
+        features=describe_features(schema, job.classes),
+        shards=shards,
+        sums=[*old_sums, *list_entries(new.sums)],
+        totals=list_entries(new.totals),
+    )
 
-    def _count_entries(self, tally: Tally, base: Manifest | None) -> dict[str, dict[str, int]] | None:
-        """Count each entry of words.only, unless some of the shards have no such counts."""
-        if self.entries is None or not self.job.counts_entries or (base and base.entries is None):
-            return None
-        kept = tally.entry_counts
-        found = kept if self.found is None else self.found
-        return {entry: {"found": found.get(entry, 0), "kept": kept.get(entry, 0)} for entry in self.entries}
+
+def _count_entries(tasks: ShardTasks, tally: Tally, base: Manifest | None) -> dict[str, dict[str, int]] | None:
+    """Count each entry of words.only, unless some of the shards have no such counts."""
+    if tasks.entries is None or not tasks.job.counts_entries or (base and base.entries is None):
+        return None
+    kept = tally.entry_counts
+    found = kept if tasks.found is None else tasks.found
+    return {entry: {"found": found.get(entry, 0), "kept": kept.get(entry, 0)} for entry in tasks.entries}
 
 
 def _describe_run(job: JobRecord, made: Tally) -> list[dict[str, Any]]:

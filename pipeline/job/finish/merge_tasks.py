@@ -18,19 +18,19 @@ from ...table.records import JobRecord, ShardEntry, Tally
 from ...table.shards import BadShard, ShardFile, open_shard
 from ...vector_columns import list_vector_columns
 from ..migrate import upgrade_sums
-from ..protocol.folder import JobFolder, reading_base
+from ..protocol.folder import reading_base
+from ..protocol.sums_folder import SumsFolder
 from ..protocol.tasks import Workspace
 
 RANGE_BYTES = 32 << 20  # of sums that are read together
 SHARD_BYTES = 64 << 20  # decides the table's shard names, so it is part of the stored format
-GROUP_BYTES = 4 << 20  # of a row group of sums
 
 OpenFiles = Mapping[str, ShardFile]
 
 
 @dataclass(frozen=True)
 class Merge:
-    """What the tasks of one merge share."""
+    """The tasks of one merge. `fold`, `reduce` and `gather` each write the file `output`."""
 
     job: JobRecord
     grouping: Grouping
@@ -69,7 +69,7 @@ class Merge:
         except FileNotFoundError as error:
             raise Revoked(name) from error
         except BadShard as problem:
-            JobFolder(workspace.store, self.job).discard(name, problem)
+            SumsFolder(workspace.store, self.job).discard(name, problem)
             raise Revoked(name) from None
 
     def split_hashes(self, files: OpenFiles, most: int = HASHES) -> list[range]:
@@ -103,93 +103,59 @@ class Merge:
             is_wanted = (values >= hashes.start) & (values <= hashes.stop - 1)  # the last stop is past int64
             yield table if is_wanted.all() else table.filter(is_wanted)
 
-
-@dataclass(frozen=True)
-class Fold:
-    """Adds two files of sums, and removes them unless the table keeps them."""
-
-    output: str
-    merge: Merge
-    halves: list[str]
-
-    def run(self, workspace: Workspace) -> None:
-        folder = JobFolder(workspace.store, self.merge.job)
-        with self.merge.open(workspace, self.halves) as files:
-            sums = (self.merge.add_up(workspace, files, hashes) for hashes in self.merge.split_hashes(files))
+    def fold(self, halves: list[str], output: str, workspace: Workspace) -> None:
+        """Add two files of sums, and remove them unless the table keeps them."""
+        folder = SumsFolder(workspace.store, self.job)
+        with self.open(workspace, halves) as files:
+            sums = (self.add_up(workspace, files, hashes) for hashes in self.split_hashes(files))
             tally = Tally.add_up(file.footer for file in files.values())
-            folder.write(self.output, self.merge.schema, sums, lambda: tally, group_bytes=GROUP_BYTES)
-        folder.store.remove_guarded([name for name in self.halves if name.startswith(PARTIAL)], folder.guard)
+            folder.write(output, self.schema, sums, lambda: tally, folder.group_bytes)
+        folder.store.remove_guarded([name for name in halves if name.startswith(PARTIAL)], folder.guard)
 
+    def reduce(
+        self, names: list[str], hashes: range, runs: int, totals: str | None, output: str, workspace: Workspace
+    ) -> None:
+        """Add up one range of hashes over all files, and write its means as one of so many sorted `runs`.
 
-@dataclass(frozen=True)
-class Reduce:
-    """Adds up one range of hashes over all files, and writes its means as a sorted run."""
-
-    output: str
-    merge: Merge
-    files: list[str]
-    hashes: range
-    runs: int  # how many there are in all
-    totals: str | None  # the file in which the range's sums are kept for the next update
-
-    def run(self, workspace: Workspace) -> None:
-        folder = JobFolder(workspace.store, self.merge.job)
-        with self.merge.open(workspace, self.files) as files:
-            sums = self.merge.add_up(workspace, files, self.hashes)
-        if self.totals:
-            remaining = sums.filter(pc.field("count") > 0)
+        `totals` names the file in which the range's sums are kept for the next update.
+        """
+        folder = SumsFolder(workspace.store, self.job)
+        with self.open(workspace, names) as files:
+            sums = self.add_up(workspace, files, hashes)
+        if totals:
             with contextlib.suppress(FileExistsError):
-                folder.write(self.totals, self.merge.schema, [remaining], group_bytes=GROUP_BYTES)
-        means = self.merge.grouping.make_means(sums)
-        folder.write(self.output, means.schema, [means], group_bytes=SHARD_BYTES // self.runs)
+                folder.write(totals, self.schema, [sums.filter(pc.field("count") > 0)], None, folder.group_bytes)
+        means = self.grouping.make_means(sums)
+        folder.write(output, means.schema, [means], None, SHARD_BYTES // runs)
 
-
-@dataclass(frozen=True)
-class FindCuts:
-    """Finds for each shard of the table, and for its end, how many rows of each run come before it."""
-
-    merge: Merge
-    runs: list[str]
-
-    def compute(self, workspace: Workspace) -> list[list[int]]:
-        grouping = self.merge.grouping
-        columns = [name for name, _ in grouping.order]
+    def find_cuts(self, runs: list[str], workspace: Workspace) -> list[list[int]]:
+        """For the start of each shard of the table, and for its end, count the rows of each run that come before."""
+        columns = [name for name, _ in self.grouping.order]
         keys = []
-        with self.merge.open(workspace, self.runs) as files:
+        with self.open(workspace, runs) as files:
             for name, file in files.items():
-                with self.merge.reading(workspace, name):
+                with self.reading(workspace, name):
                     groups = list(file.read_groups(columns))
                 keys.append(pa.concat_tables([file.schema.empty_table().select(columns), *groups]))
                 workspace.report_progress()
-        order = pc.sort_indices(pa.concat_tables(keys), grouping.order).to_numpy()
+        order = pc.sort_indices(pa.concat_tables(keys), self.grouping.order).to_numpy()
         run_of_row = np.repeat(np.arange(len(keys)), list(map(len, keys)))[order]
-        shard_rows = max(SHARD_BYTES // _count_row_bytes(grouping.schema), 1)
+        shard_rows = max(SHARD_BYTES // _count_row_bytes(self.grouping.schema), 1)
         starts = range(0, max(len(order), 1), shard_rows)
         taken = [np.bincount(run_of_row[start : start + shard_rows], minlength=len(keys)) for start in starts]
         return np.cumsum([np.zeros(len(keys), np.int64), *taken], axis=0).tolist()
 
-
-@dataclass(frozen=True)
-class Gather:
-    """Puts one shard of the table together from a slice of each run."""
-
-    output: str
-    merge: Merge
-    runs: list[str]
-    starts: list[int]
-    ends: list[int]
-
-    def run(self, workspace: Workspace) -> None:
-        grouping = self.merge.grouping
-        slices = [grouping.schema.empty_table()]
-        with self.merge.open(workspace, self.runs) as files:
-            for (name, file), start, end in zip(files.items(), self.starts, self.ends, strict=True):
+    def gather(self, runs: list[str], starts: list[int], ends: list[int], output: str, workspace: Workspace) -> None:
+        """Put one shard of the table together from a slice of each run."""
+        slices = [self.grouping.schema.empty_table()]
+        with self.open(workspace, runs) as files:
+            for (name, file), start, end in zip(files.items(), starts, ends, strict=True):
                 if end > start:
-                    with self.merge.reading(workspace, name):
+                    with self.reading(workspace, name):
                         slices.append(_read_slice(file, start, end))
                 workspace.report_progress()
-        rows = pa.concat_tables(slices).sort_by(grouping.order)
-        JobFolder(workspace.store, self.merge.job).write(self.output, grouping.schema, [rows])
+        rows = pa.concat_tables(slices).sort_by(self.grouping.order)
+        SumsFolder(workspace.store, self.job).write(output, self.grouping.schema, [rows])
 
 
 def _read_slice(file: ShardFile, start: int, end: int) -> pa.Table:

@@ -4,8 +4,9 @@ Only the parts that change are written again.
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import posixpath
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +15,43 @@ from ...arrays import Ranges, is_among
 from ...runtime.threads import prefetch
 from ...storage.store import Store
 from ...table.records import JobRecord, Manifest, ShardEntry, Tally, overlaps
-from ...table.shards import join_tables, open_shard, rewritten_name
+from ...table.shards import join_tables, rewritten_name
 from ..migrate import add_doc_ranges
-from ..protocol.folder import JobFolder, reading_base
-from ..protocol.tasks import Executor, Workspace
-from .assembly import Assembly, ShardFormat
-from .remainder import Remainder
+from ..protocol.folder import JobFolder, open_part
+from ..protocol.tasks import Executor, ShardFormat, Task, Workspace
+
+
+@dataclass(frozen=True)
+class Remainder:
+    """What an update leaves of the table `base`. For a new table it is empty."""
+
+    base: Manifest | None = None
+    parts: dict[str, ShardEntry] = field(default_factory=dict)  # by path, as they were, without the lost ones
+    rewritten: dict[str, str] = field(default_factory=dict)  # for each part that changes, its new file
+
+    def list_files(self) -> list[str]:
+        """List the files that hold the remaining rows, in order."""
+        return list(dict.fromkeys(self.rewritten.get(path, path) for path in self.parts))
+
+    def describe(self, folder: JobFolder, report_progress: Callable[[], None]) -> tuple[list[ShardEntry], Tally]:
+        """Return the manifest's entries for the remaining parts, and their total counts."""
+        if not self.base:
+            return [], Tally()
+        new = list(dict.fromkeys(self.rewritten.values()))
+        footers = dict(zip(new, folder.read_footers(new, report_progress), strict=True))
+        entries = self.parts | {path: ShardEntry.of(posixpath.basename(path), footers[path]) for path in new}
+        files = self.list_files()
+        remaining = [entries[path] for path in files if entries[path].rows or path not in footers]
+        if not remaining and not folder.job.planned_shards:  # a table without rows still has its schema
+            remaining = [entries[path] for path in files[:1]]
+        if not folder.job.dropped:
+            counts = {entry: count["kept"] for entry, count in (self.base.entries or {}).items()}
+            return remaining, Tally.from_json(vars(self.base) | {"entry_counts": counts})
+        for path in (path for path in files if path not in footers):
+            report_progress()
+            with open_part(folder.store, self.base.run, path, entries[path]) as part:
+                footers[path] = part.footer
+        return remaining, Tally.add_up(footers[path] for path in files)
 
 
 @dataclass(frozen=True)
@@ -35,27 +67,27 @@ class Rename:
 class RewriteParts:
     """Copies some consecutive parts of the table into one, with the job's changes."""
 
-    output: str
     job: JobRecord
     base_run: str
     sources: Mapping[str, ShardEntry]
     renames: Sequence[Rename]
     shards: ShardFormat
 
-    def run(self, workspace: Workspace) -> None:
+    def run(self, output: str, workspace: Workspace) -> None:
         tallies: list[Tally] = []
         tables = (rows for path in self.sources for rows in self._read(workspace, path, tallies))
         folder = JobFolder(workspace.store, self.job)
         with contextlib.closing(prefetch(join_tables(tables), lambda rows: rows, 1)) as ahead:
-            folder.write(self.output, self.shards.schema, ahead, lambda: Tally.add_up(tallies))
+            folder.write(output, self.shards.schema, ahead, lambda: Tally.add_up(tallies))
 
     def _read(self, workspace: Workspace, path: str, tallies: list[Tally]) -> Iterator[pa.Table]:
         """Yield a part's rows as they are to be, and count them in `tallies`."""
         entry = self.sources[path]
         first, last = entry.doc_range or (0, 0)
         count_rows = self.shards.count_rows if overlaps(first, last, self.job.dropped) else None
+        edits_cells = self.renames or self.job.retyped
         is_emptied = any(start <= first and last < start + count for start, count in self.job.dropped)
-        with reading_base(workspace.store, self.base_run, path), open_shard(workspace.store, path, entry) as part:
+        with open_part(workspace.store, self.base_run, path, entry) as part:
             if count_rows:
                 made_by = Tally(backend=part.footer.backend, precision=part.footer.precision, device=part.footer.device)
                 tallies += [made_by, count_rows(part.schema.empty_table())]
@@ -66,34 +98,32 @@ class RewriteParts:
                 if count_rows:
                     rows = rows.filter(~is_among(rows["doc_index"], self.job.dropped))
                     tallies.append(count_rows(rows))
-                yield _retype(_rename_ids(rows, self.renames), self.shards.schema) if self._edits_cells else rows
-
-    @property
-    def _edits_cells(self) -> bool:
-        return bool(self.renames) or self.job.retyped
+                yield _retype(_rename_ids(rows, self.renames), self.shards.schema) if edits_cells else rows
 
 
-def rewrite_parts(executor: Executor, assembly: Assembly, shards: ShardFormat, base: Manifest | None) -> Remainder:
+def rewrite_parts(executor: Executor, folder: JobFolder, shards: ShardFormat, base: Manifest | None) -> Remainder:
     """Have the parts that change in this update written again."""
     if not base:
         return Remainder()
-    job = assembly.folder.job
-    store = assembly.folder.store
+    job = folder.job
+    store = folder.store
     if job.dropped or job.renamed:
         base = add_doc_ranges(store, base, job.lost)
-    parts = {path: entry for path, entry in assembly.list_parts(base).items() if path not in job.lost}
+    parts = {path: entry for path, entry in base.parts.items() if path not in job.lost}
     ranges = {one.name: one.all_ranges for one in job.inputs}
     renames = [Rename(old, new, ranges[new]) for old, new in job.renamed if base.has_occurrences]
     tasks = []
+    rewritten: dict[str, str] = {}
     for sources in _group_parts(parts, job.joined):
         path, entry = next(iter(sources.items()))
         first, last = entry.doc_range or (0, -1)
         own_renames = [one for one in renames if overlaps(first, last, one.ranges)]
         if len(sources) > 1 or job.retyped or _is_changed(store, base, path, entry, job.dropped, own_renames):
-            output = f"{assembly.shard_folder}/{rewritten_name(entry.name, job.generation)}"
-            tasks.append(RewriteParts(output, job, base.run, sources, own_renames, shards))
+            output = f"{folder.shard_folder}/{rewritten_name(entry.name, job.generation)}"
+            tasks.append(Task(output, RewriteParts(job, base.run, sources, own_renames, shards).run))
+            rewritten |= dict.fromkeys(sources, output)
     executor.run(tasks, "write a shard again")
-    return Remainder(base, parts, {path: task.output for task in tasks for path in task.sources})
+    return Remainder(base, parts, rewritten)
 
 
 def _group_parts(parts: Mapping[str, ShardEntry], joined: Sequence[Sequence[str]]) -> list[dict[str, ShardEntry]]:
@@ -118,7 +148,7 @@ def _is_changed(
         return True
     if not (renames or overlaps(first, last, dropped)):
         return False
-    with reading_base(store, base.run, path), open_shard(store, path, entry) as part:
+    with open_part(store, base.run, path, entry) as part:
         groups = part.read_groups(["doc_index", "doc_id"] if renames else ["doc_index"])
         with contextlib.closing(groups):
             return any(

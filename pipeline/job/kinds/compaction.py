@@ -2,28 +2,33 @@
 
 import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from ...runtime.logs import pluralize
 from ...runtime.progress import format_size
+from ...settings.schema import Settings
 from ...storage.ownership import DATA
 from ...storage.store import Revoked, Store
 from ...table.manifest import read_manifest
 from ...table.records import COMPACT, JobRecord, Manifest, ShardEntry, Update
-from ...table.shards import open_shard
-from ..finish.assembly import ShardFormat
-from ..finish.finisher import Finisher
-from ..protocol.folder import reading_base
+from ..protocol.folder import open_part
 from ..protocol.recording import Draft
 from ..protocol.reporting import format_now
-from ..protocol.tasks import Executor
+from ..protocol.tasks import Executor, ShardFormat, ShardTasks
+from .table_job import TableJob
 
 
-class CompactionJob:
-    """A `TableChange`."""
+@dataclass(frozen=True)
+class CompactedTable:
+    """Describes the table that is already in the folder, with its small shards joined up to this size."""
 
-    def __init__(self, max_bytes: int, executor: Executor) -> None:
-        self._max_bytes = max_bytes
-        self._store = executor.workspace.store
+    max_bytes: int
+
+
+class CompactionJob(TableJob):
+    def __init__(self, settings: Settings, executor: Executor, kind: CompactedTable) -> None:
+        super().__init__(settings, executor)
+        self._max_bytes = kind.max_bytes
 
     def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
         # The shards of any other table are as large as they can be.
@@ -33,32 +38,22 @@ class CompactionJob:
         update = Update(run=uuid.uuid4().hex, mode=COMPACT, time=format_now(), documents_embedded=0)
         return Draft(base.follow_with(update, joined=joined, shard_names_hash=base.hash_shard_names()))
 
-    def make_finisher(self, job: JobRecord) -> Finisher:
-        return make_compaction_finisher(self._store, job)
-
-    def estimate(self, draft: Draft | None) -> str:
-        base = read_manifest(self._store)
-        assert draft
-        assert base
+    def estimate(self, draft: Draft, missing: Sequence[int]) -> str:
         names = {name for names in draft.record.joined for name in names}
-        size = format_size(sum(shard.bytes for shard in base.shards if shard.name in names))
+        size = format_size(sum(size for name, size in self._executor.store.list_sizes(DATA).items() if name in names))
         return f"Expect to join {pluralize(len(names), 'shard')} and {size} into {len(draft.record.joined):,}."
 
-    def conclude(self, manifest: Manifest) -> None:
-        """Do nothing: every row is as it was."""
 
-
-def make_compaction_finisher(store: Store, job: JobRecord) -> Finisher:
-    """Make the finisher of a compaction, which takes the columns and the counts from the table."""
+def list_compaction_tasks(store: Store, job: JobRecord) -> ShardTasks:
+    """Describe a compaction, which has no planned shards. Any run can finish one, since it needs only the table."""
     base = read_manifest(store)
     if not base or base.run == job.run:
         raise Revoked("the table has moved on")
-    path = f"{DATA}/{job.joined[0][0]}"
-    with reading_base(store, base.run, path), open_shard(store, path) as shard:
-        shards = ShardFormat(schema=shard.schema)
+    with open_part(store, base.run, f"{DATA}/{job.joined[0][0]}") as shard:
+        tasks = ShardTasks(job=job, format=ShardFormat(schema=shard.schema))
     if base.entries is None:
-        return Finisher(job, shards)
-    return Finisher(job, shards, list(base.entries), {entry: count["found"] for entry, count in base.entries.items()})
+        return tasks
+    return replace(tasks, entries=list(base.entries), found={name: one["found"] for name, one in base.entries.items()})
 
 
 def _group_small_shards(shards: Sequence[ShardEntry], max_bytes: int) -> list[list[str]]:

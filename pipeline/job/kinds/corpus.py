@@ -1,14 +1,16 @@
-"""A corpus as the source of a job's shards."""
+"""A table made from a corpus. It can follow that corpus through updates."""
 
 import json
 import logging
+import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from ...corpus.columns.kept import keep_lists_whole, refuse_clashes
 from ...corpus.columns.wanted import Columns
 from ...corpus.decision.decide import Decision, decide
 from ...corpus.decision.existing import ExistingTable
@@ -22,33 +24,35 @@ from ...corpus.reader import Corpus
 from ...corpus.sources import Reading, Source
 from ...corpus.word_list import read_word_list
 from ...errors import WordtableError
-from ...runtime.logs import say
+from ...runtime.logs import list_some, say
 from ...runtime.roles import find_role
+from ...settings.recorded import record_settings
 from ...settings.schema import Settings
 from ...settings.splits import order_splits
 from ...settings.stages import reads_key
 from ...table.manifest import read_job
-from ...table.records import Input, JobRecord, Manifest
+from ...table.records import Input, JobRecord, Manifest, Update
 from ...words.rules import describe_rule
 from ...words.selection import Selection
 from ...words.targets import Targets
 from ..plan.changes import PlanChanges, count_documents, describe_segment
 from ..plan.classes import Lender
-from ..plan.differences import Difference, compare_settings, describe_change
+from ..plan.differences import Difference, compare_inputs, compare_settings, describe_change
 from ..plan.document_index import write_index
 from ..plan.holds import identify_unread_files
 from ..plan.hub_corpus import list_for_job
-from ..plan.identity import describe_list
+from ..plan.identity import compute_fingerprint, describe_list
 from ..plan.inheriting import inherit_keys
-from ..plan.planner import CutShards, FilePlanner, end_planning, forget_unreadable
+from ..plan.planner import FilePlanner, end_planning, forget_unreadable
 from ..plan.preview import preview_corpus
 from ..plan.sampling import draw_sample
-from ..plan.sources import SourcePlan
-from ..plan.spelling import CountUnspelled, require_spelled
+from ..plan.spelling import require_spelled
 from ..protocol.folder import read_runs
-from ..protocol.losses import Losses
-from ..protocol.tasks import Executor, compute_once
+from ..protocol.recording import Draft, Losses
+from ..protocol.reporting import format_now
+from ..protocol.tasks import Computation, Executor
 from ..work.corpus_shards import CorpusShards
+from .embedding import EmbeddedTable, EmbeddingJob
 
 if TYPE_CHECKING:
     from ...model.source import ModelSource
@@ -58,79 +62,132 @@ log = logging.getLogger(__name__)
 MOST_SHARD_BYTES = 5_000_000
 
 
-class CorpusSource:
-    """A `ShardSource` that can follow a changing corpus."""
+@dataclass(frozen=True)
+class CorpusTable(EmbeddedTable):
+    """Describes a table whose text is the corpus that the corpus.* keys name."""
 
-    def __init__(self, settings: Settings, executor: Executor, extra: Mapping[str, str] | None = None) -> None:
-        """List the corpus and decide how it is read. `extra` maps further columns to the keys that ask for them."""
+    own_columns: Sequence[str] = ()  # the names that no column of corpus.keep_columns may take
+    extra_columns: Mapping[str, str] = field(default_factory=dict)  # further columns to read, and the key that asks
+
+
+class CorpusJob(EmbeddingJob):
+    def __init__(self, settings: Settings, executor: Executor, kind: CorpusTable) -> None:
+        """List the corpus, and decide how it is read."""
+        super().__init__(settings, executor, kind)
         _check_keys(settings)
-        words = settings.words
+        if settings.unit != "word":
+            settings = replace(settings, corpus=keep_lists_whole(settings.corpus))
+        words = replace(settings.words, rule="whitespace") if settings.unit == "pair" else settings.words
         output = settings.output
-        self._settings = settings
-        self._executor = executor
-        self._store = executor.workspace.store
+        self._store = executor.store
         self._runs_at_start = read_runs(self._store)
         stored = read_job(self._store)
-        extra = dict(extra or {}) | ({} if words.match == "word" else {words.match: "words.match"})
+        extra = dict(kind.extra_columns) | ({} if words.match == "word" else {words.match: "words.match"})
         extra |= {words.sample_by: "words.sample_by"} if words.sample_by else {}
         if output.shard_bytes > MOST_SHARD_BYTES:
             log.info("A shard is held in memory, so it ends at 5 MB of text. stage=compact makes larger files.")
         may_be_empty = bool(stored) and output.update == "append"
-        hub = list_for_job(settings, executor) if is_on_hub(settings.corpus) else None
+        hub = list_for_job(self._settings, executor) if is_on_hub(settings.corpus) else None
         self._commit = {"corpus_commit": hub.commit if hub else None}
-        parallel = _find_translations(settings) if settings.stage == "align" else None
+        parallel = _find_translations(settings) if settings.unit == "pair" else None
         corpus, translations, partner = parallel or (settings.corpus, None, None)
         self._partner: Source | None = partner
         extra |= {translations: "align.target"} if translations else {}
         # A stage whose rows are each from many documents has no splits.
         self._corpus_settings = corpus if reads_key(settings.stage, "corpus.splits") else replace(corpus, splits=False)
         self._extra = extra
-        self._list_files = partial(list_files, corpus, output.required_dir(), hub=hub)
-        self._listing = self._list_files(may_be_empty=may_be_empty)
+        self._list_corpus = partial(list_files, corpus, output.required_dir(), hub=hub)
+        self._listing = self._list_corpus(may_be_empty=may_be_empty)
         self._decisions: dict[str | None, Decision] = {}  # for this listing, by the run of the table that each serves
-        self.columns = Columns(corpus, extra)
-        decided = self._decide(None if not stored or compare_settings(stored, settings) else stored).require()
+        columns = Columns(corpus, extra)
+        decided = self._decide(None if not stored or compare_settings(stored, self._settings) else stored).require()
         log_decision(decided)
+        refuse_clashes(columns, list(kind.own_columns))
         targets = Targets(read_word_list("words.only", words.only), words.ignore_case) if words.only else None
-        column = None if words.match == "word" else self.columns.kept_as.index(words.match)
-        group = self.columns.kept_as.index(words.sample_by) if words.sample_by else None
-        parts = settings.documents if settings.stage == "documents" else None
-        side = self.columns.kept.index(translations) if translations else None
-        self.selection = Selection(words, targets, column, group, parts, side, has_pairs=side is not None)
+        column = None if words.match == "word" else columns.kept_as.index(words.match)
+        group = columns.kept_as.index(words.sample_by) if words.sample_by else None
+        parts = settings.documents if settings.unit == "text" else None
+        side = columns.kept.index(translations) if translations else None
+        self._selection = Selection(words, targets, column, group, parts, side, has_pairs=side is not None)
         if settings.worker.plan_only and not find_role(settings.worker).rank:
             say(*preview_corpus(decided, self._select_for(stored).rule))
-        self.word_rule = None if settings.corpus.words_column else describe_rule(self.selection.rule)
-        self._lists = describe_list("words.only", words.only, sorted(self.selection.entries or ()))
-        self._lender = Lender(settings, self.columns.kept_as)
+        self._word_rule = None if settings.corpus.words_column else describe_rule(self._selection.rule)
+        self._lists = describe_list("words.only", words.only, sorted(self._selection.entries or ()))
+        self._lender = Lender(settings, columns.kept_as)
         self._shard_bytes = min(output.shard_bytes, MOST_SHARD_BYTES)
         self._used_plans: set[str] = set()
         self._is_listing_used = False
 
-    def compare_keys(self, stored: JobRecord) -> list[Difference]:
-        """Compare align.target where it names a column. A second file is compared by its content instead."""
+    def draft_table(self) -> Draft:
+        return self._add_index(super().draft_table(), None)
+
+    def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
+        output = self._settings.output
+        base = self._lender.follow(base)
+        corpus = self._decide_for_planning(base)
+        sources = corpus.sources
+        planner = FilePlanner(corpus, self._shard_bytes)
+        changes = PlanChanges(planner, sources, base, lost, output.update == "sync", output.drop)
+        listed = [(source.name, source.split) for source in sources]
+        lent = self._lender.list_inputs(base)
+        key = [base.run, lost, output.update, output.drop, listed, corpus.list_unopened_files(), lent]
+        found = self._plan_with(planner, changes.list_tasks(), changes.compute, key)
+        if not found:
+            return None
+        self._projections.check_growth(base.projection, base.dim)
+        settings = self._model.resolve_settings(base)
+        files = _order_as_listed(list(map(Input.from_json, found["inputs"])), sources)
+        inputs = [*files, *self._lists, *lent, *self._projections.list_inputs(base)]
+        record = base.follow_with(
+            Update(run=uuid.uuid4().hex, mode=output.update or "append", time=format_now(), **found["changes"]),
+            **found["facts"] | self._commit,
+            fingerprint=compute_fingerprint(settings, inputs, base.model),
+            settings=record_settings(settings),
+            inputs=inputs,
+            word_rule=base.word_rule or self._word_rule,
+        )
+        return self._add_index(Draft(record, found["plan"], losses=Losses(**found["losses"])), base)
+
+    def conclude(self, manifest: Manifest) -> None:
+        end_planning(self._executor.workspace.cache, self._used_plans)
+        if never := [entry for entry, counts in (manifest.entries or {}).items() if not counts["found"]]:
+            hint = "" if self._settings.words.ignore_case else " words.ignore_case=true matches in any letter case."
+            log.info("%d of the entries of words.only never matched: %s.%s", len(never), list_some(never, 20), hint)
+
+    def _add_index(self, draft: Draft, base: Manifest | None) -> Draft:
+        if draft.record.merged:
+            return draft
+        segments = Plan.from_json(draft.plan).segments
+        return replace(draft, write_index=partial(write_index, self._executor.workspace, base, segments))
+
+    def _compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
+        """Compare the inputs. The files are planned only if they are not just as the stored job found them."""
         before, now = stored.settings.get("align.target"), self._settings.align.target
-        return [] if self._partner or before == now else [describe_change("align.target", before, now)]
-
-    def list_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Input]:
-        """Describe the inputs. The files are planned only if they are not just as the stored job found them."""
+        if before != now and not self._partner:  # it names a column. A second file is compared by its content
+            return [describe_change("align.target", before, now)]
         files = [one for one in stored.inputs if one.is_corpus]
-        others = [*self._lists, *self._lender.list_inputs(stored)]
-        if not with_corpus:
-            return [*files, *others]
-        sources = self._decide(stored).require().sources
-        stamps = [(source.name, source.hash_stamp(), source.split) for source in sources]
-        is_untouched = stamps == [(one.name, one.stamp, one.split) for one in files]
-        if is_untouched and stored.bad_records <= self._settings.corpus.max_bad_records:
-            return [*files, *others]
-        return [*(one for one in self._plan_table(stored).inputs if one.is_corpus), *others]
+        if with_corpus:
+            sources = self._decide(stored).require().sources
+            stamps = [(source.name, source.hash_stamp(), source.split) for source in sources]
+            is_untouched = stamps == [(one.name, one.stamp, one.split) for one in files]
+            if not is_untouched or stored.bad_records > self._settings.corpus.max_bad_records:
+                files = self._list_files(stored)
+        others = [*self._lists, *self._lender.list_inputs(stored), *self._projections.list_inputs(stored)]
+        return compare_inputs(stored, [*files, *others])
 
-    def list_files(self) -> list[Input]:
-        return self.plan().inputs
+    def _compare_tools(self, stored: JobRecord, has_work: bool) -> list[Difference]:
+        if has_work and stored.word_rule not in (None, self._word_rule):
+            return [Difference(f"its words were found by {stored.word_rule}, and this icu4py has {self._word_rule}")]
+        return super()._compare_tools(stored, has_work)
 
-    def plan(self, model: "ModelSource | None" = None) -> SourcePlan:
+    def _list_files(self, stored: JobRecord | None = None) -> list[Input]:
+        _, facts = self._plan_table(stored)
+        return [one for one in facts["inputs"] if one.is_corpus]
+
+    def _plan_text(self, model: "ModelSource", settings: Settings) -> tuple[Any, dict[str, Any]]:
         return self._plan_table(None)
 
-    def _plan_table(self, stored: JobRecord | None) -> SourcePlan:
+    def _plan_table(self, stored: JobRecord | None) -> tuple[Any, dict[str, Any]]:
         corpus = self._decide_for_planning(stored)
         plan = self._plan_whole(FilePlanner(corpus, self._shard_bytes), corpus.sources)
         key = "corpus.dataset" if self._settings.corpus.dataset else "corpus.path"
@@ -138,36 +195,17 @@ class CorpusSource:
         inputs = [describe_segment(key, segment, source) for segment, source in pairs]
         facts = count_documents(inputs) | plan.describe() | self._commit
         unread = identify_unread_files(corpus, {one.name for one in inputs if not one.stamp})
-        facts |= {
+        lent = self._lender.describe([column.name for column in plan.kept if column.classes is not None])
+        return plan.to_json(), facts | {
+            "inputs": [*inputs, *self._lists, *lent],
+            "word_rule": self._word_rule,
             "first_bad_files": list(unread.values()),
             "next_doc_index": plan.records,
             "bad_record_reports": plan.bad_record_reports,
             "splits": order_splits(one.split for one in inputs),
         }
-        indexing = partial(write_index, self._executor.workspace, None, plan.segments)
-        lent = self._lender.describe([column.name for column in plan.kept if column.classes is not None])
-        return SourcePlan([*inputs, *self._lists, *lent], facts, plan.to_json(), write_index=indexing)
 
-    def plan_update(self, base: Manifest, lost: Sequence[str]) -> SourcePlan | None:
-        output = self._settings.output
-        base = self._lender.follow(base)
-        corpus = self._decide_for_planning(base)
-        sources = corpus.sources
-        planning = PlanChanges(
-            FilePlanner(corpus, self._shard_bytes), sources, base, lost, output.update == "sync", output.drop
-        )
-        listed = [(source.name, source.split) for source in sources]
-        key = [base.run, lost, output.update, output.drop, listed, corpus.list_unopened_files()]
-        lent = self._lender.list_inputs(base)
-        found = self._plan_with(planning, planning.list_tasks(), [key, [one.digest for one in lent]])
-        if not found:
-            return None
-        inputs = [*_order_as_listed(list(map(Input.from_json, found["inputs"])), sources), *self._lists, *lent]
-        facts = found["facts"] | self._commit
-        indexing = partial(write_index, self._executor.workspace, base, Plan.from_json(found["plan"]).segments)
-        return SourcePlan(inputs, facts, found["plan"], found["changes"], Losses(**found["losses"]), indexing)
-
-    def open_shards(
+    def _open_text(
         self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings, stored: JobRecord | None
     ) -> CorpusShards:
         """Match a plan with the files as they are now. A job whose plan is not stored is planned again."""
@@ -184,7 +222,7 @@ class CorpusSource:
                     "The input has changed since this run was planned.\n"
                     "Put it back as it was, or start again with output.overwrite=true."
                 )
-        column = self.selection.match_column
+        column = self._selection.match_column
         if column is not None and pa.types.is_nested(planned.kept[column].type):
             raise WordtableError(f"words.match={planned.kept[column].name} does not have one value for each word.")
         shards = CorpusShards(corpus, planned, sources, self._select_for(stored))
@@ -192,21 +230,12 @@ class CorpusSource:
             shards.sample, shards.found = draw_sample(self._executor, shards)
         return shards
 
-    def check_spelling(self, shards: CorpusShards, model: "ModelSource", key: Any) -> None:
-        words = self._settings.words
-        if words.max_unknown < 1:
-            counting = CountUnspelled(shards, model.splitter, words)
-            counts = compute_once(self._executor, counting, "spelling", [key, words.max_unknown], "try the tokenizer")
-            shards.close()
-            total, unspelled = json.loads(counts)
-            require_spelled(total, unspelled, words, model.name)
-
-    def conclude(self) -> None:
-        end_planning(self._executor.workspace.cache, self._used_plans)
+    def _check_text(self, shards: CorpusShards, model: "ModelSource", fingerprint: str) -> None:
+        require_spelled(self._executor, shards, model.splitter, model.name, fingerprint)
 
     def _select_for(self, stored: JobRecord | None) -> Selection:
         """Return the selection with the rules of a stored job, or else with those of a new table."""
-        return replace(self.selection, is_legacy=bool(stored and stored.is_legacy))
+        return replace(self._selection, is_legacy=bool(stored and stored.is_legacy))
 
     def _find_sources(
         self, names: list[str], files: Sequence[Input], stored: JobRecord | None
@@ -243,29 +272,29 @@ class CorpusSource:
         return self._decide(stored).require()
 
     def _list_again(self) -> None:
-        self._listing = self._list_files(may_be_empty=True)
+        self._listing = self._list_corpus(may_be_empty=True)
         self._decisions.clear()
 
     def _plan_whole(self, planner: FilePlanner, sources: Sequence[Source]) -> Plan:
         tasks = [FileTask(source) for source in sources]
         lent = self._lender.classes
         key = [[one.split for one in sources], lent]
-        return Plan.from_json(self._plan_with(CutShards(planner, sources, lent), tasks, key))
+        return Plan.from_json(self._plan_with(planner, tasks, partial(planner.cut_shards, sources, lent), key))
 
-    def _plan_with(self, assembling: CutShards | PlanChanges, tasks: Sequence[FileTask], key: Any) -> Any:
+    def _plan_with(
+        self, planner: FilePlanner, tasks: Sequence[FileTask], assembling: Computation[Any], key: Any
+    ) -> Any:
         """Have the files planned, and then their plans put together."""
         corpus = self._settings.corpus
-        names = list(map(assembling.planner.name, tasks))
+        names = list(map(planner.name, tasks))
         try:
             if not corpus.limit:  # with a limit, each file decides how much is read of the next
                 self._used_plans.update(names)
-                assembling.planner.plan_files(self._executor, tasks)
+                planner.plan_files(self._executor, tasks)
             if corpus.max_bad_files:  # a cached result would keep a passing failure for ever
                 return self._executor.compute(assembling)
             key = [key, corpus.limit, corpus.max_bad_records, names]
-            return json.loads(
-                compute_once(self._executor, assembling, "plan", key, "put the plan together", "Planning")
-            )
+            return json.loads(self._executor.compute_once(assembling, "plan", key, "put the plan together", "Planning"))
         except WordtableError:
             forget_unreadable(self._executor.workspace.cache)
             raise

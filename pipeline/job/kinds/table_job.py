@@ -1,46 +1,95 @@
-"""What a stage hands over to have a table made or changed by any number of workers."""
+"""The base class of the jobs, with one subclass for each kind of table. The loop in `loop.py` calls its methods."""
 
+import logging
+import uuid
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
+from ...projection import Projection
+from ...runtime.logs import list_some
+from ...settings.recorded import record_settings
+from ...settings.schema import Settings
 from ...table.records import Input, JobRecord, Manifest
-from ..finish.finisher import Finisher
-from ..plan.differences import Difference
-from ..protocol.recording import Draft
-from ..protocol.tasks import ShardTasks
+from ..plan.differences import Difference, Kind
+from ..plan.losses import count_replaced
+from ..plan.projections import ProjectionChooser
+from ..protocol.recording import Draft, Losses
+from ..protocol.tasks import Executor, ShardFormat, ShardTasks
+
+log = logging.getLogger(__name__)
 
 
-class TableChange(Protocol):
-    """What `make_table` drives for a request that makes no rows."""
+class TableJob:
+    """Compares a request with a stored job, plans new jobs, and provides the tasks that make their shards."""
 
-    def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
-        """Plan an update, or return None if the table is up to date."""
+    def __init__(self, settings: Settings, executor: Executor) -> None:
+        self._settings = settings
+        self._executor = executor
+        self._projections = ProjectionChooser(settings)
+        self._inputs_compared: dict[tuple[str, bool], list[Difference]] = {}
+        self._tools_compared: dict[tuple[str, bool], list[Difference]] = {}
 
-    def make_finisher(self, job: JobRecord) -> Finisher: ...
+    def compare(self, stored: JobRecord, with_corpus: bool, has_work: bool) -> list[Difference]:
+        """List how the inputs and the model differ from those of a stored job. Each comparison is cached.
 
-    def estimate(self, draft: Draft | None) -> str:
-        """Say what to expect of a planned job, or else of a new table. No weights are loaded."""
+        An update is not compared `with_corpus`, because it follows the corpus. The model is only fetched if the run
+        `has_work` for it.
+        """
+        if (stored.run, with_corpus) not in self._inputs_compared:
+            found = self._inputs_compared[stored.run, with_corpus] = self._compare_inputs(stored, with_corpus)
+            if found and all(one.kind is Kind.RENAMED for one in found) and not self._settings.output.overwrite:
+                renamed = list_some([one.text for one in found])
+                log.info("%s. The table keeps the old names, also in doc_id; output.overwrite=true redoes it.", renamed)
+        if (stored.run, has_work) not in self._tools_compared:
+            self._tools_compared[stored.run, has_work] = self._compare_tools(stored, has_work)
+        return [*self._inputs_compared[stored.run, with_corpus], *self._tools_compared[stored.run, has_work]]
 
-    def conclude(self, manifest: Manifest) -> None:
-        """Say what the table leaves out, and remove what is no longer needed."""
-
-
-class TableJob(TableChange, Protocol):
-    """What it drives for any other. `EmbeddingJob` is the one for any table that comes from a model."""
-
-    def compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
-        """List how the inputs differ from the stored job's. An update leaves the corpus out, since it follows it."""
-
-    def compare_tools(self, stored: JobRecord, has_work: bool) -> list[Difference]:
-        """List how the model, and whatever else makes the rows, differ from the stored job's."""
-
-    def list_files(self) -> list[Input]:
-        """Describe the corpus's files as a new table would record them."""
+    def count_losses(self, table: JobRecord) -> Losses:
+        """Count the rows that a table has from files which a new table would lack."""
+        return count_replaced(self._executor.workspace, table, self._list_files(), self._settings)
 
     def draft_table(self) -> Draft:
-        """Plan a new table, and refuse it if it cannot be made."""
+        """Plan a new table, or refuse it if it cannot be made. With worker.plan_only no weights are loaded."""
+        raise NotImplementedError
 
-    def rehearse(self, draft: Draft | None) -> dict[str, Any]:
-        """Do all that a planned job, or else a new table, does before its first shard. Report what the rest costs."""
+    def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
+        """Plan an update of a table that has `lost` some files, or return None if the table is up to date."""
+        return None
 
-    def list_shard_tasks(self, job: JobRecord) -> ShardTasks: ...
+    def list_shard_tasks(self, job: JobRecord) -> ShardTasks:
+        """Return the tasks that make the planned shards of a recorded job."""
+        raise NotImplementedError
+
+    def estimate(self, draft: Draft, missing: Sequence[int]) -> str:
+        """Return the report of worker.plan_only or worker.dry_run on the `missing` shards of a job."""
+        raise NotImplementedError
+
+    def conclude(self, manifest: Manifest) -> None:
+        """Log what the finished table leaves out, and remove what planning has stored."""
+
+    def _compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
+        return []
+
+    def _compare_tools(self, stored: JobRecord, has_work: bool) -> list[Difference]:
+        return []
+
+    def _list_files(self) -> list[Input]:
+        """Describe the files of the corpus as a new table would record them."""
+        return []
+
+    def _make_draft(
+        self, settings: Settings, shards: ShardFormat, plan: Any, projection: Projection | None, **facts: Any
+    ) -> Draft:
+        """Build the draft of a new table. `facts` are further fields of its record."""
+        holds_sums = shards.grouping is not None
+        record = JobRecord(
+            run=uuid.uuid4().hex,
+            stage=settings.stage,
+            settings=record_settings(settings),
+            projection=projection.describe() if projection else None,
+            merged=holds_sums,
+            keeps_sums=holds_sums and bool(settings.output.update),
+            means_have_status=holds_sums,
+            **facts,
+        )
+        return Draft(record, plan, projection)

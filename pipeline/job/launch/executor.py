@@ -7,54 +7,49 @@ from functools import partial
 
 from ...runtime import signals
 from ...runtime.cores import count_cores
-from ...runtime.logs import pluralize
 from ...runtime.progress import Progress
 from ...runtime.roles import find_role
 from ...settings.schema import Settings
+from ...storage.cache import hash_key
 from ...storage.store import Store
-from ..finish.assembly import list_missing
-from ..finish.finisher import open_assembly
 from ..protocol.heartbeats import Heartbeats
-from ..protocol.tasks import Computation, ShardTasks, Task, Value, Workspace, hash_key, list_missing_tasks
-from .claims import CLAIMS, Claims, should_relist
+from ..protocol.sums_folder import open_folder
+from ..protocol.tasks import Computation, Executor, ShardTasks, Task, Value, Workspace
+from .claims import Claims, should_relist
 from .processes import count_processes, start_workers
 from .worker import Worker
 
 
-class FolderExecutor:
-    """An `Executor` that runs its share of the tasks in this process."""
+class FolderExecutor(Executor):
+    """Runs its share of the tasks in this process."""
 
     def __init__(self, settings: Settings, store: Store, heartbeats: Heartbeats) -> None:
         role = find_role(settings.worker)
-        self.workspace = Workspace(store, heartbeats.store, role, self._report_progress, self._count_cores)
+        super().__init__(Workspace(store, heartbeats.store, role, self._report_progress, self._count_cores), heartbeats)
         self._settings = settings
-        self._heartbeats = heartbeats
         self._claims = Claims(heartbeats)
         self._children: contextlib.ExitStack | None = None
         self._progress: Progress | None = None
-        self._shards = 0
-        self._words = 0.0
-        self._seconds = 0.0
 
     def compute(self, computation: Computation[Value]) -> Value:
-        return computation.compute(self.workspace)
+        return computation(self.workspace)
 
     def run(self, tasks: Sequence[Task], doing: str, title: str | None = None) -> None:
-        missing = list_missing_tasks(self.workspace.cache, tasks)
+        missing = self._list_missing(tasks)
         if title and len(missing) > 1:
             self._start_children(None, uses_model=True)
         with self._show_progress(title, None) if title and missing else contextlib.nullcontext():
             while missing:
                 if not self._run_round(missing):
-                    self._heartbeats.wait(partial(self._is_done_or_free, missing[0]), doing)
-                missing = list_missing_tasks(self.workspace.cache, missing)
+                    self.heartbeats.wait(partial(self._is_done_or_free, missing[0]), doing)
+                missing = self._list_missing(missing)
 
     def make_shards(self, tasks: ShardTasks) -> None:
-        assembly = open_assembly(self.workspace.store, tasks.job)
-        self._start_children(len(list_missing(assembly)), uses_model=tasks.uses_model)
+        folder = open_folder(self.store, tasks.job)
+        self._start_children(len(folder.list_missing()), uses_model=tasks.uses_model)
         with tasks.open(self.workspace) as maker:
             role = self.workspace.role
-            worker = Worker(tasks, maker, assembly, self._claims, role, self._show_progress, self._try_task)
+            worker = Worker(tasks, maker, folder, self._claims, role, self._show_progress, self._try_task)
             began = time.monotonic()
             try:
                 worker.run()
@@ -62,17 +57,9 @@ class FolderExecutor:
                 self._shards += worker.made
                 self._seconds += time.monotonic() - began
 
-    def describe_speed(self) -> str | None:
-        if not self._shards:
-            return None
+    def _describe_workers(self) -> str:
         role = self.workspace.role
-        whose = "" if role.count == 1 else f" by worker {role.rank} of {role.count}"
-        done = f"{pluralize(self._shards, 'shard')} in {self._seconds:.1f} s"
-        return f"{self._words / self._seconds:,.0f} words a second{whose} ({done})"
-
-    def tidy(self) -> None:
-        """Remove all workers' claims. Those that are still at work can at worst do a task twice."""
-        self.workspace.cache.clear(CLAIMS)
+        return "" if role.count == 1 else f" by worker {role.rank} of {role.count}"
 
     def close(self) -> None:
         self._claims.release_all()
@@ -97,15 +84,12 @@ class FolderExecutor:
         return has_run_some or found_done > 0
 
     def _try_task(self, task: Task) -> bool:
-        """Run a task unless it is done or another worker has it. Return whether this worker did."""
+        """Run a task and return True, unless another worker has claimed it."""
         claim = hash_key(task.output)
         if not self._claims.take(claim):
             return False
         try:
-            if self._is_done(task):
-                return False
-            with contextlib.suppress(FileExistsError):
-                task.run(self.workspace)
+            task.run(self.workspace)
             return True
         finally:
             self._claims.release(claim)
@@ -137,11 +121,11 @@ class FolderExecutor:
             progress.close()
 
     def _report_progress(self, size: float = 0, words: float = 0) -> None:
-        self._heartbeats.beat()
+        self.heartbeats.beat()
         self._words += words
         if self._progress and size:
             self._progress.words += words
             self._progress.advance(size)
 
     def _count_cores(self) -> int:
-        return max(count_cores() // self._heartbeats.count_on_these_cores(), 1)
+        return max(count_cores() // self.heartbeats.count_on_these_cores(), 1)

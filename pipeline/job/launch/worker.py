@@ -11,7 +11,8 @@ from ...runtime.progress import Progress
 from ...runtime.roles import Role
 from ...runtime.threads import prefetch
 from ...storage.store import Revoked
-from ..finish.assembly import Assembly, list_missing
+from ..finish.merge_sums import list_follow_ups
+from ..protocol.folder import JobFolder
 from ..protocol.tasks import ShardMaker, ShardTasks, Task
 from .ahead import ClaimsAhead
 from .claims import Claims, should_relist
@@ -21,7 +22,7 @@ from .claims import Claims, should_relist
 class Worker:
     tasks: ShardTasks
     maker: ShardMaker
-    assembly: Assembly
+    folder: JobFolder
     claims: Claims
     role: Role
     show_progress: Callable[[str, int], contextlib.AbstractContextManager[Progress]]  # for a title and a total
@@ -32,13 +33,13 @@ class Worker:
     def run(self) -> None:
         """Make shards until none is missing. Raise Revoked if the folder moves on, or loses what was made."""
         share = self.role.share(len(self.tasks.sizes))
-        self._run_round("Embedding", [number for number in list_missing(self.assembly) if number in share])
-        missing = list_missing(self.assembly)
+        self._run_round("Embedding", [number for number in self.folder.list_missing() if number in share])
+        missing = self.folder.list_missing()
         while missing:
-            self.assembly.folder.guard()
+            self.folder.guard()
             has_made_some = self._take_over(missing)
             missing_before = len(missing)
-            missing = list_missing(self.assembly)
+            missing = self.folder.list_missing()
             if has_made_some and len(missing) >= missing_before:
                 raise Revoked("finished shards keep disappearing")
 
@@ -53,7 +54,7 @@ class Worker:
         if not self._is_listing_old:
             for number in missing:
                 self.claims.heartbeats.wait(partial(self._is_free, number))
-                if not self.assembly.is_done(number):
+                if not self.folder.is_done(number):
                     break
         return False
 
@@ -80,8 +81,8 @@ class Worker:
         """Claim a shard if it is still to be made, and ask the storage for all else that its start depends on."""
         is_ours = False
         try:
-            if self.claims.take(self._name_claim(number)) and not self.assembly.is_done(number):
-                self.assembly.folder.guard()
+            if self.claims.take(self._name_claim(number)) and not self.folder.is_done(number):
+                self.folder.guard()
                 self.claims.heartbeats.recount_ahead()
                 is_ours = True
             else:
@@ -98,7 +99,7 @@ class Worker:
         """Run what a finished shard has made possible, up to a task that another worker has, and release the shard."""
         try:
             with contextlib.suppress(Revoked):  # the next look at the folder shows why
-                for task in self.maker.list_follow_ups(number):
+                for task in list_follow_ups(self.folder, number, self.tasks.format):
                     if not self.try_task(task):
                         break
         finally:
@@ -109,7 +110,7 @@ class Worker:
         for number in numbers:
             if is_over.is_set():
                 return
-            is_done = self.assembly.is_done(number)
+            is_done = self.folder.is_done(number)
             found_done += is_done
             if self.tasks.seeks and should_relist(found_done, len(numbers)):
                 self._is_listing_old = True

@@ -17,7 +17,6 @@ from ...errors import Suggestion, WordtableError
 from ...runtime.logs import list_some, one_line, pluralize
 from ...settings.splits import order_splits
 from ...table.records import Input, Manifest, ShardEntry, overlaps
-from ..finish.finisher import open_assembly
 from ..migrate import place_documents
 from ..protocol.recording import was_dropped
 from ..protocol.tasks import Workspace
@@ -115,7 +114,7 @@ class _Edits:
 
 @dataclass(frozen=True)
 class PlanChanges:
-    """Compares the files with the table, and plans the records that it lacks. It gives a `SourcePlan` as JSON."""
+    """Compares the files with the table, and plans the records that it lacks."""
 
     planner: FilePlanner
     sources: Sequence[Source]
@@ -145,8 +144,7 @@ class PlanChanges:
         for problem in matches.problems.values():
             builder.skip(problem)
 
-        parts = open_assembly(workspace.store, base).list_parts(base)
-        incomplete = _find_incomplete(edits.inputs, parts, self.lost, base.next_doc_index)
+        incomplete = _find_incomplete(edits.inputs, base.parts, self.lost, base.next_doc_index)
         if matches.changed and not self.sync:
             raise self._explain_changed([edits.inputs[name] for name in sorted(matches.changed)], matches, read_plans)
         before = dict(edits.inputs)
@@ -184,9 +182,7 @@ class PlanChanges:
         facts = count_documents(edits.inputs.values()) | self._describe_update(plan, edits) | {"retyped": retyped}
         if facts["classes"] and (edits.dropped or edits.removed or base.may_name_dropped_classes):
             edits.inputs = add_class_numbers(edits.inputs, self.sources, kept, read_plans)
-            facts["classes"] = retire_classes(
-                workspace, base, edits.inputs.values(), plan, sorted(edits.dropped), self.lost
-            )
+            facts["classes"] = retire_classes(workspace, base, edits.inputs.values(), plan, sorted(edits.dropped))
         return {
             "inputs": [one.to_json() for one in edits.inputs.values()],
             "facts": facts,
@@ -213,6 +209,7 @@ class PlanChanges:
     def _list_blockers(self, inputs: Mapping[str, Input], matches: Matches, read_plans: PlanFiles) -> list[str]:
         """Name the new files that cannot be read to their end, and so may hold documents that are missed elsewhere."""
         new = [task for name, task in matches.tasks.items() if name not in inputs and name not in matches.continues]
+        ends: dict[str, Sequence[Any] | None]
         ends = {one.name: one.ends for one in inputs.values() if one.name in self.base.waiting_for and not one.held}
         again = [*new, *(task for name, task in matches.tasks.items() if name in ends)]
         ends |= {task.source.name: file.ends for task, file in zip(again, read_plans(again), strict=True)}
@@ -253,8 +250,9 @@ class PlanChanges:
             held = to_ranges(np.sort(find_absent(indexed, file) if is_same_file else indexed["doc_index"].to_numpy()))
         if old.name not in edits.removed and held != old.held:
             edits.counts["files_redone"] += 1
-        edits.dropped -= set(map(tuple, candidates))
-        edits.dropped.update(map(tuple, to_ranges(np.setdiff1d(from_ranges(candidates), from_ranges(held)))))
+        edits.dropped -= {(first, count) for first, count in candidates}
+        absent = to_ranges(np.setdiff1d(from_ranges(candidates), from_ranges(held)))
+        edits.dropped.update((first, count) for first, count in absent)
         edits.waiting_for.update(causes if held else ())
         accepted = dict(get_accepted_bad_records(old)) if held and name in causes else file.count_bad_records()
         if held or name in edits.inputs:

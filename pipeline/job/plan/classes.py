@@ -3,11 +3,9 @@
 A class never changes its number. One that leaves keeps its place under a neutral name, so no other class gets it.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-
-import pyarrow as pa
 
 from ...arrays import Ranges, is_among
 from ...corpus.columns.classes import blank_classes, name_removed_class, pack_numbers, unpack_numbers
@@ -17,13 +15,11 @@ from ...corpus.plan.shards import Plan, PlanFiles
 from ...corpus.sources import Source
 from ...settings.recorded import shorten_location
 from ...settings.schema import Settings
+from ...storage.cache import hash_key
 from ...table.classes import find_used_numbers
 from ...table.records import Input, JobRecord, Manifest
-from ...table.shards import open_shard
-from ..finish.finisher import open_assembly
-from ..protocol.folder import reading_base
-from ..protocol.tasks import Workspace, hash_key
-from .kept_types import name_in_parts
+from ..protocol.tasks import Workspace
+from .kept_types import read_kept_columns
 from .recipe import open_recipe
 
 _KEY = "from_table"
@@ -108,7 +104,7 @@ def add_class_numbers(
 
 
 def retire_classes(
-    workspace: Workspace, base: Manifest, files: Iterable[Input], plan: Plan, dropped: Ranges, lost: Collection[str]
+    workspace: Workspace, base: Manifest, files: Iterable[Input], plan: Plan, dropped: Ranges
 ) -> dict[str, list[str]]:
     """Return the classes after an update, without the names of those that no input and no row has any more.
 
@@ -124,20 +120,8 @@ def retire_classes(
         for packed in {one[column.name] for one in holdings if one and column.name in one}:
             held.update(unpack_numbers(packed))
         if column.name in base.columns and blank_classes(column.classes, held) != column.classes:
-            held |= find_used_numbers(_read_remaining(workspace, base, column.name, dropped, lost))
+            groups = read_kept_columns(workspace, base, ["doc_index", column.name])
+            remaining = (rows[column.name].filter(~is_among(rows["doc_index"], dropped)) for rows in groups)
+            held |= find_used_numbers(remaining)
         classes[column.name] = blank_classes(column.classes, held)
     return classes
-
-
-def _read_remaining(
-    workspace: Workspace, base: Manifest, name: str, dropped: Ranges, lost: Collection[str]
-) -> Iterator[pa.ChunkedArray]:
-    """Yield a column's values in the rows that an update leaves in the table."""
-    for path in open_assembly(workspace.store, base).list_parts(base):
-        if path in lost:  # its files are made again
-            continue
-        with reading_base(workspace.store, base.run, path), open_shard(workspace.store, path) as part:
-            stored_as = name_in_parts(base, part.schema)[name]
-            for rows in part.read_groups(["doc_index", stored_as]):
-                workspace.report_progress()
-                yield rows[stored_as].filter(~is_among(rows["doc_index"], dropped))

@@ -17,26 +17,21 @@ from .inheriting import inherit_keys
 
 
 class Kind(Enum):
-    SETTING = auto()
     CORPUS = auto()  # a file is new, gone or changed, which an update could follow
     RENAMED = auto()  # a file only has another name, which need not stop a rerun
-    REUSED_NAME = auto()
-    OTHER_INPUT = auto()  # a word list, a projection or a table
-    MODEL = auto()
-    WORD_RULE = auto()
-    DAMAGE = auto()  # that nothing less than a new table mends
+    OTHER = auto()
 
 
 @dataclass(frozen=True)
 class Difference:
-    kind: Kind
     text: str  # a clause for the user
+    kind: Kind = Kind.OTHER
 
 
 def compare_settings(stored: JobRecord, settings: Settings) -> list[Difference]:
     """List the keys that shape the rows and have another value than in the stored job."""
     if stored.stage != settings.stage:
-        return [Difference(Kind.SETTING, f"stage was {stored.stage} and is now {settings.stage}")]
+        return [Difference(f"stage was {stored.stage} and is now {settings.stage}")]
     # A key that the record lacks counts as its default.
     before = record_settings(Settings(stage=settings.stage)) | make_public(stored.settings)
     idle = dict(find_idle_keys(settings))
@@ -48,7 +43,7 @@ def compare_settings(stored: JobRecord, settings: Settings) -> list[Difference]:
 
 
 def describe_change(key: str, before: object, now: object) -> Difference:
-    return Difference(Kind.SETTING, f"{key} was {_show(before)} and is now {_show(now)}")
+    return Difference(f"{key} was {_show(before)} and is now {_show(now)}")
 
 
 def compare_inputs(stored: JobRecord, inputs: Sequence[Input]) -> list[Difference]:
@@ -58,7 +53,7 @@ def compare_inputs(stored: JobRecord, inputs: Sequence[Input]) -> list[Differenc
     pairs = list(zip_longest(trim_empty_files(stored.inputs), trim_empty_files(inputs)))
     if all(old and new and (old.key, old.digest, old.split) == (new.key, new.digest, new.split) for old, new in pairs):
         return _compare_names(pairs)
-    reordered = Difference(Kind.CORPUS, "the files of corpus.path are in another order, or have other contents")
+    reordered = Difference("the files of corpus.path are in another order, or have other contents", Kind.CORPUS)
     return _compare_by_name(stored.inputs, inputs) or [reordered]
 
 
@@ -69,10 +64,10 @@ def compare_model(stored: JobRecord, model: ModelRecord) -> list[Difference]:
     if not changed:
         return []
     if shorten_location(before.name) != shorten_location(model.name):
-        return [Difference(Kind.MODEL, f"model.name was {before.name} and is now {model.name}")]
+        return [Difference(f"model.name was {before.name} and is now {model.name}")]
     pin = f" (model.revision={before.revision} gives the earlier ones)" if before.revision else ""
     text = f"the weights or other files of model.name={model.name} have changed: {', '.join(changed)}{pin}"
-    return [Difference(Kind.MODEL, text)]
+    return [Difference(text)]
 
 
 def _compare_by_name(before: Sequence[Input], now: Sequence[Input]) -> list[Difference]:
@@ -97,9 +92,9 @@ def _compare_names(pairs: Sequence[tuple[Input, Input]]) -> list[Difference]:
             continue
         text = one_line(f"{old.name} is now named {new.name}")
         if digests.get(old.name, old.digest) == old.digest:
-            differences.append(Difference(Kind.RENAMED, text))
+            differences.append(Difference(text, Kind.RENAMED))
         else:
-            differences.append(Difference(Kind.REUSED_NAME, f"{text}, and its name has passed to another file"))
+            differences.append(Difference(f"{text}, and its name has passed to another file"))
     return differences
 
 
@@ -109,8 +104,9 @@ def _index_by_name(inputs: Sequence[Input]) -> Mapping[tuple[str, str], Input]:
 
 
 def _describe(one: Input, template: str) -> Difference:
-    kind = Kind.CORPUS if one.is_corpus else Kind.OTHER_INPUT
-    return Difference(kind, template.format(f"{one_line(one.name)} ({one.key})"))
+    return Difference(
+        template.format(f"{one_line(one.name)} ({one.key})"), Kind.CORPUS if one.is_corpus else Kind.OTHER
+    )
 
 
 def _show(value: object) -> str:

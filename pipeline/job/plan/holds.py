@@ -10,8 +10,8 @@ import pyarrow as pa
 from ...corpus.plan.files import EMPTY_DIGEST, UNKNOWN_HASH, Ends, FilePlan
 from ...corpus.plan.hashes import HAS_OWN_ID
 from ...corpus.reader import Corpus
+from ...storage.cache import hash_key
 from ...table.records import Input, JobRecord
-from ..protocol.tasks import hash_key
 from .document_index import index_records
 
 

@@ -1,23 +1,20 @@
 """The commit and the files of a hub data set, found once for a job. A commit upstream costs it no shard."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...corpus.listing.hub_files import HubListing, list_hub_files
 from ...settings.schema import CorpusSettings, Settings
 from ...table.manifest import read_job
 from ..protocol.folder import read_runs
-from ..protocol.tasks import Executor, Workspace, compute_once
+from ..protocol.tasks import Executor, Workspace
 from .differences import compare_settings
 
 
-@dataclass(frozen=True)
-class ListHubFiles:
-    settings: CorpusSettings
-
-    def compute(self, workspace: Workspace) -> dict[str, Any]:
-        return list_hub_files(self.settings).to_json()
+def _list_files(settings: CorpusSettings, workspace: Workspace) -> dict[str, Any]:
+    return list_hub_files(settings).to_json()
 
 
 def list_for_job(settings: Settings, executor: Executor) -> HubListing:
@@ -31,7 +28,7 @@ def list_for_job(settings: Settings, executor: Executor) -> HubListing:
     if stored and not (corpus.revision or starts_update):
         corpus = replace(corpus, revision=stored.corpus_commit)
     key = [corpus.dataset, corpus.revision, corpus.subset, corpus.split, corpus.data_files]
-    found = compute_once(executor, ListHubFiles(corpus), "listing", key, "list the data set")
+    found = executor.compute_once(partial(_list_files, corpus), "listing", key, "list the data set")
     listing = HubListing.from_json(json.loads(found))
     if settings.worker.dry_run:
         list_hub_files(replace(corpus, revision=listing.commit), fetch=True)

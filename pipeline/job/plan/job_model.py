@@ -14,8 +14,8 @@ from ...settings.schema import Settings
 from ...storage.hub import Hub
 from ...table.records import JobRecord, ModelRecord
 from ..protocol.publishing import MODEL_DIGESTS
-from ..protocol.tasks import Executor, compute_here, compute_once
-from ..work.models import HashModel, StampModel, find_files, open_hub
+from ..protocol.tasks import Executor, find_cached_result
+from ..work.models import ModelFacts, check_model, find_files, hash_model, open_hub, open_model, stamp_model
 from .differences import Difference, compare_model
 from .inheriting import describe_inherited, inherit_keys
 
@@ -35,6 +35,14 @@ class JobModel:
         """Fill in the unset keys: from the stored job if there is one, else from the checkpoint."""
         return inherit_keys(self._settings, stored) if stored else self._resolve_from(self._find_files(None))
 
+    def check(self, resolved: Settings) -> ModelFacts:
+        """Load and check the model. With worker.plan_only, check only its config, and estimate its width."""
+        if not resolved.worker.plan_only:
+            return self._executor.compute(partial(check_model, resolved))
+        model = open_model(self._executor.workspace, resolved)
+        model.check_settings(resolved)
+        return ModelFacts(model.guess_width(resolved))
+
     def log_inherited(self, stored: JobRecord) -> None:
         """Say where the stored job keeps a value that a new table would not get."""
         try:
@@ -49,8 +57,10 @@ class JobModel:
     def describe(self, stored: JobRecord | None) -> ModelRecord:
         files = self._find_files(stored)
         settings = inherit_keys(self._settings, stored) if stored else self._settings
-        stamps = self._executor.compute(StampModel(settings))
-        digests = compute_once(self._executor, HashModel(settings), MODEL_DIGESTS, stamps, "hash the model's files")
+        stamps = self._executor.compute(partial(stamp_model, settings))
+        digests = self._executor.compute_once(
+            partial(hash_model, settings), MODEL_DIGESTS, stamps, "hash the model's files"
+        )
         return _make_record(files, digests)
 
     def compare(self, stored: JobRecord, has_work: bool) -> list[Difference]:
@@ -58,7 +68,7 @@ class JobModel:
         if has_work and not self._settings.worker.plan_only:
             return compare_model(stored, self.describe(stored))
         model = self.resolve_settings(stored).model
-        find = partial(find_checkpoint, model, for_texts=stored.stage == "documents")
+        find = partial(find_checkpoint, model, for_texts=stored.unit == "text")
         files = None
         with contextlib.suppress(WordtableError):
             files = find(hub=self._open_hub(stored, download=False))
@@ -84,7 +94,7 @@ class JobModel:
         if model.revision not in self._asked and not os.path.isdir(os.path.expanduser(model.name)):
             self._open_hub(stored)
             key = [model.name, model.revision, settings.worker.plan_only]
-            compute_once(self._executor, StampModel(settings), "fetched", key, "fetch the model")
+            self._executor.compute_once(partial(stamp_model, settings), "fetched", key, "fetch the model")
             self._asked.add(model.revision)
         return find_files(self._executor.workspace, settings)
 
@@ -97,8 +107,10 @@ class JobModel:
         return hub
 
     def _describe_here(self, files: ModelFiles) -> ModelRecord:
-        hashing = HashModel(self._settings, files)
-        return _make_record(files, compute_here(self._executor.workspace, hashing, MODEL_DIGESTS, files.stamps()))
+        entry = find_cached_result(self._executor.workspace, MODEL_DIGESTS, files.stamps())
+        while (digests := entry.read()) is None:
+            entry.write(files.digests())
+        return _make_record(files, digests)
 
 
 def _make_record(files: ModelFiles, digests: bytes) -> ModelRecord:

@@ -1,7 +1,7 @@
 """The kept columns of an update, which must come out as they would in a table made in one go."""
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,8 @@ from ...corpus.reader import Corpus
 from ...errors import WordtableError
 from ...table.records import Manifest
 from ...table.shards import BadShard, open_shard
-from ..finish.finisher import open_assembly
-from ..protocol.folder import reading_base
+from ..protocol.folder import open_part
+from ..protocol.sums_folder import open_folder
 from ..protocol.tasks import Workspace
 
 
@@ -53,31 +53,36 @@ def settle_update(
     return settled, kept, bool(retyped)
 
 
-def name_in_parts(base: Manifest, schema: pa.Schema) -> dict[str, str]:
+def read_kept_columns(workspace: Workspace, base: Manifest, names: Sequence[str]) -> Iterator[pa.Table]:
+    """Yield some columns of a table's parts. A lost part is skipped, because its files are embedded again."""
+    lost = open_folder(workspace.store, base).list_lost(base)
+    for path in (path for path in base.parts if path not in lost):
+        with open_part(workspace.store, base.run, path) as part:
+            stored_as = _name_in_parts(base, part.schema)
+            for rows in part.read_groups([stored_as.get(name, name) for name in names]):
+                workspace.report_progress()
+                yield rows.rename_columns(names)
+
+
+def _name_in_parts(base: Manifest, schema: pa.Schema) -> dict[str, str]:
     """Map the table's columns to their names in its parts. Sums have the keys first, under names of their own."""
     return dict(zip(base.columns if base.has_occurrences else base.key_columns, schema.names, strict=False))
 
 
 def _read_types(workspace: Workspace, base: Manifest, names: Collection[str]) -> dict[str, pa.DataType]:
-    for path in open_assembly(workspace.store, base).list_parts(base):
+    for path in base.parts:
         with contextlib.suppress(FileNotFoundError, BadShard), open_shard(workspace.store, path) as part:
-            stored_as = name_in_parts(base, part.schema)
+            stored_as = _name_in_parts(base, part.schema)
             return {name: part.schema.field(stored_as[name]).type for name in names if name in stored_as}
     return {}
 
 
 def _find_shown_types(workspace: Workspace, base: Manifest, names: Collection[str]) -> dict[str, pa.DataType]:
-    """Find the types that the values in these columns show, by reading them all."""
+    """Infer the types of some columns from their values, by reading them all."""
     shown = dict.fromkeys(names, pa.null())
-    for path in open_assembly(workspace.store, base).list_parts(base):
-        if not workspace.store.exists(path):  # its files are made again
-            continue
-        with reading_base(workspace.store, base.run, path), open_shard(workspace.store, path) as part:
-            stored_as = name_in_parts(base, part.schema)
-            for rows in part.read_groups([stored_as[name] for name in names]):
-                workspace.report_progress()
-                for name in names:
-                    shown[name] = unify_types(shown[name], find_shown_type(rows[stored_as[name]].combine_chunks()))
+    for rows in read_kept_columns(workspace, base, list(names)):
+        for name in names:
+            shown[name] = unify_types(shown[name], find_shown_type(rows[name].combine_chunks()))
     return shown
 
 

@@ -10,8 +10,7 @@ from ...settings.schema import Settings
 from ...storage.store import Store
 from ...table.records import Input, JobRecord, Manifest, ShardEntry
 from ...table.shards import BadShard, open_shard
-from ..finish.finisher import open_assembly
-from ..protocol.losses import Losses
+from ..protocol.recording import Losses
 from ..protocol.tasks import Workspace
 
 
@@ -42,7 +41,7 @@ def count_losses(workspace: Workspace, table: JobRecord, shares: Mapping[str, fl
         counts = _share_by_documents(table, files, table.documents)
         return Losses(_scale(counts, shares), table.documents, "document")
     words = sum(table.status_counts.values())
-    parts = open_assembly(workspace.store, table).list_parts(table)
+    parts = table.parts
     is_placed = not table.unplaced and all(part.doc_range or not part.rows for part in parts.values())
     if files and parts and is_placed:
         counts = _count_in_parts(workspace, table, parts, files)

@@ -11,11 +11,12 @@ from ...corpus.plan.hashes import HASH_NAMES
 from ...corpus.plan.shards import plan_shards
 from ...corpus.reader import Corpus
 from ...corpus.sources import Source
+from ...storage.cache import CacheEntry, hash_key
 from ...storage.locations import RECORDS
-from ...storage.seals import read_cached, read_note, write_cached
+from ...storage.seals import read_note
 from ...storage.store import Store
 from ...table.records import FORMAT_VERSION
-from ..protocol.tasks import Executor, Workspace, hash_key
+from ..protocol.tasks import Executor, Task, Workspace
 
 _PLANS = f"{RECORDS}/plans"
 _UNREADABLE = f"{RECORDS}/unreadable"  # an empty file for each plan that only says why its file cannot be read
@@ -50,17 +51,28 @@ class FilePlanner:
         cache = executor.workspace.cache
         by_name = {self.name(task): task for task in tasks}
         present = set(cache.list(_PLANS))
-        if missing := [PlanFile(self, task) for name, task in by_name.items() if name not in present]:
+        if missing := [name for name in by_name if name not in present]:
             cache.write_json(_WANTED, list(by_name), durable=False)
-            executor.run(missing, "plan a file", "Planning")
+            plans = [Task(f"{_PLANS}/{name}", partial(self._write_plan, by_name[name])) for name in missing]
+            executor.run(plans, "plan a file", "Planning")
 
     def read_plans(self, workspace: Workspace, tasks: Sequence[FileTask]) -> Iterator[FilePlan]:
         """Yield each file's plan. One that is not stored, such as a second pass, is made here."""
         for task in tasks:
             workspace.report_progress()
             while (plan := read_file_plan(workspace.cache, self.name(task))) is None:
-                PlanFile(self, task).run(workspace)
+                self._write_plan(task, f"{_PLANS}/{self.name(task)}", workspace)
             yield plan
+
+    def cut_shards(self, sources: Sequence[Source], lent: Mapping[str, list[str]], workspace: Workspace) -> Any:
+        """Combine the plans of the files into the plan of a new table. `lent` has the classes of from_table."""
+        return plan_shards(self.corpus, sources, self.shard_bytes, partial(self.read_plans, workspace), lent).to_json()
+
+    def _write_plan(self, task: FileTask, output: str, workspace: Workspace) -> None:
+        plan = plan_file(self.corpus, task, self.shard_bytes, workspace.report_progress, self.weighs_kept)
+        if plan.problem:
+            workspace.cache.write(f"{_UNREADABLE}/{self.name(task)}", b"")
+        CacheEntry(workspace.cache, output).write(plan.to_json())
 
     @cached_property
     def _key(self) -> str:
@@ -71,38 +83,8 @@ class FilePlanner:
         return hash_key([layout, reading, columns.kept, columns.target, self.shard_bytes, self.weighs_kept])
 
 
-@dataclass(frozen=True)
-class PlanFile:
-    planner: FilePlanner
-    task: FileTask
-
-    @cached_property
-    def output(self) -> str:
-        return f"{_PLANS}/{self.planner.name(self.task)}"
-
-    def run(self, workspace: Workspace) -> None:
-        planner = self.planner
-        plan = plan_file(planner.corpus, self.task, planner.shard_bytes, workspace.report_progress, planner.weighs_kept)
-        if plan.problem:
-            workspace.cache.write(f"{_UNREADABLE}/{self.planner.name(self.task)}", b"")
-        write_cached(workspace.cache, self.output, json.dumps(plan.to_json()).encode())
-
-
-@dataclass(frozen=True)
-class CutShards:
-    """Puts the plan of a new table together from those of its files."""
-
-    planner: FilePlanner
-    sources: Sequence[Source]
-    lent: Mapping[str, list[str]]  # the classes of from_table
-
-    def compute(self, workspace: Workspace) -> dict[str, Any]:
-        read_plans = partial(self.planner.read_plans, workspace)
-        return plan_shards(self.planner.corpus, self.sources, self.planner.shard_bytes, read_plans, self.lent).to_json()
-
-
 def read_file_plan(cache: Store, name: str) -> FilePlan | None:
-    stored = read_cached(cache, f"{_PLANS}/{name}")
+    stored = CacheEntry(cache, f"{_PLANS}/{name}").read()
     return None if stored is None else replace(FilePlan.from_json(json.loads(stored)), name=name)
 
 

@@ -2,9 +2,10 @@
 
 import logging
 import posixpath
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -18,7 +19,7 @@ from ...storage.store import Store
 from ...table.reader import Table, projection_of, record_of
 from ...table.records import Input, JobRecord, Manifest
 from ...vector_columns import VECTORS
-from ..protocol.tasks import Executor, Workspace, compute_once
+from ..protocol.tasks import Executor, Workspace
 
 log = logging.getLogger(__name__)
 
@@ -26,31 +27,24 @@ _KEY = "output.projection"
 _FITTED_ROWS = 20_000  # at least; more for a wide model
 
 
-class VectorSample(Protocol):
-    def draw(self, workspace: Workspace, rows: int) -> Iterator[Mapping[str, np.ndarray]]:
-        """Yield each column's vectors of a seeded sample of about so many rows, in portions."""
+# Takes a number of rows, and yields the vectors of a seeded sample of about that size, by column and in portions.
+DrawSample = Callable[[int, Workspace], Iterator[Mapping[str, np.ndarray]]]
 
 
-@dataclass(frozen=True)
-class FitProjection:
-    sample: VectorSample
-    width: int
-    dim: int
-
-    def compute(self, workspace: Workspace) -> bytes:
-        log.info("Fitting the projection from %d to %d dimensions.", self.width, self.dim)
-        moments = {VECTORS: Moments(self.width)}
-        for columns in self.sample.draw(workspace, max(_FITTED_ROWS, 10 * self.width)):
-            for name, vectors in columns.items():
-                if vectors.shape[1] < self.dim:
-                    raise WordtableError(f"output.dim={self.dim} is more than the dimensions of {name}. Lower it.")
-                moments.setdefault(name, Moments(vectors.shape[1])).add(vectors)
-            workspace.report_progress()
-        fitted = {name: one.fit(self.dim) for name, one in moments.items()}
-        return replace(fitted.pop(VECTORS), others=fitted).to_bytes()
+def _fit_projection(draw_sample: DrawSample, width: int, dim: int, workspace: Workspace) -> bytes:
+    log.info("Fitting the projection from %d to %d dimensions.", width, dim)
+    moments = {VECTORS: Moments(width)}
+    for columns in draw_sample(max(_FITTED_ROWS, 10 * width), workspace):
+        for name, vectors in columns.items():
+            if vectors.shape[1] < dim:
+                raise WordtableError(f"output.dim={dim} is more than the dimensions of {name}. Lower it.")
+            moments.setdefault(name, Moments(vectors.shape[1])).add(vectors)
+        workspace.report_progress()
+    fitted = {name: one.fit(dim) for name, one in moments.items()}
+    return replace(fitted.pop(VECTORS), others=fitted).to_bytes()
 
 
-class Shrinker:
+class ProjectionChooser:
     """Decides which projection a table gets, and refuses one that would lose most of what its vectors hold."""
 
     def __init__(self, settings: Settings) -> None:
@@ -138,15 +132,15 @@ class Shrinker:
                 "Make the table anew from more text, in another output.dir."
             )
 
-    def make_projection(self, executor: Executor, sample: VectorSample, width: int, key: str) -> Projection | None:
+    def make_projection(self, executor: Executor, sample: DrawSample, width: int, key: str) -> Projection | None:
         """Borrow the projection, or have one worker fit it on the sample. `key` tells the sample from any other."""
         dim = self.find_dim(width)
         if self._url:
             return self.borrow()
-        if not self._settings.output.dim:
+        if not self._settings.output.dim or self._settings.worker.plan_only:
             return None
-        fitting = FitProjection(sample, width, dim)
-        projection = Projection.from_bytes(compute_once(executor, fitting, "projection", key, "fit the projection"))
+        fitting = partial(_fit_projection, sample, width, dim)
+        projection = Projection.from_bytes(executor.compute_once(fitting, "projection", key, "fit the projection"))
         self.check_sample(_count_fitted(projection.describe()))
         return projection
 
@@ -185,10 +179,10 @@ def compare_vectors(
         return f"those of model.name={lender.model.name}, with the files that it had then"
     theirs = record_settings(Settings(stage=lender.stage)) | lender.settings
     ours = record_settings(settings)
-    if (lender.stage == "documents") != (settings.stage == "documents"):
+    if (lender.unit == "text") != (settings.unit == "text"):
         return f"those of stage={lender.stage}"
     keys = ["model.static", "pooling"]
-    if settings.stage == "documents":
+    if settings.unit == "text":
         keys.append("documents.in_context")
         if config and is_causal(config):  # the rules differ in how they pool such a model
             keys.append("model.rules")

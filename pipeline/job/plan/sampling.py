@@ -1,32 +1,27 @@
 """The pass over a corpus that draws the sample of `words.max_per_word`."""
 
 from collections import Counter
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from ...storage.cache import hash_key
 from ...storage.store import Revoked
 from ...table.shards import BadShard, open_shard, write_shard
 from ...words.sampling import SAMPLE_SCHEMA, Sample, Sampler
-from ..protocol.tasks import CACHED_RESULTS, Executor, Workspace, hash_key
+from ..protocol.tasks import CACHED_RESULTS, Executor, Task, Workspace
 from ..work.corpus_shards import CorpusShards
 
 _MOST_TASKS = 64
 
 
-@dataclass(frozen=True)
-class SamplePart:
-    output: str
-    shards: CorpusShards
-    numbers: list[int]
-
-    def run(self, workspace: Workspace) -> None:
-        sampler = Sampler(self.shards.selection)
-        for number in self.numbers:
-            sampler.add_documents(self.shards.read_documents(number))
-            workspace.report_progress(self.shards.sizes[number])
-        facts = {"fingerprint": "", "entry_counts": sampler.found}
-        write_shard(workspace.cache, self.output, SAMPLE_SCHEMA, [sampler.result()], lambda: facts)
+def _sample_part(shards: CorpusShards, numbers: list[int], output: str, workspace: Workspace) -> None:
+    sampler = Sampler(shards.selection)
+    for number in numbers:
+        sampler.add_documents(shards.read_documents(number))
+        workspace.report_progress(shards.sizes[number])
+    facts = {"fingerprint": "", "entry_counts": sampler.found}
+    write_shard(workspace.cache, output, SAMPLE_SCHEMA, [sampler.result()], lambda: facts)
 
 
 def draw_sample(executor: Executor, shards: CorpusShards) -> tuple[Sample, Counter[str]]:
@@ -36,7 +31,7 @@ def draw_sample(executor: Executor, shards: CorpusShards) -> tuple[Sample, Count
     key = hash_key([digests, selection.settings, selection.entries, [one.name for one in shards.plan.segments]])
     parts = np.array_split(np.arange(len(digests)), min(len(digests), _MOST_TASKS))
     tasks = [
-        SamplePart(f"{CACHED_RESULTS}/sample-{key}-{number}.parquet", shards, part.tolist())
+        Task(f"{CACHED_RESULTS}/sample-{key}-{number}.parquet", partial(_sample_part, shards, part.tolist()))
         for number, part in enumerate(parts)
     ]
     executor.run(tasks, "sample a part of the corpus", "Sampling")

@@ -1,28 +1,31 @@
-"""A table's folder as one job sees it: writing its files while it is wanted, and reading their footers."""
+"""A table's folder as one job sees it: the names of its files, and guarded writes of them."""
 
 import contextlib
 import logging
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from ...corpus.plan.shards import InputChanged
 from ...errors import WordtableError
+from ...settings.splits import TRAIN
 from ...storage.ownership import DATA, JOB, MANIFEST, PARTIAL
-from ...storage.store import Revoked, Store
-from ...table.manifest import read_run
-from ...table.records import Footer, JobRecord, Tally
-from ...table.shards import BadShard, read_footer, write_shard
+from ...storage.store import STAGED, Revoked, Store
+from ...table.manifest import find_lost_shards, read_run
+from ...table.records import Footer, JobRecord, Manifest, ShardEntry, Tally
+from ...table.shards import GROUP_BYTES, BadShard, ShardFile, open_shard, read_footer, shard_name, write_shard
 
 log = logging.getLogger(__name__)
 
+_PROBE_PAUSES = (0, 0.1, 0.5)  # seconds before each attempt to write
+
 
 class Runs(NamedTuple):
-    """The runs that job.json and the manifest are of. Every change of a job changes one of them."""
+    """The run ids in job.json and in the manifest. Recording or finishing a job changes one of them."""
 
     job: str | None
     manifest: str | None
@@ -32,15 +35,61 @@ def read_runs(store: Store) -> Runs:
     return Runs(read_run(store, JOB), read_run(store, MANIFEST))
 
 
-@dataclass(frozen=True)
-class JobFolder:
-    store: Store
-    job: JobRecord
+def find_write_error(store: Store) -> WordtableError | None:
+    """Try to write to the folder a few times, and return the error if every attempt fails."""
+    probe = f"{STAGED}/{store.writer}.probe"
+    for pause in _PROBE_PAUSES:
+        time.sleep(pause)
+        try:
+            store.write(probe, b"", durable=False)
+            store.remove(probe)
+            return None
+        except WordtableError as error:
+            last_error = error
+    return last_error
 
-    @property
-    def staging(self) -> str:
-        """Name the folder for the table's new shards. Those of an update wait aside, and enter the table together."""
-        return PARTIAL if self.job.generation else DATA
+
+class JobFolder:
+    """The files of a job whose planned shards become the table's shards, in the same order."""
+
+    group_bytes = GROUP_BYTES  # the size of a row group in a planned shard
+
+    def __init__(self, store: Store, job: JobRecord) -> None:
+        self.store = store
+        self.job = job
+        self.staging = PARTIAL if job.generation else DATA  # an update's shards wait aside, and are published together
+        self.shard_folder = self.staging  # where the planned shards go
+
+    def name_shard(self, number: int) -> str:
+        for split, count in (self.job.planned_splits or {TRAIN: self.job.planned_shards}).items():
+            if number < count:
+                return f"{self.shard_folder}/{shard_name(number, count, self.job.generation, split)}"
+            number -= count
+        raise IndexError(number)
+
+    def name_shards(self) -> list[str]:
+        return [self.name_shard(number) for number in range(self.job.planned_shards)]
+
+    def list_done(self) -> dict[str, range]:
+        """Map each finished file to the numbers of the planned shards that it holds. This costs one listing."""
+        present = self.list_files(self.shard_folder)
+        return {name: range(number, number + 1) for number, name in enumerate(self.name_shards()) if name in present}
+
+    def list_missing(self) -> list[int]:
+        """List the numbers of the planned shards that are still to be made."""
+        done = {number for numbers in self.list_done().values() for number in numbers}
+        return [number for number in range(self.job.planned_shards) if number not in done]
+
+    def is_done(self, number: int) -> bool:
+        return self.store.exists(self.name_shard(number))
+
+    def list_lost(self, manifest: Manifest, sizes: Mapping[str, int] | None = None) -> list[str]:
+        """List the paths of the table's files that are missing or have another size. `sizes` is a listing of data/."""
+        return find_lost_shards(self.store, manifest, sizes)
+
+    def can_update(self, manifest: Manifest | None) -> bool:
+        """Tell whether the table can follow a changing corpus. That needs each file's rows to depend on it alone."""
+        return not (self.job.settings.get("corpus.limit") or self.job.settings.get("words.max_per_word"))
 
     def list_files(self, folder: str) -> set[str]:
         return {f"{folder}/{name}" for name in self.store.list(folder)}
@@ -59,14 +108,23 @@ class JobFolder:
         schema: pa.Schema,
         tables: Iterable[pa.Table],
         tally: Callable[[], Tally] | None = None,
-        **options: Any,
+        group_bytes: int = GROUP_BYTES,
     ) -> None:
         """Write a file of this job, or raise FileExistsError. `tally` is called after the last table."""
 
         def describe() -> dict[str, Any]:
             return (tally().to_json() if tally else {}) | {"fingerprint": self.job.fingerprint, "run": self.job.run}
 
-        write_shard(self.store, name, schema, tables, describe, self.guard, **options)
+        write_shard(self.store, name, schema, tables, describe, self.guard, group_bytes)
+
+    def write_planned(
+        self, number: int, schema: pa.Schema, tables: Iterable[pa.Table], tally: Callable[[], Tally]
+    ) -> None:
+        """Write a planned shard, unless another worker has done it because this one seemed to be dead."""
+        try:
+            self.write(self.name_shard(number), schema, tables, tally, self.group_bytes)
+        except (FileExistsError, Revoked):
+            log.info("%s was taken over by another worker.", self.name_shard(number))
 
     def read_footers(self, names: Sequence[str], report_progress: Callable[[], None]) -> list[Footer]:
         """Read the footers of this job's files. If any is missing or bad, remove it and raise Revoked."""
@@ -110,3 +168,10 @@ def reading_base(store: Store, base_run: str, name: str) -> Iterator[None]:
             f"{store.url}/{name} is damaged: {problem}.\nPut a sound copy in its place. Or remove it and run the "
             "command that made the table, which redoes the files that had rows in it."
         ) from None
+
+
+@contextlib.contextmanager
+def open_part(store: Store, base_run: str, path: str, entry: ShardEntry | None = None) -> Iterator[ShardFile]:
+    """Open a part of the table that an update starts from."""
+    with reading_base(store, base_run, path), open_shard(store, path, entry) as part:
+        yield part

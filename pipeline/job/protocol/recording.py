@@ -3,13 +3,14 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
 from ...errors import WordtableError
 from ...projection import Projection
+from ...runtime.logs import list_some, pluralize
 from ...settings.schema import Settings
 from ...settings.secrets import strip_credentials
 from ...storage.ownership import CONFIG, DATA, DROPPED, JOB, MANIFEST, PARTIAL, PROJECTION, RUNS, SUMS
@@ -21,8 +22,8 @@ from ...table.records import JobRecord, Manifest
 from .folder import read_runs
 from .heartbeats import Heartbeats
 from .lock import hold_lock
-from .losses import Losses
 from .publishing import BACKUP, find_projection_copy
+from .sums_folder import open_folder
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +31,31 @@ _RECORDER = re.compile(rb'\{"recorded_by": "([^"]*)"')
 
 
 @dataclass(frozen=True)
+class Losses:
+    """The rows that a run would remove from a table and not make again."""
+
+    by_file: dict[str, int] = field(default_factory=dict)
+    total: int = 0  # in the whole table
+    unit: str = "row"  # what is counted. For a table of means it is the words that went into the means
+    asked: list[str] = field(default_factory=list)  # the files that output.drop names
+
+    def __bool__(self) -> bool:
+        return any(self.by_file.values())
+
+    @property
+    def unasked_share(self) -> float:
+        return sum(count for name, count in self.by_file.items() if name not in self.asked) / max(self.total, 1)
+
+    def describe(self) -> str:
+        """Say how many rows are lost and from which files, with the greatest loss first."""
+        counts = sorted(self.by_file.items(), key=lambda item: (-item[1], item[0]))
+        files = list_some([f"{name} ({count:,})" for name, count in counts if count], 50)
+        return f"{sum(self.by_file.values()):,} of the table's {pluralize(self.total, self.unit)}, from {files}"
+
+
+@dataclass(frozen=True)
 class Draft:
-    """A planned job."""
+    """A job that has been planned, with everything that is stored when it is recorded."""
 
     record: JobRecord
     plan: Any = None  # plain values, from which any worker can read the job's shards
@@ -92,6 +116,11 @@ def _name_drop_marker(name: str) -> str:
     return f"{DROPPED}/{xxh3_128_hexdigest(ascii(name).encode())}"
 
 
+def read_draft(store: Store, job: JobRecord) -> Draft:
+    """Read what was stored with a job's record."""
+    return Draft(job, read_plan(store, job.run), read_job_projection(store, job))
+
+
 def read_plan(store: Store, run: str) -> Any:
     """Read a job's plan. Return None if the folder does not have it as it was written."""
     stored = read_note(store, f"{RUNS}/{run}.json")
@@ -119,14 +148,18 @@ def read_job_projection(store: Store, job: JobRecord) -> Projection | None:
     return Projection.from_bytes(content)
 
 
-def reopen_table(store: Store, heartbeats: Heartbeats, manifest: Manifest, list_lost: Callable[[], list[str]]) -> None:
+def reopen_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> None:
     """Make a table that has lost files an unfinished one again, without what is left of those."""
 
     def has_moved_on() -> bool:
         return read_run(store, MANIFEST) != manifest.run
 
     with hold_lock(store, heartbeats, "reopen the table", has_moved_on) as guard:
-        if guard and (lost := list_lost()) and read_run(store, JOB) in (None, manifest.run):
+        if (
+            guard
+            and (lost := open_folder(store, manifest).list_lost(manifest))
+            and read_run(store, JOB) in (None, manifest.run)
+        ):
             _write_job(store, manifest, guard)
             store.remove_guarded([MANIFEST, *lost], guard)
 

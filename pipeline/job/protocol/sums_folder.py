@@ -1,14 +1,18 @@
-"""The binary tree in which the sums of shards are folded together while a run goes on.
+"""The files of a job whose planned shards hold sums, and the binary tree in which those are added up.
 
-A node is the sum of a run of leaves whose length is a power of two. Which nodes there are depends only on the number
-of leaves, so the result does not depend on the workers or their order.
+A node of the tree is the sum of consecutive leaves, whose number is a power of two. The shape of the tree depends only
+on the number of leaves, so the result does not depend on the workers or on their order.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...storage.ownership import PARTIAL
+from ...storage.ownership import PARTIAL, SUMS
+from ...storage.store import Store
+from ...table.migrate import UNKNOWN_SIZE
+from ...table.records import JobRecord, Manifest, ShardEntry
+from .folder import JobFolder
 
 
 class Node(NamedTuple):
@@ -60,3 +64,41 @@ class FoldTree:
             yield node, is_present
             if not is_present:
                 yield from self.walk(present, node.children)
+
+
+class SumsFolder(JobFolder):
+    """A job that keeps its sums for updates writes them to sums/. In any other, a fold replaces its two inputs."""
+
+    group_bytes = 4 << 20  # small, because a merge reads one range of hashes at a time
+
+    def __init__(self, store: Store, job: JobRecord) -> None:
+        super().__init__(store, job)
+        self.shard_folder = SUMS if job.keeps_sums else PARTIAL
+        self.tree = FoldTree(f"fold-{job.run[:12]}", job.planned_shards, self.name_shard)
+
+    def list_done(self) -> dict[str, range]:
+        if self.job.keeps_sums:
+            return super().list_done()
+        nodes = self.tree.walk(self.list_files(PARTIAL))
+        return {self.tree.name(node): node.leaves for node, is_present in nodes if is_present}
+
+    def is_done(self, number: int) -> bool:
+        nodes = [Node(0, number)] if self.job.keeps_sums else self.tree.list_path(number)
+        return any(self.store.exists(self.tree.name(node)) for node in nodes)
+
+    def list_lost(self, manifest: Manifest, sizes: Mapping[str, int] | None = None) -> list[str]:
+        """A table that was copied without any of its sums has lost nothing: it is whole, and cannot be updated."""
+        sums = self.list_lost_sums([*manifest.sums, *manifest.totals]) if self.can_update(manifest) else []
+        return [*super().list_lost(manifest, sizes), *sums]
+
+    def list_lost_sums(self, entries: Sequence[ShardEntry]) -> list[str]:
+        sizes = self.store.list_sizes(SUMS)
+        lost = [one for one in entries if one.name not in sizes or one.bytes not in (sizes[one.name], UNKNOWN_SIZE)]
+        return [f"{SUMS}/{entry.name}" for entry in lost]
+
+    def can_update(self, manifest: Manifest | None) -> bool:
+        return self.job.keeps_sums and (not manifest or bool(self.store.list(SUMS)))
+
+
+def open_folder(store: Store, job: JobRecord) -> JobFolder:
+    return SumsFolder(store, job) if job.merged else JobFolder(store, job)

@@ -1,170 +1,172 @@
-"""The pieces of a job's work, and the interface of whatever runs them.
+"""The units of a job's work, and the base class of the executors that run them.
 
-A task is a picklable value. It gets all that belongs to one process from a `Workspace`, so it runs alike wherever an
-executor sends it. Its result is a file that appears whole or not at all, so running it twice is harmless.
+A task is picklable. Everything that belongs to one process reaches it through a `Workspace`, so it behaves the same
+wherever an executor runs it. Its output is a file that is written atomically, so running a task twice is harmless.
 """
 
-import json
+import contextlib
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from xxhash import xxh3_128_hexdigest
+import pyarrow as pa
 
+from ...aggregate.means import Grouping
+from ...runtime.logs import pluralize
 from ...runtime.roles import Role
+from ...storage.cache import CacheEntry
 from ...storage.locations import RECORDS
-from ...storage.seals import read_cached, write_cached
 from ...storage.store import Store
-from ...table.records import JobRecord
+from ...table.records import JobRecord, Tally
+from .heartbeats import Heartbeats
 
 CACHED_RESULTS = f"{RECORDS}/answers"
-_FEW_TASKS = 4  # with fewer, asking for each output costs less than a listing
+_FEW_TASKS = 4  # with fewer tasks, checking each output costs less than listing their folder
 
-Value = TypeVar("Value", covariant=True)
-
-
-class ReportProgress(Protocol):
-    def __call__(self, size: float = 0, words: float = 0) -> None:
-        """Tell the executor that the task advances, by so many bytes of text and so many words if it counts those."""
+Value = TypeVar("Value")
 
 
 @dataclass
 class Workspace:
-    """What one process offers to the tasks that it runs."""
+    """The resources that one process offers to the tasks that it runs."""
 
     store: Store  # the table's folder
-    cache: Store  # holds plans and cached results. It is the same folder, unless that cannot be written
+    cache: Store  # holds plans and cached results. It is the same folder, unless that one is read-only
     role: Role
-    report_progress: ReportProgress
-    count_cores: Callable[[], int]  # that the process may use just now
-    loaded: dict[Any, Any] = field(default_factory=dict)  # what a task leaves for later ones, such as the model
-    needs_weights: bool = True  # a driver that runs no model needs only its config and tokenizer
+    report_progress: Callable[..., None]  # takes the bytes of text and the words done since the last call, if known
+    count_cores: Callable[[], int]  # returns how many cores the process may use at the moment
+    loaded: dict[Any, Any] = field(default_factory=dict)  # what a task leaves for later tasks, such as the model
+    needs_weights: bool = True  # a Ray driver runs no model, and needs only its config and tokenizer
 
 
-class Task(Protocol):
-    @property
-    def output(self) -> str:
-        """Name the file whose presence says that the task is done."""
-
-    def run(self, workspace: Workspace) -> None:
-        """Write the output. Raise FileExistsError if another was first, and Revoked if it is no longer wanted."""
-
-
-class Computation(Protocol[Value]):
-    """A task that gives a value instead of a file."""
-
-    def compute(self, workspace: Workspace) -> Value: ...
-
-
-class ShardMaker(Protocol):
-    """Makes planned shards in three steps, so that an executor can run the first two ahead of the third."""
-
-    depth: int  # how many shards are worth preparing ahead
-
-    def read(self, number: int) -> Any:
-        """Read a shard. One thread calls this."""
-
-    def prepare(self, read: Any) -> Any:
-        """Prepare what was read. Several threads call this at once."""
-
-    def make(self, number: int, prepared: Any, on_done: Callable[[], None]) -> None:
-        """Begin to make a shard. Call `on_done`, on any thread, when its file is written or is given up."""
-
-    def writing(self) -> AbstractContextManager[None]:
-        """Enclose a round of calls to `make`, and wait at its end for their files. Each thread has its own round."""
-
-    def list_follow_ups(self, number: int) -> Iterator[Task]:
-        """Yield the tasks that a finished shard has made possible. Each needs the one before it."""
-
-
-class ShardTasks(Protocol):
-    """The task of making each planned shard. They share a model, so a process opens them together."""
-
-    @property
-    def job(self) -> JobRecord: ...
-
-    @property
-    def sizes(self) -> list[int]:
-        """List the bytes to read for each shard."""
-
-    @property
-    def seeks(self) -> bool:
-        """Tell whether shards can be read in any order at no cost."""
-
-    @property
-    def uses_model(self) -> bool: ...
-
-    def open(self, workspace: Workspace) -> AbstractContextManager[ShardMaker]: ...
-
-
-class Executor(Protocol):
-    """Runs a job's tasks, in this process or in others."""
-
-    workspace: Workspace  # this process's own
-
-    def compute(self, computation: Computation[Value]) -> Value:
-        """Run a computation for this caller alone."""
-
-    def run(self, tasks: Sequence[Task], doing: str, title: str | None = None) -> None:
-        """Block until the outputs of some tasks exist. They lie in one folder.
-
-        `doing` says what one task does. A `title` marks a pass over the corpus, which is worth a progress bar and
-        every worker.
-        """
-
-    def make_shards(self, tasks: ShardTasks) -> None:
-        """Block until no planned shard is missing. Raise Revoked if the folder moves on."""
-
-    def tidy(self) -> None:
-        """Remove what the executor keeps in the folder, once the table is complete."""
-
-    def describe_speed(self) -> str | None:
-        """Say how many shards were made here and how fast, or return None if there were none."""
-
-    def close(self) -> None:
-        """Let go of all that it holds. A second call does nothing."""
+# A picklable function that returns a value and writes no file, usually a `partial`.
+Computation = Callable[[Workspace], Value]
 
 
 @dataclass(frozen=True)
-class CacheResult:
-    """Stores what a computation gives: bytes as they are, and plain values as JSON."""
+class Task:
+    """Writes one file. The task is done when that file exists."""
 
     output: str
-    computation: Computation[Any]
+    write: Callable[[str, Workspace], None]  # takes the output's name, and raises Revoked if it is no longer wanted
 
     def run(self, workspace: Workspace) -> None:
-        result = self.computation.compute(workspace)
-        content = result if isinstance(result, bytes) else json.dumps(result).encode()
-        write_cached(workspace.cache, self.output, content)
+        if not workspace.cache.exists(self.output):
+            with contextlib.suppress(FileExistsError):  # another worker has finished the task first
+                self.write(self.output, workspace)
 
 
-def compute_once(
-    executor: Executor, computation: Computation[Any], name: str, key: Any, doing: str, title: str | None = None
-) -> bytes:
-    """Have one worker run a computation. Whoever gives the same name and key, now or later, reads its result."""
-    task = CacheResult(f"{CACHED_RESULTS}/{name}-{hash_key(key)}", computation)
-    while (result := read_cached(executor.workspace.cache, task.output)) is None:
-        executor.run([task], doing, title)
-    return result
+@dataclass(frozen=True, kw_only=True)
+class ShardFormat:
+    """Describes the contents of a job's planned shards."""
+
+    schema: pa.Schema
+    count_rows: Callable[[pa.Table], Tally] | None = None  # recounts a shard from which an update removes rows
+    grouping: Grouping | None = None  # is set if the shards hold sums, which are merged into a table of means
 
 
-def compute_here(workspace: Workspace, computation: Computation[Any], name: str, key: Any) -> bytes:
-    """Do as `compute_once` does, in this process."""
-    task = CacheResult(f"{CACHED_RESULTS}/{name}-{hash_key(key)}", computation)
-    while (result := read_cached(workspace.cache, task.output)) is None:
-        task.run(workspace)
-    return result
+class ShardMaker(ABC):
+    """Makes planned shards in three steps, so that an executor can run the first two ahead of the third."""
+
+    depth = 1  # how many shards to prepare ahead
+
+    def read(self, number: int) -> Any:
+        """Read the input of a shard. Only one thread calls this."""
+        return None
+
+    def prepare(self, read: Any) -> Any:
+        """Prepare what `read` returned. Several threads call this at once."""
+        return read
+
+    @abstractmethod
+    def make(self, number: int, prepared: Any, on_done: Callable[[], None]) -> None:
+        """Start making a shard. Call `on_done`, on any thread, when its file is written or abandoned."""
+
+    def writing(self) -> AbstractContextManager[None]:
+        """Enclose one thread's calls to `make`, and wait on exit until their files are written."""
+        return contextlib.nullcontext()
 
 
-def list_missing_tasks(store: Store, tasks: Sequence[Task]) -> list[Task]:
-    """List the tasks whose outputs, which lie in one folder, do not exist."""
-    if len(tasks) < _FEW_TASKS:
-        return [task for task in tasks if not store.exists(task.output)]
-    present = set(store.list(posixpath.dirname(tasks[0].output)))
-    return [task for task in tasks if posixpath.basename(task.output) not in present]
+@dataclass(frozen=True, kw_only=True)
+class ShardTasks:
+    """The tasks that make a job's planned shards. They may share a model, so a process opens them together."""
+
+    job: JobRecord
+    format: ShardFormat
+    sizes: Sequence[int] = ()  # the bytes of input for each shard
+    open: Callable[[Workspace], AbstractContextManager[Any]] = contextlib.nullcontext  # gives a `ShardMaker`
+    seeks: bool = True  # the shards can be read in any order at no extra cost
+    uses_model: bool = False
+    entries: Sequence[str] | None = None  # the entries of words.only
+    found: dict[str, int] | None = None  # how often each entry occurs, if only a sample of the words gets rows
 
 
-def hash_key(key: Any) -> str:
-    return xxh3_128_hexdigest(ascii(key).encode())[:24]
+class Executor(ABC):
+    """Runs a job's tasks, in this process or in others."""
+
+    def __init__(self, workspace: Workspace, heartbeats: Heartbeats) -> None:
+        self.workspace = workspace  # of this process
+        self.store = workspace.store
+        self.heartbeats = heartbeats
+        self._shards = 0
+        self._words = 0.0
+        self._seconds = 0.0
+
+    @abstractmethod
+    def compute(self, computation: Computation[Value]) -> Value:
+        """Run a computation whose result only this caller needs."""
+
+    @abstractmethod
+    def run(self, tasks: Sequence[Task], doing: str, title: str | None = None) -> None:
+        """Block until the outputs of the tasks exist. All outputs must be in one folder.
+
+        `doing` describes one task for the log. A `title` marks a pass over the corpus, which gets a progress bar and
+        all workers.
+        """
+
+    @abstractmethod
+    def make_shards(self, tasks: ShardTasks) -> None:
+        """Block until no planned shard is missing. Raise Revoked if the job is finished or replaced meanwhile."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release all claims, processes and models. A second call does nothing."""
+
+    def compute_once(
+        self, computation: Computation[Any], name: str, key: Any, doing: str, title: str | None = None
+    ) -> bytes:
+        """Have one worker run a computation. All callers with the same name and key read its cached result."""
+        entry = find_cached_result(self.workspace, name, key)
+        while (result := entry.read()) is None:
+            self.run([Task(entry.path, partial(cache_result, computation))], doing, title)
+        return result
+
+    def describe_speed(self) -> str | None:
+        """Say how many shards this executor has made and how fast, or return None if it has made none."""
+        if not self._shards:
+            return None
+        done = f"{pluralize(self._shards, 'shard')} in {self._seconds:.1f} s"
+        return f"{self._words / self._seconds:,.0f} words a second{self._describe_workers()} ({done})"
+
+    @abstractmethod
+    def _describe_workers(self) -> str:
+        """Return the words that say whose speed `describe_speed` reports."""
+
+    def _list_missing(self, tasks: Sequence[Task]) -> list[Task]:
+        cache = self.workspace.cache
+        if len(tasks) < _FEW_TASKS:
+            return [task for task in tasks if not cache.exists(task.output)]
+        present = set(cache.list(posixpath.dirname(tasks[0].output)))
+        return [task for task in tasks if posixpath.basename(task.output) not in present]
+
+
+def find_cached_result(workspace: Workspace, name: str, key: Any) -> CacheEntry:
+    return CacheEntry.of(workspace.cache, f"{CACHED_RESULTS}/{name}-", key)
+
+
+def cache_result(computation: Computation[Any], path: str, workspace: Workspace) -> None:
+    CacheEntry(workspace.cache, path).write(computation(workspace))

@@ -1,7 +1,7 @@
 """The planned shards of a corpus."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Ints, offsets
-from ...corpus.columns.kept import KeptColumn
 from ...corpus.documents import Document
 from ...corpus.plan.shards import Plan, ShardReader
 from ...corpus.reader import Corpus
@@ -20,6 +19,7 @@ from ...settings.schema import DocumentSettings
 from ...settings.splits import TRAIN
 from ...words.sampling import Sample, draw_priorities
 from ...words.selection import Selection
+from .shards import Shards
 
 _MOST_DRAWN = 32  # shards that `draw` reads
 _STRETCH = 256  # words that `draw` takes together, since they share a window
@@ -28,23 +28,19 @@ _REACH_BYTES = 32 << 20  # of a file that cannot seek, which are worth reading f
 Read = tuple[list[Document], Sample | None]
 
 
-class CorpusShards:
-    """Reads and prepares the planned shards of a corpus. It is a `Shards`."""
+class CorpusShards(Shards):
+    """Reads and prepares the planned shards of a corpus."""
 
-    def __init__(
-        self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None], selection: Selection, is_legacy: bool
-    ) -> None:
+    def __init__(self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None], selection: Selection) -> None:
         """`sources` has the file of each of the plan's segments, or None where that is gone."""
         self.plan = plan
         self.selection = selection
         self.sizes = [shard.size for shard in plan.shards]
-        self.kept: Sequence[KeptColumn] = plan.kept
+        self.kept = plan.kept
         self.seeks = all(source.seeks for source in sources if source)
         self.sample: Sample | None = None  # the rows that words.max_per_word keeps
-        self.found: Mapping[str, int] | None = None
         self._corpus = corpus
         self._sources = sources
-        self._is_legacy = is_legacy
         self._starts = np.array([segment.doc_index for segment in plan.segments], np.int64)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,7 +106,7 @@ class CorpusShards:
 
     @cached_property
     def _reader(self) -> ShardReader:
-        return ShardReader(self._corpus, self.plan, self._sources, self._is_legacy)
+        return ShardReader(self._corpus, self.plan, self._sources, self.selection.is_legacy)
 
     def _draw_stretches(
         self, documents: list[Document], sample: Sample | None, wanted: float, random: np.random.Generator

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...pieces.preparer import Prepared, Preparer
 from ...runtime.progress import format_size
-from .shards import ShardOutput, Shards
+from .shards import RowBuilder, Shards
 
 _SHARDS_TRIED = 8
 
@@ -16,19 +16,19 @@ class Estimate:
     bytes: float
     is_exact: bool = False  # every row was counted
 
-    def describe(self, output: ShardOutput) -> str:
+    def describe(self, builder: RowBuilder) -> str:
         rows = f"{float(f'{self.rows:.2g}'):,.0f}"
-        if output.grouping:
+        if builder.grouping:
             return f"about {format_size(self.bytes)} of working files for {rows} words, and a smaller table"
         return f"about {rows} rows and {format_size(self.bytes)} in the shards still to do"
 
 
-def scale_up(prepared: Prepared, output: ShardOutput, times: float) -> Estimate:
+def scale_up(prepared: Prepared, builder: RowBuilder, times: float) -> Estimate:
     """Estimate for so many times the text of one shard."""
-    return Estimate(len(prepared.rows) * output.rows_a_word * times, output.estimate_bytes(prepared, times))
+    return Estimate(len(prepared.rows) * builder.rows_a_word * times, builder.estimate_bytes(prepared, times))
 
 
-def estimate_shards(shards: Shards, numbers: Sequence[int], preparer: Preparer, output: ShardOutput) -> Estimate:
+def estimate_shards(shards: Shards, numbers: Sequence[int], preparer: Preparer, builder: RowBuilder) -> Estimate:
     """Estimate for these shards, by preparing a few of them."""
     tried = numbers[:: -(-len(numbers) // _SHARDS_TRIED) or 1]
     size = sum(shards.sizes[number] for number in numbers)
@@ -36,7 +36,7 @@ def estimate_shards(shards: Shards, numbers: Sequence[int], preparer: Preparer, 
     rows = 0.0
     table_bytes = 0.0
     for number in tried:
-        estimate = scale_up(shards.prepare(preparer, shards.read(number)), output, size / shards.sizes[number])
+        estimate = scale_up(shards.prepare(preparer, shards.read(number)), builder, size / shards.sizes[number])
         weight = shards.sizes[number] / size_tried
         rows += weight * estimate.rows
         table_bytes += weight * estimate.bytes

@@ -4,6 +4,7 @@ The settings are those of one job, with their unset keys resolved.
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +34,7 @@ def find_files(workspace: Workspace, settings: Settings) -> ModelFiles:
     if settings.model.revision not in by_revision:
         weights = workspace.needs_weights and not settings.worker.plan_only
         files = find_checkpoint(
-            settings.model, weights=weights, hub=open_hub(workspace), for_texts=settings.stage == "documents"
+            settings.model, weights=weights, hub=open_hub(workspace), for_texts=settings.unit == "text"
         )
         by_revision[settings.model.revision] = files
         by_revision[files.revision] = files
@@ -73,43 +74,28 @@ def set_threads(workspace: Workspace, worker: WorkerSettings) -> None:
 
 
 @dataclass(frozen=True)
-class ProvedModel:
-    """What only the loaded weights can tell."""
+class ModelFacts:
+    """The facts about a model that are only known for sure once its weights are loaded."""
 
     dim: int
-    window: dict[str, int] | None
-    measures: list[str]  # see `ModelSource`
+    window: dict[str, int] | None = None
+    measures: Sequence[str] = ()  # see `ModelSource`
 
 
-@dataclass(frozen=True)
-class ProveModel:
-    """Loads the model, which refuses whatever it cannot do rightly."""
-
-    settings: Settings
-
-    def compute(self, workspace: Workspace) -> ProvedModel:
-        engine = load_engine(workspace, self.settings)
-        window = {"pieces": engine.shape.capacity, "overlap": engine.shape.overlap} if engine.shape else None
-        return ProvedModel(engine.dim, window, sorted(engine.source.measures))
+def check_model(settings: Settings, workspace: Workspace) -> ModelFacts:
+    """Load the model. That refuses any setting with which it would give wrong results."""
+    engine = load_engine(workspace, settings)
+    window = {"pieces": engine.shape.capacity, "overlap": engine.shape.overlap} if engine.shape else None
+    return ModelFacts(engine.dim, window, sorted(engine.source.measures))
 
 
-@dataclass(frozen=True)
-class StampModel:
-    """Fetches the model's files, and gives what tells without reading them whether they have changed."""
-
-    settings: Settings
-
-    def compute(self, workspace: Workspace) -> dict[str, str]:
-        return find_files(workspace, self.settings).stamps()
+def stamp_model(settings: Settings, workspace: Workspace) -> dict[str, str]:
+    """Fetch the model's files, and return the sizes and times that show whether they have changed."""
+    return find_files(workspace, settings).stamps()
 
 
-@dataclass(frozen=True)
-class HashModel:
-    settings: Settings
-    files: ModelFiles | None = None  # where they are at hand
-
-    def compute(self, workspace: Workspace) -> dict[str, str]:
-        return (self.files or find_files(workspace, self.settings)).digests()
+def hash_model(settings: Settings, workspace: Workspace) -> dict[str, str]:
+    return find_files(workspace, settings).digests()
 
 
 def _find_loaded(workspace: Workspace, settings: Settings) -> dict[str, Any]:

@@ -10,15 +10,15 @@ from ...pieces.preparer import Prepared
 from ...table.occurrences import Occurrences, count_rows
 from ...table.records import Tally
 from ...words.targets import Targets
-from .shards import ShardOutput
+from .shards import RowBuilder
 
 if TYPE_CHECKING:
     from ...chunks import VectorChunk
 
 
-def make_occurrence_output(columns: Occurrences, targets: Targets | None) -> ShardOutput:
+def make_occurrence_builder(columns: Occurrences, targets: Targets | None) -> RowBuilder:
     rows = _Rows(columns, targets)
-    return ShardOutput(
+    return RowBuilder(
         schema=columns.schema,
         dtype=columns.output.dtype,
         make_tables=rows.make_tables,

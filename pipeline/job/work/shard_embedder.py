@@ -23,15 +23,13 @@ from ...runtime.logs import pluralize
 from ...runtime.progress import format_size
 from ...runtime.threads import Writers
 from ...settings.schema import Settings
-from ...storage.store import Revoked
 from ...table.records import JobRecord, Tally, join_names
-from ..finish.assembly import list_missing
-from ..finish.finisher import open_assembly
-from ..protocol.tasks import Task, Workspace
+from ..protocol.sums_folder import open_folder
+from ..protocol.tasks import ShardMaker, Workspace
 from .estimates import scale_up
 from .models import load_engine, set_threads
 from .preparers import start_preparers
-from .shards import ShardOutput, Shards
+from .shards import RowBuilder, Shards
 
 log = logging.getLogger(__name__)
 
@@ -42,53 +40,41 @@ _TEXT_AHEAD = 5_000_000  # bytes that threads prepare at one time, at up to 100 
 _WAITING_BYTES = {"cuda": 2 << 30, "other": 64 << 20}
 
 
-@dataclass(frozen=True)
-class EmbedSample:
-    """Embeds a sample of the text, to fit a projection on. It is a `VectorSample`."""
-
-    settings: Settings
-    shards: Shards
-
-    def draw(self, workspace: Workspace, rows: int) -> Iterator[dict[str, np.ndarray]]:
-        engine = load_engine(workspace, self.settings)
-        for prepared in self.shards.draw(engine.make_preparer(self.shards.selection), rows):
-            workspace.report_progress()
-            for chunk in engine.embed(prepared, advance=lambda _: workspace.report_progress()):
-                arrays = chunk.arrays()
-                yield {name: arrays[name] for readout in engine.readouts for name in readout.vector_names}
+def embed_sample(
+    settings: Settings, shards: Shards, rows: int, workspace: Workspace
+) -> Iterator[dict[str, np.ndarray]]:
+    """Embed a seeded sample of about so many rows, to fit a projection on. Yield its vectors by column."""
+    engine = load_engine(workspace, settings)
+    for prepared in shards.draw(engine.make_preparer(shards.selection), rows):
+        workspace.report_progress()
+        for chunk in engine.embed(prepared, advance=lambda _: workspace.report_progress()):
+            arrays = chunk.arrays()
+            yield {name: arrays[name] for readout in engine.readouts for name in readout.vector_names}
 
 
 @dataclass(frozen=True)
 class EmbedShards:
-    """What a worker needs to make a job's shards with a model. It is a `ShardTasks`."""
+    """Everything that a worker needs to make a job's shards with a model."""
 
     job: JobRecord
     settings: Settings
     shards: Shards
-    output: ShardOutput
+    builder: RowBuilder
     projection: Projection | None
-    uses_model = True
-
-    @property
-    def sizes(self) -> list[int]:
-        return self.shards.sizes
-
-    @property
-    def seeks(self) -> bool:
-        return self.shards.seeks
 
     @contextlib.contextmanager
     def open(self, workspace: Workspace) -> Iterator["ShardEmbedder"]:
         engine = load_engine(workspace, self.settings)
-        missing = list_missing(open_assembly(workspace.store, self.job))
-        planned = f"{format_size(sum(self.sizes))} of text in {pluralize(len(self.sizes), 'shard')}"
+        missing = open_folder(workspace.store, self.job).list_missing()
+        sizes = self.shards.sizes
+        planned = f"{format_size(sum(sizes))} of text in {pluralize(len(sizes), 'shard')}"
         log.info(f"{planned}, {len(missing):,} still to do.")
         worker = f"Worker {workspace.role.rank} of {workspace.role.count}"
         model = f"{self.settings.model.name} on {engine.device}"
         log.info("%s runs %s: %s backend, %s.", worker, model, engine.backend, engine.precision)
         preparers = self._count_preparers(workspace, engine, len(missing))
         with start_preparers(engine.make_preparer(self.shards.selection), preparers) as preparer:
-            yield ShardEmbedder(self, workspace, engine, preparer, preparers, sum(self.sizes[at] for at in missing))
+            yield ShardEmbedder(self, workspace, engine, preparer, preparers, sum(sizes[at] for at in missing))
 
     def _count_preparers(self, workspace: Workspace, engine: Engine, shards: int) -> int:
         """Count the processes that tokenize. They get the cores that the model and the writers leave."""
@@ -99,8 +85,8 @@ class EmbedShards:
         return wanted if has_spare_cores and wanted > 1 else 0
 
 
-class ShardEmbedder:
-    """Reads, embeds and writes shards in one process. It is a `ShardMaker`."""
+class ShardEmbedder(ShardMaker):
+    """Reads, embeds and writes shards in one process."""
 
     def __init__(
         self, tasks: EmbedShards, workspace: Workspace, engine: Engine, preparer: Preparer, preparers: int, size: int
@@ -110,13 +96,13 @@ class ShardEmbedder:
         self._workspace = workspace
         self._engine = engine
         self._preparer = preparer
-        self._assembly = open_assembly(workspace.store, tasks.job)
+        self._folder = open_folder(workspace.store, tasks.job)
         self._size_to_announce = size
         self._round = threading.local()
         # Where the model is not what takes the cores, preparing and writing get threads of their own.
         takes_the_cores = engine.device.type == "cpu" and (engine.encoder or threads_are_fixed())
         self._threads = 1 if takes_the_cores else min(workspace.count_cores(), _MOST_WRITERS)
-        self.depth = preparers or max(min(self._threads, 4, _TEXT_AHEAD // max(tasks.sizes, default=1)), 1)
+        self.depth = preparers or max(min(self._threads, 4, _TEXT_AHEAD // max(tasks.shards.sizes, default=1)), 1)
 
     def read(self, number: int) -> Any:
         return self._tasks.shards.read(number)
@@ -134,7 +120,7 @@ class ShardEmbedder:
             self._round.writers.drain()
 
     def make(self, number: int, prepared: Prepared, on_done: Callable[[], None]) -> None:
-        size = self._tasks.sizes[number]
+        size = self._tasks.shards.sizes[number]
         if self._size_to_announce and len(prepared.rows):
             self._announce_size(prepared, self._size_to_announce / size)
             self._size_to_announce = 0
@@ -151,7 +137,7 @@ class ShardEmbedder:
 
         def embed() -> Iterator[VectorChunk]:
             nonlocal tally
-            dtype = self._tasks.output.dtype
+            dtype = self._tasks.builder.dtype
             yield from self._engine.embed(prepared, dtype, self._tasks.projection, advance=advance, pinned=True)
             advance(1.0)
             now = time.monotonic()
@@ -159,9 +145,6 @@ class ShardEmbedder:
             self._round.last_shard_end = now
 
         self._round.writers.feed(partial(self._write, number, prepared, lambda: tally, on_done), embed())
-
-    def list_follow_ups(self, number: int) -> Iterator[Task]:
-        return self._assembly.list_follow_ups(number, self._tasks.output)
 
     def _count(self, prepared: Prepared) -> Tally:
         statuses = np.bincount(prepared.layout.status, minlength=len(STATUSES)).tolist()
@@ -187,8 +170,7 @@ class ShardEmbedder:
         on_done: Callable[[], None],
         chunks: Iterable[VectorChunk],
     ) -> None:
-        output = self._tasks.output
-        name = self._assembly.name_shard(number)
+        builder = self._tasks.builder
         precisions = []
         written: list[Tally] = []
 
@@ -198,34 +180,32 @@ class ShardEmbedder:
             return settled
 
         def count_written(table: pa.Table) -> pa.Table:
-            if output.rows_a_word != 1 and output.count_rows:
-                written.append(output.count_rows(table))
+            if builder.rows_a_word != 1 and builder.count_rows:
+                written.append(builder.count_rows(table))
             return table
 
         def count() -> Tally:
             counted = tally()
-            if output.rows_a_word != 1:
+            if builder.rows_a_word != 1:
                 counted = replace(counted, status_counts=Tally.add_up(written).status_counts)
             return replace(counted, precision=join_names(precisions)) if precisions else counted
 
         try:
-            tables = map(count_written, output.make_tables(prepared, map(settle, chunks)))
-            self._assembly.folder.write(name, output.schema, tables, count, **self._assembly.write_options)
-        except (FileExistsError, Revoked):  # this worker was taken for dead
-            log.info("%s was taken over by another worker.", name)
+            tables = map(count_written, builder.make_tables(prepared, map(settle, chunks)))
+            self._folder.write_planned(number, builder.schema, tables, count)
         finally:
             on_done()
 
     def _announce_size(self, first: Prepared, times: float) -> None:
         """Log what is left to do, which has `times` the text of this worker's first shard."""
-        output = self._tasks.output
+        builder = self._tasks.builder
         store = self._workspace.store
-        expected = scale_up(first, output, times)
-        log.info("Expect %s.", expected.describe(output))
+        expected = scale_up(first, builder, times)
+        log.info("Expect %s.", expected.describe(builder))
         if not store.local:
             return
         free = shutil.disk_usage(store.root).free
         if free < expected.bytes:
-            can_halve = output.dtype == "float32" and not output.grouping
+            can_halve = builder.dtype == "float32" and not builder.grouping
             advice = ", or use output.dtype=float16" if can_halve else ""
             log.warning("The disk has only %s free. Make room%s.", format_size(free), advice)

@@ -1,45 +1,67 @@
-"""What the making of shards needs from a source of text, and from the stage. Both must be picklable."""
+"""The two things that embedding needs: the text of the planned shards, and the stage's way of building rows.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+Both must be picklable.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from ...arrays import Ints
 from ...corpus.columns.kept import KeptColumn
 from ...pieces.preparer import Prepared, Preparer
+from ...settings.schema import WordSettings
+from ...table.records import JobRecord
 from ...words.selection import Selection
-from ..finish.assembly import ShardFormat
+from ..protocol.tasks import ShardFormat
 
-if TYPE_CHECKING:  # it imports torch, which a finished table does not need
+if TYPE_CHECKING:  # these import torch, which a finished table does not need
     from ...chunks import VectorChunk
+    from ...model.source import ModelSource
 
 
-class Shards(Protocol):
+class Shards(ABC):
     """The text of a job's planned shards."""
 
     sizes: list[int]  # in bytes
-    seeks: bool  # whether shards can be read in any order at no cost
-    selection: Selection
-    kept: Sequence[KeptColumn]
-    found: Mapping[str, int] | None  # the occurrences of each entry of words.only, where only a sample gets rows
+    seeks = True  # the shards can be read in any order at no extra cost
+    selection = Selection(WordSettings())
+    kept: Sequence[KeptColumn] = ()
+    found: dict[str, int] | None = None  # how often each entry of words.only occurs, if only a sample gets rows
 
+    @abstractmethod
     def read(self, number: int) -> Any:
         """Read a shard. Only one thread calls this."""
 
+    @abstractmethod
     def prepare(self, preparer: Preparer, read: Any) -> Prepared:
         """Prepare what was read. Several threads call this at once."""
 
+    @abstractmethod
     def draw(self, preparer: Preparer, rows: int) -> Iterator[Prepared]:
         """Prepare a seeded sample of about so many rows, from all over the text."""
 
     def find_file_starts(self, doc_index: Ints) -> Ints:
         """Map each doc_index to the first that this job gives to the same file."""
+        return np.zeros_like(doc_index)
+
+
+@dataclass(frozen=True)
+class RowContext:
+    """What a stage needs to know to choose its `RowBuilder`."""
+
+    shards: Shards
+    model: "ModelSource"
+    dim: int  # of the stored vectors
+    job: JobRecord | None  # is None while a new table is being planned
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShardOutput(ShardFormat):
+class RowBuilder(ShardFormat):
     """How the model's vectors become a shard's rows."""
 
     dtype: str  # that the engine gives

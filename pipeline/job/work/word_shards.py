@@ -1,25 +1,19 @@
 """The planned shards of a list of words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from ...arrays import Ints, offsets
+from ...arrays import offsets
 from ...corpus.columns.given import word_as_document
-from ...corpus.columns.kept import KeptColumn
 from ...pieces.preparer import Prepared, Preparer
-from ...settings.schema import Settings, WordSettings
-from ...words.selection import Selection
+from ...settings.schema import Settings
+from .shards import Shards
 
 
-class WordShards:
-    """The `Shards` of a word list, or of a model's own vocabulary."""
-
-    seeks = True
-    selection = Selection(WordSettings())
-    kept: Sequence[KeptColumn] = ()
-    found: Mapping[str, int] | None = None
+class WordShards(Shards):
+    """The planned shards of a word list, or of a model's own vocabulary."""
 
     def __init__(self, words: list[str], ids: list[int] | None, settings: Settings) -> None:
         """`ids` are those of vocabulary entries. Without them the words are tokenized."""
@@ -41,6 +35,3 @@ class WordShards:
 
     def draw(self, preparer: Preparer, rows: int) -> Iterator[Prepared]:
         yield self.prepare(preparer, np.random.default_rng(0).permutation(len(self.words))[:rows].tolist())
-
-    def find_file_starts(self, doc_index: Ints) -> Ints:
-        return np.zeros_like(doc_index)

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Any
 
 from ....errors import WordtableError
 from ....runtime import logs
@@ -20,9 +20,10 @@ from ....runtime.cores import limit_spinning
 from ....runtime.roles import Role
 from ....settings.secrets import find_secrets
 from ....storage.store import Revoked
-from ...finish.finisher import open_assembly
-from ...protocol.tasks import Computation, ShardTasks, Task, Workspace
-from .environment import Briefing
+from ...finish.merge_sums import list_follow_ups
+from ...protocol.sums_folder import open_folder
+from ...protocol.tasks import Computation, ShardTasks, Workspace
+from .environment import WorkerEnvironment
 
 
 @dataclass
@@ -34,62 +35,38 @@ class Reply:
     logged: list[tuple[int, str]] = field(default_factory=list)  # levels and messages
 
 
-class Batch(Protocol):
-    """Numbered pieces of work. It is sent to each worker once."""
+class Computations:
+    """A batch of numbered computations."""
 
-    def open(self, workspace: Workspace, stack: contextlib.ExitStack) -> None: ...
-
-    def begin(self, number: int) -> Any:
-        """Do the part of a piece that has to be done in the order of the calls."""
-
-    def finish(self, number: int, begun: Any) -> Any: ...
-
-    def name(self, number: int) -> str: ...
-
-
-class Tasks:
-    """A `Batch` of tasks and computations."""
-
-    def __init__(self, tasks: Sequence[Task | Computation[Any]], doing: str) -> None:
-        self._tasks = tasks
-        self._doing = doing
+    def __init__(self, computations: Sequence[Computation[Any]]) -> None:
+        self._computations = computations
 
     def open(self, workspace: Workspace, stack: contextlib.ExitStack) -> None:
         self._workspace = workspace
 
     def begin(self, number: int) -> Any:
-        task: Any = self._tasks[number]
-        if hasattr(task, "compute"):
-            return task.compute(self._workspace)
-        return _run_unless_done(task, self._workspace)
+        return self._computations[number](self._workspace)
 
     def finish(self, number: int, begun: Any) -> Any:
         return begun
 
-    def name(self, number: int) -> str:
-        return f"the task to {self._doing}"
-
 
 class Shards:
-    """The `Batch` of a job's planned shards. Each gives whether it was made here."""
+    """The batch of a job's planned shards. The result for each is whether this worker has made it."""
 
-    def __init__(self, tasks: ShardTasks, names: Sequence[str]) -> None:
+    def __init__(self, tasks: ShardTasks) -> None:
         self._tasks = tasks
-        self._names = names
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_tasks": self._tasks}  # only the driver names shards
 
     def open(self, workspace: Workspace, stack: contextlib.ExitStack) -> None:
         self._workspace = workspace
-        self._assembly = open_assembly(workspace.store, self._tasks.job)
+        self._folder = open_folder(workspace.store, self._tasks.job)
         self._maker = stack.enter_context(self._tasks.open(workspace))
         self._device = threading.Lock()
 
     def begin(self, number: int) -> Any:
-        if self._assembly.is_done(number):  # by a worker that was lost before it could say so
+        if self._folder.is_done(number):  # by a worker that was lost before it could say so
             return None
-        self._assembly.folder.guard()
+        self._folder.guard()
         return [self._maker.read(number)]
 
     def finish(self, number: int, begun: Any) -> bool:
@@ -100,18 +77,19 @@ class Shards:
             writing.enter_context(self._maker.writing())
             self._maker.make(number, prepared, lambda: None)
         with contextlib.suppress(Revoked):  # another worker has done it, or the driver will see why
-            for task in self._maker.list_follow_ups(number):
-                _run_unless_done(task, self._workspace)
+            for task in list_follow_ups(self._folder, number, self._tasks.format):
+                task.run(self._workspace)
         return True
 
-    def name(self, number: int) -> str:
-        return f"the shard {self._names[number]}"
+
+# A batch is sent to each worker once. Its `begin` runs in the order of the driver's calls, and `finish` concurrently.
+WorkBatch = Computations | Shards
 
 
 class Actor:
-    def __init__(self, briefing: Briefing, cores: int) -> None:
+    def __init__(self, environment: WorkerEnvironment, cores: int) -> None:
         limit_spinning()
-        self._briefing = briefing
+        self._environment = environment
         self._cores = cores
         self._workspace: Workspace | None = None
         self._opened = contextlib.ExitStack()
@@ -130,7 +108,7 @@ class Actor:
     def greet(self) -> None:
         """Answer, which shows that Ray has found room for this worker."""
 
-    def work(self, turn: int, batch: Batch | None, number: int) -> Reply:
+    def work(self, turn: int, batch: WorkBatch | None, number: int) -> Reply:
         """Do one piece of a batch. A batch comes only with its first piece."""
         try:
             with self._take_turn(turn):
@@ -144,13 +122,13 @@ class Actor:
         except Exception as error:
             return self._add_news(Reply(error=make_portable(error)))
 
-    def _open(self, batch: Batch) -> None:
+    def _open(self, batch: WorkBatch) -> None:
         self._failure = None
         try:
             self._opened.close()
             if not self._workspace:
-                store = self._briefing.enter()
-                logs.hide(find_secrets(self._briefing.settings))
+                store = self._environment.enter()
+                logs.hide(find_secrets(self._environment.settings))
                 self._workspace = Workspace(store, store, Role(), self._count, lambda: self._cores)
             batch.open(self._workspace, self._opened)
             self._batch = batch
@@ -183,10 +161,10 @@ class Actor:
         return reply
 
 
-def check_node(briefing: Briefing) -> Exception | None:
+def check_node(environment: WorkerEnvironment) -> Exception | None:
     """Return why this node cannot do the job, if it cannot."""
     try:
-        briefing.enter()
+        environment.enter()
     except Exception as error:
         return make_portable(error)
     return None
@@ -199,9 +177,3 @@ def make_portable(error: Exception) -> Exception:
     if isinstance(error, OSError):
         return OSError(logs.safe(str(error)))
     return RuntimeError(logs.safe("A worker on Ray failed:\n" + "".join(traceback.format_exception(error))))
-
-
-def _run_unless_done(task: Task, workspace: Workspace) -> None:
-    if not workspace.cache.exists(task.output):
-        with contextlib.suppress(FileExistsError):
-            task.run(workspace)

@@ -26,23 +26,23 @@ _VARIABLES = (
 
 
 @dataclass(frozen=True)
-class Briefing:
+class WorkerEnvironment:
     settings: Settings = field(repr=False)
     driver: str  # its name among the folder's workers
     release: str
     folder: str  # from which its relative paths start
     visible: list[tuple[str, str]] = field(repr=False)  # keys, each with a path or URL that the driver sees
-    environment: dict[str, str] = field(repr=False)
+    variables: dict[str, str] = field(repr=False)
 
     @staticmethod
-    def of(settings: Settings, driver: str) -> "Briefing":
+    def of(settings: Settings, driver: str) -> "WorkerEnvironment":
         named = [("corpus.path", url) for url in settings.corpus.paths]
         named += [("corpus.dataset", settings.corpus.dataset or ""), ("table.path", settings.table.path or "")]
         visible = [
             (key, url) for key, url in [*named, ("model.name", settings.model.name)] if _sees(settings, key, url)
         ]
-        environment = {name: os.environ[name] for group in _VARIABLES for name in group if name in os.environ}
-        return Briefing(settings, driver, describe_release(), os.getcwd(), visible, environment)
+        variables = {name: os.environ[name] for group in _VARIABLES for name in group if name in os.environ}
+        return WorkerEnvironment(settings, driver, describe_release(), os.getcwd(), visible, variables)
 
     def enter(self) -> Store:
         """Set this process up as the driver's is, and open the table's folder. Refuse a node that cannot do the job."""
@@ -53,7 +53,7 @@ class Briefing:
             )
         for group in _VARIABLES:
             if os.environ.keys().isdisjoint(group):
-                os.environ.update({name: self.environment[name] for name in group if name in self.environment})
+                os.environ.update({name: self.variables[name] for name in group if name in self.variables})
         if os.path.isdir(self.folder):
             os.chdir(self.folder)
         output = self.settings.output

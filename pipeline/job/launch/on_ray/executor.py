@@ -4,79 +4,72 @@ import contextlib
 import logging
 import posixpath
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 from ....runtime.cores import count_cores
-from ....runtime.logs import pluralize
 from ....runtime.progress import Progress
 from ....runtime.roles import Role
 from ....settings.schema import Settings
 from ....settings.stages import reads_key
 from ....storage.store import Revoked, Store
-from ...finish.assembly import list_missing
-from ...finish.finisher import open_assembly
 from ...protocol.heartbeats import Heartbeats
-from ...protocol.tasks import Computation, ShardTasks, Task, Value, Workspace, list_missing_tasks
-from ..claims import CLAIMS
-from .actor import Batch, Shards, Tasks
+from ...protocol.sums_folder import open_folder
+from ...protocol.tasks import Computation, Executor, ShardTasks, Task, Value, Workspace
+from .actor import Computations, Shards
 from .cluster import choose_reservation, connect
-from .environment import Briefing
+from .environment import WorkerEnvironment
 from .pool import Pool
 
 log = logging.getLogger(__name__)
 
 
-class RayExecutor:
-    """An `Executor` that connects to the cluster only once there is a task for it."""
+class RayExecutor(Executor):
+    """Connects to the cluster only once there is a task for it."""
 
     def __init__(self, settings: Settings, store: Store, heartbeats: Heartbeats) -> None:
-        self.workspace = Workspace(store, heartbeats.store, Role(), self._beat, count_cores, needs_weights=False)
+        workspace = Workspace(store, heartbeats.store, Role(), self._beat, count_cores, needs_weights=False)
+        super().__init__(workspace, heartbeats)
         self._settings = settings
-        self._heartbeats = heartbeats
         self._opened = contextlib.ExitStack()
         self._logged: set[str] = set()
-        self._shards = 0
-        self._words = 0.0
-        self._seconds = 0.0
 
     def compute(self, computation: Computation[Value]) -> Value:
-        values: list[Value] = self._run(Tasks([computation], "load the model or read the corpus"), [0], 1, None)
+        name = "the task to load the model or read the corpus"
+        values: list[Value] = self._run(Computations([computation]), [0], lambda _: name, 1, None)
         return values[0]
 
     def run(self, tasks: Sequence[Task], doing: str, title: str | None = None) -> None:
-        missing = list_missing_tasks(self.workspace.cache, tasks)
-        if self.workspace.cache is not self.workspace.store:  # a read-only table, whose findings stay in this process
+        missing = self._list_missing(tasks)
+        if self.workspace.cache is not self.store:  # the table is read-only, so results stay in this process
             for task in missing:
                 task.run(self.workspace)
         elif missing:
-            self._run(Tasks(missing, doing), range(len(missing)), 2, Progress(title, None, True) if title else None)
+            batch = Computations([task.run for task in missing])
+            progress = Progress(title, None, True) if title else None
+            self._run(batch, range(len(missing)), lambda _: f"the task to {doing}", 2, progress)
 
     def make_shards(self, tasks: ShardTasks) -> None:
-        assembly = open_assembly(self.workspace.store, tasks.job)
-        missing = list_missing(assembly)
-        names = [posixpath.basename(assembly.name_shard(number)) for number in range(tasks.job.planned_shards)]
+        folder = open_folder(self.store, tasks.job)
+        missing = folder.list_missing()
         progress = Progress("Embedding", sum(tasks.sizes[number] for number in missing), True)
         began = time.monotonic()
+
+        def name(number: int) -> str:
+            return f"the shard {posixpath.basename(folder.name_shard(number))}"
+
         try:
-            self._shards += sum(self._run(Shards(tasks, names), missing, self._pool.depth, progress))
+            self._shards += sum(self._run(Shards(tasks), missing, name, self._pool.depth, progress))
         finally:
             self._seconds += time.monotonic() - began
             self._words += progress.words
-        if list_missing(assembly):
-            assembly.folder.guard()
+        if folder.list_missing():
+            folder.guard()
             raise Revoked("finished shards keep disappearing")
 
-    def describe_speed(self) -> str | None:
-        if not self._shards:
-            return None
-        done = f"{pluralize(self._shards, 'shard')} in {self._seconds:.1f} s"
-        return f"{self._words / self._seconds:,.0f} words a second on Ray ({done})"
-
-    def tidy(self) -> None:
-        """Remove the claims of workers that began the job under another launcher."""
-        self.workspace.cache.clear(CLAIMS)
+    def _describe_workers(self) -> str:
+        return " on Ray"
 
     def close(self) -> None:
         self._opened.close()
@@ -89,17 +82,24 @@ class RayExecutor:
         runs_model = reads_key(settings.stage, "model.name") and not (settings.table.path or settings.worker.plan_only)
         reservation = choose_reservation(settings.ray, runs_model and settings.model.device != "cpu")
         log.info("Each worker on Ray reserves %g CPU and %g GPU.", reservation.cpus, reservation.gpus)
-        self._heartbeats.beat_and_wait()  # by which the nodes know the folder
-        pool = Pool(Briefing.of(settings, self._heartbeats.name), reservation, settings.ray.workers, self._beat)
+        self.heartbeats.beat_and_wait()  # by which the nodes know the folder
+        pool = Pool(WorkerEnvironment.of(settings, self.heartbeats.name), reservation, settings.ray.workers, self._beat)
         return self._opened.enter_context(contextlib.closing(pool))
 
-    def _run(self, batch: Batch, numbers: Sequence[int], depth: int, progress: Progress | None) -> list[Any]:
+    def _run(
+        self,
+        batch: Computations | Shards,
+        numbers: Sequence[int],
+        name: Callable[[int], str],
+        depth: int,
+        progress: Progress | None,
+    ) -> list[Any]:
         """Run a batch, and return its values. Log each of the workers' messages once, and raise their first error."""
         values = []
         with contextlib.ExitStack() as stack:
             if progress:
                 stack.callback(progress.close)
-            for reply in stack.enter_context(contextlib.closing(self._pool.run(batch, numbers, depth))):
+            for reply in stack.enter_context(contextlib.closing(self._pool.run(batch, numbers, name, depth))):
                 for level, message in reply.logged:
                     if message not in self._logged:
                         self._logged.add(message)
@@ -113,4 +113,4 @@ class RayExecutor:
         return values
 
     def _beat(self, size: float = 0, words: float = 0) -> None:
-        self._heartbeats.beat()
+        self.heartbeats.beat()

@@ -15,9 +15,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ....errors import WordtableError, cause
 from ....runtime import signals
-from .actor import Actor, Batch, Reply, check_node
+from .actor import Actor, Reply, WorkBatch, check_node
 from .cluster import Reservation, list_nodes
-from .environment import Briefing
+from .environment import WorkerEnvironment
 from .queue import MOST_DEATHS, WorkQueue
 
 log = logging.getLogger(__name__)
@@ -31,15 +31,15 @@ class _Worker:
     handle: Any
     is_ready: bool = False
     turn: int = 0
-    batch: Batch | None = None  # that it has been sent
+    batch: WorkBatch | None = None  # that it has been sent
     running: set[int] = field(default_factory=set)
 
 
 class Pool:
     def __init__(
-        self, briefing: Briefing, reservation: Reservation, most: int | None, beat: Callable[[], None]
+        self, environment: WorkerEnvironment, reservation: Reservation, most: int | None, beat: Callable[[], None]
     ) -> None:
-        self._briefing = briefing
+        self._environment = environment
         self._reservation = reservation
         self._most = most
         self._beat = beat
@@ -52,7 +52,9 @@ class Pool:
         self._checked_nodes: set[str] = set()
         self._failed_starts = 0
 
-    def run(self, batch: Batch, numbers: Sequence[int], depth: int) -> Generator[Reply, None, None]:
+    def run(
+        self, batch: WorkBatch, numbers: Sequence[int], name: Callable[[int], str], depth: int
+    ) -> Generator[Reply, None, None]:
         """Yield the reply for each piece, as they come. Each worker has up to `depth` pieces at a time."""
         queue = WorkQueue(numbers)
         shared = ray.put(batch)
@@ -77,7 +79,7 @@ class Pool:
                 if worker not in self._workers:
                     continue
                 if error := future.exception():
-                    self._bury(worker, error, queue, batch)
+                    self._remove_dead_actor(worker, error, queue, name)
                     next_look = 0
                     continue
                 worker.is_ready = True
@@ -99,7 +101,7 @@ class Pool:
         rooms = {node: self._reservation.count_room(resources) for node, resources in list_nodes().items()}
         self._check_nodes([node for node, room in rooms.items() if room and node not in self._checked_nodes])
         for _ in range(min(self._most or sum(rooms.values()) + 1, pieces) - len(self._workers)):
-            worker = _Worker(self._actor_class.remote(self._briefing, max(int(self._reservation.cpus), 1)))
+            worker = _Worker(self._actor_class.remote(self._environment, max(int(self._reservation.cpus), 1)))
             self._workers[worker] = None
             self._expect(worker, None, worker.handle.greet.remote())
 
@@ -107,7 +109,7 @@ class Pool:
         """Refuse a node that cannot do the job."""
         check: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(check_node)
         strategies = [NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes]
-        waiting = [check.options(scheduling_strategy=one).remote(self._briefing) for one in strategies]
+        waiting = [check.options(scheduling_strategy=one).remote(self._environment) for one in strategies]
         while waiting:
             self._beat()
             answered, waiting = ray.wait(waiting, timeout=1)
@@ -115,7 +117,7 @@ class Pool:
                 problem = ray.get(answered[0]) if answered else None
             except RayTaskError as error:  # it could not even read the question
                 raise WordtableError(
-                    f"A Ray node lacks wordtable {self._briefing.release}: {cause(error.cause)}.\n"
+                    f"A Ray node lacks wordtable {self._environment.release}: {cause(error.cause)}.\n"
                     "Install the same on all."
                 ) from None
             except RayError:  # the node is gone
@@ -124,7 +126,7 @@ class Pool:
                 raise problem
         self._checked_nodes.update(nodes)
 
-    def _feed(self, worker: _Worker, queue: WorkQueue, batch: Batch, shared: Any, depth: int) -> None:
+    def _feed(self, worker: _Worker, queue: WorkQueue, batch: WorkBatch, shared: Any, depth: int) -> None:
         while worker.is_ready and len(worker.running) < depth and not any(map(queue.is_suspect, worker.running)):
             number = queue.take(worker, is_idle=not worker.running)
             if number is None:
@@ -139,7 +141,9 @@ class Pool:
         """Have a call's end put in the queue. `ray.wait` would cost time for each call that is still running."""
         reply.future().add_done_callback(lambda future: self._events.put((worker, number, future)))
 
-    def _bury(self, worker: _Worker, error: BaseException, queue: WorkQueue, batch: Batch) -> None:
+    def _remove_dead_actor(
+        self, worker: _Worker, error: BaseException, queue: WorkQueue, name: Callable[[int], str]
+    ) -> None:
         """Take back a dead worker's pieces. End the job if it is one of them that kills."""
         self._dismiss(worker)
         if isinstance(error, RayTaskError):  # it lives, and could not read what it was sent
@@ -150,7 +154,7 @@ class Pool:
         killer = queue.give_back(worker, sorted(worker.running))
         if killer is not None:
             raise WordtableError(
-                f"{MOST_DEATHS} workers have died in {batch.name(killer)}, perhaps for lack of memory.\n"
+                f"{MOST_DEATHS} workers have died in {name(killer)}, perhaps for lack of memory.\n"
                 "Give each more room with a higher ray.cpus, or lower model.batch_tokens or output.shard_bytes."
             )
         if worker.running:
