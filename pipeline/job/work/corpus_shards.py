@@ -31,9 +31,7 @@ Read = tuple[list[Document], Sample | None]
 class CorpusShards:
     """Reads and prepares the planned shards of a corpus. It is a `Shards`."""
 
-    def __init__(
-        self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None], selection: Selection, is_legacy: bool
-    ) -> None:
+    def __init__(self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None], selection: Selection) -> None:
         """`sources` has the file of each of the plan's segments, or None where that is gone."""
         self.plan = plan
         self.selection = selection
@@ -44,7 +42,6 @@ class CorpusShards:
         self.found: Mapping[str, int] | None = None
         self._corpus = corpus
         self._sources = sources
-        self._is_legacy = is_legacy
         self._starts = np.array([segment.doc_index for segment in plan.segments], np.int64)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,7 +107,7 @@ class CorpusShards:
 
     @cached_property
     def _reader(self) -> ShardReader:
-        return ShardReader(self._corpus, self.plan, self._sources, self._is_legacy)
+        return ShardReader(self._corpus, self.plan, self._sources, self.selection.is_legacy)
 
     def _draw_stretches(
         self, documents: list[Document], sample: Sample | None, wanted: float, random: np.random.Generator
