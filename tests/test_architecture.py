@@ -1,6 +1,8 @@
 """Follows the recipes of docs/architecture.md in a copy of the package."""
 
+import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,8 +11,7 @@ import pytest
 
 from tests.texts import ROOT
 from wordtable import open_table
-
-pytestmark = pytest.mark.slow
+from wordtable.settings.stages import STAGES
 
 FORMAT = """
 from ..documents import Document
@@ -26,10 +27,9 @@ from functools import partial
 
 import pyarrow as pa
 
-from ..job.embedding import EmbeddingJob
-from ..job.plan.corpus_source import CorpusSource
+from ..job.kinds.corpus import CorpusTable
 from ..job.run import make_table
-from ..job.work.shards import ShardOutput
+from ..job.work.shards import RowBuilder
 from ..table.vectors import vector_column, vector_fields
 
 def make_tables(schema, factor, prepared, chunks):
@@ -41,19 +41,17 @@ def estimate_bytes(dim, prepared, times):
     return 4 * dim * len(prepared.rows) * times
 
 def run(settings):
-    def make_output(shards, model, dim, job):
-        schema = pa.schema([("word", pa.string()), *vector_fields("float32", dim)])
+    def choose_builder(context):
+        schema = pa.schema([("word", pa.string()), *vector_fields("float32", context.dim)])
         tables = partial(make_tables, schema, settings.output.factor)
-        estimate = partial(estimate_bytes, dim)
-        return ShardOutput(schema=schema, dtype="float32", make_tables=tables, estimate_bytes=estimate)
+        estimate = partial(estimate_bytes, context.dim)
+        return RowBuilder(schema=schema, dtype="float32", make_tables=tables, estimate_bytes=estimate)
 
-    def open_job(executor):
-        return EmbeddingJob(settings, executor, CorpusSource(settings, executor), make_output, "each word")
-
-    print(make_table(settings, open_job).summary)
+    print(make_table(settings, CorpusTable("each word", choose_builder)))
 """
 
 
+@pytest.mark.slow
 def test_a_new_format_stage_and_key(tiny, tmp_path):
     package = shutil.copytree(ROOT / "pipeline", tmp_path / "wordtable")
     shutil.copytree(ROOT / "conf", package / "conf")
@@ -68,20 +66,15 @@ def test_a_new_format_stage_and_key(tiny, tmp_path):
     (package / "stages/scaled.py").write_text(STAGE)
     add_after("settings/stages.py", "STAGES = {", '"scaled": Stage("vectors times a factor"),')
     add_after("settings/schema.py", 'group = "output"\n', '    factor: int = setting(1, "What to multiply by")\n')
+    (copying,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
+    assert copying.count("\n") < 60
+    (package / "stages/lengths.py").write_text(copying)
+    add_after("settings/stages.py", "STAGES = {", '"lengths": Stage("a table with the length of each word"),')
     (tmp_path / "a.shout").write_text("THE BANK\nA RIVER\n")
 
-    def run(*keys):
-        command = [
-            sys.executable,
-            "-m",
-            "wordtable",
-            "stage=scaled",
-            "corpus.path=a.shout",
-            f"model.name={tiny}",
-            "output.dir=out",
-        ]
+    def run(*keys, stage=("stage=scaled", "corpus.path=a.shout", f"model.name={tiny}", "output.dir=out")):
         return subprocess.run(
-            [*command, *keys],
+            [sys.executable, "-m", "wordtable", *stage, *keys],
             cwd=tmp_path,
             env=os.environ | {"PYTHONPATH": str(tmp_path)},
             capture_output=True,
@@ -94,3 +87,20 @@ def test_a_new_format_stage_and_key(tiny, tmp_path):
     assert (table.rows()["word"].to_pylist(), table.vectors().any()) == (["the", "bank", "a", "river"], False)
     assert "already complete" in run("output.factor=0").stdout
     assert "output.factor was 0 and is now 1" in run().stderr
+
+    done = run("worker.processes=2", stage=("stage=lengths", "table.path=out", "output.dir=longer"))
+    assert done.returncode == 0, done.stderr
+    rows = open_table(tmp_path / "longer").rows()
+    assert (rows.drop_columns("length"), rows["length"].to_pylist()) == (table.rows(), [3, 4, 1, 5])
+
+
+def test_only_the_stages_and_the_settings_test_the_name_of_a_stage():
+    found = []
+    for path in (ROOT / "pipeline").rglob("*.py"):
+        if path.relative_to(ROOT).parts[1] not in ("stages", "settings"):
+            for node in (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare)):
+                parts = list(ast.walk(node))
+                has_name = any(isinstance(part, ast.Constant) and part.value in STAGES for part in parts)
+                if has_name and "stage" in ast.unparse(node):
+                    found.append(f"{path.relative_to(ROOT)}:{node.lineno}")
+    assert not found

@@ -1,370 +1,374 @@
-"""The deciding function, without storage or a model: each phase and request, and that the steps always end."""
+"""The steps that a run takes from each phase. The loop and the folder are real, and only the table's kind is made up."""
 
+import contextlib
 import random
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import count
+import uuid
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 
-from wordtable.job.decide import Request, TableRefused, decide
-from wordtable.job.findings import Findings
-from wordtable.job.plan.differences import Difference, Kind, compare_settings
-from wordtable.job.protocol.folder import Runs
-from wordtable.job.protocol.losses import Losses
-from wordtable.job.protocol.recording import Draft
-from wordtable.job.state import Phase, Snapshot
-from wordtable.job.steps import (
-    AbandonUpdate,
-    CheckRecorder,
-    CompareInputs,
-    CompareTools,
-    Conclude,
-    CountLosses,
-    Done,
-    End,
-    Estimate,
-    Finish,
-    MakeShards,
-    PlanTable,
-    PlanUpdate,
-    RecordTable,
-    RecordUpdate,
-    Refusal,
-    Refuse,
-    Reopen,
-    RestoreManifest,
-    Tidy,
-)
-from wordtable.settings.recorded import record_settings
+from wordtable.corpus.plan.shards import InputChanged
+from wordtable.job import loop
+from wordtable.job.decide import Attempt, TableRefused, decide
+from wordtable.job.kinds.compaction import CompactedTable, CompactionJob
+from wordtable.job.kinds.table_job import TableJob
+from wordtable.job.launch.executor import FolderExecutor
+from wordtable.job.plan.differences import Difference, Kind
+from wordtable.job.protocol.heartbeats import Heartbeats, make_worker_name
+from wordtable.job.protocol.recording import Draft, Losses
+from wordtable.job.protocol.sums_folder import open_folder
+from wordtable.job.protocol.tasks import ShardFormat, ShardMaker, ShardTasks
+from wordtable.job.state import Phase, read_snapshot
+from wordtable.settings.declare import set_keys
 from wordtable.settings.schema import Settings
-from wordtable.table.records import JobRecord, ModelRecord, Update
+from wordtable.storage.store import Store
+from wordtable.table.records import COMPACT, ModelRecord, Tally, Update
 
-SETTINGS = {pooling: Settings(pooling=pooling) for pooling in ("mean", "max")}
-RECORDED = {pooling: record_settings(settings) for pooling, settings in SETTINGS.items()}
 REQUESTS = {
-    "make": Request(SETTINGS["mean"]),
-    "append": Request(SETTINGS["mean"], "append"),
-    "sync": Request(SETTINGS["mean"], "sync", max_drop=0.5),
-    "overwrite": Request(SETTINGS["mean"], overwrite=True),
-    "other": Request(SETTINGS["max"]),
-    "overwrite other": Request(SETTINGS["max"], overwrite=True, max_drop=0.5),
-    "plan": Request(SETTINGS["mean"], plan_only=True),
-    "plan append": Request(SETTINGS["mean"], "append", plan_only=True),
-    "no corpus": Request(None, "compact"),
+    "make": {},
+    "append": {"output.update": "append"},
+    "sync": {"output.update": "sync"},
+    "overwrite": {"output.overwrite": True},
+    "other": {"pooling": "max"},
+    "overwrite other": {"pooling": "max", "output.overwrite": True},
+    "plan": {"worker.plan_only": True},
+    "plan append": {"worker.plan_only": True, "output.update": "append"},
+    "compact": {},
 }
-RUNS = map(str, count())
-
-
-@pytest.fixture(autouse=True)
-def compare_settings_once(monkeypatch):
-    """Comparing all keys takes a millisecond, and these tests decide some 50,000 times."""
-    compare = cache(lambda before, now: compare_settings(make_job(before), SETTINGS[now]))
-    monkeypatch.setattr(
-        "wordtable.job.decide.compare_settings", lambda job, now: list(compare(job.settings["pooling"], now.pooling))
-    )
-
-
-def make_job(pooling="mean", modes=(), corpus=0):
-    """The version of the corpus that a job was planned from stands in its fingerprint."""
-    updates = [Update(run="", mode=mode, time="") for mode in modes]
-    model = ModelRecord(name="model", revision=None, files={})
-    facts = {"stage": "extract", "settings": RECORDED[pooling], "model": model, "inputs": [], "planned_shards": 1}
-    return JobRecord(run=next(RUNS), fingerprint=str(corpus), generation=len(modes), updates=updates, **facts)
+REFUSALS = {
+    "lacks the sums": "LACKS_SUMS",
+    "made otherwise": "MADE_OTHERWISE",
+    "replaced or removed": "REMOVED",
+    "has replaced the table": "REPLACED",
+    "It has changed": "INPUT_CHANGED",
+    "Run the command that ma": "NEEDS_TABLE",
+    "output.max_drop": "TOO_MANY_ROWS",
+}
+ROWS = pa.table({"doc_index": [0]})
 
 
 @dataclass
-class Folder:
-    """A table's folder and its corpus, with what each step does to them."""
+class World:
+    """A table's folder, and the facts about its corpus and model that `MadeUpJob` reports."""
 
-    job: JobRecord | None = None
-    manifest: JobRecord | None = None
-    backup: JobRecord | None = None  # of the manifest
-    has_shards: bool = False
-    has_strays: bool = False
-    is_planning: bool = False
-    can_update: bool = True
-    is_recorder_alive: bool = False
-    corpus: int = 0
+    folder: object
+    corpus: int = 0  # its version, which a job records as its fingerprint
     is_corpus_restless: bool = False  # it changes whenever it is read
-    found: Kind | None = None  # a difference that the inputs or the tools show
+    input_differs: Kind | None = None
+    model_differs: bool = False
     rows_at_stake: int = 0  # of ten, in files that are gone
+    can_update: bool = True
+    has_loaded_model: bool = False
+    started: list = field(default_factory=list)  # keeps the heartbeats of the runs that nothing else refers to
+
+    def start(self, request):
+        """Start a run. It counts as alive until its `end` is called."""
+        settings = set_keys(Settings(), {"output.dir": str(self.folder), **REQUESTS[request]})
+        store = Store("output.dir", str(self.folder), writer=make_worker_name())
+        heartbeats = Heartbeats(store, 60)
+        snapshot = read_snapshot(store, heartbeats)
+        first = snapshot.job and snapshot.job.run
+        update = COMPACT if request == "compact" else settings.output.update
+        executor = FolderExecutor(settings, store, heartbeats)
+        if request == "compact":
+            job = CompactionJob(settings, executor, CompactedTable(1 << 20))
+        else:
+            job = MadeUpJob(settings, executor, self)
+        attempt = Attempt(settings, store.url, update, first, first, snapshot.runs.manifest)
+        stack = contextlib.ExitStack()
+        self.started.append(stack)
+        stack.enter_context(heartbeats.present())
+        return SimpleNamespace(loop=loop.Loop(attempt, job, executor, snapshot, 0), end=stack.close)
+
+    def advance(self, request, steps, stays_alive=False):
+        run = self.start(request)
+        for _ in range(steps):
+            run.loop.advance()
+        if not stays_alive:
+            run.end()
+        return run
+
+    def tell(self, request, run=None):
+        """Follow a run to its end, and name its steps, without the tidying that all runs do."""
+        run = run or self.start(request)
+        names = []
+
+        def note(*arguments):
+            step = decide(*arguments)
+            names.append(step.action.name)
+            return step
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(loop, "decide", note)
+            try:
+                run.loop.run()
+            except TableRefused as refusal:
+                assert str(refusal).count(".") >= 2  # the cause, and a way out
+                names.append(next(name for text, name in REFUSALS.items() if text in str(refusal)))
+        run.end()
+        return " ".join(name for name in names if name != "TIDY")
 
     def read(self):
-        lost = ()
-        if not self.job:
-            phase = Phase.EMPTY
-        elif self.manifest is not self.job:
-            phase = Phase.FINISHING if self.has_shards else Phase.EMBEDDING
-            phase = Phase.ORPHANED if self.job.generation and not self.manifest else phase
-        elif not self.has_shards:
-            phase, lost = Phase.DAMAGED, ("shard",)
-        else:
-            phase = Phase.UNTIDY if self.has_strays else Phase.PLANNING if self.is_planning else Phase.COMPLETE
-        runs = Runs(self.job and self.job.run, self.manifest and self.manifest.run)
-        has_backup = phase is Phase.ORPHANED and bool(self.backup)
-        return Snapshot(phase, runs, self.job, self.manifest, {}, lost, has_backup, bool(self.job) and self.can_update)
+        store = Store("output.dir", str(self.folder), writer=make_worker_name())
+        return read_snapshot(store, Heartbeats(store, 60))
 
-    def take(self, step, request, findings):
-        is_changed = bool(self.job) and self.job.fingerprint != str(self.corpus)
-        losses = Losses({"gone.txt": self.rows_at_stake}, 10)
-        match step:
-            case CountLosses():
-                return losses
-            case CompareInputs(_, with_corpus):
-                kinds = [Kind.CORPUS] if with_corpus and is_changed else []
-                return [Difference(kind, "x") for kind in [*kinds, *{self.found} & {Kind.RENAMED, Kind.OTHER_INPUT}]]
-            case CompareTools(_, has_work):
-                return [Difference(Kind.WORD_RULE, "x")] if has_work and self.found is Kind.WORD_RULE else []
-            case CheckRecorder():
-                return self.is_recorder_alive
-            case PlanTable():
-                return Draft(make_job(request.rows.pooling, corpus=self.corpus))
-            case PlanUpdate(_, lost):
-                modes = [*(update.mode for update in self.job.updates), request.update or "append"]
-                corpus = self.corpus if request.rows else self.job.fingerprint
-                update = make_job(self.job.settings["pooling"], modes, corpus)
-                draft = Draft(update, losses=losses if request.update == "sync" else None)
-                return draft if is_changed or lost or not request.rows else None
-            case RecordTable():
-                self.job, self.manifest = findings.get_draft(PlanTable()).record, None
-                self.has_shards, self.has_strays, self.found, self.backup = False, False, None, None
-                return self.job.run
-            case RecordUpdate(run):
-                self.job, self.has_shards = findings.get_draft(PlanUpdate(run, self.read().lost)).record, False
-            case MakeShards():
-                self.corpus += self.is_corpus_restless
-                if request.rows and (is_changed or self.is_corpus_restless):
-                    return Difference(Kind.CORPUS, "It has changed.\nPut it back.")
-                self.has_shards = True
-            case Finish():
-                self.manifest, self.backup, self.has_strays = self.job, self.job, bool(self.job.generation)
-            case RestoreManifest():
-                self.manifest = self.backup
-            case Reopen():
-                self.manifest = None
-            case AbandonUpdate():
-                self.job, self.has_shards = self.manifest, True
-            case Tidy():
-                self.has_strays = False
-            case Conclude():
-                self.is_planning = False
-        return None
+    def remove(self, *patterns):
+        for path in [path for pattern in patterns for path in self.folder.glob(pattern)]:
+            path.unlink()
 
 
-def follow(folder, request):
-    """Yield each step of a run after taking it, so that something else can happen before the next."""
-    findings = Findings.starting_from(folder.read())
-    while not isinstance(step := decide(folder.read(), request, findings), End):
-        findings = findings.after(step, folder.take(step, request, findings))
-        yield step
-    yield step
+class MadeUpJob(TableJob, ShardMaker):
+    def __init__(self, settings, executor, world):
+        super().__init__(settings, executor)
+        self.world = world
+
+    def _compare_inputs(self, stored, with_corpus):
+        is_changed = with_corpus and stored.fingerprint != str(self.world.corpus)
+        return [
+            Difference("x", kind) for kind in (Kind.CORPUS if is_changed else None, self.world.input_differs) if kind
+        ]
+
+    def _compare_tools(self, stored, has_work):
+        self.world.has_loaded_model |= has_work
+        return [Difference("x")] if has_work and self.world.model_differs else []
+
+    def count_losses(self, table):
+        return Losses({"gone.txt": self.world.rows_at_stake}, 10)
+
+    def draft_table(self):
+        if not self._settings.worker.plan_only:
+            self.world.input_differs, self.world.model_differs = None, False
+        model = ModelRecord(name="model", revision=None, files={})
+        facts = {"fingerprint": str(self.world.corpus), "model": model, "inputs": [], "planned_shards": 2}
+        draft = self._make_draft(self._settings, ShardFormat(schema=ROWS.schema), "plan", None, **facts)
+        limit = {} if self.world.can_update else {"words.max_per_word": 1}
+        return replace(draft, record=replace(draft.record, settings=draft.record.settings | limit))
+
+    def draft_update(self, base, lost):
+        if base.fingerprint == str(self.world.corpus) and not lost:
+            return None
+        mode = self._settings.output.update or "append"
+        facts = {"fingerprint": str(self.world.corpus), "planned_shards": 2, "lost": list(lost)}
+        record = base.follow_with(Update(run=uuid.uuid4().hex, mode=mode, time=""), **facts)
+        return Draft(record, "plan", losses=self.count_losses(base) if mode == "sync" else None)
+
+    def list_shard_tasks(self, job):
+        self.job = job
+        shards = ShardFormat(schema=ROWS.schema)
+        return ShardTasks(job=job, format=shards, sizes=[1, 1], open=lambda _: contextlib.nullcontext(self))
+
+    def make(self, number, prepared, on_done):
+        self.world.corpus += self.world.is_corpus_restless
+        try:
+            if self.job.fingerprint != str(self.world.corpus):
+                raise InputChanged("It has changed.\nPut it back.")
+            open_folder(self._executor.store, self.job).write_planned(number, ROWS.schema, [ROWS], Tally)
+        finally:
+            on_done()
+
+    def estimate(self, draft, missing):
+        return "An estimate."
 
 
-def tell(folder, request):
-    """Name a run's steps, without the comparisons and the tidying that all runs have."""
-    names = []
-    for step in follow(folder, request):
-        assert len(names) < 20
-        if isinstance(step, Refuse):
-            names.append(step.refusal.name)
-        elif isinstance(step, Estimate):
-            names.append(f"Estimate({type(step.step).__name__})")
-        elif not isinstance(step, CompareInputs | CompareTools | CheckRecorder | CountLosses | Tidy | Conclude):
-            names.append(type(step).__name__)
-    return " ".join(names)
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    """A made-up limit marks a table that cannot be updated, so no comparison may see it."""
+    from wordtable.job import decide as module
 
-
-def make_folder(phase, **facts):
-    job = make_job(modes=["append"] if phase in (Phase.ORPHANED, Phase.UNTIDY) else [])
-    folder = Folder(
-        job=None if phase is Phase.EMPTY else job,
-        manifest=job if phase.is_published else None,
-        has_shards=phase not in (Phase.EMBEDDING, Phase.DAMAGED),
-        has_strays=phase is Phase.UNTIDY,
-        is_planning=phase is Phase.PLANNING,
+    compare = module.compare_settings
+    monkeypatch.setattr(
+        module, "compare_settings", lambda *both: [one for one in compare(*both) if "max_per_word" not in one.text]
     )
-    assert folder.read().phase is phase
-    return replace(folder, **facts)
+    return World(tmp_path / "table")
 
 
-def make_updating(mode="append", **facts):
-    return Folder(make_job(modes=[mode]), make_job(), **facts)
+def reach(world, state):
+    """Bring the folder into a phase, or into one of the states of an update, by real steps."""
+    if state in ("EMPTY", "EMBEDDING", "FINISHING"):
+        world.advance("make", ["EMPTY", "EMBEDDING", "FINISHING"].index(state))
+        return
+    if state == "JOINED":
+        world.advance("make", 1, stays_alive=True)
+        return
+    world.tell("make")
+    if state.startswith(("UPDATING", "ORPHANED", "UNTIDY", "UPDATED")):
+        world.corpus += 1
+        world.advance("append", 4 if state in ("UNTIDY", "UPDATED, DAMAGED") else 2, stays_alive="alive" in state)
+    if state == "COMPACTING, alive":
+        world.advance("compact", 2, stays_alive=True)
+    if state.startswith("ORPHANED"):
+        world.remove("_manifest.json", *([] if "backup" in state else [".wordtable/runs/*.manifest.json"]))
+    if state.endswith("DAMAGED"):
+        world.remove("data/train-00000-*")
+    if state == "UNTIDY":
+        (world.folder / "data/train-00007-of-00009.parquet").touch()
+    if state == "PLANNING":
+        (world.folder / ".wordtable/planning.json").write_text("[]")
+        world.start("append")
 
 
-WORK = "MakeShards Finish"
-NEW = f"PlanTable RecordTable {WORK} Done"
-UPDATE = f"PlanUpdate RecordUpdate {WORK} Done"
-WHOLE = {
-    "make, overwrite, plan": "Done",
-    "append, sync, plan append": "PlanUpdate Done",
-    "other": "MADE_OTHERWISE",
-    "overwrite other": NEW,
-    "no corpus": UPDATE,
-}
+WORK = "MAKE_SHARDS FINISH CONCLUDE"
+NEW = f"RECORD_TABLE {WORK}"
+UPDATE = f"RECORD_UPDATE {WORK}"
+COMPACTION = "RECORD_UPDATE FINISH CONCLUDE"
+WHOLE = {"make, overwrite, plan, append, sync, plan append": "CONCLUDE", "compact": COMPACTION}
 STEPS = {
     Phase.EMPTY: {
         "make, append, sync, overwrite, other, overwrite other": NEW,
-        "plan, plan append": "Estimate(PlanTable)",
-        "no corpus": "NEEDS_TABLE",
+        "plan, plan append": "RECORD_TABLE",
     },
-    Phase.EMBEDDING: {
-        "make, overwrite": f"{WORK} Done",
-        "append, sync": f"{WORK} PlanUpdate Done",
-        "other": "MADE_OTHERWISE",
-        "overwrite other": NEW,
-        "plan, plan append": "Estimate(MakeShards)",
-        "no corpus": "NEEDS_TABLE",
-    },
-    Phase.FINISHING: {
-        "make, overwrite": "Finish Done",
-        "append, sync": "Finish PlanUpdate Done",
-        "other": "MADE_OTHERWISE",
-        "overwrite other": NEW,
-        "plan, plan append": "Estimate(Finish)",
-        "no corpus": "NEEDS_TABLE",
-    },
-    Phase.ORPHANED: {
-        "make, append, sync, other, plan, plan append": "MADE_OTHERWISE",
-        "overwrite, overwrite other": NEW,
-        "no corpus": "NEEDS_TABLE",
-    },
+    Phase.EMBEDDING: {"make, overwrite, append, sync": WORK, "plan, plan append": "MAKE_SHARDS"},
+    Phase.FINISHING: {"make, overwrite, append, sync": "FINISH CONCLUDE", "plan, plan append": "FINISH"},
+    Phase.ORPHANED: {"make, append, sync, plan, plan append": "MADE_OTHERWISE", "overwrite": NEW},
     Phase.DAMAGED: {
-        "make, overwrite": f"Reopen {WORK} Done",
+        "make, overwrite": f"REOPEN {WORK}",
         "append, sync": UPDATE,
-        "no corpus": "NEEDS_TABLE",
-        "other": "MADE_OTHERWISE",
-        "overwrite other": NEW,
-        "plan": "Estimate(Reopen)",
-        "plan append": "PlanUpdate Estimate(RecordUpdate)",
+        "plan": "REOPEN",
+        "plan append": "RECORD_UPDATE",
     },
     Phase.UNTIDY: WHOLE,
     Phase.PLANNING: WHOLE,
     Phase.COMPLETE: WHOLE,
 }
+OTHERWISE = {"other": "MADE_OTHERWISE", "overwrite other": NEW, "compact": "NEEDS_TABLE"}
 
 
 @pytest.mark.parametrize("request_name", REQUESTS)
 @pytest.mark.parametrize("phase", Phase, ids=lambda phase: phase.name)
-def test_each_request_in_each_phase(phase, request_name):
-    (right,) = [steps for names, steps in STEPS[phase].items() if request_name in names.split(", ")]
-    assert tell(make_folder(phase), REQUESTS[request_name]) == right
+def test_each_request_in_each_phase(world, phase, request_name):
+    reach(world, phase.name)
+    assert world.read().phase is phase
+    listed = {name: steps for names, steps in STEPS[phase].items() for name in names.split(", ")}
+    assert world.tell(request_name) == (OTHERWISE | listed)[request_name]
 
 
 @pytest.mark.parametrize(
-    ("folder", "request_name", "right"),
+    ("state", "facts", "request_name", "right"),
     [
-        (make_folder(Phase.COMPLETE, corpus=1), "make", "MADE_OTHERWISE"),
-        (make_folder(Phase.COMPLETE, corpus=1), "overwrite", NEW),
-        (make_folder(Phase.COMPLETE, corpus=1), "append", UPDATE),
-        (make_folder(Phase.COMPLETE, corpus=1), "plan append", "PlanUpdate Estimate(RecordUpdate)"),
-        (make_folder(Phase.COMPLETE, corpus=1, can_update=False), "append", "LACKS_SUMS"),
-        (make_folder(Phase.COMPLETE, can_update=False), "append", "Done"),
-        (make_folder(Phase.COMPLETE, can_update=False), "no corpus", UPDATE),
-        (make_folder(Phase.COMPLETE, corpus=1, rows_at_stake=5), "sync", UPDATE),
-        (make_folder(Phase.COMPLETE, corpus=1, rows_at_stake=6), "sync", "PlanUpdate TOO_MANY_ROWS"),
-        (make_folder(Phase.COMPLETE, rows_at_stake=6), "overwrite other", NEW),
-        (make_folder(Phase.UNTIDY, rows_at_stake=5), "overwrite other", NEW),
-        (make_folder(Phase.UNTIDY, rows_at_stake=6), "overwrite other", "TOO_MANY_ROWS"),
-        (make_folder(Phase.ORPHANED, backup=make_job()), "make", "RestoreManifest Finish Done"),
-        (make_folder(Phase.ORPHANED, backup=make_job()), "plan", "Estimate(RestoreManifest)"),
-        (make_folder(Phase.COMPLETE, found=Kind.OTHER_INPUT), "append", "MADE_OTHERWISE"),
-        (make_folder(Phase.COMPLETE, found=Kind.RENAMED), "make", "Done"),
-        (make_folder(Phase.COMPLETE, found=Kind.RENAMED), "overwrite", NEW),
-        (make_folder(Phase.COMPLETE, found=Kind.WORD_RULE), "append", "PlanUpdate Done"),
-        (make_folder(Phase.COMPLETE, found=Kind.WORD_RULE, corpus=1), "append", "PlanUpdate MADE_OTHERWISE"),
-        (make_folder(Phase.EMBEDDING, found=Kind.WORD_RULE), "make", "MADE_OTHERWISE"),
-        (make_folder(Phase.EMBEDDING, is_recorder_alive=True), "append", f"{WORK} Done"),
-        (make_folder(Phase.EMBEDDING, corpus=1), "append", "MakeShards INPUT_CHANGED"),
-        (make_folder(Phase.EMBEDDING, corpus=1), "sync", f"MakeShards {NEW}"),
-        (make_folder(Phase.DAMAGED, can_update=False), "append", f"Reopen {WORK} Done"),
-        (make_folder(Phase.UNTIDY, has_shards=False), "make", UPDATE),
-        (make_updating(is_recorder_alive=True), "append", f"{WORK} Done"),
-        (make_updating(is_recorder_alive=True), "sync", f"{WORK} PlanUpdate Done"),
-        (make_updating(), "append", f"{WORK} PlanUpdate Done"),
-        (make_updating(), "make", f"{WORK} Done"),
-        (make_updating(), "no corpus", "NEEDS_TABLE"),
-        (make_updating("compact", is_recorder_alive=True), "no corpus", f"{WORK} Done"),
-        (make_updating(corpus=1), "append", f"MakeShards AbandonUpdate {UPDATE}"),
+        ("COMPLETE", {"corpus": 5}, "make", "MADE_OTHERWISE"),
+        ("COMPLETE", {"corpus": 5}, "overwrite", NEW),
+        ("COMPLETE", {"corpus": 5}, "append", UPDATE),
+        ("COMPLETE", {"corpus": 5}, "plan append", "RECORD_UPDATE"),
+        ("COMPLETE", {"corpus": 5, "can_update": False}, "append", "LACKS_SUMS"),
+        ("COMPLETE", {"can_update": False}, "append", "CONCLUDE"),
+        ("COMPLETE", {"can_update": False}, "compact", COMPACTION),
+        ("COMPLETE", {"corpus": 5, "rows_at_stake": 5}, "sync", UPDATE),
+        ("COMPLETE", {"corpus": 5, "rows_at_stake": 6}, "sync", "TOO_MANY_ROWS"),
+        ("COMPLETE", {"rows_at_stake": 6}, "overwrite other", NEW),
+        ("UNTIDY", {"rows_at_stake": 5}, "overwrite other", NEW),
+        ("UNTIDY", {"rows_at_stake": 6}, "overwrite other", "TOO_MANY_ROWS"),
+        ("ORPHANED, with a backup", {}, "make", f"RESTORE_MANIFEST {WORK}"),
+        ("ORPHANED, with a backup", {}, "plan", "RESTORE_MANIFEST"),
+        ("COMPLETE", {"input_differs": Kind.OTHER}, "append", "MADE_OTHERWISE"),
+        ("COMPLETE", {"input_differs": Kind.RENAMED}, "make", "CONCLUDE"),
+        ("COMPLETE", {"input_differs": Kind.RENAMED}, "overwrite", NEW),
+        ("COMPLETE", {"model_differs": True}, "append", "CONCLUDE"),
+        ("COMPLETE", {"model_differs": True, "corpus": 5}, "append", "MADE_OTHERWISE"),
+        ("EMBEDDING", {"model_differs": True}, "make", "MADE_OTHERWISE"),
+        ("EMBEDDING", {"corpus": 5}, "append", "MAKE_SHARDS INPUT_CHANGED"),
+        ("EMBEDDING", {"corpus": 5}, "sync", f"MAKE_SHARDS {NEW}"),
+        ("FINISHING", {"corpus": 5}, "append", f"FINISH {UPDATE}"),
+        ("DAMAGED", {"can_update": False}, "append", f"REOPEN {WORK}"),
+        ("UPDATED, DAMAGED", {}, "make", UPDATE),
+        ("UPDATING", {}, "make", WORK),
+        ("UPDATING", {}, "compact", "NEEDS_TABLE"),
+        ("COMPACTING, alive", {}, "compact", "FINISH CONCLUDE"),
+        ("COMPACTING, alive", {"corpus": 5}, "append", f"FINISH {UPDATE}"),
+        ("UPDATING", {"corpus": 5}, "append", f"MAKE_SHARDS ABANDON_UPDATE {UPDATE}"),
         (
-            make_updating(is_corpus_restless=True),
+            "UPDATING",
+            {"is_corpus_restless": True},
             "sync",
-            "MakeShards AbandonUpdate PlanUpdate RecordUpdate MakeShards INPUT_CHANGED",
+            "MAKE_SHARDS ABANDON_UPDATE RECORD_UPDATE MAKE_SHARDS INPUT_CHANGED",
         ),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=str,
 )
-def test_what_the_looks_find(folder, request_name, right):
-    assert tell(folder, REQUESTS[request_name]) == right
+def test_what_the_comparisons_find(world, state, facts, request_name, right):
+    world.can_update = facts.get("can_update", True)
+    reach(world, state)
+    vars(world).update(facts)
+    assert world.tell(request_name) == right
 
 
-def test_a_complete_table_is_found_without_the_model_and_an_update_leaves_the_corpus_to_its_plan():
-    folder = make_folder(Phase.COMPLETE)
-    run = folder.job.run
-    looks = [CompareInputs(run, with_corpus=True), CompareTools(run, has_work=False)]
-    assert list(follow(folder, REQUESTS["make"])) == [*looks, Tidy(run), Conclude(run), Done()]
-    assert next(follow(folder, REQUESTS["append"])) == CompareInputs(run, with_corpus=False)
+@pytest.mark.parametrize(
+    ("state", "request_name", "updates_again"),
+    [
+        ("JOINED", "append", False),
+        ("EMBEDDING", "append", True),
+        ("UPDATING, alive", "append", False),
+        ("UPDATING, alive", "sync", True),
+        ("UPDATING", "append", True),
+    ],
+)
+def test_only_a_run_that_joins_live_workers_of_its_kind_leaves_later_changes(world, state, request_name, updates_again):
+    reach(world, state)
+    run = world.advance(request_name, 2, stays_alive=True)
+    world.corpus += 1
+    assert world.tell(request_name, run) == (UPDATE if updates_again else "CONCLUDE")
 
 
-@pytest.mark.parametrize(("other", "refusal"), [(make_job("max"), Refusal.REPLACED), (None, Refusal.REMOVED)])
-def test_overwrite_holds_only_for_the_table_that_was_there_at_the_start(other, refusal):
-    folder = make_folder(Phase.EMBEDDING)
-    steps = follow(folder, REQUESTS["overwrite"])
-    next(steps)
-    folder.job = other
-    assert next(steps).refusal is refusal
+@pytest.mark.parametrize("request_name", ["make", "append"])
+def test_a_complete_table_is_found_without_the_model(world, request_name):
+    reach(world, "COMPLETE")
+    world.has_loaded_model = False
+    assert (world.tell(request_name), world.has_loaded_model) == ("CONCLUDE", False)
 
 
-@pytest.mark.parametrize("refusal", Refusal)
-def test_each_refusal_has_a_message_with_a_way_out(refusal):
-    difference = Difference(Kind.CORPUS, "The input has changed.\nPut it back.")
-    losses = Losses({"gone": 6}, 10)
-    assert str(TableRefused(Refuse(refusal, (difference,), losses=losses), "out")).count(".") >= 2
+@pytest.mark.parametrize("refusal", ["REPLACED", "REMOVED"])
+def test_overwrite_holds_only_for_the_table_that_was_there_at_the_start(world, refusal):
+    reach(world, "EMBEDDING")
+    run = world.start("overwrite")
+    world.tell("overwrite other")
+    if refusal == "REMOVED":
+        world.remove("_manifest.json", ".wordtable/job.json")
+    assert world.tell("overwrite", run).split()[-1] == refusal
 
 
-def disturb(folder, runs, draw):
+def disturb(world, runs, draw):
     """Let a run take a step, start or kill one, or change the corpus or the folder."""
-    event = draw.choices(["step", "start", "kill", "corpus", "shard", "manifest", "other"], [30, 5, 2, 2, 1, 0.5, 2])[0]
-    if event == "step" and runs and isinstance(next(run := draw.choice(runs)), End):
+    event = draw.choices(["step", "start", "kill", "corpus", "shard", "manifest", "other"], [30, 8, 2, 2, 1, 1, 2])[0]
+    if event == "step" and runs:
+        run = draw.choice(runs)
+        with contextlib.suppress(TableRefused):
+            if run.loop.advance() is None:
+                return
         runs.remove(run)
+        run.end()
     elif event == "start":
-        runs.append(follow(folder, draw.choice(list(REQUESTS.values()))))
+        runs.append(world.start(draw.choice(list(REQUESTS))))
     elif event == "kill" and runs:
-        runs.pop(draw.randrange(len(runs)))
+        runs.pop(draw.randrange(len(runs))).end()
     elif event == "corpus":
-        folder.corpus += 1
+        world.corpus += 1
     elif event == "shard":
-        folder.has_shards = False
+        world.remove("data/train-00000-*")
     elif event == "manifest":
-        folder.manifest = None
-        folder.backup = draw.choice([None, folder.backup])
+        world.remove("_manifest.json", *draw.choice([[], [".wordtable/runs/*.manifest.json"]]))
     elif event == "other":
-        folder.found = draw.choice([None, None, Kind.RENAMED, Kind.OTHER_INPUT, Kind.WORD_RULE])
-        folder.can_update, folder.is_corpus_restless = draw.random() < 0.8, draw.random() < 0.1
-        folder.is_recorder_alive, folder.is_planning = draw.random() < 0.5, draw.random() < 0.2
-        folder.rows_at_stake = draw.randrange(10)
+        world.input_differs = draw.choice([None, None, Kind.RENAMED, Kind.OTHER])
+        world.model_differs, world.is_corpus_restless = draw.random() < 0.2, draw.random() < 0.1
+        world.can_update, world.rows_at_stake = draw.random() < 0.8, draw.randrange(10)
 
 
-def test_from_any_reachable_state_the_steps_end():
-    phases, ends = set(), set()
-    for seed in range(400):
-        draw, folder, runs = random.Random(seed), Folder(), []
-        for _ in range(draw.randrange(80)):
-            disturb(folder, runs, draw)
-        phases.add(folder.read().phase)
-        for request in REQUESTS.values():
-            copy = replace(folder)
-            steps = [step for step, _ in zip(follow(copy, request), range(30), strict=False)]
-            assert isinstance(steps[-1], End), (seed, request, steps)
-            ends.add(getattr(steps[-1], "refusal", type(steps[-1])))
-            if request.plan_only:
-                assert copy == folder
-            elif steps[-1] == Done():
-                assert copy.read().phase is Phase.COMPLETE
-                assert not request.rows or copy.job.settings == RECORDED[request.rows.pooling]
-            if folder.job and not request.overwrite and request.update != "sync":
-                assert not any(isinstance(step, RecordTable) for step in steps)
-        for run in runs:  # those that are under way end too, with all that they have found so far
-            assert isinstance([step for step, _ in zip(run, range(30), strict=False)][-1], End), seed
-    assert phases == set(Phase)
-    assert ends == {Done, Estimate, *Refusal} - {Refusal.REPLACED, Refusal.REMOVED}
+@pytest.mark.parametrize("seed", range(30))
+def test_from_any_reachable_state_the_steps_end(world, seed):
+    draw, runs = random.Random(seed), []
+    for _ in range(draw.randrange(80)):
+        disturb(world, runs, draw)
+    for run in runs:
+        assert len(world.tell(None, run).split()) < 15
+    for request in draw.sample(list(REQUESTS), len(REQUESTS)):
+        before = world.read()
+        steps = world.tell(request).split()
+        after = world.read()
+        assert len(steps) < 15
+        if request.startswith("plan"):
+            assert after == before
+        elif steps[-1] == "CONCLUDE":
+            assert after.phase is Phase.COMPLETE
+            assert request == "compact" or after.job.settings["pooling"] == REQUESTS[request].get("pooling", "mean")
+        if before.job and "overwrite" not in request and request != "sync":
+            assert "RECORD_TABLE" not in steps

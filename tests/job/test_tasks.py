@@ -8,16 +8,22 @@ from tests.job.tables import corpus_text
 from tests.running import stage
 from wordtable import open_table
 from wordtable.job import run
-from wordtable.job.finish.assembly import list_missing
-from wordtable.job.finish.finisher import open_assembly
+from wordtable.job.finish.merge_sums import list_follow_ups
 from wordtable.job.launch.executor import FolderExecutor
-from wordtable.job.protocol.tasks import Workspace
+from wordtable.job.protocol.sums_folder import open_folder
+from wordtable.job.protocol.tasks import Workspace, cache_result
 from wordtable.runtime.roles import Role
 from wordtable.storage.store import Store
 
 
 def send(value):
     return pickle.loads(pickle.dumps(value))
+
+
+def name(function):
+    if getattr(function, "func", None) is cache_result:
+        return name(function.args[0])
+    return getattr(function, "func", function).__qualname__
 
 
 class SendingExecutor(FolderExecutor):
@@ -31,22 +37,22 @@ class SendingExecutor(FolderExecutor):
         self.elsewhere = Workspace(folder, folder, Role(), lambda *_: None, lambda: 1)
 
     def compute(self, computation):
-        self.sent.add(type(computation).__name__)
-        return send(send(computation).compute(self.elsewhere))
+        self.sent.add(name(computation))
+        return send(send(computation)(self.elsewhere))
 
     def run(self, tasks, doing, title=None):
         for task in tasks:
-            self.sent.add(type(getattr(task, "computation", task)).__name__)
-            if not self.elsewhere.store.exists(task.output):
-                send(task).run(self.elsewhere)
+            self.sent.add(name(task.write))
+            send(task).run(self.elsewhere)
 
     def make_shards(self, tasks):
-        self.sent.add(type(tasks).__name__)
+        self.sent.add(name(tasks.open))
+        folder = open_folder(self.store, tasks.job)
         with send(tasks).open(self.elsewhere) as maker:
-            for number in list_missing(open_assembly(self.workspace.store, tasks.job)):
+            for number in folder.list_missing():
                 with maker.writing():
                     maker.make(number, maker.prepare(maker.read(number)), bool)
-                for task in maker.list_follow_ups(number):
+                for task in list_follow_ups(folder, number, tasks.format):
                     self.run([task], "")
         assert "engine" not in self.workspace.loaded.get("model", {})
 
@@ -56,12 +62,16 @@ class SendingExecutor(FolderExecutor):
     [
         (
             ["words.max_per_word=3", "output.dim=4"],
-            "ProveModel HashModel PlanFile CutShards SamplePart CountUnspelled FitProjection EmbedShards",
+            "check_model hash_model FilePlanner._write_plan FilePlanner.cut_shards _sample_part _count_unspelled "
+            "_fit_projection EmbedShards.open",
         ),
-        (["output.update=sync"], "PlanChanges RewriteParts"),
-        (["output.update=sync", "stage=types"], "PlanChanges RewriteParts Fold Reduce FindCuts Gather"),
-        (["stage=types", "table.path=TABLE", "output.dim=4"], "FitProjection SumShards Fold"),
-        (["stage=vocab"], "EmbedShards"),
+        (["output.update=sync"], "PlanChanges.compute RewriteParts.run"),
+        (
+            ["output.update=sync", "stage=types"],
+            "PlanChanges.compute RewriteParts.run Merge.fold Merge.reduce Merge.find_cuts Merge.gather",
+        ),
+        (["stage=types", "table.path=TABLE", "output.dim=4"], "_fit_projection _open_maker Merge.fold"),
+        (["stage=vocab"], "EmbedShards.open"),
     ],
     ids=["sample", "update", "update of means", "means of a table", "vocabulary"],
 )
