@@ -23,7 +23,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class CellBatch:
     """Usable rows, sorted by cell. A part is the rows of one document in one cell."""
 
     cells: list[Cell]
@@ -47,7 +47,7 @@ class Batch:
         return np.searchsorted(self.part_edges, self.cell_edges)
 
 
-def read_batches(table: Table, key: str, groups: Groups | None = None, more: Sequence[str] = ()) -> Iterator[Batch]:
+def read_batches(table: Table, key: str, groups: Groups | None = None, more: Sequence[str] = ()) -> Iterator[CellBatch]:
     """Read the usable rows of a table, with `more` columns. Every pass gives the same batches."""
     columns = [key, "doc_index", *([groups.column] if groups else []), *more, *list_status_column(table)]
     for rows, vectors in table.batches(8192, list(dict.fromkeys(columns))):
@@ -61,7 +61,7 @@ def read_batches(table: Table, key: str, groups: Groups | None = None, more: Seq
         order = usable[np.argsort(cell, kind="stable")]
         doc_index = rows["doc_index"].to_numpy()[order]
         cell_edges = offsets(np.bincount(cell))
-        yield Batch(
+        yield CellBatch(
             cells=list(map(Cell, names["key"].to_pylist(), names["group"].to_pylist())),
             cell_edges=cell_edges,
             part_edges=np.union1d(cell_edges, np.flatnonzero(np.diff(doc_index)) + 1),

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from .batches import Batch, Cell
+from .batches import Cell, CellBatch
 from .senses import Senses
 
 _NONE = np.zeros(0)
-MOST = {"apd": 2.0, "prototype": 2.0, "jsd": 1.0}
+MAX_SCORES = {"apd": 2.0, "prototype": 2.0, "jsd": 1.0}
 
 
 @dataclass
@@ -29,7 +29,7 @@ class TableSums:
     blank_rows: int = 0
 
 
-def sum_cells(batches: Iterable[Batch], dim: int, wanted: Container[Cell], senses: Senses | None) -> TableSums:
+def sum_cells(batches: Iterable[CellBatch], dim: int, wanted: Container[Cell], senses: Senses | None) -> TableSums:
     """Count the rows of each cell. Add up the vectors of the wanted ones, as they are and at unit length."""
     sums = TableSums()
     for batch in batches:
@@ -55,9 +55,14 @@ def sum_cells(batches: Iterable[Batch], dim: int, wanted: Container[Cell], sense
 
 
 def measure(name: str, one: CellSums, other: CellSums) -> float:
+    """Compute one of the scores in `MAX_SCORES` between two cells."""
     if name == "jsd":
         return float(measure_jsd(one.senses, other.senses))
-    return {"apd": measure_apd, "prototype": measure_prototype}[name](one, other)
+    if name == "apd":  # the mean cosine over all pairs of usages equals the dot product of the mean unit vectors
+        cosine = one.unit_sum @ other.unit_sum / (one.count * other.count)
+    else:  # the prototype score compares the two mean vectors
+        cosine = one.sum @ other.sum / max(np.linalg.norm(one.sum) * np.linalg.norm(other.sum), 1e-300)
+    return max(float(1 - cosine), 0.0)
 
 
 def measure_jsd(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -66,14 +71,3 @@ def measure_jsd(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
     with np.errstate(invalid="ignore"):  # between equal shares, rounding may give the root of a negative number
         return np.nan_to_num(jensenshannon(one, other, base=2, axis=-1))
-
-
-def measure_apd(one: CellSums, other: CellSums) -> float:
-    """Compute the mean cosine distance over all pairs. Their mean cosine is the product of the mean unit vectors."""
-    return max(float(1 - one.unit_sum @ other.unit_sum / (one.count * other.count)), 0.0)
-
-
-def measure_prototype(one: CellSums, other: CellSums) -> float:
-    """Compute the cosine distance of the two means."""
-    lengths = max(np.linalg.norm(one.sum) * np.linalg.norm(other.sum), 1e-300)
-    return max(float(1 - one.sum @ other.sum / lengths), 0.0)

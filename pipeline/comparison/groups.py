@@ -1,7 +1,5 @@
 """The group of each row: a column's value, or the bin of its date or number."""
 
-import datetime
-import re
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -10,12 +8,9 @@ import pyarrow.compute as pc
 
 from ..errors import WordtableError
 from ..table.reader import Table, require_columns
+from .dates import parse_date
 
 _PERIODS = ("year", "decade", "month")
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_YEAR_FIRST = re.compile(r"(\d{4})(?:(?:[-/.](\d\d?)|(\d\d)\d\d)(?!\d).*)?", re.DOTALL)
-_YEAR = re.compile(r"(?<![\d+])\d{4}(?!\d)")
-_ZONE = re.compile(r"\s[-+]\d{4}$")
 
 
 class Groups:
@@ -51,7 +46,7 @@ class Groups:
                 raise WordtableError(f"{self._asked} is for numbers, and {self.column} has {str(value)[:60]!r}.")
             start = (number / self._width).to_integral_value("ROUND_FLOOR") * self._width
             return float(start) if self._width % 1 else int(start)
-        year, month = _parse_date(value)
+        year, month = parse_date(value)
         if year is None or (self._bins == "month" and month is None):
             raise WordtableError(
                 f"{self._asked}: {str(value)[:60]!r} in {self.column} does not say its {self._bins} beyond doubt.\n"
@@ -66,16 +61,3 @@ def _parse_number(text: str) -> Decimal | None:
     except InvalidOperation:
         return None
     return number if number.is_finite() else None
-
-
-def _parse_date(value: Any) -> tuple[int | None, int | None]:
-    """Find the year and the month, where they are certain. In 3/1/2024 only the year is."""
-    if isinstance(value, datetime.date):
-        return value.year, value.month
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().lower()
-    if match := _YEAR_FIRST.fullmatch(text):
-        month = int(match[2] or match[3] or 0)
-        return int(match[1]), month if 1 <= month <= 12 else None
-    years = _YEAR.findall(_ZONE.sub("", text))
-    months = [_MONTHS.index(word[:3]) + 1 for word in re.findall("[a-z]+", text) if word[:3] in _MONTHS]
-    return int(years[0]) if len(years) == 1 else None, months[0] if len(months) == 1 else None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .distances import MOST, measure_jsd
+from .distances import MAX_SCORES, measure_jsd
 
 _DRAWS = 1000
 _TAILS = (0.025, 0.975)
@@ -42,7 +42,7 @@ def find_intervals(
         lengths = np.sqrt(multiply(first, first, raw) * multiply(second, second, raw))
         return 1 - multiply(first, second, raw) / np.maximum(lengths, 1e-300)
 
-    return {name: _bound(score, measure(name), MOST[name]) for name, score in scores.items()}
+    return {name: _bound(score, measure(name), MAX_SCORES[name]) for name, score in scores.items()}
 
 
 def _bound(score: float, values: np.ndarray, most: float) -> tuple[float, float]:

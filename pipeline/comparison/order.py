@@ -4,25 +4,13 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import Any
 
-_MONTHS = "january february march april may june july august september october november december"
-_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
-_NAMES = {
-    name[:length]: (kind, number)
-    for kind, names in (("month", _MONTHS), ("weekday", _WEEKDAYS))
-    for number, name in enumerate(names.split(), 1)
-    for length in range(3, len(name) + 1)
-}
-_TOKEN = re.compile(r"(?P<digits>\d{1,30})(?:(?:st|nd|rd|th)\b)?|(?P<letters>[^\W\d_]+)|\S")
+from .dates import MONTH, NUMBER, WEEKDAY, Label, parse_label
+
 _MOST_FIELDS = 4  # of a label without a year, whose fields are tried in every order
 
 Reading = list[tuple[float, ...]]  # a sort key for each label
-
-
-class _Label(NamedTuple):
-    pattern: tuple[str, ...]  # its tokens, with <number>, <month> or <weekday> for a field
-    fields: tuple[str, ...]  # the digits of each field
 
 
 def sort_naturally(values: Collection[Any]) -> list[Any] | None:
@@ -53,42 +41,24 @@ def _read_as_numbers(texts: Sequence[str]) -> list[Reading]:
 
 def _read_as_labels(texts: Sequence[str]) -> list[Reading]:
     """Give every plausible reading of labels that differ only in their numbers, months and weekdays."""
-    labels = [_parse_label(text) for text in texts]
+    labels = [parse_label(text) for text in texts]
     if len({label.pattern for label in labels}) != 1:
         return []
     pattern = labels[0].pattern
     columns = list(zip(*(label.fields for label in labels), strict=True))
     readings: list[Reading] = [
         [tuple(int(label.fields[field]) for field in order) for label in labels]
-        for order in _rank_fields(pattern, columns)
+        for order in _rank_fields(labels[0], columns)
     ]
-    if len(columns) == 2 and "<number>.<number>" in "".join(pattern) and not any(map(_is_year, columns[1:])):
+    if len(columns) == 2 and f"{NUMBER}.{NUMBER}" in "".join(pattern) and not any(map(_is_year, columns[1:])):
         readings.append([(float(".".join(label.fields)),) for label in labels])  # dose 0.25, or version 0.25
     return readings
 
 
-def _parse_label(text: str) -> _Label:
-    pattern = []
-    fields = []
-    for token in _TOKEN.finditer(text.casefold()):
-        if token["digits"]:
-            pattern.append("<number>")
-            fields.append(token["digits"])
-        elif token["letters"] in _NAMES:
-            kind, number = _NAMES[token["letters"]]
-            pattern.append(f"<{kind}>")
-            fields.append(str(number))
-        elif not (token[0] == "." and pattern[-1:] in (["<month>"], ["<weekday>"])):  # Jan. beside May
-            pattern.append(token[0])
-    return _Label(tuple(pattern), tuple(fields))
-
-
-def _rank_fields(pattern: Sequence[str], columns: Sequence[Sequence[str]]) -> list[Sequence[int]]:
+def _rank_fields(label: Label, columns: Sequence[Sequence[str]]) -> list[Sequence[int]]:
     """List the orders, from the largest unit to the smallest, in which the fields may be meant."""
-    kinds = [token for token in pattern if token in ("<number>", "<month>", "<weekday>")]
-    numbers = [field for field, kind in enumerate(kinds) if kind == "<number>"]
-    months = [field for field, kind in enumerate(kinds) if kind == "<month>"]
-    weekdays = [field for field, kind in enumerate(kinds) if kind == "<weekday>"]
+    pattern = label.pattern
+    numbers, months, weekdays = map(label.find_fields, (NUMBER, MONTH, WEEKDAY))
     year = next((field for field in numbers if _is_year(columns[field])), None)
     if year is not None:
         rest = [field for field in numbers if field != year]
@@ -100,7 +70,7 @@ def _rank_fields(pattern: Sequence[str], columns: Sequence[Sequence[str]]) -> li
             for month, day in permutations(rest[:2])
             if max(map(int, columns[month])) <= 12
         ]
-    is_time = "<number>:<number>" in "".join(pattern) and len(kinds) == pattern.count(":") + 1
+    is_time = f"{NUMBER}:{NUMBER}" in "".join(pattern) and len(columns) == pattern.count(":") + 1
     is_day = len(months) == len(numbers) == 1 and any(len(digits) == 1 for digits in columns[numbers[0]])
     if is_time or is_day:
         return [[*months, *numbers, *weekdays]]

@@ -6,7 +6,7 @@ from itertools import cycle
 from typing import Any, NamedTuple
 
 from ..pages.render import flatten, render_page
-from .distances import MOST
+from .distances import MAX_SCORES
 from .ranking import Comparison
 from .significance import FALSE_DISCOVERY_RATE
 from .usages import MOST_IN_A_GROUP, Usage
@@ -37,7 +37,7 @@ def make_page(
         false_discovery_rate=FALSE_DISCOVERY_RATE,
         most_in_a_group=MOST_IN_A_GROUP,
         flatten=flatten,
-        scores=[name for name in comparison.ranking.column_names if name in MOST],
+        scores=[name for name in comparison.ranking.column_names if name in MAX_SCORES],
     )
 
 

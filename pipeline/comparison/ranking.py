@@ -1,7 +1,8 @@
 """Pairs the groups of each key, and ranks the pairs by how much they differ."""
 
+import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple
@@ -14,17 +15,17 @@ from ..errors import Suggestion, WordtableError
 from ..runtime.logs import list_some, pluralize
 from ..settings.schema import CompareSettings
 from ..table.reader import Table
-from .batches import Batch, Cell, count_cells, read_batches
+from .batches import Cell, CellBatch, count_cells, read_batches
 from .distances import TableSums, measure, sum_cells
 from .groups import Groups
 from .intervals import find_intervals
 from .order import sort_naturally
-from .samples import MOST_DOCUMENTS, open_samples
+from .samples import MOST_DOCUMENTS, Samples, open_samples
 from .senses import Senses, find_senses
 from .significance import PermutationTest, find_p_values
 
 MOST_UNORDERED_GROUPS = 100
-_SHRINKING = 16  # a sample is in float16, and some models' largest values are not
+_FLOAT16_DIVISOR = 16  # samples are stored in float16, which the largest values of some models would overflow
 
 
 class Pair(NamedTuple):
@@ -65,9 +66,15 @@ def compare_groups(table: Table, by: Groups, wanted: CompareSettings, distance: 
     if not pairs:
         raise _refuse_without_pairs(sums, key, by.column, wanted.min_count)
     parts = {cell: sums.cells[cell].parts for pair in pairs for cell in pair}
-    p_values, beyond_chance = _test_pairs(read_batches(table, key, by), table.dim, parts, pairs)
     summed = [(sums.cells[first], sums.cells[second]) for first, second in pairs]
     scores: list[dict[str, float]] = [{name: measure(name, *both) for name in wanted.scores} for both in summed]
+    with _sample_documents(read_batches(table, key, by), table.dim, parts, senses, wanted.intervals) as samples:
+        p_values, beyond_chance = _test_pairs(samples, table.dim, parts, pairs)
+        bounds = [
+            find_intervals(list(map(samples.read, pair)), [parts[cell] for cell in pair], table.dim, own, wanted.seed)
+            for pair, own in zip(pairs, scores, strict=True)
+            if wanted.intervals
+        ]
     columns = {
         "key": pa.array([pair.first.key for pair in pairs], table.schema.field(key).type),
         "first": pa.array([pair.first.group for pair in pairs], by.type),
@@ -75,8 +82,6 @@ def compare_groups(table: Table, by: Groups, wanted: CompareSettings, distance: 
         "count_first": [one.count for one, _ in summed],
         "count_second": [other.count for _, other in summed],
     }
-    batches = read_batches(table, key, by)
-    bounds = _bound_pairs(batches, table.dim, parts, pairs, scores, senses, wanted.seed) if wanted.intervals else []
     for name in wanted.scores:
         columns[name] = [own[name] for own in scores]
         for end, suffix in enumerate(("_low", "_high") if bounds else ()):
@@ -139,43 +144,35 @@ def _refuse_without_pairs(sums: TableSums, key: str, by: str, min_count: int) ->
     return WordtableError(f"Each {key} (compare.key) occurs in only one group of {by}, so there is nothing to compare.")
 
 
-def _bound_pairs(
-    batches: Iterable[Batch],
-    dim: int,
-    parts: Mapping[Cell, int],
-    pairs: Sequence[Pair],
-    scores: Sequence[dict[str, float]],
-    senses: Senses | None,
-    seed: int,
-) -> list[dict[str, tuple[float, float] | None]]:
-    """Sample the documents in another pass, and find the intervals of each pair's scores."""
-    flags = np.eye(max(senses.count(cell.key) for cell in parts) if senses else 0, dtype=np.float32)
-    with open_samples(parts, 2 * dim + len(flags)) as samples:
+@contextlib.contextmanager
+def _sample_documents(
+    batches: Iterable[CellBatch], dim: int, parts: Mapping[Cell, int], senses: Senses | None, for_intervals: bool
+) -> Iterator[Samples]:
+    """Sample each cell's documents in one pass. The test needs only unit vectors; see `find_intervals` for the rest."""
+    one_hot = np.eye(max(senses.count(cell.key) for cell in parts) if senses else 0, dtype=np.float32)
+    with open_samples(parts, 2 * dim + len(one_hot) if for_intervals else dim) as samples:
         for batch in batches:
-            features = [batch.unit_vectors, batch.vectors / _SHRINKING]
-            samples.add(batch, np.hstack([*features, flags[senses.assign(batch)[0]]] if senses else features))
-        return [
-            find_intervals(list(map(samples.read, pair)), [parts[cell] for cell in pair], dim, own, seed)
-            for pair, own in zip(pairs, scores, strict=True)
-        ]
+            features = batch.unit_vectors
+            if for_intervals:
+                assigned = [one_hot[senses.assign(batch)[0]]] if senses else []
+                features = np.hstack([features, batch.vectors / _FLOAT16_DIVISOR, *assigned])
+            samples.add(batch, features)
+        yield samples
 
 
 def _test_pairs(
-    batches: Iterable[Batch], dim: int, parts: Mapping[Cell, int], pairs: Sequence[Pair]
+    samples: Samples, dim: int, parts: Mapping[Cell, int], pairs: Sequence[Pair]
 ) -> tuple[np.ndarray, Flags]:
-    """Sample the documents in a second pass, and test each pair. Return the p-values, and which are beyond chance."""
-    # Pairs of one size use the same splits, which are drawn once if those pairs come in a row.
+    """Run a permutation test on each pair. Return the p-values, and which of them are significant."""
+    # Pairs with the same sample sizes use the same permutations. Sorting by size lets them share the cached ones.
     first_sizes = [min(parts[pair.first], MOST_DOCUMENTS) for pair in pairs]
     second_sizes = [min(parts[pair.second], MOST_DOCUMENTS) for pair in pairs]
     by_size = np.lexsort([first_sizes, second_sizes])
-    with open_samples(parts, dim) as samples:
-        for batch in batches:
-            samples.add(batch, batch.unit_vectors)
 
-        def make_test(number: int) -> PermutationTest:
-            pair = pairs[by_size[number]]
-            return PermutationTest(samples.read(pair.first), samples.read(pair.second))
+    def make_test(number: int) -> PermutationTest:
+        pair = pairs[by_size[number]]
+        return PermutationTest(samples.read(pair.first), samples.read(pair.second), dim)
 
-        p_values, beyond_chance = find_p_values(len(pairs), make_test)
+    p_values, beyond_chance = find_p_values(len(pairs), make_test)
     places = np.argsort(by_size)
     return p_values[places], beyond_chance[places]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import offsets, ranges
 from ..errors import WordtableError, cause
-from .batches import Batch, Cell
+from .batches import Cell, CellBatch
 
 MOST_DOCUMENTS = 200  # of one cell
 _SCATTER = 2654435761  # Knuth's multiplicative hash
@@ -27,7 +27,7 @@ class Samples:
         self._first_slots = offsets(self._slots)
         self._seen = np.zeros_like(self._parts)
 
-    def add(self, batch: Batch, features: np.ndarray) -> None:
+    def add(self, batch: CellBatch, features: np.ndarray) -> None:
         """Store the mean of the rows' features for each part of this batch that is in the sample."""
         numbers = np.array([self._numbers.get(cell, -1) for cell in batch.cells], np.int64)
         counts = np.diff(batch.first_parts)

@@ -15,7 +15,7 @@ from ..arrays import Ints
 from ..pages.render import flatten, render_page
 from ..table.contexts import Contexts, InContext
 from ..table.reader import Table
-from .batches import Batch, is_blank, read_batches
+from .batches import CellBatch, is_blank, read_batches
 from .groups import Groups
 from .order import sort_naturally
 from .senses import Senses
@@ -86,7 +86,7 @@ class SenseReport:
         own = range(self._first[key], self._first[key] + self._senses.count(key))
         return sorted(own, key=lambda at: -self._found[at].count)
 
-    def _assign(self, batch: Batch) -> np.ndarray:
+    def _assign(self, batch: CellBatch) -> np.ndarray:
         """Count a batch's usages. Return the number among all senses of each row that was read."""
         senses, cosines = self._senses.assign(batch)
         for cell, (start, end) in zip(batch.cells, pairwise(batch.cell_edges.tolist()), strict=True):
@@ -108,7 +108,7 @@ class SenseReport:
         found[batch.places] = senses
         return found
 
-    def _keep_typical(self, batch: Batch, order: Ints, senses: Ints, cosines: np.ndarray) -> None:
+    def _keep_typical(self, batch: CellBatch, order: Ints, senses: Ints, cosines: np.ndarray) -> None:
         """Keep each sense's usages that are nearest to its centre, a repeated text only once."""
         tried: dict[int, int] = defaultdict(int)
         for at, number, cosine in zip(order.tolist(), senses[order].tolist(), cosines[order].tolist(), strict=True):

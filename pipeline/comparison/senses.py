@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Ints
 from ..errors import WordtableError
 from ..table.reader import Table
-from .batches import Batch, Cell, read_batches
+from .batches import Cell, CellBatch, read_batches
 from .clustering import LEAST_USAGES, find_centres, make_directions
 from .samples import open_samples
 
@@ -26,7 +26,7 @@ class Senses:
     def count(self, key: Any) -> int:
         return len(self.centres[key]) if key in self.centres else 1
 
-    def assign(self, batch: Batch) -> tuple[Ints, np.ndarray]:
+    def assign(self, batch: CellBatch) -> tuple[Ints, np.ndarray]:
         """Give each usable row the nearest sense of its key, and its cosine with that centre."""
         senses = np.zeros(len(batch.vectors), np.int64)
         cosines = np.zeros(len(batch.vectors), np.float32)

@@ -18,8 +18,8 @@ class PermutationTest:
     A document that is in both groups has two halves, which stay in different groups and may change places.
     """
 
-    def __init__(self, first: np.ndarray, second: np.ndarray) -> None:
-        """Take the two groups' records, as `Samples.read` gives them."""
+    def __init__(self, first: np.ndarray, second: np.ndarray, dim: int | None = None) -> None:
+        """Take the two groups' records, as `Samples.read` gives them. The first `dim` features are compared."""
         records = np.concatenate([first, second])
         is_shared = np.isin(records["doc_index"], np.intersect1d(first["doc_index"], second["doc_index"]))
         # The units are sorted by kind: in the first group alone, in the second alone, first halves, second halves.
@@ -27,7 +27,7 @@ class PermutationTest:
         order = np.lexsort((records["doc_index"], kind))
         records = records[order]
         kind = kind[order]
-        sums = records["mean"].astype(np.float32) * records["count"][:, None].astype(np.float32)
+        sums = records["mean"][:, :dim].astype(np.float32) * records["count"][:, None].astype(np.float32)
         counts = records["count"].astype(np.float32)
         starts = np.flatnonzero(np.diff(kind, prepend=-1) | np.diff(records["doc_index"], prepend=-1))
         if len(starts) < len(records):  # a long document came in several parts

@@ -53,7 +53,7 @@ def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder],
 def score_table(table: Table, path: str) -> tuple[float, str]:
     """Score a stored table, and say on how many pairs. A word with several rows is their mean."""
     record = record_of(table)
-    if record.stage == "documents":
+    if record.unit == "text":
         raise WordtableError("Word similarity needs a table of words, and this one is of stage=documents.")
     pairs = read_pairs(path)
     if record.settings.get("types.lowercase"):

@@ -74,7 +74,9 @@ class EmbeddingJob:
         if differences or not has_work or self._settings.worker.plan_only:
             return differences
         proved = self._executor.compute(ProveModel(self._model.resolve_settings(stored)))
-        lacking = [measure for measure in proved.measures if measure not in stored.model_measures]
+        from ..model.source import MEASURES
+
+        lacking = [MEASURES[measure] for measure in proved.measures if measure not in stored.model_measures]
         return [Difference(Kind.MODEL, f"its rows are wrong, as the model ran without {one}") for one in lacking]
 
     def list_files(self) -> list[Input]:

@@ -20,9 +20,11 @@ from ..pieces.windows import WindowShape
 from ..readouts.head import CausalHead, LanguageHead, load_head
 from ..readouts.interface import Needs
 from ..settings.schema import Settings
+from ..storage.hub import recall, remember
 from .attention import has_varlen
 from .checks import choose_layers
 from .device import DTYPES, choose_batch_tokens, running_on
+from .environment import describe_environment
 from .families.parts import Placement
 from .linear import make_linear
 from .mapped_pages import MappedPages
@@ -31,7 +33,6 @@ from .precision import TRIAL_TEXTS, is_faithful, list_precisions, list_trial_tex
 from .probe import Forward, Prober, run_windows
 from .proof import Proof, Prover, list_layers
 from .reference import ReferenceBackend
-from .remembered import Memo
 from .rounded_head import choose_head, gains_from_rounding
 from .source import ModelSource
 from .timing import order_by_speed
@@ -63,16 +64,16 @@ def load_encoder(
     if device.type == "cpu":
         listed = order_by_speed(listed[::-1], getattr(source.config.get_text_config(), "hidden_size", 0))
     precisions = [precision for precision in listed if precision not in ruled_out]
-    memo = _open_memo(source, settings, needs, device, precisions)
+    key = _make_cache_key(source, settings, needs, device, precisions)
     incidents: list[str] = []  # see `Prober`
     open_builder = partial(_Builder, source, settings, needs, device, incidents)
     try:
-        if memo and (known := memo.read()):
+        if key and (known := recall("models/", key)):
             encoder = open_builder(known["precision"]).build(Proof(**known["proof"]), known["precision"])
         else:
             proof, encoder = _build_first_that_passes(open_builder, precisions, source.name)
-            if memo and not incidents:
-                memo.settle({"proof": vars(proof), "precision": encoder.precision})
+            if key and not incidents:
+                remember("models/", key, {"proof": vars(proof), "precision": encoder.precision})
     except torch.OutOfMemoryError:
         raise WordtableError(
             f"{source.name} does not fit on {device} with model.precision={settings.model.precision}.\n"
@@ -82,15 +83,15 @@ def load_encoder(
     return encoder
 
 
-def _open_memo(
+def _make_cache_key(
     source: ModelSource, settings: Settings, needs: Needs, device: torch.device, precisions: list[str]
-) -> Memo | None:
-    """Open what is remembered of a checkpoint. A caller's own model, and one that is spread, are proved each time."""
+) -> list[Any] | None:
+    """List all that the probe's result depends on. A caller's own model, or one with a device_map, is never cached."""
     if not source.files or settings.model.device_map:
         return None
     libraries = [version("peft")] if source.files.adapters and find_spec("peft") else []
     model = replace(settings.model, name="", device=None, batch_tokens=None)
-    return Memo("models", device, [source.files.stamps(), libraries, model, settings.window, needs, precisions])
+    return [describe_environment(device), source.files.stamps(), libraries, model, settings.window, needs, precisions]
 
 
 def _build_first_that_passes(
@@ -111,7 +112,7 @@ def _build_first_that_passes(
 
 
 class _Builder:
-    """Holds a model's weights as they lie in the checkpoint's files, and moves them to the device once."""
+    """Holds a model's memory-mapped weights, and builds an `Encoder` from them in a given precision."""
 
     def __init__(
         self,
@@ -144,17 +145,7 @@ class _Builder:
     def _prober(self) -> Prober:
         source = self._source
         size = self._shape.capacity + len(source.splitter.head) + len(source.splitter.tail)
-        entries = source.list_ordinary_ids()
-        return Prober(
-            self._weights.text,
-            source.name,
-            source.splitter,
-            entries,
-            size,
-            self._device,
-            self._pages.count,
-            self._incidents,
-        )
+        return Prober(self._weights.text, source, size, self._device, self._pages.count, self._incidents)
 
     def can_build(self, precision: str) -> bool:
         """Tell whether these weights will do. A model that was loaded in 16 bits may have rounded its buffers too."""
@@ -169,10 +160,9 @@ class _Builder:
                 found, exact = self._token_modules(found.float()), self._token_modules(exact)
             return is_faithful(found, exact, precision, self._settings.model.precision)
 
-        judge = self.prover.prepare_trial(list_trial_texts(precision))
+        windows, exact = self.prover.run_trial(list_trial_texts(precision))  # before `build` converts the weights
         encoder = self.build(self.prover.proof, precision)
-        has_passed = judge(encoder.forward, precision, agree)
-        return encoder if has_passed else None
+        return encoder if self.prover.agrees(encoder.forward, windows, exact, agree, precision) else None
 
     def build(self, proof: Proof, precision: str) -> Encoder:
         name = self._source.name

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ from torch import Tensor
 
 from ..arrays import Ints
 from ..errors import WordtableError, cause
-from ..pieces.splitter import Splitter
 from .device import is_out_of_memory, running_on
 from .placement import Widened
 from .precision import is_exact
 from .reference import ReferenceBackend
+from .source import ModelSource
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +39,12 @@ class Prober:
     """Runs one model as transformers would in fp32, wherever and in whatever type its weights are held."""
 
     model: Any
-    name: str
-    splitter: Splitter
-    entries: Ints  # the ids of the vocabulary that are not special
+    source: ModelSource
     size: int  # tokens in a window
     device: torch.device
     after_each: Callable[[int], None]
     # The errors that may not happen again, such as those of a device. What is found after one must not be cached.
-    incidents: list[str] = field(default_factory=list)
+    incidents: list[str]
 
     def note_failure(self, error: Exception) -> None:
         """Note a failure, unless it is of a kind by which a model rejects its arguments."""
@@ -63,16 +61,17 @@ class Prober:
             self.note_failure(error)
             if is_out_of_memory(error):
                 raise WordtableError(
-                    f"{self.device} is out of memory for {self.name}. Set model.device_map=auto."
+                    f"{self.device} is out of memory for {self.source.name}. Set model.device_map=auto."
                 ) from None
             raise CannotRun(
-                f"{self.name} does not give a state for each token of a text: {cause(error)}.\n"
+                f"{self.source.name} does not give a state for each token of a text: {cause(error)}.\n"
                 "Choose a text encoder or a language model."
             ) from None
 
     def make_window(self, pieces: int, seed: int = 0) -> Ints:
         """Draw a window from the model's own vocabulary. With the same seed, a shorter one is its beginning."""
-        drawn = self.entries[(np.random.default_rng(seed).random(pieces) * len(self.entries)).astype(np.int64)]
+        ids = self.source.ordinary_ids
+        drawn = ids[(np.random.default_rng(seed).random(pieces) * len(ids)).astype(np.int64)]
         return self._add_special_tokens(drawn)
 
     def make_probe_windows(self, seed: int = 0) -> list[Ints]:
@@ -80,7 +79,7 @@ class Prober:
         reach = getattr(self.model.config, "local_attention", None)
         longest = self.make_window(_PIECES + (reach // 2 if isinstance(reach, int) else 0), seed)
         other = self.make_window(5, seed + 1)
-        other[: len(self.splitter.head) + 1] = longest[: len(self.splitter.head) + 1]
+        other[: len(self.source.splitter.head) + 1] = longest[: len(self.source.splitter.head) + 1]
         return [longest, other]
 
     def make_windows(self, texts: Sequence[str]) -> list[Ints]:
@@ -89,19 +88,19 @@ class Prober:
         known = 0
         for text in texts:
             try:
-                ids = self.splitter.split([text], np.zeros(1, np.int64)).ids
+                ids = self.source.splitter.split([text], np.zeros(1, np.int64)).ids
             except WordtableError:  # it has no unknown token
                 continue
             if len(ids):
                 windows.append(self._add_special_tokens(ids))
-            known += int((ids != self.splitter.unknown_id).sum())
+            known += int((ids != self.source.splitter.unknown_id).sum())
         if known < 100:
             windows += [self.make_window(50, seed) for seed in range(3)]
         return sorted(windows, key=len, reverse=True)
 
     def is_causal(self, windows: Sequence[Ints], exact: list[Tensor]) -> bool:
         """Tell whether the first piece has the same last state in two windows that then go on differently."""
-        first = len(self.splitter.head)
+        first = len(self.source.splitter.head)
         one, other = exact[-1][first], exact[-1][len(windows[0]) + first]
         return bool((one - other).norm() <= 2e-5 * one.norm())
 
@@ -119,5 +118,5 @@ class Prober:
         return 0
 
     def _add_special_tokens(self, ids: Ints) -> Ints:
-        head, tail = self.splitter.head, self.splitter.tail
+        head, tail = self.source.splitter.head, self.source.splitter.tail
         return np.array([*head, *ids[: self.size - len(head) - len(tail)], *tail], np.int64)

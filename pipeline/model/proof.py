@@ -1,8 +1,9 @@
 """Proving how a model may be run, against transformers' own forward pass in fp32."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -20,12 +21,13 @@ from .families.parts import Placement
 from .linear import BorrowedWeights
 from .placement import Widened
 from .precision import is_exact
-from .probe import Prober, run_windows
+from .probe import CannotRun, Prober, run_windows
 from .reference import ReferenceBackend, find_input_matrix
 from .tuned import TunedBackend, find_family, has_standard_modules
-from .yardstick import measure_yardstick
 
 log = logging.getLogger(__name__)
+
+_REDRAWS = 3
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,9 @@ class Prover:
     """Probes a model while its weights still lie in the checkpoint's files."""
 
     def __init__(self, prober: Prober, weights: Weights, model: ModelSettings, needs: Needs) -> None:
-        yardstick = measure_yardstick(prober, weights)
+        self._prober, self._windows, self._exact = _run_baseline(prober, weights)
         self._weights = weights
-        self._prober = yardstick.prober
-        self._windows = yardstick.windows
-        self._exact = yardstick.states
-        self._name = prober.name
+        self._name = prober.source.name
         self._device = prober.device
         widths = [state.shape[1] for state in self._exact]
         self._layers = list_layers(model, needs, widths, self._name)
@@ -67,16 +66,11 @@ class Prover:
         padded_to = 0 if self._tuned else self._prove_reference()
         self.proof = Proof(self._prober.model is not weights.text, widths, causal, bool(self._tuned), padded_to)
 
-    def prepare_trial(self, texts: Sequence[str]) -> Callable[[Any, str, Callable[[Tensor, Tensor], bool]], bool]:
-        """Return a function that judges a backend in its precision. Call this before the weights are narrowed."""
-        windows, right = self._run_trial(texts)
-        return lambda forward, precision, agree: self._agrees(forward, windows, right, agree, precision)
-
     def is_exact(self, forward: Any) -> bool:
         """Tell whether a backend in fp32 gives the model's own states."""
-        return self._agrees(forward, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32")
+        return self.agrees(forward, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32")
 
-    def _run_trial(self, texts: Sequence[str]) -> tuple[list[Ints], list[Tensor]]:
+    def run_trial(self, texts: Sequence[str]) -> tuple[list[Ints], list[Tensor]]:
         """Run the trial's windows in fp32. The packed path reads the weights once, and not once for each window."""
         windows = self._prober.make_windows(texts)
         if not self._tuned:
@@ -120,7 +114,7 @@ class Prover:
             log.info("Batching fails or changes the vectors of %s, so each window runs alone.", self._name)
         return padded_to
 
-    def _agrees(
+    def agrees(
         self,
         forward: Any,
         windows: list[Ints],
@@ -158,7 +152,7 @@ class Prover:
 
     def _check_bos(self, model: ModelSettings) -> None:
         """Refuse to guess for a causal model that its config did not show to be one."""
-        if model.bos is None and not self._prober.splitter.head:
+        if model.bos is None and not self._prober.source.splitter.head:
             raise WordtableError(
                 f"{self._name} reads only to the left, and no token stands before its windows. The first word "
                 "of each would get nearly the same vector, whatever it is.",
@@ -167,3 +161,38 @@ class Prover:
                     Suggestion("To go without one", {"model.bos": False}),
                 ],
             )
+
+
+def _run_baseline(prober: Prober, weights: Weights) -> tuple[Prober, list[Ints], list[Tensor]]:
+    """Run transformers in fp32 on random windows. Return the prober, the windows and each layer's states.
+
+    `prober` runs the model's text tower. For a multimodal model, the returned one runs the whole model instead if
+    the tower cannot be called alone, or if the whole model gives other states for the same text.
+    """
+    is_multimodal = weights.headless is not weights.text and not getattr(
+        weights.headless.config, "is_encoder_decoder", False
+    )
+    whole = replace(prober, model=weights.headless)
+    windows = prober.make_probe_windows()
+    try:
+        states = prober.run_exactly(windows)
+    except CannotRun as error:
+        if not is_multimodal:
+            raise
+        try:
+            prober, states = whole, whole.run_exactly(windows)
+        except CannotRun:
+            raise error from None
+    # One damaged embedding must not stop the job here. It is reported later, with the word that has it.
+    for seed in range(1, _REDRAWS + 1):
+        if not states[-1].isfinite().all():
+            windows = prober.make_probe_windows(2 * seed)
+            states = prober.run_exactly(windows)
+    if not states[-1].isfinite().all():
+        raise WordtableError(f"{prober.source.name} gives NaN or infinite vectors in fp32. Its weights may be damaged.")
+    if is_multimodal:
+        with contextlib.suppress(CannotRun):
+            other = whole.run_exactly(windows)
+            if other[-1].shape == states[-1].shape and not is_exact(other[-1], states[-1]):
+                return whole, windows, other
+    return prober, windows, states

@@ -39,6 +39,12 @@ from .reference import find_input_matrix
 from .splitting import DOCUMENT_ENDS, add_bos, make_splitter
 from .token_types import read_token_types, supply_token_types
 
+# The special handling that some checkpoints need. A table records the keys, so that an update can tell whether its
+# rows were made without one. The values are for messages.
+MEASURES = {
+    "token_types": "giving it its token types",
+    "unmerged_adapter": "keeping its adapter apart from the weights",
+}
 HASHING_MODELS = ("canine",)  # they hash each character, and have no matrix with a row for it
 
 
@@ -50,7 +56,7 @@ class ModelSource:
     ) -> None:
         """`task` says what the texts of stage=documents are embedded as."""
         wanted = settings.model
-        self._task = task if settings.stage == "documents" else None
+        self._task = task if settings.unit == "text" else None
         self._is_legacy = wanted.is_legacy
         self.files = model if isinstance(model, ModelFiles) else None
         self._borrowed = None if self.files else model
@@ -73,8 +79,8 @@ class ModelSource:
             require_vocabulary(tokenizer, type(tokenizer).__name__)
             self.tokenizer = deepcopy(tokenizer)
         self._token_types = read_token_types(self.tokenizer)  # the splitter then takes the template off
-        # What it takes to run this checkpoint rightly beyond loading it. Loading the weights may add to that.
-        self.measures = {"giving it its token types"} if self._token_types else set()
+        # The keys of `MEASURES` that this checkpoint needs. Loading the weights may add one.
+        self.measures = {"token_types"} if self._token_types else set()
         template = None
         if not (wanted.is_legacy or settings.static):
             template = find_chat_template(self.files, self.tokenizer, wanted.prefix, self._task, self.name)
@@ -98,7 +104,7 @@ class ModelSource:
             weights = borrow_weights(self._borrowed)
         self._check_fit(weights.text)
         if weights.has_tied_adapter:
-            self.measures.add("keeping its adapter apart from the weights")
+            self.measures.add("unmerged_adapter")
         supply_token_types(weights.text, self._token_types)
         if not self._reported:
             report_skipped(weights, self.name)
@@ -150,7 +156,7 @@ class ModelSource:
         """Fit the window's settings to a model that takes so many tokens."""
         frame = len(self.splitter.head) + len(self.splitter.tail)
         window = settings.window
-        if settings.stage == "documents" and not settings.documents.in_context:
+        if settings.unit == "text" and not settings.documents.in_context:
             size = window.size or min(read_longest_input(self.files, self.tokenizer, self._task), limit)
             window = replace(window, size=size, overlap=window.overlap or 0)
         return shape_windows(window, limit, frame, False, self.name)
@@ -189,7 +195,9 @@ class ModelSource:
     def list_weight_files(self) -> list[Path]:
         return (self.files.base or self.files).weights() if self.files else []
 
-    def list_ordinary_ids(self) -> Ints:
+    @cached_property
+    def ordinary_ids(self) -> Ints:
+        """List the ids of the vocabulary that are neither special nor added tokens."""
         ids = np.arange(count_entries(self.tokenizer))
         return np.setdiff1d(ids, [*self.tokenizer.all_special_ids, *list_added_tokens(self.tokenizer)], True)
 

@@ -26,7 +26,7 @@ def make_splitter(tokenizer: Any, settings: Settings, chat_template: Frame | Non
     kind = FastSplitter if is_fast(tokenizer) else SlowSplitter
     prefix = None if settings.static else wanted.prefix
     # A prefix must not fuse with a word that gets a vector of its own.
-    joins_prefix = settings.stage == "documents" and not settings.documents.in_context and not wanted.is_legacy
+    joins_prefix = settings.unit == "text" and not settings.documents.in_context and not wanted.is_legacy
     frame = chat_template or (Frame(prefix) if prefix and joins_prefix else None)
     if not frame:
         return kind(tokenizer, prefix, special_tokens=wanted.special_tokens)

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from ..storage.hub import recall, remember
 from .attention import Packing
+from .environment import describe_environment
 from .families.bert import Layer
 from .families.parts import Placement
 from .linear import make_linear
-from .remembered import Memo
 
 _CPU = torch.device("cpu")
 _CLEARLY_FASTER = 1.15
@@ -39,13 +40,13 @@ def order_by_seconds(seconds: Mapping[str, float]) -> list[str]:
     return [best, *order_by_seconds({name: value for name, value in seconds.items() if name != best})]
 
 
-def _recall_time(precision: str, yardstick: str, width: int) -> float:
+def _recall_time(precision: str, baseline: str, width: int) -> float:
     """Time a precision once for each kind of machine, so that noise cannot make two runs differ."""
-    memo = Memo("timings", _CPU, [precision, yardstick, width])
-    return float(memo.read() or memo.settle(_compare(precision, yardstick, width)))
+    key = [describe_environment(_CPU), precision, baseline, width]
+    return float(recall("timings/", key) or remember("timings/", key, _compare(precision, baseline, width)))
 
 
-def _compare(precision: str, yardstick: str, width: int) -> float:
+def _compare(precision: str, baseline: str, width: int) -> float:
     """Return a layer's time in one precision over its time in another.
 
     They take turns on one thread, whose own CPU time is counted, so a busy machine changes little.
@@ -54,7 +55,7 @@ def _compare(precision: str, yardstick: str, width: int) -> float:
     torch.set_num_threads(1)
     try:
         with torch.inference_mode(), torch.random.fork_rng(devices=[]):
-            runs = [_prepare_layer(one, width) for one in (precision, yardstick)]
+            runs = [_prepare_layer(one, width) for one in (precision, baseline)]
             found, right = np.min([list(map(_time, runs)) for _ in range(_ROUNDS)], axis=0)
     finally:
         torch.set_num_threads(threads)

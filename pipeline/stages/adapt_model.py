@@ -25,7 +25,7 @@ def run(settings: Settings) -> None:
             "There is nothing to adapt the model to.\n"
             "Name a file of words in tokenizer.keep_whole, or a new tokenizer in tokenizer.path."
         )
-    destination = OutputFolder(settings.output, "a model")
+    destination = OutputFolder(settings.output, "model")
     words = read_keep_whole(wanted)
     files = find_checkpoint(model)
     require_stated_trust(files, model)

@@ -8,7 +8,7 @@ from ..errors import WordtableError
 from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..storage.output_folder import OutputFolder
-from ..tokenizer_tools.audit.findings import encode_parquet, explain_words
+from ..tokenizer_tools.audit.findings import explain_words, write_parquet
 from ..tokenizer_tools.audit.report import make_page
 from ..tokenizer_tools.audit.summary import format_text
 from ..tokenizer_tools.audit.training import count_training, read_stored_training
@@ -27,7 +27,7 @@ def run(settings: Settings) -> None:
         raise WordtableError(
             "There is nothing to audit. Set corpus.path, audit.words=FILE or 'audit.ask=[some,words]'."
         )
-    destination = OutputFolder(settings.output, "an audit") if settings.output.dir else None
+    destination = OutputFolder(settings.output, "audit") if settings.output.dir else None
     source = load_source(settings)
     if source.is_bare:
         for note in source.notes:
@@ -50,7 +50,7 @@ def run(settings: Settings) -> None:
 
     if destination:
         page = make_page(findings, _drop_folders(settings.tokenizer.path or settings.model.name), inspector.unknown)
-        destination.write([("words.parquet", encode_parquet(findings)), ("report.html", page)])
+        destination.write([("words.parquet", lambda file: write_parquet(findings, file)), ("report.html", page)])
     say(format_text(findings, every_word=bool(asked) and not destination))
     if destination:
         say(f"\nSaved words.parquet and report.html in {destination.url}.")

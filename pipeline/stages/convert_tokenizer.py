@@ -17,7 +17,7 @@ def run(settings: Settings) -> None:
     wanted = settings.tokenizer
     if not wanted.path:
         raise WordtableError("tokenizer.path is not set. Name a file, a folder or a tokenizer on the hub.")
-    destination = OutputFolder(settings.output, "a tokenizer")
+    destination = OutputFolder(settings.output, "tokenizer")
     words = read_keep_whole(wanted)
     source = load_source(settings)
     bundle, template_notes = complete_special_tokens(source.bundle, wanted.template)

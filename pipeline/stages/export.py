@@ -28,7 +28,7 @@ def run(settings: Settings) -> None:
         say(f"{pluralize(len(table), 'row')}, ready to upload:", upload)
         return
     files = FORMATS[settings.export.format]
-    has_links = record_of(table).stage == "align"
+    has_links = record_of(table).unit == "pair"
     if settings.export.format == "pharaoh" and not has_links:
         raise WordtableError("export.format=pharaoh writes links, and this table has none. Name one of stage=align.")
     has_vectors = settings.export.format not in ("tsv", "pharaoh")

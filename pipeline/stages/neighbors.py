@@ -15,7 +15,7 @@ from ..runtime.logs import pluralize
 from ..settings.schema import NeighborsSettings, Settings
 from ..table.contexts import Contexts
 from ..table.filters import RowFilter
-from ..table.labels import count_unknown, is_unknown, list_kept_columns, list_key_columns, print_rows
+from ..table.labels import count_unknown, is_unknown, list_kept_columns, print_rows
 from ..table.nearest import find_nearest, find_word_column, is_word, refuse_unknown_word, sum_word
 from ..table.reader import Table, open_input, projection_of, record_of, require_vectors, require_words
 from ..vector_columns import VECTORS
@@ -73,12 +73,12 @@ def _choose_columns(table: Table) -> tuple[list[str], Contexts | None]:
     record = record_of(table)
     contexts = None
     places = []
-    if record.stage == "documents":
+    if record.unit == "text":
         places = ["start", "end", "text"]
     elif record.has_occurrences:
         contexts = Contexts(table)
         places = ["doc_id", "word_index", *({"context"} & {contexts.column})]
-    shown = [find_word_column(table), *list_key_columns(table), *places, *list_kept_columns(table)]
+    shown = [find_word_column(table), *record.key_columns, *places, *list_kept_columns(table)]
     return [name for name in dict.fromkeys(shown) if name in table.schema.names], contexts
 
 
@@ -94,7 +94,7 @@ def _make_readable(row: dict[str, Any], contexts: Contexts | None) -> dict[str, 
 
 def _make_query(settings: Settings, table: Table) -> _Query:
     wanted = settings.neighbors
-    has_texts = record_of(table).stage == "documents"
+    has_texts = record_of(table).unit == "text"
     if has_texts and (wanted.word is not None or wanted.same_word):
         raise WordtableError(
             "neighbors.word and neighbors.same_word need a table of words, and this one is of stage=documents.\n"
@@ -154,7 +154,7 @@ def _embed_query(settings: Settings, table: Table, query: Document) -> _Query:
     from ..words.selection import Selection
 
     record = record_of(table)
-    has_texts = record.stage == "documents"
+    has_texts = record.unit == "text"
     given = settings.model
     settings = adopt_model_settings(settings, record)
     model = replace(settings.model, precision="fp32")

@@ -13,7 +13,7 @@ from ..tokenizer_tools.whole_words.summary import describe_reserved_ids, describ
 
 def run(settings: Settings) -> None:
     wanted = settings.tokenizer
-    destination = OutputFolder(settings.output, "a tokenizer")
+    destination = OutputFolder(settings.output, "tokenizer")
     words = read_keep_whole(wanted)
     counted = count_corpus(settings, build_untrained(wanted, words))
     bundle, plain = train(wanted, counted, words, settings.words.rule)

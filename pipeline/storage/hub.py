@@ -1,4 +1,8 @@
-"""The Hugging Face hub, which may be silent, limited or changing. A name is resolved once, and then cached."""
+"""The Hugging Face hub, which may be unreachable, rate-limited or changing. A name is resolved once, and then cached.
+
+`snapshot_download` is used only to look into the cache. Online, it lists a repository without a timeout, and returns
+a partial snapshot when the hub is rate-limited.
+"""
 
 import contextlib
 import errno
@@ -14,10 +18,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tqdm import tqdm
-from xxhash import xxh3_128_hexdigest
 
 from ..errors import TemporaryError, TryLater, WordtableError, cause
-from .seals import read_cached, write_cached
+from .cache import CacheEntry
 from .store import Store
 
 log = logging.getLogger(__name__)
@@ -50,7 +53,10 @@ class Repository:
 
     @property
     def folder(self) -> Path:
-        return _find_cache(self.name, self.kind) / "snapshots" / self.commit
+        from huggingface_hub import constants, file_download
+
+        own = file_download.repo_folder_name(repo_id=self.name, repo_type=self.kind)
+        return Path(constants.HF_HUB_CACHE).expanduser() / own / "snapshots" / self.commit
 
 
 class Hub:
@@ -65,7 +71,7 @@ class Hub:
 
     def resolve(self, name: str, revision: str | None, kind: str = "model") -> Repository:
         label = f"{name}@{revision or 'main'}"
-        noted = self._read_note(kind, label)
+        noted = self._notes and json.loads(self._find_note(kind, label).read() or "null")
         if noted and noted["files"] is not None:
             found = Repository(name, kind, **noted)
         else:
@@ -76,11 +82,9 @@ class Hub:
         return found
 
     def pin(self, kind: str, label: str, commit: str, files: Sequence[str] | None = None) -> dict[str, Any]:
-        """Have a name@revision stand for a commit, unless it stands for one already. Return the note that holds."""
+        """Pin a name@revision to a commit for all workers, unless it is pinned already. Return the note that holds."""
         note = {"commit": commit, "files": files}
-        if self._notes:
-            write_cached(self._notes[0], self._name_note(kind, label), json.dumps(note).encode())
-        return self._read_note(kind, label) or note
+        return _write_once(self._find_note(kind, label), note) if self._notes else note
 
     def fetch(self, repository: Repository, wanted: Callable[[str], bool]) -> None:
         """Fetch those of the wanted files that the cache lacks."""
@@ -137,7 +141,8 @@ class Hub:
                 log.info("The hub does not answer for %s (%s), so its cached copy is used.", name, cause(error))
                 return cached
             found = Repository(name, kind, str(info.sha), [file.rfilename for file in info.siblings or ()])
-            _remember(found, revision)
+            remember("hub/", [kind, name, found.commit], found.files)
+            _write_ref(found, revision)
             return found
 
         return self.ask(name, list_files)
@@ -157,12 +162,10 @@ class Hub:
             f"Check the name and {self.key.partition('.')[0]}.revision. For a private one run `hf auth login`."
         )
 
-    def _read_note(self, kind: str, label: str) -> Any:
-        return self._notes and json.loads(read_cached(self._notes[0], self._name_note(kind, label)) or b"null")
-
-    def _name_note(self, kind: str, label: str) -> str:
+    def _find_note(self, kind: str, label: str) -> CacheEntry:
         assert self._notes
-        return f"{self._notes[1]}/hub-{xxh3_128_hexdigest(f'{kind} {label}'.encode())[:24]}"
+        store, folder = self._notes
+        return CacheEntry.of(store, f"{folder}/hub-", [kind, label])
 
 
 def _download(repository: Repository, path: str) -> None:
@@ -235,6 +238,26 @@ def open_assets() -> Store:
     return Store("HF_HOME", str(Path(constants.HF_ASSETS_CACHE).absolute() / "wordtable"))
 
 
+def recall(prefix: str, key: Any) -> Any:
+    """Read a result that `remember` has kept between runs. Return None if there is none, or it cannot be read."""
+    with contextlib.suppress(WordtableError):
+        return json.loads(CacheEntry.of(open_assets(), prefix, key).read() or "null")
+    return None
+
+
+def remember(prefix: str, key: Any, result: Any) -> Any:
+    """Keep a result between runs, and return the one that holds. A folder that cannot be written costs only time."""
+    with contextlib.suppress(WordtableError):
+        return _write_once(CacheEntry.of(open_assets(), prefix, key), result)
+    return result
+
+
+def _write_once(entry: CacheEntry, result: Any) -> Any:
+    """Store a result unless another process was first, and return the stored one."""
+    entry.write(result)
+    return json.loads(entry.read() or "null") or result
+
+
 def _list_causes(error: BaseException | None) -> list[BaseException]:
     return [error, *_list_causes(error.__cause__)] if error else []
 
@@ -244,36 +267,24 @@ def _find_status(error: BaseException) -> int | None:
     return next(filter(None, statuses), None)
 
 
-def _find_cache(name: str, kind: str) -> Path:
-    from huggingface_hub import constants
-
-    return Path(constants.HF_HUB_CACHE).expanduser() / f"{kind}s--{name.replace('/', '--')}"
-
-
 def _find_cached(name: str, revision: str, kind: str) -> Repository | None:
-    reference = _find_cache(name, kind) / "refs" / revision
-    commit = reference.read_text().strip() if reference.is_file() else revision
-    files = None
-    with contextlib.suppress(WordtableError):
-        files = json.loads(read_cached(open_assets(), _name_listing(name, kind, commit)) or b"null")
-    found = Repository(name, kind, commit, files)
-    return found if _COMMIT.fullmatch(commit) and found.folder.is_dir() else None
+    from huggingface_hub import snapshot_download
+
+    try:
+        folder = snapshot_download(name, repo_type=kind, revision=revision, allow_patterns=[], local_files_only=True)
+    except (OSError, ValueError):  # it is not cached, or the name is not valid
+        return None
+    commit = Path(folder).name
+    return Repository(name, kind, commit, recall("hub/", [kind, name, commit])) if _COMMIT.fullmatch(commit) else None
 
 
-def _remember(repository: Repository, revision: str) -> None:
-    """Note a commit's files, and the branch that led to it. A cache that cannot be written costs only requests."""
-    name, kind, commit = repository.name, repository.kind, repository.commit
-    with contextlib.suppress(WordtableError):
-        write_cached(open_assets(), _name_listing(name, kind, commit), json.dumps(repository.files).encode())
-    reference = _find_cache(name, kind) / "refs" / revision
+def _write_ref(repository: Repository, revision: str) -> None:
+    """Record a branch's commit for offline runs. The hub's client does not, since files are fetched by their commit."""
+    reference = repository.folder.parents[1] / "refs" / revision
     with contextlib.suppress(OSError):
-        if revision != commit and not (reference.is_file() and reference.read_text() == commit):
+        if revision != repository.commit and not (reference.is_file() and reference.read_text() == repository.commit):
             reference.parent.mkdir(parents=True, exist_ok=True)
-            reference.write_text(commit)
-
-
-def _name_listing(name: str, kind: str, commit: str) -> str:
-    return f"hub/{xxh3_128_hexdigest(f'{kind} {name} {commit}'.encode())}"
+            reference.write_text(repository.commit)
 
 
 class _Bar(tqdm):

@@ -4,18 +4,21 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import IO, Any
+from typing import IO
 
 import xxhash
 
 from ..errors import WordtableError
 from ..runtime import signals
+from ..runtime.logs import list_some
 from ..settings.schema import OutputSettings
 from .locations import RECORDS
-from .ownership import CARD, CARD_MARK, DATA, FILE_LIST, JOB, MANIFEST
+from .ownership import CARD, CARD_MARK, DATA, FILE_LIST, JOB, MANIFEST, PROJECTION
 from .store import STAGED, Store
 
-TABLE = "a table"
+# What a folder can hold. The list of files records one of these, or "tokenizer", "model" or "audit".
+TABLE = "table"
+HUB_COPY = "copy for the hub"  # it has no list of files, so this is never stored
 RESULTS = "results"  # exports, scores and comparisons, which may share a folder with anything
 
 _BLOCK_BYTES = 16 << 20
@@ -24,9 +27,9 @@ Content = bytes | Callable[[IO[bytes]], None]
 
 
 class OutputFolder:
-    """Checks the folder when it is made, so that one that is in the way costs no time.
+    """Checks output.dir when it is opened, so that a stage is refused before it does any work.
 
-    A tokenizer, a model or an audit wants the folder to itself. Other results give their file `names` instead.
+    A tokenizer, a model or an audit needs a folder of its own. For `RESULTS`, give the `names` of the files instead.
     """
 
     def __init__(self, output: OutputSettings, holds: str, names: Sequence[str] = (), writer: str = "writer") -> None:
@@ -36,7 +39,7 @@ class OutputFolder:
         self._overwrite = output.overwrite
         if holds == TABLE:
             self._refuse_foreign_table_files()
-        else:
+        elif holds != HUB_COPY:
             self._find_replaceable(names)
             with removing_empty_folders(self.store):
                 self.store.require_folder(STAGED)
@@ -59,13 +62,26 @@ class OutputFolder:
                 for staged in aside.values():
                     store.remove(staged)
 
+    def list_earlier_copy(self, is_shard: Callable[[str], bool]) -> list[str]:
+        """List the files of an earlier copy for the hub, the manifest first, or refuse the folder.
+
+        Any other file is refused, because it would be uploaded too. Hidden files, such as those of Git, stay.
+        """
+        names = [name for name in self.store.list("") if name != DATA and not name.startswith(".")]
+        shards = [f"{DATA}/{name}" for name in self.store.list(DATA)]
+        foreign = [name for name in names if name not in (MANIFEST, CARD, PROJECTION)]
+        foreign += [name for name in shards if not is_shard(name)]
+        if foreign or self.store.exists(JOB):
+            held = foreign[0] if foreign else "a table that was made there"
+            raise WordtableError(f"output.dir={self.url} holds {held}. export.format=hub needs a folder of its own.")
+        self._require_overwrite([*names, *shards])
+        return [*sorted(names, key=lambda name: name != MANIFEST), *shards]
+
     def _put_in_place(self, aside: dict[str, str]) -> None:
         """Replace the old files by the staged ones, and bring the list of files up to date."""
         store = self.store
         old = self._find_replaceable(list(aside))
-        record = store.read_json(FILE_LIST) or {}
-        holds = record.get("holds", self._holds)
-        known = self._read_digests(record)
+        holds, known = self._read_list()
         kept = {name: digests for name, digests in known.items() if name not in old}
         new = {name: [self._hash_file(staged)] for name, staged in aside.items()}
         # Listed before they are moved, so that output.overwrite can still clear up after a crash.
@@ -83,31 +99,18 @@ class OutputFolder:
         if (store.info("") or {}).get("type") == "file" or (store.local and os.path.isfile(store.root)):
             raise WordtableError(f"output.dir={self.url} is a file. Name a folder.")
         present = set(store.list("")) - {RECORDS}
-        record = store.read_json(FILE_LIST) or {}
-        if self._holds == RESULTS:
-            existing = sorted(present.intersection(names))
-            self._require_own(existing, record)
-            if existing and not self._overwrite:
+        holds, known = self._read_list()
+        replaced = present.intersection(names)
+        if self._holds != RESULTS:
+            holds = TABLE if self._has_table() else holds
+            if holds != self._holds:
                 raise WordtableError(
-                    f"{self.url}/{existing[0]} exists. Choose another output.dir, or set output.overwrite=true."
+                    f"output.dir={self.url} holds {_describe(holds)}, not {_describe(self._holds)}. "
+                    "Name another folder."
                 )
-            return set(existing)
-        holds = TABLE if self._has_table() else record.get("holds", self._holds)
-        if holds != self._holds:
-            raise WordtableError(f"output.dir={self.url} holds {holds}, not {self._holds}. Name another folder.")
-        if not self._overwrite and (present - {DATA} or store.list(DATA)):
-            raise WordtableError(
-                f"output.dir={self.url} exists and is not empty.\n"
-                "Name another folder, or set output.overwrite=true to replace the files that wordtable wrote there."
-            )
-        own = present.intersection(record.get("files", ()))
-        self._require_own(sorted(own | present.intersection(names)), record)
-        return own
-
-    def _require_own(self, names: Sequence[str], record: dict[str, Any]) -> None:
-        """Refuse unless wordtable wrote each of these files, and nobody has changed it since."""
-        known = self._read_digests(record) if names else {}
-        for name in names:
+            self._require_overwrite(sorted(present - {DATA}) or store.list(DATA))
+            replaced |= present.intersection(known)
+        for name in sorted(replaced):
             if name not in known:
                 raise self._explain_foreign_file(name)
             if self._hash_file(name) not in known[name]:
@@ -115,22 +118,32 @@ class OutputFolder:
                     f"output.dir={self.url} has a {name} that was changed after wordtable wrote it, and so will not "
                     "be replaced.\nMove it away, or name another folder."
                 )
+        self._require_overwrite(sorted(replaced))
+        return replaced
 
-    def _read_digests(self, record: dict[str, Any]) -> dict[str, list[str]]:
-        """Return the digests that each listed file may have.
+    def _require_overwrite(self, existing: Sequence[str]) -> None:
+        if existing and not self._overwrite:
+            raise WordtableError(
+                f"output.dir={self.url} exists and is not empty.\n"
+                f"It has {list_some(existing)}. Name another folder, or set output.overwrite=true to replace the files "
+                "that wordtable wrote there."
+            )
 
-        Where the list has none, a file counts as wordtable's unless it was modified after the list. A tokenizer's or a
-        model's folder is not judged by its times, because such folders are cloned and copied.
+    def _read_list(self) -> tuple[str, dict[str, list[str]]]:
+        """Return what the folder holds, and the digests that each listed file may have.
+
+        An older list has no digests. Then a file counts as wordtable's unless it was modified after the list. A
+        tokenizer's or a model's folder is not judged by its times, because such folders are cloned and copied.
         """
+        record = self.store.read_json(FILE_LIST) or {}
+        holds = record.get("holds", self._holds).split()[-1]  # releases up to 0.4 stored "a model" or "an audit"
         if "digests" in record:
-            return dict(record["digests"])
+            return holds, dict(record["digests"])
         known = {}
         for name in filter(self.store.exists, record.get("files", ())):
-            is_edited = record.get("holds") == RESULTS and self._read_modified_time(name) > self._read_modified_time(
-                FILE_LIST
-            )
+            is_edited = holds == RESULTS and self._read_modified_time(name) > self._read_modified_time(FILE_LIST)
             known[name] = [] if is_edited else [self._hash_file(name)]
-        return known
+        return holds, known
 
     def _write_list(self, holds: str, digests: dict[str, list[str]]) -> None:
         in_order = dict(sorted(digests.items()))
@@ -139,7 +152,7 @@ class OutputFolder:
     def _hash_file(self, name: str) -> str:
         digest = xxhash.xxh3_128()
         with self.store.reading(name) as file:
-            while block := file.read(_BLOCK_BYTES):
+            while block := file.read(_BLOCK_BYTES):  # hashlib.file_digest would make a request for each 256 kB
                 digest.update(block)
         return digest.hexdigest()
 
@@ -166,6 +179,10 @@ class OutputFolder:
             f"output.dir={self.url} has a {name} that wordtable did not write, and so will neither replace nor mix "
             "with its own files.\nMove it away, or name another folder."
         )
+
+
+def _describe(holds: str) -> str:
+    return {RESULTS: "results", "audit": "an audit"}.get(holds, f"a {holds}")
 
 
 @contextlib.contextmanager

@@ -41,7 +41,11 @@ _NUMBER = re.compile(r"\d+(?=-of-)")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
-_TITLES = {"documents": ("Text vectors", "embeddings"), "align": ("Word alignments", "word-alignment")}
+_TITLES = {  # the title and the tag, by the table's unit
+    "word": ("Word vectors", "word-embeddings"),
+    "text": ("Text vectors", "embeddings"),
+    "pair": ("Word alignments", "word-alignment"),
+}
 
 _NEW_CARD = """---
 tags: [wordtable, {tag}]
@@ -81,7 +85,7 @@ def renew_card(card: bytes | None, manifest: Manifest, names_files: bool, own: C
     own = own or CardSettings()
     manifest = manifest.hide_paths()
     parts = {name: part.encode(errors="backslashreplace").decode() for name, part in _write_parts(manifest).items()}
-    title, tag = _TITLES.get(manifest.stage, ("Word vectors", "word-embeddings"))
+    title, tag = _TITLES[manifest.unit]
     text = _NEW_CARD.format(**parts, title=title, tag=tag) if card is None else card.decode(errors="surrogateescape")
     line_end = "\r\n" if "\r\n" in text else "\n"
     text = text.replace("\r\n", "\n")

@@ -16,17 +16,9 @@ import pyarrow.compute as pc
 
 from ..vector_columns import list_vector_columns
 from . import model2vec
-from .labels import (
-    count_unknown,
-    escape_line,
-    format_cell,
-    is_unknown,
-    list_key_columns,
-    list_status_column,
-    read_labels,
-)
+from .labels import count_unknown, escape_line, format_cell, read_known_vectors, read_labels
 from .pharaoh import write_pharaoh
-from .reader import Table, choose_vector_column
+from .reader import Table, choose_vector_column, record_of
 from .vectors import vector_column
 
 log = logging.getLogger(__name__)
@@ -55,12 +47,6 @@ def _make_word2vec_keys(table: Table) -> Iterator[str]:
         yield key
 
 
-def _read_vectors(table: Table, known_only: bool) -> Iterator[np.ndarray]:
-    status = list_status_column(table) if known_only else []
-    for rows, vectors in table.batches(4096, status):
-        yield (vectors[~is_unknown(rows)] if status else vectors).astype("<f4")
-
-
 def _format_vectors(batches: Iterable[np.ndarray], separator: str) -> Iterator[str]:
     """Format each vector as the shortest decimals that read back as the same float32."""
     for vectors in filter(len, batches):
@@ -73,15 +59,13 @@ def _format_word2vec_header(table: Table) -> bytes:
 
 def _write_word2vec(table: Table, file: IO[bytes]) -> None:
     file.write(_format_word2vec_header(table))
-    for key, numbers in zip(
-        _make_word2vec_keys(table), _format_vectors(_read_vectors(table, known_only=True), " "), strict=True
-    ):
+    for key, numbers in zip(_make_word2vec_keys(table), _format_vectors(read_known_vectors(table), " "), strict=True):
         file.write(f"{key} {numbers}\n".encode())
 
 
 def _write_word2vec_binary(table: Table, file: IO[bytes]) -> None:
     file.write(_format_word2vec_header(table))
-    vectors = (vector for batch in _read_vectors(table, known_only=True) for vector in batch)
+    vectors = (vector for batch in read_known_vectors(table) for vector in batch)
     for key, vector in zip(_make_word2vec_keys(table), vectors, strict=True):
         file.write(key.encode() + b" " + vector.tobytes() + b"\n")
 
@@ -102,7 +86,7 @@ def _write_metadata(table: Table, file: IO[bytes]) -> None:
 
 def _choose_metadata_columns(table: Table) -> list[str]:
     """Name the key columns, and then all others but lists and long texts. Log which are left out."""
-    keys = list_key_columns(table)
+    keys = record_of(table).key_columns
     of_vectors = [name for column in list_vector_columns(table.schema) for name in column.stored_names]
     names = [
         field.name for field in table.schema if not pa.types.is_nested(field.type) and field.name not in of_vectors
@@ -130,7 +114,7 @@ def _format_metadata_line(values: Iterable[Any]) -> bytes:
 
 
 def _write_vectors_tsv(table: Table, file: IO[bytes]) -> None:
-    for numbers in _format_vectors(_read_vectors(table, known_only=False), "\t"):
+    for numbers in _format_vectors((vectors.astype("<f4") for _, vectors in table.batches(4096, [])), "\t"):
         file.write(numbers.encode() + b"\n")
 
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from ..corpus.columns.classes import blank_classes
 from ..errors import WordtableError
 from ..settings.schema import CardSettings, CompactSettings, OutputSettings
-from ..storage.output_folder import removing_empty_folders
-from ..storage.ownership import CARD, DATA, JOB, MANIFEST, PROJECTION
+from ..storage.output_folder import HUB_COPY, OutputFolder, removing_empty_folders
+from ..storage.ownership import CARD, DATA, MANIFEST, PROJECTION
 from ..storage.seals import seal_record
 from ..storage.store import Store
 from .card import describe_features, renew_card
@@ -28,14 +28,21 @@ def export_for_hub(table: Table, output: OutputSettings, own: CardSettings, path
 
     The table must be open with its class numbers. `path` is its table.path.
     """
-    store = Store("output.dir", output.required_dir(), output.storage_options)
+    folder = OutputFolder(output, HUB_COPY)
+    store = folder.store
     manifest = public_record_of(table)
     _check_shard_count(manifest, path)
     if manifest.may_name_dropped_classes:
         manifest = _remove_unused_classes(table, manifest)
     projection = projection_of(table)
     card = renew_card(read_card(table), manifest, False, own)
-    old = _list_earlier_export(store, manifest, card, own, output.overwrite)
+    old = folder.list_earlier_copy(lambda name: _is_shard(store, name))
+    read_manifest(store)  # refuses another program's
+    if (old_card := store.read(CARD)) and renew_card(old_card, manifest, False, own) != card:
+        raise WordtableError(
+            f"{store.url}/{CARD} has other text or metadata than the new card, and will not be replaced.\n"
+            "Move it away. Text in the table's own card is exported each time."
+        )
     with removing_empty_folders(store):
         for name in old:
             store.remove(name)
@@ -77,28 +84,6 @@ def _remove_former_splits(manifest: Manifest) -> Manifest:
     splits = [split for split in manifest.splits if split in present]
     unlabelled = {name: [one for one in own if one in present] for name, own in manifest.unlabelled_splits.items()}
     return replace(manifest, splits=splits, replaced_splits=[], unlabelled_splits=unlabelled)
-
-
-def _list_earlier_export(
-    store: Store, manifest: Manifest, card: bytes, own: CardSettings, overwrite: bool
-) -> list[str]:
-    """List the files to replace, or refuse the folder. Hidden files, such as those of Git, stay."""
-    names = [name for name in store.list("") if name != DATA and not name.startswith(".")]
-    shards = [f"{DATA}/{name}" for name in store.list(DATA)]
-    foreign = [name for name in names if name not in (MANIFEST, CARD, PROJECTION)]
-    foreign += [name for name in shards if not _is_shard(store, name)]
-    if foreign or store.exists(JOB):
-        held = foreign[0] if foreign else "a table that was made there"
-        raise WordtableError(f"output.dir={store.url} holds {held}. export.format=hub needs a folder of its own.")
-    if (names or shards) and not overwrite:
-        raise WordtableError(f"{store.url} holds an export. Choose another output.dir, or set output.overwrite=true.")
-    read_manifest(store)  # refuses another program's
-    if (old_card := store.read(CARD)) and renew_card(old_card, manifest, False, own) != card:
-        raise WordtableError(
-            f"{store.url}/{CARD} has other text or metadata than the new card, and will not be replaced.\n"
-            "Move it away. Text in the table's own card is exported each time."
-        )
-    return [*sorted(names, key=lambda name: name != MANIFEST), *shards]
 
 
 def _is_shard(store: Store, name: str) -> bool:

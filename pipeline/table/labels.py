@@ -54,15 +54,16 @@ def is_unknown(rows: pa.Table) -> Flags:
     return pc.equal(rows["status"], "unknown").fill_null(False).to_numpy()
 
 
+def read_known_vectors(table: Table) -> Iterator[np.ndarray]:
+    """Yield the vectors of the rows whose status is not unknown, in batches, as little-endian float32."""
+    for rows, vectors in table.batches(4096, list_status_column(table)):
+        yield vectors[~is_unknown(rows)].astype("<f4", copy=False)
+
+
 def count_unknown(table: Table) -> int:
     if not list_status_column(table):
         return 0
     return sum(int(is_unknown(rows).sum()) for rows in table.row_groups(["status"]))
-
-
-def list_key_columns(table: Table) -> list[str]:
-    """Name the columns that say what a row is of: those of types.by, or else `word`."""
-    return record_of(table).key_columns
 
 
 def list_kept_columns(table: Table) -> list[str]:
@@ -75,7 +76,7 @@ def list_kept_columns(table: Table) -> list[str]:
 
 def read_labels(table: Table, known_only: bool = False) -> Iterator[str]:
     """Yield each row's word. A key of several columns is joined by |, as in bank|NOUN."""
-    keys = list_key_columns(table)
+    keys = record_of(table).key_columns
     for rows in table.row_groups(list(dict.fromkeys([*keys, *list_status_column(table)]))):
         wanted = rows.filter(~is_unknown(rows)) if known_only else rows
         for values in zip(*(wanted[name].to_pylist() for name in keys), strict=True):

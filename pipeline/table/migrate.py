@@ -14,6 +14,10 @@ _ROWS = {
     "types": "each distinct word, with the mean of its vectors, the most frequent first",
     "vocab": "each word of a vocabulary, without context",
 }
+_MEASURES = {  # releases up to 0.4 stored these phrases
+    "giving it its token types": "token_types",
+    "keeping its adapter apart from the weights": "unmerged_adapter",
+}
 _PLACE = re.compile(r".*?:\d+(?=: )")
 
 
@@ -25,7 +29,7 @@ def upgrade_record(stored: dict[str, Any]) -> dict[str, Any]:
         stored = stored | {"counts_entries": False}
     if stored["format_version"] < 3:
         stored = _upgrade_format_2(stored)
-    return stored
+    return stored | {"model_measures": [_MEASURES.get(one, one) for one in stored.get("model_measures", ())]}
 
 
 def is_sealed_format(stored: dict[str, Any]) -> bool:

@@ -10,7 +10,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 
 from ..errors import WordtableError
 from ..runtime.logs import list_some
-from .labels import is_unknown, list_status_column, read_labels
+from .labels import read_known_vectors, read_labels
 from .reader import Table
 
 log = logging.getLogger(__name__)
@@ -50,8 +50,8 @@ def write_matrix(table: Table, file: IO[bytes]) -> None:
     tensor = {"dtype": "F32", "shape": [rows, table.dim], "data_offsets": [0, 4 * rows * table.dim]}
     header = json.dumps({"embeddings": tensor}).ljust(256).encode()
     file.write(len(header).to_bytes(8, "little") + header)
-    for batch, vectors in table.batches(4096, list_status_column(table)):
-        file.write(vectors[~is_unknown(batch)].astype("<f4").tobytes())
+    for vectors in read_known_vectors(table):
+        file.write(vectors.tobytes())
     file.write(np.zeros(table.dim, "<f4").tobytes())
 
 

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 
 from ..arrays import Flags
 from ..errors import WordtableError
-from .labels import is_unknown, list_key_columns, list_status_column
-from .reader import Table
+from .labels import is_unknown, list_status_column
+from .reader import Table, record_of
 
 
 def find_word_column(table: Table) -> str:
     """Name the column in which a word is looked up: `word`, or else the first key."""
-    keys = list_key_columns(table)
+    keys = record_of(table).key_columns
     return "word" if "word" in keys else keys[0]
 
 

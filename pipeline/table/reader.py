@@ -283,7 +283,7 @@ def list_shard_openers(table: Table) -> list[tuple[contextlib.AbstractContextMan
 def require_vectors(table: Table, suggestions: Iterable[Suggestion] = ()) -> None:
     """Refuse a table that has no vectors, and say why it has none."""
     if not list_vector_columns(table.schema):
-        has_links = table._record.stage == "align"
+        has_links = table._record.unit == "pair"
         why = "holds the links between words from stage=align" if has_links else "was made with output.vectors=false"
         raise WordtableError(
             f"The table in {table._store.url} has no vectors, because it {why}.", suggestions=suggestions

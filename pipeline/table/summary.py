@@ -35,8 +35,8 @@ def describe_counts(manifest: Manifest) -> str:
         lines.append(f"documents  {manifest.documents:,}" + (f" ({' and '.join(skipped)} skipped)" if skipped else ""))
     if manifest.waiting_for:
         lines.append(f"waiting    removals wait until these can be read: {list_some(manifest.waiting_for)}")
-    if manifest.stage != "align":  # a link has no status
-        lines.append(f"{'parts' if manifest.stage == 'documents' else 'words':<11}{sum(statuses.values()):,}")
+    if manifest.unit != "pair":  # a link has no status
+        lines.append(f"{'parts' if manifest.unit == 'text' else 'words':<11}{sum(statuses.values()):,}")
         lines.append("status     " + ", ".join(f"{name} {count:,}" for name, count in reversed(statuses.items())))
     lines.append(f"rows       {manifest.rows:,}{size}, in {pluralize(len(manifest.shards), 'shard')}")
     if manifest.has_splits:

@@ -1,5 +1,7 @@
 """Building each kind of tokenizer with its normaliser, pre-tokenizer, decoder and template."""
 
+from collections.abc import Sequence
+
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from .patterns import MARKED_WORD, WORD
@@ -24,6 +26,13 @@ def build_bpe(
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=space)
     tokenizer.decoder = decoders.ByteLevel()
     return tokenizer
+
+
+def derive_merges(ranked: Sequence[str]) -> list[tuple[str, str]]:
+    """List the merges of a BPE that joins any two neighbours that spell an entry, as tiktoken and SentencePiece do."""
+    entries = set(ranked)
+    halves = ((entry[:at], entry[at:]) for entry in ranked for at in range(1, len(entry)))
+    return [(left, right) for left, right in halves if left in entries and right in entries]
 
 
 def build_byte_splitter(pattern: str) -> pre_tokenizers.PreTokenizer:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import false_discovery_control
 
-from wordtable.comparison.batches import Batch
+from wordtable.comparison.batches import CellBatch
 from wordtable.comparison.samples import MOST_DOCUMENTS, open_samples
 from wordtable.comparison.significance import PermutationTest, apply_benjamini_hochberg, find_p_values
 
@@ -74,7 +74,7 @@ def test_a_sample_is_bounded_and_spread_over_the_table():
         vectors = np.tile(np.float32([[3, 0], [0, 2]]), (102, 1))
         edges = np.array([0, 200, 202, 204])
         cells = ["many", "unwanted", "few"]
-        return Batch(cells, edges, np.arange(0, 205, 2), None, None, documents, vectors, vectors.sum(1), 0, 0)
+        return CellBatch(cells, edges, np.arange(0, 205, 2), None, None, documents, vectors, vectors.sum(1), 0, 0)
 
     with open_samples({"few": 10, "many": 1000}, 2) as samples:
         for first in range(0, 1000, 100):

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ from tests.running import parse_settings, refusal, stage
 from tests.texts import ROOT
 from wordtable import WordEmbedder, WordtableError, open_table
 from wordtable.checkpoint.files import find_model
-from wordtable.model.source import ModelSource
+from wordtable.model.source import MEASURES, ModelSource
+from wordtable.table.records import JobRecord
 
 peft = pytest.importorskip("peft")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -209,3 +211,9 @@ def test_a_table_whose_adapter_was_merged_into_shared_weights_does_not_grow(swee
         job.append("output.overwrite=true")
     stage(*job)
     assert open_table(tmp_path / "out").manifest["documents"] == 3
+
+
+def test_the_measures_of_an_earlier_release_become_identifiers():
+    stored = json.loads((Path(__file__).parents[1] / "stored/format-3/extract/_manifest.json").read_text())
+    phrases = ["giving it its token types", "keeping its adapter apart from the weights"]
+    assert JobRecord.from_json(stored | {"model_measures": phrases}).model_measures == list(MEASURES)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -67,3 +69,11 @@ def test_an_edited_tokenizer_is_not_replaced(tmp_path):
     assert stage(*train) == stage(*train) == 0
     (tmp_path / "vocab.txt").write_text("mine\n")
     assert "vocab.txt that was changed" in refusal(*train)
+
+
+def test_the_list_of_an_earlier_release_is_understood(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "stored/format-3/tokenizer", tmp_path / "tokenizer")
+    given = [f"corpus.path={SAMPLE}", f"output.dir={folder}", "output.overwrite=true"]
+    assert "holds a tokenizer, not an audit" in refusal("stage=audit", f"tokenizer.path={folder}", *given)
+    assert stage("stage=train_tokenizer", *given) == 0
+    assert json.loads((folder / ".wordtable-files.json").read_text())["holds"] == "tokenizer"

@@ -12,7 +12,7 @@ from scipy.spatial.distance import jensenshannon
 from tests.running import refusal, stage
 from tests.stages.test_compare import HOSTILE, Page
 from wordtable.comparison.clustering import find_centres, make_directions
-from wordtable.comparison.groups import _parse_date
+from wordtable.comparison.dates import parse_date
 from wordtable.readouts.pooling import Pooling
 
 DIM = 32
@@ -146,12 +146,12 @@ def test_bins(compare, by, bins, groups):
     [
         (datetime.datetime(1999, 12, 31, 23), (1999, 12)),
         *((one, (1999, 12)) for one in ("1999-12-31T23:00:00+0100", "1999/12", 19991231, "31 Dec 1999 10:00 -0500")),
-        *((one, (1999, None)) for one in (1999, 1999.0, "3/1/1999", "Q4 1999")),
+        *((one, (1999, None)) for one in (1999, 1999.0, "3/1/1999", "Q4 1999", "market 1999")),
         *((one, (None, None)) for one in (1700000000, "1810-1860", "3/1/99", "soon")),
     ],
 )
 def test_a_date_gives_only_what_is_certain(value, date):
-    assert _parse_date(value) == date
+    assert parse_date(value) == date
 
 
 @pytest.mark.parametrize(("by", "bins"), [("gold", "month"), ("day", "10"), ("day", "week"), ("gold", "0")])

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from wordtable.storage.seals import is_seal_intact, read_cached, seal_record, write_cached
+from wordtable.storage.cache import CacheEntry
+from wordtable.storage.seals import is_seal_intact, seal_record
 from wordtable.storage.store import Store
 from wordtable.table.shards import BadShard, ShardFile, write_shard
 from wordtable.table.vectors import vector_column
@@ -60,9 +61,9 @@ def test_a_seal_follows_the_content_and_not_its_order():
 
 
 def test_a_damaged_cached_result_counts_as_absent(tmp_path):
-    store = Store("output.dir", str(tmp_path))
-    write_cached(store, "plan", b"12")
-    assert read_cached(store, "plan") == b"12"
+    entry = CacheEntry(Store("output.dir", str(tmp_path)), "plan")
+    entry.write(b"12")
+    assert entry.read() == b"12"
     (tmp_path / "plan").write_bytes(b"13" + (tmp_path / "plan").read_bytes()[2:])
-    assert read_cached(store, "plan") is None
+    assert entry.read() is None
     assert not (tmp_path / "plan").exists()

@@ -60,4 +60,4 @@ def test_a_credential_in_the_address_is_not_shown():
     from wordtable.settings.schema import OutputSettings
     from wordtable.storage.output_folder import OutputFolder
 
-    assert "made-up" not in OutputFolder(OutputSettings(dir="memory://key:made-up@bucket/out"), "a tokenizer").url
+    assert "made-up" not in OutputFolder(OutputSettings(dir="memory://key:made-up@bucket/out"), "tokenizer").url

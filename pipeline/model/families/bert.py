@@ -33,7 +33,7 @@ class Bert:
             self._positions = self._positions + embeddings.token_type_embeddings.weight[0].to(place.device)
         self._norm = place.norm(embeddings.LayerNorm)
         self._project = place.linear([model.embeddings_project]) if hasattr(model, "embeddings_project") else None
-        self._bias = _RelativeBias(model.encoder, place) if model.config.model_type == "mpnet" else None
+        self._bias = _place_relative_bias(model.encoder, place) if model.config.model_type == "mpnet" else None
         blocks = model.transformer.layer if model.config.model_type == "distilbert" else model.encoder.layer
         self._layers = [_place_layer(block, model.config, place) for block in blocks[:depth]]
 
@@ -41,7 +41,7 @@ class Bert:
         """Yield each layer's states, [tokens, hidden]. The last has only the wanted tokens."""
         x = self._norm(self._words(ids).add_(self._positions[self._number_positions(ids, packing)]))
         x = Normed(self._project.multiply(x).float()) if self._project else x
-        bias = self._bias(packing.longest) if self._bias else None
+        bias = None if self._bias is None else self._bias[:, :, : packing.longest, : packing.longest]
         for layer in self._layers:
             yield x.values
             x = layer(x, packing, bias, wanted if layer is self._layers[-1] else None)
@@ -57,17 +57,11 @@ class Bert:
         return (before - before[first] + 1) * real + self._offset - 1
 
 
-class _RelativeBias:
-    """MPNet's attention bias for each distance between two tokens, which all its layers share."""
-
-    def __init__(self, encoder: Any, place: Placement) -> None:
-        reach = encoder.config.max_position_embeddings
-        places = torch.arange(reach)
-        buckets = encoder.relative_position_bucket(places - places[:, None]).to(place.device)
-        self._bias = place.copy(encoder.relative_attention_bias)(buckets).permute(2, 0, 1).contiguous()[None]
-
-    def __call__(self, length: int) -> Tensor:
-        return self._bias[:, :, :length, :length]
+def _place_relative_bias(encoder: Any, place: Placement) -> Tensor:
+    """Compute MPNet's attention bias for each pair of positions, [1, heads, length, length]. All layers share it."""
+    places = torch.arange(encoder.config.max_position_embeddings)
+    buckets = encoder.relative_position_bucket(places - places[:, None]).to(place.device)
+    return place.copy(encoder.relative_attention_bias)(buckets).permute(2, 0, 1).contiguous()[None]
 
 
 class Layer:

@@ -34,16 +34,10 @@ class Placement:
         placed = self.copy(module)
         return lambda x: Normed(placed(x))
 
-    def table(self, embedding: nn.Embedding) -> "Lookup":
-        return Lookup(embedding.weight.to(self.table_device))
-
-
-@dataclass(frozen=True)
-class Lookup:
-    matrix: Tensor
-
-    def __call__(self, ids: Tensor) -> Tensor:
-        return self.matrix[ids.to(self.matrix.device)].to(ids.device, torch.float32)
+    def table(self, embedding: nn.Embedding) -> Callable[[Tensor], Tensor]:
+        """Place an embedding matrix, and return the function that looks ids up in it."""
+        matrix = embedding.weight.to(self.table_device)
+        return lambda ids: matrix[ids.to(matrix.device)].to(ids.device, torch.float32)
 
 
 def take(tensors: Sequence[Tensor], wanted: Tensor | None) -> Sequence[Tensor]:

@@ -1,7 +1,7 @@
 """An audit's table, a row for each word."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -59,7 +59,5 @@ def explain_words(
     return findings
 
 
-def encode_parquet(findings: list[Finding]) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.table([list(column) for column in zip(*findings, strict=True)], schema=_SCHEMA), sink)
-    return sink.getvalue().to_pybytes()
+def write_parquet(findings: list[Finding], file: IO[bytes]) -> None:
+    pq.write_table(pa.table([list(column) for column in zip(*findings, strict=True)], schema=_SCHEMA), file)

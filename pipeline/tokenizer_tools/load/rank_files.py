@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, decoders, models
 from ...corpus.word_list import read_lines
 from ...errors import Suggestion, WordtableError, cause
 from ...settings.tokenizers import TokenizerSettings
-from ..layouts import build_byte_splitter
+from ..layouts import build_byte_splitter, derive_merges
 from ..patterns import CL100K, GPT2, O200K
 
 _LINE = re.compile(r"([A-Za-z0-9+/]{2,}={0,2}) (\d{1,9})")
@@ -36,13 +36,7 @@ def from_rank_file(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, 
             ],
         )
     ids = _read_ranks(path)
-    # tiktoken joins any two neighbours that spell an entry, the one of the lowest rank first.
-    merges = [
-        (entry[:at], entry[at:])
-        for entry in sorted(ids, key=ids.__getitem__)
-        for at in range(1, len(entry))
-        if entry[:at] in ids and entry[at:] in ids
-    ]
+    merges = derive_merges(sorted(ids, key=ids.__getitem__))
     tokenizer = Tokenizer(models.BPE(ids, merges, ignore_merges=True))
     try:
         tokenizer.pre_tokenizer = build_byte_splitter(

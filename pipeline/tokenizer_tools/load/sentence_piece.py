@@ -6,6 +6,7 @@ from typing import Any
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from ...errors import WordtableError, cause
+from ..layouts import derive_merges
 
 
 def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
@@ -75,13 +76,7 @@ def _build_unigram(proto: Any, normal: dict[str, float], unknown: int) -> models
 
 
 def _build_bpe(proto: Any, normal: dict[str, float], reader: Any) -> models.Model:
-    """Derive merges, which the file lacks: SentencePiece joins any two neighbours that spell an entry, best first."""
-    merges = [
-        (piece[:at], piece[at:])
-        for piece in sorted(normal, key=lambda piece: -normal[piece])
-        for at in range(1, len(piece))
-        if piece[:at] in normal and piece[at:] in normal
-    ]
+    merges = derive_merges(sorted(normal, key=lambda piece: -normal[piece]))
     ids = {piece.piece: number for number, piece in enumerate(proto.pieces)}
     unknown = reader.id_to_piece(reader.unk_id())
     return models.BPE(ids, merges, unk_token=unknown, fuse_unk=True, byte_fallback=proto.trainer_spec.byte_fallback)

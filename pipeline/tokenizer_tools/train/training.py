@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from tokenizers import AddedToken, Tokenizer
 
@@ -25,11 +24,6 @@ _LONGEST_UNIT = 5000  # the time to merge within one grows with its square
 _LONGEST_UNITS = {"wordpiece": 100}  # a longer one is always unknown
 
 
-class Trained(NamedTuple):
-    bundle: Bundle
-    plain: Tokenizer  # what the same settings give without keep_whole
-
-
 def build_untrained(settings: TokenizerSettings, words: list[str]) -> TokenizerInspector:
     """Build the steps before the model, and check the word lists before any corpus is read."""
     inspector = TokenizerInspector(_build_blank(settings))
@@ -47,8 +41,8 @@ def build_untrained(settings: TokenizerSettings, words: list[str]) -> TokenizerI
     return inspector
 
 
-def train(settings: TokenizerSettings, counted: CorpusCounts, words: list[str], rule: str) -> Trained:
-    """Train a tokenizer on the counts, with the listed words kept whole."""
+def train(settings: TokenizerSettings, counted: CorpusCounts, words: list[str], rule: str) -> tuple[Bundle, Tokenizer]:
+    """Train a tokenizer on the counts, with the listed words kept whole. Also return one trained without them."""
     # The plainer pre-tokenizer will do for BPE where no letter has marks, and for words that all end at whitespace.
     if settings.kind == "bpe":
         is_plain = not counted.has_marks
@@ -57,8 +51,10 @@ def train(settings: TokenizerSettings, counted: CorpusCounts, words: list[str], 
     counts: Mapping[str, int] = counted.units
     if settings.kind == "wordlevel":
         counts = counted.count_entries(TokenizerInspector(_build_blank(settings, is_plain)))
-    counts, skipped = _leave_out_long(counts, _LONGEST_UNITS.get(settings.kind, _LONGEST_UNIT))
-    if skipped:
+    total = sum(counts.values())
+    longest = _LONGEST_UNITS.get(settings.kind, _LONGEST_UNIT)
+    counts = {unit: count for unit, count in counts.items() if len(unit) <= longest}
+    if skipped := total - sum(counts.values()):
         log.warning("Training leaves out %s, too long for %s.", pluralize(skipped, "word"), settings.kind)
     if not counts:
         raise WordtableError("The corpus has no word that this kind of tokenizer can use. Check corpus.path.")
@@ -66,13 +62,7 @@ def train(settings: TokenizerSettings, counted: CorpusCounts, words: list[str], 
     tokenizer = _fit(settings, counts, words, is_plain) if words else plain
     full = tokenizer.get_vocab_size() >= settings.vocab_size
     training = TrainingRecord(settings.least_count, full, counted.words.total(), len(counted.words))
-    return Trained(Bundle(tokenizer, dict(BERT_ROLES), {}, training), plain)
-
-
-def _leave_out_long(counts: Mapping[str, int], most: int) -> tuple[dict[str, int], int]:
-    """Return the counts of the units that are short enough, and the number of the others."""
-    kept = {unit: count for unit, count in counts.items() if len(unit) <= most}
-    return kept, sum(counts.values()) - sum(kept.values())
+    return Bundle(tokenizer, dict(BERT_ROLES), {}, training), plain
 
 
 def _fit(settings: TokenizerSettings, counts: Mapping[str, int], words: list[str], is_plain: bool) -> Tokenizer:
