@@ -86,8 +86,8 @@ def test_spans_in_another_unit(tmp_path, unit, text, start, as_characters):
     path = save(tmp_path / "a.jsonl", [{"text": "a bank", "at": [2, 6]}, {"text": text, "at": [start, start + 4]}])
     for keys in ({}, {"max_bad_records": 9, "max_bad_files": 9}, {"limit": 2}):
         message = refusal(path, spans_column="at", **keys)
-        assert message.startswith("a.jsonl:2: the spans are whole words ('bank')")
-        assert f"Set corpus.span_unit={unit}," in message
+        assert message.startswith("a.jsonl:2: the spans are whole words only if they count")
+        assert f"'bank'.\nIf they stand for whole words, set corpus.span_unit={unit}." in message
     assert written(path, spans_column="at", span_unit=unit) == [["bank"], ["bank"]]
     assert written(path, spans_column="at", span_unit="character") == [["bank"], [as_characters]]
 
