@@ -31,12 +31,12 @@ from .mapped_pages import MappedPages
 from .placement import place_model
 from .precision import TRIAL_TEXTS, is_faithful, list_precisions, list_trial_texts, log_if_unchecked
 from .probe import Forward, Prober, run_windows
-from .proof import Proof, Prover, list_layers
 from .reference import ReferenceBackend
 from .rounded_head import choose_head, gains_from_rounding
 from .source import ModelSource
 from .timing import order_by_speed
 from .tuned import TunedBackend
+from .validation import Proof, Prover, list_layers
 
 log = logging.getLogger(__name__)
 
