@@ -24,13 +24,13 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class CellBatch:
-    """Usable rows, sorted by cell. A part is the rows of one document in one cell."""
+    """A batch of usable rows, sorted by cell. A part is a run of rows that share a cell and a document."""
 
     cells: list[Cell]
     cell_edges: Ints  # where each cell's rows start, and where the last one's end
     part_edges: Ints  # the same for the parts
-    rows: pa.Table  # all that were read
-    places: Ints  # of the usable ones among those
+    rows: pa.Table  # all rows that were read, usable or not
+    places: Ints  # the index in `rows` of each usable row
     doc_index: Ints
     vectors: np.ndarray  # [rows, dim]
     lengths: np.ndarray
@@ -86,7 +86,7 @@ def count_cells(table: Table, key: str, groups: Groups) -> Counter[Cell]:
 
 
 def is_blank(column: pa.ChunkedArray) -> Flags:
-    """Tell where a value is missing. A CSV file gives empty text for that."""
+    """Tell which values are missing. The empty string counts too, since that is what a CSV file gives."""
     blank = column.is_null(nan_is_null=True).to_numpy()
     if pa.types.is_string(column.type):
         return blank | pc.equal(column, "").fill_null(True).to_numpy()

@@ -1,25 +1,26 @@
-"""Finds the senses among one word's usages, and their number."""
+"""Clusters one word's usages into senses, and chooses the number of clusters."""
 
 import numpy as np
 
-LEAST_USAGES = 5  # of a sense
-_LEAST_SHARE = 0.05  # of the usages. A smaller cluster is mostly a set phrase
-_SEEDS = 20  # the small clusters that are joined into senses
+LEAST_USAGES = 5  # the smallest size of a sense
+_LEAST_SHARE = 0.05  # a cluster with a smaller share of the usages is mostly a fixed phrase
+_SEEDS = 20  # the number of initial clusters, which are then merged into senses
 _ROUNDS = 3
-_MOST_SPIKE = 12  # times a vector's mean magnitude
+_MOST_SPIKE = 12  # components are clipped at this multiple of the vector's mean magnitude
 
 
 def make_directions(vectors: np.ndarray) -> np.ndarray:
-    """Scale to unit length, after clipping the few huge dimensions that make all of some models' vectors alike."""
+    """Clip outlier dimensions, which in some models make all vectors look alike, and normalise to unit length."""
     limit = _MOST_SPIKE * np.abs(vectors).mean(axis=1, keepdims=True)
     return _scale_to_unit(np.minimum(np.maximum(vectors, -limit), limit))
 
 
 def find_centres(directions: np.ndarray, distance: float) -> np.ndarray:
-    """Return the unit centre of each sense.
+    """Return the normalised centroid of each sense.
 
-    Ward's method and k-means give small clusters. The nearest two are joined while their centres are within the
-    cosine distance. That distance is estimated without the noise of a small cluster's mean, which would overstate it.
+    Ward's method and a few rounds of k-means give small clusters. The nearest two are merged for as long as their
+    cosine distance is at most `distance`. That distance is corrected for the sampling noise in a small cluster's mean,
+    which would overstate it.
     """
     from scipy.cluster.hierarchy import fcluster, linkage
 
@@ -47,7 +48,7 @@ def find_centres(directions: np.ndarray, distance: float) -> np.ndarray:
 
 
 def _sum_clusters(directions: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sum and count the clusters that are large enough. If none is, all usages are one."""
+    """Return the sum and the size of each cluster that is large enough. If none is, all usages form one cluster."""
     members = labels == np.flatnonzero(np.bincount(labels) >= LEAST_USAGES)[:, None]
     if not len(members):
         members = np.ones((1, len(labels)), bool)

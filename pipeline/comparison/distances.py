@@ -1,4 +1,4 @@
-"""Distances between the groups of a key, from sums that one pass over a table gathers."""
+"""Distances between a key's groups, computed from sums that are gathered in one pass over the table."""
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ MAX_SCORES = {"apd": 2.0, "prototype": 2.0, "jsd": 1.0}
 class CellSums:
     sum: np.ndarray  # empty for a cell that is only counted
     unit_sum: np.ndarray
-    senses: np.ndarray  # the usages of each
+    senses: np.ndarray  # the number of usages of each sense
     count: int = 0
     parts: int = 0
 

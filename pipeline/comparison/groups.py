@@ -37,7 +37,7 @@ class Groups:
         return bins.take(pc.index_in(values, distinct))
 
     def _find_bin(self, value: Any) -> Any:
-        """Give the bin's start."""
+        """Return the start of the value's bin, or None for a missing value."""
         if value is None or value != value or not str(value).strip():
             return None
         if self._width:

@@ -1,4 +1,4 @@
-"""Bootstrap intervals for the distances between two groups, by drawing each group's documents again."""
+"""Bootstrap confidence intervals for the distances between two groups. Each group's documents are resampled."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,18 +12,18 @@ _TAILS = (0.025, 0.975)
 
 
 class _Draws(NamedTuple):
-    weights: np.ndarray  # [1 + draws, documents]. The first is the sample as it is
-    counts: np.ndarray  # [1 + draws], of usages
+    weights: np.ndarray  # [1 + draws, documents]. Row 0 is the original sample
+    counts: np.ndarray  # [1 + draws], the number of usages in each resample
     sums: np.ndarray  # [documents, features]
 
 
 def find_intervals(
     samples: list[np.ndarray], parts: list[int], dim: int, scores: dict[str, float], seed: int
 ) -> dict[str, tuple[float, float] | None]:
-    """Return a 95% interval around each score of two groups, or None where a group has one document.
+    """Return a 95% interval around each score of two groups, or None if a group has only one document.
 
-    `samples` has each group's records, out of so many `parts`. A record's mean is that of the unit vectors, then of
-    the vectors, and then of a flag for each sense.
+    `samples` has each group's sampled records, and `parts` the number of parts that they were drawn from. A record's
+    `mean` concatenates three means: of the unit vectors, of the raw vectors, and of the one-hot senses.
     """
     first, second = (_draw(records, parts[side], side, seed) for side, records in enumerate(samples))
     if min(len(first.sums), len(second.sums)) < 2:
@@ -46,7 +46,10 @@ def find_intervals(
 
 
 def _bound(score: float, values: np.ndarray, most: float) -> tuple[float, float]:
-    """Noise alone sets two samples apart, which biases a distance. Cover the score both with that bias and without."""
+    """Return an interval that covers the score with and without the bootstrap's estimate of its bias.
+
+    A distance is biased upwards, because sampling noise alone makes two groups differ.
+    """
     middle = np.median(values[1:])
     bias = middle - values[0]
     below, above = np.quantile(values[1:], _TAILS) - middle
@@ -57,7 +60,7 @@ def _bound(score: float, values: np.ndarray, most: float) -> tuple[float, float]
 def _draw(records: np.ndarray, parts: int, side: int, seed: int) -> _Draws:
     starts = np.flatnonzero(np.diff(records["doc_index"], prepend=-1))  # a long document came in several parts
     sums = np.add.reduceat(records["mean"].astype(float) * records["count"][:, None], starts)
-    # A sample varies more than the whole group would, which the weights of Rao and Wu (1988) allow for.
+    # A subsample varies more than the whole group would. The rescaled weights of Rao and Wu (1988) correct for that.
     weights = 1 + np.sqrt(len(records) / parts) * (_count_draws(len(starts), side, seed) - 1.0)
     return _Draws(weights, weights @ np.add.reduceat(records["count"], starts), sums)
 

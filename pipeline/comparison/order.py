@@ -8,19 +8,19 @@ from typing import Any
 
 from .dates import MONTH, NUMBER, WEEKDAY, Label, parse_label
 
-_MOST_FIELDS = 4  # of a label without a year, whose fields are tried in every order
+_MOST_FIELDS = 4  # for labels without a year, every order of the fields is tried, so their number is limited
 
 Reading = list[tuple[float, ...]]  # a sort key for each label
 
 
 def sort_naturally(values: Collection[Any]) -> list[Any] | None:
-    """Sort distinct values in their natural order. Return None if they have none, or can be read in several."""
+    """Sort distinct values in their natural order. Return None if there is no such order, or it is ambiguous."""
     if not all(isinstance(value, str) for value in values):
         return None if any(isinstance(value, bytes) for value in values) else sorted(values)
     texts = sorted(values)
     orders = set()
     for reading in _read_as_numbers(texts) or _read_as_labels(texts):
-        if len(set(reading)) < len(texts):  # two spellings of one place, such as 1 and 01
+        if len(set(reading)) < len(texts):  # two labels have the same sort key, such as 1 and 01
             return None
         orders.add(tuple(text for _, text in sorted(zip(reading, texts, strict=True))))
     return list(orders.pop()) if len(orders) == 1 else None
@@ -40,7 +40,7 @@ def _read_as_numbers(texts: Sequence[str]) -> list[Reading]:
 
 
 def _read_as_labels(texts: Sequence[str]) -> list[Reading]:
-    """Give every plausible reading of labels that differ only in their numbers, months and weekdays."""
+    """Return the sort keys of every plausible interpretation, if the labels differ only in their fields."""
     labels = [parse_label(text) for text in texts]
     if len({label.pattern for label in labels}) != 1:
         return []
@@ -56,7 +56,7 @@ def _read_as_labels(texts: Sequence[str]) -> list[Reading]:
 
 
 def _rank_fields(label: Label, columns: Sequence[Sequence[str]]) -> list[Sequence[int]]:
-    """List the orders, from the largest unit to the smallest, in which the fields may be meant."""
+    """List the plausible orders of the fields, each from the most significant field to the least."""
     pattern = label.pattern
     numbers, months, weekdays = map(label.find_fields, (NUMBER, MONTH, WEEKDAY))
     year = next((field for field in numbers if _is_year(columns[field])), None)

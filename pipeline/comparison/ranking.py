@@ -40,7 +40,7 @@ class Comparison:
     is_ordered: bool  # consecutive groups are compared, and not every pair
     unknown_rows: int
     blank_rows: int  # without a vector, a key or a group
-    rare_keys: list[Any]  # that have too few usages in all groups but one
+    rare_keys: list[Any]  # keys that reach compare.min_count in at most one group
 
     def describe_findings(self) -> str:
         passing = int(self.ranking["beyond_chance"].to_numpy().sum())
@@ -51,9 +51,9 @@ class Comparison:
 
 
 def compare_groups(table: Table, by: Groups, wanted: CompareSettings, distance: float) -> Comparison:
-    """Compare the groups of each key. Pairs beyond chance come first, by the first score, and the rest by p-value.
+    """Compare the groups of each key. Significant pairs come first, by the first score, and the rest by p-value.
 
-    `distance` is that of senses.distance.
+    `distance` is the value of senses.distance.
     """
     key = wanted.key
     counts = count_cells(table, key, by)

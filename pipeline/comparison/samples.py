@@ -1,4 +1,4 @@
-"""A sample of each cell's documents or rows. It lies in a file, so that it takes no memory."""
+"""A sample of each cell's documents or rows. It is stored in a temporary file, so that it takes no memory."""
 
 import contextlib
 import tempfile
@@ -16,13 +16,17 @@ _SCATTER = 2654435761  # Knuth's multiplicative hash
 
 
 class Samples:
-    """Stores a sample of each cell's parts. Where there are more parts than slots, a slot takes one of a stretch."""
+    """Stores a stratified sample of each cell's parts.
+
+    A cell has at most `most` slots. If it has more parts than that, they are divided into one stratum of consecutive
+    parts for each slot, and one part is drawn from each stratum.
+    """
 
     def __init__(self, file: IO[bytes], parts: Mapping[Cell, int], dim: int, most: int) -> None:
         self._file = file
         self._record = np.dtype([("doc_index", np.int64), ("count", np.int32), ("mean", np.float16, (dim,))])
         self._numbers = {cell: number for number, cell in enumerate(parts)}
-        self._parts = np.array([*parts.values(), 1])  # the last stands for every cell that is not wanted
+        self._parts = np.array([*parts.values(), 1])  # the last entry stands for all cells that are not sampled
         self._slots = np.append(np.minimum(self._parts[:-1], most), 0)
         self._first_slots = offsets(self._slots)
         self._seen = np.zeros_like(self._parts)
@@ -36,7 +40,7 @@ class Samples:
         self._seen[numbers] += counts
         slot = place * self._slots[owner] // self._parts[owner]
         low, high = (-(-edge * self._parts[owner] // self._slots[owner].clip(1)) for edge in (slot, slot + 1))
-        is_drawn = place == low + (slot * _SCATTER >> 16) % (high - low)  # even steps could follow a rhythm in the data
+        is_drawn = place == low + (slot * _SCATTER >> 16) % (high - low)  # a fixed stride could alias periodic data
         chosen = np.flatnonzero(is_drawn & (owner >= 0))
         starts = batch.part_edges[chosen]
         sizes = batch.part_edges[chosen + 1] - starts
@@ -64,7 +68,7 @@ class Samples:
 
 @contextlib.contextmanager
 def open_samples(parts: Mapping[Cell, int], dim: int, most: int = MOST_DOCUMENTS) -> Iterator[Samples]:
-    """Make room for a sample of these cells, in a temporary file that has no name."""
+    """Open an empty sample of these cells, given the number of parts in each."""
     try:
         with tempfile.TemporaryFile() as file:
             yield Samples(file, parts, dim, most)

@@ -1,4 +1,4 @@
-"""Every row's sense as a file, and what a page shows of each sense."""
+"""Writes each row's sense as a Parquet file, and an HTML page with typical usages of each sense."""
 
 import heapq
 import tempfile
@@ -39,7 +39,7 @@ class Sense:
 
 
 class SenseReport:
-    """`write_rows` makes the pass from which the rest comes."""
+    """Call `write_rows` first: it reads the table, and gathers what `write_page` and `list_senses` need."""
 
     def __init__(self, table: Table, key: str, groups: Groups | None, senses: Senses, top: int) -> None:
         self._table = table
@@ -49,7 +49,7 @@ class SenseReport:
         self._top = top
         self._contexts = Contexts(table)
         self._columns = list(dict.fromkeys([*PLACES, key, *([groups.column] if groups else [])]))
-        self._first: dict[Any, int] = {}  # of each key's senses among all. The first of all stands for none
+        self._first: dict[Any, int] = {}  # the index in `_found` of each key's first sense. Index 0 means no sense
         self._found = [Sense()]
 
     def list_senses(self) -> dict[Any, list[Sense]]:
@@ -57,7 +57,7 @@ class SenseReport:
         return {key: [self._found[at] for at in self._rank(key) if self._found[at].count] for key in self._first}
 
     def write_rows(self, file: IO[bytes]) -> None:
-        """Write a row for each of the table's. They wait in a file until it is known how frequent each sense is."""
+        """Write each row's sense. Senses are numbered by frequency, so rows wait in a temporary file until the end."""
         schema = pa.schema([*map(self._table.schema.field, self._columns), ("sense", pa.int32())])
         with tempfile.TemporaryFile() as waiting:
             with pa.ipc.new_stream(waiting, schema) as stream:
@@ -87,7 +87,7 @@ class SenseReport:
         return sorted(own, key=lambda at: -self._found[at].count)
 
     def _assign(self, batch: CellBatch) -> np.ndarray:
-        """Count a batch's usages. Return the number among all senses of each row that was read."""
+        """Count a batch's usages by sense. Return, for each row that was read, the index of its sense in `_found`."""
         senses, cosines = self._senses.assign(batch)
         for cell, (start, end) in zip(batch.cells, pairwise(batch.cell_edges.tolist()), strict=True):
             if cell.key not in self._first:
@@ -109,7 +109,7 @@ class SenseReport:
         return found
 
     def _keep_typical(self, batch: CellBatch, order: Ints, senses: Ints, cosines: np.ndarray) -> None:
-        """Keep each sense's usages that are nearest to its centre, a repeated text only once."""
+        """Keep the usages that are nearest to each sense's centroid, without repeating a text."""
         tried: dict[int, int] = defaultdict(int)
         for at, number, cosine in zip(order.tolist(), senses[order].tolist(), cosines[order].tolist(), strict=True):
             typical = self._found[number].typical

@@ -1,4 +1,4 @@
-"""The senses of a table's keys: found in a sample of each key's usages, and then given to all."""
+"""Finds each key's senses by clustering a sample of its usages, and assigns every usage to the nearest sense."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -16,7 +16,7 @@ from .batches import Cell, CellBatch, read_batches
 from .clustering import LEAST_USAGES, find_centres, make_directions
 from .samples import open_samples
 
-MOST_USAGES = 500  # of a key, in which its senses are sought
+MOST_USAGES = 500  # the size of the sample that is clustered for one key
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Senses:
         return len(self.centres[key]) if key in self.centres else 1
 
     def assign(self, batch: CellBatch) -> tuple[Ints, np.ndarray]:
-        """Give each usable row the nearest sense of its key, and its cosine with that centre."""
+        """Return the nearest sense of each usable row, and the row's cosine with that sense's centroid."""
         senses = np.zeros(len(batch.vectors), np.int64)
         cosines = np.zeros(len(batch.vectors), np.float32)
         directions = make_directions(batch.vectors)
@@ -44,7 +44,10 @@ def require_scipy(asker: str) -> None:
 
 
 def find_senses(table: Table, key: str, distance: float, keys: Collection[Any] | None = None, shown: int = 0) -> Senses:
-    """Find the senses of these keys or of all, in two passes. The `shown` most frequent keep even a single centre."""
+    """Find the senses of `keys`, or of all keys, in two passes over the table.
+
+    A key with only one sense keeps its centroid only if it is among the `shown` most frequent keys.
+    """
     counts: Counter[Cell] = Counter()
     for batch in read_batches(table, key):
         counts.update(dict(zip(batch.cells, np.diff(batch.cell_edges).tolist(), strict=True)))

@@ -1,4 +1,4 @@
-"""Tells which differences are more than chance: permutation tests, with the Benjamini-Hochberg correction."""
+"""Tests which differences are significant: permutation tests, with the Benjamini-Hochberg correction."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,14 +8,15 @@ import numpy as np
 from ..arrays import Flags
 
 FALSE_DISCOVERY_RATE = 0.05
-_BLOCK = 1000  # the splits that are drawn at a time
-_ENOUGH_HITS = 10  # give a p-value to within about a third
+_BLOCK = 1000  # the number of random splits that are drawn at a time
+_ENOUGH_HITS = 10  # with ten hits, a p-value has a relative error of about a third
 
 
 class PermutationTest:
-    """Splits the documents of two groups at random, and measures how far the groups' mean unit vectors lie apart.
+    """Reassigns documents to two groups at random, and measures the distance of the groups' mean unit vectors.
 
-    A document that is in both groups has two halves, which stay in different groups and may change places.
+    A unit is one document's usages in one group. A document that occurs in both groups has two units, called its
+    halves. They always stay in different groups, but may be swapped.
     """
 
     def __init__(self, first: np.ndarray, second: np.ndarray, dim: int | None = None) -> None:
@@ -40,7 +41,7 @@ class PermutationTest:
         self._observed = self._measure((kind[None, starts] % 2 == 0).astype(np.float32))[0]
 
     def count_hits(self, blocks: range) -> int:
-        """Count the splits in these blocks that differ as much as the real one, allowing for rounding."""
+        """Count the hits in these blocks: random splits whose distance is at least the observed one, up to rounding."""
         least = self._observed * (1 - 1e-4) - 1e-7
         return sum(int((self._measure(_draw_splits(*self._sizes, block)) >= least).sum()) for block in blocks)
 
@@ -61,10 +62,10 @@ def _draw_splits(first: int, second: int, shared: int, block: int) -> np.ndarray
 
 
 def find_p_values(count: int, make_test: Callable[[int], PermutationTest]) -> tuple[np.ndarray, Flags]:
-    """Run `count` tests. Return each one's p-value, and whether it is beyond chance.
+    """Run `count` tests. Return each p-value, and whether it is significant after the correction.
 
-    n splits cannot show a p-value below 1/(n+1), and among many tests the correction asks for less than that. So a
-    test with few hits gets twice the splits, again and again, until it passes or has enough hits to fail.
+    With n splits a p-value is at least 1/(n+1), and among many tests the correction may demand a smaller one. So the
+    splits of a test are doubled until it is significant, or has enough hits to show that it is not.
     """
     hits = np.zeros(count, np.int64)
     blocks = np.zeros(count, np.int64)

@@ -1,4 +1,4 @@
-"""A sample of some keys' usages, each with its sentence and its place in a plane."""
+"""Samples the usages of some keys for a scatter plot, each with its context and its two PCA coordinates."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Usage(NamedTuple):
 
 
 def sample_usages(table: Table, key: str, by: Groups, keys: Sequence[Any]) -> dict[Any, list[Usage]]:
-    """Draw a seeded sample from each group of each key, and lay each key's out by two principal components."""
+    """Draw a seeded reservoir sample from each group of each key, and project each key's usages by PCA."""
     if not keys:
         return {}
     contexts = Contexts(table)
@@ -62,7 +62,7 @@ def sample_usages(table: Table, key: str, by: Groups, keys: Sequence[Any]) -> di
 def _lay_out(usages: list[tuple[np.ndarray, Usage]]) -> list[Usage]:
     """Place the usages by the first two principal components of their unit vectors, between -1 and 1."""
     vectors = np.stack([vector / np.linalg.norm(vector) for vector, _ in usages]).astype(np.float64)
-    # In a basis of their own span, a few hundred usages have as few dimensions, however wide the model is.
+    # QR expresses n vectors in n dimensions, which makes the PCA cheap however wide the model is.
     vectors = np.transpose(np.linalg.qr(vectors.T, mode="r"))
     dim = vectors.shape[1]
     moments = Moments(dim)

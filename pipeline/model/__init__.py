@@ -1,1 +1,1 @@
-"""Batches of windows in, a hidden state for each token out."""
+"""Runs a model: a batch of token windows goes in, and a hidden state for each token comes out."""

@@ -1,4 +1,7 @@
-"""Attention over windows that lie end to end. It is the only step that knows where one window stops."""
+"""Attention for a packed batch, whose windows are concatenated without padding.
+
+Attention is the only operation that needs to know where each window ends.
+"""
 
 from functools import cache, cached_property
 from itertools import groupby
@@ -32,9 +35,10 @@ class Packing:
         reach: int | None = None,
         bias: Tensor | None = None,
     ) -> Tensor:
-        """Attend, [tokens, heads, size] to [tokens, heads * size]. A token sees `reach` others on each side.
+        """Compute attention, from [tokens, heads, size] to [tokens, heads * size].
 
-        `bias`, [1, heads, longest, longest], is added to the scores.
+        With `reach`, attention is local: a token sees that many tokens on each side. `bias`, of shape [1, heads,
+        longest, longest], is added to the attention scores.
         """
         if k.shape[1] != q.shape[1]:
             k, v = (x.repeat_interleave(q.shape[1] // k.shape[1], dim=1) for x in (k, v))
@@ -49,7 +53,7 @@ class Packing:
     def by_runs(
         self, q: Tensor, k: Tensor, v: Tensor, causal: bool, reach: int | None, bias: Tensor | None = None
     ) -> Tensor:
-        """Attend with one call for each run of equal lengths. No work is wasted, which suits a CPU."""
+        """Make one call for each run of windows of equal length. This needs no padding, which suits a CPU."""
         sizes = [length * count for length, count in self._runs]
         results = []
         for (length, count), *run in zip(self._runs, q.split(sizes), k.split(sizes), v.split(sizes), strict=True):
@@ -61,9 +65,9 @@ class Packing:
         return results[0] if len(results) == 1 else torch.cat(results)
 
     def by_varlen(self, q: Tensor, k: Tensor, v: Tensor, causal: bool, reach: int | None) -> Tensor:
-        """Attend with one call of flash attention for the whole batch.
+        """Make one call of variable-length flash attention for the whole batch.
 
-        It is asked for by name. `varlen_attn` may take cuDNN instead, which builds a plan for each new shape.
+        The operator is called directly, because `varlen_attn` may choose cuDNN, which builds a plan for each new shape.
         """
         side = -1 if reach is None else reach  # -1 is no limit
         sizes = (self._edges, self._edges, self.longest, self.longest)
@@ -77,7 +81,7 @@ class Packing:
         """Attend on padded copies, for a GPU without flash attention, as in fp32."""
         source, back, real = self._padding
         pq, pk, pv = (x[source].transpose(1, 2) for x in (q, k, v))  # [windows, heads, longest, size]
-        # Padding lies to the right, where a causal token never looks. A padding query sees all, to stay finite.
+        # Padding is on the right, so a causal model needs no mask. A padded query attends to all keys, to avoid NaN.
         mask = None if causal else real[:, None, None, :]
         if mask is not None and reach is not None:
             mask = (mask & self._make_reach_mask(self.longest, reach)) | ~real[:, None, :, None]

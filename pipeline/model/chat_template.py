@@ -59,7 +59,7 @@ def _render(tokenizer: Any, prompt: str | None, message_format: str, arguments: 
 
 
 def _split_template(around_marker: str, around_awkward_text: str) -> Frame | None:
-    """Find what surrounds the marker, if the template puts just the same around another text."""
+    """Extract the template's prefix and suffix. Return None if a second text is not wrapped in the same way."""
     before, _, after = around_marker.partition(_MARKER)
     for strips_start in (False, True):
         for strips_end in (False, True):

@@ -11,7 +11,10 @@ from ..settings.schema import ModelSettings
 
 
 def choose_layers(model: ModelSettings, widths: Sequence[int], name: str) -> tuple[int, ...]:
-    """Resolve model.layers into indices from the start. `widths` has each of `hidden_states`; 0 is not per token."""
+    """Resolve model.layers into non-negative indices.
+
+    `widths` has the width of each entry of `hidden_states`, with 0 for a layer that has no state for each token.
+    """
     depth = len(widths) - 1
     layers = model.list_layers(depth)
     for layer in layers:
@@ -32,7 +35,7 @@ def choose_layers(model: ModelSettings, widths: Sequence[int], name: str) -> tup
 
 
 def trace_widths(skeleton: Any) -> list[int] | None:
-    """Find the width of each layer of a model without weights. Return None if its shapes depend on its values."""
+    """Find each layer's width by tracing a model without weights. Return None if the model cannot be traced."""
     from torch._subclasses import FakeTensorMode
 
     length = 24
@@ -41,7 +44,7 @@ def trace_widths(skeleton: Any) -> list[int] | None:
         with torch.no_grad(), torch.device("meta"), FakeTensorMode(allow_non_fake_inputs=True):
             states = skeleton(input_ids=torch.zeros(1, length, dtype=torch.long), output_hidden_states=True)
             shapes = [state.shape for state in states.hidden_states]
-    except Exception:  # each architecture fails in a way of its own, and the loaded model then decides
+    except Exception:  # architectures raise all kinds of errors here; the check is repeated after loading
         return None
     if any(len(shape) != 3 for shape in shapes):
         return None

@@ -1,4 +1,4 @@
-"""Choosing the device, and what it can do natively."""
+"""Choosing the device, and finding which precisions it supports in hardware."""
 
 import contextlib
 import glob
@@ -33,7 +33,7 @@ def choose_device(name: str | None, local_rank: int | None = None) -> torch.devi
         raise _make_device_error(name, error) from None
     try:
         torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError, AttributeError) as error:  # each backend that torch lacks has its own
+    except (RuntimeError, AssertionError, AttributeError) as error:  # the error depends on the missing backend
         raise _make_device_error(name, error) from None
     return device
 
@@ -77,7 +77,7 @@ def _find_default_device() -> torch.device:
 
 
 def find_sign_of_gpu(env: Mapping[str, str] = os.environ) -> str | None:
-    """Name what shows that this job was given an NVIDIA GPU."""
+    """Return the environment variable or device file that shows that this job was given an NVIDIA GPU."""
     for name in _GPU_VARIABLES:
         if name in env:
             is_none = env[name] in _NO_GPU or (name, env[name]) == ("SLURM_GPUS_ON_NODE", "0")
@@ -113,7 +113,7 @@ def running_on(device: torch.device, precision: str) -> Iterator[None]:
             stack.enter_context(
                 sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
             )
-            cudnn: Any = torch.backends.cudnn  # whose convolutions and recurrent layers are in TF32 by default
+            cudnn: Any = torch.backends.cudnn  # its convolutions and recurrent layers use TF32 by default
             for backend in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn):
                 stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
                 backend.fp32_precision = "tf32" if precision == "tf32" else "ieee"

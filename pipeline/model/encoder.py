@@ -1,4 +1,4 @@
-"""Loading a model onto its device, in a backend and a precision that are shown to give its own vectors."""
+"""Loads a model onto its device, with a backend and a precision that were checked against transformers."""
 
 import logging
 import tempfile
@@ -36,7 +36,7 @@ from .rounded_head import choose_head, gains_from_rounding
 from .source import ModelSource
 from .timing import order_by_speed
 from .tuned import TunedBackend
-from .validation import Proof, Prover, list_layers
+from .validation import ModelProfile, Validator, list_layers
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 class Encoder:
     """A model that is ready to run batches."""
 
-    forward: TunedBackend | ReferenceBackend  # gives the chosen layers, then those of `Needs.layers`
+    forward: TunedBackend | ReferenceBackend  # returns the layers of model.layers, then those of `Needs.layers`
     precision: str
     widths: list[int]  # of the chosen layers
     shape: WindowShape
@@ -53,27 +53,27 @@ class Encoder:
     pads: bool  # a batch takes as much memory as if every window were its longest
     head: LanguageHead | None = None
     scratch: Any = None  # a temporary folder that lives as long as the model
-    token_modules: torch.nn.Module | None = None  # which the last layer passes before it is pooled
+    token_modules: torch.nn.Module | None = None  # applied to the last layer's states before pooling
 
 
 def load_encoder(
     source: ModelSource, settings: Settings, needs: Needs, device: torch.device, ruled_out: Collection[str] = ()
 ) -> Encoder:
-    """Load the model in the precision that it is asked for, or in the fastest that passes the trial."""
+    """Load the model in the requested precision, or else in the fastest one whose sample vectors match fp32."""
     listed = list_precisions(settings.model, source.config, device, keep_fp32=bool(needs.head_for))
     if device.type == "cpu":
         listed = order_by_speed(listed[::-1], getattr(source.config.get_text_config(), "hidden_size", 0))
     precisions = [precision for precision in listed if precision not in ruled_out]
     key = _make_cache_key(source, settings, needs, device, precisions)
-    incidents: list[str] = []  # see `Prober`
-    open_builder = partial(_Builder, source, settings, needs, device, incidents)
+    transient_errors: list[str] = []  # see `Prober`
+    open_builder = partial(_Builder, source, settings, needs, device, transient_errors)
     try:
         if key and (known := recall("models/", key)):
-            encoder = open_builder(known["precision"]).build(Proof(**known["proof"]), known["precision"])
+            encoder = open_builder(known["precision"]).build(ModelProfile(**known["profile"]), known["precision"])
         else:
-            proof, encoder = _build_first_that_passes(open_builder, precisions, source.name)
-            if key and not incidents:
-                remember("models/", key, {"proof": vars(proof), "precision": encoder.precision})
+            profile, encoder = _build_first_that_passes(open_builder, precisions, source.name)
+            if key and not transient_errors:
+                remember("models/", key, {"profile": vars(profile), "precision": encoder.precision})
     except torch.OutOfMemoryError:
         raise WordtableError(
             f"{source.name} does not fit on {device} with model.precision={settings.model.precision}.\n"
@@ -96,17 +96,18 @@ def _make_cache_key(
 
 def _build_first_that_passes(
     open_builder: Callable[[str], "_Builder"], precisions: list[str], name: str
-) -> tuple[Proof, Encoder]:
-    """Probe the model, and try the precisions in their order. The last runs without a trial."""
+) -> tuple[ModelProfile, Encoder]:
+    """Probe the model, and try the precisions in order. The last one is the fallback, and is not compared with fp32."""
     builder = None
     for precision in precisions:
         if not (builder and builder.can_build(precision)):
             builder = None  # frees its weights before the next are loaded
             builder = open_builder(precision)
-        proof = builder.prover.proof
-        encoder = builder.build(proof, precision) if precision == precisions[-1] else builder.try_out(precision)
+        profile = builder.validator.profile
+        is_fallback = precision == precisions[-1]
+        encoder = builder.build(profile, precision) if is_fallback else builder.build_if_accurate(precision)
         if encoder:
-            return proof, encoder
+            return profile, encoder
         log.info("%s does not hold the fidelity limits in %s.", name, precision)
     raise AssertionError("the last precision is always taken")
 
@@ -120,10 +121,10 @@ class _Builder:
         settings: Settings,
         needs: Needs,
         device: torch.device,
-        incidents: list[str],
+        transient_errors: list[str],
         precision: str,
     ) -> None:
-        self._incidents = incidents
+        self._transient_errors = transient_errors
         self._source = source
         self._settings = settings
         self._device = device
@@ -131,72 +132,72 @@ class _Builder:
         self._token_modules = source.load_token_modules(settings)
         if self._token_modules:
             self._token_modules.to(device)
-        is_narrow = DTYPES[precision] != torch.float32 or settings.model.device_map
-        self._weights = source.load(None if is_narrow else torch.float32, head_for=needs.head_for)
+        keeps_stored_dtype = DTYPES[precision] != torch.float32 or settings.model.device_map
+        self._weights = source.load(None if keeps_stored_dtype else torch.float32, head_for=needs.head_for)
         self._is_untouched = True
         self._pages = MappedPages(source.list_weight_files())
         self._shape = source.shape_windows(settings, self._weights.text)
 
     @cached_property
-    def prover(self) -> Prover:
-        return Prover(self._prober, self._weights, self._settings.model, self._needs)
+    def validator(self) -> Validator:
+        return Validator(self._prober, self._weights, self._settings.model, self._needs)
 
     @cached_property
     def _prober(self) -> Prober:
         source = self._source
         size = self._shape.capacity + len(source.splitter.head) + len(source.splitter.tail)
-        return Prober(self._weights.text, source, size, self._device, self._pages.count, self._incidents)
+        return Prober(self._weights.text, source, size, self._device, self._pages.count, self._transient_errors)
 
     def can_build(self, precision: str) -> bool:
-        """Tell whether these weights will do. A model that was loaded in 16 bits may have rounded its buffers too."""
-        is_wide = all(weight.dtype == torch.float32 for weight in self._weights.text.parameters())
-        return self._is_untouched and (is_wide or DTYPES[precision] != torch.float32)
+        """Tell whether the weights can be reused. Loading in 16 bits may have rounded buffers that fp32 needs."""
+        is_fp32 = all(weight.dtype == torch.float32 for weight in self._weights.text.parameters())
+        return self._is_untouched and (is_fp32 or DTYPES[precision] != torch.float32)
 
-    def try_out(self, precision: str) -> Encoder | None:
-        """Return the encoder, or None if it fails the trial."""
+    def build_if_accurate(self, precision: str) -> Encoder | None:
+        """Build the encoder, and compare it with fp32 on the trial texts. Return None if they differ too much."""
 
         def agree(found: Tensor, exact: Tensor) -> bool:
             if self._token_modules:
                 found, exact = self._token_modules(found.float()), self._token_modules(exact)
             return is_faithful(found, exact, precision, self._settings.model.precision)
 
-        windows, exact = self.prover.run_trial(list_trial_texts(precision))  # before `build` converts the weights
-        encoder = self.build(self.prover.proof, precision)
-        return encoder if self.prover.agrees(encoder.forward, windows, exact, agree, precision) else None
+        windows, exact = self.validator.run_trial(list_trial_texts(precision))  # before `build` converts the weights
+        encoder = self.build(self.validator.profile, precision)
+        return encoder if self.validator.agrees(encoder.forward, windows, exact, agree, precision) else None
 
-    def build(self, proof: Proof, precision: str) -> Encoder:
+    def build(self, profile: ModelProfile, precision: str) -> Encoder:
         name = self._source.name
         wanted = self._settings.model
-        layers = list_layers(wanted, self._needs, proof.widths, name)
-        widths = [proof.widths[layer] for layer in choose_layers(wanted, proof.widths, name)]
-        hidden = proof.widths[-1]
-        _check_layers(self._source, self._needs, proof.widths)
+        layers = list_layers(wanted, self._needs, profile.widths, name)
+        widths = [profile.widths[layer] for layer in choose_layers(wanted, profile.widths, name)]
+        hidden = profile.widths[-1]
+        _check_layers(self._source, self._needs, profile.widths)
         if self._token_modules:
             widths = [find_output_width(self._token_modules, hidden, name)]
         head = load_head(self._weights.whole, self._needs, self._device) if self._needs.head_for else None
-        model = _choose_module(self._weights, proof)
+        model = _choose_module(self._weights, profile)
         scratch = None
         forward: TunedBackend | ReferenceBackend
-        if proof.is_tuned:
+        if profile.is_tuned:
             linear = partial(make_linear, precision=precision, device=self._device, on_reading=self._pages.count)
             forward = TunedBackend(model, layers, Placement(self._device, linear, self._device, precision))
-            if precision == "int8":  # whose layers take their statistics from the first text that they read
+            if precision == "int8":  # int8 layers calibrate themselves on the first text that they read
                 with running_on(self._device, precision):
                     run_windows(forward, self._prober.make_windows(TRIAL_TEXTS))
         elif wanted.device_map:
             scratch = tempfile.TemporaryDirectory(prefix="wordtable-offload-")
-            forward = self._spread(proof, precision, layers, scratch.name)
+            forward = self._load_with_device_map(profile, precision, layers, scratch.name)
         else:
             self._is_untouched = False
             place_model(model, precision, self._device, self._pages.count)
             autocast = None if DTYPES[precision] == torch.float32 else DTYPES[precision]
-            forward = ReferenceBackend(model, layers, self._device, proof.padded_to, autocast)
+            forward = ReferenceBackend(model, layers, self._device, profile.padded_to, autocast)
         if isinstance(head, CausalHead) and wanted.precision != "fp32" and gains_from_rounding(head, self._device):
-            head = self._try_rounding(head, forward, precision, layers.index(len(proof.widths) - 1))
+            head = self._try_rounding(head, forward, precision, layers.index(len(profile.widths) - 1))
         self._pages.release()
         tokens = wanted.batch_tokens or choose_batch_tokens(self._device, hidden)
-        shape = replace(self._shape, causal=proof.causal)
-        pads = not proof.is_tuned or self._pads_attention(model.config, precision, proof.causal)
+        shape = replace(self._shape, causal=profile.causal)
+        pads = not profile.is_tuned or self._pads_attention(model.config, precision, profile.causal)
         return Encoder(forward, precision, widths, shape, tokens, pads, head, scratch, self._token_modules)
 
     def _try_rounding(self, head: CausalHead, forward: Forward, precision: str, last_layer: int) -> LanguageHead:
@@ -204,13 +205,15 @@ class _Builder:
         with running_on(self._device, precision):
             return choose_head(head, run_windows(forward, windows)[last_layer], np.concatenate(windows))
 
-    def _spread(self, proof: Proof, precision: str, layers: tuple[int, ...], offload_folder: str) -> ReferenceBackend:
-        """Load the model again over several devices. In fp32 no trial follows, so the second copy is proved here."""
+    def _load_with_device_map(
+        self, profile: ModelProfile, precision: str, layers: tuple[int, ...], offload_folder: str
+    ) -> ReferenceBackend:
+        """Load the model again with a device map. In fp32 no trial follows, so the second copy is checked here."""
         spread = self._source.load(
             DTYPES[precision], head_for=self._needs.head_for, device_map="auto", offload_folder=offload_folder
         )
-        forward = ReferenceBackend(_choose_module(spread, proof), layers, self._device, proof.padded_to)
-        if precision == "fp32" and not self.prover.is_exact(forward):
+        forward = ReferenceBackend(_choose_module(spread, profile), layers, self._device, profile.padded_to)
+        if precision == "fp32" and not self.validator.is_exact(forward):
             raise WordtableError(
                 f"{self._source.name} gives other vectors when it is spread over devices. Leave model.device_map out."
             )
@@ -224,7 +227,7 @@ class _Builder:
 
 
 def _check_layers(source: ModelSource, needs: Needs, widths: list[int]) -> None:
-    """Refuse further columns for a model whose layers are not as its config says, by which they were named."""
+    """Refuse output.extra_vectors if the real layers differ from the config, from which the columns were named."""
     if any(layer >= 0 for layer in needs.layers) and widths != [source.layers.width] * (source.layers.depth + 1):
         raise WordtableError(
             f"output.extra_vectors is not supported for {source.name}, whose layers differ in kind or width.\n"
@@ -232,5 +235,5 @@ def _check_layers(source: ModelSource, needs: Needs, widths: list[int]) -> None:
         )
 
 
-def _choose_module(weights: Weights, proof: Proof) -> Any:
-    return weights.headless if proof.runs_whole else weights.text
+def _choose_module(weights: Weights, profile: ModelProfile) -> Any:
+    return weights.headless if profile.runs_whole else weights.text

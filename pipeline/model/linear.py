@@ -1,4 +1,4 @@
-"""Linear layers for the packed path: in integers, by oneDNN on x86 processors, or by torch anywhere else."""
+"""Linear layers for the tuned backend. They use our integer kernels, oneDNN on x86 CPUs, or else plain torch."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -24,7 +24,7 @@ class Linear(Protocol):
     """One matrix multiplication for one or more linear layers that read the same input."""
 
     def multiply(self, x: Tensor | Normed, *, activation: Activation = None, residual: Tensor | None = None) -> Tensor:
-        """Map [tokens, in] to [tokens, out]. The residual stays in fp32, which is what keeps 16 bits faithful."""
+        """Map [tokens, in] to [tokens, out]. The residual stays in fp32, which keeps 16-bit results accurate."""
 
 
 MakeLinear = Callable[[Sequence[Any]], Linear]
@@ -33,7 +33,10 @@ MakeLinear = Callable[[Sequence[Any]], Linear]
 def make_linear(
     layers: Sequence[Any], precision: str, device: torch.device, on_reading: Callable[[int], None] = lambda _: None
 ) -> Linear:
-    """Join and narrow some layers. `on_reading` is told how many bytes of their weights are about to be read."""
+    """Fuse layers that share an input into one, and convert its weights to the precision.
+
+    `on_reading` is called with the number of weight bytes that are about to be read.
+    """
 
     def read_weights() -> tuple[Tensor, Tensor | None]:
         on_reading(sum(layer.weight.nbytes for layer in layers))
@@ -69,7 +72,7 @@ class FloatWeights:
 
 
 class BorrowedWeights:
-    """Multiplies in fp32 with weights that stay where they are, at the price of a copy for each call."""
+    """Multiplies in fp32 with the model's own weights. It converts them for each call, so no copy stays in memory."""
 
     def __init__(self, layers: Sequence[Any], after_each: Callable[[int], None]) -> None:
         self._layers = layers
@@ -102,7 +105,7 @@ def _finish(y: Tensor, activation: Activation, residual: Tensor | None) -> Tenso
 
 @cache
 def has_onednn(dtype: torch.dtype) -> bool:
-    """Test oneDNN's operators, which are private and so are used only after they give the right answer."""
+    """Test oneDNN's operators against torch. They are a private API, so they are used only if they pass."""
     x, weight = (torch.arange(64.0).reshape(8, 8) % n / n - 0.5 for n in (5, 7))
     bias = weight[0]
     product = functional.linear(x, weight, weight[0])

@@ -1,4 +1,4 @@
-"""Giving back the pages of weight files once they have been read, so that a model is not resident twice."""
+"""Releases the memory-mapped pages of weight files after they are read, so that a model is not in RAM twice."""
 
 import contextlib
 import ctypes
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 # The top three bits of a page's entry in Linux's /proc/self/pagemap.
-_PRESENT, _OF_A_FILE = 0b100, 0b001  # between them, "swapped"
+_PRESENT, _OF_A_FILE = 0b100, 0b001  # the middle bit means that the page is swapped out
 
 
 class MappedPages:
@@ -28,7 +28,7 @@ class MappedPages:
             self.release()
 
     def release(self) -> None:
-        """Drop the pages, which are read again when they are needed. Only Linux has the files that this takes."""
+        """Drop the pages; the kernel reloads any that are needed again. This needs /proc, so it works only on Linux."""
         self._read = 0
         if not self._paths:
             return
@@ -43,7 +43,7 @@ class MappedPages:
 
 
 def _was_written_to(start: int, end: int) -> bool:
-    """Tell whether a mapping has pages of its own. /proc/self/smaps says so too, but is slow."""
+    """Tell whether a mapping has modified (copy-on-write) pages. /proc/self/smaps also tells, but is slow to read."""
     with open("/proc/self/pagemap", "rb") as entries:
         entries.seek(start // mmap.PAGESIZE * 8)
         flags = np.frombuffer(entries.read((end - start) // mmap.PAGESIZE * 8), np.uint64) >> np.uint64(61)

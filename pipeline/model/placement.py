@@ -16,7 +16,7 @@ from .linear import make_linear
 
 
 def place_model(model: nn.Module, precision: str, device: torch.device, after_each: Callable[[int], None]) -> None:
-    """Move a model weight by weight, in place. Matrices take the precision; vectors, such as a norm's, are fp32."""
+    """Move a model in place, one tensor at a time. Matrices get the precision, and vectors such as biases stay fp32."""
     tables = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
     for tensor in [*model.parameters(), *model.buffers()]:
         dtype = tensor.dtype
@@ -35,10 +35,10 @@ def place_model(model: nn.Module, precision: str, device: torch.device, after_ea
             after_each(module.weight.nbytes)
 
 
-class Widened(TorchFunctionMode):
-    """Inside this mode, each of a model's tensors is copied to the device in fp32 for one operation at a time.
+class UpcastMode(TorchFunctionMode):
+    """Copies each of a model's tensors to the device in fp32, only for the operation that uses it.
 
-    So the exact forward pass needs no second copy of a model that is held in 16 bits, or on another device.
+    The fp32 baseline thus needs no second copy of a model that is stored in 16 bits or on another device.
     """
 
     def __init__(self, model: nn.Module, device: torch.device, after_each: Callable[[int], None]) -> None:

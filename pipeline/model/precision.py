@@ -1,4 +1,7 @@
-"""Which precisions `model.precision=auto` and `fast` try, and the bars that a trial against fp32 must reach."""
+"""Which precisions `model.precision=auto` and `fast` try, and how closely each must match fp32 in its trial.
+
+A trial runs a few built-in texts in the precision and in fp32, and compares the vectors by cosine similarity.
+"""
 
 import logging
 from typing import Any
@@ -14,17 +17,18 @@ log = logging.getLogger(__name__)
 
 CHOOSING = ("auto", "fast")
 
-# In bf16 a short trial is not enough: GPT-2 and T5 pass it, and then stray on one word in some thousands.
+# A trial is not enough in bf16: GPT-2 and T5 pass it, yet are inaccurate for one word in a few thousand. So bf16 and
+# int8 are tried only for the families that were measured on a corpus.
 _MEASURED_IN_BF16 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "bart", "llama")
 _MEASURED_IN_INT8 = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet", "llama")
 
-# The mean and the least cosine that the trial must reach. Its texts are harder than a usual corpus.
-# fp16 rounds eight times as finely as bf16, so a sound model passes with room for whatever the trial lacks.
-# bf16 needs room too: multilingual BERT comes to 0.99993 here, and to 0.9997 on a corpus.
-_BARS = {"bf16": (0.99995, 0.99), "int16": (0.99995, 0.995)} | dict.fromkeys(("fp16", "tf32"), (0.99999, 0.999))
-_FAST_BARS = (0.9994, 0.99)
+# The mean and the minimum cosine that the trial must reach. The trial's texts are harder than a typical corpus. fp16 is
+# eight times as precise as bf16, so its thresholds can be strict enough to leave a safety margin. bf16 needs a margin
+# too: multilingual BERT scores 0.99993 in the trial, but only 0.9997 on a corpus.
+_THRESHOLDS = {"bf16": (0.99995, 0.99), "int16": (0.99995, 0.995)} | dict.fromkeys(("fp16", "tf32"), (0.99999, 0.999))
+_FAST_THRESHOLDS = (0.9994, 0.99)
 
-# Prose, other scripts, numbers, code and noise: rare tokens stray furthest in 16 bits.
+# Prose, other scripts, numbers, code and noise, because rare tokens have the largest errors in 16 bits.
 TRIAL_TEXTS = [
     "The ferry left before dawn, and by the time the harbour lights had sunk behind us most of the passengers were "
     "asleep. I stayed on deck. A retired schoolteacher told me that she had made the crossing every spring since 1987, "
@@ -38,8 +42,8 @@ TRIAL_TEXTS = [
     "N-acetylcysteine attenuates HEPATOTOXICITY in Sprague-Dawley rats",
 ]
 
-# Text that int8's statistics have not seen, and that has no punctuation for a model to park its attention on. A
-# multilingual model must choose a piece instead, and int8's rounding can tip that choice, as it does in these.
+# These texts are not used for int8 calibration, and have no punctuation that could serve as an attention sink. A
+# multilingual model then uses an ordinary token as its sink, and int8 rounding can change which token that is.
 _UNSTABLE_TEXTS = [
     "ซึ่งทำให้ทุกคนประหลาดใจมากผู้จัดการบอกว่าสินค้าจะมาถึงในสัปดาห์หน้า",
     "อย่างไรก็ตามพวกเขายังคงรออยู่ที่สถานีคุณยายปลูกมะม่วงไว้หลังบ้าน",
@@ -53,7 +57,7 @@ def list_trial_texts(precision: str) -> list[str]:
 
 
 def list_precisions(model: ModelSettings, config: Any, device: torch.device, *, keep_fp32: bool) -> list[str]:
-    """List the precisions that may run, with fp32 last. A GPU's are in order of speed, a processor's of rounding."""
+    """List the candidate precisions, with fp32 last: fastest first on a GPU, and least accurate first on a CPU."""
     asked = model.precision
     if asked in BITS and (obstacle := _find_obstacle(asked, model, device)):
         log.warning("fp32 runs instead of %s, because %s.", asked, obstacle)
@@ -83,18 +87,23 @@ def _find_obstacle(precision: str, model: ModelSettings, device: torch.device) -
 
 def _is_ruled_out(config: Any, precision: str, model: ModelSettings) -> bool:
     if precision == "int8":
-        return model.precision != "fast" or config.model_type not in _MEASURED_IN_INT8 or _may_tip(config, model)
+        return (
+            model.precision != "fast"
+            or config.model_type not in _MEASURED_IN_INT8
+            or _is_unstable_in_int8(config, model)
+        )
     if precision == "bf16":
         return config.model_type not in _MEASURED_IN_BF16
-    if precision != "int16" and config.model_type == "modernbert":  # it strays with ten bits of mantissa
+    if precision != "int16" and config.model_type == "modernbert":  # ten bits of mantissa are too few for it
         return True
     return precision == "fp16" and config.model_type.endswith("t5")  # it overflows
 
 
-def _may_tip(config: Any, model: ModelSettings) -> bool:
-    """Tell whether the upper half of a full-sized BERT is read.
+def _is_unstable_in_int8(config: Any, model: ModelSettings) -> bool:
+    """Tell whether model.layers reads the upper half of a BERT of base size or larger.
 
-    There a few sentences hang between two states. int8 tips them, to a cosine as low as 0.5, and a trial can miss that.
+    In those layers a few sentences are numerically unstable, and int8 rounding changes their vectors a lot, to a cosine
+    as low as 0.5. A trial can miss that.
     """
     if config.model_type != "bert" or config.hidden_size < 768:
         return False
@@ -103,14 +112,14 @@ def _may_tip(config: Any, model: ModelSettings) -> bool:
 
 
 def is_faithful(found: Tensor, exact: Tensor, precision: str, asked: str) -> bool:
-    """Judge a trial. Both are [tokens, dim]."""
+    """Tell whether a trial's vectors are close enough to those of fp32. Both are [tokens, dim]."""
     found = found.cpu().double()
     exact = exact.cpu().double()
-    (mean, least) = _FAST_BARS if asked == "fast" else _BARS[precision]
+    (mean, least) = _FAST_THRESHOLDS if asked == "fast" else _THRESHOLDS[precision]
     cosine = torch.cosine_similarity(found, exact)[exact.any(dim=1)]
     return bool(cosine.mean() >= mean and cosine.min() >= least)
 
 
 def is_exact(found: Tensor, exact: Tensor) -> bool:
-    """Tell whether two fp32 results agree within half of the limit that fp32 promises."""
+    """Tell whether two fp32 results agree within half of the tolerance that is documented for fp32."""
     return found.shape == exact.shape and bool(((found - exact).abs().amax(1) <= 5e-5 * exact.norm(dim=1)).all())

@@ -1,4 +1,4 @@
-"""Finding out how a model behaves, by running transformers' forward pass in fp32 on a few made-up windows."""
+"""The probe: finds out how a model behaves, by running transformers' fp32 forward pass on a few random windows."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -12,18 +12,18 @@ from torch import Tensor
 from ..arrays import Ints
 from ..errors import WordtableError, cause
 from .device import is_out_of_memory, running_on
-from .placement import Widened
+from .placement import UpcastMode
 from .precision import is_exact
 from .reference import ReferenceBackend
 from .source import ModelSource
 
 log = logging.getLogger(__name__)
 
-# Windows end to end and their lengths, to the states [tokens, hidden] of some layers.
+# Takes concatenated token ids and the windows' lengths. Returns the states, [tokens, hidden], of some layers.
 Forward = Callable[[Ints, Ints], list[Tensor]]
 
 _PIECES = 24
-_PADDED_ON_A_CPU = 96  # longer windows gain nothing there from sharing a batch
+_PADDED_ON_A_CPU = 96  # on a CPU, padding longer windows into one batch gains no speed
 
 
 class CannotRun(WordtableError):
@@ -36,28 +36,28 @@ def run_windows(forward: Forward, windows: Sequence[Ints]) -> list[Tensor]:
 
 @dataclass(frozen=True)
 class Prober:
-    """Runs one model as transformers would in fp32, wherever and in whatever type its weights are held."""
+    """Runs a model through transformers in fp32, whatever the device and dtype of its weights."""
 
     model: Any
     source: ModelSource
     size: int  # tokens in a window
     device: torch.device
     after_each: Callable[[int], None]
-    # The errors that may not happen again, such as those of a device. What is found after one must not be cached.
-    incidents: list[str]
+    # Errors that may not recur, such as a device's. If there was one, the probe's result must not be cached.
+    transient_errors: list[str]
 
     def note_failure(self, error: Exception) -> None:
-        """Note a failure, unless it is of a kind by which a model rejects its arguments."""
+        """Record an error if it may be transient. A TypeError or ValueError only means that the input was rejected."""
         if isinstance(error, RuntimeError | MemoryError | OSError):
-            self.incidents.append(cause(error))
+            self.transient_errors.append(cause(error))
 
     def run_exactly(self, windows: Sequence[Ints], padded_to: int = 0) -> list[Tensor]:
         """Return every layer's states. By default each window runs alone."""
         forward = ReferenceBackend(self.model, None, self.device, padded_to)
         try:
-            with running_on(self.device, "fp32"), Widened(self.model, self.device, self.after_each):
+            with running_on(self.device, "fp32"), UpcastMode(self.model, self.device, self.after_each):
                 return run_windows(forward, windows)
-        except Exception as error:  # a model that cannot read text alone fails in a way of its own
+        except Exception as error:  # a model that needs other inputs than text can raise any error
             self.note_failure(error)
             if is_out_of_memory(error):
                 raise WordtableError(
@@ -69,13 +69,13 @@ class Prober:
             ) from None
 
     def make_window(self, pieces: int, seed: int = 0) -> Ints:
-        """Draw a window from the model's own vocabulary. With the same seed, a shorter one is its beginning."""
+        """Draw a window of random tokens. With the same seed, a shorter window is a prefix of a longer one."""
         ids = self.source.ordinary_ids
         drawn = ids[(np.random.default_rng(seed).random(pieces) * len(ids)).astype(np.int64)]
         return self._add_special_tokens(drawn)
 
     def make_probe_windows(self, seed: int = 0) -> list[Ints]:
-        """Make a window that passes the reach of any local attention, and a short one that begins alike."""
+        """Make a window longer than any local attention's reach, and a short one that has the same first token."""
         reach = getattr(self.model.config, "local_attention", None)
         longest = self.make_window(_PIECES + (reach // 2 if isinstance(reach, int) else 0), seed)
         other = self.make_window(5, seed + 1)
@@ -83,7 +83,7 @@ class Prober:
         return [longest, other]
 
     def make_windows(self, texts: Sequence[str]) -> list[Ints]:
-        """Tokenize built-in texts. Where the tokenizer knows little of them, add windows of its own entries."""
+        """Tokenize the built-in texts. If most of their tokens are unknown, add windows of random tokens."""
         windows = []
         known = 0
         for text in texts:
@@ -99,7 +99,7 @@ class Prober:
         return sorted(windows, key=len, reverse=True)
 
     def is_causal(self, windows: Sequence[Ints], exact: list[Tensor]) -> bool:
-        """Tell whether the first piece has the same last state in two windows that then go on differently."""
+        """Tell whether the model is causal: the first token then has the same final state in both probe windows."""
         first = len(self.source.splitter.head)
         one, other = exact[-1][first], exact[-1][len(windows[0]) + first]
         return bool((one - other).norm() <= 2e-5 * one.norm())

@@ -13,14 +13,14 @@ from ..arrays import Ints
 from ..transfer import to_device
 from .device import is_out_of_memory
 
-_SHORT = 16  # some models that shorten their input fail on fewer tokens
+_SHORT = 16  # models that downsample their input may fail on fewer tokens
 
 
 class ReferenceBackend:
-    """Runs windows padded on the right, so that positions do not move.
+    """Runs windows with padding on the right, so that token positions do not change.
 
-    Padding is used only up to `padded_to` tokens, the length at which it was shown to change nothing. Longer windows
-    run beside others of exactly their length. If `padded_to` is 0, each window runs alone.
+    Padding is used only up to `padded_to` tokens, the length at which the probe found that it changes no state. Longer
+    windows are batched only with windows of the same length. If `padded_to` is 0, each window runs alone.
     """
 
     name = "reference"
@@ -94,7 +94,7 @@ class ReferenceBackend:
         windows, width = shape
         if not torch.is_tensor(state) or state.ndim != 3 or len(state) != windows or state.shape[1] < width:
             return torch.empty(len(back), 0, device=self._device)
-        return state[:, :width].flatten(0, 1).to(self._device)[back].float()  # some models pad further for themselves
+        return state[:, :width].flatten(0, 1).to(self._device)[back].float()  # some models add their own padding
 
 
 def find_input_matrix(model: Any) -> Tensor:
@@ -108,9 +108,9 @@ def find_input_matrix(model: Any) -> Tensor:
 
 @contextlib.contextmanager
 def _restore_modules(model: nn.Module) -> Iterator[None]:
-    """Undo what a forward pass does to the model's own modules. BigBird, for one, swaps its attention for good.
+    """Restore modules that a forward pass replaces. For example, BigBird permanently swaps its attention class.
 
-    Attributes that the pass added stay, since they record such things as the hooks that it installed.
+    Attributes that the pass added are kept, since they record such things as the hooks that it installed.
     """
     saved = [(module, dict(vars(module)), dict(module._modules)) for module in model.modules()]
     try:

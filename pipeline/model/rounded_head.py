@@ -1,7 +1,8 @@
-"""A causal model's output layer in int16, where a trial on the scores allows it.
+"""A causal model's output layer in int16, which is used if a trial shows that the scores stay accurate.
 
-It is a third of GPT-2's work. The layers before it stay in fp32: they pass their rounding on and magnify it, so that a
-word in some thousands strays past 0.01 bits, and a short trial can miss that. Nothing magnifies the head's.
+This layer is a third of GPT-2's work. The earlier layers stay in fp32, because later layers amplify their rounding
+errors: one word in a few thousand is then off by more than 0.01 bits, and a short trial can miss that. No layer follows
+the head, so its errors are not amplified.
 """
 
 import logging
@@ -20,11 +21,11 @@ from .timing import order_by_speed
 
 log = logging.getLogger(__name__)
 
-_MOST_BITS = 0.0025  # a quarter of what a word may stray by, since a corpus has more pieces than the trial
+_MOST_BITS = 0.0025  # a quarter of the tolerance for a word, since a corpus has more tokens than the trial
 
 
 class RoundedHead(LanguageHead):
-    """Multiplies only what differs between entries and between states. In GPT-2 that cuts the error twentyfold."""
+    """Centres the weights and the states before it rounds them. In GPT-2 that cuts the error twentyfold."""
 
     def __init__(self, exact: CausalHead, states: Tensor) -> None:
         self._exact = exact

@@ -1,4 +1,4 @@
-"""A model before its weights are loaded: its config and tokenizer, and the way to its weights."""
+"""A model's config and tokenizer, which are available without its weights, and the loading of those weights."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -49,12 +49,12 @@ HASHING_MODELS = ("canine",)  # they hash each character, and have no matrix wit
 
 
 class ModelSource:
-    """Stands for a checkpoint's files, or for a model and a tokenizer that a caller has loaded."""
+    """Wraps a checkpoint's files, or a model and a tokenizer that the caller has already loaded."""
 
     def __init__(
         self, model: ModelFiles | torch.nn.Module, settings: Settings, tokenizer: Any = None, task: Task = "document"
     ) -> None:
-        """`task` says what the texts of stage=documents are embedded as."""
+        """`task` says whether whole texts are embedded as documents or as queries."""
         wanted = settings.model
         self._task = task if settings.unit == "text" else None
         self._is_legacy = wanted.is_legacy
@@ -78,7 +78,7 @@ class ModelSource:
         else:
             require_vocabulary(tokenizer, type(tokenizer).__name__)
             self.tokenizer = deepcopy(tokenizer)
-        self._token_types = read_token_types(self.tokenizer)  # the splitter then takes the template off
+        self._token_types = read_token_types(self.tokenizer)  # before the splitter removes the template
         # The keys of `MEASURES` that this checkpoint needs. Loading the weights may add one.
         self.measures = {"token_types"} if self._token_types else set()
         template = None
@@ -132,7 +132,7 @@ class ModelSource:
         skeleton = build_skeleton(self.files, self.config, head_for=needs.head_for)
         if skeleton is None:
             return
-        if not self.files.adapters:  # which may add entries
+        if not self.files.adapters:  # an adapter may add tokens
             self._check_fit(skeleton)
         if settings.static:
             return
@@ -162,7 +162,7 @@ class ModelSource:
         return shape_windows(window, limit, frame, False, self.name)
 
     def guess_width(self, settings: Settings) -> int:
-        """Work the dimensions of a word's vector out from the config alone. The loaded model has the last word."""
+        """Estimate the dimension of a word's vector from the config alone. The loaded model may turn out to differ."""
         width = self._guess_state_width(settings)
         for readout in list_readouts(settings):
             width = readout.find_dim(readout.equip(self, settings, None), width)
@@ -222,6 +222,6 @@ class ModelSource:
 
 
 def _count_prompt_tokens(tokenizer: Any, prefix: str | None) -> int:
-    """Count the tokens that sentence-transformers takes for the prompt's. The tokenizer needs its template."""
+    """Count the tokens that sentence-transformers treats as the prompt. The tokenizer must still have its template."""
     ids = tokenizer.encode(prefix) if prefix else []
     return len(ids) - (bool(ids) and ids[-1] in tokenizer.all_special_ids)

@@ -25,7 +25,7 @@ def make_splitter(tokenizer: Any, settings: Settings, chat_template: Frame | Non
         stop_sampling(tokenizer.backend_tokenizer)  # it may be a caller's own
     kind = FastSplitter if is_fast(tokenizer) else SlowSplitter
     prefix = None if settings.static else wanted.prefix
-    # A prefix must not fuse with a word that gets a vector of its own.
+    # Only for whole texts is the prefix tokenized together with the text. Otherwise it could merge with the first word.
     joins_prefix = settings.unit == "text" and not settings.documents.in_context and not wanted.is_legacy
     frame = chat_template or (Frame(prefix) if prefix and joins_prefix else None)
     if not frame:
@@ -35,7 +35,7 @@ def make_splitter(tokenizer: Any, settings: Settings, chat_template: Frame | Non
     has_special = any(token in frame.before or token in frame.after for token in special)
     reader = kind(deepcopy(tokenizer), special_tokens=True) if has_special else None
     plain = kind(tokenizer, special_tokens=wanted.special_tokens)
-    if chat_template:  # which spells all of its special tokens itself
+    if chat_template:  # the template already has all special tokens
         plain.head, plain.tail, plain.starts_with_special = [], [], False
     return FramedSplitter(plain, frame, reader, special if reader else ())
 
@@ -71,9 +71,9 @@ def _list_turn_markers(tokenizer: Any) -> set[int]:
 
 
 def _find_bos_stand_in(tokenizer: Any, config: Any, markers: set[int], name: str) -> int:
-    """Find the BOS of a tokenizer that names no usable one: the config's, else the token that ends a document.
+    """Find a substitute BOS token: the config's, or else the token that ends a document.
 
-    A config may hold its class's default id, which in this vocabulary is an ordinary piece or none at all.
+    A config may hold its class's default id, which in this vocabulary is an ordinary token or does not exist.
     """
     text = config.get_text_config()
     ends = getattr(text, "eos_token_id", None)
@@ -82,7 +82,7 @@ def _find_bos_stand_in(tokenizer: Any, config: Any, markers: set[int], name: str
     special = {*tokenizer.all_special_ids, *added} - ({tokenizer.unk_token_id} - {tokenizer.eos_token_id})
     stated = (getattr(text, "bos_token_id", None), tokenizer.eos_token_id, *ends)
     found = [number for number in stated if number in special - markers]
-    if markers:  # instruction tuning has given the separator's roles to them
+    if markers:  # an instruct model names turn markers as BOS and EOS, so look for a separator by its text
         found += [number for separator in _SEPARATORS for number, token in added.items() if token.content == separator]
     if found:
         return int(found[0])

@@ -1,4 +1,4 @@
-"""Which precisions are worth their rounding on this processor, found by timing a layer in each."""
+"""Finds which lower precisions are really faster on this CPU, by timing one transformer layer in each."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ _WINDOWS = np.array([128, 64, 32, 16, 16])
 
 
 def order_by_speed(precisions: Sequence[str], width: int) -> list[str]:
-    """Order precisions for their trials. They are given from the most exact, which comes out last, to the least."""
+    """Order precisions for their trials, fastest first. The most exact one is given first, and returned last."""
     most_exact, *others = precisions
     width = 384 if width < 768 else 768
     return order_by_seconds({most_exact: 1.0} | {name: _recall_time(name, most_exact, width) for name in others})
@@ -47,9 +47,9 @@ def _recall_time(precision: str, baseline: str, width: int) -> float:
 
 
 def _compare(precision: str, baseline: str, width: int) -> float:
-    """Return a layer's time in one precision over its time in another.
+    """Return the ratio of a layer's time in `precision` to its time in `baseline`.
 
-    They take turns on one thread, whose own CPU time is counted, so a busy machine changes little.
+    The two are timed alternately on one thread, by that thread's CPU time, so other load on the machine matters little.
     """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -1,4 +1,4 @@
-"""Token type ids, for the models whose tokenizer gives a special token another than 0, as XLNet's can."""
+"""Token type ids, for models such as XLNet whose tokenizer gives some special tokens a type other than 0."""
 
 import inspect
 from typing import Any
@@ -10,7 +10,7 @@ from ..checkpoint.vocabulary import is_fast
 
 
 def read_token_types(tokenizer: Any) -> dict[int, int]:
-    """Map the special tokens around a text to their types, where those are not 0. The tokenizer needs its template."""
+    """Map the special tokens around a text to their nonzero types. The tokenizer must still have its template."""
     if "token_type_ids" not in tokenizer.model_input_names:
         return {}
     if is_fast(tokenizer):

@@ -20,7 +20,7 @@ FAMILIES = (Bert, Rotary, Gpt2)
 
 
 def find_family(model: Any) -> type[Bert | Rotary | Gpt2] | None:
-    """Find the family of a model. One with its own code may share a family's name and not its arithmetic."""
+    """Find the model's family. A model with custom code has none, since it may reuse a name and compute differently."""
     config = model.config
     if getattr(config, "quantization_config", None) or not type(model).__module__.startswith("transformers.models."):
         return None
@@ -67,9 +67,9 @@ class TunedBackend:
 
 
 def round_up_batch(ids: Ints, lengths: Ints) -> tuple[Ints, Ints]:
-    """Add a few windows of one token, so that batches come in few sizes.
+    """Pad a batch with one-token windows, so that only a few distinct batch sizes occur.
 
-    oneDNN compiles and keeps kernels for each size that it meets, at nearly 2 MB a size.
+    oneDNN compiles and caches kernels for each size that it sees, at nearly 2 MB for each.
     """
     spare = -len(ids) % (1 << max(len(ids).bit_length() - 6, 4))
     return np.pad(ids, (0, spare), mode="edge"), np.pad(lengths, (0, spare), constant_values=1)

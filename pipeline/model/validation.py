@@ -1,4 +1,4 @@
-"""Proving how a model may be run, against transformers' own forward pass in fp32."""
+"""Checks each way of running a model against transformers' own forward pass in fp32, which is the baseline."""
 
 import contextlib
 import logging
@@ -19,7 +19,7 @@ from .checks import choose_layers
 from .device import is_out_of_memory, running_on
 from .families.parts import Placement
 from .linear import BorrowedWeights
-from .placement import Widened
+from .placement import UpcastMode
 from .precision import is_exact
 from .probe import CannotRun, Prober, run_windows
 from .reference import ReferenceBackend, find_input_matrix
@@ -31,10 +31,10 @@ _REDRAWS = 3
 
 
 @dataclass(frozen=True)
-class Proof:
-    """What the probe has found. It holds for as long as the checkpoint, the settings and the machine are the same."""
+class ModelProfile:
+    """What the probe has found. It is valid for as long as the checkpoint, settings and machine stay the same."""
 
-    runs_whole: bool  # the whole model reads the text, and not its text side
+    runs_whole: bool  # a multimodal model is called as a whole, and not through its text tower
     widths: list[int]  # of every layer
     causal: bool
     is_tuned: bool
@@ -47,8 +47,8 @@ def list_layers(model: ModelSettings, needs: Needs, widths: list[int], name: str
     return (*choose_layers(model, widths, name), *needed)
 
 
-class Prover:
-    """Probes a model while its weights still lie in the checkpoint's files."""
+class Validator:
+    """Probes a model while its weights are still memory-mapped, and compares backends with the baseline."""
 
     def __init__(self, prober: Prober, weights: Weights, model: ModelSettings, needs: Needs) -> None:
         self._prober, self._windows, self._exact = _run_baseline(prober, weights)
@@ -62,16 +62,18 @@ class Prover:
             self._check_bos(model)
         if needs.head_for:
             self._check_head(needs, causal)
-        self._tuned = self._prove_tuned() if model.backend == "auto" and not model.device_map else None
-        padded_to = 0 if self._tuned else self._prove_reference()
-        self.proof = Proof(self._prober.model is not weights.text, widths, causal, bool(self._tuned), padded_to)
+        self._tuned = self._validate_tuned() if model.backend == "auto" and not model.device_map else None
+        padded_to = 0 if self._tuned else self._validate_reference()
+        self.profile = ModelProfile(
+            self._prober.model is not weights.text, widths, causal, bool(self._tuned), padded_to
+        )
 
     def is_exact(self, forward: Any) -> bool:
         """Tell whether a backend in fp32 gives the model's own states."""
         return self.agrees(forward, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32")
 
     def run_trial(self, texts: Sequence[str]) -> tuple[list[Ints], list[Tensor]]:
-        """Run the trial's windows in fp32. The packed path reads the weights once, and not once for each window."""
+        """Return the trial's windows and their fp32 states. The tuned backend is used if possible, as it is faster."""
         windows = self._prober.make_windows(texts)
         if not self._tuned:
             exact = self._prober.run_exactly(windows)
@@ -79,10 +81,10 @@ class Prover:
         with running_on(self._device, "fp32"):
             return windows, run_windows(self._tuned, windows)
 
-    def _prove_tuned(self) -> TunedBackend | None:
-        """Build the packed path, if the model has one and it agrees with transformers.
+    def _validate_tuned(self) -> TunedBackend | None:
+        """Build the tuned backend, if the model's family has one and it agrees with transformers.
 
-        A narrow precision would hide a small fault. So the proof is in fp32, on borrowed weights.
+        The comparison is in fp32, because the rounding of a lower precision would hide a small bug.
         """
         model = self._prober.model
         if not find_family(model):
@@ -94,7 +96,7 @@ class Prover:
         try:
             tuned = TunedBackend(model, self._layers, Placement(self._device, borrow, find_input_matrix(model).device))
         except AttributeError as error:
-            if has_standard_modules(model):  # so the fault is the family's
+            if has_standard_modules(model):  # so the bug is in our code for the family
                 error.add_note("The tuned backend is at fault. model.backend=reference runs without it.")
                 raise
             log.info("%s has modules that are not transformers' own, so it cannot run tuned.", self._name)
@@ -104,8 +106,8 @@ class Prover:
             return None
         return tuned
 
-    def _prove_reference(self) -> int:
-        """Prove transformers' forward pass, and return the length up to which its windows may be padded."""
+    def _validate_reference(self) -> int:
+        """Check that the model is deterministic, and return the length up to which its windows may be padded."""
         again = self._prober.run_exactly(self._windows)
         if not all(is_exact(found, exact) for found, exact in zip(again, self._exact, strict=True) if found.shape[1]):
             raise WordtableError(f"{self._name} gives other vectors each time that it reads the same text.")
@@ -144,14 +146,14 @@ class Prover:
             raise make_wrong_kind_error(needs, self._name)
         with running_on(self._device, "fp32"):
             window = torch.from_numpy(ids).to(self._device)
-            with Widened(whole, self._device, self._prober.after_each):
+            with UpcastMode(whole, self._device, self._prober.after_each):
                 logits = getattr(whole(input_ids=window[None]), "logits", None)
             if logits is None or logits.ndim != 3:
                 raise WordtableError(f"{needs.head_for} needs a language-model head, and {self._name} has none.")
             check_head(whole, needs, self._name, ids, self._exact[-1][: len(ids)], logits[0])
 
     def _check_bos(self, model: ModelSettings) -> None:
-        """Refuse to guess for a causal model that its config did not show to be one."""
+        """Require model.bos for a model that turned out to be causal, although its config did not show that."""
         if model.bos is None and not self._prober.source.splitter.head:
             raise WordtableError(
                 f"{self._name} reads only to the left, and no token stands before its windows. The first word "
@@ -169,9 +171,8 @@ def _run_baseline(prober: Prober, weights: Weights) -> tuple[Prober, list[Ints],
     `prober` runs the model's text tower. For a multimodal model, the returned one runs the whole model instead if
     the tower cannot be called alone, or if the whole model gives other states for the same text.
     """
-    is_multimodal = weights.headless is not weights.text and not getattr(
-        weights.headless.config, "is_encoder_decoder", False
-    )
+    is_encoder_decoder = getattr(getattr(weights.headless, "config", None), "is_encoder_decoder", False)
+    is_multimodal = weights.headless is not weights.text and not is_encoder_decoder
     whole = replace(prober, model=weights.headless)
     windows = prober.make_probe_windows()
     try:

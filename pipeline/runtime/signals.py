@@ -50,7 +50,7 @@ def was_stopped() -> bool:
 
 
 def check() -> None:
-    """Raise Stopped again. Python drops an exception that is raised while it runs a finalizer."""
+    """Raise Stopped again if a signal came, because Python drops an exception that is raised inside a finalizer."""
     if _received:
         raise Stopped(_received)
 

@@ -1,4 +1,4 @@
-"""An open file that explains its own failures, so that those of the code around it stay what they are."""
+"""A file wrapper that translates storage errors, and leaves the errors of the surrounding code unchanged."""
 
 import io
 from collections.abc import Callable

@@ -23,11 +23,11 @@ Guard = Callable[[], None]  # raises Revoked if the action is no longer wanted
 
 
 class Revoked(Exception):
-    """An action was called off, because another worker has moved the folder on. Look at it again."""
+    """An action was cancelled, because another worker has changed the folder's state. Read the state again."""
 
 
 class Files:
-    """The part of a `Store` that stages nothing. Names are relative to the folder."""
+    """The operations of a `Store` that need no staging. Names are relative to the folder."""
 
     def __init__(self, key: str, url: str, options: dict[str, Any] | None, writer: str) -> None:
         self.fs, root = locate(key, url, options)
@@ -154,7 +154,7 @@ class Files:
             raise self.explain(verb, name, error) from error
 
     def explain(self, verb: str, name: str, error: BaseException) -> TemporaryError:
-        """Word a failure of the storage, with advice."""
+        """Build the error message for a storage failure, with advice."""
         code = s3.find_error_code(error)
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             advice = "The disk or quota is full. Finished shards are safe: make room, and the same command goes on."

@@ -49,7 +49,7 @@ class Repository:
     name: str
     kind: str  # model or dataset
     commit: str
-    files: Sequence[str] | None  # None where the hub could not be asked, so that the cache has to do
+    files: Sequence[str] | None  # None if the hub could not be asked, in which case only cached files are used
 
     @property
     def folder(self) -> Path:
@@ -60,7 +60,7 @@ class Repository:
 
 
 class Hub:
-    """Resolves names and fetches files. Workers that give the same `notes` folder share its answers."""
+    """Resolves names and fetches files. Workers that give the same `notes` folder get the same commits."""
 
     def __init__(self, key: str, *, download: bool = True, notes: tuple[Store, str] | None = None) -> None:
         """`key` is the setting that names the repository. Without `download`, only the cache is read."""
@@ -71,7 +71,7 @@ class Hub:
 
     def resolve(self, name: str, revision: str | None, kind: str = "model") -> Repository:
         label = f"{name}@{revision or 'main'}"
-        noted = self._notes and json.loads(self._find_note(kind, label).read() or "null")
+        noted: Any = self._notes and json.loads(self._find_note(kind, label).read() or "null")
         if noted and noted["files"] is not None:
             found = Repository(name, kind, **noted)
         else:

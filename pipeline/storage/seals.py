@@ -1,4 +1,4 @@
-"""Checksums on the small files that we write and later believe: records, plans and cached results."""
+"""Checksums on the small JSON files that we write and later rely on."""
 
 import json
 from typing import Any

@@ -95,10 +95,11 @@ class StagedFiles:
 
     @contextlib.contextmanager
     def _creating_alone(self, staged: str, name: str) -> Iterator[None]:
-        """Enter once no other writer can create a file, or raise FileExistsError. It is for storage without links.
+        """Exclusive creation on storage without hard links: enter the block alone, or raise FileExistsError.
 
-        Each writer marks its staged file as meant for the name, and then lists the marks, so of two writers at least
-        one sees the other. It steps back and tries again. From a writer that stays it takes the staged file away.
+        Each writer creates a marker for the name and then lists all markers, so of two writers at least one sees the
+        other. A writer that sees another backs off and retries. If the other's marker stays too long, its staged file
+        is removed, so that it can no longer commit.
         """
         ending = f".for-{xxh3_64_hexdigest(name.encode())}"
         mark = staged + ending

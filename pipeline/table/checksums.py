@@ -42,7 +42,7 @@ def is_footer_intact(sealed: bytes) -> bool:
 
 
 def compute_crc(file: IO[bytes], stretch: range, crc: int = 0) -> int:
-    """Carry a CRC on over a stretch of a file."""
+    """Continue a CRC over a byte range of a file."""
     file.seek(stretch.start)
     for start in stretch[::_BLOCK_BYTES]:
         crc = crc32(file.read(min(_BLOCK_BYTES, stretch.stop - start)), crc)

@@ -71,7 +71,7 @@ def test_int8_holds_the_limits_of_fast_and_does_not_depend_on_the_batch(name, se
 def test_fast_keeps_int8_from_the_layers_that_it_would_tip_on_thai(layer, right, seconds, monkeypatch):
     seconds(int16=0.6, int8=0.3)
     if layer == -1:  # where the trial's own texts show it too
-        monkeypatch.setattr("wordtable.model.precision._may_tip", lambda *_: False)
+        monkeypatch.setattr("wordtable.model.precision._is_unstable_in_int8", lambda *_: False)
     embedder = WordEmbedder("google-bert/bert-base-multilingual-cased", layers=[layer], precision="fast", device="cpu")
     assert embedder._load().precision == right
 
@@ -97,8 +97,8 @@ def test_a_later_start_probes_nothing_until_the_checkpoint_or_the_settings_chang
     model = tiny_model(tmp_path, kind)
 
     def start(**more):
-        with patch.object(encoder, "Prover", wraps=encoder.Prover) as prover:
-            return WordEmbedder(model, device="cpu", **keys, **more).embed(LINES[:3]), prover.call_count
+        with patch.object(encoder, "Validator", wraps=encoder.Validator) as validator:
+            return WordEmbedder(model, device="cpu", **keys, **more).embed(LINES[:3]), validator.call_count
 
     first, probes = start()
     assert probes == 1

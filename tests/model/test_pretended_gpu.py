@@ -103,7 +103,7 @@ def break_the_pinned_copy(monkeypatch):
 
 
 def break_fp16(monkeypatch):
-    monkeypatch.setattr(precision, "_BARS", precision._BARS | {"fp16": (2, 2), "bf16": (2, 2)})
+    monkeypatch.setattr(precision, "_THRESHOLDS", precision._THRESHOLDS | {"fp16": (2, 2), "bf16": (2, 2)})
 
 
 @pytest.mark.slow

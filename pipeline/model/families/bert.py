@@ -48,7 +48,7 @@ class Bert:
         yield x.values if self._layers else take([x.values], wanted)[0]
 
     def _number_positions(self, ids: Tensor, packing: Packing) -> Tensor:
-        """Number the tokens of each window. RoBERTa does not count a padding token that the text spells."""
+        """Compute position ids. RoBERTa skips a padding token when it counts, even one that is written in the text."""
         if not self._offset:
             return packing.positions
         real = ids != self._offset - 1

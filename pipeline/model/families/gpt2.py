@@ -1,4 +1,4 @@
-"""GPT-2 without padding: learned positions, and norms in front."""
+"""GPT-2 without padding: learned position embeddings, and pre-norm layers."""
 
 from collections.abc import Iterator
 from typing import Any

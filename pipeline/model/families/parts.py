@@ -16,7 +16,7 @@ Norm = Callable[[Tensor], Normed]
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a family puts its weights. Only those of linear layers are narrowed; the rest are fp32."""
+    """Moves a family's weights to the device. Linear layers get the precision, and all other parts run in fp32."""
 
     device: torch.device
     linear: MakeLinear

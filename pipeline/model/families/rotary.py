@@ -1,4 +1,4 @@
-"""ModernBERT and the Llama family without padding: rotary positions, gated feed-forward layers, norms in front."""
+"""ModernBERT and the Llama family without padding: rotary positions, gated feed-forward layers and pre-norm."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,8 @@
-"""Centring and smoothing a linear layer's input, so that 8 bits are spent on what differs between tokens.
+"""Centres and smooths a linear layer's input, so that int8 spends its range on what differs between tokens.
 
-Both are exact changes to `x @ weight.T + bias`, and are folded into the weights. The smoothing is SmoothQuant's, with
-α = 0.5. It evens out mean squares and not ranges, because the rotation that follows turns the one into the other.
+Neither changes the value of `x @ weight.T + bias`, because the inverse is folded into the weights. The smoothing is
+SmoothQuant's, with α = 0.5. It equalises the channels' mean squares instead of their ranges, because the rotation that
+follows mixes the channels, after which the range depends on the mean square.
 """
 
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import normalize
 
-_SINK = 4  # an attention sink's row is more than so many times as long as the median one
-# Added to each channel's mean square, as a share of the average one. A channel that the sample leaves idle may be
-# busy in another language, and must not have been magnified.
+_SINK = 4  # a row this many times as long as the median is taken for an attention sink, and left out
+# Added to each channel's mean square, as a fraction of the average. A channel that is near zero in the calibration text
+# may be large in another language, and so must not be scaled up too far.
 _INPUT_FLOOR = 0.25
 _WEIGHT_FLOOR = 0.01
 
@@ -34,12 +35,12 @@ def measure_balance(x: Tensor, weight: Tensor) -> Balance:
     lengths = x.norm(dim=1)
     usual = x[lengths <= _SINK * lengths.nanmedian()]
     mean = usual.mean(dim=0)
-    # Each row is rounded with a scale of its own, so each counts alike.
+    # Each row is quantised with its own scale, so rows are normalised to give them equal weight.
     inputs = normalize(usual - mean).square().mean(dim=0)
     weights = normalize(weight).square_().mean(dim=0)
     ratio = _add_floor(weights, _WEIGHT_FLOOR) / _add_floor(inputs, _INPUT_FLOOR)
     factor = ratio.pow(0.25).nan_to_num(1, 1, 1)
-    # With few digits, both are the same in whatever order the threads have added up.
+    # Rounding to bf16 makes the result independent of the order in which the threads summed.
     return Balance(mean.nan_to_num(0, 0, 0).bfloat16().float(), factor.bfloat16().float())
 
 

@@ -1,4 +1,4 @@
-"""Which kernel runs here. Each must first give the sums of exact integer arithmetic."""
+"""Chooses the kernel for this CPU. A kernel is used only if it passes a test against exact integer arithmetic."""
 
 import logging
 import platform

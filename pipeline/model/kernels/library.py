@@ -53,8 +53,8 @@ class Kernel:
 
     level: str  # the instructions, as kernels.c names them
     bits: int
-    offset: int = 0  # what the instructions want added to an input, to make it unsigned
-    by_onednn: bool = False  # which multiplies, and leaves the steps around that to the level
+    offset: int = 0  # added to each input, for instructions that need unsigned ones
+    by_onednn: bool = False  # oneDNN multiplies, and the kernel of `level` only quantises and rescales
 
     @property
     def name(self) -> str:

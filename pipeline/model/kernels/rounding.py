@@ -1,4 +1,4 @@
-"""Rounding rows to integers, each with a scale of its own. So a token's result never depends on its batch."""
+"""Quantises rows to integers. Each row has its own scale, so a token's result never depends on its batch."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,17 +17,17 @@ _RMS_NORMS = ("LlamaRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm")
 
 @dataclass(frozen=True)
 class Rounded:
-    steps: Tensor  # int32 [rows and padding, words], or as many in panels
-    scale: Tensor  # [rows], what one step is worth
-    excess: Tensor | None = None  # of panels
+    steps: Tensor  # the integers, packed into int32 words: [padded rows, words], or that data in panels
+    scale: Tensor  # [rows], the value of one integer step
+    excess: Tensor | None = None  # only for weights: the correction of each output's sum for `Kernel.offset`
 
 
 class Normed(NamedTuple):
-    """What a norm gives, also in integers if the next product wants them."""
+    """The output of a norm, together with its quantised form if the next linear layer uses integers."""
 
     values: Tensor
     rounded: Rounded | None = None
-    norm: "RoundingNorm | None" = None  # that has rounded them
+    norm: "RoundingNorm | None" = None  # the norm that quantised the values
 
 
 def choose_block(kernel: Kernel, width: int) -> int:
@@ -67,7 +67,7 @@ def _round(kernel: Kernel, x: Tensor, into: Rounded, **norm: Any) -> Rounded:
 
 
 class RoundingNorm:
-    """A layer norm or an RMS norm that also rounds each row, while that is in the cache."""
+    """A LayerNorm or RMSNorm that also quantises each row, while the row is still in the CPU cache."""
 
     @staticmethod
     def fits(module: Any) -> bool:

@@ -61,7 +61,7 @@ class IntegerWeights:
 
 
 class CalibratedWeights:
-    """A layer in 8 bits, which measures its balance on the first input that it gets. That must be built-in text."""
+    """An int8 layer that calibrates itself on its first input. That input must be the built-in calibration text."""
 
     def __init__(self, read_weights: Callable[[], tuple[Tensor, Tensor | None]], kernel: Kernel) -> None:
         self._read_weights = read_weights
