@@ -23,14 +23,14 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Usable rows, sorted by cell. A part is the rows of one document in one cell."""
+class CellBatch:
+    """A batch of usable rows, sorted by cell. A part is a run of rows that share a cell and a document."""
 
     cells: list[Cell]
     cell_edges: Ints  # where each cell's rows start, and where the last one's end
     part_edges: Ints  # the same for the parts
-    rows: pa.Table  # all that were read
-    places: Ints  # of the usable ones among those
+    rows: pa.Table  # all rows that were read, usable or not
+    places: Ints  # the index in `rows` of each usable row
     doc_index: Ints
     vectors: np.ndarray  # [rows, dim]
     lengths: np.ndarray
@@ -47,7 +47,7 @@ class Batch:
         return np.searchsorted(self.part_edges, self.cell_edges)
 
 
-def read_batches(table: Table, key: str, groups: Groups | None = None, more: Sequence[str] = ()) -> Iterator[Batch]:
+def read_batches(table: Table, key: str, groups: Groups | None = None, more: Sequence[str] = ()) -> Iterator[CellBatch]:
     """Read the usable rows of a table, with `more` columns. Every pass gives the same batches."""
     columns = [key, "doc_index", *([groups.column] if groups else []), *more, *list_status_column(table)]
     for rows, vectors in table.batches(8192, list(dict.fromkeys(columns))):
@@ -61,7 +61,7 @@ def read_batches(table: Table, key: str, groups: Groups | None = None, more: Seq
         order = usable[np.argsort(cell, kind="stable")]
         doc_index = rows["doc_index"].to_numpy()[order]
         cell_edges = offsets(np.bincount(cell))
-        yield Batch(
+        yield CellBatch(
             cells=list(map(Cell, names["key"].to_pylist(), names["group"].to_pylist())),
             cell_edges=cell_edges,
             part_edges=np.union1d(cell_edges, np.flatnonzero(np.diff(doc_index)) + 1),
@@ -86,7 +86,7 @@ def count_cells(table: Table, key: str, groups: Groups) -> Counter[Cell]:
 
 
 def is_blank(column: pa.ChunkedArray) -> Flags:
-    """Tell where a value is missing. A CSV file gives empty text for that."""
+    """Tell which values are missing. The empty string counts too, since that is what a CSV file gives."""
     blank = column.is_null(nan_is_null=True).to_numpy()
     if pa.types.is_string(column.type):
         return blank | pc.equal(column, "").fill_null(True).to_numpy()

@@ -1,4 +1,4 @@
-"""Which precisions are worth their rounding on this processor, found by timing a layer in each."""
+"""Finds which lower precisions are really faster on this CPU, by timing one transformer layer in each."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from ..storage.hub import recall, remember
 from .attention import Packing
+from .environment import describe_environment
 from .families.bert import Layer
 from .families.parts import Placement
 from .linear import make_linear
-from .remembered import Memo
 
 _CPU = torch.device("cpu")
 _CLEARLY_FASTER = 1.15
@@ -21,7 +22,7 @@ _WINDOWS = np.array([128, 64, 32, 16, 16])
 
 
 def order_by_speed(precisions: Sequence[str], width: int) -> list[str]:
-    """Order precisions for their trials. They are given from the most exact, which comes out last, to the least."""
+    """Order precisions for their trials, fastest first. The most exact one is given first, and returned last."""
     most_exact, *others = precisions
     width = 384 if width < 768 else 768
     return order_by_seconds({most_exact: 1.0} | {name: _recall_time(name, most_exact, width) for name in others})
@@ -39,22 +40,22 @@ def order_by_seconds(seconds: Mapping[str, float]) -> list[str]:
     return [best, *order_by_seconds({name: value for name, value in seconds.items() if name != best})]
 
 
-def _recall_time(precision: str, yardstick: str, width: int) -> float:
+def _recall_time(precision: str, baseline: str, width: int) -> float:
     """Time a precision once for each kind of machine, so that noise cannot make two runs differ."""
-    memo = Memo("timings", _CPU, [precision, yardstick, width])
-    return float(memo.read() or memo.settle(_compare(precision, yardstick, width)))
+    key = [describe_environment(_CPU), precision, baseline, width]
+    return float(recall("timings/", key) or remember("timings/", key, _compare(precision, baseline, width)))
 
 
-def _compare(precision: str, yardstick: str, width: int) -> float:
-    """Return a layer's time in one precision over its time in another.
+def _compare(precision: str, baseline: str, width: int) -> float:
+    """Return the ratio of a layer's time in `precision` to its time in `baseline`.
 
-    They take turns on one thread, whose own CPU time is counted, so a busy machine changes little.
+    The two are timed alternately on one thread, by that thread's CPU time, so other load on the machine matters little.
     """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         with torch.inference_mode(), torch.random.fork_rng(devices=[]):
-            runs = [_prepare_layer(one, width) for one in (precision, yardstick)]
+            runs = [_prepare_layer(one, width) for one in (precision, baseline)]
             found, right = np.min([list(map(_time, runs)) for _ in range(_ROUNDS)], axis=0)
     finally:
         torch.set_num_threads(threads)

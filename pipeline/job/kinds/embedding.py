@@ -117,8 +117,10 @@ class EmbeddingJob(TableJob):
         differences = self._model.compare(stored, has_work)
         if differences or not has_work or self._settings.worker.plan_only:
             return differences
+        from ...model.source import MEASURES
+
         checked = self._model.check(self._model.resolve_settings(stored))
-        lacking = [measure for measure in checked.measures if measure not in stored.model_measures]
+        lacking = [MEASURES[measure] for measure in checked.measures if measure not in stored.model_measures]
         return [Difference(f"its rows are wrong, as the model ran without {one}") for one in lacking]
 
     def _open(self, draft: Draft) -> "EmbedShards":

@@ -1,8 +1,9 @@
-"""Proving how a model may be run, against transformers' own forward pass in fp32."""
+"""Checks each way of running a model against transformers' own forward pass in fp32, which is the baseline."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -18,21 +19,22 @@ from .checks import choose_layers
 from .device import is_out_of_memory, running_on
 from .families.parts import Placement
 from .linear import BorrowedWeights
-from .placement import Widened
+from .placement import UpcastMode
 from .precision import is_exact
-from .probe import Prober, run_windows
+from .probe import CannotRun, Prober, run_windows
 from .reference import ReferenceBackend, find_input_matrix
 from .tuned import TunedBackend, find_family, has_standard_modules
-from .yardstick import measure_yardstick
 
 log = logging.getLogger(__name__)
 
+_REDRAWS = 3
+
 
 @dataclass(frozen=True)
-class Proof:
-    """What the probe has found. It holds for as long as the checkpoint, the settings and the machine are the same."""
+class ModelProfile:
+    """What the probe has found. It is valid for as long as the checkpoint, settings and machine stay the same."""
 
-    runs_whole: bool  # the whole model reads the text, and not its text side
+    runs_whole: bool  # a multimodal model is called as a whole, and not through its text tower
     widths: list[int]  # of every layer
     causal: bool
     is_tuned: bool
@@ -45,16 +47,13 @@ def list_layers(model: ModelSettings, needs: Needs, widths: list[int], name: str
     return (*choose_layers(model, widths, name), *needed)
 
 
-class Prover:
-    """Probes a model while its weights still lie in the checkpoint's files."""
+class Validator:
+    """Probes a model while its weights are still memory-mapped, and compares backends with the baseline."""
 
     def __init__(self, prober: Prober, weights: Weights, model: ModelSettings, needs: Needs) -> None:
-        yardstick = measure_yardstick(prober, weights)
+        self._prober, self._windows, self._exact = _run_baseline(prober, weights)
         self._weights = weights
-        self._prober = yardstick.prober
-        self._windows = yardstick.windows
-        self._exact = yardstick.states
-        self._name = prober.name
+        self._name = prober.source.name
         self._device = prober.device
         widths = [state.shape[1] for state in self._exact]
         self._layers = list_layers(model, needs, widths, self._name)
@@ -63,21 +62,18 @@ class Prover:
             self._check_bos(model)
         if needs.head_for:
             self._check_head(needs, causal)
-        self._tuned = self._prove_tuned() if model.backend == "auto" and not model.device_map else None
-        padded_to = 0 if self._tuned else self._prove_reference()
-        self.proof = Proof(self._prober.model is not weights.text, widths, causal, bool(self._tuned), padded_to)
-
-    def prepare_trial(self, texts: Sequence[str]) -> Callable[[Any, str, Callable[[Tensor, Tensor], bool]], bool]:
-        """Return a function that judges a backend in its precision. Call this before the weights are narrowed."""
-        windows, right = self._run_trial(texts)
-        return lambda forward, precision, agree: self._agrees(forward, windows, right, agree, precision)
+        self._tuned = self._validate_tuned() if model.backend == "auto" and not model.device_map else None
+        padded_to = 0 if self._tuned else self._validate_reference()
+        self.profile = ModelProfile(
+            self._prober.model is not weights.text, widths, causal, bool(self._tuned), padded_to
+        )
 
     def is_exact(self, forward: Any) -> bool:
         """Tell whether a backend in fp32 gives the model's own states."""
-        return self._agrees(forward, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32")
+        return self.agrees(forward, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32")
 
-    def _run_trial(self, texts: Sequence[str]) -> tuple[list[Ints], list[Tensor]]:
-        """Run the trial's windows in fp32. The packed path reads the weights once, and not once for each window."""
+    def run_trial(self, texts: Sequence[str]) -> tuple[list[Ints], list[Tensor]]:
+        """Return the trial's windows and their fp32 states. The tuned backend is used if possible, as it is faster."""
         windows = self._prober.make_windows(texts)
         if not self._tuned:
             exact = self._prober.run_exactly(windows)
@@ -85,10 +81,10 @@ class Prover:
         with running_on(self._device, "fp32"):
             return windows, run_windows(self._tuned, windows)
 
-    def _prove_tuned(self) -> TunedBackend | None:
-        """Build the packed path, if the model has one and it agrees with transformers.
+    def _validate_tuned(self) -> TunedBackend | None:
+        """Build the tuned backend, if the model's family has one and it agrees with transformers.
 
-        A narrow precision would hide a small fault. So the proof is in fp32, on borrowed weights.
+        The comparison is in fp32, because the rounding of a lower precision would hide a small bug.
         """
         model = self._prober.model
         if not find_family(model):
@@ -100,7 +96,7 @@ class Prover:
         try:
             tuned = TunedBackend(model, self._layers, Placement(self._device, borrow, find_input_matrix(model).device))
         except AttributeError as error:
-            if has_standard_modules(model):  # so the fault is the family's
+            if has_standard_modules(model):  # so the bug is in our code for the family
                 error.add_note("The tuned backend is at fault. model.backend=reference runs without it.")
                 raise
             log.info("%s has modules that are not transformers' own, so it cannot run tuned.", self._name)
@@ -110,8 +106,8 @@ class Prover:
             return None
         return tuned
 
-    def _prove_reference(self) -> int:
-        """Prove transformers' forward pass, and return the length up to which its windows may be padded."""
+    def _validate_reference(self) -> int:
+        """Check that the model is deterministic, and return the length up to which its windows may be padded."""
         again = self._prober.run_exactly(self._windows)
         if not all(is_exact(found, exact) for found, exact in zip(again, self._exact, strict=True) if found.shape[1]):
             raise WordtableError(f"{self._name} gives other vectors each time that it reads the same text.")
@@ -120,7 +116,7 @@ class Prover:
             log.info("Batching fails or changes the vectors of %s, so each window runs alone.", self._name)
         return padded_to
 
-    def _agrees(
+    def agrees(
         self,
         forward: Any,
         windows: list[Ints],
@@ -150,15 +146,15 @@ class Prover:
             raise make_wrong_kind_error(needs, self._name)
         with running_on(self._device, "fp32"):
             window = torch.from_numpy(ids).to(self._device)
-            with Widened(whole, self._device, self._prober.after_each):
+            with UpcastMode(whole, self._device, self._prober.after_each):
                 logits = getattr(whole(input_ids=window[None]), "logits", None)
             if logits is None or logits.ndim != 3:
                 raise WordtableError(f"{needs.head_for} needs a language-model head, and {self._name} has none.")
             check_head(whole, needs, self._name, ids, self._exact[-1][: len(ids)], logits[0])
 
     def _check_bos(self, model: ModelSettings) -> None:
-        """Refuse to guess for a causal model that its config did not show to be one."""
-        if model.bos is None and not self._prober.splitter.head:
+        """Require model.bos for a model that turned out to be causal, although its config did not show that."""
+        if model.bos is None and not self._prober.source.splitter.head:
             raise WordtableError(
                 f"{self._name} reads only to the left, and no token stands before its windows. The first word "
                 "of each would get nearly the same vector, whatever it is.",
@@ -167,3 +163,37 @@ class Prover:
                     Suggestion("To go without one", {"model.bos": False}),
                 ],
             )
+
+
+def _run_baseline(prober: Prober, weights: Weights) -> tuple[Prober, list[Ints], list[Tensor]]:
+    """Run transformers in fp32 on random windows. Return the prober, the windows and each layer's states.
+
+    `prober` runs the model's text tower. For a multimodal model, the returned one runs the whole model instead if
+    the tower cannot be called alone, or if the whole model gives other states for the same text.
+    """
+    is_encoder_decoder = getattr(getattr(weights.headless, "config", None), "is_encoder_decoder", False)
+    is_multimodal = weights.headless is not weights.text and not is_encoder_decoder
+    whole = replace(prober, model=weights.headless)
+    windows = prober.make_probe_windows()
+    try:
+        states = prober.run_exactly(windows)
+    except CannotRun as error:
+        if not is_multimodal:
+            raise
+        try:
+            prober, states = whole, whole.run_exactly(windows)
+        except CannotRun:
+            raise error from None
+    # One damaged embedding must not stop the job here. It is reported later, with the word that has it.
+    for seed in range(1, _REDRAWS + 1):
+        if not states[-1].isfinite().all():
+            windows = prober.make_probe_windows(2 * seed)
+            states = prober.run_exactly(windows)
+    if not states[-1].isfinite().all():
+        raise WordtableError(f"{prober.source.name} gives NaN or infinite vectors in fp32. Its weights may be damaged.")
+    if is_multimodal:
+        with contextlib.suppress(CannotRun):
+            other = whole.run_exactly(windows)
+            if other[-1].shape == states[-1].shape and not is_exact(other[-1], states[-1]):
+                return whole, windows, other
+    return prober, windows, states
