@@ -22,8 +22,8 @@ from .job.plan.shrinking import Shrinker, compare_vectors
 from .model.source import ModelSource
 from .pieces.preparer import Prepared
 from .projection import Projection
-from .settings.declare import build, get_group, set_keys
-from .settings.schema import DocumentSettings, ModelSettings, OutputSettings, Settings
+from .settings.declare import set_keys
+from .settings.schema import KEYS, DocumentSettings, ModelSettings, OutputSettings, Settings
 from .storage.hub import Hub
 from .table.occurrences import Occurrences
 from .table.reader import open_table, projection_of, record_of
@@ -34,6 +34,14 @@ from .words.selection import Selection
 from .words.targets import Targets
 
 Path = str | os.PathLike[str]
+
+# An argument of `WordEmbedder` is named like the last part of its key. `only` is left out, since it may be a list.
+_ARGUMENT_OF_KEY = {
+    name: name.rpartition(".")[2]
+    for name, key in KEYS.items()
+    if key.section in ("model", "pooling", "words", "window", "output") and name != "words.only"
+} | {"model.name": "model", "window.size": "window_size", "window.overlap": "window_overlap"}
+_KEY_OF_ARGUMENT = {argument: name for name, argument in _ARGUMENT_OF_KEY.items()}
 
 _is_forked = threading.Event()
 if hasattr(os, "register_at_fork"):
@@ -89,57 +97,17 @@ class WordEmbedder:
         trust_remote_code: bool | None = None,
         rules: int | None = None,
     ) -> None:
+        values = {_KEY_OF_ARGUMENT[name]: value for name, value in locals().items() if name in _KEY_OF_ARGUMENT}
         self._model = model if isinstance(model, torch.nn.Module) else None
         self._tokenizer = tokenizer
         _check_objects(model, tokenizer, revision=revision, device_map=device_map, tokenizer_options=tokenizer_options)
         device = device or getattr(self._model, "device", None)
-        values: dict[str, Any] = {
-            "model": {
-                "name": type(model).__name__ if isinstance(model, torch.nn.Module) else os.fspath(model),
-                "revision": revision,
-                "layers": layers,
-                "combine": combine,
-                "prefix": prefix,
-                "prompts": prompts,
-                "bos": bos,
-                "special_tokens": special_tokens,
-                "tokenizer_options": tokenizer_options,
-                "static": static,
-                "precision": precision,
-                "backend": backend,
-                "batch_tokens": batch_tokens,
-                "device": device and str(device),
-                "device_map": device_map,
-                "trust_remote_code": trust_remote_code,
-                "rules": rules,
-            },
-            "pooling": pooling,
-            "words": {
-                "rule": rule,
-                "ignore_case": ignore_case,
-                "pattern": pattern,
-                "max_per_word": max_per_word,
-                "seed": seed,
-            },
-            "window": {
-                "size": window_size,
-                "overlap": window_overlap,
-                "words_before": words_before,
-                "words_after": words_after,
-            },
-            "output": {
-                "dtype": dtype,
-                "projection": os.fspath(projection) if isinstance(projection, os.PathLike) else projection,
-                "vectors": vectors,
-                "extra_vectors": extra_vectors,
-                "scores": scores,
-                "surprisal": surprisal,
-                "context_chars": context_chars,
-            },
-        }
-        settings = build(Settings, values)
+        values["model.name"] = type(model).__name__ if isinstance(model, torch.nn.Module) else os.fspath(model)
+        values["model.device"] = device and str(device)
+        values["output.projection"] = os.fspath(projection) if isinstance(projection, os.PathLike) else projection
+        settings = set_keys(Settings(), values)
         self._only = _list_entries(only)
-        self._asked = settings  # with the keys that are left to resolve
+        self._asked = settings  # as given, before the checkpoint fills in the unset keys
         self._for_texts: dict[tuple[Task, bool], Engine] = {}  # by the task and documents.in_context
         self._text_defaults = DocumentSettings()
         self._text_projection: Projection | None = None
@@ -167,11 +135,11 @@ class WordEmbedder:
         table = open_table(path, storage_options=storage_options)
         record = record_of(table)
         keys = list_recipe_keys(record)
-        arguments = {_name_argument(key): value for key, value in keys.items() if get_group(key) != "documents"}
+        arguments = {_ARGUMENT_OF_KEY[key]: value for key, value in keys.items() if key in _ARGUMENT_OF_KEY}
         if "model" in changes:
             del arguments["revision"]
         embedder = cls(**arguments | {"dtype": record.settings["output.dtype"]} | changes)
-        if record.stage == "documents":
+        if record.unit == "text":
             embedder._text_defaults = set_keys(Settings(), keys).documents
             files = embedder._load_for_texts(embedder._text_defaults).source.files
             require_same_model(
@@ -258,7 +226,7 @@ class WordEmbedder:
         return _collect_rows(engine, map(preparer.prepare, groups), columns, projection)
 
     def _load_for_texts(self, parts: DocumentSettings, task: Task = "document") -> Engine:
-        """Return an engine for whole texts. Documents and queries share weights, which are not those for words."""
+        """Return an engine for whole texts. Documents and queries share one copy of the weights; words have another."""
         self._load()
         key = task, parts.in_context
         if key in self._for_texts:
@@ -282,7 +250,7 @@ class WordEmbedder:
         return self._for_texts[key]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave the weights out. The digests of their files stay, so that a cache keyed on this follows the model."""
+        """Pickle without the weights. Their digests stay, so a cache keyed on the pickle notices a changed model."""
         if self._files and not self._digests:
             self._digests = self._files.digests()
         model = replace(self._settings.model, revision=self._files.revision) if self._files else self._settings.model
@@ -296,7 +264,7 @@ class WordEmbedder:
         }
 
     def _hash_checkpoint(self) -> dict[str, str]:
-        """Hash the model's files. For a loaded model they are those that it was loaded from, if they are at hand."""
+        """Hash the model's files. For a loaded model, use the files that it came from, if they are on this machine."""
         if self._files:
             return self._files.digests()
         origin = getattr(self._model, "name_or_path", None)
@@ -339,12 +307,6 @@ def _collect_rows(
         for table in columns.make_tables(prepared, chunk.rows, chunk.arrays())
     ]
     return pa.concat_tables(tables or [columns.schema.empty_table()])
-
-
-def _name_argument(key: str) -> str:
-    """Name the argument of `WordEmbedder` that stands for a key."""
-    names = {"model.name": "model", "window.size": "window_size", "window.overlap": "window_overlap"}
-    return names.get(key) or key.rpartition(".")[2]
 
 
 def _describe_state(model: torch.nn.Module) -> list[Any]:

@@ -43,7 +43,7 @@ _CHUNK_BYTES = {"cuda": 256 << 20, "static": 4 << 20, "other": 128 << 20}
 
 
 class Engine:
-    """A model that is loaded, proved and ready on its device."""
+    """A model that is loaded on its device, and has been checked against transformers."""
 
     def __init__(
         self, source: ModelSource, settings: Settings, device: torch.device, readouts: Sequence[Readout] | None = None
@@ -113,7 +113,7 @@ class Engine:
     def _start_chunk(
         self, prepared: Prepared, rows: range, compute: Compute, pinned: bool, advance: Advance | None = None
     ) -> VectorChunk:
-        """Compute a chunk, and begin its copy to the host. Without `advance`, it has overflowed in fp16 before."""
+        """Compute a chunk, and begin its copy to the host. Without `advance`, it is a retry after an fp16 overflow."""
         if advance is None:
             self._leave_fp16()
         with self._lock:
@@ -227,7 +227,7 @@ def build_engine(
     local_rank: int | None = None,
     readouts: Sequence[Readout] | None = None,
 ) -> Engine:
-    """Load a model onto the device that the settings name, and prove it. `tokenizer` is a caller's own."""
+    """Load a model onto the device that the settings name, and check it. `tokenizer` replaces the model's own."""
     device = choose_device(settings.model.device, local_rank)
     source = model if isinstance(model, ModelSource) else ModelSource(model, settings, tokenizer)
     return Engine(source, settings, device, readouts)

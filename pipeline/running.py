@@ -12,14 +12,13 @@ from typing import Any
 
 from .errors import UNFINISHED, WordtableError
 from .runtime import logs
-from .settings.declare import changed_keys, declared_keys, set_keys
-from .settings.schema import Settings
+from .settings.declare import changed_keys, set_keys
+from .settings.schema import KEYS, Settings
 from .settings.secrets import find_secrets, find_typed_secrets
 from .settings.stages import STAGES
 from .settings.unread import drop_unread_keys
 
-_GROUPS = ("model", "experiment")  # of config files, which a mapping names as text
-_KEYS = {key for key, _ in declared_keys(Settings)}
+_GROUPS = ("model", "experiment")  # Hydra's config groups. In a mapping, a string under one names a config file
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _apply_stage_defaults(settings: Settings, typed: Collection[str]) -> Setting
 
 
 def _run_quietly(settings: Settings, typed: Collection[str]) -> tuple[int, str]:
-    """Return a stage's status and what it prints. Free its model, and give torch its threads back."""
+    """Run a stage, and return its status and printed output. Then free its model, and restore torch's thread count."""
     threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else None
     try:
         with logs.collect_output() as output:
@@ -104,9 +103,9 @@ def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
     """Yield the dotted keys of a mapping, which may be nested."""
     for name, value in config.items():
         key = f"{prefix}{name}"
-        if isinstance(value, Mapping) and key not in _KEYS:
+        if isinstance(value, Mapping) and key not in KEYS:
             yield from _flatten(value, f"{key}.")
-        elif not key.startswith("vars."):  # they serve interpolation, and a mapping's values are taken as they are
+        elif not key.startswith("vars."):  # vars only serve interpolation, and a mapping is not interpolated
             yield key, _make_plain(value)
 
 

@@ -67,7 +67,7 @@ def test_a_new_format_stage_and_key(tiny, tmp_path):
     add_after("settings/formats.py", "FORMATS = {", '"shouted": Format("shouted.read_shouted", (".shout",)),')
     (package / "stages/scaled.py").write_text(STAGE)
     add_after("settings/stages.py", "STAGES = {", '"scaled": Stage("vectors times a factor"),')
-    add_after("settings/schema.py", 'group = "output"\n', '    factor: int = setting(1, "What to multiply by")\n')
+    add_after("settings/schema.py", 'group="output"):\n', '    factor: int = setting(1, "What to multiply by")\n')
     (tmp_path / "a.shout").write_text("THE BANK\nA RIVER\n")
 
     def run(*keys):

@@ -80,7 +80,7 @@ def count_replicated_layers(files: ModelFiles) -> int | None:
 def apply_adapter(model: Any, text: Any, files: ModelFiles, *, head: bool) -> Any:
     """Put an adapter's layers into a model, unmerged, and return the PeftModel.
 
-    It is refused unless it has every weight that the text part needs, and the head if `head`, and each finds its place.
+    The adapter is refused if one of its weights is unused, or if it lacks one for the text part or a requested head.
     """
     import peft
 

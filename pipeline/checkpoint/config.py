@@ -50,7 +50,7 @@ def load_config(files: ModelFiles) -> Any:
 
 
 def is_causal(config: Any, *, own_code: bool = False) -> bool:
-    """Tell whether the config shows a model that reads from left to right only. The probe has the last word."""
+    """Tell whether the config shows a model that reads from left to right only. model/probe.py tests that later."""
     from transformers.models.auto import modeling_auto
 
     text = config.get_text_config()

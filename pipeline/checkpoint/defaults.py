@@ -1,7 +1,7 @@
 """Resolving the model keys that are unset from what the checkpoint says: the BOS, the prompt and the letter case.
 
 Only a new table or embedder resolves them. The code that loads a model takes its settings literally, so a table that
-goes on with its recorded values gets the pieces that it always got.
+is resumed or updated with its recorded values is tokenized exactly as before.
 """
 
 import inspect
@@ -48,7 +48,7 @@ def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module"
         return replace(settings, model=wanted)
 
     files = model if isinstance(model, ModelFiles) else None
-    for_texts = settings.stage == "documents"
+    for_texts = settings.unit == "text"
     if wanted.bos is None and _follows_library(files, wanted, for_texts):  # which adds no BOS
         wanted = replace(wanted, bos=False)
     if wanted.prefix is None:

@@ -50,7 +50,7 @@ class ModelFiles:
     text_modules: tuple[Module, ...] = ()  # its pooling and what follows, where texts are to be embedded
     other_commits: Mapping[str, str] = field(default_factory=dict)  # of each name@revision on the hub that it refers to
     for_texts: bool = False  # whole texts are to be embedded
-    is_legacy: bool = False  # it is read by model.rules=1, which know fewer of its files
+    is_legacy: bool = False  # model.rules=1 applies, which ignores some of its files
 
     def read_json(self, name: str) -> Any:
         """Read one of the folder's JSON files. An absent one is an empty mapping."""
@@ -95,7 +95,7 @@ class ModelFiles:
 
     @property
     def has_library_modules(self) -> bool:
-        """Tell whether sentence-transformers would embed with the checkpoint's modules. It sets a reranker's aside."""
+        """Tell whether sentence-transformers would use the checkpoint's modules. It ignores those of a reranker."""
         return (self.root / MODULES).is_file() and self.model_type != "CrossEncoder"
 
     @property
@@ -160,7 +160,7 @@ class ModelFiles:
         return found
 
     def stamps(self) -> dict[str, str]:
-        """Stamp the files that decide the vectors, which tells without reading them whether they may have changed."""
+        """Stamp the files that decide the vectors from their metadata, to detect changes without reading them."""
         return {name: stamp(*locate("model.name", str(path))) for name, path in self.shaping().items()}
 
     def digests(self) -> dict[str, str]:

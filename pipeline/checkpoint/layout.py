@@ -54,7 +54,7 @@ def list_layouts(read: ReadJson) -> list[Layout]:
 
 
 def _agree(routes: tuple[tuple[Module, ...], ...]) -> tuple[Module, ...]:
-    """Routes that share a transformer and then go on differently leave the choice to the router."""
+    """Return the modules that all routes share. If the routes differ, return a Router, which is refused later."""
     return routes[0] if len(set(routes)) == 1 else (Module("sentence_transformers.Router", None),)
 
 

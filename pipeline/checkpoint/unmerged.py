@@ -1,4 +1,4 @@
-"""A model whose adapter is not merged. It is the yardstick for a merge, and it runs where a merge would differ."""
+"""A model whose adapter is not merged. A merge is checked against it, and it is the fallback if the two differ."""
 
 import contextlib
 import inspect
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .adapter import list_trained_tokens, merge_adapter
 
-_TOKENS = 16  # in the window on which a merge is proved
+_TOKENS = 16  # in the sample input on which a merge is checked
 
 
 class Unmerged(nn.Module):

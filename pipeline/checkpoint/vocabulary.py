@@ -1,4 +1,4 @@
-"""What fast and slow tokenizers each tell in a way of their own."""
+"""Queries on a vocabulary that work for both fast and slow tokenizers."""
 
 from typing import Any
 

@@ -48,11 +48,11 @@ class Weights:
     whole: Any  # as transformers loaded it
     text: Any  # the module in it that turns ids into hidden states
     skipped: tuple[str, ...] = ()  # the checkpoint's task heads
-    has_tied_adapter: bool = False  # adding it to the weights as they lie would give another model
+    has_tied_adapter: bool = False  # an adapter is on shared weights or unmergeable, so adding it in place is wrong
 
     @property
     def headless(self) -> Any:
-        """Return all sides of the model, without its head. An unmerged adapter has no base_model."""
+        """Return the model with all its towers, but without its head. An unmerged adapter has no base_model."""
         return getattr(self.whole, "base_model", self.whole)
 
 
@@ -101,7 +101,7 @@ def _load_adapted(loader: Any, files: ModelFiles, config: Any, head_for: str | N
 
 
 def _spread(whole: Any, dtype: torch.dtype, offload_folder: str) -> None:
-    """Spread a model that is loaded. An adapter cannot be put into one whose weights are offloaded already."""
+    """Distribute a loaded model over the devices. This comes last, since adapters cannot be added after offloading."""
     import accelerate
 
     model = whole.model if isinstance(whole, Unmerged) else whole
@@ -281,7 +281,7 @@ def _lies_in(name: str, model: Any, text: Any) -> bool:
 
 @contextlib.contextmanager
 def _hide_adapter(files: ModelFiles) -> Iterator[Path]:
-    """Yield the folder less its adapter, which transformers would apply or not, depending on what is installed."""
+    """Yield a view of the folder without its adapter, which transformers would apply whenever peft is installed."""
     if not files.has_adapter:
         yield files.folder
         return

@@ -20,7 +20,7 @@ from ..runtime.json_log import use_json_lines
 from ..settings.declare import explain_unknown_key
 from ..settings.manual import help_text
 from ..settings.overrides import quote_overrides
-from ..settings.schema import Settings
+from ..settings.schema import KEYS, Settings
 from ..settings.secrets import find_typed_secrets
 from .arguments import gather_overrides
 from .composed import build_settings, explain_interpolation, list_typed_keys
@@ -57,7 +57,7 @@ def _take_local_rank(arguments: list[str]) -> list[str]:
 
 
 def exit_status(action: Callable[..., int | None], *arguments: Any, errors: list[str] | None = None) -> int:
-    """Run a process's work, and turn the way it ends into a message and a status. `errors` gets the message too."""
+    """Call `action`, report any exception, and return the exit status. The report is also appended to `errors`."""
     gc.set_threshold(200_000)  # by default the collector takes over a second of importing torch and transformers
     logs.log_to_stderr()
     try:
@@ -76,7 +76,7 @@ def exit_status(action: Callable[..., int | None], *arguments: Any, errors: list
 
 
 def run_command(settings: Settings, typed: Collection[str] = ()) -> int:
-    """Run a stage in a process that is its own."""
+    """Run a stage as the command does, which may change how the whole process logs."""
     if settings.log.format == "json":
         use_json_lines()
     return run_stage(settings, typed)
@@ -164,7 +164,7 @@ def _explain_config_error(error: Exception) -> WordtableError:
     # cause has just the first part that is unknown, and for a config group there is no cause.
     unknown = re.match(r"Could not override '([^']*)'", str(error))
     if isinstance(error, ConfigCompositionException) and unknown:
-        return explain_unknown_key(unknown[1], Settings)
+        return explain_unknown_key(unknown[1], KEYS)
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         other = " model.name takes any model's name." if group == "model" else ""

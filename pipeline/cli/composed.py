@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from ..errors import Suggestion, WordtableError, cause
-from ..settings.declare import build
+from ..settings.declare import build, list_texts
 from ..settings.schema import Settings
 
 _EXCLUDE_KEYS = "hydra.job.config.override_dirname.exclude_keys"
@@ -28,30 +28,21 @@ def build_settings(config: Any, typed: Collection[str]) -> Settings:
     from omegaconf import OmegaConf
     from omegaconf.errors import InterpolationResolutionError
 
-    for key in sorted(_list_missing(OmegaConf.to_container(config))):
-        if key not in typed:
+    unresolved: Any = OmegaConf.to_container(config)
+    for key, text in sorted(list_texts(unresolved)):  # OmegaConf.missing_keys fails on a value that refers to one
+        if text == "???" and key not in typed:
             raise WordtableError(f"{key} is ??? in a config file, and so must be given, as in {key}=VALUE.")
-    has_unset_pooling = OmegaConf.to_container(config).get("pooling", "") is None  # type: ignore[union-attr]
+    has_unset_pooling = unresolved.get("pooling", "") is None
     if has_unset_pooling:  # so that ${pooling} in a path is filled in with the default for words
         config = OmegaConf.merge(config, {"pooling": "mean"})
     try:
-        values = OmegaConf.to_container(config, resolve=True)
+        values: Any = OmegaConf.to_container(config, resolve=True)
     except InterpolationResolutionError as error:
         raise explain_interpolation(error) from None
-    assert isinstance(values, dict)
     if has_unset_pooling:
         del values["pooling"]
     values.pop("vars", None)  # they have been filled in wherever they are used
     return build(Settings, values)
-
-
-def _list_missing(value: Any, key: str = "") -> list[str]:
-    """List the keys with `???`. OmegaConf's own function fails on a value that refers to one of them."""
-    if isinstance(value, dict):
-        return [found for name, own in value.items() for found in _list_missing(own, f"{key}.{name}".lstrip("."))]
-    if isinstance(value, list):
-        return [found for own in value for found in _list_missing(own, key)]
-    return [key] if value == "???" else []
 
 
 def explain_interpolation(error: Any) -> WordtableError:

@@ -15,7 +15,7 @@ from .composed import build_settings, list_typed_keys
 
 
 class SweepRefused(BaseException):
-    """A sweep must not start. It is no Exception, because Hydra turns a callback's Exception into a warning."""
+    """A sweep must not start. This is a BaseException, because Hydra only warns of a callback's Exception."""
 
 
 class SweepCheck:
@@ -25,7 +25,7 @@ class SweepCheck:
     """
 
     def __init__(self, sweep_id: str) -> None:
-        self.sweep_id = sweep_id  # each job finds it in its config, and names the folder for its failure after it
+        self.sweep_id = sweep_id  # jobs read it from their config to name the folder for failure reports
 
     def on_multirun_start(self, config: Any, **_: Any) -> None:
         from omegaconf import OmegaConf
@@ -54,7 +54,7 @@ class SweepCheck:
 
 
 def _list_sweep_jobs(config: Any) -> list[Settings]:
-    """Compose each job of a sweep as its launcher will. A job whose settings are wrong is left to say so itself."""
+    """Compose each job of a sweep as its launcher will. Invalid jobs are skipped: they report their own errors."""
     from hydra.core.global_hydra import GlobalHydra
     from hydra.errors import HydraException
     from omegaconf.errors import InterpolationResolutionError, MissingMandatoryValue, OmegaConfBaseException

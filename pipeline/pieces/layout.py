@@ -1,4 +1,4 @@
-"""All that the host works out about some documents before the model runs."""
+"""The alignment, windows and statuses that the CPU computes for some documents before the model runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ STATUSES = ("no_pieces", "cut", "unknown", "shared", "ok")  # a row has the firs
 
 @dataclass(frozen=True)
 class Tokenized:
-    """What a readout may plan from."""
+    """The input of `Readout.plan`."""
 
     rows: Rows
     pieces: Pieces
@@ -30,7 +30,7 @@ class Tokenized:
 
 
 class Planner(Protocol):
-    """The host's side of a readout."""
+    """The part of `Readout` that runs on the CPU. It is declared here, because pieces/ cannot import readouts/."""
 
     def plan(self, text: Tokenized) -> Any: ...
 

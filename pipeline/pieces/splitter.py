@@ -24,7 +24,7 @@ class Splitter(Protocol):
     tail: list[int]
     starts_with_special: bool
     unknown_id: int
-    holds_lock: bool  # it runs in Python, so only processes make it faster
+    holds_lock: bool  # it holds the GIL, so more processes make it faster and more threads do not
     reorders: bool  # a piece may come before one that lies earlier in the text
 
     def split(self, texts: Sequence[str], starts: Ints) -> Pieces:

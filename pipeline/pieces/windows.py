@@ -26,7 +26,7 @@ class WindowShape:
 class Windows:
     start: Ints  # [windows], in pieces
     end: Ints
-    regular: int  # so many come first and cover all pieces in order; each of the rest serves one long span
+    regular: int  # the number of sliding windows, which come first; each later window is for one long span
     of_row: Ints  # [rows]
     causal: bool
     first_own: int | None = None  # from here on, each window is a row's fixed context
@@ -143,7 +143,7 @@ def _slide_windows(cuts: list[int], shape: WindowShape) -> list[tuple[int, int]]
 
 
 def _choose_window(start: Ints, end: Ints, low: Ints, high: Ints, causal: bool) -> Ints:
-    """Choose for each range of pieces the window with the most context on its poorer side; if causal, on its left."""
+    """Choose the window in which each range of pieces is farthest from an edge, or if causal, from the left edge."""
     # The windows from `first` to `last` hold the range.
     first = np.searchsorted(end, high)
     last = np.searchsorted(start, low, "right") - 1

@@ -77,7 +77,7 @@ class Reading:
 
     requests: Requests
     add: Callable[[States, Answers], None]  # called for each batch that answers some of the requests
-    finish: Callable[[], dict[str, "Tensor"]]  # gives each of the readout's columns, with a row for each of the chunk's
+    finish: Callable[[], dict[str, "Tensor"]]  # returns the readout's columns, with a value for each row of the chunk
 
 
 class Readout(ABC):
@@ -114,9 +114,9 @@ class Readout(ABC):
         return
 
     def equip(self, source: Any, settings: Settings, device: "torch.device | None") -> Any:
-        """Load what it needs of a `ModelSource` beside the states. That is `chunk.tools[self]`.
+        """Load this readout's extra resources from a `ModelSource`. The engine passes them as `chunk.tools[self]`.
 
-        Without a device, only check that it could be loaded.
+        Without a device, only check that they could be loaded.
         """
         return None
 
@@ -125,7 +125,7 @@ class Readout(ABC):
         return width
 
     def plan(self, text: Tokenized) -> Any:
-        """Work out on the host whatever it needs beside the layout. The result is `layout.plans[self]`."""
+        """Precompute this readout's own arrays on the CPU. The result becomes `layout.plans[self]`."""
         return None
 
     def list_chunk_starts(self, layout: Layout) -> Ints | None:

@@ -76,7 +76,7 @@ class Links(PieceStates):
 
     @classmethod
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence[Readout]:
-        return [cls(settings.align)] if settings.stage == "align" else []
+        return [cls(settings.align)] if settings.unit == "pair" else []
 
     def equip(self, source: Any, settings: Settings, device: "torch.device | None") -> AlignSettings:
         """Choose the method. A softmax depends on the vectors' lengths, and its threshold is for one BERT layer."""

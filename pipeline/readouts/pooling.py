@@ -28,7 +28,7 @@ class Pooling(Readout):
 
     @classmethod
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["Pooling"]:
-        if settings.stage in ("documents", "align") or not settings.output.vectors:
+        if settings.unit != "word" or not settings.output.vectors:
             return []
         pooling = settings.pooling or "mean"
         extra = {}
@@ -65,7 +65,7 @@ class Pooling(Readout):
         pieces = _list_pieces(chunk)
         starts = offsets(chunk.layout.alignment.count[chunk.rows.start : chunk.rows.stop])[:-1]
         weights = _weigh_pieces(pieces, self.method)
-        return {self.column: _pool(matrix, chunk.layout.ids[pieces.piece], starts, weights)}
+        return {self.column: pool_runs(matrix, chunk.layout.ids[pieces.piece], starts, weights)}
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class PooledVectors:
         starts = np.flatnonzero(np.diff(row, prepend=-1))
         rows = row[starts]
         weights = None if self._weights is None else self._weights[answers.requests]
-        pooled = _pool(
+        pooled = pool_runs(
             states.combined if self._layer is None else states.layers[self._layer], answers.tokens, starts, weights
         )
         targets = to_device(rows, pooled.device)
@@ -146,15 +146,13 @@ def _weigh_pieces(pieces: _RowPieces, method: str) -> np.ndarray | None:
     if method == "max":
         return None
     if method == "mean":
-        weights = 1 / pieces.count
-    elif method == "sum":
-        weights = np.ones(len(pieces.count))
-    else:
-        weights = pieces.place == (0 if method == "first" else pieces.count - 1)
-    return weights.astype(np.float32)
+        return 1 / pieces.count
+    if method == "sum":
+        return np.ones(len(pieces.count))
+    return pieces.place == (0 if method == "first" else pieces.count - 1)
 
 
-def _pool(states: "Tensor", tokens: Ints, starts: Ints, weights: np.ndarray | None) -> "Tensor":
+def pool_runs(states: "Tensor", tokens: Ints, starts: Ints, weights: np.ndarray | None) -> "Tensor":
     """Pool each run of `states[tokens]` into a vector: its weighted sum, or its maximum. An empty run gives zeros."""
     from torch.nn.functional import embedding_bag
 
@@ -162,4 +160,5 @@ def _pool(states: "Tensor", tokens: Ints, starts: Ints, weights: np.ndarray | No
     runs = to_device(starts, states.device)
     if weights is None:
         return embedding_bag(indices, states, runs, mode="max")
-    return embedding_bag(indices, states, runs, mode="sum", per_sample_weights=to_device(weights, states.device))
+    on_device = to_device(weights.astype(np.float32, copy=False), states.device)
+    return embedding_bag(indices, states, runs, mode="sum", per_sample_weights=on_device)

@@ -44,7 +44,7 @@ class OwnPieces:
 @dataclass(frozen=True)
 class _Scores(Readout):
     names: tuple[str, ...]
-    key: str  # as the user has asked for them
+    key: str  # the setting that asks for them, for error messages
 
     @property
     def value_fields(self) -> Sequence[pa.Field]:
@@ -96,8 +96,7 @@ class CausalScores(_Scores):
     @classmethod
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["CausalScores"]:
         names = tuple(name for name in settings.output.list_scores() if name != _MASKED)
-        key = "output.surprisal" if not settings.output.scores else f"output.scores=[{','.join(names)}]"
-        return [cls(names, key)] if names else []
+        return [cls(names, settings.output.spell_scores(names))] if names else []
 
     @property
     def needs(self) -> Needs:
@@ -156,7 +155,7 @@ class CausalScores(_Scores):
         return Reading(request_pieces(chunk.layout, row, window, piece - 1), add, finish)
 
     def _choose_windows(self, chunk: Chunk, plan: OwnPieces, row: Ints, piece: Ints, is_after: Flags) -> Ints:
-        """Choose the window whose state before each piece predicts it: the row's own, or that with most on its left."""
+        """Choose the window that predicts each piece: the row's fixed context, else that with most left context."""
         windows = chunk.layout.windows
         assert windows
         at_end = piece == plan.high[chunk.rows.start + row]
@@ -175,7 +174,8 @@ class MaskedScores(_Scores):
 
     @classmethod
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["MaskedScores"]:
-        return [cls((_MASKED,), f"output.scores=[{_MASKED}]")] if _MASKED in settings.output.scores else []
+        names = (_MASKED,)
+        return [cls(names, settings.output.spell_scores(names))] if _MASKED in settings.output.scores else []
 
     @property
     def needs(self) -> Needs:

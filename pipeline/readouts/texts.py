@@ -14,7 +14,7 @@ from ..settings.schema import Settings
 from ..transfer import to_device
 from ..vector_columns import VECTORS
 from .interface import Chunk, Layers, Reading, Readout, States
-from .pooling import Pooling
+from .pooling import Pooling, pool_runs
 
 if TYPE_CHECKING:
     import torch
@@ -46,7 +46,7 @@ class TextVectors(Readout):
 
     @classmethod
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["TextVectors"]:
-        return [cls(settings.documents.in_context, settings.pooling)] if settings.stage == "documents" else []
+        return [cls(settings.documents.in_context, settings.pooling)] if settings.unit == "text" else []
 
     @property
     def vector_names(self) -> Sequence[str]:
@@ -103,7 +103,6 @@ class TextVectors(Readout):
     def _pool_windows(self, chunk: Chunk, recipe: _Recipe) -> Reading:
         """Pool each window of a row, and average them by their pieces."""
         import torch
-        from torch.nn.functional import embedding_bag
 
         windows = chunk.layout.windows
         assert windows
@@ -130,11 +129,7 @@ class TextVectors(Readout):
             found = []
             for mode in recipe.modes:
                 weights = _weigh(mode, position[answers.requests], low[mine], lengths[mine])
-                options: dict[str, Any] = {"mode": "max"}
-                if weights is not None:
-                    options = {"mode": "sum", "per_sample_weights": to_device(weights.astype(np.float32), chunk.device)}
-                tokens, runs = (to_device(array, chunk.device) for array in (answers.tokens, starts))
-                found.append(embedding_bag(tokens, states.combined, runs, **options))
+                found.append(pool_runs(states.combined, answers.tokens, starts, weights))
             weighted = torch.cat(found, dim=1) * to_device(share[mine[starts]], chunk.device)[:, None]
             vectors.index_add_(0, to_device(row[mine[starts]], chunk.device), weighted)
 
@@ -146,7 +141,7 @@ class TextVectors(Readout):
 
 
 def _weigh(mode: str, position: Ints, low: Ints, length: Ints) -> np.ndarray | None:
-    """Give each token's weight in its window, of which those from `low` on are pooled. `max` has none."""
+    """Return each token's pooling weight, or None for `max`. Only a window's tokens from `low` on are pooled."""
     match mode:
         case "mean":
             return 1 / (length - low)

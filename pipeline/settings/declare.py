@@ -1,14 +1,15 @@
-"""How a setting is declared, and how plain values become checked, frozen sections."""
+"""How a key is declared, and how plain values become checked, frozen sections."""
 
 import difflib
 import types
-from collections.abc import Collection, Mapping
-from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache
 from operator import attrgetter
-from typing import Any, ClassVar, Literal, Union, get_args, get_origin
+from typing import Any, ClassVar, Literal, Union, dataclass_transform, get_args, get_origin
 
 from ..errors import WordtableError
+from .stages import STAGES
 
 _TYPE_NAMES = {
     str: "text",
@@ -19,56 +20,156 @@ _TYPE_NAMES = {
 }
 
 
-def setting(
-    default: Any,
-    meaning: str,
-    *,
-    least: int | None = None,
-    most: int | None = None,
-    shapes_rows: bool = True,
-    recorded: bool = True,
-) -> Any:
-    """Declare a key.
+@dataclass(frozen=True)
+class Requirement:
+    """A condition on another key, without which a key has no effect. It applies in the stages that read that key."""
 
-    A rerun is refused if it changes a key that `shapes_rows`. A key that names a file says False, because the
-    file is compared by its content instead. A `recorded` key is written to the manifest.
-    """
-    facts = {"meaning": meaning, "least": least, "most": most, "shapes_rows": shapes_rows, "recorded": recorded}
-    return field(default=default, metadata=facts)
-
-
-def run_setting(default: Any, meaning: str, *, least: int | None = None, most: int | None = None) -> Any:
-    """Declare a key that says how a run goes and nothing about its table."""
-    return setting(default, meaning, least=least, most=most, shapes_rows=False, recorded=False)
+    key: str
+    is_met: Callable[[Any], object]  # takes the `Settings`
+    refusal: str  # `{key}` stands for the key that has no effect
 
 
 @dataclass(frozen=True)
-class Section:
-    """Checks each field against its annotation and range, whether Hydra or a Python caller gave the value."""
+class Key:
+    """Everything that is known about one key. `setting` takes these fields as keyword arguments."""
 
-    group: ClassVar[str] = ""
+    name: str  # dotted
+    type: Any
+    default: Any
+    help: str
+    least: int | None = None
+    most: int | None = None
+
+    # How its value is parsed.
+    is_location: bool = False  # a path or URL, which is recorded without credentials and without its parent folders
+    is_interpolated: bool = False  # `${...}` on the command line is filled in, as it is in every location
+    is_nullable: bool = True  # if False, `null` and `''` on the command line are read as text
+
+    # What depends on it.
+    is_recorded: bool = True  # a table's JSON has it
+    recorded_as: Callable[[Any], Any] | None = None  # maps `Settings` that give the same rows to the same value
+    shapes_rows: bool = True  # a rerun is refused if it changes the recorded value
+    in_recipe: bool = False  # from_table takes it from the table
+    is_operational: bool = False  # no result depends on it, so it is never refused as unread
+    falsy_matters: bool = False  # false or 0 asks for something, and is refused as unread like any other value
+
+    # Who reads it. By default that is every stage that reads its section, and every format.
+    only_in: Collection[str] = ()  # stages
+    also_in: Collection[str] = ()
+    not_in: Collection[str] = ()
+    needs: Sequence[Requirement] = ()
+    needs_corpus: bool = False  # stage=types reads it only when it embeds a corpus, and not with table.path
+    formats: Collection[str] = ()  # the only formats that obey it
+    harmless_in: Collection[str] = ()  # other formats, whose rows it could not change, so that it is not refused
+
+    @property
+    def section(self) -> str:
+        return get_group(self.name)
+
+    @property
+    def types(self) -> tuple[Any, ...]:
+        """Return the members of its union type, or else its type alone."""
+        return get_args(self.type) if get_origin(self.type) in (Union, types.UnionType) else (self.type,)
+
+    def is_read_by(self, stage: str) -> bool:
+        sections = STAGES[stage].sections
+        if sections is None:
+            return True
+        if self.only_in:
+            return stage in self.only_in
+        return stage not in self.not_in and (self.section in sections or stage in self.also_in)
+
+    def describe_values(self) -> str:
+        text = " or ".join(_describe_type(kind) for kind in self.types if kind is not type(None))
+        if self.least is not None:
+            text += f" from {self.least:,}"
+            if self.most is not None:
+                text += f" to {self.most:,}"
+        return text
+
+    def check(self, value: Any) -> Any:
+        """Return a value as the declared type, or refuse it."""
+        if value is None and type(None) in self.types:
+            return None
+        for kind in self.types:
+            converted = _convert(kind, value)
+            if converted is None:
+                continue
+            if (self.least is None or converted >= self.least) and (self.most is None or converted <= self.most):
+                return converted
+        raise WordtableError(f"{self.name} cannot be {value!r}: it takes {self.describe_values()}.")
+
+
+def setting(default: Any, help: str, **facts: Any) -> Any:
+    """Declare a key as a field of a section. `facts` are further fields of `Key`."""
+    return field(default=default, metadata={"help": help, **facts})
+
+
+def location(default: Any, help: str, **facts: Any) -> Any:
+    """Declare a key that names a file or folder. A rerun compares the content instead of the name."""
+    return setting(default, help, is_location=True, shapes_rows=False, **facts)
+
+
+def operational_setting(default: Any, help: str, **facts: Any) -> Any:
+    """Declare a key on which no result depends. A table records it, but does not impose it on later runs."""
+    return setting(default, help, is_operational=True, shapes_rows=False, in_recipe=False, **facts)
+
+
+def run_setting(default: Any, help: str, **facts: Any) -> Any:
+    """Declare an operational key that tables do not record."""
+    return operational_setting(default, help, is_recorded=False, **facts)
+
+
+def given(key: str, value: str | None = None) -> Requirement:
+    """Require that another key is set or true. With `value`, it must have that value, or list it."""
+
+    def is_met(settings: Any) -> object:
+        found = get_value(settings, key)
+        return found if value is None else value in (found if isinstance(found, tuple) else [found])
+
+    needed = key if value is None else f"{key}={value}"
+    return Requirement(key, is_met, f"This run does not read {{key}} without {needed}. Set that too, or leave it out.")
+
+
+@dataclass_transform(frozen_default=True)
+@dataclass(frozen=True)
+class Section:
+    """A frozen dataclass of keys. It checks their types and ranges, whether Hydra or a Python caller gave the values.
+
+    A subclass gives its name as `group`. Its other class arguments are fields of `Key` that hold for all its keys.
+    """
+
+    group: ClassVar[str]
+    shared_facts: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls, group: str = "", **shared_facts: Any) -> None:
+        cls.group = group
+        cls.shared_facts = shared_facts
+        dataclass(frozen=True)(cls)
 
     def __post_init__(self) -> None:
-        for declared in fields(self):
-            if declared.metadata and getattr(self, declared.name) is not declared.default:
-                value = _check_value(_make_key(self, declared.name), getattr(self, declared.name), declared)
-                object.__setattr__(self, declared.name, value)
-
-
-def declared_keys(section: Any) -> list[tuple[str, Field[Any]]]:
-    """List each dotted key below a section, or below its class, with its declaration."""
-    return _list_keys(section if isinstance(section, type) else type(section))
+        for name, key in _find_own_keys(type(self)).items():
+            if getattr(self, name) is not key.default:
+                object.__setattr__(self, name, key.check(getattr(self, name)))
 
 
 @cache
-def _list_keys(section: Any) -> list[tuple[str, Field[Any]]]:
-    keys = []
-    for declared in fields(section):
-        keys += (
-            _list_keys(declared.type)
-            if is_dataclass(declared.type)
-            else [(_make_key(section, declared.name), declared)]
-        )
+def _find_own_keys(section: Any) -> dict[str, Key]:
+    """Map the fields of a section's class to their keys. Fields that are sections themselves are left out."""
+    return {
+        one.name: Key(_make_key(section, one.name), one.type, one.default, **section.shared_facts | dict(one.metadata))
+        for one in fields(section)
+        if one.metadata
+    }
+
+
+@cache
+def declared_keys(section: Any) -> dict[str, Key]:
+    """Map the dotted name of each key in a section's class, or in the sections inside it, to its declaration."""
+    own = _find_own_keys(section)
+    keys: dict[str, Key] = {}
+    for one in fields(section):
+        keys |= declared_keys(one.type) if is_dataclass(one.type) else {own[one.name].name: own[one.name]}
     return keys
 
 
@@ -83,72 +184,55 @@ def get_group(key: str) -> str:
     return group
 
 
-def is_key_among(key: str, names: str) -> bool:
-    """Tell whether a key or its group is among some names with spaces between."""
-    return not {key, get_group(key)}.isdisjoint(names.split())
-
-
 def changed_keys(section: Any) -> list[str]:
     """List the dotted keys that do not have their default."""
-    return [key for key, declared in declared_keys(section) if get_value(section, key) != declared.default]
+    return [name for name, key in declared_keys(type(section)).items() if get_value(section, name) != key.default]
 
 
-def reset_keys(section: Any, keys: Collection[str]) -> Any:
-    """Return the section with these dotted keys at their defaults."""
-    return set_keys(section, {key: declared.default for key, declared in declared_keys(section) if key in keys})
-
-
-def set_keys(section: Any, values: Mapping[str, Any]) -> Any:
-    """Return the section with these dotted keys changed."""
-    known = dict(declared_keys(section))
-    for key in values.keys() - known.keys():
-        raise explain_unknown_key(key, section)
-    changes = {}
-    for declared in fields(section):
-        if is_dataclass(declared.type):
-            own = {key: value for key, value in values.items() if get_group(key) == declared.name}
-            changes[declared.name] = set_keys(getattr(section, declared.name), own)
-        elif (key := _make_key(section, declared.name)) in values:
-            changes[declared.name] = values[key]
-    return replace(section, **changes)
+def set_keys(settings: Any, values: Mapping[str, Any]) -> Any:
+    """Return the `Settings` with these dotted keys changed."""
+    known = declared_keys(type(settings))
+    changes: dict[str, Any] = {}
+    by_section: dict[str, dict[str, Any]] = {}
+    for key, value in values.items():
+        if key not in known:
+            raise explain_unknown_key(key, known)
+        group, _, name = key.rpartition(".")
+        (by_section.setdefault(group, {}) if group else changes)[name] = value
+    changes |= {group: replace(getattr(settings, group), **own) for group, own in by_section.items()}
+    return replace(settings, **changes)
 
 
 def build(section: Any, values: Any) -> Any:
     """Build a checked section from nested mappings, as Hydra composes them."""
     if not isinstance(values, Mapping):
-        example, _ = declared_keys(section)[0]
+        example = next(iter(declared_keys(section)))
         raise WordtableError(
             f"{section.group} is a group of keys and cannot be {values!r}. Set one, such as {example}."
         )
     kinds = {declared.name: declared.type for declared in fields(section)}
-    unknown = [name for name in values if name not in kinds]
-    if unknown:
-        raise explain_unknown_key(_make_key(section, unknown[0]), section)
+    if unknown := [name for name in values if name not in kinds]:
+        raise explain_unknown_key(_make_key(section, unknown[0]), declared_keys(section))
     built = {name: build(kinds[name], value) if is_dataclass(kinds[name]) else value for name, value in values.items()}
     return section(**built)
 
 
-def explain_unknown_key(key: str, section: Any) -> WordtableError:
-    known = [name for name, _ in declared_keys(section)]
-    close = [name for name in known if name.endswith("." + key)] or difflib.get_close_matches(key, known, n=3)
+def list_texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each string in nested values, with its dotted key."""
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from list_texts(item, f"{key}.{name}" if key else name)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from list_texts(item, key)
+
+
+def explain_unknown_key(key: str, known: Collection[str]) -> WordtableError:
+    close = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(key, known)
     guess = f" Did you mean {' or '.join(close)}?" if close else ""
     return WordtableError(f"There is no key {key}.{guess}\n`wordtable --help all` lists every key.")
-
-
-def alternatives(kind: Any) -> tuple[Any, ...]:
-    """Return the members of a union type, or else the type alone."""
-    return get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
-
-
-def describe(declared: Field[Any]) -> str:
-    """Describe in words the values that a key takes."""
-    least, most = declared.metadata["least"], declared.metadata["most"]
-    text = " or ".join(_describe_type(kind) for kind in alternatives(declared.type) if kind is not type(None))
-    if least is not None:
-        text += f" from {least:,}"
-        if most is not None:
-            text += f" to {most:,}"
-    return text
 
 
 def _describe_type(kind: Any) -> str:
@@ -161,19 +245,6 @@ def _describe_type(kind: Any) -> str:
 
 def _make_key(section: Any, name: str) -> str:
     return f"{section.group}.{name}" if section.group else name
-
-
-def _check_value(key: str, value: Any, declared: Field[Any]) -> Any:
-    """Return a value as its declared type, or refuse it."""
-    kinds = alternatives(declared.type)
-    if value is None and type(None) in kinds:
-        return None
-    least, most = declared.metadata["least"], declared.metadata["most"]
-    for kind in kinds:
-        converted = _convert(kind, value)
-        if converted is not None and (least is None or converted >= least) and (most is None or converted <= most):
-            return converted
-    raise WordtableError(f"{key} cannot be {value!r}: it takes {describe(declared)}.")
 
 
 def _convert(kind: Any, value: Any) -> Any:

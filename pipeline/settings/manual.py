@@ -1,11 +1,10 @@
 """The declarations as text: `wordtable --help` and the page of keys in the docs."""
 
 import textwrap
-from dataclasses import Field
-from typing import Any, Literal, get_args, get_origin
+from typing import Literal, get_args, get_origin
 
-from .declare import alternatives, declared_keys, describe
-from .schema import Settings
+from .declare import Key
+from .schema import KEYS
 from .stages import STAGES
 
 _COMMON_KEYS = (
@@ -24,14 +23,10 @@ def help_text(every_key: bool) -> str:
         "  wordtable stage=vocab model.name=google-bert/bert-base-cased output.dir=out/vocab",
         "",
         "Stages (stage=extract is the default):",
-        *(f"  {name:<19}{stage.meaning}" for name, stage in STAGES.items()),
+        *(f"  {name:<19}{stage.help}" for name, stage in STAGES.items()),
         "",
         "Keys:" if every_key else "Common keys (`wordtable --help all` lists the rest):",
-    ]
-    for key, declared in declared_keys(Settings):
-        if every_key or key in _COMMON_KEYS.split():
-            lines.append(_format_help_entry(key, declared))
-    lines += [
+        *(_format_help_entry(key) for key in KEYS.values() if every_key or key.name in _COMMON_KEYS.split()),
         "",
         "Hydra's flags work too: -m for a sweep, --config-dir DIR, --cfg job, --hydra-help.",
         "Exit status: 0 done; 75 stopped or unfinished, and the same command goes on; anything else failed.",
@@ -39,29 +34,29 @@ def help_text(every_key: bool) -> str:
     return "\n".join(lines)
 
 
-def _format_help_entry(key: str, declared: Field[Any]) -> str:
-    text = declared.metadata["meaning"]
-    kind = alternatives(declared.type)[0]
+def _format_help_entry(key: Key) -> str:
+    text = key.help
+    kind = key.types[0]
     if get_origin(kind) is Literal and len(get_args(kind)) > 1:
-        text += f" ({describe(declared)})"
-    if default := _format_default(declared):
+        text += f" ({key.describe_values()})"
+    if default := _format_default(key):
         text += f". Default: {default}"
-    return textwrap.fill(text, 110, initial_indent=f"  {key:<26}", subsequent_indent=" " * 28)
+    return textwrap.fill(text, 110, initial_indent=f"  {key.name:<26}", subsequent_indent=" " * 28)
 
 
 def keys_table() -> str:
     """Return the Markdown table of every key."""
     rows = ["| key | default | meaning | takes |", "|---|---|---|---|"]
-    for key, declared in declared_keys(Settings):
-        default = _format_default(declared)
+    for key in KEYS.values():
+        default = _format_default(key)
         shown = f"`{default}`" if default else ""
-        rows.append(f"| `{key}` | {shown} | {declared.metadata['meaning']} | {describe(declared)} |")
+        rows.append(f"| `{key.name}` | {shown} | {key.help} | {key.describe_values()} |")
     return "\n".join(rows) + "\n"
 
 
-def _format_default(declared: Field[Any]) -> str:
+def _format_default(key: Key) -> str:
     """Write a default as it is typed on the command line. An unset one is empty."""
-    value = declared.default
+    value = key.default
     if value is None:
         return ""
     if isinstance(value, tuple):

@@ -1,11 +1,11 @@
-"""Making Hydra's override grammar take text as it was typed."""
+"""Quoting command-line overrides, so that Hydra reads text exactly as it was typed."""
 
 import re
 
 from ..errors import WordtableError
-from .declare import alternatives, declared_keys, explain_unknown_key, get_group
-from .schema import Settings
-from .secrets import LOCATION_KEYS, has_typed_credential
+from .declare import explain_unknown_key, get_group
+from .schema import KEYS
+from .secrets import has_typed_credential
 
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle)\(.*\)", re.DOTALL)
@@ -14,16 +14,7 @@ _QUOTED = "|".join(rf"{quote}(?:\\.|[^{quote}\\])*{quote}" for quote in "'\"")
 _PLAIN = re.compile(r"(?!(?:true|false|null|inf|nan)$)(?:\.*/|[a-z_])[\w./-]*", re.ASCII | re.IGNORECASE)
 _ITEM = re.compile(rf"\s*({_QUOTED}|(?:\$\{{[^{{}}]*\}}|[^,])+?)\s*(?:,|$)", re.DOTALL)
 _SWEEP_TOKEN = re.compile(rf"(?:^|(?<=[,\[]))(?:{_QUOTED})|\\.|.", re.DOTALL)
-
-# The keys that name a place or a source, where ${...} is filled in. Any other text is literal.
-_INTERPOLATED = {
-    *LOCATION_KEYS,
-    *("stage", "corpus.subset", "corpus.split", "corpus.revision", "table.split"),
-    *("model.revision", "model.device", "ray.address", "tokenizer.revision"),
-}
-_NEVER_EMPTY = ("neighbors.word", "neighbors.text")  # so null and '' are words
-_TYPES = {key: alternatives(declared.type) for key, declared in declared_keys(Settings)}
-_GROUPS = {get_group(key) for key in _TYPES}
+_GROUPS = {key.section for key in KEYS.values()}
 
 
 def quote_overrides(arguments: list[str]) -> list[str]:
@@ -56,9 +47,9 @@ def _quote_override(argument: str, is_sweep: bool) -> str:
         return f"{plus}{key}={_quote_mapping(key, value)}"
     if key.startswith("corpus.splits."):
         return f"{plus}{key}={value if is_sweep else _quote_value('corpus.splits', value, True)}"
-    if key not in _TYPES and "." in key and get_group(key) in _GROUPS and "_options." not in key:
-        raise explain_unknown_key(key, Settings)
-    types = _TYPES.get(key, ())
+    if key not in KEYS and "." in key and get_group(key) in _GROUPS and "_options." not in key:
+        raise explain_unknown_key(key, KEYS)
+    types = KEYS[key].types if key in KEYS else ()
     takes_list = tuple[str, ...] in types
     if (takes_list or str in types) and not (is_sweep and _SWEEP_FUNCTION.fullmatch(value)):
         choices = _split_sweep(key, value) if is_sweep else [value]
@@ -67,7 +58,7 @@ def _quote_override(argument: str, is_sweep: bool) -> str:
 
 
 def _split_sweep(key: str, value: str) -> list[str]:
-    """Split a value at the commas outside brackets and quotes. Only a prefix keeps the spaces around it."""
+    """Split a value at the commas outside brackets and quotes. Spaces are trimmed, except in model.prefix."""
     choices = [""]
     depth = 0
     for token in _SWEEP_TOKEN.findall(value):
@@ -93,13 +84,13 @@ def _quote_mapping(key: str, value: str) -> str:
 
 
 def _quote_value(key: str, value: str, takes_list: bool) -> str:
-    if key not in _INTERPOLATED:
+    if not (KEYS[key].is_location or KEYS[key].is_interpolated):
         # In OmegaConf's grammar a backslash is special only before an interpolation.
         value = re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + r"\${", value)
     if takes_list and value.startswith("[") and value.endswith("]"):
         items = _ITEM.findall(value[1:-1].strip())
         return "[" + ",".join(item if _is_quoted(item) else _quote(item) for item in items) + "]"
-    if key in _NEVER_EMPTY and value in ("null", "''", '""'):
+    if not KEYS[key].is_nullable and value in ("null", "''", '""'):
         return _quote(value)
     return value if value == "null" or _is_quoted(value) else _quote(value)
 

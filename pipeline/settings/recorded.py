@@ -2,43 +2,34 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 from xxhash import xxh32_hexdigest
 
-from .declare import declared_keys, get_value
-from .schema import Settings
-from .secrets import LOCATION_KEYS, TOKENIZER_OPTIONS, redact, strip_value
-from .stages import reads_key
+from .declare import get_value
+from .schema import KEYS, Settings, list_stage_keys
+from .secrets import TOKENIZER_OPTIONS, redact, strip_value
 
 _ABSOLUTE = re.compile(r"(file:|local:)?[/~]|[A-Za-z]:[\\/]")
-_SHAPING_KEYS = {key for key, declared in declared_keys(Settings) if declared.metadata["shapes_rows"]}
 
 
-def record_settings(settings: Settings, only: str = "recorded") -> dict[str, Any]:
-    """Return the keys that the stage reads and whose declaration has the flag `only`."""
-    values = {
-        key: get_value(settings, key)
-        for key, declared in declared_keys(Settings)
-        if declared.metadata[only] and reads_key(settings.stage, key)
-    }
-    # Values that give the same rows are recorded alike.
-    same_rows: dict[str, Any] = {
-        "model.static": settings.static,
-        "model.bos": bool(settings.model.bos),
-        "model.rules": settings.model.rules or 1,  # a table that does not record the key has 1
-        "pooling": settings.pooling or (None if settings.stage == "documents" else "mean"),
-        "corpus.quoted": settings.corpus.quoted is not False,
-        "corpus.span_unit": settings.corpus.span_unit or "character",
-    }
-    if settings.output.list_scores() == ["surprisal"]:
-        same_rows |= {"output.surprisal": True, "output.scores": ()}
-    return make_public({key: same_rows.get(key, value) for key, value in values.items()})
+def record_settings(settings: Settings, only: Literal["shapes_rows"] | None = None) -> dict[str, Any]:
+    """Return the recorded keys that the stage reads, or `only` those of them that shape the rows."""
+    keys = [key for key in list_stage_keys(settings.stage) if key.is_recorded and (key.shapes_rows or not only)]
+    return make_public(
+        {key.name: key.recorded_as(settings) if key.recorded_as else get_value(settings, key.name) for key in keys}
+    )
 
 
 def make_public(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Remove credentials and shorten paths. Doing that twice changes nothing, so it suits any recorded settings."""
-    public = {key: _shorten_value(key, strip_value(key, value)) for key, value in values.items()}
+    """Remove credentials and shorten paths. This is idempotent, so it also suits settings that a table has recorded."""
+    public = {}
+    for name, value in values.items():
+        is_compared = name in KEYS and KEYS[name].is_recorded and KEYS[name].shapes_rows
+        public[name] = strip_value(name, value, partial(shorten_location, distinct=is_compared))
+    if options := public.get(TOKENIZER_OPTIONS):
+        public[TOKENIZER_OPTIONS] = {name: _shorten_option(name, option) for name, option in options.items()}
     if public.get("model.prefix") == "":
         public["model.prefix"] = None
     return public
@@ -56,18 +47,6 @@ def shorten_location(location: str, *, distinct: bool = False) -> str:
             part = f".../{name}#{xxh32_hexdigest(ascii(part).encode())}" if distinct else f".../{name}"
         shortened.append(part)
     return "::".join(shortened)
-
-
-def _shorten_value(key: str, value: Any) -> Any:
-    if isinstance(value, list):
-        return [_shorten_value(key, item) for item in value]
-    if key == TOKENIZER_OPTIONS and value:
-        return {name: _shorten_option(name, option) for name, option in value.items()}
-    if key in LOCATION_KEYS and isinstance(value, dict):
-        return {name: _shorten_value(key, item) for name, item in value.items()}
-    if key in LOCATION_KEYS and isinstance(value, str):
-        return shorten_location(value, distinct=key in _SHAPING_KEYS)
-    return value
 
 
 def _shorten_option(name: str, value: Any) -> Any:

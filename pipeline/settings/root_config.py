@@ -1,12 +1,12 @@
-"""Laying a team's own root config over the packaged one."""
+"""Merging a user's root config with the packaged one."""
 
 from typing import Any
 
 
 def merge_defaults_lists(packaged: list[Any], own: list[Any]) -> list[Any]:
-    """Complete a root config's defaults list with what it lacks of the packaged one.
+    """Add the missing entries of the packaged defaults list to a user's.
 
-    Unless the file places the model group itself, that comes after the file's values, so that `model=gpt2` beats them.
+    Unless the user's list places the model group, the group follows the file's values, so `model=gpt2` overrides them.
     """
     named = {_get_entry_name(entry) for entry in own}
     entries = [entry for entry in own if not _is_override(entry) and entry != "settings"]

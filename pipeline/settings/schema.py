@@ -1,16 +1,26 @@
-"""The keys of the stages that make or read tables."""
+"""The keys of the stages that make or read tables. `Key` in declare.py explains what a declaration can say."""
 
 import codecs
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field, replace
 from typing import Any, Literal, get_args
 
 from ..errors import WordtableError
-from .declare import Section, run_setting, setting
-from .formats import FormatName
+from .declare import (
+    Key,
+    Requirement,
+    Section,
+    declared_keys,
+    given,
+    location,
+    operational_setting,
+    run_setting,
+    setting,
+)
+from .formats import FORMATS, TEXT_FORMATS, FormatName
 from .splits import ALL, SPLIT_NAME
-from .stages import STAGES, Unit
+from .stages import FILE_STAGES, STAGES, TOKENIZER_LOADERS, TOKENIZER_STAGES, Unit
 from .tokenizers import AuditSettings, TokenizerSettings
 
 Pooling = Literal["mean", "first", "last", "max", "sum"]
@@ -18,6 +28,23 @@ AlignMethod = Literal["softmax", "mutual", "itermax"]
 Score = Literal["surprisal", "corrected_surprisal", "entropy", "pseudo_surprisal"]
 
 MODEL_RULES = 2  # the value of model.rules for a new table
+
+_CELLS = ("csv", "tsv")
+_FORWARD_PASS = Requirement(
+    "model.static",
+    lambda settings: not settings.static,
+    "A static run pools the model's input embeddings without running it, so it does not read {key}.\n"
+    "Set model.static=false to run the model, or leave {key} out.",
+)
+_FORWARD_PASS_OR_ONE_LAYER = replace(
+    _FORWARD_PASS, is_met=lambda settings: not settings.static or len(settings.model.list_layers(1)) == 1
+)
+_WORD_FILTER = Requirement(
+    "words.only",
+    lambda settings: settings.words.only or settings.words.pattern is not None or settings.words.max_per_word,
+    "{key} applies to words.only, words.pattern and words.max_per_word, and none is set.\n"
+    "Leave it out. In stage=types, types.lowercase=true ignores the case.",
+)
 
 
 def _compile(key: str, pattern: str) -> re.Pattern[str]:
@@ -27,54 +54,97 @@ def _compile(key: str, pattern: str) -> re.Pattern[str]:
         raise WordtableError(f"{key}={pattern} is not a regular expression: {error}.") from None
 
 
-@dataclass(frozen=True)
-class CorpusSettings(Section):
-    group = "corpus"
-
-    path: tuple[str, ...] | None = setting(
-        None, "A file, folder, glob or fsspec URL, or a list of these", shapes_rows=False
+class CorpusSettings(Section, group="corpus", needs_corpus=True):
+    path: tuple[str, ...] | None = location(None, "A file, folder, glob or fsspec URL, or a list of these")
+    dataset: str | None = setting(
+        None, "Instead of a path: what datasets.load_dataset takes, streamed", is_location=True
     )
-    dataset: str | None = setting(None, "Instead of a path: what datasets.load_dataset takes, streamed")
-    subset: str | None = setting(None, "The data set's configuration")
-    split: str | None = setting(None, "The data set's split, or all; by default its only one, else train")
-    revision: str | None = setting(None, "The data set's branch, tag or commit on the hub", shapes_rows=False)
-    splits: dict[str, Any] | bool | None = setting(
-        None, "Each split's files; true goes by their names, and false makes one split", shapes_rows=False
+    subset: str | None = setting(None, "The data set's configuration", is_interpolated=True)
+    split: str | None = setting(
+        None, "The data set's split, or all; by default its only one, else train", is_interpolated=True
     )
-    data_files: tuple[str, ...] | None = setting(
-        None, "The data set's files, as load_dataset takes them", shapes_rows=False
+    revision: str | None = setting(
+        None, "The data set's branch, tag or commit on the hub", shapes_rows=False, is_interpolated=True
     )
+    splits: dict[str, Any] | bool | None = location(
+        None, "Each split's files; true goes by their names, and false makes one split", not_in=["types", *FILE_STAGES]
+    )
+    data_files: tuple[str, ...] | None = location(None, "The data set's files, as load_dataset takes them")
     format: FormatName | None = setting(None, "By default, the file's extension decides")
     unit: Literal["line", "paragraph", "file"] | None = setting(
-        None, "What a document is in plain text; by default a paragraph of hard-wrapped prose, and otherwise a line"
+        None,
+        "What a document is in plain text; by default a paragraph of hard-wrapped prose, and otherwise a line",
+        formats=["text"],
     )
-    encoding: str = setting("utf-8", "The encoding of all text files, by its Python name")
-    delimiter: str | None = setting(None, "The character between cells, or the word tab; by default the format's")
-    quoted: bool | None = setting(None, "false takes quotes in CSV and TSV as text; true allows any quoted cell")
-    escape: str | None = setting(None, "The character before a quote inside a CSV cell, where it is not doubled")
-    skip_rows: int = setting(0, "Lines above the header of a CSV or TSV file, or of a sheet", least=0)
-    columns: tuple[str, ...] | None = setting(None, "Names for the columns of a file that has no header")
-    sheet: str | None = setting(None, "The sheet of a workbook; by default the only one with the text's column")
-    json_key: str | None = setting(None, "The dotted key with a JSON file's records; by default the only one")
+    encoding: str = setting(
+        "utf-8", "The encoding of all text files, by its Python name", formats=TEXT_FORMATS, harmless_in=FORMATS
+    )
+    delimiter: str | None = setting(
+        None,
+        "The character between cells, or the word tab; by default the format's",
+        formats=[*_CELLS, "conll", "dataset"],
+        harmless_in=["jsonl", "json", "parquet", "conllu", "xlsx", "saved"],
+    )
+    quoted: bool | None = setting(
+        None,
+        "false takes quotes in CSV and TSV as text; true allows any quoted cell",
+        recorded_as=lambda settings: settings.corpus.quoted is not False,
+        formats=_CELLS,
+        harmless_in=FORMATS.keys() - {"parallel", "dataset"},
+    )
+    escape: str | None = setting(
+        None, "The character before a quote inside a CSV cell, where it is not doubled", formats=_CELLS
+    )
+    skip_rows: int = setting(
+        0, "Lines above the header of a CSV or TSV file, or of a sheet", least=0, formats=[*_CELLS, "xlsx"]
+    )
+    columns: tuple[str, ...] | None = setting(
+        None,
+        "Names for the columns of a file that has no header",
+        formats=[*_CELLS, "json", "conll", "vertical", "xlsx"],
+    )
+    sheet: str | None = setting(
+        None, "The sheet of a workbook; by default the only one with the text's column", formats=["xlsx"]
+    )
+    json_key: str | None = setting(
+        None, "The dotted key with a JSON file's records; by default the only one", formats=["json"]
+    )
     name_pattern: str | None = setting(None, "Searched in each file's name; each named group is a column")
-    text_column: str | tuple[str, ...] | None = setting("text", "The column with the text, or a list of them to join")
+    text_column: str | tuple[str, ...] | None = setting(
+        "text",
+        "The column with the text, or a list of them to join",
+        formats=[*_CELLS, "text", "jsonl", "json", "parquet", "xlsx", "pairs", "saved", "dataset"],
+    )
     id_column: str | None = setting(None, "The column that gives doc_id")
-    words_column: str | None = setting(None, "A column of lists: your own words")
-    spans_column: str | None = setting(None, "A column of spans, or start:end for two columns: a row for each")
+    words_column: str | None = setting(None, "A column of lists: your own words", not_in=["align"])
+    spans_column: str | None = setting(
+        None, "A column of spans, or start:end for two columns: a row for each", not_in=["documents", "align"]
+    )
     span_unit: Literal["character", "utf16", "byte"] | None = setting(
-        None, "What the given offsets count; by default characters, unless the words show otherwise"
+        None,
+        "What the given offsets count; by default characters, unless the words show otherwise",
+        recorded_as=lambda settings: settings.corpus.span_unit or "character",
+        not_in=["documents", "align"],
     )
-    context: str | None = setting(None, "newdoc, file or a column: the model reads each such group as one text")
-    keep_columns: tuple[str, ...] = setting((), "Columns to copy to the rows; 'old as new' renames one")
-    document_columns: tuple[str, ...] = setting((), "Kept lists to copy whole even when as long as the words")
-    class_columns: tuple[str, ...] = setting((), "Kept columns to store as a ClassLabel")
+    context: str | None = setting(
+        None,
+        "newdoc, file or a column: the model reads each such group as one text",
+        only_in=["extract", "types", "evaluate"],
+    )
+    keep_columns: tuple[str, ...] = setting(
+        (), "Columns to copy to the rows; 'old as new' renames one", not_in=FILE_STAGES
+    )
+    document_columns: tuple[str, ...] = setting(
+        (), "Kept lists to copy whole even when as long as the words", only_in=["extract", "types"]
+    )
+    class_columns: tuple[str, ...] = setting(
+        (), "Kept columns to store as a ClassLabel", not_in=["types", *FILE_STAGES]
+    )
     limit: int | None = setting(None, "Read only so many documents", least=1)
-    max_bad_records: int = setting(
-        0, "How many unreadable records may be skipped, each one reported", least=0, shapes_rows=False
+    max_bad_records: int = operational_setting(
+        0, "How many unreadable records may be skipped, each one reported", least=0
     )
-    max_bad_files: int = setting(
-        0, "How many unreadable files may be skipped, each one reported", least=0, shapes_rows=False
-    )
+    max_bad_files: int = operational_setting(0, "How many unreadable files may be skipped, each one reported", least=0)
     storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
 
     def __post_init__(self) -> None:
@@ -134,20 +204,28 @@ class CorpusSettings(Section):
         return list(self.path or (path for paths in self.split_paths.values() for path in paths))
 
 
-@dataclass(frozen=True)
-class WordSettings(Section):
-    group = "words"
-
-    rule: Literal["unicode", "whitespace"] = setting("unicode", "Where words end, unless the corpus gives them")
-    only: str | None = setting(None, "A file of words and phrases, one a line: rows for these alone", shapes_rows=False)
+class WordSettings(Section, group="words", needs_corpus=True):
+    rule: Literal["unicode", "whitespace"] = setting(
+        "unicode",
+        "Where words end, unless the corpus gives them",
+        in_recipe=True,
+        also_in=["evaluate", *TOKENIZER_STAGES],
+    )
+    only: str | None = location(None, "A file of words and phrases, one a line: rows for these alone")
     match: str = setting("word", "The per-word column that words.only is compared with, such as lemma")
-    ignore_case: bool = setting(False, "Match words.only and words.pattern in any letter case")
+    ignore_case: bool = setting(False, "Match words.only and words.pattern in any letter case", needs=[_WORD_FILTER])
     pattern: str | None = setting(None, "Rows only for words that this regular expression matches in full")
     max_per_word: int | None = setting(None, "A uniform sample of at most so many rows for each entry or word", least=1)
     sample_by: str | None = setting(None, "A column: words.max_per_word then holds within each of its values")
-    seed: int = setting(0, "Decides the sample of words.max_per_word", least=0, most=2**63 - 1)
-    max_unknown: float = setting(
-        0.5, "The largest share of the words that the tokenizer may fail to spell", least=0, most=1, shapes_rows=False
+    seed: int = setting(
+        0, "Decides the sample of words.max_per_word", least=0, most=2**63 - 1, needs=[given("words.max_per_word")]
+    )
+    max_unknown: float = operational_setting(
+        0.5,
+        "The largest share of the words that the tokenizer may fail to spell",
+        least=0,
+        most=1,
+        also_in=["documents", "align"],
     )
 
     def __post_init__(self) -> None:
@@ -157,44 +235,80 @@ class WordSettings(Section):
             raise WordtableError("words.sample_by says where words.max_per_word holds. Set that too.")
 
 
-@dataclass(frozen=True)
-class ModelSettings(Section):
-    group = "model"
-
-    name: str = setting("sentence-transformers/all-MiniLM-L6-v2", "A hub name or a local folder", shapes_rows=False)
-    revision: str | None = setting(None, "A branch, tag or commit on the hub", shapes_rows=False)
-    layers: tuple[int, ...] | Literal["all", "two_thirds"] = setting(
-        (-1,), "Indices into hidden_states: 0 is the embedding output, -1 the last; two_thirds is one, that far up"
+class ModelSettings(Section, group="model", in_recipe=True, needs_corpus=True):
+    name: str = location(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "A hub name or a local folder",
+        also_in=["neighbors", "audit", "adapt_model"],
     )
-    combine: Literal["mean", "sum", "concat"] = setting("mean", "How several layers become one, before pooling")
+    revision: str | None = setting(
+        None,
+        "A branch, tag or commit on the hub",
+        shapes_rows=False,
+        is_interpolated=True,
+        also_in=["neighbors", "audit", "adapt_model"],
+    )
+    layers: tuple[int, ...] | Literal["all", "two_thirds"] = setting(
+        (-1,),
+        "Indices into hidden_states: 0 is the embedding output, -1 the last; two_thirds is one, that far up",
+        not_in=["evaluate"],
+        needs=[_FORWARD_PASS],
+    )
+    combine: Literal["mean", "sum", "concat"] = setting(
+        "mean", "How several layers become one, before pooling", not_in=["evaluate"], needs=[_FORWARD_PASS_OR_ONE_LAYER]
+    )
     prefix: str | None = setting(
-        None, "Text before each window, which gives no row; by default the checkpoint's prompt, and '' is none"
+        None,
+        "Text before each window, which gives no row; by default the checkpoint's prompt, and '' is none",
+        also_in=["neighbors"],
+        needs=[_FORWARD_PASS, given("neighbors.text")],
     )
     prompts: dict[str, str] | None = setting(
-        None, "Prompts named query, document or default, in place of the checkpoint's own"
+        None, "Prompts named query, document or default, in place of the checkpoint's own", needs=[_FORWARD_PASS]
     )
-    bos: bool | None = setting(None, "Start each window with the model's BOS token; by default for a causal model")
+    bos: bool | None = setting(
+        None,
+        "Start each window with the model's BOS token; by default for a causal model",
+        recorded_as=lambda settings: bool(settings.model.bos),
+        needs=[_FORWARD_PASS],
+    )
     special_tokens: bool = setting(False, "Read text that spells a special token, such as [MASK], as that token")
-    tokenizer_options: dict[str, Any] | None = setting(None, "Passed to the tokenizer's loader")
-    static: bool | None = setting(None, "Pool the input embedding matrix, with no forward pass; default only in vocab")
+    tokenizer_options: dict[str, Any] | None = setting(
+        None, "Passed to the tokenizer's loader", also_in=TOKENIZER_LOADERS
+    )
+    static: bool | None = setting(
+        None,
+        "Pool the input embedding matrix, with no forward pass; default only in vocab",
+        recorded_as=lambda settings: settings.static,
+        not_in=["align", "evaluate"],
+    )
     precision: Literal["auto", "fast", "fp32", "bf16", "fp16", "int16", "int8"] = setting(
         "auto", "auto is the fastest that stays faithful, and fast has looser limits"
     )
-    backend: Literal["auto", "reference"] = setting("auto", "reference is transformers' own forward")
-    batch_tokens: int | None = setting(
-        None, "Tokens in a batch; by default it suits the device", least=1, shapes_rows=False
+    backend: Literal["auto", "reference"] = setting(
+        "auto", "reference is transformers' own forward", is_operational=True
     )
-    device: str | None = setting(
-        None, "Such as cpu or cuda:1; by default this worker's own GPU, if any", shapes_rows=False
+    batch_tokens: int | None = operational_setting(None, "Tokens in a batch; by default it suits the device", least=1)
+    device: str | None = operational_setting(
+        None,
+        "Such as cpu or cuda:1; by default this worker's own GPU, if any",
+        is_interpolated=True,
+        also_in=["neighbors"],
     )
-    device_map: Literal["auto"] | None = setting(
-        None, "Have accelerate spread the model over this worker's devices", shapes_rows=False
+    device_map: Literal["auto"] | None = operational_setting(
+        None, "Have accelerate spread the model over this worker's devices", also_in=["neighbors"]
     )
-    trust_remote_code: bool | None = setting(
-        None, "For a checkpoint with its own code: true runs that, and false transformers' class", shapes_rows=False
+    trust_remote_code: bool | None = operational_setting(
+        None,
+        "For a checkpoint with its own code: true runs that, and false transformers' class",
+        also_in=["neighbors", *TOKENIZER_LOADERS],
     )
     rules: int | None = setting(
-        None, "How a checkpoint is read: 1 as up to release 0.3, or 2. A table keeps its own", least=1, most=MODEL_RULES
+        None,
+        "How a checkpoint is read: 1 as up to release 0.3, or 2. A table keeps its own",
+        least=1,
+        most=MODEL_RULES,
+        recorded_as=lambda settings: settings.model.rules or 1,
     )
 
     def __post_init__(self) -> None:
@@ -212,74 +326,122 @@ class ModelSettings(Section):
         return self.rules == 1
 
     def list_layers(self, depth: int) -> Sequence[int]:
-        """List the layers for a model whose last one has this number. Those that count from the end stay so."""
+        """List the layers for a model whose last layer is `depth`. Negative indices are returned unchanged."""
         if isinstance(self.layers, str):
             return range(depth + 1) if self.layers == "all" else [round(2 * depth / 3)]
         return self.layers
 
 
-@dataclass(frozen=True)
-class WindowSettings(Section):
-    group = "window"
-
+class WindowSettings(Section, group="window", in_recipe=True, needs_corpus=True, needs=[_FORWARD_PASS]):
     size: int | None = setting(None, "Tokens in a window; by default the model's limit, at most 2,048", least=1)
     overlap: int | None = setting(None, "Tokens that two windows share; by default a quarter of the size", least=0)
-    words_before: int | None = setting(None, "Read each word with exactly so many words before it", least=0)
-    words_after: int | None = setting(None, "And after it; setting one makes the other 0 by default", least=0)
+    words_before: int | None = setting(
+        None,
+        "Read each word with exactly so many words before it",
+        least=0,
+        falsy_matters=True,
+        only_in=["extract", "types", "evaluate"],
+    )
+    words_after: int | None = setting(
+        None,
+        "And after it; setting one makes the other 0 by default",
+        least=0,
+        falsy_matters=True,
+        only_in=["extract", "types", "evaluate"],
+    )
 
 
-@dataclass(frozen=True)
-class DocumentSettings(Section):
-    group = "documents"
-
+class DocumentSettings(Section, group="documents", in_recipe=True):
     unit: Literal["document", "sentence", "chunk"] = setting("document", "What gets a row")
-    chunk_size: int = setting(256, "The most pieces in a chunk", least=1)
+    chunk_size: int = setting(256, "The most pieces in a chunk", least=1, needs=[given("documents.unit", "chunk")])
     in_context: bool = setting(False, "Read the whole document, and take the mean over each part's pieces")
     text: bool = setting(False, "Adds a text column")
 
 
-@dataclass(frozen=True)
-class AlignSettings(Section):
-    group = "align"
-
-    target: str | None = setting(
-        None,
-        "The column or second file with the translations; by default each follows its sentence on the line",
-        shapes_rows=False,
+class AlignSettings(Section, group="align"):
+    target: str | None = location(
+        None, "The column or second file with the translations; by default each follows its sentence on the line"
     )
     method: Literal["auto", AlignMethod] = setting(
         "auto", "Link pieces above a threshold, mutual best ones, or those in two rounds; auto suits the model"
     )
-    threshold: float = setting(0.001, "softmax: the probability that a link needs in both directions", least=0, most=1)
+    threshold: float = setting(
+        0.001,
+        "softmax: the probability that a link needs in both directions",
+        least=0,
+        most=1,
+        also_in=["evaluate"],
+        needs=[given("align.method", "softmax"), given("evaluate.task", "alignment")],
+    )
 
 
-@dataclass(frozen=True)
-class OutputSettings(Section):
-    group = "output"
-
-    dir: str | None = run_setting(None, "A local folder or fsspec URL")
+class OutputSettings(Section, group="output"):
+    dir: str | None = location(
+        None, "A local folder or fsspec URL", also_in=STAGES, not_in=["neighbors"], is_recorded=False
+    )
     dtype: Literal["float32", "float16", "int8"] = setting(
-        "float32", "How vectors are stored; int8 adds a scale column"
+        "float32", "How vectors are stored; int8 adds a scale column", not_in=["align"]
     )
-    dim: int | None = setting(None, "Centre the vectors and project them onto so many principal components", least=1)
-    projection: str | None = setting(None, "A table whose projection is used instead", shapes_rows=False)
-    vectors: bool = setting(True, "false leaves the vectors out, for a table of words and scores")
-    extra_vectors: tuple[str, ...] = setting((), "Further vector columns, each a layer, all, or LAYER:POOLING")
-    scores: tuple[Score, ...] = setting((), "Columns in bits: the first three from a causal model, the last a masked")
-    surprisal: bool = setting(False, "Short for output.scores=[surprisal]")
+    dim: int | None = setting(
+        None, "Centre the vectors and project them onto so many principal components", least=1, not_in=["align"]
+    )
+    projection: str | None = location(None, "A table whose projection is used instead", not_in=["align"])
+    vectors: bool = setting(
+        True, "false leaves the vectors out, for a table of words and scores", falsy_matters=True, only_in=["extract"]
+    )
+    extra_vectors: tuple[str, ...] = setting(
+        (),
+        "Further vector columns, each a layer, all, or LAYER:POOLING",
+        in_recipe=True,
+        needs_corpus=True,
+        not_in=["documents", "align"],
+    )
+    scores: tuple[Score, ...] = setting(
+        (),
+        "Columns in bits: the first three from a causal model, the last a masked",
+        recorded_as=lambda settings: () if settings.output.has_only_surprisal else settings.output.scores,
+        only_in=["extract"],
+    )
+    surprisal: bool = setting(
+        False,
+        "Short for output.scores=[surprisal]",
+        recorded_as=lambda settings: settings.output.surprisal or settings.output.has_only_surprisal,
+        only_in=["extract"],
+    )
     shard_bytes: int = setting(
-        1_000_000, "Text in one shard, up to 5 MB; a document is never divided", least=1, most=200_000_000
+        1_000_000,
+        "Text in one shard, up to 5 MB; a document is never divided",
+        least=1,
+        most=200_000_000,
+        is_operational=True,
+        needs_corpus=True,
     )
-    context_chars: int = setting(0, "Adds a context column with so many characters on each side", least=0, most=5000)
-    update: Literal["append", "sync"] | None = run_setting(
-        None, "Add new files to the table; sync also follows changes and removals"
+    context_chars: int = setting(
+        0, "Adds a context column with so many characters on each side", least=0, most=5000, only_in=["extract"]
     )
-    drop: tuple[str, ...] = run_setting((), "With an update: files whose rows are removed, or redone if they are there")
+    update: Literal["append", "sync"] | None = setting(
+        None,
+        "Add new files to the table; sync also follows changes and removals",
+        needs_corpus=True,
+        not_in=["vocab"],
+        is_recorded=False,
+    )
+    drop: tuple[str, ...] = setting(
+        (),
+        "With an update: files whose rows are removed, or redone if they are there",
+        needs_corpus=True,
+        not_in=["vocab"],
+        is_recorded=False,
+    )
     max_drop: float = run_setting(
         0.5, "The largest share of its rows that a growing table may lose in one run", least=0, most=1
     )
-    overwrite: bool = run_setting(False, "Replace a result made with other settings; removes only wordtable's files")
-    storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
+    overwrite: bool = run_setting(
+        False, "Replace a result made with other settings; removes only wordtable's files", also_in=FILE_STAGES
+    )
+    storage_options: dict[str, Any] | None = run_setting(
+        None, "Passed to fsspec; never recorded", also_in=STAGES, not_in=["neighbors"]
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -295,16 +457,21 @@ class OutputSettings(Section):
     def list_scores(self) -> list[str]:
         return list(dict.fromkeys([*["surprisal"] * self.surprisal, *self.scores]))
 
+    def spell_scores(self, names: Sequence[str]) -> str:
+        """Spell the setting that asks for these scores, with the key that the user has chosen."""
+        return f"output.scores=[{','.join(names)}]" if self.scores else "output.surprisal"
+
+    @property
+    def has_only_surprisal(self) -> bool:
+        return self.list_scores() == ["surprisal"]
+
     def required_dir(self) -> str:
         if not self.dir:
             raise WordtableError("output.dir is not set. Name a folder, as in output.dir=out/news.")
         return self.dir
 
 
-@dataclass(frozen=True)
-class WorkerSettings(Section):
-    group = "worker"
-
+class WorkerSettings(Section, group="worker"):
     rank: int | None = run_setting(None, "This worker's number; by default from accelerate, torchrun or Slurm", least=0)
     count: int | None = run_setting(None, "How many workers there are", least=1)
     processes: int | None = run_setting(
@@ -312,11 +479,18 @@ class WorkerSettings(Section):
     )
     threads: int | None = run_setting(None, "CPU threads for the model; by default a share of the cores", least=1)
     preparers: int | None = run_setting(
-        None, "Processes that tokenize for this worker; by default some beside a GPU", least=0
+        None, "Processes that tokenize for this worker; by default some beside a GPU", least=0, not_in=["compact"]
     )
-    plan_only: bool = run_setting(False, "Check and plan the corpus, say what to expect, and stop")
-    dry_run: bool = run_setting(False, "Also fetch and prove the model, time a sample, print JSON, and stop")
-    patience: int = run_setting(30, "Seconds of silence after which a worker's shard is taken over", least=1)
+    plan_only: bool = setting(False, "Check and plan the corpus, say what to expect, and stop", is_recorded=False)
+    dry_run: bool = setting(
+        False,
+        "Also fetch and prove the model, time a sample, print JSON, and stop",
+        not_in=["compact"],
+        is_recorded=False,
+    )
+    patience: int = run_setting(
+        30, "Seconds of silence after which a worker's shard is taken over", least=1, also_in=["status"]
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -332,73 +506,49 @@ class WorkerSettings(Section):
         return self.plan_only or self.dry_run
 
 
-@dataclass(frozen=True)
-class RaySettings(Section):
-    group = "ray"
-
+class RaySettings(Section, group="ray"):
     address: str | None = run_setting(
-        None, "Run on Ray: auto for the running cluster, an address, or local to start one"
+        None, "Run on Ray: auto for the running cluster, an address, or local to start one", is_interpolated=True
     )
     workers: int | None = run_setting(None, "The most workers; by default as many as there is room for", least=1)
     gpus: float | None = run_setting(None, "GPUs for each worker; by default one if the cluster has any", least=0)
     cpus: int | None = run_setting(None, "Cores for each worker; by default a fair share", least=1)
 
 
-@dataclass(frozen=True)
-class LogSettings(Section):
-    group = "log"
-
+class LogSettings(Section, group="log", also_in=STAGES):
     format: Literal["text", "json"] = run_setting("text", "json gives an object on each line of standard error")
 
 
-@dataclass(frozen=True)
-class CardSettings(Section):
-    group = "card"
-
-    license: str | None = run_setting(None, "The data set's licence, by its name on the hub, such as cc-by-4.0")
-    language: tuple[str, ...] | None = run_setting(None, "Its languages, such as [en,de]")
-    text: str | None = run_setting(None, "Your own Markdown for the top of the card; '' removes it")
+class CardSettings(Section, group="card", is_recorded=False, needs=[given("export.format", "hub")]):
+    license: str | None = setting(None, "The data set's licence, by its name on the hub, such as cc-by-4.0")
+    language: tuple[str, ...] | None = setting(None, "Its languages, such as [en,de]")
+    text: str | None = setting(None, "Your own Markdown for the top of the card; '' removes it")
 
 
-@dataclass(frozen=True)
-class StatusSettings(Section):
-    group = "status"
-
+class StatusSettings(Section, group="status"):
     json: bool = setting(False, "Report as JSON")
 
 
-@dataclass(frozen=True)
-class CompactSettings(Section):
-    group = "compact"
-
-    max_bytes: int = run_setting(256_000_000, "Shards under half of this size are joined, up to this size", least=1)
-
-
-@dataclass(frozen=True)
-class VocabSettings(Section):
-    group = "vocab"
-
-    words: str | None = setting(
-        None, "A file of words and phrases, one a line; by default the model's own words", shapes_rows=False
+class CompactSettings(Section, group="compact"):
+    max_bytes: int = setting(
+        256_000_000, "Shards under half of this size are joined, up to this size", least=1, is_recorded=False
     )
+
+
+class VocabSettings(Section, group="vocab"):
+    words: str | None = location(None, "A file of words and phrases, one a line; by default the model's own words")
     all_entries: bool = setting(False, "Every entry as the tokenizer spells it, not only the whole words")
 
 
-@dataclass(frozen=True)
-class TypesSettings(Section):
-    group = "types"
-
+class TypesSettings(Section, group="types"):
     by: tuple[str, ...] = setting(("word",), "The columns whose distinct values each get a mean")
     min_count: int = setting(1, "Leave out words seen less often", least=1)
     lowercase: bool = setting(False, "Count words that differ only in case as one; the model still reads the case")
 
 
-@dataclass(frozen=True)
-class TableSettings(Section):
-    group = "table"
-
-    path: str | None = setting(None, "The folder or fsspec URL of a finished table", shapes_rows=False)
-    split: str | None = setting(None, "The split to read; by default all")
+class TableSettings(Section, group="table"):
+    path: str | None = location(None, "The folder or fsspec URL of a finished table")
+    split: str | None = setting(None, "The split to read; by default all", is_interpolated=True)
     column: str = setting("embedding", "The column of vectors to read")
     storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
 
@@ -408,29 +558,25 @@ class TableSettings(Section):
         return self.path
 
 
-@dataclass(frozen=True)
-class NeighborsSettings(Section):
-    group = "neighbors"
-
-    word: str | None = setting(None, "The word to look up")
-    text: str | None = setting(None, "Instead of a word: a text with one word in [brackets], or any text for documents")
+class NeighborsSettings(Section, group="neighbors"):
+    word: str | None = setting(None, "The word to look up", is_nullable=False)
+    text: str | None = setting(
+        None, "Instead of a word: a text with one word in [brackets], or any text for documents", is_nullable=False
+    )
     row: str | None = setting(None, "Or a stored row, as DOC_ID:WORD_INDEX")
     where: dict[str, Any] | None = setting(None, "List only rows with these values, as in {year:1990}")
     same_word: bool = setting(False, "List only usages of the word itself")
     k: int = setting(10, "How many rows to list", least=1)
 
 
-@dataclass(frozen=True)
-class CompareSettings(Section):
-    group = "compare"
-
+class CompareSettings(Section, group="compare"):
     key: str = setting("word", "The column with the items to rank, such as lemma")
     by: str | None = setting(None, "The column with the groups to compare, such as period")
     min_count: int = setting(5, "The usages that each of two groups needs", least=1)
     bins: str | None = setting(None, "Group dates by year, decade or month, or numbers by this width")
     scores: tuple[Literal["apd", "prototype", "jsd"], ...] = setting(("apd", "prototype"), "The first one ranks")
     intervals: bool = setting(False, "Adds a 95% bootstrap interval to each score")
-    seed: int = setting(0, "Decides the draws of compare.intervals", least=0)
+    seed: int = setting(0, "Decides the draws of compare.intervals", least=0, needs=[given("compare.intervals")])
     top: int = setting(20, "How many items get a plot on the page", least=0, most=500)
 
     def __post_init__(self) -> None:
@@ -439,50 +585,66 @@ class CompareSettings(Section):
             raise WordtableError("compare.scores is empty. Name at least one, as in compare.scores=[apd].")
 
 
-@dataclass(frozen=True)
-class SenseSettings(Section):
-    group = "senses"
-
+class SenseSettings(Section, group="senses"):
     key: str = setting("word", "The column with the items whose usages are clustered, such as lemma")
     by: str | None = setting(None, "A column of groups to count each sense in")
-    bins: str | None = setting(None, "As compare.bins")
-    distance: float = setting(0.17, "The cosine distance between two senses; less gives finer ones", least=0, most=2)
+    bins: str | None = setting(None, "As compare.bins", needs=[given("senses.by")])
+    distance: float = setting(
+        0.17,
+        "The cosine distance between two senses; less gives finer ones",
+        least=0,
+        most=2,
+        also_in=["compare"],
+        needs=[given("compare.scores", "jsd")],
+    )
     top: int = setting(100, "How many items the page shows", least=0, most=5000)
 
 
-@dataclass(frozen=True)
-class ExportSettings(Section):
-    group = "export"
-
+class ExportSettings(Section, group="export"):
     format: Literal["word2vec", "word2vec_binary", "projector", "npy", "tsv", "model2vec", "pharaoh", "hub"] = setting(
         "word2vec", "The files to write"
     )
 
 
-@dataclass(frozen=True)
-class EvaluateSettings(Section):
-    group = "evaluate"
-
+class EvaluateSettings(Section, group="evaluate"):
     task: Literal["similarity", "alignment", "probe"] | None = setting(None, "What to score")
-    path: str | None = setting(None, "Rated pairs, parallel sentences or a treebank", shapes_rows=False)
-    links: str | None = setting(None, "alignment: the gold links, a line for each sentence pair")
-    first_index: int = setting(1, "alignment: the number that the links give to a first word", least=0, most=1)
-    tag: str = setting("upos", "probe: the column to predict")
-    max_words: int = setting(30_000, "probe: of a larger treebank, a sample of sentences is used", least=1)
-    seed: int = setting(0, "probe: decides which sentences are held out", least=0)
+    path: str | None = location(None, "Rated pairs, parallel sentences or a treebank")
+    links: str | None = location(
+        None, "alignment: the gold links, a line for each sentence pair", needs=[given("evaluate.task", "alignment")]
+    )
+    first_index: int = setting(
+        1,
+        "alignment: the number that the links give to a first word",
+        least=0,
+        most=1,
+        needs=[given("evaluate.task", "alignment")],
+    )
+    tag: str = setting("upos", "probe: the column to predict", needs=[given("evaluate.task", "probe")])
+    max_words: int = setting(
+        30_000,
+        "probe: of a larger treebank, a sample of sentences is used",
+        least=1,
+        needs=[given("evaluate.task", "probe")],
+    )
+    seed: int = setting(
+        0, "probe: decides which sentences are held out", least=0, needs=[given("evaluate.task", "probe")]
+    )
 
 
-@dataclass(frozen=True)
 class Settings(Section):
-    stage: str = setting("extract", "What to do")
-    from_table: str | None = setting(
-        None, "A table whose model, settings and projection are this run's defaults", shapes_rows=False
+    stage: str = setting("extract", "What to do", is_interpolated=True, also_in=STAGES)
+    from_table: str | None = location(
+        None, "A table whose model, settings and projection are this run's defaults", needs_corpus=True
     )
     corpus: CorpusSettings = field(default_factory=CorpusSettings)
     words: WordSettings = field(default_factory=WordSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     pooling: Pooling | None = setting(
-        None, "How pieces become one vector; by default mean, and in stage=documents the checkpoint's own"
+        None,
+        "How pieces become one vector; by default mean, and in stage=documents the checkpoint's own",
+        in_recipe=True,
+        needs_corpus=True,
+        recorded_as=lambda settings: settings.pooling or (None if settings.unit == "text" else "mean"),
     )
     window: WindowSettings = field(default_factory=WindowSettings)
     documents: DocumentSettings = field(default_factory=DocumentSettings)
@@ -517,3 +679,15 @@ class Settings(Section):
     @property
     def static(self) -> bool:
         return self.stage == "vocab" if self.model.static is None else self.model.static
+
+
+KEYS = declared_keys(Settings)
+
+
+def list_stage_keys(stage: str) -> list[Key]:
+    """List the keys that a stage reads."""
+    return [key for key in KEYS.values() if key.is_read_by(stage)]
+
+
+def reads_key(stage: str, key: str) -> bool:
+    return KEYS[key].is_read_by(stage)

@@ -6,40 +6,19 @@ Any other value is the user's text, and is left as it is.
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 from urllib.parse import unquote
 
-from .declare import get_group
-from .schema import Settings
+from .declare import get_group, list_texts
+from .schema import KEYS, Settings
 
-LOCATION_KEYS = frozenset(
-    {
-        "align.target",
-        "audit.words",
-        "corpus.data_files",
-        "corpus.dataset",
-        "corpus.path",
-        "corpus.splits",
-        "evaluate.links",
-        "evaluate.path",
-        "from_table",
-        "model.name",
-        "output.dir",
-        "output.projection",
-        "table.path",
-        "tokenizer.keep_whole",
-        "tokenizer.path",
-        "vocab.words",
-        "words.only",
-    }
-)
 TOKENIZER_OPTIONS = "model.tokenizer_options"
 
 # A password may hold a slash, as S3's secrets do, or an @. It runs to the @ before the host.
 USER_IN_URL = re.compile(r"(?<=://)(?P<user>[^\s/:@]+)(?::(?P<password>(?:(?!://)[^\s@])*(?:@[^\s@/]*)*))?@")
-# Outside the web a ? is usually a glob's, so there only name=value counts as a query.
+# In a URL that is not HTTP, a ? is usually a wildcard, so only ?name=value counts as a query there.
 _QUERY = re.compile(r"(?P<address>https?://[^\s?]+|://[^\s?]+(?=\?[\w-]+=))\?(?P<query>[^\s'\"]+)")
 _SECRET_NAME = re.compile("key|secret|token|password|credential|connection_string", re.IGNORECASE)
 _SECRET_PARAMETER = re.compile(rf"(?:{_SECRET_NAME.pattern}|sig|auth)[\w-]*=", re.IGNORECASE)
@@ -57,7 +36,7 @@ def redact(location: str) -> str:
 
 
 def redact_message(text: str) -> str:
-    """Remove credentials from the URLs in a message. A query that has none stays, since it may be part of a pattern."""
+    """Remove credentials from the URLs in a message. A query without one is kept, since it may be a pattern."""
 
     def drop_signed_query(match: re.Match[str]) -> str:
         return match["address"] if _SECRET_PARAMETER.search(match["query"]) else match[0]
@@ -65,15 +44,15 @@ def redact_message(text: str) -> str:
     return _QUERY.sub(drop_signed_query, USER_IN_URL.sub("", text))
 
 
-def strip_value(key: str, value: Any) -> Any:
-    """Return the value of one key as a plain value without credentials."""
+def strip_value(key: str, value: Any, clean: Callable[[str], str] = redact) -> Any:
+    """Return the value of one key as a plain value without credentials. `clean` is applied to each location in it."""
     if isinstance(value, tuple | list):
-        return [strip_value(key, item) for item in value]
+        return [strip_value(key, item, clean) for item in value]
     if key == TOKENIZER_OPTIONS and value is not None:
         return {name: option for name, option in value.items() if not _SECRET_OPTION.fullmatch(name)} or None
-    if key in LOCATION_KEYS and isinstance(value, dict):
-        return {name: strip_value(key, item) for name, item in value.items()}
-    return redact(value) if key in LOCATION_KEYS and isinstance(value, str) else value
+    if _is_location(key) and isinstance(value, dict):
+        return {name: strip_value(key, item, clean) for name, item in value.items()}
+    return clean(value) if _is_location(key) and isinstance(value, str) else value
 
 
 def strip_credentials(settings: Settings) -> dict[str, Any]:
@@ -91,7 +70,7 @@ def strip_credentials(settings: Settings) -> dict[str, Any]:
 def find_secrets(settings: Settings) -> list[str]:
     """List the credentials in the settings and the environment, to be blanked if a library repeats them."""
     found = [os.environ.get(name, "") for name in _VARIABLES]
-    for key, text in _list_texts(asdict(settings)):
+    for key, text in list_texts(asdict(settings)):
         if _is_secret_option(key) or ("storage_options" in key and "://" not in text):
             found.append(text)
         elif _may_hold_url(key):
@@ -124,15 +103,19 @@ def has_typed_credential(key: str, value: str) -> bool:
 
 def find_credential_keys(values: Any) -> Iterator[str]:
     """Yield the keys of an unresolved config that hold a literal credential, not an interpolation."""
-    for key, text in _list_texts(values):
+    for key, text in list_texts(values):
         _, _, storage_option = key.partition("storage_options")
         is_secret = _is_secret_option(key) or _SECRET_NAME.search(storage_option)
         if "${" not in text and (is_secret or (_may_hold_url(key) and redact(text) != text)):
             yield key
 
 
+def _is_location(key: str) -> bool:
+    return key in KEYS and KEYS[key].is_location
+
+
 def _may_hold_url(key: str) -> bool:
-    return key in LOCATION_KEYS or key.startswith("corpus.splits.") or "storage_options" in key
+    return _is_location(key) or key.startswith("corpus.splits.") or "storage_options" in key
 
 
 def _is_secret_option(key: str) -> bool:
@@ -142,15 +125,3 @@ def _is_secret_option(key: str) -> bool:
 
 def _find_typed_options(argument: str) -> list[str]:
     return [value for name, value in _TYPED_OPTION.findall(argument) if _SECRET_OPTION.fullmatch(name)]
-
-
-def _list_texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Yield each string in nested values, with its dotted key."""
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from _list_texts(item, f"{key}.{name}" if key else name)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _list_texts(item, key)

@@ -7,13 +7,13 @@ TRAIN = "train"  # also the split of a table that has only one
 ALL = "all"  # the value of corpus.split that takes every one
 SPLIT_NAME = re.compile(r"[A-Za-z0-9_]+")
 
-# As `datasets` knows them. Importing it for that would take a second.
+# The keywords by which the `datasets` library recognizes splits. Importing them would take a second.
 KEYWORDS = {
     TRAIN: ["train", "training"],
     "validation": ["validation", "valid", "dev", "val"],
     "test": ["test", "testing", "eval", "evaluation"],
 }
-# `datasets` knows none of these. The last six do not say which split they are, so each is a split of its own.
+# Further spellings, which `datasets` does not know. The last six are ambiguous, so each becomes a split of its own.
 _SPLIT_OF_WORD = (
     {word + end: split for split, words in KEYWORDS.items() for word in words for end in ("", "set", "data")}
     | {"trn": TRAIN, "devel": "validation", "development": "validation", "tst": "test"}
@@ -23,7 +23,7 @@ _WORD_EDGE = re.compile(r"[\W\d_]|(?<=[a-z])(?=[A-Z])")
 
 
 def list_named_splits(path: str) -> tuple[str, ...]:
-    """List the splits that a path's folders are named for, or else its file, in any letter case."""
+    """List the splits whose keywords occur in a path's folders, or else in its file name. Case is ignored."""
     for name in path.rpartition("/")[::2]:
         if found := {_SPLIT_OF_WORD.get(word.lower(), "") for word in _WORD_EDGE.split(name)} - {""}:
             return tuple(sorted(found))
@@ -31,7 +31,7 @@ def list_named_splits(path: str) -> tuple[str, ...]:
 
 
 def recognize_split(path: str) -> str | None:
-    """Name the split that a path is named for, if there is exactly one."""
+    """Return the split whose keyword occurs in a path, if there is exactly one."""
     found = list_named_splits(path)
     return found[0] if len(found) == 1 else None
 

@@ -1,18 +1,16 @@
-"""Refusing a sweep whose jobs would write over each other, or put the splits of one data set in different spaces."""
+"""Refusing a sweep whose jobs would overwrite each other, or would fit a separate PCA for each split of a data set."""
 
 import os
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from ..errors import WordtableError
-from .declare import declared_keys, get_value
-from .schema import Settings
+from .declare import get_value
+from .schema import KEYS, Settings
 from .secrets import redact
 from .splits import recognize_split
-from .unread import OPERATIONAL_KEYS
+from .stages import STAGES
 
-_READ_ONLY = ("status", "verify", "neighbors")
-_LOOSE_RESULTS = ("compare", "evaluate", "export")  # their files may share a folder with anything else
 _SPLIT_KEYS = {"corpus.split", "corpus.path", "corpus.data_files"}
 
 
@@ -20,7 +18,7 @@ def require_separate_folders(jobs: Iterable[Settings]) -> None:
     """Refuse two jobs that would write different results to the same files."""
     writers: dict[tuple[str, str, str], Settings] = {}
     for job in jobs:
-        if job.stage in _READ_ONLY or not job.output.dir:
+        if not (STAGES[job.stage].writes and job.output.dir):
             continue
         first = writers.setdefault(_identify_destination(job), job)
         if keys := _list_differences(first, job):
@@ -57,17 +55,17 @@ def _find_split(job: Settings) -> str | None:
 
 
 def _identify_destination(job: Settings) -> tuple[str, str, str]:
-    """Return what two jobs share if they write the same files: the folder, and the kind of loose results."""
+    """Return a value that is equal for jobs that write the same files: the folder, and for loose files their kind."""
     folder = job.output.required_dir().removeprefix("file://")
     folder = folder.rstrip("/") if "://" in folder else os.path.realpath(os.path.expanduser(folder))
-    stage = job.stage if job.stage in _LOOSE_RESULTS else ""
+    stage = job.stage if STAGES[job.stage].writes == "files" else ""
     export_format = job.export.format if job.stage == "export" else ""
     return folder, stage, export_format
 
 
 def _list_differences(first: Settings, second: Settings) -> list[str]:
-    ignored = {*OPERATIONAL_KEYS, "output.dir", "worker.plan_only", "worker.dry_run"}
+    ignored = {"output.dir", "worker.plan_only", "worker.dry_run"}
     if first.output.update == second.output.update == "append":  # each adds its files to the one table
         ignored.add("corpus.path")
-    keys = [key for key, _ in declared_keys(Settings) if key not in ignored]
+    keys = [name for name, key in KEYS.items() if not key.is_operational and name not in ignored]
     return [key for key in keys if get_value(first, key) != get_value(second, key)]

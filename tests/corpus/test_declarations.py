@@ -1,20 +1,19 @@
 """Each entry of FORMATS must agree with the readers, the settings and the manual."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.corpus.files import put, refusal, texts
 from tests.texts import ROOT
 from wordtable.corpus.formats.input_file import load_reader
 from wordtable.settings.formats import FORMATS, Format
-from wordtable.settings.schema import CorpusSettings
+from wordtable.settings.schema import KEYS
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_a_format_names_a_reader_and_real_keys(name):
-    declared = FORMATS[name]
+def test_a_format_names_a_reader(name):
     assert name == "archive" or callable(load_reader(name))
-    assert {*declared.obeys, *declared.unaffected_by} <= vars(CorpusSettings()).keys()
-    assert not set(declared.obeys) & set(declared.unaffected_by)
 
 
 def test_no_extension_names_two_formats():
@@ -31,8 +30,9 @@ def test_the_manual_has_each_format_with_its_extensions():
             assert all(f"`{extension}`" in listed for extension in declared.extensions)
 
 
-def test_one_entry_decides_the_extension_the_reader_and_the_keys(tmp_path, monkeypatch):
-    monkeypatch.setitem(FORMATS, "notes", Format("text.read_text", extensions=(".notes",), obeys=("encoding", "unit")))
+def test_the_declarations_decide_the_extension_the_reader_and_the_keys(tmp_path, monkeypatch):
+    monkeypatch.setitem(FORMATS, "notes", Format("text.read_text", extensions=(".notes",)))
+    monkeypatch.setitem(KEYS, "corpus.unit", replace(KEYS["corpus.unit"], formats=["text", "notes"]))
     path = put(tmp_path / "a.notes.gz", "one\ntwo\n\nthree\n")
     assert texts(path, unit="paragraph", shard_bytes=1) == ["one\ntwo", "three"]
     assert "corpus.skip_rows does not apply to notes" in refusal(path, skip_rows=1)

@@ -6,9 +6,7 @@ import pytest
 
 from tests.running import refusal, settings, stage
 from wordtable.running import run_stage
-from wordtable.settings.declare import alternatives, declared_keys
-from wordtable.settings.schema import Settings
-from wordtable.settings.stages import reads_key
+from wordtable.settings.schema import list_stage_keys
 
 SPECIAL = {
     "corpus.encoding": "cp1252",
@@ -34,7 +32,7 @@ NEEDS = {
 
 
 def other_value(key, declared):
-    kind = alternatives(declared.type)[0]
+    kind = declared.types[0]
     if key in SPECIAL or get_origin(kind) is Literal:
         return SPECIAL.get(key) or next(value for value in get_args(kind) if value != declared.default)
     if kind is bool:
@@ -49,9 +47,9 @@ def test_each_key_that_shapes_the_rows_is_refused(name, base, corpus, out):
     job = [*base, f"stage={name}", f"output.dir={out}", source]
     stage(*job)
     keys = [
-        (key, declared)
-        for key, declared in declared_keys(Settings)
-        if declared.metadata["shapes_rows"] and reads_key(name, key) and key not in ("stage", *OF_A_TABLE)
+        (key.name, key)
+        for key in list_stage_keys(name)
+        if key.is_recorded and key.shapes_rows and key.name not in ("stage", *OF_A_TABLE)
     ]
     assert len(keys) > 14
     said = {key: refusal(*job, *NEEDS.get(key, []), f"{key}={other_value(key, declared)}") for key, declared in keys}

@@ -18,9 +18,8 @@ from tests.models import small_tokenizer, tiny_model
 from tests.running import parse_settings, stage
 from wordtable import open_table
 from wordtable.job.refusals import TableRefused
-from wordtable.settings.declare import declared_keys, get_group
-from wordtable.settings.schema import Settings
-from wordtable.settings.stages import reads_key
+from wordtable.settings.declare import get_group
+from wordtable.settings.schema import KEYS, reads_key
 from wordtable.storage.ownership import PROJECTION
 
 CAUSAL = "model.name=ROOT/causal"
@@ -149,7 +148,7 @@ def list_cases():
     """List each key that each kind of table reads."""
     for name, base in BASES.items():
         kind = parse_settings(*base.split())
-        for key, _ in declared_keys(Settings):
+        for key in KEYS:
             is_of_table = get_group(key) == "table" or key in ("stage", "output.dim", "output.dtype")
             fits = is_of_table or get_group(key) == "types" if kind.table.path else get_group(key) != "table"
             if reads_key(kind.stage, key) and fits and not {key, get_group(key)} & NO_ROWS:

@@ -11,8 +11,7 @@ import pytest
 
 from tests.running import refusal, stage
 from wordtable import open_table
-from wordtable.settings.declare import is_key_among
-from wordtable.settings.schema import ExportSettings
+from wordtable.settings.schema import ExportSettings, reads_key
 from wordtable.settings.stages import STAGES
 from wordtable.table.classes import name_classes
 
@@ -71,7 +70,7 @@ def folder(tiny, tmp_path_factory):
 
 
 def test_every_stage_that_reads_a_table_and_every_format_is_covered():
-    readers = {name for name, one in STAGES.items() if is_key_among("table.path", one.reads or "table")}
+    readers = {name for name in STAGES if reads_key(name, "table.path")}
     formats = {f"export.format={name}" for name in get_args(ExportSettings.__annotations__["format"])}
     covered = {*READERS, *(keys[0] for _, *keys in READERS["export"]), *WRITE_TABLES}
     assert readers | formats == covered

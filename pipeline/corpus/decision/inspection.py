@@ -12,6 +12,7 @@ from xxhash import xxh32_hexdigest
 
 from ...runtime.logs import one_line
 from ...settings.formats import FORMATS
+from ...settings.schema import KEYS
 from ..columns.lookup import match_names
 from ..columns.wanted import Columns
 from ..documents import BadFile, BadRecord, CorpusError, Document, Unreadable, suggest
@@ -103,7 +104,7 @@ class Inspector:
                 found = {"is_rolling": not self.table.is_legacy and _is_rolling(head)}
             case "pairs":
                 self._check_pairs(source, head)
-            case _ if "unit" in FORMATS[source.format].obeys:
+            case _ if source.format in KEYS["corpus.unit"].formats:
                 self._check_plain(source, head)
                 found = self._decide_unit(head)
         return {"encoding": encoding} | found

@@ -7,12 +7,11 @@ from collections.abc import Set
 from ...errors import WordtableError
 from ...settings.declare import changed_keys
 from ...settings.formats import FORMATS
-from ...settings.schema import CorpusSettings
+from ...settings.schema import KEYS, CorpusSettings
 from ..columns.wanted import Columns
 
 log = logging.getLogger(__name__)
 
-_FORMAT_KEYS = {name for declared in FORMATS.values() for name in declared.obeys}
 # What the user may have meant by a key that the format does not obey.
 _HINTS = {
     "unit": "corpus.context has the model read several records as one text.",
@@ -57,16 +56,15 @@ def check_keys(columns: Columns, formats: Set[str], is_new: bool) -> None:
 
 def _check_format_keys(settings: CorpusSettings, formats: Set[str], is_new: bool) -> None:
     """Refuse or log each key that is set, and that none of the formats obeys."""
-    declared = [FORMATS[name] for name in formats]
     for key in changed_keys(settings):
         name = key.removeprefix("corpus.")
-        if name not in _FORMAT_KEYS or any(name in one.obeys for one in declared):
+        if not KEYS[key].formats or not formats.isdisjoint(KEYS[key].formats):
             continue
         if name == "text_column" and not settings.text_column:  # any format can do without its text
             continue
         problem = f"{key} does not apply to {' or '.join(sorted(formats))}"
         is_usual = (name, getattr(settings, name)) in (("quoted", True), ("unit", "line"))
-        is_harmless = is_usual or all(name in one.unaffected_by for one in declared)
+        is_harmless = is_usual or formats <= set(KEYS[key].harmless_in)
         if is_new and not is_harmless:
             raise WordtableError(f"{problem}.\nLeave it out. {_HINTS.get(name, '')}")
         log.info("%s, and changes nothing.", problem)

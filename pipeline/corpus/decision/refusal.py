@@ -5,7 +5,7 @@ from itertools import product
 
 from ...errors import Suggestion, WordtableError
 from ...runtime.logs import pluralize
-from ...settings.formats import FORMATS
+from ...settings.schema import KEYS
 from ..documents import BadFile, CorpusError, suggest
 from ..listing.patterns import cover_path
 from ..reader import Corpus
@@ -55,8 +55,7 @@ def _find_common_suggestions(errors: Sequence[WordtableError], sound: Sequence[S
     formats = {source.format for source in sound}
 
     def is_harmless(key: str, value: object) -> bool:
-        name = key.removeprefix("corpus.")
-        return formats <= {value} if name == "format" else not any(name in FORMATS[one].obeys for one in formats)
+        return formats <= {value} if key == "corpus.format" else formats.isdisjoint(KEYS[key].formats)
 
     return [
         suggestion

@@ -24,9 +24,8 @@ from ...corpus.word_list import read_word_list
 from ...errors import WordtableError
 from ...runtime.logs import say
 from ...runtime.roles import find_role
-from ...settings.schema import Settings
+from ...settings.schema import Settings, reads_key
 from ...settings.splits import order_splits
-from ...settings.stages import reads_key
 from ...table.manifest import read_job
 from ...table.records import Input, JobRecord, Manifest
 from ...words.rules import describe_rule

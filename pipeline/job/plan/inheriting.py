@@ -12,7 +12,7 @@ _RESOLVED_KEYS = ("model.bos", "model.prefix", "model.tokenizer_options")
 
 
 def inherit_keys(settings: Settings, stored: JobRecord) -> Settings:
-    """Give the unset keys whose default depends on the model, the corpus or the release the table's values."""
+    """Fill in unset keys from the table, where their default depends on the model, the corpus or the release."""
     model = settings.model
     recorded = stored.settings
     if model.revision is None and shorten_location(model.name) == shorten_location(stored.model.name):
@@ -21,7 +21,7 @@ def inherit_keys(settings: Settings, stored: JobRecord) -> Settings:
         model = replace(model, rules=recorded.get("model.rules", 1))
     if model.prompts is None or model.is_legacy:  # a preset may have gained prompts since the table was made
         model = replace(model, prompts=recorded.get("model.prompts"))
-    if settings.stage == "documents" and settings.pooling is None:
+    if settings.unit == "text" and settings.pooling is None:
         settings = replace(settings, pooling=recorded.get("pooling"))
     if model.bos is None:
         model = replace(model, bos=bool(recorded.get("model.bos")))
@@ -41,8 +41,8 @@ def describe_inherited(inherited: Settings, fresh: Settings) -> list[str]:
     """List the inherited keys for which a new table would get another value."""
     ours = record_settings(inherited)
     theirs = record_settings(fresh)
-    # Other tables of words get the same rows under either rules, with almost any checkpoint.
-    rules = ["model.rules"] if inherited.stage == "documents" or inherited.model.bos else []
+    # In a table of words without a BOS, both values of model.rules give the same rows for almost any checkpoint.
+    rules = ["model.rules"] if inherited.unit == "text" or inherited.model.bos else []
     return [
         f"{key}={json.dumps(ours[key], ensure_ascii=False)}, where a new table would have "
         f"{json.dumps(theirs[key], ensure_ascii=False)}"

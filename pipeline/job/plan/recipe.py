@@ -1,4 +1,4 @@
-"""A table as the recipe for more vectors of its kind."""
+"""Reusing the settings of an existing table, so that new vectors are comparable with its own."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -6,27 +6,19 @@ from typing import Any
 
 from ...checkpoint.files import ModelFiles
 from ...errors import WordtableError
-from ...settings.declare import changed_keys, get_group, set_keys
-from ...settings.schema import Settings
-from ...settings.stages import reads_key
+from ...settings.declare import changed_keys, set_keys
+from ...settings.schema import KEYS, Settings, reads_key
 from ...storage.store import Store
 from ...table.reader import Table, record_of
 from ...table.records import JobRecord, Manifest, ModelRecord
 from .differences import compare_model
 
-_OWN_KEYS = ("model.device", "model.device_map", "model.batch_tokens")  # they say where the model runs
-_GROUPS = ("model", "window", "pooling", "documents")
-
 
 def list_recipe_keys(record: JobRecord) -> dict[str, Any]:
-    """Give the keys that decided a table's vectors, with no value left to resolve."""
-    keys = {key: value for key, value in record.settings.items() if get_group(key) in _GROUPS or key == "words.rule"}
+    """Return the keys that decided a table's vectors, with explicit values in place of the model's defaults."""
+    keys = {name: value for name, value in record.settings.items() if name in KEYS and KEYS[name].in_recipe}
     keys |= {"model.revision": record.model.revision, "model.prefix": keys.get("model.prefix") or ""}
-    keys = {"model.rules": 1, "model.prompts": None} | keys  # for a table that is older than these keys
-    if record.settings.get("output.extra_vectors"):
-        keys["output.extra_vectors"] = record.settings["output.extra_vectors"]
-    keys.pop("model.trust_remote_code", None)  # a table from elsewhere must not decide whose code runs
-    return {key: value for key, value in keys.items() if key not in _OWN_KEYS}
+    return {"model.rules": 1, "model.prompts": None} | keys  # for a table that is older than these keys
 
 
 def apply_recipe(settings: Settings, typed: Collection[str]) -> Settings:
@@ -36,7 +28,7 @@ def apply_recipe(settings: Settings, typed: Collection[str]) -> Settings:
     record = open_recipe(settings)
     stated = {*typed, *changed_keys(settings)}
     keys = list_recipe_keys(record)
-    if (record.stage == "documents") != (settings.stage == "documents"):
+    if (record.unit == "text") != (settings.unit == "text"):
         raise WordtableError(
             f"from_table is a table of stage={record.stage}, whose vectors stage={settings.stage} cannot give."
         )

@@ -12,8 +12,7 @@ from ....runtime.cores import count_cores
 from ....runtime.logs import pluralize
 from ....runtime.progress import Progress
 from ....runtime.roles import Role
-from ....settings.schema import Settings
-from ....settings.stages import reads_key
+from ....settings.schema import Settings, reads_key
 from ....storage.store import Revoked, Store
 from ...finish.assembly import list_missing
 from ...finish.finisher import open_assembly
