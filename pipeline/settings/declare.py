@@ -4,7 +4,6 @@ import difflib
 import types
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import cache
 from operator import attrgetter
 from typing import Any, ClassVar, Literal, Union, dataclass_transform, get_args, get_origin
 
@@ -140,37 +139,24 @@ class Section:
     """
 
     group: ClassVar[str]
-    shared_facts: ClassVar[dict[str, Any]]
+    declared: ClassVar[dict[str, Key]]  # by dotted name, including the keys of the sections inside it
 
     def __init_subclass__(cls, group: str = "", **shared_facts: Any) -> None:
-        cls.group = group
-        cls.shared_facts = shared_facts
         dataclass(frozen=True)(cls)
+        cls.group = group
+        cls.declared = {}
+        for one in fields(cls):
+            if isinstance(one.type, type) and issubclass(one.type, Section):
+                cls.declared |= one.type.declared
+            else:
+                name = _make_key(cls, one.name)
+                cls.declared[name] = Key(name, one.type, one.default, **shared_facts | dict(one.metadata))
 
     def __post_init__(self) -> None:
-        for name, key in _find_own_keys(type(self)).items():
-            if getattr(self, name) is not key.default:
-                object.__setattr__(self, name, key.check(getattr(self, name)))
-
-
-@cache
-def _find_own_keys(section: Any) -> dict[str, Key]:
-    """Map the fields of a section's class to their keys. Fields that are sections themselves are left out."""
-    return {
-        one.name: Key(_make_key(section, one.name), one.type, one.default, **section.shared_facts | dict(one.metadata))
-        for one in fields(section)
-        if one.metadata
-    }
-
-
-@cache
-def declared_keys(section: Any) -> dict[str, Key]:
-    """Map the dotted name of each key in a section's class, or in the sections inside it, to its declaration."""
-    own = _find_own_keys(section)
-    keys: dict[str, Key] = {}
-    for one in fields(section):
-        keys |= declared_keys(one.type) if is_dataclass(one.type) else {own[one.name].name: own[one.name]}
-    return keys
+        for one in fields(self):
+            value = getattr(self, one.name)
+            if one.metadata and value is not one.default:
+                object.__setattr__(self, one.name, self.declared[_make_key(self, one.name)].check(value))
 
 
 def get_value(section: Any, key: str) -> Any:
@@ -186,17 +172,16 @@ def get_group(key: str) -> str:
 
 def changed_keys(section: Any) -> list[str]:
     """List the dotted keys that do not have their default."""
-    return [name for name, key in declared_keys(type(section)).items() if get_value(section, name) != key.default]
+    return [name for name, key in section.declared.items() if get_value(section, name) != key.default]
 
 
 def set_keys(settings: Any, values: Mapping[str, Any]) -> Any:
     """Return the `Settings` with these dotted keys changed."""
-    known = declared_keys(type(settings))
     changes: dict[str, Any] = {}
     by_section: dict[str, dict[str, Any]] = {}
     for key, value in values.items():
-        if key not in known:
-            raise explain_unknown_key(key, known)
+        if key not in settings.declared:
+            raise explain_unknown_key(key, settings.declared)
         group, _, name = key.rpartition(".")
         (by_section.setdefault(group, {}) if group else changes)[name] = value
     changes |= {group: replace(getattr(settings, group), **own) for group, own in by_section.items()}
@@ -206,13 +191,13 @@ def set_keys(settings: Any, values: Mapping[str, Any]) -> Any:
 def build(section: Any, values: Any) -> Any:
     """Build a checked section from nested mappings, as Hydra composes them."""
     if not isinstance(values, Mapping):
-        example = next(iter(declared_keys(section)))
+        example = next(iter(section.declared))
         raise WordtableError(
             f"{section.group} is a group of keys and cannot be {values!r}. Set one, such as {example}."
         )
     kinds = {declared.name: declared.type for declared in fields(section)}
     if unknown := [name for name in values if name not in kinds]:
-        raise explain_unknown_key(_make_key(section, unknown[0]), declared_keys(section))
+        raise explain_unknown_key(_make_key(section, unknown[0]), section.declared)
     built = {name: build(kinds[name], value) if is_dataclass(kinds[name]) else value for name, value in values.items()}
     return section(**built)
 

@@ -7,17 +7,7 @@ from dataclasses import field, replace
 from typing import Any, Literal, get_args
 
 from ..errors import WordtableError
-from .declare import (
-    Key,
-    Requirement,
-    Section,
-    declared_keys,
-    given,
-    location,
-    operational_setting,
-    run_setting,
-    setting,
-)
+from .declare import Key, Requirement, Section, given, location, operational_setting, run_setting, setting
 from .formats import FORMATS, TEXT_FORMATS, FormatName
 from .splits import ALL, SPLIT_NAME
 from .stages import FILE_STAGES, STAGES, TOKENIZER_LOADERS, TOKENIZER_STAGES, Unit
@@ -681,7 +671,7 @@ class Settings(Section):
         return self.stage == "vocab" if self.model.static is None else self.model.static
 
 
-KEYS = declared_keys(Settings)
+KEYS = Settings.declared
 
 
 def list_stage_keys(stage: str) -> list[Key]:
