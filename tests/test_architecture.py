@@ -65,7 +65,7 @@ def test_a_new_format_stage_and_key(tiny, tmp_path):
     add_after("settings/formats.py", "FORMATS = {", '"shouted": Format("shouted.read_shouted", (".shout",)),')
     (package / "stages/scaled.py").write_text(STAGE)
     add_after("settings/stages.py", "STAGES = {", '"scaled": Stage("vectors times a factor"),')
-    add_after("settings/schema.py", 'group = "output"\n', '    factor: int = setting(1, "What to multiply by")\n')
+    add_after("settings/schema.py", 'group="output"):\n', '    factor: int = setting(1, "What to multiply by")\n')
     (copying,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
     assert copying.count("\n") < 60
     (package / "stages/lengths.py").write_text(copying)

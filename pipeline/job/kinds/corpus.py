@@ -27,9 +27,8 @@ from ...errors import WordtableError
 from ...runtime.logs import list_some, say
 from ...runtime.roles import find_role
 from ...settings.recorded import record_settings
-from ...settings.schema import Settings
+from ...settings.schema import Settings, reads_key
 from ...settings.splits import order_splits
-from ...settings.stages import reads_key
 from ...table.manifest import read_job
 from ...table.records import Input, JobRecord, Manifest, Update
 from ...words.rules import describe_rule

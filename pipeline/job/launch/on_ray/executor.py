@@ -11,8 +11,7 @@ from typing import Any
 from ....runtime.cores import count_cores
 from ....runtime.progress import Progress
 from ....runtime.roles import Role
-from ....settings.schema import Settings
-from ....settings.stages import reads_key
+from ....settings.schema import Settings, reads_key
 from ....storage.store import Revoked, Store
 from ...protocol.heartbeats import Heartbeats
 from ...protocol.sums_folder import open_folder
