@@ -17,7 +17,6 @@ from ..documents import Document
 
 def read_shouted(file, columns):
     lines = file.open_lines()
-    lines.resume()
     for line in lines:
         yield Document(line.strip().lower(), lines.number)
 """

@@ -3,7 +3,7 @@
 import base64
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +28,7 @@ from .wanted import Columns
 _BYTES_TYPED_AT_ONCE = 1 << 18
 _TYPE_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)  # what Arrow raises for values that have no one type
 _EMPTY_FIELD = "empty"  # stands in a struct that has no field
-_WAY_OUT = "Give its values one type, or leave it out."
+_TYPE_ADVICE = "Give its values one type, or leave it out."
 
 MAX_KEPT_NESTING = 30  # Parquet spends two levels on a list, and its readers stop not far above twice this
 
@@ -69,7 +69,7 @@ class KeptColumn:
                 return pa.array([values[number][at] if values[number] else None for number, at in pairs], self.type)
             array = pa.array(values, self.type)
         except pa.ArrowInvalid as error:  # an integer beyond 2**53, where other records have fractions
-            raise WordtableError(f"{_describe_refusal(self.name)}: {cause(error)}.\n{_WAY_OUT}") from None
+            raise WordtableError(f"{_describe_refusal(self.name)}: {cause(error)}.\n{_TYPE_ADVICE}") from None
         if self.is_shared:
             array = array.dictionary_encode()
         return array.take(document)
@@ -121,133 +121,146 @@ def refuse_clashes(columns: Columns, taken: list[str]) -> None:
         seen.add(new.casefold())
 
 
+@dataclass
+class _ColumnStats:
+    """What the records have shown so far of one kept column."""
+
+    name: str  # in the corpus
+    table_name: str
+    is_class: bool  # corpus.class_columns lists it
+    type: pa.DataType = field(default_factory=pa.null)
+    fits: int = 0  # the number of lists that are as long as their document's given words or spans
+    misfits: int = 0  # the number of lists of another length
+    classes: list[str] = field(default_factory=list)  # the class names that files declare
+    labels: set[Any] = field(default_factory=set)  # the values of a class column whose files declare no names
+    labels_by_split: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+
 class KeptSurvey:
-    """Finds each kept column's type from the documents of a file, or from the summaries of many files."""
+    """Infers each kept column's type, either from the documents of one file or from the summaries of many files."""
 
     def __init__(self, columns: Columns, lent: Mapping[str, list[str]] | None = None) -> None:
-        """`lent` has the classes with which a new table's class columns begin."""
+        """`lent` has the classes that a new table's class columns start with, which come from another table."""
         self._columns = columns
-        self._lent = lent or {}
-        self._types = [pa.null()] * len(columns.kept)
-        self._fits = [0] * len(columns.kept)  # lists as long as their document's given words or spans
-        self._misfits = [0] * len(columns.kept)  # lists of another length
-        self._labels: list[set[Any]] = [set() for _ in columns.kept]  # of corpus.class_columns, where none are declared
-        self._labels_by_split: list[dict[str, set[str]]] = [
-            defaultdict(set) for _ in columns.kept
-        ]  # the same, as names
-        self._classes: list[list[str]] = [[] for _ in columns.kept]  # the declared ones
-        self._waiting: list[Document] = []  # typed together, for speed
-        self._size = 0  # of those, in bytes
-        self._declared: dict[str, pa.DataType] = {}  # by the file that those come from
+        self._initial_classes = lent or {}
+        names = enumerate(zip(columns.kept, columns.kept_as, strict=True))
+        self._stats = [_ColumnStats(old, new, columns.is_class_column(number)) for number, (old, new) in names]
+        self._batch: list[Document] = []  # Arrow infers types much faster from many values at once
+        self._batch_bytes = 0
 
     def add_document(self, document: Document) -> None:
-        """Take in a document's kept values, just after it has been read."""
-        if not self._columns.kept:
+        """Add a document's kept values. All documents must come from the file that `columns` is reading."""
+        if not self._stats:
             return
-        if self._size >= _BYTES_TYPED_AT_ONCE or self._columns.types is not self._declared:
-            self._survey_waiting()
-        self._waiting.append(document)
-        self._size += document.size + 100
+        if self._batch_bytes >= _BYTES_TYPED_AT_ONCE:
+            self._flush()
+        self._batch.append(document)
+        self._batch_bytes += document.size + 100
 
-    def _survey_waiting(self) -> None:
-        documents = self._waiting
-        declared = self._declared
-        self._waiting = []
-        self._size = 0
-        self._declared = self._columns.types
-        for number, name in enumerate(self._columns.kept):
+    def _flush(self) -> None:
+        documents, self._batch, self._batch_bytes = self._batch, [], 0
+        for number, stats in enumerate(self._stats):
             values = [document.kept[number] for document in documents]
             for value, document in zip(values, documents, strict=True):
                 if not isinstance(value, list) or document.spans is None:
                     continue
                 if len(value) != len(document.spans):
-                    self._misfits[number] += 1
-                elif value:  # an empty list beside no words shows nothing
-                    self._fits[number] += 1
+                    stats.misfits += 1
+                elif value:  # an empty list in a document without words is no evidence
+                    stats.fits += 1
+            declared = self._columns.types.get(stats.name) if documents else None
             try:
-                self._types[number] = _widen_type(self._types[number], values, declared.get(name))
+                stats.type = _widen_type(stats.type, values, declared)
             except _TYPE_ERRORS:
-                raise _explain_mixed_types(name, self._types[number], documents, values, declared.get(name)) from None
-            if self._columns.is_class_column(number) and name not in self._columns.classes:
-                make_numbered_type(name, self._types[number])
-                self._labels[number].update(list_labels(values))
-                check_labels(name, self._labels[number])
+                raise _explain_mixed_types(stats.name, stats.type, documents, values, declared) from None
+            if stats.is_class and stats.name not in self._columns.classes:
+                make_numbered_type(stats.name, stats.type)  # refuses a type that cannot be a class
+                stats.labels.update(list_labels(values))
+                check_labels(stats.name, stats.labels)
 
     def summarize(self) -> dict[str, Any]:
-        """Return all that was seen as plain values."""
-        self._survey_waiting()
-        types = [_encode_type(kind) for kind in self._types]
-        classes = [self._columns.classes.get(name) for name in self._columns.kept]
-        labels = {"classes": classes, "labels": list(map(sorted, self._labels))}
-        return {"types": types, "fits": self._fits, "misfits": self._misfits, "seen": list(self._columns.seen)} | labels
+        """Return the statistics of one file as plain values, which are stored with the file's plan."""
+        self._flush()
+        return {
+            "types": [_encode_type(stats.type) for stats in self._stats],
+            "fits": [stats.fits for stats in self._stats],
+            "misfits": [stats.misfits for stats in self._stats],
+            "seen": list(self._columns.seen),
+            "classes": [self._columns.classes.get(stats.name) for stats in self._stats],
+            "labels": [sorted(stats.labels) for stats in self._stats],
+        }
 
     def add_summary(self, summary: Mapping[str, Any], where: str, split: str) -> None:
-        """Take in what `summarize` returned for the file named `where`."""
+        """Add what `summarize` returned for the file named `where`."""
         self._columns.seen |= dict.fromkeys(summary["seen"])
-        for number, name in enumerate(self._columns.kept):
-            self._fits[number] += summary["fits"][number]
-            self._misfits[number] += summary["misfits"][number]
-            known = self._types[number]
+        for number, stats in enumerate(self._stats):
+            stats.fits += summary["fits"][number]
+            stats.misfits += summary["misfits"][number]
+            stats.classes = extend_classes(stats.classes, summary["classes"][number] or ())
             kind = _decode_type(summary["types"][number])
-            self._classes[number] = extend_classes(self._classes[number], summary["classes"][number] or ())
-            if self._columns.is_class_column(number):
-                kind = kind if pa.types.is_null(kind) else make_numbered_type(name, kind)
-                self._labels[number].update(summary["labels"][number])
-                self._labels_by_split[number][split].update(map(str, summary["labels"][number]))
-                check_labels(name, self._labels[number])
+            if stats.is_class:
+                kind = kind if pa.types.is_null(kind) else make_numbered_type(stats.name, kind)
+                stats.labels.update(summary["labels"][number])
+                stats.labels_by_split[split].update(map(str, summary["labels"][number]))
+                check_labels(stats.name, stats.labels)
             try:
-                self._types[number] = unify_types(known, kind)
+                stats.type = unify_types(stats.type, kind)
             except _TYPE_ERRORS:
                 raise WordtableError(
-                    f"{where}: {_describe_refusal(name)}: it holds {kind} here and {known} in earlier files.\n"
-                    f"{_WAY_OUT}"
+                    f"{where}: {_describe_refusal(stats.name)}: it holds {kind} here and {stats.type} in earlier "
+                    f"files.\n{_TYPE_ADVICE}"
                 ) from None
 
     def decide_columns(self, stored: Mapping[str, StoredColumn] | None = None) -> list[KeptColumn]:
-        """Decide each column. `stored` has those of a table that these files are added to."""
-        columns = self._columns
-        has_places = bool(columns.settings.words_column or columns.settings.spans_column)
+        """Decide the type of each kept column. In an update, `stored` has the columns of the existing table."""
         if stored is None:
-            unseen = [name for name, kind in zip(columns.kept, self._types, strict=True) if pa.types.is_null(kind)]
-            columns.require_seen([*unseen, *columns.joined])
+            all_null = [stats.name for stats in self._stats if pa.types.is_null(stats.type)]
+            self._columns.require_seen([*all_null, *self._columns.joined])
         found = []
-        for number, (name, new_name) in enumerate(zip(columns.kept, columns.kept_as, strict=True)):
-            kind = self._types[number]
-            before = (stored or {}).get(new_name, StoredColumn(pa.null()))
-            fits = self._fits[number] + before.fits
-            misfits = self._misfits[number] + before.misfits
-            # A column gives one value a row when most of its lists are as long as the given words or spans.
-            is_list = pa.types.is_list(kind) and name not in (*columns.settings.document_columns, columns.target)
-            per_row = is_list and fits > 0 and fits >= misfits
-            if (
-                is_list and has_places and not (fits or misfits or pa.types.is_null(before.type))
-            ):  # then the table's own way holds
-                per_row = not pa.types.is_list(before.type)
-            classes, unlabelled = self._decide_classes(number, before, is_new=stored is None)
+        for stats in self._stats:
+            before = (stored or {}).get(stats.table_name, StoredColumn(pa.null()))
+            kind = stats.type
+            copied_whole = (*self._columns.settings.document_columns, self._columns.target)
+            is_list = pa.types.is_list(kind) and stats.name not in copied_whole
+            per_row = is_list and self._is_per_row(stats, before)
+            classes, unlabelled = self._decide_classes(stats, before, is_new=stored is None)
             if classes is not None and pa.types.is_null(kind) and pa.types.is_null(before.type):
                 kind = pa.int64()
-            column = _fit_to_table(name, new_name, kind, per_row, is_list, before.type)
+            column = _fit_to_table(stats.name, stats.table_name, kind, per_row, is_list, before.type)
             found.append(replace(column, classes=classes, unlabelled=unlabelled))
         return found
 
-    def _decide_classes(self, number: int, before: StoredColumn, is_new: bool) -> tuple[list[str] | None, list[str]]:
-        """List a column's classes, with a table's own in front, and its unlabelled splits. A plain one stays plain."""
-        if before.classes is None and not (is_new and (self._classes[number] or self._columns.is_class_column(number))):
+    def _is_per_row(self, stats: _ColumnStats, before: StoredColumn) -> bool:
+        """Tell whether at least half of a column's lists have one item for each given word or span."""
+        fits, misfits = stats.fits + before.fits, stats.misfits + before.misfits
+        has_places = self._columns.settings.words_column or self._columns.settings.spans_column
+        if has_places and not (fits or misfits or pa.types.is_null(before.type)):
+            return not pa.types.is_list(before.type)  # without evidence, the existing table decides
+        return fits > 0 and fits >= misfits
+
+    def _decide_classes(
+        self, stats: _ColumnStats, before: StoredColumn, is_new: bool
+    ) -> tuple[list[str] | None, list[str]]:
+        """Return a column's classes, or None if it has none, and the splits in which -1 means no label.
+
+        An update appends new classes to the table's own, and never turns a plain column into a class column.
+        """
+        if before.classes is None and not (is_new and (stats.classes or stats.is_class)):
             return None, []
         unlabelled = list(before.unlabelled)
         labels: set[str] = set()
-        for split, found in self._labels_by_split[number].items():
+        for split, found in stats.labels_by_split.items():
             if found == {str(NO_LABEL)} and split not in before.splits:
                 unlabelled.append(split)
             if split in unlabelled and found > {str(NO_LABEL)}:
                 raise WordtableError(
-                    f"In the split {split} of the table, -1 in {self._columns.kept[number]!r} means no label, and the "
+                    f"In the split {split} of the table, -1 in {stats.name!r} means no label, and the "
                     "new files have it beside other labels.\nLeave those cells empty, or use another output.dir."
                 )
             labels |= found - {str(NO_LABEL)} if split in unlabelled else found
-        name = self._columns.kept_as[number]
-        known = self._lent.get(name, []) if before.classes is None else before.classes
-        classes = extend_classes(known, self._classes[number], labels)
+        name = stats.table_name
+        known = self._initial_classes.get(name, []) if before.classes is None else before.classes
+        classes = extend_classes(known, stats.classes, labels)
         if known and len(classes) > max(len(known), MOST_CLASSES):
             raise WordtableError(
                 f"{name!r} has {len(known):,} classes already, and these files would bring it to {len(classes):,}. "
@@ -281,9 +294,7 @@ def find_shown_type(values: pa.Array) -> pa.DataType:
     if pa.types.is_list(values.type):
         return pa.list_(find_shown_type(values.flatten()))
     if pa.types.is_struct(values.type):
-        fields = [
-            (field.name, find_shown_type(part)) for field, part in zip(values.type, values.flatten(), strict=True)
-        ]
+        fields = list(zip(values.type.names, map(find_shown_type, values.flatten()), strict=True))
         return pa.struct([] if fields == [(_EMPTY_FIELD, pa.null())] else fields)
     return values.type
 
@@ -342,7 +353,7 @@ def _explain_mixed_types(
             where = document.id
             reason = f"{repr(value)[:60]} does not fit ({cause(error)})"
             break
-    return CorpusError(f"{where}: {_describe_refusal(name)}", _WAY_OUT, f": {reason}")
+    return CorpusError(f"{where}: {_describe_refusal(name)}", _TYPE_ADVICE, f": {reason}")
 
 
 def _describe_refusal(name: str) -> str:
@@ -371,5 +382,5 @@ def _make_storable(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_list(kind):
         return pa.list_(_make_storable(kind.value_type))
     if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _make_storable(field.type)) for field in kind] or [(_EMPTY_FIELD, pa.string())])
+        return pa.struct([(one.name, _make_storable(one.type)) for one in kind] or [(_EMPTY_FIELD, pa.string())])
     return kind

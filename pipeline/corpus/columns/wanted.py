@@ -62,8 +62,11 @@ class Columns:
         self.units = UnitSurvey()  # of the file being read
         self.from_name: dict[str, Any] = {}  # the wanted values that its name gives, unless a record has its own
 
-    def take_name(self, name: str) -> None:
-        """Begin a file of this name."""
+    def start_file(self, name: str) -> None:
+        """Forget what the previous file declared, and take the column values from this file's name."""
+        self.types = {}
+        self.classes = {}
+        self.units = UnitSurvey()
         values = read_name_columns(name, self.settings.name_pattern)
         wanted = [one for one in self._keys if one not in self.main]
         self.from_name = {one: values[found] for one in wanted for found in match_names(one, values)}
@@ -86,7 +89,7 @@ class Columns:
         self.kept_as.append(new_name)
         self._keys.setdefault(name, key)
 
-    def match(self, header: Sequence[str], where: str) -> dict[str, str]:
+    def match(self, header: Sequence[str], where: str) -> dict[str, int]:
         """Find each wanted column in a header that holds for the whole file. Kept ones may be absent."""
         found = {}
         for wanted in self._keys:
@@ -94,7 +97,7 @@ class Columns:
             if len(names) > 1:
                 raise BadFile(f"{where}: {len(names)} columns are named {wanted!r}", "Rename all but one.")
             if names:
-                found[wanted] = names[0]
+                found[wanted] = header.index(names[0])
         if missing := self._list_missing(found, self._needed_in_header):
             error = self.explain_missing(missing[0], header)
             raise BadFile(f"{where}: {error.problem}", "", error.detail)

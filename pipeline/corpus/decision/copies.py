@@ -46,7 +46,7 @@ def find_equal_texts(sources: Sequence[Source], inspector: Inspector) -> dict[st
     Where two such files only start alike, one becomes a bad file.
     """
     by_stem = defaultdict(list)
-    for source in (one for one in sources if one.format and not inspector.table.is_legacy):
+    for source in (one for one in sources if one.format):
         by_stem[posixpath.splitext(strip_compression(source.path))[0]].append(source)
     copies = {}
     for first, second in (pair for group in by_stem.values() for pair in combinations(group, 2)):
@@ -54,15 +54,14 @@ def find_equal_texts(sources: Sequence[Source], inspector: Inspector) -> dict[st
         if first.format == second.format or copy.name in inspector.table.splits:
             continue
         with suppress(BadFile):  # it is reported with the others
-            if _hash_letters(copy, inspector, _LETTERS_COMPARED) != _hash_letters(
-                original, inspector, _LETTERS_COMPARED
-            ):
+            start = _hash_letters(copy, inspector, _LETTERS_COMPARED)
+            if start != _hash_letters(original, inspector, _LETTERS_COMPARED):
                 continue
             if _hash_letters(copy, inspector) == _hash_letters(original, inspector):
                 copies[copy.name] = "their text is also there in another format"
             else:
                 problem = f"{one_line(copy.name)} starts with the text of {one_line(original.name)}, and then differs"
-                inspector.doubts[copy.name] = BadFile(problem, "Remove one of them, or rename one to read both.")
+                inspector.conflicts[copy.name] = BadFile(problem, "Remove one of them, or rename one to read both.")
     return copies
 
 

@@ -21,7 +21,7 @@ from ..reader import Corpus
 from ..sources import Source, strip_compression
 from .copies import find_equal_texts, find_unpacked_copies
 from .existing import ExistingTable
-from .inspection import Inspector, read_first_documents, try_reading
+from .inspection import Inspector, explain_unknown_format, read_first_documents, try_reading
 from .keys import check_keys
 from .refusal import explain_problems
 from .report import log_decision
@@ -67,16 +67,16 @@ def decide(
     if known.is_legacy and not settings.format:  # Markdown was no format then
         sources = [one.read_as(format="") if strip_compression(one.path).endswith(".md") else one for one in sources]
     if partner:
-        partner = Inspector(columns, known, []).inspect(partner)
+        partner = Inspector(columns, known).inspect(partner)
         paired = (one.read_as(format="parallel") for one in sources)
         sources = [replace(one, partner=partner, stamp=one.stamp + partner.stamp) for one in paired]
     check_keys(columns, {source.format for source in sources} - {""}, is_new=not table)
 
     inspector = Inspector(columns, known, sources)
     left_out = dict(listing.left_out) | choose_split(sources, settings, known)
-    for find_copies in (partial(find_unpacked_copies, table=known), partial(find_equal_texts, inspector=inspector)):
-        sources = [source for source in sources if source.name not in left_out]
-        left_out |= find_copies(sources)
+    left_out |= find_unpacked_copies([source for source in sources if source.name not in left_out], known)
+    if not known.is_legacy:
+        left_out |= find_equal_texts([source for source in sources if source.name not in left_out], inspector)
     unknown = [source for source in sources if not source.format and source.name not in left_out]
     sources = [source for source in sources if source.format and source.name not in left_out]
     sources, split_problem = assign_splits(sources, settings, table)
@@ -115,10 +115,9 @@ def _try_files(corpus: Corpus, table: ExistingTable) -> tuple[Corpus, dict[str, 
         bad_files = {name: problem for name, problem in problems.items() if isinstance(problem, BadFile)}
         is_few = len(bad_files) + len(corpus.unknown) <= corpus.settings.max_bad_files
         if is_few and (corpus.sources or table.splits or not corpus.unknown):
-            return replace(
-                corpus, sources=[replace(one, problem=bad_files.get(one.name)) for one in corpus.sources]
-            ), {}
-    explain_unknown = Inspector(corpus.columns, table, []).explain_unknown
+            marked = [replace(source, problem=bad_files.get(source.name)) for source in corpus.sources]
+            return replace(corpus, sources=marked), {}
+    explain_unknown = partial(explain_unknown_format, columns=corpus.columns)
     names = [source.name for source in corpus.unknown]
     return corpus, problems | dict(zip(names, _map_files(explain_unknown, corpus.unknown), strict=True))
 

@@ -42,10 +42,10 @@ _AS_TEXT = suggest("If it is plain text", format="text")
 class Inspector:
     """Completes the reading of a file, or finds the problem that makes it a bad file."""
 
-    def __init__(self, columns: Columns, table: ExistingTable, listed: Sequence[Source]) -> None:
+    def __init__(self, columns: Columns, table: ExistingTable, listed: Sequence[Source] = ()) -> None:
         self.columns = columns
         self.table = table
-        self.doubts: dict[str, BadFile] = {}  # by name: problems that show only beside other files
+        self.conflicts: dict[str, BadFile] = {}  # by name: problems that show only beside other files
         unchanged = {(source.name, source.hash_stamp()) for source in listed}
         # A file that has grown keeps its unit, under whichever name it has now.
         self._units = {
@@ -54,29 +54,15 @@ class Inspector:
         self._opening_lengths = {int(opening.partition(":")[0]) for opening in self._units}
 
     def inspect(self, source: Source) -> Source:
+        if problem := self.conflicts.get(source.name):
+            return replace(source, problem=problem)
+        if recorded := self.table.readings.get((source.name, source.hash_stamp())):
+            return replace(source, reading=replace(recorded, split=source.split))
         try:
-            if problem := self.doubts.get(source.name):
-                raise problem
-            if recorded := self.table.readings.get((source.name, source.hash_stamp())):
-                return replace(source, reading=replace(recorded, split=source.split))
             with explaining_failures(source):
                 return source.read_as(**self._decide(source))
         except BadFile as problem:
             return replace(source, problem=problem)
-
-    def explain_unknown(self, source: Source) -> BadFile:
-        """Say how a file whose extension names no format could be read."""
-        problem = f"{one_line(source.name)}: its extension names no format"
-        if is_project_file(source.name):
-            return BadFile(problem)
-        try:
-            with explaining_failures(source):
-                look = recognize(self._read_head(source)[1], self.columns)
-        except BadFile as error:
-            return error
-        if look:
-            return look.explain(f"{problem}, and it looks like {look.kind}")
-        return BadFile(problem, "Give it the extension of its format.", suggestions=[_AS_TEXT])
 
     def _decide(self, source: Source) -> dict[str, Any]:
         """Return the fields of the file's reading that its content decides."""
@@ -91,7 +77,7 @@ class Inspector:
             return find_sheet_and_header(source, self.columns)
         if source.fs is None or not FORMATS[source.format].is_text:
             return {}
-        encoding, head = self._read_head(source)
+        encoding, head = _read_head(source, self.columns)
         source = source.read_as(encoding=encoding)
         found: dict[str, Any] = {}
         match source.format:
@@ -100,25 +86,15 @@ class Inspector:
             case "json":
                 found = find_json_layout(source, head, self.columns, self.table.is_legacy)
             case "subtitles":
-                found = {"is_rolling": not self.table.is_legacy and _is_rolling(head)}
+                found = {"is_rolling": _is_rolling(head)}
             case "pairs":
-                self._check_pairs(source, head)
+                _check_pairs(source, head)
             case _ if "unit" in FORMATS[source.format].obeys:
                 self._check_plain(source, head)
                 found = self._decide_unit(head)
+        if self.table.is_legacy:
+            found |= {"is_rolling": False, "joins_lines": False}
         return {"encoding": encoding} | found
-
-    def _read_head(self, source: Source) -> tuple[str, str]:
-        """Return a file's encoding, and its first lines with their line ends."""
-        with library_call(), source.open(_HEAD_BYTES) as stream:
-            head = stream.read(_HEAD_BYTES)
-            while len(head) % _HEAD_BYTES == 0 < len(head) < 16 * _HEAD_BYTES and b"\n" not in head:  # a wide header
-                head += stream.read(_HEAD_BYTES) or b"\n"
-        refuse_lfs_pointer(source, head)
-        refuse_binary(source, head)
-        encoding = choose_encoding(head, self.columns.settings.encoding)
-        text = head.decode(encoding, "replace").lstrip("\ufeff")
-        return encoding, text[: text.rfind("\n") + 1] or text if len(head) >= _HEAD_BYTES else text
 
     def _check_plain(self, source: Source, head: str) -> None:
         """Refuse a file that is plain text only by its extension."""
@@ -128,20 +104,48 @@ class Inspector:
                 raise look.explain(problem, _AS_TEXT)
             log.warning("%s. The table goes on as it was made; a new one would refuse the file.", problem)
 
-    def _check_pairs(self, source: Source, head: str) -> None:
-        if detect_format(source.path) not in ("", "text") and head.strip() and SEPARATOR not in head:
-            raise BadFile(
-                f"{one_line(source.name)} is a {detect_format(source.path)} file, and align.target is not set",
-                "Name the column of the sentences in corpus.text_column, and that of the translations in align.target.",
-            )
-
     def _decide_unit(self, head: str) -> dict[str, Any]:
         start = head.rstrip()[:_OPENING_CHARS]
         openings = (_hash_opening(start[:length]) for length in sorted(self._opening_lengths, reverse=True))
         recorded = next((self._units[one] for one in openings if one in self._units), None)
         unit = self.columns.settings.unit or recorded or ("paragraph" if is_hard_wrapped(head) else "line")
-        joins_lines = unit == "paragraph" and not self.table.is_legacy
-        return {"unit": unit, "joins_lines": joins_lines, "opening": _hash_opening(start)}
+        return {"unit": unit, "joins_lines": unit == "paragraph", "opening": _hash_opening(start)}
+
+
+def explain_unknown_format(source: Source, columns: Columns) -> BadFile:
+    """Say how a file whose extension names no format could be read."""
+    problem = f"{one_line(source.name)}: its extension names no format"
+    if is_project_file(source.name):
+        return BadFile(problem)
+    try:
+        with explaining_failures(source):
+            look = recognize(_read_head(source, columns)[1], columns)
+    except BadFile as error:
+        return error
+    if look:
+        return look.explain(f"{problem}, and it looks like {look.kind}")
+    return BadFile(problem, "Give it the extension of its format.", suggestions=[_AS_TEXT])
+
+
+def _read_head(source: Source, columns: Columns) -> tuple[str, str]:
+    """Return a file's encoding, and its first lines with their line ends."""
+    with library_call(), source.open(_HEAD_BYTES) as stream:
+        head = stream.read(_HEAD_BYTES)
+        while len(head) % _HEAD_BYTES == 0 < len(head) < 16 * _HEAD_BYTES and b"\n" not in head:  # a wide header
+            head += stream.read(_HEAD_BYTES) or b"\n"
+    refuse_lfs_pointer(source, head)
+    refuse_binary(source, head)
+    encoding = choose_encoding(head, columns.settings.encoding)
+    text = head.decode(encoding, "replace").lstrip("\ufeff")
+    return encoding, text[: text.rfind("\n") + 1] or text if len(head) >= _HEAD_BYTES else text
+
+
+def _check_pairs(source: Source, head: str) -> None:
+    if detect_format(source.path) not in ("", "text") and head.strip() and SEPARATOR not in head:
+        raise BadFile(
+            f"{one_line(source.name)} is a {detect_format(source.path)} file, and align.target is not set",
+            "Name the column of the sentences in corpus.text_column, and that of the translations in align.target.",
+        )
 
 
 def _hash_opening(start: str) -> str:

@@ -17,9 +17,9 @@ def is_hard_wrapped(text: str) -> bool:
         return False
     wrapped = [block for block in blocks if len(block) > 1 and _share_full(block, _SLACK * width) >= 0.75]
     # A heading or a paragraph of one short line says nothing either way.
-    telling = [block for block in blocks if len(block) > 1 or len(block[0]) > 1.1 * width]
+    informative = [block for block in blocks if len(block) > 1 or len(block[0]) > 1.1 * width]
     breaks = [pair for block in wrapped for pair in pairwise(block)]
-    if len(breaks) < 2 or 2 * _count_characters(wrapped) < _count_characters(telling):
+    if len(breaks) < 2 or 2 * _count_characters(wrapped) < _count_characters(informative):
         return False
     if 2 * sum(_cuts_sentence(line, after) for line, after in breaks) <= len(breaks):
         return False
@@ -32,9 +32,8 @@ def is_hard_wrapped(text: str) -> bool:
 
 def _share_full(block: list[str], width: float) -> float:
     """Return the share of a block's line breaks at which the next word would not have fitted."""
-    return sum(len(line) + 1 + len(_get_first_word(after)) > width for line, after in pairwise(block)) / (
-        len(block) - 1
-    )
+    full = sum(len(line) + 1 + len(_get_first_word(after)) > width for line, after in pairwise(block))
+    return full / (len(block) - 1)
 
 
 def _cuts_sentence(line: str, after: str) -> bool:

@@ -91,7 +91,7 @@ def match_schema(schema: pa.Schema, file_name: str, columns: Columns) -> dict[st
     }
     by_name = nested | {column.name: Field(column.name, "", column.type) for column in schema}
     header = [*schema.names, *(name for name in nested if name not in schema.names)]
-    fields = {wanted: by_name[found] for wanted, found in columns.match(header, file_name).items()}
+    fields = {wanted: by_name[header[place]] for wanted, place in columns.match(header, file_name).items()}
     kept = {name: fields[name] for name in columns.kept if name in fields}
     # Where each item of a list is a document, a kept value from that list has an item's type, which its values show.
     texts = [fields[name] for name in columns.texts if name in fields]

@@ -59,11 +59,8 @@ def make_sources(split: SplitListing, settings: CorpusSettings, streams_parquet:
     files = []
     for url in split.urls:
         if url.startswith("hf://"):  # it names its commit. Taking it apart by its file system would ask the hub
-            fs, path, file_stamp = (
-                fsspec.filesystem("hf", **settings.storage_options or {}),
-                url.removeprefix("hf://"),
-                url,
-            )
+            fs = fsspec.filesystem("hf", **settings.storage_options or {})
+            path, file_stamp = url.removeprefix("hf://"), url
         else:
             fs, path = locate("corpus.dataset", url, settings.storage_options)
             file_stamp = stamp(fs, path)

@@ -21,26 +21,26 @@ _AS_QUOTING = suggest("If they enclose cells", quoted=True)
 
 def read_delimited(file: InputFile, columns: Columns) -> Iterator[Records]:
     settings, reading = columns.settings, file.reading
-    lines = file.open_lines(keep_line_ends=True)
+    lines = file.lines = file.open_text(keep_line_ends=True)
     for _ in islice(lines, reading.skip_rows):
         pass
     # Corpora without a header, such as Leipzig's and Tatoeba's, leave their quotes as they are.
-    doubts_quotes = not reading.has_header and reading.delimiter == "\t" and settings.quoted is None
-    doubts_quotes = doubts_quotes and not settings.escape
-    rows = _read_rows(file, lines, settings.quoted is not False and not doubts_quotes, settings.escape)
+    has_ambiguous_quotes = not reading.has_header and reading.delimiter == "\t" and settings.quoted is None
+    has_ambiguous_quotes = has_ambiguous_quotes and not settings.escape
+    rows = _read_rows(file, lines, settings.quoted is not False and not has_ambiguous_quotes, settings.escape)
     line, names = next(rows, (0, [])) if reading.has_header else (1, list(settings.columns or ()))
     if lines.last_undecodable:
         raise lines.explain_encoding(lines.last_undecodable)
     if not names:
         return
-    places = {wanted: names.index(name) for wanted, name in columns.match(names, f"{lines.name}:{line}").items()}
+    places = columns.match(names, f"{lines.name}:{line}")
     width = len(names)
     named_width = max(place for place, name in enumerate(names, 1) if name.strip())
-    lines.resume()
+    lines.skip_to(file.start.line, file.start.offset)
     for line, cells in rows:
-        if _is_header_again(cells, names, columns, line, lines):
+        if _is_repeated_header(cells, names, columns, line, lines):
             continue
-        if doubts_quotes and any(map(_QUOTED_CELL.fullmatch, cells)):
+        if has_ambiguous_quotes and any(map(_QUOTED_CELL.fullmatch, cells)):
             problem = f"{lines.name}:{line}: a cell is in quotes, which may be part of its text"
             raise BadFile(problem, suggestions=[_AS_TEXT, _AS_QUOTING])
         if settings.quoted is None and lines.number > line and named_width > 1:
@@ -53,12 +53,12 @@ def read_delimited(file: InputFile, columns: Columns) -> Iterator[Records]:
             yield columns.make_document({wanted: cells[place] for wanted, place in places.items()}, line)
 
 
-def _is_header_again(cells: list[str], names: list[str], columns: Columns, line: int, lines: Lines) -> bool:
+def _is_repeated_header(cells: list[str], names: list[str], columns: Columns, line: int, lines: Lines) -> bool:
     """Recognise the header of a further file that was joined to this one. Refuse one with other columns."""
-    is_marked = lines.last_marked == line
+    has_bom = lines.last_bom_line == line
     if cells == names:
-        return is_marked or len(names) > 1
-    if is_marked and len(names) > 1 and columns.find_main(cells):
+        return has_bom or len(names) > 1
+    if has_bom and len(names) > 1 and columns.find_main(cells):
         raise BadFile(f"{lines.name}:{line}: a file with another header starts here", "Give each as a file of its own.")
     return False
 
@@ -80,11 +80,11 @@ def _read_rows(file: InputFile, lines: Lines, is_quoted: bool, escape: str | Non
     csv.field_size_limit(MAX_DOCUMENT_CHARS)
     read: list[tuple[int, str]] = []  # the lines of the row, with their numbers
     mark = re.escape(escape or "")
-    idle_escapes = re.compile(f'({mark}["{mark}])|{mark}')
+    escapes = re.compile(f'({mark}["{mark}])|{mark}')
 
     def prepare(line: str) -> str:
         if escape:  # csv would drop one before any other character, as in C:\new
-            line = idle_escapes.sub(lambda match: match[1] or 2 * match[0], line)
+            line = escapes.sub(lambda match: match[1] or 2 * match[0], line)
         if "\r" in line and not lines.ends_in_cr:
             line = _LONE_CR.sub(_HIDDEN_CR, line)
         read.append((lines.number, line))

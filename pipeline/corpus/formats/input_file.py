@@ -43,15 +43,15 @@ class InputFile:
         with library_call():
             return self._opened.enter_context(self.source.open())
 
-    def open_lines(self, *, keep_line_ends: bool = False) -> Lines:
-        """Open the file as text, at its top. The reader calls `resume` on the lines once it has read any header."""
-        self.lines = Lines(self.open_bytes(), self.name, self.reading.encoding, keep_line_ends=keep_line_ends)
-        self.lines.start_at(self.start.line, self.start.offset)
+    def open_lines(self) -> Lines:
+        """Open the file as text, at the line where this pass starts."""
+        self.lines = self.open_text()
+        self.lines.skip_to(self.start.line, self.start.offset)
         return self.lines
 
-    def open_text(self) -> Lines:
-        """Open the file as text once more, for a reader that numbers its records by itself."""
-        return Lines(self.open_bytes(), self.name, self.reading.encoding)
+    def open_text(self, *, keep_line_ends: bool = False) -> Lines:
+        """Open the file as text at its first line, for a reader that finds the start of the pass by itself."""
+        return Lines(self.open_bytes(), self.name, self.reading.encoding, keep_line_ends=keep_line_ends)
 
     def close(self) -> None:
         with library_call():

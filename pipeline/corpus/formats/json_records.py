@@ -22,7 +22,6 @@ TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep, which is the limi
 
 def read_jsonl(file: InputFile, columns: Columns) -> Iterator[Records]:
     lines = file.open_lines()
-    lines.resume()
     for line in lines:
         if not line.strip():
             continue

@@ -15,8 +15,8 @@ _HEAD_BYTES = 1 << 16
 def choose_encoding(head: bytes, stated: str = "utf-8") -> str:
     """Return the encoding that a file's first bytes name, or else the stated one."""
     found = json.detect_encoding(head)
-    is_marked = found in ("utf-8-sig", "utf-16", "utf-32")
-    return found.removesuffix("-sig") if is_marked or stated == "utf-8" else stated
+    has_bom = found in ("utf-8-sig", "utf-16", "utf-32")
+    return found.removesuffix("-sig") if has_bom or stated == "utf-8" else stated
 
 
 class Lines:
@@ -27,21 +27,19 @@ class Lines:
         self.number = 0  # lines read so far
         self.last_line = ""
         self.last_undecodable = 0  # the last line that had bytes outside the encoding
-        self.last_marked = 0  # the last that began with a byte-order mark, as where files were joined
+        self.last_bom_line = 0  # the last that began with a byte-order mark, as where files were joined
         raw: Any = stream
         with library_call():
             buffered = BufferedReader(raw, _HEAD_BYTES)
             head = buffered.peek()
         self._encoding = encoding
-        self._has_shown_encoding = False  # a line has had characters beyond ASCII, all of them valid
+        self._is_encoding_confirmed = False  # a line has had characters beyond ASCII, all of them valid
         ends = re.findall(r"\r*\n|\r(?!\Z)", head.decode(self._encoding, "ignore"))
         # A cell may hold an LF whatever its file's lines end in, so there the header's end decides.
         self.ends_in_cr = set(ends[:1] if keep_line_ends else ends) == {"\r"}
         newline = "\n" if not self.ends_in_cr else "" if keep_line_ends else None
         self._text = TextIOWrapper(buffered, self._encoding, "surrogateescape", newline)
         self._keeps_line_ends = keep_line_ends
-        self._start_line = 0
-        self._start_offset: int | None = None
 
     def __iter__(self) -> Iterator[str]:
         return self
@@ -60,11 +58,11 @@ class Lines:
         self.number += 1
         if not line.isascii():
             if line.startswith("\ufeff"):
-                self.last_marked = self.number
+                self.last_bom_line = self.number
                 line = line.lstrip("\ufeff")
             try:
                 line.encode()
-                self._has_shown_encoding = True
+                self._is_encoding_confirmed = True
             except UnicodeEncodeError:
                 self.last_undecodable = self.number
         if line.endswith(("\r\n", "\r")) and not self._keeps_line_ends:
@@ -74,18 +72,13 @@ class Lines:
         self.last_line = line
         return line
 
-    def start_at(self, number: int, offset: int | None) -> None:
-        """Say where `resume` goes: past `number` lines, which end at `offset` if the stream can seek."""
-        self._start_line = number
-        self._start_offset = offset
-
-    def resume(self) -> None:
-        """Go to the place given to `start_at`. A format calls this once it has read its header."""
+    def skip_to(self, number: int, offset: int | None) -> None:
+        """Skip the first `number` lines of the file. If `offset`, where they end, is known, seek there."""
         with library_call():
-            if self._start_offset is not None and self._start_line > self.number:
-                self._text.seek(self._start_offset)
-                self.number = self._start_line
-            while self.number < self._start_line and self._text.readline():
+            if offset is not None and number > self.number:
+                self._text.seek(offset)
+                self.number = number
+            while self.number < number and self._text.readline():
                 self.number += 1
 
     def tell(self) -> int:
@@ -99,7 +92,7 @@ class Lines:
                 text.encode()
             except UnicodeError:
                 raise self.explain_encoding(self.number + 1) from None
-        self._has_shown_encoding |= not text.isascii()
+        self._is_encoding_confirmed |= not text.isascii()
         return text
 
     def report_encoding(self, line: int) -> BadRecord:
@@ -107,7 +100,7 @@ class Lines:
         problem = f"it is not {self._encoding.upper()} text"
         detail = ". Convert this file to UTF-8, with iconv for example, since corpus.encoding applies to every file"
         other = suggest("If the whole corpus is in the Western encoding of Windows", encoding="cp1252")
-        could_be_other = self._encoding == "utf-8" and not self._has_shown_encoding
+        could_be_other = self._encoding == "utf-8" and not self._is_encoding_confirmed
         return BadRecord(line, problem, detail, [other] if could_be_other else [])
 
     def explain_encoding(self, line: int) -> BadFile:

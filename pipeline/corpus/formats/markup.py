@@ -82,7 +82,6 @@ def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
     """Read a word and its tags from each line. A document is a sentence, or without those what lies between tags."""
     refuse_own_words(file, columns)
     lines = file.open_lines()
-    lines.resume()
     rows: list[list[str]] = []
     spaces: list[bool] = []
     first = size = 0
@@ -140,7 +139,6 @@ def _make_sentence(
 def read_tagged(file: InputFile, columns: Columns) -> Iterator[Records]:
     """Read the text between <doc> and </doc>, less any line that is only a tag."""
     lines = file.open_lines()
-    lines.resume()
     parts: list[str] = []
     first = size = 0
     around: list[Any] | None = None  # inside a document: the tags around it, and its own

@@ -1,6 +1,6 @@
 """Parallel text: a sentence and its translation on each line, or on the same line of two files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from ...errors import WordtableError
@@ -15,12 +15,11 @@ SEPARATOR = "|||"
 def read_pairs(file: InputFile, columns: Columns) -> Iterator[Records]:
     """Read `text ||| target`. A blank line is an empty pair, so that every line has its record."""
     lines = file.open_lines()
-    names = columns.match(["text", TARGET], lines.name)
-    lines.resume()
+    places = columns.match(["text", TARGET], lines.name)
     for line in lines:
         sides = line.split(SEPARATOR) if line.strip() else ["", ""]
         if len(sides) == 2:
-            yield _make_pair(sides, names, columns, lines.number)
+            yield _make_pair(sides, places, columns, lines.number)
         else:
             problem = f"it is not a sentence, then {SEPARATOR}, then its translation"
             yield BadRecord(lines.number, problem, ". For translations in a second file or column, set align.target")
@@ -31,17 +30,15 @@ def read_parallel(file: InputFile, columns: Columns) -> Iterator[Records]:
     partner = file.source.partner
     assert partner
     lines = file.open_lines()
-    names = columns.match(["text", TARGET], lines.name)
+    places = columns.match(["text", TARGET], lines.name)
     with closing(InputFile(partner, file.start)) as other:
         targets = other.open_lines()
-        lines.resume()
-        targets.resume()
         for sides in zip(lines, targets, strict=False):
             if targets.last_undecodable == targets.number:
                 record = targets.report_encoding(lines.number)
                 yield BadRecord(lines.number, f"in {targets.name}, {record.problem}", record.detail)
             else:
-                yield _make_pair(list(sides), names, columns, lines.number)
+                yield _make_pair(sides, places, columns, lines.number)
         counts = [one.number + sum(1 for _ in one) for one in (lines, targets)]
     if counts[0] != counts[1]:
         raise WordtableError(
@@ -50,6 +47,5 @@ def read_parallel(file: InputFile, columns: Columns) -> Iterator[Records]:
         )
 
 
-def _make_pair(sides: list[str], names: dict[str, str], columns: Columns, line: int) -> Records:
-    cells = {"text": sides[0].strip(), TARGET: sides[1].strip()}
-    return columns.make_document({wanted: cells[name] for wanted, name in names.items()}, line)
+def _make_pair(sides: Sequence[str], places: dict[str, int], columns: Columns, line: int) -> Records:
+    return columns.make_document({wanted: sides[place].strip() for wanted, place in places.items()}, line)

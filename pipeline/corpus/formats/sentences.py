@@ -27,13 +27,11 @@ def read_sentences(
 ) -> Iterator[Record]:
     """Yield a record for each block of lines in which `parse` finds a sentence."""
     refuse_own_words(file, columns)
-    lines = file.open_lines()
-    lines.resume()
     # A no-break space alone on its line is a word.
-    for line, block in read_blocks(lines, blank=" \t\n", is_last=_ends_with_opening):
+    for line, block in read_blocks(file.open_lines(), blank=" \t\n", is_last=_ends_with_newdoc):
         rows = [row.removesuffix("\n") for row in block]
         openings = file.notes.pop("openings", [])
-        if _ends_with_opening(rows):  # which is for the next sentence
+        if _ends_with_newdoc(rows):  # which is for the next sentence
             file.notes["openings"] = [rows.pop()]
         if openings := openings + [row for row in rows if _NEWDOC.match(row)]:
             comments = parse_comments(openings)
@@ -50,7 +48,7 @@ def read_sentences(
             yield problem.at(line)
 
 
-def _ends_with_opening(block: list[str]) -> bool:
+def _ends_with_newdoc(block: list[str]) -> bool:
     """Tell whether a new document is marked straight after a sentence's words."""
     return bool(_NEWDOC.match(block[-1])) and not all(row.startswith(("#", "-DOCSTART-")) for row in block)
 

@@ -23,9 +23,7 @@ _VOICE = re.compile(r"<v(?:\.[^ \t<>]*)?[ \t]([^<>]*)>")
 
 
 def read_subtitles(file: InputFile, columns: Columns) -> Iterator[Records]:
-    lines = file.open_lines()
-    lines.resume()
-    for line, block in read_cues(lines):
+    for line, block in read_cues(file.open_lines()):
         try:
             cue = parse_cue(block)
             if file.reading.is_rolling:

@@ -12,7 +12,6 @@ from .lines import Lines, read_blocks
 def read_text(file: InputFile, columns: Columns) -> Iterator[Records]:
     lines = file.open_lines()
     columns.refuse_any(lines.name, "Plain text has no columns; is corpus.format right?")
-    lines.resume()
     for document in _read_units(lines, file.reading.unit):
         found = columns.make_document({"text": document.text}, document.line) if columns.from_name else document
         if isinstance(found, Document):

@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager, suppress
 from ...errors import cause
 from ...runtime.logs import one_line
 from ...storage.hub import explain_outage, is_passing
-from ..columns.span_units import UnitSurvey
 from ..columns.wanted import Columns
 from ..documents import MAX_DOCUMENT_CHARS, BadFile, BadRecord, CorpusError, Document, Record, explain_too_long, suggest
 from ..library_errors import LibraryError, library_call
@@ -69,7 +68,6 @@ class Walk:
         self._row = self._file.start.line
         self._columns = columns
         self._per_row = per_row or []
-        self._units = UnitSurvey()
         self._group_size = 0
         self._records = self._read_checked()
 
@@ -78,7 +76,7 @@ class Walk:
 
     def check_whole_file(self) -> None:
         """Refuse what shows only in all the records that were read."""
-        if other := self._units.find_other_unit():  # never skipped, since other files may hide the same mistake
+        if other := self._columns.units.find_other_unit():  # never skipped, since other files may hide the same mistake
             suggestions = [
                 suggest("If they stand for whole words", span_unit=other.unit),
                 suggest("If they are meant to cut words", span_unit="character"),
@@ -132,10 +130,7 @@ class Walk:
     def _read(self) -> Iterator[Record]:
         if self.source.problem:
             raise self.source.problem
-        self._columns.types = {}
-        self._columns.classes = {}
-        self._columns.units = self._units
-        self._columns.take_name(self.source.name)
+        self._columns.start_file(self.source.name)
         for found in load_reader(self.source.format)(self._file, self._columns):
             if not isinstance(found, list):
                 yield found

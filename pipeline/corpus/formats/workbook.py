@@ -24,14 +24,14 @@ def read_workbook(file: InputFile, columns: Columns) -> Iterator[Records]:
     line, header = next(rows, (0, [])) if file.reading.has_header else (1, [])
     if not (names := names or [write_cell(cell.value) for cell in header]):
         return
-    places = {wanted: names.index(name) for wanted, name in columns.match(names, f"{file.name}:{line}").items()}
+    places = columns.match(names, f"{file.name}:{line}")
     formulas = _read_formulas(file)  # the sheet once more, as far as it is needed
     for number, row in rows:
         if number <= file.start.line:
             continue
         cells = {wanted: row[place] if place < len(row) else EMPTY_CELL for wanted, place in places.items()}
-        unsure = [places[name] for name in columns.main if name in cells and _is_blank(cells[name])]
-        if unsure and _has_formula(formulas, number, unsure):
+        blank = [places[name] for name in columns.main if name in cells and _is_blank(cells[name])]
+        if blank and _has_formula(formulas, number, blank):
             yield BadRecord(number, "its text is a formula that was never worked out. Open the file and save it")
         elif errors := [wanted for wanted, cell in cells.items() if cell.data_type == "e"]:
             yield BadRecord(number, f"{errors[0]!r} holds a spreadsheet's error", f", {cells[errors[0]].value}")

@@ -18,7 +18,7 @@ from functools import cached_property
 from typing import IO, Any, NamedTuple
 from weakref import WeakKeyDictionary, finalize
 
-from fsspec import AbstractFileSystem
+from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 from ...runtime.logs import one_line
 from ..documents import BadFile
@@ -82,8 +82,11 @@ class Archive(AbstractFileSystem):
         contents = _OPENED.get(self)
         if contents is None:
             _OPENED.clear()
-            contents = _OPENED[self] = _Zip(self) if _is_zip(self.source.path) else _Tar(self)
-        return contents.open(self.members[path])
+            is_zip = _is_zip(self.source.path)
+            contents = _OPENED[self] = zipfile.ZipFile(self.source.open_raw()) if is_zip else _Tar(self)
+        if isinstance(contents, zipfile.ZipFile):
+            return contents.open(contents.infolist()[self.members[path].place])
+        return io.BufferedReader(_TarMember(self, path, contents))
 
     @cached_property
     def _folders(self) -> dict[str, set[str]]:
@@ -94,14 +97,6 @@ class Archive(AbstractFileSystem):
                 folders.setdefault(posixpath.dirname(path), set()).add(path)
                 path = posixpath.dirname(path)
         return folders
-
-
-class _Zip:
-    def __init__(self, archive: Archive) -> None:
-        self._zip = zipfile.ZipFile(archive.source.open_raw())
-
-    def open(self, member: Member) -> IO[bytes]:
-        return self._zip.open(self._zip.infolist()[member.place])
 
 
 class _Tar:
@@ -117,59 +112,42 @@ class _Tar:
         finalize(self, self._opened.close)
         self._lock = threading.Lock()
         self._stream = self._opened.enter_context(self._source.open())
-        self._seeks = not self._source.compression
-        self._bytes_to_spare = max((member.place + member.size for member in archive.members.values()), default=0)
-
-    def open(self, member: Member) -> IO[bytes]:
-        return io.BufferedReader(_TarFile(self, member))
+        self._is_seekable = not self._source.compression
+        self._rewind_budget = max((member.place + member.size for member in archive.members.values()), default=0)
 
     def read(self, place: int, size: int) -> bytes:
         with self._lock:
-            if place < self._stream.tell() and not self._seeks:
-                self._start_again(place)
+            if place < self._stream.tell() and not self._is_seekable:
+                self._rewind(place)
             self._stream.seek(place)
             content = self._stream.read(size)
         if len(content) < size:
             raise EOFError("the archive is cut off")
         return content
 
-    def _start_again(self, place: int) -> None:
+    def _rewind(self, place: int) -> None:
         self._opened.close()
         self._stream = self._opened.enter_context(self._source.open())
-        self._bytes_to_spare -= place
-        if self._bytes_to_spare < 0:
+        self._rewind_budget -= place
+        if self._rewind_budget < 0:
             unpacked = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(self._stream, unpacked)
             self._stream = unpacked
-            self._seeks = True
+            self._is_seekable = True
 
 
-class _TarFile(io.RawIOBase):
-    def __init__(self, tar: _Tar, member: Member) -> None:
+class _TarMember(AbstractBufferedFile):
+    def __init__(self, archive: Archive, path: str, tar: _Tar) -> None:
+        super().__init__(archive, path, cache_type="none")
         self._tar = tar
-        self._member = member
-        self._at = 0
+        self._offset = archive.members[path].place
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._at, io.SEEK_END: self._member.size}[whence]
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        size = min(len(buffer), self._member.size - self._at)
-        content = self._tar.read(self._member.place + self._at, size) if size > 0 else b""
-        buffer[: len(content)] = content
-        self._at += len(content)
-        return len(content)
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return self._tar.read(self._offset + start, min(end, self.size) - start)
 
 
 # Only the archive that was read last stays open, since a corpus may have thousands.
-_OPENED: WeakKeyDictionary[Archive, _Zip | _Tar] = WeakKeyDictionary()
+_OPENED: WeakKeyDictionary[Archive, zipfile.ZipFile | _Tar] = WeakKeyDictionary()
 
 
 class _StrictHeader(tarfile.TarInfo):

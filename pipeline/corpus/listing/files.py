@@ -201,10 +201,7 @@ def _match_glob(fs: AbstractFileSystem, path: str) -> tuple[str, Entries]:
 
 
 def _glob(fs: AbstractFileSystem, pattern: str) -> Entries:
-    if is_local(fs) and "**" not in pattern:
-        return {match.rstrip("/"): {"type": "other", "size": _read_size(match)} for match in glob.glob(pattern)}
-    return dict(fs.glob(pattern, detail=True))
-
-
-def _read_size(path: str) -> int | None:
-    return os.path.getsize(path) if os.path.isfile(path) else None
+    if not is_local(fs) or "**" in pattern:
+        return dict(fs.glob(pattern, detail=True))
+    sizes = {path: os.path.getsize(path) if os.path.isfile(path) else None for path in glob.glob(pattern)}
+    return {path.rstrip("/"): {"type": "other", "size": size} for path, size in sizes.items()}

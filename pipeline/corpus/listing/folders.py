@@ -52,27 +52,23 @@ class FolderWalker:
         entries.pop(folder.rstrip("/"), None)
         paths = {posixpath.basename(path): path for path in entries}
         if "dataset_dict.json" in paths:
-            splits = self._read_splits(paths["dataset_dict.json"])
+            with library_call():  # the file may be damaged, or hold any JSON
+                splits = list(map(str, json.loads(self._fs.cat_file(paths["dataset_dict.json"]))["splits"]))
             wanted = self._split or (splits[0] if len(splits) == 1 else None)
             if wanted not in (*splits, ALL):
                 raise explain_splits(f"{folder} holds the splits {', '.join(splits)}", splits)
             for split in splits if wanted == ALL else [wanted]:
                 yield from ((path, info | {"split": split}) for path, info in self._enter(f"{folder}/{split}", above))
         elif "state.json" in paths and "dataset_info.json" in paths:
-            for name in self._read_data_files(paths["state.json"]):
+            with library_call():
+                state = json.loads(self._fs.cat_file(paths["state.json"]))
+                names = [str(file["filename"]) for file in state["_data_files"]]
+            for name in names:
                 if name not in paths:
                     raise WordtableError(f"{folder} lacks {name}, which its state.json lists. Copy it again.")
                 yield paths[name], entries[paths[name]] | {"saved": True}
         else:
             yield from self.find_files(entries, above)
-
-    def _read_splits(self, path: str) -> list[str]:
-        with library_call():  # the file may be damaged, or hold anything
-            return [str(split) for split in json.loads(self._fs.cat_file(path))["splits"]]
-
-    def _read_data_files(self, path: str) -> list[str]:
-        with library_call():
-            return [str(file["filename"]) for file in json.loads(self._fs.cat_file(path))["_data_files"]]
 
     def _is_folder(self, path: str) -> bool:
         with library_call():

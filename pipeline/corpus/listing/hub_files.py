@@ -10,8 +10,8 @@ from xxhash import xxh3_128_hexdigest
 
 from ...errors import WordtableError
 from ...settings.schema import CorpusSettings
+from ...storage.cache import CacheEntry
 from ...storage.hub import Hub, open_assets, split_url
-from ...storage.seals import read_cached, write_cached
 from ..formats.dataset import SplitListing, list_splits
 
 _PACKAGED = ("arrow", "csv", "json", "pandas", "parquet", "text", "webdataset", "xml")  # readers, and no repositories
@@ -42,17 +42,18 @@ def list_hub_files(settings: CorpusSettings, *, fetch: bool = False) -> HubListi
     hub = Hub("corpus.dataset")
     repository = hub.resolve(settings.dataset, settings.revision, "dataset")
     key = [settings.dataset, repository.commit, settings.subset, settings.split, settings.data_files]
+    # The name must not change between releases, since a machine that is offline cannot list the data set again.
     name = f"hub/{xxh3_128_hexdigest(ascii(key).encode())}"
     stored = None
     with contextlib.suppress(WordtableError):
-        stored = read_cached(open_assets(), name)
+        stored = CacheEntry(open_assets(), name).read()
     if stored:
         listing = HubListing.from_json(json.loads(stored))
     else:
         splits = hub.ask(settings.dataset, list_splits, replace(settings, revision=repository.commit))
         listing = HubListing(repository.commit, splits)
         with contextlib.suppress(WordtableError):
-            write_cached(open_assets(), name, json.dumps(listing.to_json()).encode())
+            CacheEntry(open_assets(), name).write(listing.to_json())
     if fetch:
         paths = {split_url(url)[2] for split in listing.splits if split.is_plain for url in split.urls}
         hub.fetch(repository, paths.__contains__)
