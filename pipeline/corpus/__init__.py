@@ -1,1 +1,1 @@
-"""Files and data sets in, documents out."""
+"""Finding the files or the data set of a corpus, and reading them into documents."""

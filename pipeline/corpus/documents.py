@@ -1,4 +1,4 @@
-"""The document, which every format yields, and the faults of a record or a file."""
+"""The document that every reader yields, and the errors for a bad record or a bad file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..errors import Suggestion, WordtableError
 
 MAX_DOCUMENT_CHARS = 20_000_000  # six times War and Peace
-# The memory for a text follows its words and pieces, and a Chinese character has about as many as three Latin letters.
+# Memory use grows with the number of tokens. Bytes predict that better than characters do, in Chinese for example.
 MAX_TEXT_BYTES = 25_000_000
 DIVIDE_DOCUMENT = "Divide it into several documents. In plain text, a smaller corpus.unit does that."
 
@@ -17,8 +17,8 @@ class Document:
     text: str
     line: int = 0  # the record's first line or row, from 1
     id: str | None = None
-    spans: list[tuple[int, int]] | None = None  # where the corpus gives words or spans: their places in the text
-    words: list[str] | None = None  # where it gives words: their spellings
+    spans: list[tuple[int, int]] | None = None  # the offsets in `text` of the words or spans that the corpus gives
+    words: list[str] | None = None  # the words as the corpus spells them, if it gives words
     kept: tuple[Any, ...] = ()  # a value for each of corpus.keep_columns
     index: int = 0
     in_group: bool = False  # it belongs to a group of corpus.context, perhaps as the only member
@@ -27,7 +27,7 @@ class Document:
 
     @property
     def size(self) -> int:
-        """Count the bytes towards a shard's size. An empty document counts too, so that every shard ends."""
+        """Return the size in bytes, plus one so that even empty documents fill a shard."""
         return (len(self.text) if self.text.isascii() else len(self.text.encode())) + 1
 
     def count_span_chars(self) -> int:
@@ -35,18 +35,18 @@ class Document:
 
 
 class BadRecord(NamedTuple):
-    """A broken record, in the place of its document.
+    """A record that cannot be read. A reader yields it instead of a document.
 
-    `problem` goes into the manifest, which is shared, so it holds nothing from the record. `detail` continues that
-    sentence and may quote the record, because only a refusal shows it.
+    `problem` is stored in the manifest, which users share, so it must not quote the record. `detail` continues the same
+    sentence and may quote the record, because it is only shown in an error message.
     """
 
     line: int
     problem: str
     detail: str = ""
     suggestions: Sequence[Suggestion] = ()
-    suggestions_if_typical: Sequence[Suggestion] = ()  # right only if the file has no good record
-    raw_line: str = ""  # its last line in a text file, by whose hash an update knows it again
+    suggestions_if_typical: Sequence[Suggestion] = ()  # offered only if the file has no good record
+    raw_line: str = ""  # the record's last line in a text file; an update recognises the record by its hash
 
 
 Record = Document | BadRecord
@@ -54,7 +54,7 @@ Records = Record | list[Record]  # a list has the items of one record, such as t
 
 
 class Unreadable(Exception):
-    """One record is broken; those after it can still be read. The arguments are a BadRecord's, after its line."""
+    """Raised for one bad record. Its arguments are the fields of `BadRecord` that follow `line`."""
 
     def __init__(self, problem: str, detail: str = "", *suggestions: Sequence[Suggestion]) -> None:
         super().__init__(problem, detail, *suggestions)
@@ -69,10 +69,10 @@ class Unreadable(Exception):
 
 
 class CorpusError(WordtableError):
-    """A refusal that may quote the corpus.
+    """An error whose message may quote the corpus.
 
-    `problem` holds only a file's name as in doc_id, a line and the kind of fault, so it may be stored. `detail`
-    continues that sentence, and may quote the file or a library's message.
+    `problem` has only the file's relative name, a line number and the kind of error, so it is safe to store. `detail`
+    continues the same sentence, and may quote the file or a library's message.
     """
 
     def __init__(
@@ -88,11 +88,11 @@ class CorpusError(WordtableError):
 
 
 class BadFile(CorpusError):
-    """A file cannot be read. corpus.max_bad_files may skip it, which it may do for no other error."""
+    """A file cannot be read. This is the only error for which corpus.max_bad_files skips a file."""
 
 
 def suggest(purpose: str, **keys: Any) -> Suggestion:
-    """Suggest some corpus.* keys."""
+    """Build a suggestion for corpus.* keys, which are given without that prefix."""
     return Suggestion(purpose, {f"corpus.{name}": value for name, value in keys.items()})
 
 

@@ -1,4 +1,4 @@
-"""Documents from what a Python caller passes."""
+"""Making documents from the texts or word lists that a Python caller passes to `WordEmbedder.embed`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import zip_longest
@@ -18,7 +18,7 @@ _END = object()
 def read_documents(
     documents: Any, spans: Any = None, ids: Any = None, span_unit: str | None = None
 ) -> Iterator[Document]:
-    """Check and yield the documents. `spans` and `ids` have an item for each."""
+    """Validate and yield the documents. If `spans` or `ids` is given, it must have one item for each document."""
     if span_unit not in (None, "character", "utf16", "byte"):
         raise WordtableError(f"span_unit cannot be {span_unit!r}: it takes 'character', 'utf16' or 'byte'.")
     units = UnitSurvey()
@@ -48,7 +48,7 @@ def read_documents(
 
 
 def iterate(name: str, items: Any) -> Iterator[Any]:
-    """Iterate over a list, a column or a generator. Refuse what would give letters or the names of columns."""
+    """Iterate over a list, a column or a generator. Refuse a string or a table, which would yield letters or names."""
     if isinstance(items, str | bytes):
         one = "For one text, call embed([text])." if name == "documents" else f"For one item, give {name}=[item]."
         raise WordtableError(f"embed takes a list of {name}. {one}")

@@ -1,7 +1,7 @@
-"""Telling a library's failure to read from a fault in our own code.
+"""Distinguishing a library's read errors from bugs in our own code.
 
-Every file system, decompressor and parser has errors of its own, of any type. So each call of one is marked, and
-nothing else is caught: corpus.max_bad_files must never skip a file because of a typo of ours.
+File systems, decompressors and parsers raise exceptions of many types. We therefore wrap each call into one of them,
+and catch nothing else, so that corpus.max_bad_files never skips a file because of a bug in wordtable.
 """
 
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ class LibraryError(Exception):
 
 @contextmanager
 def library_call() -> Iterator[None]:
-    """Turn what the block raises into a LibraryError. The block should hold calls of a library and nothing else."""
+    """Convert exceptions in the block to LibraryError. The block should contain only library calls."""
     try:
         yield
     except (LibraryError, WordtableError, MemoryError):
@@ -33,6 +33,6 @@ def library_call() -> Iterator[None]:
 
 
 def iterate_library(items: Iterable[T]) -> Iterator[T]:
-    """Yield a library's items, and turn what it raises into a LibraryError. The consumer's errors stay as they are."""
+    """Yield a library's items and convert its exceptions to LibraryError. The consumer's exceptions are unchanged."""
     with library_call():
         yield from items

@@ -1,4 +1,4 @@
-"""A corpus whose reading has been decided: its files, and how many bad records and files it may have."""
+"""A corpus that is ready to be read, and the limits on its bad records and bad files."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,13 +20,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Corpus:
-    """The result of `decision.decide`."""
+    """The files of a corpus and how each is read, as `decision.decide` returns them."""
 
     settings: CorpusSettings
-    extra: Mapping[str, str]  # see Columns
+    extra: Mapping[str, str]  # columns that keys outside corpus.* ask for, each with its key
     sources: Sequence[Source]  # in order, each with its reading, or with the problem that makes it a bad file
     unknown: Sequence[Source]  # the files whose extension names no format, which are bad files too
-    left_out: Mapping[str, str]  # the names of the files that are no part of it, each with the reason
+    left_out: Mapping[str, str]  # the names of the excluded files, each with the reason
 
     @cached_property
     def columns(self) -> Columns:
@@ -36,7 +36,7 @@ class Corpus:
         return Columns(self.settings, self.extra)
 
     def documents(self) -> Iterator[Document]:
-        """Yield every good document once, for a stage that needs no plan."""
+        """Yield each good document in order. Stages that do not divide the corpus into shards use this."""
         limit = self.settings.limit
         index = 0
         bad_records = 0
@@ -57,7 +57,7 @@ class Corpus:
         self.columns.require_seen(self.columns.joined)
 
     def _find_readable_sources(self) -> Iterator[Source]:
-        """Yield the files that corpus.max_bad_files does not skip. A file is skipped whole, so it is read first."""
+        """Yield the files to read. With corpus.max_bad_files, read each through first, to skip it as a whole."""
         bad_files = len(self.unknown)
         for source in self.sources:
             try:
@@ -73,7 +73,7 @@ class Corpus:
                 yield source
 
     def check_bad_record(self, record: BadRecord, source: Source, count: int) -> None:
-        """Refuse the `count`th bad record, with its details, if that is one too many."""
+        """Raise an error with the record's details if `count` bad records exceed corpus.max_bad_records."""
         if count > self.settings.max_bad_records:
             # Another encoding could garble the other files.
             safe = [one for one in record.suggestions if "corpus.encoding" not in one.keys or len(self.sources) == 1]
@@ -91,14 +91,14 @@ class Corpus:
         return f"{over}Mend it, or let corpus.max_bad_records=N skip up to N such records."
 
     def check_bad_file(self, problem: str, count: int) -> str:
-        """Refuse the `count`th unreadable file if that is one too many. Else return the report on it."""
+        """Raise `problem` if `count` bad files exceed corpus.max_bad_files. Otherwise return it without its advice."""
         if count > self.settings.max_bad_files:
             raise WordtableError(f"{problem}\nThat is more than corpus.max_bad_files={self.settings.max_bad_files}.")
         report, _, _advice = problem.partition("\n")
         return report
 
     def list_unopened_files(self) -> list[str]:
-        """Name the files that may hold documents, and that no reader takes: unfinished copies, and unknown formats."""
+        """List the files that may hold documents but are not read: unfinished copies, and unknown formats."""
         copies = [name for name, reason in self.left_out.items() if reason == UNFINISHED_COPY]
         return [*copies, *(source.name for source in self.unknown)]
 
@@ -106,12 +106,12 @@ class Corpus:
         return [f"{one_line(one.name)}: its extension names no format (corpus.format does)." for one in self.unknown]
 
     def empty(self, reports: list[str] | None = None) -> WordtableError:
-        """Build the error for a corpus without a document. `reports` are those on what was skipped."""
+        """Build the error for a corpus without documents. `reports` describe the skipped records and files."""
         named = self.settings.dataset or ", ".join(self.settings.paths)
         hint = f"\n{reports[0]}" if reports else " Check corpus.path."
         return WordtableError(f"The corpus is empty: {named} holds no document that can be read.{hint}")
 
 
 def describe_bad_record(record: BadRecord, source: Source) -> str:
-    """Report a bad record without anything that it holds."""
+    """Describe a bad record without quoting it."""
     return f"{one_line(source.name)}:{record.line}: {record.problem}."

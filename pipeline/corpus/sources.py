@@ -1,4 +1,4 @@
-"""One file of a corpus: where it lies, how it is opened, and how it is to be read."""
+"""One file of a corpus: its location, how it is opened, and the options with which it is read."""
 
 import bz2
 import gzip
@@ -27,7 +27,7 @@ else:
     from backports import zstd
 
 _ANY_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` needs
-# Each of these raises on a cut-off stream. The zstandard package, which fsspec would use, ends it quietly.
+# Each of these raises an error on a truncated stream. The zstandard package, which fsspec would use, does not.
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys((".gz", ".tgz"), gzip.open),
     ".bz2": bz2.open,
@@ -38,15 +38,15 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True)
 class Reading:
-    """How a file is read. `decision/` fills this in, a table records it, and the readers only follow it."""
+    """The options for reading one file. `decision/` chooses them, the table stores them, and a reader follows them."""
 
     format: str  # a key of FORMATS, or empty if the extension names none
     split: str = TRAIN
-    encoding: str = ""  # of a text file
-    text_column: str = ""  # of a table, as its header spells it
-    unit: str = ""  # of plain text
+    encoding: str = ""  # only for text formats
+    text_column: str = ""  # as the file's header spells it
+    unit: str = ""  # what a document is in plain text: a line, a paragraph or the file
     joins_lines: bool = False  # the model reads a paragraph's line breaks as spaces
-    opening: str = ""  # the length and the hash of the start of plain text, by which a grown file keeps its unit
+    opening: str = ""  # length and hash of the text's start, to recognise the file once it has grown
     sheet: str = ""
     skip_rows: int = 0  # the lines or rows above a table's header
     has_header: bool = True
@@ -54,7 +54,7 @@ class Reading:
     is_spaced: bool = False  # a space follows each delimiter
     json_layout: str = ""  # a key of LAYOUTS in formats/json_records.py
     json_path: tuple[str, ...] = ()  # the keys that lead to the records
-    json_names: tuple[str, ...] = ()  # of the columns, where the records do not name them
+    json_names: tuple[str, ...] = ()  # the column names, if the records do not have any
     is_rolling: bool = False  # each caption repeats the end of the one before it
 
     def to_json(self) -> dict[str, Any]:
@@ -76,10 +76,10 @@ class Source:
     stamp: str = ""  # changes whenever the content may have changed
     fs: AbstractFileSystem = None  # None for a streamed data set
     name: str = ""  # the path below the corpus's root
-    twins: tuple["Source", ...] = ()  # files that are left out, since their names differ only in the compression
-    declared_split: str = ""  # under which a saved or hub data set has it
-    features: str | None = None  # that a data set's card declares
-    revision: str | None = None  # of a streamed data set
+    twins: tuple["Source", ...] = ()  # compressed copies of this file, which are not read
+    declared_split: str = ""  # the split to which a saved or hub data set assigns the file
+    features: str | None = None  # the column types that the data set's card declares, as JSON
+    revision: str | None = None  # the hub revision of a streamed data set
     partner: "Source | None" = None  # the file with the translation of each line
     problem: BadFile | None = None  # why it cannot be read
 
@@ -96,7 +96,7 @@ class Source:
         return replace(self, reading=replace(self.reading, **changes))
 
     def hash_stamp(self) -> str:
-        """Hash the stamp for a table's record, which must hold no path."""
+        """Hash the stamp for storing in a table. The stamp itself may contain a path, which must not be stored."""
         return xxh3_128_hexdigest(ascii(self.stamp).encode())[:24]
 
     @property
@@ -108,7 +108,7 @@ class Source:
         """Tell whether a reader can go to a record without reading all that lies before it."""
         if not FORMATS[self.format].seeks or self.compression or self.fs.protocol == "archive":
             return False
-        return "http" not in self.fs.protocol  # not every web server takes a range
+        return "http" not in self.fs.protocol  # not every web server supports range requests
 
     @contextmanager
     def open(self, block_size: int | None = None) -> Iterator[IO[bytes]]:
@@ -119,13 +119,13 @@ class Source:
             yield _DECOMPRESSORS[self.compression](file) if self.compression else file
 
     def open_raw(self, block_size: int | None = None) -> IO[bytes]:
-        """Open the file as it is stored."""
+        """Open the file without decompressing it."""
         if local := self._find_local_path():
             return open(local, "rb")
         needs_ranges = self.format in FORMATS and FORMATS[self.format].needs_random_access
         needs_ranges = needs_ranges or strip_query(self.path).lower().endswith((".zip", ".tar"))
         if "http" in self.fs.protocol and not needs_ranges:
-            block_size = 0  # as one stream
+            block_size = 0  # fsspec then streams the file in one request
         if self.format == "parquet" and "hf" in self.fs.protocol:  # reading ahead would fetch unwanted columns
             return self.fs.open(self.path, "rb", cache_type="none")
         return self.fs.open(self.path, "rb", **({} if block_size is None else {"block_size": block_size}))

@@ -8,7 +8,7 @@ from .formats.lines import choose_encoding
 
 
 def read_lines(key: str, url: str) -> list[str]:
-    """Read the lines of the small file that a key names, without their line ends."""
+    """Read the lines of a small file, without their line ends. Error messages name the setting `key`."""
     fs, path = locate(key, url)
     try:
         content = fs.cat_file(path)
@@ -23,7 +23,7 @@ def read_lines(key: str, url: str) -> list[str]:
 
 
 def read_word_list(key: str, url: str) -> list[str]:
-    """Read each entry once, in the file's order, without the spaces around it."""
+    """Return the distinct, non-empty lines of a file in order, stripped of surrounding whitespace."""
     stripped = [line.strip() for line in read_lines(key, url)]
     words = list(dict.fromkeys(word for word in stripped if word))
     if not words:

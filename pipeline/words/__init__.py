@@ -1,1 +1,1 @@
-"""Documents in, the place of each word out. No tokenizer has a say here."""
+"""Finding the words of documents and choosing which get a row. This does not depend on the model's tokenizer."""

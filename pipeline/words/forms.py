@@ -1,4 +1,4 @@
-"""Comparing words however their accents are encoded: as part of a letter, or as a mark after it."""
+"""Comparing and matching words under Unicode normalisation, so that composed and decomposed accents are equal."""
 
 import json
 import re
@@ -13,12 +13,12 @@ from ..arrays import Flags
 from ..errors import WordtableError
 
 _CODE_POINT = re.compile(r"\\[uUN]")
-_SHORT = 16  # characters
+_SHORT = 16  # words of up to this many characters are matched without a time limit
 _SECONDS_A_WORD = 2
 
 
 def fold_word(text: str, ignore_case: bool) -> str:
-    """Return the one form of all spellings that Unicode takes for the same, with or without letter case."""
+    """Return the NFC form of a text, case-folded if `ignore_case` is set."""
     return normalize("NFC", normalize("NFD", text).casefold() if ignore_case else text)
 
 
@@ -31,14 +31,14 @@ def match_pattern(pattern: str, ignore_case: bool, words: list[str]) -> Flags:
     except re.error:  # a range may end in a character that normalising replaces
         composed = pattern
     found = _match_in_time(composed, flags, [normalize("NFC", word) for word in words])
-    # A pattern that spells out marks or code points also finds the words that are stored in just that way.
+    # A pattern with explicit combining marks or code points is also matched against the unnormalised words.
     if not is_normalized("NFC", pattern) or "Mn" in map(category, pattern) or _CODE_POINT.search(pattern):
         found |= _match_in_time(pattern, flags, words)
     return found
 
 
 def _match_in_time(pattern: str, flags: int, words: list[str]) -> Flags:
-    """Match short words here, and long ones in a process that can be stopped: a pattern may backtrack for years."""
+    """Match short words directly, and long ones in a subprocess that stops catastrophic backtracking."""
     compiled = re.compile(pattern, flags)
     found = np.array([len(word) <= _SHORT and bool(compiled.fullmatch(word)) for word in words], bool)
     long = [place for place, word in enumerate(words) if len(word) > _SHORT]

@@ -1,6 +1,7 @@
-"""A program that matches words against patterns, with a time limit for each. It imports nothing of wordtable.
+"""A script that matches words against a pattern, with a time limit for each word. It does not import wordtable.
 
-Only a signal can stop Python's `re`, and only on a main thread, so this runs as a process of its own.
+Only a signal on the main thread can interrupt Python's `re`, so this runs as a subprocess. The `regex` package has a
+timeout, but would select other words: its character classes differ on combining marks and on numbers such as ².
 """
 
 import json

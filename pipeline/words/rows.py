@@ -18,13 +18,13 @@ class Rows:
     """The words of some documents that get a row, as one array for each of their properties."""
 
     text: Text
-    document: Ints  # [rows], its place among these documents
+    document: Ints  # [rows], the index of the row's document among these documents
     index: Ints  # [rows], word_index
     start: Ints  # [rows], in `text`
     end: Ints
     words: pa.Array
     twin: Flags  # [rows], a given word with the same span as its neighbour, as `de` and `le` in `du`
-    whole: tuple[Ints, Ints]  # the starts and ends of all words, with a row or not: windows are cut between them
+    whole: tuple[Ints, Ints]  # the starts and ends of all words, even those without a row, for cutting windows
     entry: Ints | None = None  # [rows], with words.only: which entry of the list each row matches
 
     def __len__(self) -> int:
@@ -37,7 +37,7 @@ class Rows:
 
 
 def find_rows(documents: Sequence[Document], rule: str) -> Rows:
-    """Find a row for each word: those that the corpus gives, or else those of the rule."""
+    """Return a row for each word or span that the corpus gives, or else for each word that `rule` finds."""
     text = Text([document.text for document in documents])
     given = [number for number, document in enumerate(documents) if document.spans is not None]
     has_words = np.array([document.words is not None for document in documents], bool)
@@ -49,7 +49,7 @@ def find_rows(documents: Sequence[Document], rule: str) -> Rows:
     whole = start, end
     if given:
         document, start, end = _insert_given(documents, given, text, document, start, end)
-        if not has_spans(documents):  # spans may overlap, so beside them windows are cut between the rule's words
+        if not has_spans(documents):  # spans may overlap, so with spans we cut windows at the rule's words
             whole = start, end
     first_row = offsets(np.bincount(document, minlength=len(documents)))
     index = np.arange(len(document)) - first_row[document]
@@ -78,7 +78,7 @@ def has_spans(documents: Sequence[Document]) -> bool:
 
 
 def group_documents(documents: Iterable[Document], size: int = 1_000_000) -> Iterator[list[Document]]:
-    """Yield lists of about `size` bytes of text: enough for array code to pay, and little enough to hold."""
+    """Yield batches of about `size` bytes of text, without dividing a corpus.context group."""
     group: list[Document] = []
     held = 0
     for document in documents:
@@ -93,7 +93,7 @@ def group_documents(documents: Iterable[Document], size: int = 1_000_000) -> Ite
 
 
 def number_contexts(documents: Sequence[Document]) -> Ints:
-    """Number the runs of documents that the model reads as one text. Without corpus.context each is its own."""
+    """Return the number of each document's corpus.context group. Without that key, each document is its own group."""
     begins = np.fromiter((not document.continues for document in documents), bool, len(documents))
     begins[:1] = True
     return np.cumsum(begins) - 1

@@ -12,7 +12,7 @@ from icu4py.breakers import WordBreaker
 from ..arrays import Flags, Ints
 from .text import Text
 
-PAIR_RULE = "pairs"  # of stage=align: `whitespace`, but `unicode` for a line that is written without spaces
+PAIR_RULE = "pairs"  # for stage=align: like `whitespace`, but like `unicode` for a line written without spaces
 
 _HYPHENS = (0x2D, 0x2010, 0x2011)
 _UNSPACED_SCRIPT = re.compile(
@@ -44,7 +44,7 @@ def find_boundaries(text: Text, breaker: Any) -> Ints:
 
 
 def _divide_unspaced_lines(text: Text, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-    """Apply the rule `unicode` to each word that is alone on its line, and has a script that puts no spaces.
+    """Apply the rule `unicode` to each word that is alone on its line and is in a script without spaces.
 
     A lone token in another script, such as `Mr.`, stays whole, because it may come from tokenized text.
     """
@@ -77,7 +77,7 @@ def _trim_spaces(text: Text, ends: Ints) -> tuple[Ints, Ints]:
 def _join_hyphenated(text: Text, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     """Join two words and the hyphen between them into one word, if it touches a letter or digit on both sides."""
     codes = text.codes
-    hyphens = np.flatnonzero(np.isin(codes[starts[1:-1]], _HYPHENS)) + 1  # as numbers of words
+    hyphens = np.flatnonzero(np.isin(codes[starts[1:-1]], _HYPHENS)) + 1  # indices into `starts`
     is_alone = ends[hyphens] - starts[hyphens] == 1
     touches_both = (ends[hyphens - 1] == starts[hyphens]) & (ends[hyphens] == starts[hyphens + 1])
     hyphens = hyphens[is_alone & touches_both]

@@ -20,7 +20,7 @@ from .selection import Selection, read_column
 
 SAMPLE_SCHEMA = pa.schema({"key": pa.string(), "doc_index": pa.int64(), "priority": pa.uint64()})
 
-_LEAST_HELD = 200_000  # rows that may wait before the sample is trimmed again
+_LEAST_HELD = 200_000  # at least this many rows are buffered before the sample is trimmed
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def draw_priorities(documents: Sequence[Document], rows: Rows, seed: int) -> np.
 
 
 class Sampler:
-    """Keeps the lowest priorities of each entry or word, in memory that follows the rows kept."""
+    """Keeps the occurrences with the lowest priorities for each entry or word. Memory grows with the sample's size."""
 
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
@@ -81,7 +81,7 @@ class Sampler:
         self.add_table(pa.table([keys, doc_index, priority], schema=SAMPLE_SCHEMA))
 
     def add_table(self, table: pa.Table) -> None:
-        """Take in occurrences with their priorities, such as another sampler's result."""
+        """Add occurrences with their priorities, such as another sampler's result."""
         self._waiting.append(table)
         if sum(map(len, self._waiting)) > max(len(self._trimmed), _LEAST_HELD):
             self._trimmed = self.result()

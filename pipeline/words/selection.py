@@ -22,10 +22,10 @@ class Selection:
 
     settings: WordSettings
     targets: Targets | None = None
-    match_column: int | None = None  # where `Document.kept` has the column of words.match
-    group_column: int | None = None  # and that of words.sample_by
-    parts: DocumentSettings | None = None  # where the rows are not words, but parts of documents
-    target_column: int | None = None  # where `Document.kept` has each document's translation
+    match_column: int | None = None  # the index in `Document.kept` of the column of words.match
+    group_column: int | None = None  # the index of the column of words.sample_by
+    parts: DocumentSettings | None = None  # set if the rows are sentences or other parts of documents
+    target_column: int | None = None  # the index in `Document.kept` of the translation
     has_pairs: bool = False  # the texts are the sides of sentence pairs
     is_legacy: bool = False  # the rows are for a table that release 0.3 or an earlier one began
 
@@ -45,13 +45,13 @@ class Selection:
         return self.entries if is_wanted else None
 
     def split_sides(self, documents: Sequence[Document]) -> Sequence[Document]:
-        """Put each document's translation after it, if they have any."""
+        """For sentence pairs, return each document followed by its translation. Otherwise return the documents."""
         if self.target_column is None:
             return documents
         return [side for one in documents for side in (one, _make_translation(one.kept[self.target_column]))]
 
     def find_candidates(self, documents: Sequence[Document]) -> Ints:
-        """List the documents that may have a row, and those that are their context."""
+        """Return the indices of the documents that may have a row, and of the others in their context groups."""
         if self.targets is None or self.match_column is not None:
             return np.arange(len(documents))
         found = [document.words is not None or self.targets.may_occur_in(document.text) for document in documents]

@@ -1,6 +1,6 @@
-"""Where sentences end: by Unicode's rules, with corrections for abbreviations, numbered lists and lower case.
+"""Finding sentence ends by Unicode's rules, with corrections for abbreviations, numbered lists and lowercase text.
 
-A correction either replaces single characters before ICU reads the text, or adds an end. So it moves no offset.
+Each correction either replaces single characters before ICU reads the text, or adds an end, so offsets never shift.
 """
 
 import re
@@ -15,7 +15,7 @@ from .rules import find_boundaries
 from .text import Text
 
 _WRAPPED_LINE = re.compile(r"(?<=\S)[ \t]*\r?\n(?=[ \t]*\S)")
-_TITLE = re.compile(r"(?<![^\s(])(?:Dr|Mrs?|Ms|Prof|St|[A-HJ-Z])\.(?= +\w)")  # or an initial
+_TITLE = re.compile(r"(?<![^\s(])(?:Dr|Mrs?|Ms|Prof|St|[A-HJ-Z])\.(?= +\w)")  # a title or an initial
 
 # English words whose capital letter shows that a sentence begins, as in "He left the U.S. The rest stayed."
 _OPENERS = "The|This|That|These|There|It|He|She|We|They|You|But|However|In|If|When|What"

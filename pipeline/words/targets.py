@@ -18,10 +18,10 @@ _MOST_SEARCHED = 200  # with more entries, searching a text for each costs more 
 class Targets:
     """Finds the entries of a list, which are words and phrases, among the words of a text.
 
-    A phrase matches whole words in a row. Any run of whitespace in the text stands for a space in the phrase.
+    A phrase matches consecutive whole words, and a space in it matches any whitespace.
 
-    An entry is never itself split into words, because the corpus may divide it otherwise: a treebank has `do` and
-    `n't`, and a dictionary cuts Chinese or Thai by what lies around.
+    We never split an entry into words, because the corpus may split the same text differently: a treebank has `do` and
+    `n't`, and the segmentation of Chinese or Thai depends on the context.
     """
 
     def __init__(self, entries: Sequence[str], ignore_case: bool = False) -> None:
@@ -37,7 +37,7 @@ class Targets:
         self._first_words = {(entry.split() or [""])[0] for entry in self._sorted}
 
     def may_occur_in(self, text: str) -> bool:
-        """Search a text for the entries' characters, which is much quicker than finding its words."""
+        """Tell whether an entry could occur in a text, by a substring search that is much faster than finding words."""
         if len(self._first_words) > _MOST_SEARCHED:
             return True
         return any(map(self._fold(text).__contains__, self._first_words))
@@ -48,9 +48,10 @@ class Targets:
         return None if number is None else self.entries[number]
 
     def find(self, words: pa.Array, document: Ints, starts: Ints, ends: Ints | None, phrases: bool) -> Ints:
-        """Return the first word, the last word and the entry of each match, [3, matches], in order.
+        """Return the first word, the last word and the entry of each match, as an array [3, matches], in order.
 
-        Words that touch by `starts` and `ends` join without a space. Without `ends`, none do.
+        In a phrase, a word that starts where the previous one ends is joined to it without a space. If `ends` is None,
+        all words are joined with spaces.
         """
         coded = words.dictionary_encode()
         codes = coded.indices.to_numpy()

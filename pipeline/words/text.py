@@ -1,4 +1,4 @@
-"""Many documents as one string, so that what follows is array code."""
+"""Many documents joined into one string, so that their words can be processed with array operations."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -22,7 +22,7 @@ class Text:
         self.starts: Ints = offsets(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)  # [documents + 1]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"string": self.string, "starts": self.starts}  # the rest is five times as large, and quick to redo
+        return {"string": self.string, "starts": self.starts}  # the cached arrays are large, and quick to recompute
 
     @property
     def codes(self) -> np.ndarray:
@@ -45,7 +45,8 @@ class Text:
             starts, ends = first_bytes[starts], first_bytes[ends]
         edges = offsets(ends - starts).astype(np.int32)
         content = np.empty(edges[-1], np.uint8)
-        for first in range(0, len(starts), _WORDS_AT_ONCE):  # an index takes eight times its byte
+        # In parts, since the index array takes 8 bytes for each byte.
+        for first in range(0, len(starts), _WORDS_AT_ONCE):
             part = slice(first, first + _WORDS_AT_ONCE)
             taken = data[ranges(starts[part], ends[part] - starts[part])]
             content[edges[first] : edges[first] + len(taken)] = taken

@@ -32,7 +32,7 @@ def _unwrap_lists(feature: Any) -> Any:
 
 
 def list_labels(value: Any) -> Iterator[Any]:
-    """Yield the labels in a value or a list of them. Null and an empty cell are none."""
+    """Yield the labels in a value or a nested list, skipping nulls and empty strings."""
     if isinstance(value, list):
         for item in value:
             yield from list_labels(item)
@@ -77,7 +77,7 @@ def _order_label(label: str) -> tuple[float, str]:
 
 
 def choose_renaming(declared: Sequence[str] | None, is_unlabelled: bool) -> Callable[[Any], Any]:
-    """Return what turns a file's labels into the names of their classes."""
+    """Return a function that maps a file's labels to class names."""
     if declared is None:
         return lambda label: NO_LABEL if is_unlabelled and str(label) == str(NO_LABEL) else str(label)
     names: Mapping[Any, str] = dict(enumerate(declared))
@@ -85,17 +85,17 @@ def choose_renaming(declared: Sequence[str] | None, is_unlabelled: bool) -> Call
 
 
 def name_removed_class(number: int) -> str:
-    """Return the name that keeps a number taken once its class has left the table."""
+    """Return the placeholder name that reserves the number of a class that was removed from the table."""
     return f"<removed {number}>"
 
 
 def blank_classes(classes: Sequence[str], kept: Collection[int]) -> list[str]:
-    """Remove the names of all classes but those with the `kept` numbers. No number changes."""
+    """Replace the name of each class whose number is not in `kept` with a placeholder, so that no number changes."""
     return [name if number in kept else name_removed_class(number) for number, name in enumerate(classes)]
 
 
 def pack_numbers(numbers: Collection[int]) -> str:
-    """Write a set of class numbers as a compressed bitmap, which stays short however many a file has."""
+    """Encode a set of class numbers as a compressed bitmap, which stays short even for many classes."""
     is_held = np.zeros(max(numbers, default=-1) + 1, bool)
     is_held[list(numbers)] = True
     return base64.b64encode(zlib.compress(np.packbits(is_held).tobytes())).decode()

@@ -1,4 +1,4 @@
-"""Finding the user's own words in their text, or making a text from them."""
+"""Locating the words that a corpus gives in their text, or building a text from those words."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..documents import Document, Unreadable, check_unicode, suggest
 from .spelling import fold_spelling
 
-# Scripts in which words or their endings touch, so that two letters side by side prove nothing.
+# Scripts that do not separate all words with spaces, so that a word may end between any two letters.
 _UNSPACED = re.compile(
     "[\u0e00-\u109f\u1100-\u11ff\u1780-\u1b7f\u2e80-\ud7ff\uf900-\ufaff\ufe00-\ufe0f\uff00-\U0010ffff]"
 )
@@ -15,9 +15,9 @@ _ABBREVIATION = re.compile(r"\w\.$")
 
 
 def locate_words(words: list[str], text: str | None = None, spaces: Sequence[bool] | None = None) -> Document:
-    """Make a document of given words: find them in the text, or without one, join them into one.
+    """Make a document of given words. Find them in `text`, or join them into a text if there is none.
 
-    `spaces` says after which words a space follows in a text that has to be made.
+    When the words are joined, `spaces` says for each word whether a space follows it.
     """
     if text:
         spans = _find_in_order(words, text)
@@ -79,9 +79,9 @@ def _find_in_order(words: list[str], text: str) -> list[tuple[int, int]]:
 
 
 def _place_written_word(words: list[str], first: int, text: str, start: int) -> list[tuple[int, int]]:
-    """Place the words from `first` on that make up one written word at `start`, as `can` and `not` do in `cannot`.
+    """Return the spans of the words from index `first` on that together make up the written word at `start`.
 
-    Return no span if they do not.
+    For example, `can` and `not` make up `cannot`. The list is empty if the words do not end at a word boundary.
     """
     if is_inside_word(text, start):
         return []

@@ -1,4 +1,4 @@
-"""`corpus.keep_columns`: one type for each over the whole corpus, and its values spread over the rows."""
+"""`corpus.keep_columns`: inferring each column's type over the whole corpus, and copying its values to the rows."""
 
 import base64
 from collections import defaultdict
@@ -27,37 +27,37 @@ from .wanted import Columns
 
 _BYTES_TYPED_AT_ONCE = 1 << 18
 _TYPE_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)  # what Arrow raises for values that have no one type
-_EMPTY_FIELD = "empty"  # stands in a struct that has no field
+_EMPTY_FIELD = "empty"  # a placeholder field, since Parquet cannot store an empty struct
 _TYPE_ADVICE = "Give its values one type, or leave it out."
 
-MAX_KEPT_NESTING = 30  # Parquet spends two levels on a list, and its readers stop not far above twice this
+MAX_KEPT_NESTING = 30  # a list takes two levels in Parquet, and Parquet readers limit the depth
 
 
 class ColumnConflict(WordtableError):
-    """New values do not go with those that a table has in a kept column."""
+    """New values are incompatible with a kept column of the existing table."""
 
 
 @dataclass(frozen=True)
 class StoredColumn:
-    """A kept column of a table that is being added to."""
+    """A kept column of the existing table, in an update."""
 
     type: pa.DataType
-    fits: int = 0  # its lists that were as long as their document's given words or spans
+    fits: int = 0  # the number of its lists that were as long as their document's given words or spans
     misfits: int = 0
     classes: list[str] | None = None
     unlabelled: Sequence[str] = ()  # see KeptColumn
-    splits: Sequence[str] = ()  # all that the table has
+    splits: Sequence[str] = ()  # all the splits of the table
 
 
 @dataclass(frozen=True)
 class KeptColumn:
-    """A column of the corpus as the table has it."""
+    """A kept column, with its name and type in the table."""
 
     name: str
     type: pa.DataType
     per_row: bool  # each document has a list, with a value for each given word or span
-    classes: list[str] | None = None  # of a ClassLabel. Its rows have their numbers
-    unlabelled: Sequence[str] = ()  # the splits in which -1 is no class, because they have no other label
+    classes: list[str] | None = None  # the class names, if the column is stored as a ClassLabel
+    unlabelled: Sequence[str] = ()  # the splits whose only label is -1, which there means "no label"
 
     def spread(self, values: list[Any], document: Ints, index: Ints) -> pa.Array:
         """Expand a value for each document into a value for each row. Repeated text comes dictionary-encoded."""
@@ -101,7 +101,7 @@ def _decode_type(text: str) -> pa.DataType:
 
 
 def keep_lists_whole(settings: CorpusSettings) -> CorpusSettings:
-    """Give the settings for a table whose rows are no words, so that no list is spread over them."""
+    """Return settings that copy every kept list whole, for a table whose rows are not words."""
     kept = (column.rpartition(" as ")[0] or column for column in settings.keep_columns)
     return replace(settings, document_columns=tuple(kept))
 
@@ -281,13 +281,13 @@ def find_class_numbers(summary: Mapping[str, Any] | None, kept: Sequence[KeptCol
 
 
 def get_list_counts(summary: Mapping[str, Any] | None) -> list[list[int]] | None:
-    """Give each column's fits and misfits from a summary, or None if there are none."""
+    """Return [fits, misfits] for each column of a file's summary, or None if all are zero."""
     counts = [list(pair) for pair in zip(summary["fits"], summary["misfits"], strict=True)] if summary else []
     return counts if any(map(any, counts)) else None
 
 
 def find_shown_type(values: pa.Array) -> pa.DataType:
-    """Find the type that stored values show. It is null wherever they have nothing but nulls."""
+    """Return the type of an array, with the null type in each part that contains only nulls."""
     values = values.drop_null()
     if not len(values):
         return pa.null()
@@ -306,7 +306,7 @@ def unify_types(one: pa.DataType, other: pa.DataType) -> pa.DataType:
 def _fit_to_table(
     name: str, new_name: str, kind: pa.DataType, per_row: bool, is_list: bool, table_type: pa.DataType
 ) -> KeptColumn:
-    """Return the column whose type holds both a table's values and new ones of this kind."""
+    """Return a column whose type can hold both the existing table's values and new values of the type `kind`."""
 
     def unify(spread: bool) -> pa.DataType | None:
         try:

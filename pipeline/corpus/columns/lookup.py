@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-ABSENT = object()  # in place of the value of a column that a record lacks
+ABSENT = object()  # returned for a column that a record lacks
 
 
 class Items(list[Any]):
-    """What a name finds in each record of a list, as `messages.content` does."""
+    """The values that a name such as `messages.content` selects from a list of records, one for each record."""
 
     def __init__(self, values: Iterable[Any], records: list[Any]) -> None:
         super().__init__(values)
-        self.origin = id(records)  # equal for all that comes from one list
+        self.origin = id(records)  # identifies the list, so that columns from the same list can be paired
 
 
 def match_names(wanted: str, names: Collection[str]) -> list[str]:
@@ -21,7 +21,8 @@ def match_names(wanted: str, names: Collection[str]) -> list[str]:
 
 
 def look_up(value: Any, name: str) -> Any:
-    """Follow a name, dotted or not, into nested records. In a list, a number chooses an item, and a name each."""
+    """Follow a dotted name into nested records. In a list, a number selects one item, and a name is looked up in all.
+    """
     if isinstance(value, list):
         number, _, rest = name.partition(".")
         if number.isdecimal() and not any(isinstance(item, Mapping) and number in item for item in value):
@@ -58,7 +59,7 @@ def list_names(record: Mapping[str, Any]) -> list[str]:
 
 
 def find_longest_text(record: Mapping[str, Any]) -> str | None:
-    """Name the column of a record that has the most words, or of several with equally many the longest."""
+    """Return the name of the record's column with the most words. Ties go to the one with the most characters."""
     texts = {name: value[0] if isinstance(value, Items) and value else value for name, value in record.items()}
     sizes = {name: (len(text.split()), len(text)) for name, text in texts.items() if isinstance(text, str)}
     return max(sizes, key=sizes.__getitem__, default=None)

@@ -10,7 +10,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class FromName(str):
-    """A value that a file's name gives. It stays out of a record's hash, so that a moved file is known again."""
+    """A value taken from a file's name. Its fixed repr keeps it out of a record's hash, so renaming changes no hash."""
 
     def __repr__(self) -> str:
         return "<from the name>"

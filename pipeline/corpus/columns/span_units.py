@@ -1,4 +1,4 @@
-"""Telling from word boundaries that spans count UTF-16 units or bytes, not characters."""
+"""Detecting from word boundaries that span offsets count UTF-16 units or bytes instead of characters."""
 
 from collections import Counter
 from typing import Any, NamedTuple
@@ -9,19 +9,19 @@ from .spans import UNIT_NAMES, locate_spans
 
 
 class OtherUnit(NamedTuple):
-    """The sign that spans do not count characters."""
+    """Evidence that spans count another unit than characters."""
 
     unit: str
-    record: int  # the first that shows it
+    record: int  # the number of the first record with such evidence
     problem: str
     detail: str  # quotes the record
 
 
 class UnitSurvey:
-    """Looks for spans that lie on word boundaries only if they count UTF-16 units or bytes.
+    """Looks for spans that fall on word boundaries only if they count UTF-16 units or bytes.
 
-    Spans that are meant to cut words, as morphemes do, fit another unit now and then by chance. So the records that
-    a unit mends are weighed against those that it moves and does not mend.
+    Spans that deliberately cut words, such as morphemes, sometimes fit another unit by chance. So for each unit, we
+    compare the number of records that it aligns with words to the number that it shifts without aligning them.
     """
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class UnitSurvey:
                 self._not_mended[unit] += 1
 
     def find_other_unit(self) -> OtherUnit | None:
-        """Return the sign of the unit that the records speak for, or None if that is characters."""
+        """Return the evidence for the most likely unit, or None if the spans seem to count characters."""
         likely = (unit for unit, count in self._mended.most_common() if count >= self._not_mended[unit])
         return next((self._first[unit] for unit in likely), None)
 

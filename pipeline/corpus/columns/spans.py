@@ -1,4 +1,4 @@
-"""Spans in the shapes and units that annotation tools store them in."""
+"""Parsing spans in the shapes and offset units that annotation tools use."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ UNIT_NAMES = {"character": "characters", "utf16": "UTF-16 units", "byte": "bytes
 
 
 def list_spans(value: Any, column: str) -> list[Any]:
-    """Turn a cell into a list with an item for each span, whether it holds several or one alone."""
+    """Convert a cell that holds one span or several into a list of spans."""
     if isinstance(value, str) and _RANGES.fullmatch(value):
         return re.findall(_RANGE, value)
     if isinstance(value, dict):

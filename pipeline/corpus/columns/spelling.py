@@ -1,4 +1,4 @@
-"""One spelling for all the ways in which tokenizers write the same characters."""
+"""Normalising the different ways in which tokenizers such as the Penn Treebank's and Moses spell characters."""
 
 import html
 import re
@@ -32,7 +32,7 @@ class Folded(NamedTuple):
 
 
 def fold_spelling(text: str) -> Folded:
-    """Undo escapes, and even out letter case, Unicode forms, quotes and dashes."""
+    """Undo escapes, and normalise case, Unicode forms, quotes and dashes. Also map the new offsets to the old ones."""
     parts = []
     starts = []
     ends = [0]

@@ -14,18 +14,18 @@ from .name_columns import read_name_columns
 from .span_units import UnitSurvey, try_unit
 from .spans import UNIT_NAMES, list_spans, locate_spans, pair_columns
 
-MAX_SIDE_CHARS = 10_000  # of a sentence pair, whose time follows the product of its sides
+MAX_SIDE_CHARS = 10_000  # for each side of a sentence pair; alignment time grows with the product of the sides
 MAX_NAMES_SEEN = 100  # enough for a message that lists a corpus's columns
 
 
 class Columns:
-    """Knows which columns are wanted and by which key, and notes what the file being read shows of them."""
+    """The columns that the settings ask for, and what the current file has revealed about them."""
 
     def __init__(self, settings: CorpusSettings, extra: Mapping[str, str] | None = None) -> None:
-        """`extra` maps further columns, which are read like kept ones, to the keys that ask for them."""
+        """`extra` maps the columns that other keys need, such as words.match, to those keys. They are read as kept."""
         self.settings = settings
         self.texts = () if settings.words_column == settings.text_column else settings.text_columns
-        self.joined = self.texts if len(self.texts) > 1 else ()  # a record may lack some of these
+        self.joined = self.texts if len(self.texts) > 1 else ()  # text columns that are joined; a record may lack some
         self.main = (settings.words_column,) if settings.words_column else self.texts  # these identify a header
         self.kept: list[str] = []  # by their names in the corpus
         self.kept_as: list[str] = []  # by their names in the table
@@ -48,7 +48,7 @@ class Columns:
         if self.target:
             self._needed[self.target] = "align.target"
         self._keys |= self._needed
-        # Beside given words, a text column is welcome but only needed when the user has named one.
+        # With corpus.words_column, the default text column is optional. One that the user names is required.
         self._optional = {"text"} - set(self.kept) if settings.words_column else set()
         self._needed_in_header = [name for name, new in zip(self.kept, self.kept_as, strict=True) if new in extra]
         # A spans column `a:b` may be the two columns a and b.
@@ -56,11 +56,11 @@ class Columns:
         self._edge_columns = halves if len(halves) == 2 else []
         self._keys |= dict.fromkeys(self._edge_columns, "corpus.spans_column")
 
-        self.types: dict[str, pa.DataType] = {}  # of the kept columns, where the file being read declares them
-        self.classes: dict[str, list[str]] = {}  # the same for the names of a ClassLabel
-        self.seen: dict[str, None] = {}  # where each record has its own columns: the names met so far, in order
-        self.units = UnitSurvey()  # of the file being read
-        self.from_name: dict[str, Any] = {}  # the wanted values that its name gives, unless a record has its own
+        self.types: dict[str, pa.DataType] = {}  # the types that the current file declares for kept columns
+        self.classes: dict[str, list[str]] = {}  # the ClassLabel names that it declares for them
+        self.seen: dict[str, None] = {}  # the column names seen so far, in order
+        self.units = UnitSurvey()  # checks the unit of the current file's spans
+        self.from_name: dict[str, Any] = {}  # values from the file's name; a record's own value takes precedence
 
     def start_file(self, name: str) -> None:
         """Forget what the previous file declared, and take the column values from this file's name."""
@@ -90,7 +90,7 @@ class Columns:
         self._keys.setdefault(name, key)
 
     def match(self, header: Sequence[str], where: str) -> dict[str, int]:
-        """Find each wanted column in a header that holds for the whole file. Kept ones may be absent."""
+        """Return the index of each wanted column in a file's header. Kept columns may be absent."""
         found = {}
         for wanted in self._keys:
             names = match_names(wanted, header)
@@ -112,14 +112,15 @@ class Columns:
                 raise BadFile(f"{where}: there is no column {wanted!r} ({key})", hint)
 
     def require_seen(self, names: Iterable[str]) -> None:
-        """Refuse a column that records may lack, once the whole corpus has turned out to lack it."""
+        """Refuse any of these columns that no record of the corpus has. Call this after reading the whole corpus."""
         for name in names:
             if not match_names(name, self.seen):
                 error = self.explain_missing(name, self.seen)
                 raise CorpusError(f"In the whole corpus, {error.problem}", "", error.detail)
 
     def explain_missing(self, wanted: str, header: Collection[str]) -> Unreadable:
-        """Describe a missing column. The names that are there are a detail, since a header may really be a record."""
+        """Describe a missing column. The existing names go into `detail`, since a supposed header may be corpus text.
+        """
         listed = ", ".join(repr(name[:60]) for name in list(header)[:40]) or "none"
         problem = f"there is no column {wanted!r} ({self._keys[wanted]})"
         longest = find_longest_text(header) if isinstance(header, dict) and wanted in self.texts else None
@@ -127,7 +128,7 @@ class Columns:
         return Unreadable(problem, f". The columns are: {listed}", [], suggestions)
 
     def pick(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """Pick the wanted values from a record that names its own columns. Kept ones may be absent."""
+        """Pick the wanted values from a record that has its own keys, as in JSON. Kept columns may be absent."""
         values = {}
         for wanted in self._keys:
             value = look_up(record, wanted)
@@ -142,7 +143,7 @@ class Columns:
         return values
 
     def make_document(self, values: Mapping[str, Any], line: int) -> Records:
-        """Make a document of a record's values, which are keyed by the wanted names, or one of each of its items."""
+        """Make a document from a record's wanted values. If the text is in a list of items, make one for each item."""
         if self.from_name:
             values = {**self.from_name, **values}
         for name in self.texts:
@@ -177,7 +178,7 @@ class Columns:
         return [name for name in needed if name not in found]
 
     def _read_kept(self, name: str, values: Mapping[str, Any]) -> Any:
-        """Return a kept value. If the words or spans are a list written in a cell, parse the tags beside them too."""
+        """Return a kept value. If the words or spans are a list serialised in a cell, parse this cell as a list too."""
         settings = self.settings
         value = values.get(name)
         if name in (*self.types, *settings.document_columns, *self.texts, settings.id_column):
@@ -232,7 +233,7 @@ class Columns:
 
 
 def _choose_item(values: Mapping[str, Any], items: Items, at: int) -> dict[str, Any]:
-    """Give one item's own value for each column that lies in the same list, and the record's for any other."""
+    """Return the values for the item at index `at`: its own for columns in the same list, and else the record's."""
     return {
         name: value[at] if isinstance(value, Items) and value.origin == items.origin else value
         for name, value in values.items()
@@ -274,7 +275,7 @@ def _check_sides(source: Document, target: Any) -> None:
 
 
 def _decode(value: Any) -> Any:
-    """Take bytes for UTF-8 text, as Impala and old Spark store it in Parquet."""
+    """Decode bytes as UTF-8, since Impala and old versions of Spark store text in Parquet as binary."""
     try:
         return value.decode() if isinstance(value, bytes) else value
     except UnicodeError:

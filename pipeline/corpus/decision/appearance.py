@@ -1,4 +1,4 @@
-"""Telling from a file's first lines that it is not what its name says."""
+"""Detecting a file's format from its first lines, to catch a wrong or missing extension."""
 
 import csv
 import math
@@ -15,7 +15,7 @@ from ..formats.subtitles import TIMING
 from ..sources import Source
 
 _LINES_TRIED = 100
-_LEAST_SHARE = 0.8  # the share of lines that shows a format; a line or two of prose can look like anything
+_LEAST_SHARE = 0.8  # the share of lines that must match, since a few lines of prose can match anything
 
 _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*')
 _JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"[^"]*"\s*:')
@@ -48,11 +48,11 @@ _BINARY = [
 
 
 class Look(NamedTuple):
-    """What a file seems to be."""
+    """The format that a file's content suggests."""
 
     kind: str
-    keys: dict[str, Any] | None  # those of corpus.* that read it, or None if it has to be converted
-    is_legacy: bool = True  # release 0.3 knew it too, so no table has read such a file as plain text by default
+    keys: dict[str, Any] | None  # the corpus.* keys that read it, or None if it has to be converted
+    is_legacy: bool = True  # release 0.3 also detected it, so it is refused for legacy tables too
 
     def explain(self, problem: str, *others: Suggestion) -> BadFile:
         if not self.keys:
@@ -68,12 +68,12 @@ def refuse_binary(source: Source, head: bytes) -> None:
 
 
 def is_project_file(name: str) -> bool:
-    """Recognise the code and the settings of a repository."""
+    """Tell whether a name is that of a source code or configuration file."""
     return bool(_PROJECT_FILE.fullmatch(name))
 
 
 def recognize(head: str, columns: Columns) -> Look | None:
-    """Say what the start of a file looks like. Plain text gives None."""
+    """Detect the format of a file from its start. Return None for plain text."""
     lines = [line.rstrip() for line in head.splitlines()[:_LINES_TRIED]]
     rows = [line for line in lines if line and not line.startswith(("#", "-DOCSTART-"))]
     if kind := _recognize_markup(rows) or _recognize_records(head, rows, lines.count("")):
@@ -88,7 +88,7 @@ def recognize(head: str, columns: Columns) -> Look | None:
 
 
 def _recognize_table(rows: list[str], columns: Columns, head: str) -> Look | None:
-    """Recognise a header with the text's column, or else a column of sentences between tabs."""
+    """Detect a table by a header that names the text column, or else by a tab-separated column of sentences."""
     for delimiter in "\t,;":
         has_header = bool(columns.find_main(rows[0].replace('"', "").split(delimiter)))
         if delimiter not in rows[0] or not (has_header or delimiter == "\t"):
@@ -109,7 +109,7 @@ def _recognize_table(rows: list[str], columns: Columns, head: str) -> Look | Non
 
 
 def suggest_columns(rows: list[list[str]], delimiter: str, head: str) -> list[Suggestion]:
-    """Suggest how to read a table's column of sentences, if it has one: by its heading, or by naming all columns."""
+    """If a table has a column of sentences, suggest corpus.text_column for it, or corpus.columns without a header."""
     first = rows[0]
     cells = list(zip(*(row for row in rows if len(row) == len(first)), strict=True))
     place = max(range(len(first)), key=lambda place: sum(map(len, cells[place])))
@@ -154,7 +154,7 @@ def _has_tag_column(rows: list[str], blank_lines: int) -> bool:
     columns = zip(*(row for row in cells if len(row) == width), strict=True)
     # Punctuation is its own tag.
     words, *others = ([cell for cell in column if any(map(str.isalnum, cell))] for column in columns)
-    # Capitals alone could be the codes in a list. Blank lines between sentences tell the two apart.
+    # A column of uppercase codes could be any list, so unknown tags also need blank lines between sentences.
     has_sentences = 2 <= blank_lines <= len(rows) / 2 and not _most_match(_ANY_TAG, words)
     return any(
         _most_match(_KNOWN_TAG, tags) or (has_sentences and _most_match(_ANY_TAG, tags))

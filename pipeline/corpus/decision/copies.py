@@ -1,4 +1,4 @@
-"""Files that repeat others of the corpus: an archive's files that were unpacked, and one text in two formats."""
+"""Finding files that duplicate others: unpacked members of an archive, and the same text in two formats."""
 
 import posixpath
 import re
@@ -20,12 +20,12 @@ from ..sources import Source, strip_compression
 from .existing import ExistingTable
 from .inspection import Inspector
 
-_LETTERS_COMPARED = 100  # that show two files to be versions of one text
+_LETTERS_COMPARED = 100  # files that start with this many equal letters count as versions of one text
 _NOT_LETTER = re.compile(r"[\W_]+")
 
 
 def find_unpacked_copies(sources: Sequence[Source], table: ExistingTable) -> dict[str, str]:
-    """Find the files of archives that also lie unpacked in the corpus, with the same last name and the same bytes."""
+    """Find archive members that are also in the corpus unpacked, with the same base name and the same bytes."""
     loose = defaultdict(list)
     for source in (one for one in sources if one.fs is not None and not isinstance(one.fs, Archive)):
         loose[posixpath.basename(source.path)].append(source)
@@ -41,9 +41,9 @@ def find_unpacked_copies(sources: Sequence[Source], table: ExistingTable) -> dic
 
 
 def find_equal_texts(sources: Sequence[Source], inspector: Inspector) -> dict[str, str]:
-    """Find files that differ from another only in their extension, and have its text, as a treebank's .txt has.
+    """Find files that have the same stem and text as a file in another format, such as the .txt beside a treebank.
 
-    Where two such files only start alike, one becomes a bad file.
+    If two such files start with the same text and then differ, one of them is added to `inspector.conflicts`.
     """
     by_stem = defaultdict(list)
     for source in (one for one in sources if one.format):
@@ -53,7 +53,7 @@ def find_equal_texts(sources: Sequence[Source], inspector: Inspector) -> dict[st
         copy, original = _order_pair(*((first, second) if first.format == "text" else (second, first)), inspector.table)
         if first.format == second.format or copy.name in inspector.table.splits:
             continue
-        with suppress(BadFile):  # it is reported with the others
+        with suppress(BadFile):  # inspection reports a bad file later
             start = _hash_letters(copy, inspector, _LETTERS_COMPARED)
             if start != _hash_letters(original, inspector, _LETTERS_COMPARED):
                 continue
@@ -66,12 +66,12 @@ def find_equal_texts(sources: Sequence[Source], inspector: Inspector) -> dict[st
 
 
 def _order_pair(copy: Source, original: Source, table: ExistingTable) -> tuple[Source, Source]:
-    """Put first the file that is left out if they are equal. One that the table has is never left out."""
+    """Return the file to exclude and the file to keep. A file that the table already has is kept."""
     return (original, copy) if copy.name in table.splits else (copy, original)
 
 
 def _hash_letters(source: Source, inspector: Inspector, most: int | None = None) -> str:
-    """Hash a file's first letters and digits, which do not depend on how its text is divided or quoted."""
+    """Hash a file's letters and digits, or the first `most` of them, ignoring spacing, quoting and punctuation."""
     digest = xxh3_128()
     settings = CorpusSettings() if source.format == "text" else inspector.columns.settings
     with closing(Walk(inspector.inspect(source), Columns(settings))) as walk:

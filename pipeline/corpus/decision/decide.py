@@ -29,13 +29,13 @@ from .splits import assign_splits, choose_split
 
 T = TypeVar("T")
 
-_FILES_TRIED = 100  # whose first records are read, if they are local. Of remote ones, only the first is
+_FILES_TRIED = 100  # the number of local files that get a trial read. Of remote files, only one does
 _REQUESTS_AT_ONCE = 16
 
 
 class Decision(NamedTuple):
     corpus: Corpus
-    refusal: WordtableError | None  # it lists every problem, if the corpus may not be read
+    refusal: WordtableError | None  # lists every problem, or is None if the corpus can be read
 
     def require(self) -> Corpus:
         if self.refusal:
@@ -44,7 +44,7 @@ class Decision(NamedTuple):
 
 
 def open_corpus(settings: CorpusSettings, output_dir: str | None = None) -> Corpus:
-    """List a corpus and decide how it is read, for a stage that keeps no record of its files."""
+    """List a corpus and decide how it is read, for a stage that does not store a list of its inputs."""
     corpus = decide(list_files(settings, output_dir), replace(settings, splits=False), {}, None).require()
     log_decision(corpus)
     return corpus
@@ -57,14 +57,14 @@ def decide(
     table: ExistingTable | None,
     partner: Source | None = None,
 ) -> Decision:
-    """Decide how the listed files are read. Those that `table` has, and that have not changed, are not opened.
+    """Decide how the listed files are read. Unchanged files that `table` already has are not opened.
 
-    `extra` has further columns, as for `Columns`, and `partner` is the file with the translation of each line.
+    `extra` is passed to `Columns`. In a parallel corpus, `partner` is the file with the translation of each line.
     """
     columns = Columns(settings, extra)
     known = table or ExistingTable()
     sources = listing.sources
-    if known.is_legacy and not settings.format:  # Markdown was no format then
+    if known.is_legacy and not settings.format:  # release 0.3 did not know the extension .md
         sources = [one.read_as(format="") if strip_compression(one.path).endswith(".md") else one for one in sources]
     if partner:
         partner = Inspector(columns, known).inspect(partner)
@@ -92,7 +92,7 @@ def decide(
 
 
 def _inspect_up_to(limit: int, sources: Sequence[Source], inspector: Inspector) -> Iterator[Source]:
-    """Inspect files until they are sure to hold so many records."""
+    """Inspect files in order, and stop once they are known to contain `limit` records."""
     for number, source in enumerate(map(inspector.inspect, sources), 1):
         yield source
         limit -= len(read_first_documents(source, inspector.columns, min(limit, 1000))) if number < len(sources) else 0
@@ -101,10 +101,10 @@ def _inspect_up_to(limit: int, sources: Sequence[Source], inspector: Inspector) 
 
 
 def _try_files(corpus: Corpus, table: ExistingTable) -> tuple[Corpus, dict[str, CorpusError]]:
-    """Read the first records of some new files, and of all if the run is refused, so that the refusal is complete.
+    """Read the first records of some new files. If that leads to a refusal, read the others too, to list all problems.
 
-    If the bad files may be skipped, return the corpus with those marked, and leave single bad records to the planning.
-    Otherwise also return every problem, by the name of its file.
+    If corpus.max_bad_files allows the bad files, return the corpus with those files marked, and no problems: planning
+    deals with single bad records. Otherwise return every problem, keyed by file name.
     """
     new = [source for source in corpus.sources if source.name not in table.splits and not source.problem]
     problems: dict[str, CorpusError] = {source.name: source.problem for source in corpus.sources if source.problem}
@@ -123,7 +123,7 @@ def _try_files(corpus: Corpus, table: ExistingTable) -> tuple[Corpus, dict[str, 
 
 
 def _map_files(function: Callable[[Source], T], sources: Sequence[Source]) -> list[T]:
-    """Apply a function to each file, and to several at once if each has to wait for a server."""
+    """Apply a function to each file. Use threads if all files are remote, to overlap the requests."""
     if not all(map(_is_remote, sources)):
         return list(map(function, sources))
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:

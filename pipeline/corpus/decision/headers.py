@@ -15,7 +15,7 @@ from ..library_errors import iterate_library
 from ..sources import Source
 from .appearance import recognize, suggest_columns
 
-Rows = dict[int, list[str]]  # the first rows that have a cell filled, by the number of lines above each
+Rows = dict[int, list[str]]  # the first non-empty rows, keyed by the number of lines above each
 
 _ROWS_TRIED = 20
 _DELIMITERS = ",;\t|"
@@ -35,7 +35,8 @@ def find_delimited_header(source: Source, head: str, columns: Columns) -> dict[s
     tables = {mark: _split_rows(lines, skip, mark, settings.quoted) for mark in stated or usual + _DELIMITERS}
     if not any(tables.values()):
         return {"delimiter": stated or usual, "skip_rows": skip}
-    if settings.columns and columns.find_main(settings.columns):  # else the names are for CoNLL files beside this one
+    # Otherwise corpus.columns is meant for the corpus's CoNLL files.
+    if settings.columns and columns.find_main(settings.columns):
         suited = [mark for mark in tables if lines[first or 0].count(mark) + 1 == len(settings.columns)]
         suited = ["\t"] if "\t" in suited and len(settings.columns) > 1 else suited  # text hardly ever holds a tab
         return {
@@ -55,7 +56,7 @@ def find_delimited_header(source: Source, head: str, columns: Columns) -> dict[s
 
 
 def find_sheet_and_header(source: Source, columns: Columns) -> dict[str, Any]:
-    """Take corpus.sheet, or else the only sheet that has the text's column."""
+    """Choose corpus.sheet, or else the only sheet that has the text column, and find its header."""
     settings = columns.settings
     with closing(InputFile(source)) as file:
         tables = {sheet.title: _read_first_rows(sheet, settings.skip_rows) for sheet in list_sheets(file)}
@@ -80,7 +81,7 @@ def find_sheet_and_header(source: Source, columns: Columns) -> dict[str, Any]:
 
 def _split_rows(lines: list[str], skip: int, delimiter: str, quoted: bool | None) -> Rows:
     rows: Rows = {}
-    with suppress(csv.Error, TypeError, ValueError):  # the reader names a cell or a delimiter that csv refuses
+    with suppress(csv.Error, TypeError, ValueError):  # the reader reports these errors later, with the line
         ended = (line.replace("\r", " ") + "\n" for line in lines[skip:])
         reader = csv.reader(
             ended, delimiter=delimiter, skipinitialspace=True, quotechar=None if quoted is False else '"'
@@ -110,7 +111,10 @@ def _find_header(rows: Rows, columns: Columns) -> int | None:
 
 
 def _describe_header(source: Source, rows: Rows, place: int, columns: Columns) -> dict[str, Any]:
-    """Accept a header below a title only if no other row has the text's column, and none above has as many cells."""
+    """Return the reading's fields for the header at `place`.
+
+    Rows above the header are skipped as titles only if they have fewer cells and no other row names the text column.
+    """
     header = rows[place]
     titles = [cells for above, cells in rows.items() if above < place]
     is_widest = all(len(cells) < len(header) or _count_filled(cells) < _count_filled(header) for cells in titles)

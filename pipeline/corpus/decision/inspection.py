@@ -1,4 +1,4 @@
-"""Looking at the start of one file: its encoding, whether it is what its name says, and where its text lies."""
+"""Inspecting the start of one file, to find its encoding, check its format and locate its text."""
 
 import io
 import logging
@@ -40,12 +40,12 @@ _AS_TEXT = suggest("If it is plain text", format="text")
 
 
 class Inspector:
-    """Completes the reading of a file, or finds the problem that makes it a bad file."""
+    """Fills in each file's `Reading` from its content, or sets its `problem` if it is a bad file."""
 
     def __init__(self, columns: Columns, table: ExistingTable, listed: Sequence[Source] = ()) -> None:
         self.columns = columns
         self.table = table
-        self.conflicts: dict[str, BadFile] = {}  # by name: problems that show only beside other files
+        self.conflicts: dict[str, BadFile] = {}  # problems found by comparing files with each other, by file name
         unchanged = {(source.name, source.hash_stamp()) for source in listed}
         # A file that has grown keeps its unit, under whichever name it has now.
         self._units = {
@@ -69,7 +69,7 @@ class Inspector:
         refuse_unequal_twins(source)
         if source.partner and source.partner.problem:
             raise source.partner.problem
-        if source.format == "archive":  # listing it again gives the cause
+        if source.format == "archive":  # an archive that could not be listed; try again to get the error
             with library_call():
                 open_archive(source)
             raise BadFile(f"{one_line(source.name)} could not be listed when the run began", "Run the command again.")
@@ -97,7 +97,7 @@ class Inspector:
         return {"encoding": encoding} | found
 
     def _check_plain(self, source: Source, head: str) -> None:
-        """Refuse a file that is plain text only by its extension."""
+        """Refuse a file whose extension says plain text, but whose content looks like another format."""
         if not self.columns.settings.format and (look := recognize(head, self.columns)):
             problem = f"{one_line(source.name)} looks like {look.kind}, and its tags, keys or ids would become words"
             if look.is_legacy or not self.table.is_legacy:
@@ -113,7 +113,7 @@ class Inspector:
 
 
 def explain_unknown_format(source: Source, columns: Columns) -> BadFile:
-    """Say how a file whose extension names no format could be read."""
+    """Build the error for a file with an unknown extension, suggesting a format if the content shows one."""
     problem = f"{one_line(source.name)}: its extension names no format"
     if is_project_file(source.name):
         return BadFile(problem)
@@ -164,7 +164,7 @@ def _is_rolling(head: str) -> bool:
 
 
 def try_reading(corpus: Corpus, source: Source) -> CorpusError | None:
-    """Read a file's first records, in which most mistakes show long before a model is loaded."""
+    """Read a file's first records and return any error, so that most mistakes show before a model is loaded."""
     bad: list[BadRecord] = []
     size = 0
     columns = corpus.new_columns()
@@ -183,7 +183,7 @@ def try_reading(corpus: Corpus, source: Source) -> CorpusError | None:
             replace(corpus, sources=[source]).check_bad_record(record, source, count)
     except CorpusError as problem:
         return problem
-    if size and source is corpus.sources[0]:  # whether the whole corpus lacks a kept column shows only in planning
+    if size and source is corpus.sources[0]:  # only a warning, since later records may have the column
         for name in (name for name in columns.kept if not match_names(name, columns.seen)):
             log.warning("In the first records of the corpus, %s.", columns.explain_missing(name, ()).problem)
     return None

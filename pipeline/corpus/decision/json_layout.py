@@ -1,4 +1,4 @@
-"""Finding where the records of a .json file lie, and how they are laid out there."""
+"""Finding where the records of a .json file are, and how they are laid out."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,13 +15,14 @@ from .appearance import suggest_columns
 
 Path = tuple[str, ...]
 
-_DEPTH = 7  # of objects and arrays, to which a sketch leaves entries out
-_ENTRIES = 200  # of an object or of an array of plain values, that a sketch has
-_CHARS = 2000  # of a text
+_DEPTH = 7  # below this depth, an outline keeps values whole
+_ENTRIES = 200  # the number of entries that an outline keeps of an object, or of an array of scalars
+_CHARS = 2000  # the number of characters that an outline keeps of a string
 
 
 def find_json_layout(source: Source, head: str, columns: Columns, is_legacy: bool) -> dict[str, Any]:
-    """Return the fields of the file's reading. An object is read through, since any of its keys may have records."""
+    """Return the reading's fields. A top-level object is read to its end, since any of its keys may hold the records.
+    """
     key = columns.settings.json_key
     head = head.lstrip()
     may_have_lines = not key and head.startswith("{") and not head[1:].lstrip(" ").startswith(("\r", "\n"))
@@ -34,7 +35,7 @@ def find_json_layout(source: Source, head: str, columns: Columns, is_legacy: boo
             sketch = _sketch(stream, _DEPTH)
             is_alone = not stream.peek()
         except (BadFile, RecursionError):
-            if not may_have_lines:  # else only its first record may be broken
+            if not may_have_lines:  # in JSON Lines, a broken first line is only a bad record
                 raise
             is_alone = False
     if may_have_lines and not is_alone:  # as `Dataset.to_json` and the large web corpora write it
@@ -51,7 +52,7 @@ def find_json_layout(source: Source, head: str, columns: Columns, is_legacy: boo
 
 
 def _describe_items(source: Source, path: Path, items: list[Any], columns: Columns) -> dict[str, Any]:
-    """Tell records from bare texts by the first item. corpus.columns names the cells of rows."""
+    """Decide from the first item whether the items are records or bare texts. corpus.columns names a row's cells."""
     names = columns.settings.columns or ()
     first = items[0] if items else None
     is_bare = not names and first is not None and _is_content(first, columns)
@@ -63,7 +64,7 @@ def _describe_items(source: Source, path: Path, items: list[Any], columns: Colum
 
 
 def _sketch(stream: JsonStream, depth: int) -> Any:
-    """Read a value, and keep only as much of it as shows its shape."""
+    """Read a value and return its outline: a copy with long objects, arrays and strings truncated."""
     if not (depth and stream.is_container()):
         value, _ = stream.read_value()
         return value[:_CHARS] if isinstance(value, str) else value
@@ -101,7 +102,7 @@ def _choose_path(source: Source, sketch: Any, columns: Columns, is_legacy: bool)
 
 
 def _check_outer_records(source: Source, sketch: Any, paths: list[Path], columns: Columns) -> None:
-    """Refuse to pass over records that have text under another name, as SQuAD's paragraphs around its answers do."""
+    """Refuse to skip outer records that have text under another name, such as SQuAD's paragraphs around its answers."""
     outer = {path: record for path, record in _list_records(sketch, ()) if not _is_record(record, columns)}
     outer = {
         path: one for path, one in outer.items() if not paths or any(path == own[: len(path)] != own for own in paths)
@@ -109,7 +110,7 @@ def _check_outer_records(source: Source, sketch: Any, paths: list[Path], columns
     texts = {path: record[column] for path, record in outer.items() if (column := find_longest_text(record))}
     inner = [look_up(one, columns.main[0]) for path, one in _list_records(sketch, ()) if path in paths]
     for path in sorted(texts, key=lambda path: -len(texts[path])):
-        # Beside the records at the top of a file, a sentence is only a description, unless they are quoted from it.
+        # A sentence in the top-level object is only a description, unless the inner records are quotations from it.
         is_quoted = bool(inner) and all(isinstance(text, str) and text in texts[path] for text in inner)
         if " " in texts[path] and (path or is_quoted):
             missing = columns.explain_missing(columns.main[0], outer[path])
@@ -168,7 +169,8 @@ def _is_record(value: Any, columns: Columns) -> bool:
 
 
 def _is_keyed(value: dict[str, Any], columns: Columns) -> bool:
-    """Recognise records by their ids. Bare texts must have numbers for keys, or they could be one record's fields."""
+    """Recognise an object that maps ids to records. Bare texts need numeric keys, or they could be a record's fields.
+    """
     if all(_is_record(item, columns) for item in value.values()):
         return True
     has_ids = columns.settings.columns or all(key.isdigit() for key in value)

@@ -1,4 +1,4 @@
-"""Keys that the formats of a corpus cannot obey."""
+"""Checking that the corpus.* keys apply to the formats of the corpus."""
 
 import logging
 import re
@@ -25,9 +25,10 @@ _HINTS = {
 
 
 def check_keys(columns: Columns, formats: Set[str], is_new: bool) -> None:
-    """Refuse a key that would change the rows if it were obeyed, and is not.
+    """Refuse keys that contradict each other, or that would be ignored although they are meant to change the rows.
 
-    Only a table that `is_new` is refused. Another must keep its keys, which may be there for files that have gone.
+    For an existing table, an ignored key is only logged: the table's keys cannot change, and the key may have applied
+    to files that are now gone.
     """
     settings = columns.settings
     all_tagged = all(FORMATS[name].is_tagged for name in formats)

@@ -1,4 +1,4 @@
-"""One refusal for all the problems of a corpus, with only those suggestions that get past every one of them."""
+"""Combining all the problems of a corpus into one error, with only the suggestions that solve all of them."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -16,7 +16,7 @@ _MOST_SHOWN = 30
 
 
 class CorpusRefused(WordtableError):
-    """Its arguments are the errors that it lists."""
+    """An error that lists several others, which are its arguments."""
 
     def describe(self, quotes_corpus: bool = True) -> str:
         described = [error.describe(quotes_corpus).partition("\n") for error in self.args[:_MOST_SHOWN]]
@@ -28,7 +28,8 @@ class CorpusRefused(WordtableError):
 def explain_problems(
     corpus: Corpus, problems: Mapping[str, CorpusError], split_problem: WordtableError | None, is_new: bool
 ) -> CorpusRefused:
-    """`problems` has those of single files, by name. Only for a table that `is_new` can the keys for reading change."""
+    """Combine the files' `problems` and a problem with the splits. Reading options are suggested only for a new table.
+    """
     errors: list[WordtableError] = list(problems.values())
     sound = [source for source in corpus.sources if source.name not in problems]
     suggestions = _find_common_suggestions(errors, sound) if is_new else []
@@ -44,14 +45,14 @@ def explain_problems(
 
 
 def _combine(first: Suggestion, second: Suggestion) -> Suggestion | None:
-    if "corpus.path" in second.keys:  # it was written without regard to the bad files
+    if "corpus.path" in second.keys:  # that path would still include the bad files
         return None
     purpose = f"{first.purpose}, and {second.purpose[0].lower()}{second.purpose[1:]}"
     return Suggestion(purpose, {**first.keys, **second.keys})
 
 
 def _find_common_suggestions(errors: Sequence[WordtableError], sound: Sequence[Source]) -> list[Suggestion]:
-    """A key applies to every file. So each bad file must suggest it, and it must not change how a sound one is read."""
+    """Return the suggestions that every error makes and that affect no good file, since a key applies to all files."""
     formats = {source.format for source in sound}
 
     def is_harmless(key: str, value: object) -> bool:
@@ -69,9 +70,10 @@ def _find_common_suggestions(errors: Sequence[WordtableError], sound: Sequence[S
 def _suggest_leaving_out(
     corpus: Corpus, errors: Sequence[WordtableError], sound: Sequence[Source], is_new: bool
 ) -> list[Suggestion]:
-    """Suggest a glob for the data files, and skipping the bad ones if that leaves the same."""
+    """Suggest a glob for the good data files, and corpus.max_bad_files if that selects the same files."""
     data = sound
-    if is_new and any(is_project_file(source.name) for source in corpus.unknown):  # beside code, plain text is notes
+    # In a code repository, text files are documentation.
+    if is_new and any(is_project_file(source.name) for source in corpus.unknown):
         data = [source for source in sound if source.format != "text"] or sound
     suggestions = []
     if is_new and (globs := cover_path(data, [*corpus.sources, *corpus.unknown], corpus.settings)):

@@ -1,4 +1,4 @@
-"""The lines of the log that say how a corpus is read. They hold none of its text."""
+"""Logging how a corpus is read. The log never contains text from the corpus."""
 
 import logging
 import sys
@@ -16,7 +16,7 @@ _SHOWN_CHARS = 100
 
 
 def log_decision(corpus: Corpus) -> None:
-    """Log the files by how they are read, and those that are left out. A terminal also shows the first document."""
+    """Log the files, grouped by how they are read, and the excluded files. On a terminal, show the first document."""
     has_splits = len({source.split for source in corpus.sources}) > 1
     groups = defaultdict(list)
     for source in (one for one in corpus.sources if not one.problem):
@@ -30,7 +30,7 @@ def log_decision(corpus: Corpus) -> None:
         log.info("Not read, because %s: %s", reason, list_some(names))
     for report in corpus.report_unknown_files():
         log.warning("Skipped %s", report)
-    if has_terminal() and corpus.sources:  # past the logger, so that no handler can store the text
+    if has_terminal() and corpus.sources:  # bypass logging, so that no handler stores the text
         for first in read_first_documents(corpus.sources[0], corpus.new_columns(), 1):
             print(safe(one_line(f"The first document, {first.id}: {first.text[:_SHOWN_CHARS]}")), file=sys.stderr)
 

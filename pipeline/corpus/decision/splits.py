@@ -40,7 +40,7 @@ def choose_split(sources: Sequence[Source], settings: CorpusSettings, table: Exi
 def assign_splits(
     sources: Sequence[Source], settings: CorpusSettings, table: ExistingTable | None
 ) -> tuple[list[Source], WordtableError | None]:
-    """Give each file its split, and put the files in the order of the splits. Also return why that cannot be done."""
+    """Assign each file to a split and sort the files by split. If that fails, return them unchanged with the error."""
     if settings.splits is False or settings.split not in (None, ALL):
         return list(sources), None
     if settings.split_paths:
@@ -69,7 +69,7 @@ def assign_splits(
 
 
 def _read_names(sources: Sequence[Source], settings: CorpusSettings, table: ExistingTable) -> list[Names]:
-    """List the splits that each file is named for. A folder that holds them all, such as eval-data, tells nothing."""
+    """List the splits that each file's name mentions. A folder common to all files, such as eval-data, is ignored."""
     shards = [match[1] for source in sources if (match := _SHARD.search(source.path))]
     if len(shards) == len(sources) and not (settings.dataset or table.is_legacy):
         return [(get_standard_name(name),) for name in shards]
@@ -91,11 +91,11 @@ def _count_kinds(named: Sequence[Names]) -> int:
 def _check_arrivals(
     sources: Sequence[Source], named: list[Names], settings: CorpusSettings, table: ExistingTable
 ) -> WordtableError | None:
-    """Refuse a new file that would mix two splits in a table that has only one."""
+    """Return an error if a new file's name shows another split than the files of a table without splits."""
     gone = list(map(list_named_splits, table.splits.keys() - {source.name for source in sources}))
     everything = [*named, *gone]
     new = {one.name: names for one, names in zip(sources, named, strict=True) if names and one.name not in table.splits}
-    if table.is_legacy:  # it may have mixed them before, so only what spoils its training data is refused
+    if table.is_legacy:  # it may already mix splits, so refuse only test or validation files beside training files
         new = {name: names for name, names in new.items() if names != (TRAIN,) and (TRAIN,) in everything}
     if not new or _count_kinds(everything) < 2:
         return None
@@ -121,7 +121,7 @@ def _suggest_splits(sources: Sequence[Source], named: list[Names], settings: Cor
 
 
 def _assign_by_mapping(sources: Sequence[Source], settings: CorpusSettings, is_new: bool) -> list[str]:
-    """Match each file with an entry of corpus.splits: by its path, or beside corpus.path also by its name there."""
+    """Match each file with an entry of corpus.splits, by its path or, if corpus.path is set, by its relative name."""
     entries = [
         (split, url, locate("corpus.splits", url, settings.storage_options)[1])
         for split, urls in settings.split_paths.items()

@@ -1,10 +1,10 @@
-"""Telling hard-wrapped prose from text whose lines mean something: sentences, words, messages or verse."""
+"""Distinguishing hard-wrapped prose from text with meaningful lines, such as sentences, messages or verse."""
 
 import re
 from itertools import groupby, pairwise
 
-_WIDTHS = range(40, 133)  # at which programs and typists wrap
-_SLACK = 0.88  # of the width: a line may end this early, since not every text is wrapped as tightly as possible
+_WIDTHS = range(40, 133)  # the usual widths of wrapped text
+_SLACK = 0.88  # a line counts as full at this share of the width, since not all text is wrapped tightly
 _QUOTATION = re.compile(r"^(> ?)+")  # in e-mail
 _SENTENCE_END = re.compile(r"[.!?:…]\W*$")
 
@@ -16,7 +16,7 @@ def is_hard_wrapped(text: str) -> bool:
     if len(lengths) < 2 or (width := lengths[len(lengths) * 9 // 10]) not in _WIDTHS:
         return False
     wrapped = [block for block in blocks if len(block) > 1 and _share_full(block, _SLACK * width) >= 0.75]
-    # A heading or a paragraph of one short line says nothing either way.
+    # A heading or a paragraph of one short line is no evidence either way.
     informative = [block for block in blocks if len(block) > 1 or len(block[0]) > 1.1 * width]
     breaks = [pair for block in wrapped for pair in pairwise(block)]
     if len(breaks) < 2 or 2 * _count_characters(wrapped) < _count_characters(informative):
@@ -25,7 +25,7 @@ def is_hard_wrapped(text: str) -> bool:
         return False
     if 2 * sum(bool(_SENTENCE_END.search(block[-1])) for block in wrapped) < len(wrapped):
         return False
-    # Verse has lines of about one length too, but they are never filled exactly, and a stanza's last is no shorter.
+    # Verse also has lines of similar length, but they are not filled exactly, and a stanza's last line is no shorter.
     is_exact = all(_share_full(block, max(map(len, block))) == 1 for block in wrapped)
     return is_exact or 3 * sum(len(block[-1]) < 0.7 * width for block in wrapped) >= len(wrapped)
 

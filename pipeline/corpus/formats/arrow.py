@@ -15,13 +15,13 @@ from ..library_errors import iterate_library, library_call
 from .input_file import InputFile
 
 _BATCH_ROWS = 256
-_BATCH_BYTES = 1 << 23  # fewer rows where each is a book
+_BATCH_BYTES = 1 << 23  # limits the batch when rows are very long
 _WORST_BATCH_BYTES = 1 << 26
-_SMALL_CHUNK_BYTES = 1 << 22  # its dictionary is not worth reading twice
+_SMALL_CHUNK_BYTES = 1 << 22  # below this size, we do not read a column chunk's dictionary to measure it
 
 
 class Field(NamedTuple):
-    """Where a value lies in a table."""
+    """The location and type of a wanted column in an Arrow schema."""
 
     column: str
     path: str  # dotted, inside the column; empty for the column itself
@@ -47,7 +47,10 @@ def read_parquet(file: InputFile, columns: Columns) -> Iterator[Records]:
 
 
 def _count_batch_rows(stream: IO[bytes], parquet: pq.ParquetFile, number: int, wanted: list[str]) -> int:
-    """Choose how many rows of a row group to decode at once. Each may repeat its dictionary's longest entry."""
+    """Choose how many rows of a row group to decode at once, so that memory stays bounded.
+
+    A dictionary-encoded column can be much larger once decoded: at worst, every row repeats the longest entry.
+    """
     group = parquet.metadata.row_group(number)
     longest = 1
     for chunk in map(group.column, range(group.num_columns)):
@@ -83,7 +86,7 @@ def read_saved(file: InputFile, columns: Columns) -> Iterator[Records]:
 
 
 def match_schema(schema: pa.Schema, file_name: str, columns: Columns) -> dict[str, Field]:
-    """Find the field of each wanted name, and note the types of the kept ones so that the table has the same."""
+    """Find the field of each wanted column, and store the kept columns' types and classes in `columns`."""
     nested = {
         f"{column.name}.{path}": Field(column.name, path, kind)
         for column in schema
@@ -93,7 +96,7 @@ def match_schema(schema: pa.Schema, file_name: str, columns: Columns) -> dict[st
     header = [*schema.names, *(name for name in nested if name not in schema.names)]
     fields = {wanted: by_name[header[place]] for wanted, place in columns.match(header, file_name).items()}
     kept = {name: fields[name] for name in columns.kept if name in fields}
-    # Where each item of a list is a document, a kept value from that list has an item's type, which its values show.
+    # If each item of a list is a document, a kept value from that list is one item, so its type is inferred later.
     texts = [fields[name] for name in columns.texts if name in fields]
     with_items = {text.column for text in texts if text.path and pa.types.is_list(text.type)}
     columns.types = {name: field.type for name, field in kept.items() if field.column not in with_items}
@@ -104,7 +107,7 @@ def match_schema(schema: pa.Schema, file_name: str, columns: Columns) -> dict[st
 
 
 def _list_nested(kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
-    """Yield the dotted name and the type of all that lies inside structs, also inside lists of them."""
+    """Yield the dotted name and the type of every struct field, at any depth and also inside lists."""
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         for path, inner in _list_nested(kind.value_type):
             yield path, pa.list_(inner)

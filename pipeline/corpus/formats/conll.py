@@ -53,7 +53,7 @@ def _split_rows(lines: list[str], settings: CorpusSettings) -> list[list[str]]:
 
 
 def _name_columns(rows: list[list[str]], file_name: str) -> Sequence[str]:
-    """Return the default names of the columns, or refuse a file whose first column is plainly not the word."""
+    """Return the default column names, or refuse a file whose first column is clearly not the word."""
     width = len(rows[0])
     if width > 2 and _is_numbered(rows):
         named = suggest("To name the columns", columns=["id", "word", *name_columns(width)[2:]])
@@ -66,7 +66,7 @@ def _name_columns(rows: list[list[str]], file_name: str) -> Sequence[str]:
 
 
 def _is_comment(row: str, block: list[str]) -> bool:
-    """Tell a comment from the word # or a hashtag, which has as many columns as the other words."""
+    """Distinguish a comment from the word # or a hashtag, whose line has as many columns as the other words' lines."""
     if _COMMENT.match(row):
         return True
     if not row.startswith("# "):
@@ -82,7 +82,8 @@ def _is_numbered(rows: list[list[str]]) -> bool:
 
 
 def _split_cells(row: str, delimiter: str | None) -> list[str]:
-    if delimiter or ("\t" in row and not row.startswith("\t ")):  # else the tab is the word
+    # In a line that starts with a tab and a space, the tab is the word.
+    if delimiter or ("\t" in row and not row.startswith("\t ")):
         word, *tags = row.rstrip(" ").split(delimiter or "\t")
         return [word, *(tag.strip(" ") or tag for tag in tags)]
     return [cell for cell in row.split(" ") if cell]

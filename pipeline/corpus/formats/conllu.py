@@ -20,7 +20,7 @@ _ID, _FORM, _HEAD, _MISC = map(_FIELDS.index, ("id", "form", "head", "misc"))
 
 @dataclass(slots=True)
 class _Token:
-    """What is written in the text. It stands for one word or, as French `du` does, for several."""
+    """A surface token. It stands for one syntactic word, or for several, as French `du` does for `de` and `le`."""
 
     form: str
     misc: str
@@ -37,7 +37,7 @@ def _parse_sentence(block: list[str], uses_text: bool) -> Sentence | None:
     words, tokens = _parse_words([row for row in block if not row.startswith("#")])
     if not tokens:
         return None
-    past_end = len(words) + 1  # a wrong range may be huge, so it is followed no further than this
+    past_end = len(words) + 1  # a malformed range may be huge, so it is capped here
     covered = [number for token in tokens for number in range(token.first, min(token.last, past_end) + 1)]
     if not words or covered != list(range(1, past_end)):
         raise Unreadable("a multiword token's range does not match the words after it")
@@ -87,7 +87,7 @@ def _parse_line(row: str) -> list[Any]:
 
 
 def _divide_spans(tokens: list[_Token], token_spans: list[tuple[int, int]], forms: list[str]) -> list[tuple[int, int]]:
-    """Give each word a span: its own part of its token if the words join up to that, and else the whole token."""
+    """Give each word its part of its token's span if the words concatenate to the token, and else the whole span."""
     spans = []
     for token, (start, end) in zip(tokens, token_spans, strict=True):
         parts = forms[token.first - 1 : token.last]

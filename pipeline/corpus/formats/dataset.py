@@ -1,4 +1,4 @@
-"""`corpus.dataset`: whatever `datasets.load_dataset` takes, streamed."""
+"""Reading `corpus.dataset`, which is anything that `datasets.load_dataset` accepts."""
 
 import os
 import uuid
@@ -22,19 +22,19 @@ from ..sources import Reading, Source, detect_format
 from . import arrow
 from .input_file import InputFile
 
-# Options that leave a file what its extension says. Any other is one that only datasets understands.
+# Builder options that do not affect parsing. If any other option is set, `datasets` has to read the files.
 _HARMLESS_OPTIONS = {"features", "chunksize", "block_size", "use_threads"}
 
 
 @dataclass(frozen=True)
 class SplitListing:
-    """What `datasets` finds of one split."""
+    """The files of one split, as `datasets` resolves them."""
 
     name: str
     urls: list[str]
-    is_plain: bool  # our own readers take its files as the data set means them
+    is_plain: bool  # our own readers can read these files, without `datasets`
     is_parquet: bool
-    features: str | None  # that its card declares, as `datasets` stores them in a schema
+    features: str | None  # the column types that the data set's card declares, as JSON
 
 
 def list_splits(settings: CorpusSettings) -> list[SplitListing]:
@@ -50,15 +50,15 @@ def list_splits(settings: CorpusSettings) -> list[SplitListing]:
 
 
 def make_sources(split: SplitListing, settings: CorpusSettings, streams_parquet: bool) -> list[Source]:
-    """List the files of a split, or else one source that stands for all that datasets streams.
+    """Return a source for each file of a split, or a single source if `datasets` has to stream the split.
 
-    Plain text, CSV and JSON are read as `corpus.path` reads them. The readers in datasets guess types, so that a date
-    in a JSON string comes back as a timestamp, and they take a cut-off zstd file for a whole one.
+    We read plain text, CSV and JSON ourselves, as for `corpus.path`. The readers in `datasets` guess types, so that a
+    date in a JSON string becomes a timestamp, and they do not notice a truncated zstd file.
     """
     assert settings.dataset
     files = []
     for url in split.urls:
-        if url.startswith("hf://"):  # it names its commit. Taking it apart by its file system would ask the hub
+        if url.startswith("hf://"):  # the URL includes the commit, and letting fsspec parse it would send a request
             fs = fsspec.filesystem("hf", **settings.storage_options or {})
             path, file_stamp = url.removeprefix("hf://"), url
         else:
@@ -74,7 +74,7 @@ def make_sources(split: SplitListing, settings: CorpusSettings, streams_parquet:
 
 
 def _are_plain(formats: set[str], builder: Any) -> bool:
-    """Tell whether our own readers take these files as the data set's builder means them."""
+    """Tell whether our own readers would parse these files as the data set's builder specifies."""
     import datasets
 
     plain = {name for name, declared in FORMATS.items() if declared.is_text} | {"parquet"}
@@ -158,7 +158,7 @@ def _keep_cells_as_text(builder: Any, split: str, settings: CorpusSettings) -> A
         options["sep"] = settings.delimiter
     if settings.encoding != "utf-8":
         options["encoding"] = settings.encoding
-    features = builder.info.features  # what the data set's card declares holds, except for text
+    features = builder.info.features  # columns that the card declares with another type keep that type
     if features:
         texts = [name for name, feature in features.items() if getattr(feature, "dtype", None) == "string"]
     else:

@@ -1,4 +1,4 @@
-"""CSV and TSV. Every cell stays the text that it is."""
+"""CSV and TSV. Every cell is read as text, without type inference."""
 
 import csv
 import re
@@ -14,7 +14,7 @@ from .lines import Lines
 _LINE_END = re.compile(r"\r\n|[\r\n]")
 _QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
 _LONE_CR = re.compile(r"\r(?!\r*+\n?\Z)")
-_HIDDEN_CR = "\ud800"  # csv would end the row at a CR. No decoded text holds this
+_HIDDEN_CR = "\ud800"  # replaces a lone CR, at which csv would end the row. Valid text never contains it
 _AS_TEXT = suggest("If quotes in this file are plain text", quoted=False)
 _AS_QUOTING = suggest("If they enclose cells", quoted=True)
 
@@ -54,7 +54,7 @@ def read_delimited(file: InputFile, columns: Columns) -> Iterator[Records]:
 
 
 def _is_repeated_header(cells: list[str], names: list[str], columns: Columns, line: int, lines: Lines) -> bool:
-    """Recognise the header of a further file that was joined to this one. Refuse one with other columns."""
+    """Recognise a repeated header in concatenated files, and refuse a header with different columns."""
     has_bom = lines.last_bom_line == line
     if cells == names:
         return has_bom or len(names) > 1
@@ -64,7 +64,7 @@ def _is_repeated_header(cells: list[str], names: list[str], columns: Columns, li
 
 
 def _check_stray_quote(cells: list[str], file: InputFile, width: int, line: int, lines: Lines) -> None:
-    """Refuse a quoted cell that swallowed rows: each of its lines would be a whole row by itself."""
+    """Refuse a multi-line quoted cell if each of its lines looks like a complete row, which suggests a stray quote."""
     delimiter = file.reading.delimiter
     rows = [row for row in _LINE_END.split(delimiter.join(cells)) if row.strip()]
     if delimiter != "\t" and not file.reading.is_spaced:  # a comma before a space is punctuation
@@ -76,14 +76,14 @@ def _check_stray_quote(cells: list[str], file: InputFile, width: int, line: int,
 
 
 def _read_rows(file: InputFile, lines: Lines, is_quoted: bool, escape: str | None) -> Iterator[tuple[int, list[str]]]:
-    """Yield the rows that have a cell filled, each with its first line."""
+    """Yield each non-empty row, with the number of its first line."""
     csv.field_size_limit(MAX_DOCUMENT_CHARS)
     read: list[tuple[int, str]] = []  # the lines of the row, with their numbers
     mark = re.escape(escape or "")
     escapes = re.compile(f'({mark}["{mark}])|{mark}')
 
     def prepare(line: str) -> str:
-        if escape:  # csv would drop one before any other character, as in C:\new
+        if escape:  # csv would drop an escape before an ordinary character, as in C:\new, so double it
             line = escapes.sub(lambda match: match[1] or 2 * match[0], line)
         if "\r" in line and not lines.ends_in_cr:
             line = _LONE_CR.sub(_HIDDEN_CR, line)
@@ -114,7 +114,7 @@ def _read_rows(file: InputFile, lines: Lines, is_quoted: bool, escape: str | Non
 
 
 def _explain_csv_error(error: csv.Error, read: list[tuple[int, str]], name: str, escape: str | None) -> BadFile:
-    """Build the error for a row that csv refuses. It is no record to skip: nothing says where the next one starts."""
+    """Build the error for a row that csv rejects. The row cannot be skipped, because its end is unknown."""
     where = f"{name}:{read[0][0]}"
     if len(read) == 1 and len(read[0][1]) > MAX_DOCUMENT_CHARS:
         return explain_too_long(where)

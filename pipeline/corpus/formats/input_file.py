@@ -1,4 +1,4 @@
-"""What a format's reader is given, and how the reader of a format is found."""
+"""The open file that a reader receives, and the lookup of a format's reader."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -15,30 +15,30 @@ from .lines import Lines
 
 
 class Place(NamedTuple):
-    """A point between two records of a file."""
+    """A position between two records of a file, from which reading can resume."""
 
     record: int = 0  # records before it
     line: int = 0  # lines or rows before it
-    offset: int | None = None  # what `seek` takes, where the file has one
-    notes: dict[str, Any] | None = None  # what the records before it pass on
+    offset: int | None = None  # the offset for `seek`, if the file is seekable
+    notes: dict[str, Any] | None = None  # the reader's state at this position; see `InputFile.notes`
 
 
 class InputFile:
-    """One reading of a file. A reader opens it as lines or as bytes, and need not close it."""
+    """One pass over a file. A reader opens it as lines or as bytes, and the caller of the reader closes it."""
 
     def __init__(self, source: Source, start: Place | None = None) -> None:
         self.source = source
         self.reading = source.reading
         self.name = one_line(source.name)  # for messages
         self.start = start or Place()
-        self.notes = dict(self.start.notes or {})  # what one record passes on to the next, such as a document's id
-        self.lines: Lines | None = None  # once it is open as lines
+        self.notes = dict(self.start.notes or {})  # reader state that spans records, such as the current `newdoc id`
+        self.lines: Lines | None = None  # the stream that tracks the position, if the format is read by line
         self._opened = ExitStack()
 
     def open_bytes(self) -> IO[bytes]:
         """Open the file, decompressed.
 
-        The reader leaves out the first `start.line` rows, and wraps whatever reads the stream in `library_call`.
+        The reader must skip the first `start.line` rows itself, and wrap each read of the stream in `library_call`.
         """
         with library_call():
             return self._opened.enter_context(self.source.open())

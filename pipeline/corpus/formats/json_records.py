@@ -1,4 +1,4 @@
-"""JSON Lines, and .json files in the layouts that people dump."""
+"""JSON Lines, and .json files in their common layouts."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from ..documents import BadFile, BadRecord, Records, Unreadable, check_unicode, 
 from .input_file import InputFile
 from .json_stream import JsonStream
 
-Found = Iterator[tuple[Any, str | None]]  # records, each with its JSON text where that is at hand
+Found = Iterator[tuple[Any, str | None]]  # records, each with its JSON text if that is available
 
 # How deep json.loads goes depends on Python's version and on the stack of its caller. Without a limit of our own, a
 # record could be good when it is planned and bad when it is read.
@@ -38,7 +38,7 @@ def read_jsonl(file: InputFile, columns: Columns) -> Iterator[Records]:
 
 
 def read_json(file: InputFile, columns: Columns) -> Iterator[Records]:
-    """Read a .json file. Its records are numbered by their place in it, as the rows of a table are."""
+    """Read a .json file. Its records are numbered from 1 in order, like the rows of a table."""
     for row, (record, text) in enumerate(LAYOUTS[file.reading.json_layout](file, columns), 1):
         if row > file.start.line:
             yield _make_document(record, text, row, columns)
@@ -52,7 +52,7 @@ def _read_values(file: InputFile, columns: Columns) -> Found:
 
 
 def _read_items(file: InputFile, columns: Columns) -> Found:
-    """Yield each entry of an array or object as a record. Its key is its `id`."""
+    """Yield each entry of an array or object as a record. An object's key becomes the column `id`."""
     names = file.reading.json_names
     for key, value, text in _read_entries(file, file.reading.json_path):
         if names and key is not None and not isinstance(value, dict):
@@ -68,7 +68,7 @@ def _read_items(file: InputFile, columns: Columns) -> Found:
 
 
 def _read_by_column(file: InputFile, columns: Columns) -> Found:
-    """Read the columns side by side, each from a stream of its own."""
+    """Read a column-oriented file, with a separate stream for each column."""
     names = file.reading.json_names
     streams = [_read_entries(file, (*file.reading.json_path, name)) for name in names]
     for row, entries in enumerate(zip_longest(*streams), 1):
@@ -95,7 +95,7 @@ def _read_entries(file: InputFile, path: tuple[str, ...]) -> Iterator[tuple[str 
 
 
 def _make_document(record: Any, json_text: str | None, line: int, columns: Columns) -> Records:
-    """Make a document of a record. Its `json_text`, where that is at hand, spares most records two checks."""
+    """Make a document of a record. A quick search of `json_text` usually rules out deep nesting and surrogates."""
     may_be_deep = json_text is None or json_text.count("[") + json_text.count("{") > MAX_NESTING
     try:
         if may_be_deep and _is_too_deep(record):

@@ -1,4 +1,8 @@
-"""Stepping through a JSON text of any size. Python's own decoder reads each record."""
+"""Streaming through a JSON text of any size, with Python's decoder for each record.
+
+ijson cannot replace this module. It rejects the NaN and Infinity that `json.dump` writes, and its C backend silently
+turns a lone surrogate into other text.
+"""
 
 import json
 import re
@@ -12,7 +16,7 @@ _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _LEAST_READ = 1 << 16
-_LONGEST_TOKEN = 16  # that a cut could turn into another, or into an error, as in -Infinity or \ud83d\ude00
+_LONGEST_TOKEN = 16  # a token within this distance of the buffer's end may be incomplete, as -Infinity may
 _SKIPPED_DEPTH = 4  # values that lie deeper are read whole when they are skipped
 _MOST_CHARS = 2 * MAX_DOCUMENT_CHARS
 
@@ -32,7 +36,7 @@ class JsonStream:
                 return self._text[self._at : self._at + 1]
 
     def read_value(self) -> tuple[Any, str]:
-        """Read the next value whole. Return it and its text."""
+        """Read the next value, and return it with its JSON text."""
         self.peek()
         while True:
             try:
@@ -48,7 +52,7 @@ class JsonStream:
                     return value, self._text[start:end]
 
     def enter(self) -> Iterator[str | None]:
-        """Stop before each value of an object or array, and yield its key or None. The caller reads or skips it."""
+        """Iterate over an object's keys, or yield None for each array item. The caller must read or skip each value."""
         closing = "]" if self._take("[{") == "[" else "}"
         if self.peek() == closing:
             self._take(closing)
@@ -69,7 +73,7 @@ class JsonStream:
             self.read_value()
 
     def follow(self, path: Sequence[str]) -> Iterator[None]:
-        """Stop before each value that these keys lead to, through any arrays on the way."""
+        """Yield once before each value at this key path, entering any arrays on the way. The caller reads the value."""
         if not path:
             yield
         elif not self.is_container():
@@ -100,7 +104,7 @@ class JsonStream:
         return is_open_string or place >= len(self._text) - _LONGEST_TOKEN
 
     def _read_more(self) -> bool:
-        """Drop what has been read, and double what is left. At the end, change nothing."""
+        """Drop the consumed text, and read enough to double the buffer. Return False at the end of the file."""
         held = len(self._text) - self._at
         if held >= _MOST_CHARS:
             raise explain_too_long(f"{self._lines.name}:{self._find_line(self._at)}")

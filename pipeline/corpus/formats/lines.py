@@ -1,4 +1,4 @@
-"""Reading a text file as numbered lines, from its start or from a noted offset."""
+"""Reading a text file as numbered lines, from its start or from a saved offset."""
 
 import json
 import re
@@ -13,29 +13,29 @@ _HEAD_BYTES = 1 << 16
 
 
 def choose_encoding(head: bytes, stated: str = "utf-8") -> str:
-    """Return the encoding that a file's first bytes name, or else the stated one."""
+    """Return the encoding of a byte-order mark, or else the stated one. With UTF-8 stated, detect UTF-16 and UTF-32."""
     found = json.detect_encoding(head)
     has_bom = found in ("utf-8-sig", "utf-16", "utf-32")
     return found.removesuffix("-sig") if has_bom or stated == "utf-8" else stated
 
 
 class Lines:
-    """Decodes a stream line by line, and counts the lines. Where lines end in LF, a lone CR ends none."""
+    """Decodes a stream line by line and counts the lines. A lone CR ends a line only if the file has no LF."""
 
     def __init__(self, stream: IO[bytes], name: str, encoding: str, *, keep_line_ends: bool = False) -> None:
         self.name = name
         self.number = 0  # lines read so far
         self.last_line = ""
         self.last_undecodable = 0  # the last line that had bytes outside the encoding
-        self.last_bom_line = 0  # the last that began with a byte-order mark, as where files were joined
+        self.last_bom_line = 0  # the last line that began with a byte-order mark, as in concatenated files
         raw: Any = stream
         with library_call():
             buffered = BufferedReader(raw, _HEAD_BYTES)
             head = buffered.peek()
         self._encoding = encoding
-        self._is_encoding_confirmed = False  # a line has had characters beyond ASCII, all of them valid
+        self._is_encoding_confirmed = False  # true once a line with non-ASCII characters has been decoded
         ends = re.findall(r"\r*\n|\r(?!\Z)", head.decode(self._encoding, "ignore"))
-        # A cell may hold an LF whatever its file's lines end in, so there the header's end decides.
+        # A quoted CSV cell may contain an LF in any file, so for CSV only the end of the first line counts.
         self.ends_in_cr = set(ends[:1] if keep_line_ends else ends) == {"\r"}
         newline = "\n" if not self.ends_in_cr else "" if keep_line_ends else None
         self._text = TextIOWrapper(buffered, self._encoding, "surrogateescape", newline)
@@ -85,7 +85,7 @@ class Lines:
         return self._text.tell()
 
     def read(self, most: int) -> str:
-        """Read so many characters, whatever the lines."""
+        """Read up to `most` characters, regardless of line ends."""
         with library_call():
             try:
                 text = self._text.read(most)
@@ -96,7 +96,7 @@ class Lines:
         return text
 
     def report_encoding(self, line: int) -> BadRecord:
-        """Report a line with bytes outside the encoding. Another encoding would garble a file that is partly valid."""
+        """Report a line that cannot be decoded. Suggest another encoding only if no non-ASCII text was valid so far."""
         problem = f"it is not {self._encoding.upper()} text"
         detail = ". Convert this file to UTF-8, with iconv for example, since corpus.encoding applies to every file"
         other = suggest("If the whole corpus is in the Western encoding of Windows", encoding="cp1252")
@@ -111,9 +111,10 @@ class Lines:
 def read_blocks(
     lines: Lines, *, blank: str | None = None, is_last: Callable[[list[str]], bool] | None = None
 ) -> Iterator[tuple[int, list[str]]]:
-    """Yield each run of lines between blank ones, with the number of its first line.
+    """Yield each block of consecutive non-blank lines, with the number of its first line.
 
-    A blank line has only the characters of `blank`, by default any whitespace. `is_last` may end a run sooner.
+    A blank line has only the characters in `blank`, by default any whitespace. A block also ends as soon as
+    `is_last(block)` is true.
     """
     block: list[str] = []
     first = size = 0

@@ -1,4 +1,4 @@
-"""Corpora between XML-like tags, which are seldom well-formed XML: vertical files, and running text in <doc>."""
+"""Vertical files, and running text in <doc> tags. Both use XML-like tags, but are seldom well-formed XML."""
 
 import html
 import re
@@ -26,12 +26,12 @@ _NAME = r"[A-Za-z_][\w:.-]*+"
 _TAG = re.compile(rf"<(/?)({_NAME})(\s++{_NAME}\s*+=[^\n]*?)?\s*+(/?)>")
 # A vertical file has one word on each line, so there <p heading> is a tag. In running text it may be words.
 _VERTICAL_TAG = re.compile(rf"<(/?)({_NAME})((?: ++{_NAME}(?!\s*+=))*+(?:\s++{_NAME}\s*+=[^\n]*?)?)\s*+(/?)>")
-# A value ends at the quote before the next attribute, since WikiExtractor leaves those in a title as they are.
+# A value ends at the quote before the next attribute, because WikiExtractor does not escape quotes in titles.
 _ATTRIBUTE = re.compile(rf"""({_NAME})\s*+=\s*+(?:(["'])(.*?)\2(?=\s++{_NAME}\s*+=|\s*+$)|(\S*+))""")
 _REMARK = re.compile(r"<[?!].*>")
 _COLUMN_NAMES = re.compile(r"<!-- #vrt positional-attributes: (.*) -->")
 _ENTITY = re.compile(r"&(#\d{1,7};|#[xX][0-9a-fA-F]{1,6};|\w+;)")
-_SENTENCES = {"s", "sentence", "seg", "u", "p", "paragraph"}  # a tag inside one of these divides no document
+_SENTENCES = {"s", "sentence", "seg", "u", "p", "paragraph"}  # other tags inside these do not end a document
 _TEXTS = {"text", "doc"}
 _MOST_OPEN = 100
 _LONGEST_TAG = 10_000
@@ -62,12 +62,12 @@ def parse_tag(line: str, pattern: re.Pattern[str] = _TAG) -> Tag | None:
 
 
 def _follow_tag(file: InputFile, tag: Tag, line: int) -> None:
-    """Note the tags that are open after this one. A place shares the notes' values, so the list is a new one."""
+    """Update the stack of open tags. The list is replaced, not mutated, because saved positions refer to it."""
     if tag.is_empty:
         return
     opened = file.notes.get("open", [])
     names = [name for name, _, _ in opened]
-    if tag.name in names:  # an opening tag also closes the one before it, where the file has not
+    if tag.name in names:  # an opening tag implicitly closes an open tag of the same name
         opened = opened[: names.index(tag.name)]
     file.notes["open"] = opened if tag.is_closing else [*opened[-_MOST_OPEN:], [tag.name, tag.attributes, line]]
 
@@ -79,7 +79,7 @@ def _list_attributes(opened: list[Any]) -> dict[str, Any]:
 
 
 def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
-    """Read a word and its tags from each line. A document is a sentence, or without those what lies between tags."""
+    """Read a word and its tags from each line. A document is a sentence, or else any run of words between tags."""
     refuse_own_words(file, columns)
     lines = file.open_lines()
     rows: list[list[str]] = []
@@ -137,11 +137,11 @@ def _make_sentence(
 
 
 def read_tagged(file: InputFile, columns: Columns) -> Iterator[Records]:
-    """Read the text between <doc> and </doc>, less any line that is only a tag."""
+    """Read the text between <doc> and </doc>, without the lines that consist of a single tag."""
     lines = file.open_lines()
     parts: list[str] = []
     first = size = 0
-    around: list[Any] | None = None  # inside a document: the tags around it, and its own
+    around: list[Any] | None = None  # the open tags, including <doc>, or None outside a document
     for line in lines:
         opening, text, closing = _split_document_tags(line)
         if opening:

@@ -26,7 +26,7 @@ def read_pairs(file: InputFile, columns: Columns) -> Iterator[Records]:
 
 
 def read_parallel(file: InputFile, columns: Columns) -> Iterator[Records]:
-    """Read a file together with its source's partner."""
+    """Pair each line of a file with the same line of its translation, `source.partner`."""
     partner = file.source.partner
     assert partner
     lines = file.open_lines()

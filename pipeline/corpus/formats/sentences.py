@@ -1,4 +1,4 @@
-"""What CoNLL and CoNLL-U share: sentences between blank lines, with comments above them."""
+"""The parsing that CoNLL and CoNLL-U share: sentences between blank lines, with comments above them."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +31,7 @@ def read_sentences(
     for line, block in read_blocks(file.open_lines(), blank=" \t\n", is_last=_ends_with_newdoc):
         rows = [row.removesuffix("\n") for row in block]
         openings = file.notes.pop("openings", [])
-        if _ends_with_newdoc(rows):  # which is for the next sentence
+        if _ends_with_newdoc(rows):  # the marker belongs to the next sentence
             file.notes["openings"] = [rows.pop()]
         if openings := openings + [row for row in rows if _NEWDOC.match(row)]:
             comments = parse_comments(openings)
@@ -49,7 +49,7 @@ def read_sentences(
 
 
 def _ends_with_newdoc(block: list[str]) -> bool:
-    """Tell whether a new document is marked straight after a sentence's words."""
+    """Tell whether a new-document marker directly follows a sentence's words, without a blank line."""
     return bool(_NEWDOC.match(block[-1])) and not all(row.startswith(("#", "-DOCSTART-")) for row in block)
 
 
@@ -59,7 +59,7 @@ def refuse_own_words(file: InputFile, columns: Columns) -> None:
 
 
 def name_columns(width: int) -> list[str]:
-    """Name the columns of a word and its tags, where nothing else does."""
+    """Return the default column names for a word and its tags: word, column_2, ..., tag."""
     return ["word", *(f"column_{number}" for number in range(2, width)), "tag"][:width]
 
 

@@ -44,7 +44,7 @@ def read_cues(lines: Lines) -> Iterator[tuple[int, list[str]]]:
 
 
 def hash_lines(text: str) -> list[int]:
-    """Hash a cue's lines, since what one cue passes on to the next is stored with the plan."""
+    """Hash each line of a cue. The reader's state is stored with the plan, so it must not contain corpus text."""
     return [xxh32_intdigest(ascii(line.split()).encode()) for line in text.rstrip().split("\n")]
 
 
@@ -54,7 +54,7 @@ def count_repeated_lines(before: Sequence[int], now: Sequence[int]) -> int:
 
 
 def _is_blank_between_cues(block: list[str]) -> bool:
-    """Tell whether a line of spaces ends a cue. Just after the times it does not: YouTube puts one there."""
+    """Tell whether a block ends in a whitespace line that ends the cue. YouTube's, right after the times, does not."""
     return not block[-1].strip() and not (len(block) > 1 and TIMING.match(block[-2]))
 
 

@@ -21,7 +21,7 @@ def read_text(file: InputFile, columns: Columns) -> Iterator[Records]:
 
 def _read_units(lines: Lines, unit: str) -> Iterator[Document]:
     if unit == "line":
-        for line in map(methodcaller("removesuffix", "\n"), lines):  # so that a long one is held only once
+        for line in map(methodcaller("removesuffix", "\n"), lines):  # `map` avoids keeping two copies of a long line
             if line.strip():
                 yield Document(line, lines.number)
     elif unit == "paragraph":
@@ -31,5 +31,5 @@ def _read_units(lines: Lines, unit: str) -> Iterator[Document]:
         for _, block in read_blocks(lines, blank=""):
             yield Document("".join(block), 1)
         if lines.number == 0:
-            lines.number = 1  # an empty file is a document too, and a place after it must lie past it
+            lines.number = 1  # an empty file is one document, so the position has to advance past it
             yield Document("", 1)

@@ -1,4 +1,4 @@
-"""Reading one file's records in order, from its start or from a place that an earlier reading noted."""
+"""Iterating over the records of one file, from its start or from a saved position."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def refuse_lfs_pointer(source: Source, head: bytes) -> None:
 
 @contextmanager
 def explaining_failures(source: Source) -> Iterator[None]:
-    """Turn a library's failure to read a file into a bad file, or into an outage if it may pass."""
+    """Convert a LibraryError to a BadFile, or to a temporary error if a retry may succeed."""
     name = one_line(source.name)
     try:
         yield
@@ -53,9 +53,9 @@ def explaining_failures(source: Source) -> Iterator[None]:
 
 
 class Walk:
-    """An iterator over one file's records that can say where it is.
+    """An iterator over one file's records that can report its position, so that a later pass can resume there.
 
-    `per_row` says for each kept column whether it must have a value for each given word.
+    `per_row` has a flag for each kept column. A flagged column must have one value for each given word or span.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class Walk:
         self.source = source
         self._file = InputFile(source, start)
         self.record = self._file.start.record  # the number of records before the next one
-        self.has_place = True  # false between two items of one record, where no reading can start
+        self.has_place = True  # false inside a record that gives several documents, where no pass can resume
         self._row = self._file.start.line
         self._columns = columns
         self._per_row = per_row or []
@@ -75,8 +75,9 @@ class Walk:
         return self._records
 
     def check_whole_file(self) -> None:
-        """Refuse what shows only in all the records that were read."""
-        if other := self._columns.units.find_other_unit():  # never skipped, since other files may hide the same mistake
+        """Run the checks that need all of the file's records. Call this after the iteration."""
+        # Not a BadFile: other files may have the same mistake undetected.
+        if other := self._columns.units.find_other_unit():
             suggestions = [
                 suggest("If they stand for whole words", span_unit=other.unit),
                 suggest("If they are meant to cut words", span_unit="character"),
@@ -156,7 +157,7 @@ class Walk:
         return document
 
     def _join_context(self, record: Record) -> None:
-        """Mark a document that belongs to the group of the one before it. A bad record ends a group."""
+        """Mark whether a document continues the previous document's corpus.context group. A bad record ends a group."""
         notes = self._file.notes
         if isinstance(record, BadRecord):
             notes["group"] = None
@@ -177,7 +178,7 @@ class Walk:
             )
 
     def _identify_group(self, document: Document) -> int | str | None:
-        """Return what the documents of one context group share, or None for one that stands alone."""
+        """Return the key of a document's context group, or None if the document is in no group."""
         context = self._columns.settings.context
         if context == "file":
             return 0

@@ -25,7 +25,7 @@ def read_workbook(file: InputFile, columns: Columns) -> Iterator[Records]:
     if not (names := names or [write_cell(cell.value) for cell in header]):
         return
     places = columns.match(names, f"{file.name}:{line}")
-    formulas = _read_formulas(file)  # the sheet once more, as far as it is needed
+    formulas = _read_formulas(file)  # a second, lazy pass over the sheet, which shows formulas instead of values
     for number, row in rows:
         if number <= file.start.line:
             continue
@@ -41,7 +41,8 @@ def read_workbook(file: InputFile, columns: Columns) -> Iterator[Records]:
 
 def list_sheets(file: InputFile, data_only: bool = True) -> list[Any]:
     stream = file.open_bytes()
-    with library_call(), warnings.catch_warnings(action="ignore"):  # of styles and extensions, which are not read
+    # Openpyxl warns about styles and extensions, which we do not read.
+    with library_call(), warnings.catch_warnings(action="ignore"):
         parts = zipfile.ZipFile(stream).infolist()
         if sum(part.file_size for part in parts if "/worksheets/" not in part.filename) > MAX_SHARED_BYTES:
             raise BadFile(

@@ -1,1 +1,1 @@
-"""Finding the files of a corpus, without looking inside them."""
+"""Finding the files of a corpus, and excluding those that are not part of it."""

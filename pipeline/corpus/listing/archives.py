@@ -1,7 +1,7 @@
-"""A zip or tar archive as a file system, so that it is read as a folder is.
+"""A zip or tar archive as an fsspec file system, so that it is read like a folder.
 
-fsspec's own ones cannot be sent to a worker without being listed again there, and unpack a compressed tar from its
-start for each file.
+fsspec's own archive file systems list the archive again in every worker that unpickles them, and decompress a
+compressed tar from its start for each file.
 """
 
 import io
@@ -26,7 +26,7 @@ from ..sources import Source, strip_compression, strip_query
 
 
 class Member(NamedTuple):
-    place: int  # in a zip its number, and in a tar the offset of its bytes
+    place: int  # the member's index in a zip, or the offset of its content in a tar
     size: int
     stamp: str
 
@@ -54,7 +54,7 @@ def open_archive(source: Source) -> tuple["Archive", list[str]]:
 
 
 class Archive(AbstractFileSystem):
-    """The paths of its files start with its own, as in /data/news.zip/a.txt."""
+    """The files in an archive. Their paths start with the archive's own path, as in /data/news.zip/a.txt."""
 
     protocol = "archive"
     cachable = False
@@ -100,10 +100,10 @@ class Archive(AbstractFileSystem):
 
 
 class _Tar:
-    """Reads the files of a tar in any order, in linear time.
+    """Reads byte ranges of a tar in any order, in linear total time.
 
-    To go back in a compressed tar is to decompress it from its start. Once that has cost as much as one whole pass,
-    the tar is unpacked into a temporary file.
+    Seeking backwards in a compressed tar means decompressing it from the start again. Once such rewinds have cost as
+    much as one full pass, the tar is decompressed into a temporary file.
     """
 
     def __init__(self, archive: Archive) -> None:
@@ -151,7 +151,7 @@ _OPENED: WeakKeyDictionary[Archive, zipfile.ZipFile | _Tar] = WeakKeyDictionary(
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """Refuses a header that is cut off or damaged, which tarfile takes for the archive's end."""
+    """Raises an error for a truncated or damaged header, which tarfile would treat as the end of the archive."""
 
     @classmethod
     def fromtarfile(cls, archive: Any) -> Any:
@@ -173,7 +173,8 @@ def _list_zip(source: Source) -> tuple[list[tuple[str, Member]], list[str]]:
     with source.open_raw() as stream, zipfile.ZipFile(stream) as archive:
         entries = archive.infolist()
         stream.seek(0)
-        if stream.read(4) == b"PK\3\4" and all(entry.header_offset for entry in entries):  # zipfile sees only the last
+        # Zipfile would read only the last of several concatenated archives.
+        if stream.read(4) == b"PK\3\4" and all(entry.header_offset for entry in entries):
             raise BadFile(f"{one_line(source.name)} is several zip archives, joined", "Give each as a file of its own.")
     links = [entry.filename for entry in entries if entry.external_attr >> 28 == 0o12]
     files = [
@@ -185,7 +186,7 @@ def _list_zip(source: Source) -> tuple[list[tuple[str, Member]], list[str]]:
 
 
 def _list_tar(source: Source) -> tuple[list[tuple[str, Member]], list[str]]:
-    """Read past each mark of an end, to reach archives that were joined to this one, and a compression's checksum."""
+    """List a tar's files and links. Read past end markers, to reach concatenated archives and the gzip checksum."""
     with source.open() as stream, tarfile.open(None, "r:", stream, tarinfo=_StrictHeader, ignore_zeros=True) as archive:
         entries = archive.getmembers()
     if any(entry.issparse() for entry in entries):

@@ -1,4 +1,4 @@
-"""Files that lie beside a corpus and are no part of it."""
+"""Recognising files that accompany a corpus but are not part of it, such as READMEs and checksums."""
 
 import posixpath
 import re
@@ -9,7 +9,7 @@ from ..sources import detect_format, strip_compression
 
 UNFINISHED_COPY = "they are unfinished copies"
 _DESCRIPTION = "they describe the corpus"
-# Each pattern takes a whole name, so that license_plates.txt and readme.jsonl stay corpus.
+# Each pattern must match the whole name, so that license_plates.txt and readme.jsonl are still read.
 _COMPANIONS = {
     _DESCRIPTION: re.compile(
         r"""(?i:(0*readme|licen[cs]e)([._-]([a-z]{2}|mit|apache|bsd|gpl|cc[-.\dbyncsad]*))?(\.(txt|text|md|rst|html?|pdf))?)
@@ -29,9 +29,9 @@ _TREEBANK_REPORTS = ("stats.xml", "eval.log")  # in each folder of a Universal D
 
 
 def find_companions(paths: Collection[str], pattern: str = "") -> dict[str, str]:
-    """Return the companions among some files, each with the reason to leave it out.
+    """Return the paths that are not part of the corpus, each with the reason.
 
-    A glob `pattern` that asks for one kind, as `*/README.md` does, gets it.
+    If the glob `pattern` explicitly asks for one kind of file, as `*/README.md` does, that kind is not excluded.
     """
     asked = {_classify(pattern.replace("*", filler)) for filler in ("", "x")}
     reasons = {path: _classify(path) for path in paths}
@@ -52,7 +52,10 @@ def _classify(path: str) -> str | None:
 
 
 def _find_corpus_of_readmes(paths: Collection[str], companions: dict[str, str]) -> list[str]:
-    """Find READMEs and licences that are the corpus: most of its files, in several folders that hold nothing else."""
+    """Find READMEs and licences that are themselves the corpus.
+
+    That is so if they are the majority of the files, and are in several folders that contain no other corpus file.
+    """
     descriptions = [path for path, reason in companions.items() if reason == _DESCRIPTION]
     other_files = len(paths) - len(companions)
     if len(descriptions) <= other_files:

@@ -27,14 +27,14 @@ from .twins import merge_twins
 
 
 class Listing(NamedTuple):
-    sources: list[Source]  # in order and each once, with the format that corpus.format or the extension names
-    left_out: dict[str, str]  # the names of other files, each with the reason
+    sources: list[Source]  # in order and without duplicates, with the format from corpus.format or the extension
+    left_out: dict[str, str]  # the names of the excluded files, each with the reason
 
 
 def list_files(
     settings: CorpusSettings, output_dir: str | None = None, may_be_empty: bool = False, hub: HubListing | None = None
 ) -> Listing:
-    """List the corpus's files. `hub` has those of a hub data set, if they have been listed."""
+    """List the corpus's files. For a hub data set, the caller may pass a listing that it already has as `hub`."""
     if settings.dataset:
         return _list_dataset(settings, hub)
     if not settings.paths:
@@ -90,7 +90,7 @@ def _find_output_path(output_dir: str) -> str:
 
 
 def _drop_repeats(sources: list[Source], named: set[str], left_out: dict[str, str]) -> Listing:
-    """Keep one name of each file. `named` has the paths that corpus.path gives."""
+    """Remove links and compressed copies. `named` has the paths that corpus.path lists."""
     merged = merge_twins(sources, named)
     repeated = Counter(source.name for source in sources) - Counter(source.name for source in merged)
     left_out |= dict.fromkeys(repeated, "they are links to other files, or copies of them")
@@ -133,7 +133,7 @@ def _expand(
         if is_archive(file) and not isinstance(fs, Archive):
             _, members = _expand_archive(_make_source(fs, file, "archive", info), url, settings, left_out)
             sources += members
-        elif not format_name and info.get("size") == 0:  # such as a mark that a copy is done
+        elif not format_name and info.get("size") == 0:  # for example a marker file that signals a finished copy
             left_out[file] = "they are empty"
         else:
             sources.append(_make_source(fs, file, format_name, info))
@@ -143,7 +143,7 @@ def _expand(
 def _expand_archive(
     source: Source, url: str, settings: CorpusSettings, left_out: dict[str, str]
 ) -> tuple[str, list[Source]]:
-    """Expand an archive as a folder. One that cannot be listed stays one file, which is then found to be bad."""
+    """Expand an archive like a folder. If it cannot be listed, return it as one file, which inspection reports."""
     root = strip_query(source.path)
     try:
         with library_call():
@@ -182,9 +182,9 @@ def _explain_not_regular(what: str) -> WordtableError:
 
 
 def _match_glob(fs: AbstractFileSystem, path: str) -> tuple[str, Entries]:
-    """Return the folder in which a glob starts, and what it matches.
+    """Return the folder in which a glob starts, and the entries that the glob matches.
 
-    It matches as a shell does: `*` follows a link to a folder and `**` does not. fsspec's glob follows neither.
+    As in a shell, `*` follows a symlink to a folder and `**` does not. fsspec's glob follows neither.
     """
     root = path
     with library_call():
@@ -192,7 +192,7 @@ def _match_glob(fs: AbstractFileSystem, path: str) -> tuple[str, Entries]:
             root = posixpath.dirname(root)
     parts = (glob.escape(root) + path[len(root) :]).split("/")
     with library_call():
-        # Both libraries pass over a folder that cannot be listed, and its files would seem to be gone.
+        # glob and fsspec silently skip an unreadable folder, whose files would seem deleted. scandir raises instead.
         for end in range(root.count("/") + 1, len(parts)) if is_local(fs) else ():
             for folder in _glob(fs, "/".join(parts[:end])) if glob.has_magic(parts[end]) else ():
                 if os.path.isdir(folder) and posixpath.basename(folder) != "lost+found":

@@ -18,7 +18,7 @@ from ..library_errors import library_call
 # What Spark, Dask, Windows and macOS put into a folder and hide without a leading dot.
 _BOOKKEEPING = {"_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini", "__MACOSX"}
 
-Entries = dict[str, dict[str, Any]]  # paths, each with what its file system says of it
+Entries = dict[str, dict[str, Any]]  # fsspec's `info` for each path
 
 
 class FolderWalker:
@@ -33,7 +33,7 @@ class FolderWalker:
         self.left_out: dict[str, str] = {}  # paths, each with the reason
 
     def find_files(self, entries: Entries, above: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Yield the path and the info of each file among or below the entries. `above` has the folders entered."""
+        """Yield the path and info of each file in or below `entries`. `above` lists the enclosing folders."""
         for path, info in entries.items():
             if any(part.startswith(".") or part in _BOOKKEEPING for part in path[len(self._root) :].split("/")):
                 self.left_out[path] = "they are hidden"
@@ -41,11 +41,11 @@ class FolderWalker:
                 self.left_out[path] = "they are output.dir"
             elif info["type"] == "file" or (info["type"] != "directory" and not self._is_folder(path)):
                 yield path, info
-            elif not any(self._is_inside(folder, path) for folder in above):  # else a link back to a folder above
+            elif not any(self._is_inside(folder, path) for folder in above):  # skip a symlink cycle
                 yield from self._enter(path, (*above, path))
 
     def _enter(self, folder: str, above: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Yield the files below a folder. Of a saved data set, yield its Arrow files alone, marked as `saved`."""
+        """Yield the files below a folder. For a saved data set, yield only its Arrow files, marked as `saved`."""
         with library_call():
             listed = self._fs.ls(folder, detail=True)
         entries = {entry["name"].rstrip("/"): entry for entry in listed}

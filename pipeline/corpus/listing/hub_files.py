@@ -1,4 +1,4 @@
-"""The files of a data set on the hub, listed at one commit. A listing is kept, so that it is asked for only once."""
+"""Listing the files of a hub data set at one commit. The listing is cached, so the hub is asked only once."""
 
 import contextlib
 import json
@@ -14,14 +14,15 @@ from ...storage.cache import CacheEntry
 from ...storage.hub import Hub, open_assets, split_url
 from ..formats.dataset import SplitListing, list_splits
 
-_PACKAGED = ("arrow", "csv", "json", "pandas", "parquet", "text", "webdataset", "xml")  # readers, and no repositories
+# The built-in loaders of `datasets`, which are not hub repositories.
+_PACKAGED = ("arrow", "csv", "json", "pandas", "parquet", "text", "webdataset", "xml")
 
 
 @dataclass(frozen=True)
 class HubListing:
     commit: str
     splits: list[SplitListing]
-    streams_parquet: bool = False  # for a table whose ids number the rows of the whole split, and not of each file
+    streams_parquet: bool = False  # for older tables, whose ids number the rows of a split instead of a file
 
     def to_json(self) -> dict[str, Any]:
         return {"commit": self.commit, "splits": [vars(split) for split in self.splits]}
@@ -37,7 +38,7 @@ def is_on_hub(settings: CorpusSettings) -> bool:
 
 
 def list_hub_files(settings: CorpusSettings, *, fetch: bool = False) -> HubListing:
-    """List a hub data set. With `fetch`, also bring the files that we read ourselves into the cache."""
+    """List a hub data set. With `fetch`, also download the files that our own readers will read."""
     assert settings.dataset
     hub = Hub("corpus.dataset")
     repository = hub.resolve(settings.dataset, settings.revision, "dataset")

@@ -1,4 +1,4 @@
-"""The names by which a table knows a corpus's files. They are shared with it, so none is an absolute path."""
+"""The relative names of a corpus's files. Tables store them and are shared, so no name is an absolute path."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,12 +16,12 @@ def name_sources(found: Sequence[tuple[str, list[Source]]]) -> list[Source]:
 
 def _name_source(source: Source, depth: int) -> Source:
     name = redact("/".join(strip_query(source.path).split("/")[depth:]))
-    # A file's name need not be Unicode, and doc_id must be.
+    # A file name may contain bytes that are not UTF-8, which doc_id cannot hold.
     return replace(source, name=name.encode(errors="backslashreplace").decode())
 
 
 def _count_dropped_folders(roots: list[str]) -> dict[str, int]:
-    """Count for each root the leading parts of a path that its files' names leave out."""
+    """For each root, count the leading path components that are removed from its files' names."""
     parts = {root: root.rstrip("/").split("/") for root in roots}
     shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, zip(*parts.values(), strict=False))))
     if "" in roots:  # the top of an archive, whose paths do not start with a slash
@@ -30,7 +30,7 @@ def _count_dropped_folders(roots: list[str]) -> dict[str, int]:
     absolute = [root for root in parts if root.startswith("/")]
     if shared > 1 or not absolute:
         return depths
-    # The roots share no folder. Each keeps as few of its last folders as tell it from the others.
+    # The roots have no common folder. Keep the fewest trailing folders that distinguish each root from the others.
     for kept in range(1, max(len(parts[root]) for root in absolute) + 1):
         depths |= {root: max(len(parts[root]) - kept, 1) for root in absolute}
         prefixes = {root: "/".join(parts[root][depths[root] :]) + "/" for root in parts}

@@ -1,4 +1,4 @@
-"""Where a corpus of sentence pairs has its translations: in a column, after |||, or in a second file."""
+"""Finding the translations of a parallel corpus: in a column, after ||| on each line, or in a second file."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,12 +13,12 @@ from .files import list_files
 
 class Parallel(NamedTuple):
     corpus: CorpusSettings
-    column: str  # with the translations
+    column: str  # the column that has the translations
     partner: Source | None = None
 
 
 def find_translations(corpus: CorpusSettings, target: str | None) -> Parallel:
-    """Take align.target for a file if the corpus is one file of plain text, and else for a column."""
+    """Interpret align.target as a file if the corpus is one plain text file, and otherwise as a column name."""
     if not target:
         if corpus.dataset or corpus.format not in (None, "text", "pairs"):
             raise WordtableError("align.target is not set. Name the column with the translations.")

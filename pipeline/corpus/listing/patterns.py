@@ -1,4 +1,4 @@
-"""Matching files with an entry of corpus.path or corpus.splits, and writing entries for some files."""
+"""Matching files against the paths and globs in corpus.path or corpus.splits, and suggesting such globs."""
 
 import posixpath
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _MOST_LISTED = 20
 
 
 def is_matched(path: str, entry: str) -> bool:
-    """Tell whether an entry names a file or a folder above it, as it stands or as a glob."""
+    """Tell whether `entry`, taken literally or as a glob, matches a file or one of its parent folders."""
     entry = entry.rstrip("/")
     if f"{path}/".startswith(f"{entry}/"):
         return True
@@ -25,7 +25,7 @@ def is_matched(path: str, entry: str) -> bool:
 
 
 def cover(chosen: Sequence[Source], listed: Sequence[Source]) -> list[str]:
-    """Write a few entries that name the chosen files and no other listed one, or none if that takes too many."""
+    """Return globs or paths that match `chosen` and no other listed file, or an empty list if too many are needed."""
     by_ending: dict[str, list[str]] = {}
     for source in chosen:
         stem, _ = posixpath.splitext(strip_compression(source.path))
@@ -44,7 +44,7 @@ def cover(chosen: Sequence[Source], listed: Sequence[Source]) -> list[str]:
 
 
 def cover_path(chosen: Sequence[Source], listed: Sequence[Source], settings: CorpusSettings) -> str | list[str]:
-    """Write a corpus.path for the chosen files, or nothing if it cannot name them. No glob reaches into an archive."""
+    """Return a value of corpus.path that selects `chosen`, or an empty list if there is none, as inside an archive."""
     can_name = settings.path and not any(isinstance(source.fs, Archive) for source in chosen)
     entries = cover(chosen, listed) if can_name else []
     return entries[0] if len(entries) == 1 else entries

@@ -1,4 +1,4 @@
-"""One file under several names: links to it, and its compressed copies."""
+"""Finding files that are listed under several names, as links or as compressed copies."""
 
 import os
 from collections import defaultdict
@@ -16,10 +16,10 @@ _CHUNK_BYTES = 1 << 16
 
 
 def merge_twins(sources: Sequence[Source], named: Collection[str] = ()) -> list[Source]:
-    """Keep each file under its real, uncompressed name, so that a later link or copy changes nothing.
+    """Keep one source for each file, under its real, uncompressed name, so that adding a link changes no doc_id.
 
-    Compressed copies are compared when the file is inspected, which is done only if one of them is new or has changed.
-    Only one whose path is `named` is compared here, since it is to be read if it differs.
+    Comparing a file with its compressed copies is slow, so `check_compressed_copies` does it later, and only for new or
+    changed files. A copy that corpus.path lists (`named`) is compared here, because it is read if it differs.
     """
     distinct = [sources[best] for best, *_ in _group(sources, _identify_file)]
     kept = {}
@@ -36,7 +36,7 @@ def merge_twins(sources: Sequence[Source], named: Collection[str] = ()) -> list[
 
 
 def refuse_unequal_twins(source: Source) -> None:
-    """Refuse a file if a copy of it that is left out has something that it lacks."""
+    """Refuse a file if one of its compressed copies, which are not read, has content that the file lacks."""
     for twin in source.twins:
         if not starts_with(source, twin):
             raise BadFile(
@@ -47,7 +47,8 @@ def refuse_unequal_twins(source: Source) -> None:
 
 
 def _group(sources: Sequence[Source], identify: Callable[[Source], Hashable]) -> list[list[int]]:
-    """Group the numbers of the sources, with the best first in each group, and the groups in the order of those."""
+    """Group the indices of the sources by key. The preferred name leads each group, and determines the groups' order.
+    """
     groups = defaultdict(list)
     for number, source in enumerate(sources):
         groups[identify(source)].append(number)
@@ -58,7 +59,7 @@ def _group(sources: Sequence[Source], identify: Callable[[Source], Hashable]) ->
 
 
 def _rank(source: Source) -> tuple[bool, bool, int]:
-    """Order the names of one file: a known format first, then no compression, then the fewest links on its path."""
+    """Return the sort key that prefers a known format, then no compression, then the fewest symlinks in the path."""
     links = 0
     path = source.path
     while is_local(source.fs) and path != os.path.dirname(path):
@@ -83,7 +84,7 @@ def _identify_name(source: Source) -> Hashable:
 
 
 def starts_with(source: Source, twin: Source) -> bool:
-    """Tell whether a file starts with all that its twin holds."""
+    """Tell whether the whole decompressed content of `prefix` is at the start of `source`."""
     try:
         with library_call(), source.open() as stream:
             return all(stream.read(len(chunk)) == chunk for chunk in _read_so_far(twin))
@@ -92,8 +93,8 @@ def starts_with(source: Source, twin: Source) -> bool:
 
 
 def _read_so_far(source: Source) -> Iterator[bytes]:
-    """Yield a file's content, up to where it is cut off if it is still being compressed."""
+    """Yield a file's content in chunks. Accept a truncated file, since it may still be being compressed."""
     with suppress(EOFError), source.open() as stream:
-        read = getattr(stream, "read1", stream.read)  # read would drop what it has when it meets the cut
+        read = getattr(stream, "read1", stream.read)  # `read` would lose its buffered data at a truncation
         while chunk := read(_CHUNK_BYTES):
             yield chunk
