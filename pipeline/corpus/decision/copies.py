@@ -15,7 +15,7 @@ from ..columns.wanted import Columns
 from ..documents import BadFile, Document
 from ..formats.walk import Walk
 from ..listing.archives import Archive
-from ..listing.twins import starts_with
+from ..listing.duplicates import starts_with
 from ..sources import Source, strip_compression
 from .existing import ExistingTable
 from .inspection import Inspector

@@ -13,7 +13,7 @@ from ..formats.input_file import InputFile
 from ..formats.workbook import list_sheets, write_cell
 from ..library_errors import iterate_library
 from ..sources import Source
-from .appearance import recognize, suggest_columns
+from .format_detection import recognize, suggest_columns
 
 Rows = dict[int, list[str]]  # the first non-empty rows, keyed by the number of lines above each
 

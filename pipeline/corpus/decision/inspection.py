@@ -21,11 +21,11 @@ from ..formats.pairs import SEPARATOR
 from ..formats.walk import Walk, explaining_failures, refuse_lfs_pointer
 from ..library_errors import library_call
 from ..listing.archives import open_archive
-from ..listing.twins import refuse_unequal_twins
+from ..listing.duplicates import refuse_unequal_twins
 from ..reader import Corpus, describe_bad_record
 from ..sources import Source, detect_format
-from .appearance import is_project_file, recognize, refuse_binary
 from .existing import ExistingTable
+from .format_detection import is_project_file, recognize, refuse_binary
 from .headers import find_delimited_header, find_sheet_and_header
 from .json_layout import find_json_layout
 from .wraps import is_hard_wrapped

@@ -11,7 +11,7 @@ from ..documents import BadFile, suggest
 from ..formats.input_file import InputFile
 from ..formats.json_stream import JsonStream
 from ..sources import Source
-from .appearance import suggest_columns
+from .format_detection import suggest_columns
 
 Path = tuple[str, ...]
 

@@ -10,7 +10,7 @@ from ..documents import BadFile, CorpusError, suggest
 from ..listing.patterns import cover_path
 from ..reader import Corpus
 from ..sources import Source
-from .appearance import is_project_file
+from .format_detection import is_project_file
 
 _MOST_SHOWN = 30
 

@@ -20,10 +20,10 @@ from ..library_errors import LibraryError, library_call
 from ..sources import Reading, Source, detect_format, strip_query
 from .archives import Archive, is_archive, open_archive
 from .companions import find_companions
+from .duplicates import merge_twins
 from .folders import Entries, FolderWalker
 from .hub_files import HubListing, is_on_hub, list_hub_files
 from .naming import name_sources
-from .twins import merge_twins
 
 
 class Listing(NamedTuple):
