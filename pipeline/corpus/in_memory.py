@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ..errors import WordtableError
 from .columns.given import locate_words
-from .columns.span_units import UnitSurvey
+from .columns.span_units import SpanUnitDetector
 from .columns.spans import list_spans, locate_spans
 from .documents import MAX_DOCUMENT_CHARS, Document, Unreadable, check_unicode, explain_too_long
 
@@ -21,7 +21,7 @@ def read_documents(
     """Validate and yield the documents. If `spans` or `ids` is given, it must have one item for each document."""
     if span_unit not in (None, "character", "utf16", "byte"):
         raise WordtableError(f"span_unit cannot be {span_unit!r}: it takes 'character', 'utf16' or 'byte'.")
-    units = UnitSurvey()
+    units = SpanUnitDetector()
     given = {"documents": documents}
     if spans is not None:
         given["spans"] = spans
@@ -67,7 +67,7 @@ def _is_table(items: Any) -> bool:
     return isinstance(items, Mapping) or hasattr(items, "columns") or hasattr(items, "num_columns") or is_dataset
 
 
-def _make_document(index: int, found: Mapping[str, Any], span_unit: str | None, units: UnitSurvey) -> Document:
+def _make_document(index: int, found: Mapping[str, Any], span_unit: str | None, units: SpanUnitDetector) -> Document:
     item = found["documents"]
     words = list(item) if isinstance(item, Iterable) and not isinstance(item, str | bytes | Mapping | Set) else None
     if isinstance(item, str):

@@ -76,7 +76,7 @@ class Source:
     stamp: str = ""  # changes whenever the content may have changed
     fs: AbstractFileSystem = None  # None for a streamed data set
     name: str = ""  # the path below the corpus's root
-    twins: tuple["Source", ...] = ()  # compressed copies of this file, which are not read
+    compressed_copies: tuple["Source", ...] = ()  # such as a.txt.gz beside a.txt; they are not read
     declared_split: str = ""  # the split to which a saved or hub data set assigns the file
     features: str | None = None  # the column types that the data set's card declares, as JSON
     revision: str | None = None  # the hub revision of a streamed data set

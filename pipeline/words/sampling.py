@@ -20,7 +20,7 @@ from .selection import Selection, read_column
 
 SAMPLE_SCHEMA = pa.schema({"key": pa.string(), "doc_index": pa.int64(), "priority": pa.uint64()})
 
-_LEAST_HELD = 200_000  # at least this many rows are buffered before the sample is trimmed
+_MIN_HELD = 200_000  # at least this many rows are buffered before the sample is trimmed
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Sampler:
     def add_table(self, table: pa.Table) -> None:
         """Add occurrences with their priorities, such as another sampler's result."""
         self._waiting.append(table)
-        if sum(map(len, self._waiting)) > max(len(self._trimmed), _LEAST_HELD):
+        if sum(map(len, self._waiting)) > max(len(self._trimmed), _MIN_HELD):
             self._trimmed = self.result()
             self._waiting = []
 

@@ -12,7 +12,7 @@ from .forms import fold_word
 
 log = logging.getLogger(__name__)
 
-_MOST_SEARCHED = 200  # with more entries, searching a text for each costs more than finding its words
+_MAX_SEARCHED = 200  # with more entries, searching a text for each costs more than finding its words
 
 
 class Targets:
@@ -38,7 +38,7 @@ class Targets:
 
     def may_occur_in(self, text: str) -> bool:
         """Tell whether an entry could occur in a text, by a substring search that is much faster than finding words."""
-        if len(self._first_words) > _MOST_SEARCHED:
+        if len(self._first_words) > _MAX_SEARCHED:
             return True
         return any(map(self._fold(text).__contains__, self._first_words))
 

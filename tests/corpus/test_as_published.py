@@ -142,7 +142,7 @@ JSON_SHAPES = {
 @pytest.mark.parametrize("shape", JSON_SHAPES)
 @pytest.mark.parametrize("indent", [None, 1])
 def test_json_in_the_shapes_that_people_dump(shape, indent, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_stream, "_LEAST_READ", 3)
+    monkeypatch.setattr(json_stream, "_MIN_READ", 3)
     path = put(tmp_path / "in.json", json.dumps(JSON_SHAPES[shape], indent=indent))
     assert kept(path, "n") == list(zip(TEXTS, "01", strict=True))
 
@@ -166,11 +166,19 @@ def test_json_with_records_under_two_keys(tmp_path):
 @pytest.mark.parametrize("seed", range(30))
 def test_a_json_stream_gives_what_the_decoder_gives(seed, tmp_path, monkeypatch):
     draw = random.Random(seed)
-    monkeypatch.setattr(json_stream, "_LEAST_READ", draw.randrange(1, 9))
+    monkeypatch.setattr(json_stream, "_MIN_READ", draw.randrange(1, 9))
     values = [1e-7, -12345678901234567890, float("inf"), True, None, 'a"\\😀\n', [], {}, [[1.5], {"": "]"}]]
     records = [{"x": draw.choice(values), "text": draw.choice(TEXTS), "y": draw.choice(values)} for _ in range(9)]
     path = put(tmp_path / "in.json", json.dumps({"z": draw.choice(values), "data": records}, indent=seed % 2 or None))
     assert texts(path) == [record["text"] for record in records]
+
+
+def test_json_keeps_nan_and_long_integers_and_reports_a_lone_surrogate(tmp_path):
+    content = '[{"id": 123456789012345678901234567890, "text": "first", "text": "last", "score": NaN}]'
+    [document] = read(put(tmp_path / "a.json", content), id_column="id")
+    assert (document.id, document.text) == ("123456789012345678901234567890", "last")
+    broken = put(tmp_path / "b.json", json.dumps([{"text": "whole"}, {"text": "cut \ud83d here"}]))
+    assert "b.json:2: it holds a lone surrogate" in refusal(broken)
 
 
 def test_label_studios_full_export(tmp_path):

@@ -6,8 +6,9 @@ import pytest
 
 from tests.corpus.files import put, save, tuples
 from tests.running import refusal, stage
-from wordtable import WordEmbedder, open_table
+from wordtable import WordEmbedder, WordtableError, open_table
 from wordtable.pieces.fast_tokenizer import FastSplitter
+from wordtable.words.forms import match_pattern
 
 
 @pytest.fixture
@@ -129,3 +130,14 @@ def test_a_pattern_takes_an_accented_letter_for_one(tiny, pattern, words):
 
 def test_a_sample_takes_both_encodings_for_one_word(tiny):
     assert len(WordEmbedder(tiny, static=True, max_per_word=3).embed([f"{COMPOSED} {DECOMPOSED}"] * 5)) == 3
+
+
+def test_a_pattern_has_the_character_classes_of_pythons_re():
+    words = ["m²", "m²" * 20, "हिन्दी", "हिन्दी" * 20]  # long words are matched in a subprocess
+    assert match_pattern(r"\w+", False, words).tolist() == [True, True, False, False]
+
+
+def test_a_pattern_that_backtracks_is_stopped(monkeypatch):
+    monkeypatch.setattr("wordtable.words.forms._SECONDS_A_WORD", 0.05)
+    with pytest.raises(WordtableError, match="on the word 'aaa"):
+        match_pattern("(a+)+b", False, ["a" * 60])

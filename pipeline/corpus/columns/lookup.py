@@ -21,8 +21,7 @@ def match_names(wanted: str, names: Collection[str]) -> list[str]:
 
 
 def look_up(value: Any, name: str) -> Any:
-    """Follow a dotted name into nested records. In a list, a number selects one item, and a name is looked up in all.
-    """
+    """Follow a dotted name into nested records. In a list, a number selects one item and a name applies to all."""
     if isinstance(value, list):
         number, _, rest = name.partition(".")
         if number.isdecimal() and not any(isinstance(item, Mapping) and number in item for item in value):

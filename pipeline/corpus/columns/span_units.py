@@ -17,7 +17,7 @@ class OtherUnit(NamedTuple):
     detail: str  # quotes the record
 
 
-class UnitSurvey:
+class SpanUnitDetector:
     """Looks for spans that fall on word boundaries only if they count UTF-16 units or bytes.
 
     Spans that deliberately cut words, such as morphemes, sometimes fit another unit by chance. So for each unit, we
@@ -25,8 +25,8 @@ class UnitSurvey:
     """
 
     def __init__(self) -> None:
-        self._mended: Counter[str] = Counter()
-        self._not_mended: Counter[str] = Counter()
+        self._aligned: Counter[str] = Counter()
+        self._misaligned: Counter[str] = Counter()
         self._first: dict[str, OtherUnit] = {}
 
     def add(self, spans: list[Any], text: str, record: int) -> None:
@@ -39,16 +39,16 @@ class UnitSurvey:
         for unit in ("utf16", "byte"):
             found = try_unit(spans, text, unit)
             if found and _are_whole_words(found, text):
-                self._mended[unit] += 1
+                self._aligned[unit] += 1
                 words = ", ".join(repr(text[start:end][:60]) for start, end in found[:3])
                 problem = f"the spans are whole words only if they count {UNIT_NAMES[unit]}, not characters"
                 self._first.setdefault(unit, OtherUnit(unit, record, problem, f": {words}"))
             elif found != as_characters:
-                self._not_mended[unit] += 1
+                self._misaligned[unit] += 1
 
     def find_other_unit(self) -> OtherUnit | None:
         """Return the evidence for the most likely unit, or None if the spans seem to count characters."""
-        likely = (unit for unit, count in self._mended.most_common() if count >= self._not_mended[unit])
+        likely = (unit for unit, count in self._aligned.most_common() if count >= self._misaligned[unit])
         return next((self._first[unit] for unit in likely), None)
 
 

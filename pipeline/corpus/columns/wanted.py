@@ -11,7 +11,7 @@ from .given import locate_words
 from .lists import as_list, parse_list
 from .lookup import ABSENT, Items, find_longest_text, list_names, look_up, match_names, split_dotted
 from .name_columns import read_name_columns
-from .span_units import UnitSurvey, try_unit
+from .span_units import SpanUnitDetector, try_unit
 from .spans import UNIT_NAMES, list_spans, locate_spans, pair_columns
 
 MAX_SIDE_CHARS = 10_000  # for each side of a sentence pair; alignment time grows with the product of the sides
@@ -59,14 +59,14 @@ class Columns:
         self.types: dict[str, pa.DataType] = {}  # the types that the current file declares for kept columns
         self.classes: dict[str, list[str]] = {}  # the ClassLabel names that it declares for them
         self.seen: dict[str, None] = {}  # the column names seen so far, in order
-        self.units = UnitSurvey()  # checks the unit of the current file's spans
+        self.units = SpanUnitDetector()  # checks the unit of the current file's spans
         self.from_name: dict[str, Any] = {}  # values from the file's name; a record's own value takes precedence
 
     def start_file(self, name: str) -> None:
         """Forget what the previous file declared, and take the column values from this file's name."""
         self.types = {}
         self.classes = {}
-        self.units = UnitSurvey()
+        self.units = SpanUnitDetector()
         values = read_name_columns(name, self.settings.name_pattern)
         wanted = [one for one in self._keys if one not in self.main]
         self.from_name = {one: values[found] for one in wanted for found in match_names(one, values)}
@@ -119,8 +119,7 @@ class Columns:
                 raise CorpusError(f"In the whole corpus, {error.problem}", "", error.detail)
 
     def explain_missing(self, wanted: str, header: Collection[str]) -> Unreadable:
-        """Describe a missing column. The existing names go into `detail`, since a supposed header may be corpus text.
-        """
+        """Describe a missing column. The names found go into `detail`, since a supposed header may be corpus text."""
         listed = ", ".join(repr(name[:60]) for name in list(header)[:40]) or "none"
         problem = f"there is no column {wanted!r} ({self._keys[wanted]})"
         longest = find_longest_text(header) if isinstance(header, dict) and wanted in self.texts else None

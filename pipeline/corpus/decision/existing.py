@@ -18,4 +18,4 @@ class ExistingTable:
     splits: Mapping[str, str] = field(default_factory=dict)  # the split of each of its files, by name
     readings: Mapping[tuple[str, str], Reading] = field(default_factory=dict)  # by name and hashed stamp
     has_splits: bool = False
-    is_legacy: bool = False  # see above
+    is_legacy: bool = False

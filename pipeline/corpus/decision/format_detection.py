@@ -15,7 +15,7 @@ from ..formats.subtitles import TIMING
 from ..sources import Source
 
 _LINES_TRIED = 100
-_LEAST_SHARE = 0.8  # the share of lines that must match, since a few lines of prose can match anything
+_MIN_SHARE = 0.8  # the share of lines that must match, since a few lines of prose can match anything
 
 _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*')
 _JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"[^"]*"\s*:')
@@ -47,7 +47,7 @@ _BINARY = [
 ]
 
 
-class Look(NamedTuple):
+class DetectedFormat(NamedTuple):
     """The format that a file's content suggests."""
 
     kind: str
@@ -72,22 +72,22 @@ def is_project_file(name: str) -> bool:
     return bool(_PROJECT_FILE.fullmatch(name))
 
 
-def recognize(head: str, columns: Columns) -> Look | None:
+def detect_from_content(head: str, columns: Columns) -> DetectedFormat | None:
     """Detect the format of a file from its start. Return None for plain text."""
     lines = [line.rstrip() for line in head.splitlines()[:_LINES_TRIED]]
     rows = [line for line in lines if line and not line.startswith(("#", "-DOCSTART-"))]
     if kind := _recognize_markup(rows) or _recognize_records(head, rows, lines.count("")):
-        return Look(kind, {"format": kind})
+        return DetectedFormat(kind, {"format": kind})
     if _HTML_PAGE.match(head):
-        return Look("an HTML page", None, False)
+        return DetectedFormat("an HTML page", None, False)
     if _most_match(_LABELLED_LINE, rows):
-        return Look("fastText's labelled lines", None, False)
+        return DetectedFormat("fastText's labelled lines", None, False)
     if len(words := " ".join(rows)[:2000].split()) > len(rows) and _most_match(_TAGGED_WORD, words):
-        return Look("text with a tag on each word", None, False)
+        return DetectedFormat("text with a tag on each word", None, False)
     return _recognize_table(rows, columns, head) if len(rows) > 1 else None
 
 
-def _recognize_table(rows: list[str], columns: Columns, head: str) -> Look | None:
+def _recognize_table(rows: list[str], columns: Columns, head: str) -> DetectedFormat | None:
     """Detect a table by a header that names the text column, or else by a tab-separated column of sentences."""
     for delimiter in "\t,;":
         has_header = bool(columns.find_main(rows[0].replace('"', "").split(delimiter)))
@@ -95,16 +95,16 @@ def _recognize_table(rows: list[str], columns: Columns, head: str) -> Look | Non
             continue
         cells = [next(csv.reader([row[:10_000]], delimiter=delimiter)) for row in rows]
         table = [row for row in cells if len(row) == len(cells[0]) > 1]
-        if len(table) < _LEAST_SHARE * len(rows):
+        if len(table) < _MIN_SHARE * len(rows):
             continue
         if has_header:
             kind = "tsv" if delimiter == "\t" else "csv"
-            return Look(f"{kind} with a header", {"format": kind}, False)
+            return DetectedFormat(f"{kind} with a header", {"format": kind}, False)
         has_cells = all(row[0].strip() for row in table) and not _CLOCK.match(rows[0])  # a tab may only indent
         if has_cells and len(rows) > 2:
             for suggestion in suggest_columns(table, delimiter, head):
                 keys = {key.removeprefix("corpus."): value for key, value in suggestion.keys.items()}
-                return Look("tsv", {"format": "tsv"} | keys, _most_match(_NUMBERED_SENTENCE, rows))
+                return DetectedFormat("tsv", {"format": "tsv"} | keys, _most_match(_NUMBERED_SENTENCE, rows))
     return None
 
 
@@ -149,7 +149,7 @@ def _has_tag_column(rows: list[str], blank_lines: int) -> bool:
     if not cells:
         return False
     [(width, count)] = Counter(map(len, cells)).most_common(1)
-    if count < max(2, _LEAST_SHARE * len(rows)):
+    if count < max(2, _MIN_SHARE * len(rows)):
         return False
     columns = zip(*(row for row in cells if len(row) == width), strict=True)
     # Punctuation is its own tag.
@@ -165,5 +165,5 @@ def _has_tag_column(rows: list[str], blank_lines: int) -> bool:
 
 def _most_match(pattern: re.Pattern[str], items: list[str]) -> bool:
     """Tell whether enough items match. It stops early, because plain text is tried against every pattern."""
-    allowed = len(items) - math.ceil(_LEAST_SHARE * len(items))
+    allowed = len(items) - math.ceil(_MIN_SHARE * len(items))
     return bool(items) and next(islice(filterfalse(pattern.fullmatch, items), allowed, None), None) is None

@@ -13,7 +13,7 @@ from ..formats.input_file import InputFile
 from ..formats.workbook import list_sheets, write_cell
 from ..library_errors import iterate_library
 from ..sources import Source
-from .format_detection import recognize, suggest_columns
+from .format_detection import detect_from_content, suggest_columns
 
 Rows = dict[int, list[str]]  # the first non-empty rows, keyed by the number of lines above each
 
@@ -130,9 +130,9 @@ def _describe_header(source: Source, rows: Rows, place: int, columns: Columns) -
 
 def _explain_no_header(source: Source, rows: Rows, columns: Columns, head: str = "", delimiter: str = "") -> BadFile:
     name = one_line(source.name)
-    look = recognize(head, columns)
-    if look and look.keys and look.keys["format"] not in ("csv", "tsv"):
-        return look.explain(f"{name} has no header, and looks like {look.kind}")
+    detected = detect_from_content(head, columns)
+    if detected and detected.keys and detected.keys["format"] not in ("csv", "tsv"):
+        return detected.explain(f"{name} has no header, and looks like {detected.kind}")
     missing = columns.explain_missing(columns.main[0], rows[min(rows)])
     suggestions = [] if columns.settings.words_column else suggest_columns(list(rows.values()), delimiter, head)
     advice = "Name the right one in corpus.text_column, or if the file has no header, all in corpus.columns."

@@ -21,11 +21,11 @@ from ..formats.pairs import SEPARATOR
 from ..formats.walk import Walk, explaining_failures, refuse_lfs_pointer
 from ..library_errors import library_call
 from ..listing.archives import open_archive
-from ..listing.duplicates import refuse_unequal_twins
+from ..listing.duplicates import check_compressed_copies
 from ..reader import Corpus, describe_bad_record
 from ..sources import Source, detect_format
 from .existing import ExistingTable
-from .format_detection import is_project_file, recognize, refuse_binary
+from .format_detection import detect_from_content, is_project_file, refuse_binary
 from .headers import find_delimited_header, find_sheet_and_header
 from .json_layout import find_json_layout
 from .wraps import is_hard_wrapped
@@ -66,7 +66,7 @@ class Inspector:
 
     def _decide(self, source: Source) -> dict[str, Any]:
         """Return the fields of the file's reading that its content decides."""
-        refuse_unequal_twins(source)
+        check_compressed_copies(source)
         if source.partner and source.partner.problem:
             raise source.partner.problem
         if source.format == "archive":  # an archive that could not be listed; try again to get the error
@@ -98,10 +98,11 @@ class Inspector:
 
     def _check_plain(self, source: Source, head: str) -> None:
         """Refuse a file whose extension says plain text, but whose content looks like another format."""
-        if not self.columns.settings.format and (look := recognize(head, self.columns)):
-            problem = f"{one_line(source.name)} looks like {look.kind}, and its tags, keys or ids would become words"
-            if look.is_legacy or not self.table.is_legacy:
-                raise look.explain(problem, _AS_TEXT)
+        if not self.columns.settings.format and (detected := detect_from_content(head, self.columns)):
+            name = one_line(source.name)
+            problem = f"{name} looks like {detected.kind}, and its tags, keys or ids would become words"
+            if detected.is_legacy or not self.table.is_legacy:
+                raise detected.explain(problem, _AS_TEXT)
             log.warning("%s. The table goes on as it was made; a new one would refuse the file.", problem)
 
     def _decide_unit(self, head: str) -> dict[str, Any]:
@@ -119,11 +120,11 @@ def explain_unknown_format(source: Source, columns: Columns) -> BadFile:
         return BadFile(problem)
     try:
         with explaining_failures(source):
-            look = recognize(_read_head(source, columns)[1], columns)
+            detected = detect_from_content(_read_head(source, columns)[1], columns)
     except BadFile as error:
         return error
-    if look:
-        return look.explain(f"{problem}, and it looks like {look.kind}")
+    if detected:
+        return detected.explain(f"{problem}, and it looks like {detected.kind}")
     return BadFile(problem, "Give it the extension of its format.", suggestions=[_AS_TEXT])
 
 

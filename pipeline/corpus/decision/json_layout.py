@@ -21,8 +21,7 @@ _CHARS = 2000  # the number of characters that an outline keeps of a string
 
 
 def find_json_layout(source: Source, head: str, columns: Columns, is_legacy: bool) -> dict[str, Any]:
-    """Return the reading's fields. A top-level object is read to its end, since any of its keys may hold the records.
-    """
+    """Return the reading's fields. A top-level object is read to its end, since any key may hold the records."""
     key = columns.settings.json_key
     head = head.lstrip()
     may_have_lines = not key and head.startswith("{") and not head[1:].lstrip(" ").startswith(("\r", "\n"))
@@ -32,7 +31,7 @@ def find_json_layout(source: Source, head: str, columns: Columns, is_legacy: boo
             first = next((stream.read_value()[0] for _ in stream.enter()), None) if stream.peek() else None
             return _describe_items(source, (), [first], columns)
         try:
-            sketch = _sketch(stream, _DEPTH)
+            outline = _read_outline(stream, _DEPTH)
             is_alone = not stream.peek()
         except (BadFile, RecursionError):
             if not may_have_lines:  # in JSON Lines, a broken first line is only a bad record
@@ -40,10 +39,10 @@ def find_json_layout(source: Source, head: str, columns: Columns, is_legacy: boo
             is_alone = False
     if may_have_lines and not is_alone:  # as `Dataset.to_json` and the large web corpora write it
         return {"format": "jsonl"}
-    path = _choose_path(source, sketch, columns, is_legacy) if is_alone or key else None
+    path = _choose_path(source, outline, columns, is_legacy) if is_alone or key else None
     if path is None:
         return {"json_layout": "values"}
-    inner = _descend(sketch, path)
+    inner = _descend(outline, path)
     if _is_split(inner, columns):
         return {"json_layout": "records", "json_path": (*path, "data"), "json_names": tuple(map(str, inner["columns"]))}
     if _is_by_column(inner, columns):
@@ -63,7 +62,7 @@ def _describe_items(source: Source, path: Path, items: list[Any], columns: Colum
     return {"json_layout": "texts" if is_bare else "records", "json_path": path, "json_names": names}
 
 
-def _sketch(stream: JsonStream, depth: int) -> Any:
+def _read_outline(stream: JsonStream, depth: int) -> Any:
     """Read a value and return its outline: a copy with long objects, arrays and strings truncated."""
     if not (depth and stream.is_container()):
         value, _ = stream.read_value()
@@ -72,27 +71,27 @@ def _sketch(stream: JsonStream, depth: int) -> Any:
     kept: dict[Any, Any] = {}
     for number, key in enumerate(stream.enter()):
         if number < (3 if is_array and stream.is_container() else _ENTRIES):
-            kept[number if is_array else key] = _sketch(stream, depth - 1)
+            kept[number if is_array else key] = _read_outline(stream, depth - 1)
         else:
             stream.read_value()
     return list(kept.values()) if is_array else kept
 
 
-def _choose_path(source: Source, sketch: Any, columns: Columns, is_legacy: bool) -> Path | None:
+def _choose_path(source: Source, outline: Any, columns: Columns, is_legacy: bool) -> Path | None:
     """Find the keys that lead to the records. Return None if the file is itself a record."""
     name = one_line(source.name)
     if key := columns.settings.json_key:
         for path in ((key,), tuple(key.split("."))):
-            if isinstance(_descend(sketch, path), list | dict):
+            if isinstance(_descend(outline, path), list | dict):
                 return path
         raise BadFile(f"{name} has no array or object under corpus.json_key={key}", "Check that key.")
-    is_record = _is_record(sketch, columns)
-    if is_record and (is_legacy or any(look_up(sketch, main) for main in columns.main)):
+    is_record = _is_record(outline, columns)
+    if is_record and (is_legacy or any(look_up(outline, main) for main in columns.main)):
         return None
-    paths = [path for key, inner in sketch.items() for path in _list_paths(inner, (key,), columns)]
-    paths = paths if is_record else list(_list_paths(sketch, (), columns))
+    paths = [path for key, inner in outline.items() for path in _list_paths(inner, (key,), columns)]
+    paths = paths if is_record else list(_list_paths(outline, (), columns))
     if not is_legacy:
-        _check_outer_records(source, sketch, paths, columns)
+        _check_outer_records(source, outline, paths, columns)
     if len(paths) > 1 or (paths and is_record):
         keys = [".".join(path) for path in paths]
         problem = "a record without text, and others below it" if is_record else f"records under {len(paths)} keys"
@@ -101,14 +100,14 @@ def _choose_path(source: Source, sketch: Any, columns: Columns, is_legacy: bool)
     return paths[0] if paths else None
 
 
-def _check_outer_records(source: Source, sketch: Any, paths: list[Path], columns: Columns) -> None:
+def _check_outer_records(source: Source, outline: Any, paths: list[Path], columns: Columns) -> None:
     """Refuse to skip outer records that have text under another name, such as SQuAD's paragraphs around its answers."""
-    outer = {path: record for path, record in _list_records(sketch, ()) if not _is_record(record, columns)}
+    outer = {path: record for path, record in _list_records(outline, ()) if not _is_record(record, columns)}
     outer = {
         path: one for path, one in outer.items() if not paths or any(path == own[: len(path)] != own for own in paths)
     }
     texts = {path: record[column] for path, record in outer.items() if (column := find_longest_text(record))}
-    inner = [look_up(one, columns.main[0]) for path, one in _list_records(sketch, ()) if path in paths]
+    inner = [look_up(one, columns.main[0]) for path, one in _list_records(outline, ()) if path in paths]
     for path in sorted(texts, key=lambda path: -len(texts[path])):
         # A sentence in the top-level object is only a description, unless the inner records are quotations from it.
         is_quoted = bool(inner) and all(isinstance(text, str) and text in texts[path] for text in inner)
@@ -169,8 +168,7 @@ def _is_record(value: Any, columns: Columns) -> bool:
 
 
 def _is_keyed(value: dict[str, Any], columns: Columns) -> bool:
-    """Recognise an object that maps ids to records. Bare texts need numeric keys, or they could be a record's fields.
-    """
+    """Recognise an object that maps ids to records. Bare texts need numeric keys, unlike a record's fields."""
     if all(_is_record(item, columns) for item in value.values()):
         return True
     has_ids = columns.settings.columns or all(key.isdigit() for key in value)

@@ -11,7 +11,7 @@ from .inspection import read_first_documents
 
 log = logging.getLogger(__name__)
 
-_MOST_LINES = 10
+_MAX_LINES = 10
 _SHOWN_CHARS = 100
 
 
@@ -21,9 +21,9 @@ def log_decision(corpus: Corpus) -> None:
     groups = defaultdict(list)
     for source in (one for one in corpus.sources if not one.problem):
         groups[_describe(source.reading, has_splits)].append(source.name)
-    for description, names in list(groups.items())[:_MOST_LINES]:
+    for description, names in list(groups.items())[:_MAX_LINES]:
         log.info("Reading %s as %s: %s", pluralize(len(names), "file"), description, list_some(names, 3))
-    if others := sum(map(len, list(groups.values())[_MOST_LINES:])):
+    if others := sum(map(len, list(groups.values())[_MAX_LINES:])):
         log.info("Reading %s in other ways, which the manifest's inputs list.", pluralize(others, "file"))
     for reason in dict.fromkeys(corpus.left_out.values()):
         names = sorted(name for name, own in corpus.left_out.items() if own == reason)

@@ -11,7 +11,7 @@ from ...settings.splits import ALL, TRAIN, get_standard_name, list_named_splits,
 from ...storage.locations import locate
 from ..documents import suggest
 from ..formats.dataset import explain_splits
-from ..listing.patterns import cover, cover_path, is_matched
+from ..listing.patterns import is_matched, write_corpus_path, write_globs
 from ..sources import Source
 from .existing import ExistingTable
 
@@ -52,14 +52,14 @@ def assign_splits(
             named = [(table.splits[one.name],) if one.name in table.splits else names for one, names in pairs]
         elif not (settings.splits or settings.split):
             if table:
-                return list(sources), _check_arrivals(sources, named, settings, table)
+                return list(sources), _check_new_files(sources, named, settings, table)
             if _count_kinds(named) < 2:
                 return list(sources), None
         if unnamed := [source.name for source, names in zip(sources, named, strict=True) if len(names) != 1]:
             problem = f"The files' names show splits, and these name no one split: {list_some(unnamed, 20)}."
             suggestions = _suggest_splits(sources, named, settings)
             others = [source for source, names in zip(sources, named, strict=True) if len(names) == 1]
-            if not table and len(others) > len(unnamed) and (globs := cover_path(others, sources, settings)):
+            if not table and len(others) > len(unnamed) and (globs := write_corpus_path(others, sources, settings)):
                 suggestions.append(suggest("To leave those out", path=globs))
             return list(sources), WordtableError(problem, suggestions=suggestions)
         splits = [name for [name] in named]
@@ -88,7 +88,7 @@ def _count_kinds(named: Sequence[Names]) -> int:
     return len(set(filter(None, named)))
 
 
-def _check_arrivals(
+def _check_new_files(
     sources: Sequence[Source], named: list[Names], settings: CorpusSettings, table: ExistingTable
 ) -> WordtableError | None:
     """Return an error if a new file's name shows another split than the files of a table without splits."""
@@ -116,7 +116,7 @@ def _suggest_splits(sources: Sequence[Source], named: list[Names], settings: Cor
         groups.setdefault("_".join(names) or own_name, []).append(source)
     if settings.dataset or 2 * sum(map(bool, named)) < len(named):
         return [suggest("If the names mean nothing, and all files are one split", splits=False)]
-    mapping = {split: cover(files, sources) for split, files in groups.items()}
+    mapping = {split: write_globs(files, sources) for split, files in groups.items()}
     return [suggest("To give those splits of their own", splits=mapping)] if all(mapping.values()) else []
 
 

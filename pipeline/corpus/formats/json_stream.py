@@ -15,10 +15,10 @@ from .lines import Lines
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
-_LEAST_READ = 1 << 16
-_LONGEST_TOKEN = 16  # a token within this distance of the buffer's end may be incomplete, as -Infinity may
+_MIN_READ = 1 << 16
+_MAX_TOKEN_CHARS = 16  # a token within this distance of the buffer's end may be incomplete, as -Infinity may
 _SKIPPED_DEPTH = 4  # values that lie deeper are read whole when they are skipped
-_MOST_CHARS = 2 * MAX_DOCUMENT_CHARS
+_MAX_CHARS = 2 * MAX_DOCUMENT_CHARS
 
 
 class JsonStream:
@@ -47,7 +47,7 @@ class JsonStream:
             except ValueError as error:  # a number of over 4,300 digits
                 raise self._explain(str(error)[:80], self._at) from None
             else:
-                if end < len(self._text) - _LONGEST_TOKEN or not self._read_more():
+                if end < len(self._text) - _MAX_TOKEN_CHARS or not self._read_more():
                     start, self._at = self._at, end
                     return value, self._text[start:end]
 
@@ -101,14 +101,14 @@ class JsonStream:
 
     def _may_be_cut(self, place: int) -> bool:
         is_open_string = self._text.startswith('"', place) and not _STRING.match(self._text, place)
-        return is_open_string or place >= len(self._text) - _LONGEST_TOKEN
+        return is_open_string or place >= len(self._text) - _MAX_TOKEN_CHARS
 
     def _read_more(self) -> bool:
         """Drop the consumed text, and read enough to double the buffer. Return False at the end of the file."""
         held = len(self._text) - self._at
-        if held >= _MOST_CHARS:
+        if held >= _MAX_CHARS:
             raise explain_too_long(f"{self._lines.name}:{self._find_line(self._at)}")
-        more = self._lines.read(max(min(held, _MOST_CHARS - held), _LEAST_READ))
+        more = self._lines.read(max(min(held, _MAX_CHARS - held), _MIN_READ))
         if more:
             self._line = self._find_line(self._at)
             self._text = self._text[self._at :] + more

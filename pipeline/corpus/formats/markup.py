@@ -20,7 +20,7 @@ from ..documents import (
     explain_too_long,
 )
 from .input_file import InputFile
-from .sentences import Sentence, complete_document, name_columns, refuse_own_words, transpose
+from .sentences import Sentence, complete_document, name_columns, refuse_word_keys, transpose
 
 _NAME = r"[A-Za-z_][\w:.-]*+"
 _TAG = re.compile(rf"<(/?)({_NAME})(\s++{_NAME}\s*+=[^\n]*?)?\s*+(/?)>")
@@ -28,13 +28,13 @@ _TAG = re.compile(rf"<(/?)({_NAME})(\s++{_NAME}\s*+=[^\n]*?)?\s*+(/?)>")
 _VERTICAL_TAG = re.compile(rf"<(/?)({_NAME})((?: ++{_NAME}(?!\s*+=))*+(?:\s++{_NAME}\s*+=[^\n]*?)?)\s*+(/?)>")
 # A value ends at the quote before the next attribute, because WikiExtractor does not escape quotes in titles.
 _ATTRIBUTE = re.compile(rf"""({_NAME})\s*+=\s*+(?:(["'])(.*?)\2(?=\s++{_NAME}\s*+=|\s*+$)|(\S*+))""")
-_REMARK = re.compile(r"<[?!].*>")
+_COMMENT_OR_DECLARATION = re.compile(r"<[?!].*>")
 _COLUMN_NAMES = re.compile(r"<!-- #vrt positional-attributes: (.*) -->")
 _ENTITY = re.compile(r"&(#\d{1,7};|#[xX][0-9a-fA-F]{1,6};|\w+;)")
 _SENTENCES = {"s", "sentence", "seg", "u", "p", "paragraph"}  # other tags inside these do not end a document
 _TEXTS = {"text", "doc"}
-_MOST_OPEN = 100
-_LONGEST_TAG = 10_000
+_MAX_OPEN = 100
+_MAX_TAG_CHARS = 10_000
 
 
 class Tag(NamedTuple):
@@ -53,7 +53,7 @@ def unescape(text: str) -> str:
 
 def parse_tag(line: str, pattern: re.Pattern[str] = _TAG) -> Tag | None:
     """Parse a line that is one tag and nothing else."""
-    match = pattern.fullmatch(line.strip()) if len(line) < _LONGEST_TAG else None
+    match = pattern.fullmatch(line.strip()) if len(line) < _MAX_TAG_CHARS else None
     if not match:
         return None
     pairs = _ATTRIBUTE.findall(match[3] or "")
@@ -61,7 +61,7 @@ def parse_tag(line: str, pattern: re.Pattern[str] = _TAG) -> Tag | None:
     return Tag(match[2].lower(), attributes, bool(match[1]), bool(match[4]))
 
 
-def _follow_tag(file: InputFile, tag: Tag, line: int) -> None:
+def _update_open_tags(file: InputFile, tag: Tag, line: int) -> None:
     """Update the stack of open tags. The list is replaced, not mutated, because saved positions refer to it."""
     if tag.is_empty:
         return
@@ -69,7 +69,7 @@ def _follow_tag(file: InputFile, tag: Tag, line: int) -> None:
     names = [name for name, _, _ in opened]
     if tag.name in names:  # an opening tag implicitly closes an open tag of the same name
         opened = opened[: names.index(tag.name)]
-    file.notes["open"] = opened if tag.is_closing else [*opened[-_MOST_OPEN:], [tag.name, tag.attributes, line]]
+    file.notes["open"] = opened if tag.is_closing else [*opened[-_MAX_OPEN:], [tag.name, tag.attributes, line]]
 
 
 def _list_attributes(opened: list[Any]) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def _list_attributes(opened: list[Any]) -> dict[str, Any]:
 
 def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
     """Read a word and its tags from each line. A document is a sentence, or else any run of words between tags."""
-    refuse_own_words(file, columns)
+    refuse_word_keys(file, columns)
     lines = file.open_lines()
     rows: list[list[str]] = []
     spaces: list[bool] = []
@@ -92,13 +92,13 @@ def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
             opened = file.notes.get("open", [])
             if tag.name == "g" and spaces:
                 spaces[-1] = False
-            _follow_tag(file, tag, lines.number)
+            _update_open_tags(file, tag, lines.number)
             if rows and _divides(tag, opened):
                 yield _make_sentence(rows, spaces, around, first, file, columns)
                 rows, spaces, size = [], [], 0
         elif names := _COLUMN_NAMES.match(line):
             file.notes["columns"] = [name.rstrip("/") for name in names[1].split()]
-        elif line.strip(" \t\n") and not _REMARK.fullmatch(line.strip()):
+        elif line.strip(" \t\n") and not _COMMENT_OR_DECLARATION.fullmatch(line.strip()):
             if not rows:
                 first, around = lines.number, file.notes.get("open", [])
             rows.append([unescape(cell) for cell in line.removesuffix("\n").split("\t")])
@@ -156,8 +156,8 @@ def read_tagged(file: InputFile, columns: Columns) -> Iterator[Records]:
             if size > MAX_DOCUMENT_CHARS:
                 raise explain_too_long(f"{file.name}:{first}")
         elif around is None and tag:
-            _follow_tag(file, tag, lines.number)
-        elif around is None and text.strip() and not _REMARK.fullmatch(text.strip()):
+            _update_open_tags(file, tag, lines.number)
+        elif around is None and text.strip() and not _COMMENT_OR_DECLARATION.fullmatch(text.strip()):
             yield BadRecord(lines.number, "it is text outside <doc> and </doc>")
         if closing and around is not None:
             yield _make_tagged_document("".join(parts), around, first, columns)
@@ -171,7 +171,7 @@ def _split_document_tags(line: str) -> tuple[Tag | None, str, bool]:
     is_closing = line.rstrip()[-6:].lower() == "</doc>"
     rest = line.rstrip()[:-6] if is_closing else line
     if rest.lstrip()[:4].lower() == "<doc":
-        for end in re.finditer(r"""["'\w]\s*+>""", rest[:_LONGEST_TAG]):
+        for end in re.finditer(r"""["'\w]\s*+>""", rest[:_MAX_TAG_CHARS]):
             tag = parse_tag(rest[: end.end()])
             if tag and tag.name == "doc" and (rest.count('"', 0, end.end()) % 2 == 0 or not rest[end.end() :].strip()):
                 return tag, rest[end.end() :], is_closing

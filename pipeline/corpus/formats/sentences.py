@@ -26,7 +26,7 @@ def read_sentences(
     file: InputFile, columns: Columns, parse: Callable[[list[str]], Sentence | None]
 ) -> Iterator[Record]:
     """Yield a record for each block of lines in which `parse` finds a sentence."""
-    refuse_own_words(file, columns)
+    refuse_word_keys(file, columns)
     # A no-break space alone on its line is a word.
     for line, block in read_blocks(file.open_lines(), blank=" \t\n", is_last=_ends_with_newdoc):
         rows = [row.removesuffix("\n") for row in block]
@@ -53,7 +53,7 @@ def _ends_with_newdoc(block: list[str]) -> bool:
     return bool(_NEWDOC.match(block[-1])) and not all(row.startswith(("#", "-DOCSTART-")) for row in block)
 
 
-def refuse_own_words(file: InputFile, columns: Columns) -> None:
+def refuse_word_keys(file: InputFile, columns: Columns) -> None:
     if columns.settings.spans_column or columns.settings.words_column not in (None, "form", "word"):
         raise BadFile(f"{file.name} gives its own words", "Leave out corpus.words_column and spans_column.")
 

@@ -15,7 +15,7 @@ from ..sources import Source, strip_compression, strip_query
 _CHUNK_BYTES = 1 << 16
 
 
-def merge_twins(sources: Sequence[Source], named: Collection[str] = ()) -> list[Source]:
+def merge_duplicates(sources: Sequence[Source], named: Collection[str] = ()) -> list[Source]:
     """Keep one source for each file, under its real, uncompressed name, so that adding a link changes no doc_id.
 
     Comparing a file with its compressed copies is slow, so `check_compressed_copies` does it later, and only for new or
@@ -25,30 +25,30 @@ def merge_twins(sources: Sequence[Source], named: Collection[str] = ()) -> list[
     kept = {}
     for first, *others in _group(distinct, _identify_name):
         source = distinct[first]
-        twins = []
+        copies = []
         for number in others:
             if distinct[number].path in named and not starts_with(source, distinct[number]):
                 kept[number] = distinct[number]
             else:
-                twins.append(distinct[number])
-        kept[first] = replace(source, twins=tuple(twins), stamp="\n".join(one.stamp for one in (source, *twins)))
+                copies.append(distinct[number])
+        stamp = "\n".join(one.stamp for one in (source, *copies))
+        kept[first] = replace(source, compressed_copies=tuple(copies), stamp=stamp)
     return [kept[number] for number in sorted(kept)]
 
 
-def refuse_unequal_twins(source: Source) -> None:
+def check_compressed_copies(source: Source) -> None:
     """Refuse a file if one of its compressed copies, which are not read, has content that the file lacks."""
-    for twin in source.twins:
-        if not starts_with(source, twin):
+    for copy in source.compressed_copies:
+        if not starts_with(source, copy):
             raise BadFile(
-                f"{one_line(source.name)} and {one_line(twin.name)} are one file by their names, and their contents "
+                f"{one_line(source.name)} and {one_line(copy.name)} are one file by their names, and their contents "
                 "differ",
                 "Remove the one that is out of date. To read both, rename one, or list both in corpus.path.",
             )
 
 
 def _group(sources: Sequence[Source], identify: Callable[[Source], Hashable]) -> list[list[int]]:
-    """Group the indices of the sources by key. The preferred name leads each group, and determines the groups' order.
-    """
+    """Group the indices of the sources by key. The preferred name leads each group and orders the groups."""
     groups = defaultdict(list)
     for number, source in enumerate(sources):
         groups[identify(source)].append(number)
@@ -83,16 +83,16 @@ def _identify_name(source: Source) -> Hashable:
     return id(source.fs), strip_compression(source.path), query
 
 
-def starts_with(source: Source, twin: Source) -> bool:
+def starts_with(source: Source, prefix: Source) -> bool:
     """Tell whether the whole decompressed content of `prefix` is at the start of `source`."""
     try:
         with library_call(), source.open() as stream:
-            return all(stream.read(len(chunk)) == chunk for chunk in _read_so_far(twin))
+            return all(stream.read(len(chunk)) == chunk for chunk in _read_chunks(prefix))
     except LibraryError:  # what cannot be read is not known to be equal
         return False
 
 
-def _read_so_far(source: Source) -> Iterator[bytes]:
+def _read_chunks(source: Source) -> Iterator[bytes]:
     """Yield a file's content in chunks. Accept a truncated file, since it may still be being compressed."""
     with suppress(EOFError), source.open() as stream:
         read = getattr(stream, "read1", stream.read)  # `read` would lose its buffered data at a truncation

@@ -20,7 +20,7 @@ from ..library_errors import LibraryError, library_call
 from ..sources import Reading, Source, detect_format, strip_query
 from .archives import Archive, is_archive, open_archive
 from .companions import find_companions
-from .duplicates import merge_twins
+from .duplicates import merge_duplicates
 from .folders import Entries, FolderWalker
 from .hub_files import HubListing, is_on_hub, list_hub_files
 from .naming import name_sources
@@ -64,7 +64,7 @@ def list_files(
         found.append((root, sources))
         named.add(path)
         left_out |= reasons
-    return _drop_repeats(name_sources(found), named, left_out)
+    return _drop_duplicates(name_sources(found), named, left_out)
 
 
 def _list_dataset(settings: CorpusSettings, hub: HubListing | None) -> Listing:
@@ -77,7 +77,7 @@ def _list_dataset(settings: CorpusSettings, hub: HubListing | None) -> Listing:
     companions = {} if are_chosen else find_companions({source.path for source in sources})
     listed = name_sources([(posixpath.dirname(strip_query(source.path)), [source]) for source in sources])
     left_out = {source.name: companions[source.path] for source in listed if source.path in companions}
-    return _drop_repeats([source for source in listed if source.path not in companions], set(), left_out)
+    return _drop_duplicates([source for source in listed if source.path not in companions], set(), left_out)
 
 
 def _find_output_path(output_dir: str) -> str:
@@ -89,9 +89,9 @@ def _find_output_path(output_dir: str) -> str:
     return path
 
 
-def _drop_repeats(sources: list[Source], named: set[str], left_out: dict[str, str]) -> Listing:
+def _drop_duplicates(sources: list[Source], named: set[str], left_out: dict[str, str]) -> Listing:
     """Remove links and compressed copies. `named` has the paths that corpus.path lists."""
-    merged = merge_twins(sources, named)
+    merged = merge_duplicates(sources, named)
     repeated = Counter(source.name for source in sources) - Counter(source.name for source in merged)
     left_out |= dict.fromkeys(repeated, "they are links to other files, or copies of them")
     read = {source.name for source in merged}  # another entry of corpus.path may name a file that one leaves out

@@ -9,7 +9,7 @@ from ...storage.locations import is_local
 from ..sources import Source, strip_compression
 from .archives import Archive
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 def is_matched(path: str, entry: str) -> bool:
@@ -24,7 +24,7 @@ def is_matched(path: str, entry: str) -> bool:
     return len(parts) >= len(patterns) and all(map(fnmatchcase, parts, patterns))
 
 
-def cover(chosen: Sequence[Source], listed: Sequence[Source]) -> list[str]:
+def write_globs(chosen: Sequence[Source], listed: Sequence[Source]) -> list[str]:
     """Return globs or paths that match `chosen` and no other listed file, or an empty list if too many are needed."""
     by_ending: dict[str, list[str]] = {}
     for source in chosen:
@@ -40,11 +40,11 @@ def cover(chosen: Sequence[Source], listed: Sequence[Source]) -> list[str]:
         entries += [glob] if (glob := next(exact, None)) else paths
     fs = chosen[0].fs
     urls = entries if is_local(fs) or isinstance(fs, Archive) else list(map(fs.unstrip_protocol, entries))
-    return urls if len(urls) <= _MOST_LISTED else []
+    return urls if len(urls) <= _MAX_LISTED else []
 
 
-def cover_path(chosen: Sequence[Source], listed: Sequence[Source], settings: CorpusSettings) -> str | list[str]:
+def write_corpus_path(chosen: Sequence[Source], listed: Sequence[Source], settings: CorpusSettings) -> str | list[str]:
     """Return a value of corpus.path that selects `chosen`, or an empty list if there is none, as inside an archive."""
     can_name = settings.path and not any(isinstance(source.fs, Archive) for source in chosen)
-    entries = cover(chosen, listed) if can_name else []
+    entries = write_globs(chosen, listed) if can_name else []
     return entries[0] if len(entries) == 1 else entries
