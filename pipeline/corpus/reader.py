@@ -12,8 +12,7 @@ from ..settings.schema import CorpusSettings
 from .columns.wanted import Columns
 from .documents import BadFile, BadRecord, CorpusError, Document
 from .formats.walk import Walk
-from .listing.companions import UNFINISHED_COPY
-from .sources import Source
+from .sources import UNFINISHED_COPY, Source
 
 log = logging.getLogger(__name__)
 

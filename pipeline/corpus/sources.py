@@ -26,6 +26,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+UNFINISHED_COPY = "they are unfinished copies"  # the reason for excluding a file such as a.txt.part
+
 _ANY_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` needs
 # Each of these raises an error on a truncated stream. The zstandard package, which fsspec would use, does not.
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {

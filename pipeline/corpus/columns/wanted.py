@@ -63,10 +63,14 @@ class Columns:
         self.from_name: dict[str, Any] = {}  # values from the file's name; a record's own value takes precedence
 
     def start_file(self, name: str) -> None:
-        """Forget what the previous file declared, and take the column values from this file's name."""
+        """Reset all that is known about the current file, before the file of this name is read."""
         self.types = {}
         self.classes = {}
         self.units = SpanUnitDetector()
+        self.take_name(name)
+
+    def take_name(self, name: str) -> None:
+        """Set `from_name` to the wanted values that a file's name gives."""
         values = read_name_columns(name, self.settings.name_pattern)
         wanted = [one for one in self._keys if one not in self.main]
         self.from_name = {one: values[found] for one in wanted for found in match_names(one, values)}

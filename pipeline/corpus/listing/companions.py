@@ -5,9 +5,8 @@ import re
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from ..sources import detect_format, strip_compression
+from ..sources import UNFINISHED_COPY, detect_format, strip_compression
 
-UNFINISHED_COPY = "they are unfinished copies"
 _DESCRIPTION = "they describe the corpus"
 # Each pattern must match the whole name, so that license_plates.txt and readme.jsonl are still read.
 _COMPANIONS = {
