@@ -1,4 +1,4 @@
-"""Looking at the start of one file: its encoding, whether it is what its name says, and where its text lies."""
+"""Inspecting the start of one file, to find its encoding, check its format and locate its text."""
 
 import io
 import logging
@@ -22,11 +22,11 @@ from ..formats.pairs import SEPARATOR
 from ..formats.walk import Walk, explaining_failures, refuse_lfs_pointer
 from ..library_errors import library_call
 from ..listing.archives import open_archive
-from ..listing.twins import refuse_unequal_twins
+from ..listing.duplicates import check_compressed_copies
 from ..reader import Corpus, describe_bad_record
 from ..sources import Source, detect_format
-from .appearance import is_project_file, recognize, refuse_binary
 from .existing import ExistingTable
+from .format_detection import detect_from_content, is_project_file, refuse_binary
 from .headers import find_delimited_header, find_sheet_and_header
 from .json_layout import find_json_layout
 from .wraps import is_hard_wrapped
@@ -41,12 +41,12 @@ _AS_TEXT = suggest("If it is plain text", format="text")
 
 
 class Inspector:
-    """Completes the reading of a file, or finds the problem that makes it a bad file."""
+    """Fills in each file's `Reading` from its content, or sets its `problem` if it is a bad file."""
 
-    def __init__(self, columns: Columns, table: ExistingTable, listed: Sequence[Source]) -> None:
+    def __init__(self, columns: Columns, table: ExistingTable, listed: Sequence[Source] = ()) -> None:
         self.columns = columns
         self.table = table
-        self.doubts: dict[str, BadFile] = {}  # by name: problems that show only beside other files
+        self.conflicts: dict[str, BadFile] = {}  # problems found by comparing files with each other, by file name
         unchanged = {(source.name, source.hash_stamp()) for source in listed}
         # A file that has grown keeps its unit, under whichever name it has now.
         self._units = {
@@ -55,36 +55,22 @@ class Inspector:
         self._opening_lengths = {int(opening.partition(":")[0]) for opening in self._units}
 
     def inspect(self, source: Source) -> Source:
+        if problem := self.conflicts.get(source.name):
+            return replace(source, problem=problem)
+        if recorded := self.table.readings.get((source.name, source.hash_stamp())):
+            return replace(source, reading=replace(recorded, split=source.split))
         try:
-            if problem := self.doubts.get(source.name):
-                raise problem
-            if recorded := self.table.readings.get((source.name, source.hash_stamp())):
-                return replace(source, reading=replace(recorded, split=source.split))
             with explaining_failures(source):
                 return source.read_as(**self._decide(source))
         except BadFile as problem:
             return replace(source, problem=problem)
 
-    def explain_unknown(self, source: Source) -> BadFile:
-        """Say how a file whose extension names no format could be read."""
-        problem = f"{one_line(source.name)}: its extension names no format"
-        if is_project_file(source.name):
-            return BadFile(problem)
-        try:
-            with explaining_failures(source):
-                look = recognize(self._read_head(source)[1], self.columns)
-        except BadFile as error:
-            return error
-        if look:
-            return look.explain(f"{problem}, and it looks like {look.kind}")
-        return BadFile(problem, "Give it the extension of its format.", suggestions=[_AS_TEXT])
-
     def _decide(self, source: Source) -> dict[str, Any]:
         """Return the fields of the file's reading that its content decides."""
-        refuse_unequal_twins(source)
+        check_compressed_copies(source)
         if source.partner and source.partner.problem:
             raise source.partner.problem
-        if source.format == "archive":  # listing it again gives the cause
+        if source.format == "archive":  # an archive that could not be listed; try again to get the error
             with library_call():
                 open_archive(source)
             raise BadFile(f"{one_line(source.name)} could not be listed when the run began", "Run the command again.")
@@ -92,7 +78,7 @@ class Inspector:
             return find_sheet_and_header(source, self.columns)
         if source.fs is None or not FORMATS[source.format].is_text:
             return {}
-        encoding, head = self._read_head(source)
+        encoding, head = _read_head(source, self.columns)
         source = source.read_as(encoding=encoding)
         found: dict[str, Any] = {}
         match source.format:
@@ -101,48 +87,67 @@ class Inspector:
             case "json":
                 found = find_json_layout(source, head, self.columns, self.table.is_legacy)
             case "subtitles":
-                found = {"is_rolling": not self.table.is_legacy and _is_rolling(head)}
+                found = {"is_rolling": _is_rolling(head)}
             case "pairs":
-                self._check_pairs(source, head)
+                _check_pairs(source, head)
             case _ if source.format in KEYS["corpus.unit"].formats:
                 self._check_plain(source, head)
                 found = self._decide_unit(head)
+        if self.table.is_legacy:
+            found |= {"is_rolling": False, "joins_lines": False}
         return {"encoding": encoding} | found
 
-    def _read_head(self, source: Source) -> tuple[str, str]:
-        """Return a file's encoding, and its first lines with their line ends."""
-        with library_call(), source.open(_HEAD_BYTES) as stream:
-            head = stream.read(_HEAD_BYTES)
-            while len(head) % _HEAD_BYTES == 0 < len(head) < 16 * _HEAD_BYTES and b"\n" not in head:  # a wide header
-                head += stream.read(_HEAD_BYTES) or b"\n"
-        refuse_lfs_pointer(source, head)
-        refuse_binary(source, head)
-        encoding = choose_encoding(head, self.columns.settings.encoding)
-        text = head.decode(encoding, "replace").lstrip("\ufeff")
-        return encoding, text[: text.rfind("\n") + 1] or text if len(head) >= _HEAD_BYTES else text
-
     def _check_plain(self, source: Source, head: str) -> None:
-        """Refuse a file that is plain text only by its extension."""
-        if not self.columns.settings.format and (look := recognize(head, self.columns)):
-            problem = f"{one_line(source.name)} looks like {look.kind}, and its tags, keys or ids would become words"
-            if look.is_legacy or not self.table.is_legacy:
-                raise look.explain(problem, _AS_TEXT)
+        """Refuse a file whose extension says plain text, but whose content looks like another format."""
+        if not self.columns.settings.format and (detected := detect_from_content(head, self.columns)):
+            name = one_line(source.name)
+            problem = f"{name} looks like {detected.kind}, and its tags, keys or ids would become words"
+            if detected.is_legacy or not self.table.is_legacy:
+                raise detected.explain(problem, _AS_TEXT)
             log.warning("%s. The table goes on as it was made; a new one would refuse the file.", problem)
-
-    def _check_pairs(self, source: Source, head: str) -> None:
-        if detect_format(source.path) not in ("", "text") and head.strip() and SEPARATOR not in head:
-            raise BadFile(
-                f"{one_line(source.name)} is a {detect_format(source.path)} file, and align.target is not set",
-                "Name the column of the sentences in corpus.text_column, and that of the translations in align.target.",
-            )
 
     def _decide_unit(self, head: str) -> dict[str, Any]:
         start = head.rstrip()[:_OPENING_CHARS]
         openings = (_hash_opening(start[:length]) for length in sorted(self._opening_lengths, reverse=True))
         recorded = next((self._units[one] for one in openings if one in self._units), None)
         unit = self.columns.settings.unit or recorded or ("paragraph" if is_hard_wrapped(head) else "line")
-        joins_lines = unit == "paragraph" and not self.table.is_legacy
-        return {"unit": unit, "joins_lines": joins_lines, "opening": _hash_opening(start)}
+        return {"unit": unit, "joins_lines": unit == "paragraph", "opening": _hash_opening(start)}
+
+
+def explain_unknown_format(source: Source, columns: Columns) -> BadFile:
+    """Build the error for a file with an unknown extension, suggesting a format if the content shows one."""
+    problem = f"{one_line(source.name)}: its extension names no format"
+    if is_project_file(source.name):
+        return BadFile(problem)
+    try:
+        with explaining_failures(source):
+            detected = detect_from_content(_read_head(source, columns)[1], columns)
+    except BadFile as error:
+        return error
+    if detected:
+        return detected.explain(f"{problem}, and it looks like {detected.kind}")
+    return BadFile(problem, "Give it the extension of its format.", suggestions=[_AS_TEXT])
+
+
+def _read_head(source: Source, columns: Columns) -> tuple[str, str]:
+    """Return a file's encoding, and its first lines with their line ends."""
+    with library_call(), source.open(_HEAD_BYTES) as stream:
+        head = stream.read(_HEAD_BYTES)
+        while len(head) % _HEAD_BYTES == 0 < len(head) < 16 * _HEAD_BYTES and b"\n" not in head:  # a wide header
+            head += stream.read(_HEAD_BYTES) or b"\n"
+    refuse_lfs_pointer(source, head)
+    refuse_binary(source, head)
+    encoding = choose_encoding(head, columns.settings.encoding)
+    text = head.decode(encoding, "replace").lstrip("\ufeff")
+    return encoding, text[: text.rfind("\n") + 1] or text if len(head) >= _HEAD_BYTES else text
+
+
+def _check_pairs(source: Source, head: str) -> None:
+    if detect_format(source.path) not in ("", "text") and head.strip() and SEPARATOR not in head:
+        raise BadFile(
+            f"{one_line(source.name)} is a {detect_format(source.path)} file, and align.target is not set",
+            "Name the column of the sentences in corpus.text_column, and that of the translations in align.target.",
+        )
 
 
 def _hash_opening(start: str) -> str:
@@ -161,7 +166,7 @@ def _is_rolling(head: str) -> bool:
 
 
 def try_reading(corpus: Corpus, source: Source) -> CorpusError | None:
-    """Read a file's first records, in which most mistakes show long before a model is loaded."""
+    """Read a file's first records and return any error, so that most mistakes show before a model is loaded."""
     bad: list[BadRecord] = []
     size = 0
     columns = corpus.new_columns()
@@ -180,7 +185,7 @@ def try_reading(corpus: Corpus, source: Source) -> CorpusError | None:
             replace(corpus, sources=[source]).check_bad_record(record, source, count)
     except CorpusError as problem:
         return problem
-    if size and source is corpus.sources[0]:  # whether the whole corpus lacks a kept column shows only in planning
+    if size and source is corpus.sources[0]:  # only a warning, since later records may have the column
         for name in (name for name in columns.kept if not match_names(name, columns.seen)):
             log.warning("In the first records of the corpus, %s.", columns.explain_missing(name, ()).problem)
     return None

@@ -1,4 +1,8 @@
-"""Stepping through a JSON text of any size. Python's own decoder reads each record."""
+"""Streaming through a JSON text of any size, with Python's decoder for each record.
+
+ijson cannot replace this module. It rejects the NaN and Infinity that `json.dump` writes, and its C backend silently
+turns a lone surrogate into other text.
+"""
 
 import json
 import re
@@ -11,10 +15,10 @@ from .lines import Lines
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
-_LEAST_READ = 1 << 16
-_LONGEST_TOKEN = 16  # that a cut could turn into another, or into an error, as in -Infinity or \ud83d\ude00
+_MIN_READ = 1 << 16
+_MAX_TOKEN_CHARS = 16  # a token within this distance of the buffer's end may be incomplete, as -Infinity may
 _SKIPPED_DEPTH = 4  # values that lie deeper are read whole when they are skipped
-_MOST_CHARS = 2 * MAX_DOCUMENT_CHARS
+_MAX_CHARS = 2 * MAX_DOCUMENT_CHARS
 
 
 class JsonStream:
@@ -32,7 +36,7 @@ class JsonStream:
                 return self._text[self._at : self._at + 1]
 
     def read_value(self) -> tuple[Any, str]:
-        """Read the next value whole. Return it and its text."""
+        """Read the next value, and return it with its JSON text."""
         self.peek()
         while True:
             try:
@@ -43,12 +47,12 @@ class JsonStream:
             except ValueError as error:  # a number of over 4,300 digits
                 raise self._explain(str(error)[:80], self._at) from None
             else:
-                if end < len(self._text) - _LONGEST_TOKEN or not self._read_more():
+                if end < len(self._text) - _MAX_TOKEN_CHARS or not self._read_more():
                     start, self._at = self._at, end
                     return value, self._text[start:end]
 
     def enter(self) -> Iterator[str | None]:
-        """Stop before each value of an object or array, and yield its key or None. The caller reads or skips it."""
+        """Iterate over an object's keys, or yield None for each array item. The caller must read or skip each value."""
         closing = "]" if self._take("[{") == "[" else "}"
         if self.peek() == closing:
             self._take(closing)
@@ -69,7 +73,7 @@ class JsonStream:
             self.read_value()
 
     def follow(self, path: Sequence[str]) -> Iterator[None]:
-        """Stop before each value that these keys lead to, through any arrays on the way."""
+        """Yield once before each value at this key path, entering any arrays on the way. The caller reads the value."""
         if not path:
             yield
         elif not self.is_container():
@@ -97,14 +101,14 @@ class JsonStream:
 
     def _may_be_cut(self, place: int) -> bool:
         is_open_string = self._text.startswith('"', place) and not _STRING.match(self._text, place)
-        return is_open_string or place >= len(self._text) - _LONGEST_TOKEN
+        return is_open_string or place >= len(self._text) - _MAX_TOKEN_CHARS
 
     def _read_more(self) -> bool:
-        """Drop what has been read, and double what is left. At the end, change nothing."""
+        """Drop the consumed text, and read enough to double the buffer. Return False at the end of the file."""
         held = len(self._text) - self._at
-        if held >= _MOST_CHARS:
+        if held >= _MAX_CHARS:
             raise explain_too_long(f"{self._lines.name}:{self._find_line(self._at)}")
-        more = self._lines.read(max(min(held, _MOST_CHARS - held), _LEAST_READ))
+        more = self._lines.read(max(min(held, _MAX_CHARS - held), _MIN_READ))
         if more:
             self._line = self._find_line(self._at)
             self._text = self._text[self._at :] + more

@@ -1,4 +1,4 @@
-"""Corpora between XML-like tags, which are seldom well-formed XML: vertical files, and running text in <doc>."""
+"""Vertical files, and running text in <doc> tags. Both use XML-like tags, but are seldom well-formed XML."""
 
 import html
 import re
@@ -20,21 +20,21 @@ from ..documents import (
     explain_too_long,
 )
 from .input_file import InputFile
-from .sentences import Sentence, complete_document, name_columns, refuse_own_words, transpose
+from .sentences import Sentence, complete_document, name_columns, refuse_word_keys, transpose
 
 _NAME = r"[A-Za-z_][\w:.-]*+"
 _TAG = re.compile(rf"<(/?)({_NAME})(\s++{_NAME}\s*+=[^\n]*?)?\s*+(/?)>")
 # A vertical file has one word on each line, so there <p heading> is a tag. In running text it may be words.
 _VERTICAL_TAG = re.compile(rf"<(/?)({_NAME})((?: ++{_NAME}(?!\s*+=))*+(?:\s++{_NAME}\s*+=[^\n]*?)?)\s*+(/?)>")
-# A value ends at the quote before the next attribute, since WikiExtractor leaves those in a title as they are.
+# A value ends at the quote before the next attribute, because WikiExtractor does not escape quotes in titles.
 _ATTRIBUTE = re.compile(rf"""({_NAME})\s*+=\s*+(?:(["'])(.*?)\2(?=\s++{_NAME}\s*+=|\s*+$)|(\S*+))""")
-_REMARK = re.compile(r"<[?!].*>")
+_COMMENT_OR_DECLARATION = re.compile(r"<[?!].*>")
 _COLUMN_NAMES = re.compile(r"<!-- #vrt positional-attributes: (.*) -->")
 _ENTITY = re.compile(r"&(#\d{1,7};|#[xX][0-9a-fA-F]{1,6};|\w+;)")
-_SENTENCES = {"s", "sentence", "seg", "u", "p", "paragraph"}  # a tag inside one of these divides no document
+_SENTENCES = {"s", "sentence", "seg", "u", "p", "paragraph"}  # other tags inside these do not end a document
 _TEXTS = {"text", "doc"}
-_MOST_OPEN = 100
-_LONGEST_TAG = 10_000
+_MAX_OPEN = 100
+_MAX_TAG_CHARS = 10_000
 
 
 class Tag(NamedTuple):
@@ -53,7 +53,7 @@ def unescape(text: str) -> str:
 
 def parse_tag(line: str, pattern: re.Pattern[str] = _TAG) -> Tag | None:
     """Parse a line that is one tag and nothing else."""
-    match = pattern.fullmatch(line.strip()) if len(line) < _LONGEST_TAG else None
+    match = pattern.fullmatch(line.strip()) if len(line) < _MAX_TAG_CHARS else None
     if not match:
         return None
     pairs = _ATTRIBUTE.findall(match[3] or "")
@@ -61,15 +61,15 @@ def parse_tag(line: str, pattern: re.Pattern[str] = _TAG) -> Tag | None:
     return Tag(match[2].lower(), attributes, bool(match[1]), bool(match[4]))
 
 
-def _follow_tag(file: InputFile, tag: Tag, line: int) -> None:
-    """Note the tags that are open after this one. A place shares the notes' values, so the list is a new one."""
+def _update_open_tags(file: InputFile, tag: Tag, line: int) -> None:
+    """Update the stack of open tags. The list is replaced, not mutated, because saved positions refer to it."""
     if tag.is_empty:
         return
     opened = file.notes.get("open", [])
     names = [name for name, _, _ in opened]
-    if tag.name in names:  # an opening tag also closes the one before it, where the file has not
+    if tag.name in names:  # an opening tag implicitly closes an open tag of the same name
         opened = opened[: names.index(tag.name)]
-    file.notes["open"] = opened if tag.is_closing else [*opened[-_MOST_OPEN:], [tag.name, tag.attributes, line]]
+    file.notes["open"] = opened if tag.is_closing else [*opened[-_MAX_OPEN:], [tag.name, tag.attributes, line]]
 
 
 def _list_attributes(opened: list[Any]) -> dict[str, Any]:
@@ -79,10 +79,9 @@ def _list_attributes(opened: list[Any]) -> dict[str, Any]:
 
 
 def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
-    """Read a word and its tags from each line. A document is a sentence, or without those what lies between tags."""
-    refuse_own_words(file, columns)
+    """Read a word and its tags from each line. A document is a sentence, or else any run of words between tags."""
+    refuse_word_keys(file, columns)
     lines = file.open_lines()
-    lines.resume()
     rows: list[list[str]] = []
     spaces: list[bool] = []
     first = size = 0
@@ -93,13 +92,13 @@ def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
             opened = file.notes.get("open", [])
             if tag.name == "g" and spaces:
                 spaces[-1] = False
-            _follow_tag(file, tag, lines.number)
+            _update_open_tags(file, tag, lines.number)
             if rows and _divides(tag, opened):
                 yield _make_sentence(rows, spaces, around, first, file, columns)
                 rows, spaces, size = [], [], 0
         elif names := _COLUMN_NAMES.match(line):
             file.notes["columns"] = [name.rstrip("/") for name in names[1].split()]
-        elif line.strip(" \t\n") and not _REMARK.fullmatch(line.strip()):
+        elif line.strip(" \t\n") and not _COMMENT_OR_DECLARATION.fullmatch(line.strip()):
             if not rows:
                 first, around = lines.number, file.notes.get("open", [])
             rows.append([unescape(cell) for cell in line.removesuffix("\n").split("\t")])
@@ -138,12 +137,11 @@ def _make_sentence(
 
 
 def read_tagged(file: InputFile, columns: Columns) -> Iterator[Records]:
-    """Read the text between <doc> and </doc>, less any line that is only a tag."""
+    """Read the text between <doc> and </doc>, without the lines that consist of a single tag."""
     lines = file.open_lines()
-    lines.resume()
     parts: list[str] = []
     first = size = 0
-    around: list[Any] | None = None  # inside a document: the tags around it, and its own
+    around: list[Any] | None = None  # the open tags, including <doc>, or None outside a document
     for line in lines:
         opening, text, closing = _split_document_tags(line)
         if opening:
@@ -158,8 +156,8 @@ def read_tagged(file: InputFile, columns: Columns) -> Iterator[Records]:
             if size > MAX_DOCUMENT_CHARS:
                 raise explain_too_long(f"{file.name}:{first}")
         elif around is None and tag:
-            _follow_tag(file, tag, lines.number)
-        elif around is None and text.strip() and not _REMARK.fullmatch(text.strip()):
+            _update_open_tags(file, tag, lines.number)
+        elif around is None and text.strip() and not _COMMENT_OR_DECLARATION.fullmatch(text.strip()):
             yield BadRecord(lines.number, "it is text outside <doc> and </doc>")
         if closing and around is not None:
             yield _make_tagged_document("".join(parts), around, first, columns)
@@ -173,7 +171,7 @@ def _split_document_tags(line: str) -> tuple[Tag | None, str, bool]:
     is_closing = line.rstrip()[-6:].lower() == "</doc>"
     rest = line.rstrip()[:-6] if is_closing else line
     if rest.lstrip()[:4].lower() == "<doc":
-        for end in re.finditer(r"""["'\w]\s*+>""", rest[:_LONGEST_TAG]):
+        for end in re.finditer(r"""["'\w]\s*+>""", rest[:_MAX_TAG_CHARS]):
             tag = parse_tag(rest[: end.end()])
             if tag and tag.name == "doc" and (rest.count('"', 0, end.end()) % 2 == 0 or not rest[end.end() :].strip()):
                 return tag, rest[end.end() :], is_closing

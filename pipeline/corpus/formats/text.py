@@ -12,7 +12,6 @@ from .lines import Lines, read_blocks
 def read_text(file: InputFile, columns: Columns) -> Iterator[Records]:
     lines = file.open_lines()
     columns.refuse_any(lines.name, "Plain text has no columns; is corpus.format right?")
-    lines.resume()
     for document in _read_units(lines, file.reading.unit):
         found = columns.make_document({"text": document.text}, document.line) if columns.from_name else document
         if isinstance(found, Document):
@@ -22,7 +21,7 @@ def read_text(file: InputFile, columns: Columns) -> Iterator[Records]:
 
 def _read_units(lines: Lines, unit: str) -> Iterator[Document]:
     if unit == "line":
-        for line in map(methodcaller("removesuffix", "\n"), lines):  # so that a long one is held only once
+        for line in map(methodcaller("removesuffix", "\n"), lines):  # `map` avoids keeping two copies of a long line
             if line.strip():
                 yield Document(line, lines.number)
     elif unit == "paragraph":
@@ -32,5 +31,5 @@ def _read_units(lines: Lines, unit: str) -> Iterator[Document]:
         for _, block in read_blocks(lines, blank=""):
             yield Document("".join(block), 1)
         if lines.number == 0:
-            lines.number = 1  # an empty file is a document too, and a place after it must lie past it
+            lines.number = 1  # an empty file is one document, so the position has to advance past it
             yield Document("", 1)

@@ -1,7 +1,7 @@
-"""A zip or tar archive as a file system, so that it is read as a folder is.
+"""A zip or tar archive as an fsspec file system, so that it is read like a folder.
 
-fsspec's own ones cannot be sent to a worker without being listed again there, and unpack a compressed tar from its
-start for each file.
+fsspec's own archive file systems list the archive again in every worker that unpickles them, and decompress a
+compressed tar from its start for each file.
 """
 
 import io
@@ -18,7 +18,7 @@ from functools import cached_property
 from typing import IO, Any, NamedTuple
 from weakref import WeakKeyDictionary, finalize
 
-from fsspec import AbstractFileSystem
+from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 from ...runtime.logs import one_line
 from ..documents import BadFile
@@ -26,7 +26,7 @@ from ..sources import Source, strip_compression, strip_query
 
 
 class Member(NamedTuple):
-    place: int  # in a zip its number, and in a tar the offset of its bytes
+    place: int  # the member's index in a zip, or the offset of its content in a tar
     size: int
     stamp: str
 
@@ -54,7 +54,7 @@ def open_archive(source: Source) -> tuple["Archive", list[str]]:
 
 
 class Archive(AbstractFileSystem):
-    """The paths of its files start with its own, as in /data/news.zip/a.txt."""
+    """The files in an archive. Their paths start with the archive's own path, as in /data/news.zip/a.txt."""
 
     protocol = "archive"
     cachable = False
@@ -82,8 +82,11 @@ class Archive(AbstractFileSystem):
         contents = _OPENED.get(self)
         if contents is None:
             _OPENED.clear()
-            contents = _OPENED[self] = _Zip(self) if _is_zip(self.source.path) else _Tar(self)
-        return contents.open(self.members[path])
+            is_zip = _is_zip(self.source.path)
+            contents = _OPENED[self] = zipfile.ZipFile(self.source.open_raw()) if is_zip else _Tar(self)
+        if isinstance(contents, zipfile.ZipFile):
+            return contents.open(contents.infolist()[self.members[path].place])
+        return io.BufferedReader(_TarMember(self, path, contents))
 
     @cached_property
     def _folders(self) -> dict[str, set[str]]:
@@ -96,19 +99,11 @@ class Archive(AbstractFileSystem):
         return folders
 
 
-class _Zip:
-    def __init__(self, archive: Archive) -> None:
-        self._zip = zipfile.ZipFile(archive.source.open_raw())
-
-    def open(self, member: Member) -> IO[bytes]:
-        return self._zip.open(self._zip.infolist()[member.place])
-
-
 class _Tar:
-    """Reads the files of a tar in any order, in linear time.
+    """Reads byte ranges of a tar in any order, in linear total time.
 
-    To go back in a compressed tar is to decompress it from its start. Once that has cost as much as one whole pass,
-    the tar is unpacked into a temporary file.
+    Seeking backwards in a compressed tar means decompressing it from the start again. Once such rewinds have cost as
+    much as one full pass, the tar is decompressed into a temporary file.
     """
 
     def __init__(self, archive: Archive) -> None:
@@ -117,63 +112,46 @@ class _Tar:
         finalize(self, self._opened.close)
         self._lock = threading.Lock()
         self._stream = self._opened.enter_context(self._source.open())
-        self._seeks = not self._source.compression
-        self._bytes_to_spare = max((member.place + member.size for member in archive.members.values()), default=0)
-
-    def open(self, member: Member) -> IO[bytes]:
-        return io.BufferedReader(_TarFile(self, member))
+        self._is_seekable = not self._source.compression
+        self._rewind_budget = max((member.place + member.size for member in archive.members.values()), default=0)
 
     def read(self, place: int, size: int) -> bytes:
         with self._lock:
-            if place < self._stream.tell() and not self._seeks:
-                self._start_again(place)
+            if place < self._stream.tell() and not self._is_seekable:
+                self._rewind(place)
             self._stream.seek(place)
             content = self._stream.read(size)
         if len(content) < size:
             raise EOFError("the archive is cut off")
         return content
 
-    def _start_again(self, place: int) -> None:
+    def _rewind(self, place: int) -> None:
         self._opened.close()
         self._stream = self._opened.enter_context(self._source.open())
-        self._bytes_to_spare -= place
-        if self._bytes_to_spare < 0:
+        self._rewind_budget -= place
+        if self._rewind_budget < 0:
             unpacked = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(self._stream, unpacked)
             self._stream = unpacked
-            self._seeks = True
+            self._is_seekable = True
 
 
-class _TarFile(io.RawIOBase):
-    def __init__(self, tar: _Tar, member: Member) -> None:
+class _TarMember(AbstractBufferedFile):
+    def __init__(self, archive: Archive, path: str, tar: _Tar) -> None:
+        super().__init__(archive, path, cache_type="none")
         self._tar = tar
-        self._member = member
-        self._at = 0
+        self._offset = archive.members[path].place
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._at, io.SEEK_END: self._member.size}[whence]
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        size = min(len(buffer), self._member.size - self._at)
-        content = self._tar.read(self._member.place + self._at, size) if size > 0 else b""
-        buffer[: len(content)] = content
-        self._at += len(content)
-        return len(content)
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return self._tar.read(self._offset + start, min(end, self.size) - start)
 
 
 # Only the archive that was read last stays open, since a corpus may have thousands.
-_OPENED: WeakKeyDictionary[Archive, _Zip | _Tar] = WeakKeyDictionary()
+_OPENED: WeakKeyDictionary[Archive, zipfile.ZipFile | _Tar] = WeakKeyDictionary()
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """Refuses a header that is cut off or damaged, which tarfile takes for the archive's end."""
+    """Raises an error for a truncated or damaged header, which tarfile would treat as the end of the archive."""
 
     @classmethod
     def fromtarfile(cls, archive: Any) -> Any:
@@ -195,7 +173,8 @@ def _list_zip(source: Source) -> tuple[list[tuple[str, Member]], list[str]]:
     with source.open_raw() as stream, zipfile.ZipFile(stream) as archive:
         entries = archive.infolist()
         stream.seek(0)
-        if stream.read(4) == b"PK\3\4" and all(entry.header_offset for entry in entries):  # zipfile sees only the last
+        # Zipfile would read only the last of several concatenated archives.
+        if stream.read(4) == b"PK\3\4" and all(entry.header_offset for entry in entries):
             raise BadFile(f"{one_line(source.name)} is several zip archives, joined", "Give each as a file of its own.")
     links = [entry.filename for entry in entries if entry.external_attr >> 28 == 0o12]
     files = [
@@ -207,7 +186,7 @@ def _list_zip(source: Source) -> tuple[list[tuple[str, Member]], list[str]]:
 
 
 def _list_tar(source: Source) -> tuple[list[tuple[str, Member]], list[str]]:
-    """Read past each mark of an end, to reach archives that were joined to this one, and a compression's checksum."""
+    """List a tar's files and links. Read past end markers, to reach concatenated archives and the gzip checksum."""
     with source.open() as stream, tarfile.open(None, "r:", stream, tarinfo=_StrictHeader, ignore_zeros=True) as archive:
         entries = archive.getmembers()
     if any(entry.issparse() for entry in entries):

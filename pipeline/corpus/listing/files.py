@@ -20,21 +20,21 @@ from ..library_errors import LibraryError, library_call
 from ..sources import Reading, Source, detect_format, strip_query
 from .archives import Archive, is_archive, open_archive
 from .companions import find_companions
+from .duplicates import merge_duplicates
 from .folders import Entries, FolderWalker
 from .hub_files import HubListing, is_on_hub, list_hub_files
 from .naming import name_sources
-from .twins import merge_twins
 
 
 class Listing(NamedTuple):
-    sources: list[Source]  # in order and each once, with the format that corpus.format or the extension names
-    left_out: dict[str, str]  # the names of other files, each with the reason
+    sources: list[Source]  # in order and without duplicates, with the format from corpus.format or the extension
+    left_out: dict[str, str]  # the names of the excluded files, each with the reason
 
 
 def list_files(
     settings: CorpusSettings, output_dir: str | None = None, may_be_empty: bool = False, hub: HubListing | None = None
 ) -> Listing:
-    """List the corpus's files. `hub` has those of a hub data set, if they have been listed."""
+    """List the corpus's files. For a hub data set, the caller may pass a listing that it already has as `hub`."""
     if settings.dataset:
         return _list_dataset(settings, hub)
     if not settings.paths:
@@ -64,7 +64,7 @@ def list_files(
         found.append((root, sources))
         named.add(path)
         left_out |= reasons
-    return _drop_repeats(name_sources(found), named, left_out)
+    return _drop_duplicates(name_sources(found), named, left_out)
 
 
 def _list_dataset(settings: CorpusSettings, hub: HubListing | None) -> Listing:
@@ -77,7 +77,7 @@ def _list_dataset(settings: CorpusSettings, hub: HubListing | None) -> Listing:
     companions = {} if are_chosen else find_companions({source.path for source in sources})
     listed = name_sources([(posixpath.dirname(strip_query(source.path)), [source]) for source in sources])
     left_out = {source.name: companions[source.path] for source in listed if source.path in companions}
-    return _drop_repeats([source for source in listed if source.path not in companions], set(), left_out)
+    return _drop_duplicates([source for source in listed if source.path not in companions], set(), left_out)
 
 
 def _find_output_path(output_dir: str) -> str:
@@ -89,9 +89,9 @@ def _find_output_path(output_dir: str) -> str:
     return path
 
 
-def _drop_repeats(sources: list[Source], named: set[str], left_out: dict[str, str]) -> Listing:
-    """Keep one name of each file. `named` has the paths that corpus.path gives."""
-    merged = merge_twins(sources, named)
+def _drop_duplicates(sources: list[Source], named: set[str], left_out: dict[str, str]) -> Listing:
+    """Remove links and compressed copies. `named` has the paths that corpus.path lists."""
+    merged = merge_duplicates(sources, named)
     repeated = Counter(source.name for source in sources) - Counter(source.name for source in merged)
     left_out |= dict.fromkeys(repeated, "they are links to other files, or copies of them")
     read = {source.name for source in merged}  # another entry of corpus.path may name a file that one leaves out
@@ -133,7 +133,7 @@ def _expand(
         if is_archive(file) and not isinstance(fs, Archive):
             _, members = _expand_archive(_make_source(fs, file, "archive", info), url, settings, left_out)
             sources += members
-        elif not format_name and info.get("size") == 0:  # such as a mark that a copy is done
+        elif not format_name and info.get("size") == 0:  # for example a marker file that signals a finished copy
             left_out[file] = "they are empty"
         else:
             sources.append(_make_source(fs, file, format_name, info))
@@ -143,7 +143,7 @@ def _expand(
 def _expand_archive(
     source: Source, url: str, settings: CorpusSettings, left_out: dict[str, str]
 ) -> tuple[str, list[Source]]:
-    """Expand an archive as a folder. One that cannot be listed stays one file, which is then found to be bad."""
+    """Expand an archive like a folder. If it cannot be listed, return it as one file, which inspection reports."""
     root = strip_query(source.path)
     try:
         with library_call():
@@ -182,9 +182,9 @@ def _explain_not_regular(what: str) -> WordtableError:
 
 
 def _match_glob(fs: AbstractFileSystem, path: str) -> tuple[str, Entries]:
-    """Return the folder in which a glob starts, and what it matches.
+    """Return the folder in which a glob starts, and the entries that the glob matches.
 
-    It matches as a shell does: `*` follows a link to a folder and `**` does not. fsspec's glob follows neither.
+    As in a shell, `*` follows a symlink to a folder and `**` does not. fsspec's glob follows neither.
     """
     root = path
     with library_call():
@@ -192,7 +192,7 @@ def _match_glob(fs: AbstractFileSystem, path: str) -> tuple[str, Entries]:
             root = posixpath.dirname(root)
     parts = (glob.escape(root) + path[len(root) :]).split("/")
     with library_call():
-        # Both libraries pass over a folder that cannot be listed, and its files would seem to be gone.
+        # glob and fsspec silently skip an unreadable folder, whose files would seem deleted. scandir raises instead.
         for end in range(root.count("/") + 1, len(parts)) if is_local(fs) else ():
             for folder in _glob(fs, "/".join(parts[:end])) if glob.has_magic(parts[end]) else ():
                 if os.path.isdir(folder) and posixpath.basename(folder) != "lost+found":
@@ -201,10 +201,7 @@ def _match_glob(fs: AbstractFileSystem, path: str) -> tuple[str, Entries]:
 
 
 def _glob(fs: AbstractFileSystem, pattern: str) -> Entries:
-    if is_local(fs) and "**" not in pattern:
-        return {match.rstrip("/"): {"type": "other", "size": _read_size(match)} for match in glob.glob(pattern)}
-    return dict(fs.glob(pattern, detail=True))
-
-
-def _read_size(path: str) -> int | None:
-    return os.path.getsize(path) if os.path.isfile(path) else None
+    if not is_local(fs) or "**" in pattern:
+        return dict(fs.glob(pattern, detail=True))
+    sizes = {path: os.path.getsize(path) if os.path.isfile(path) else None for path in glob.glob(pattern)}
+    return {path.rstrip("/"): {"type": "other", "size": size} for path, size in sizes.items()}

@@ -1,4 +1,4 @@
-"""Telling from a file's first lines that it is not what its name says."""
+"""Detecting a file's format from its first lines, to catch a wrong or missing extension."""
 
 import csv
 import math
@@ -15,7 +15,7 @@ from ..formats.subtitles import TIMING
 from ..sources import Source
 
 _LINES_TRIED = 100
-_LEAST_SHARE = 0.8  # the share of lines that shows a format; a line or two of prose can look like anything
+_MIN_SHARE = 0.8  # the share of lines that must match, since a few lines of prose can match anything
 
 _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*')
 _JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"[^"]*"\s*:')
@@ -47,12 +47,12 @@ _BINARY = [
 ]
 
 
-class Look(NamedTuple):
-    """What a file seems to be."""
+class DetectedFormat(NamedTuple):
+    """The format that a file's content suggests."""
 
     kind: str
-    keys: dict[str, Any] | None  # those of corpus.* that read it, or None if it has to be converted
-    is_legacy: bool = True  # release 0.3 knew it too, so no table has read such a file as plain text by default
+    keys: dict[str, Any] | None  # the corpus.* keys that read it, or None if it has to be converted
+    is_legacy: bool = True  # release 0.3 also detected it, so it is refused for legacy tables too
 
     def explain(self, problem: str, *others: Suggestion) -> BadFile:
         if not self.keys:
@@ -68,48 +68,48 @@ def refuse_binary(source: Source, head: bytes) -> None:
 
 
 def is_project_file(name: str) -> bool:
-    """Recognise the code and the settings of a repository."""
+    """Tell whether a name is that of a source code or configuration file."""
     return bool(_PROJECT_FILE.fullmatch(name))
 
 
-def recognize(head: str, columns: Columns) -> Look | None:
-    """Say what the start of a file looks like. Plain text gives None."""
+def detect_from_content(head: str, columns: Columns) -> DetectedFormat | None:
+    """Detect the format of a file from its start. Return None for plain text."""
     lines = [line.rstrip() for line in head.splitlines()[:_LINES_TRIED]]
     rows = [line for line in lines if line and not line.startswith(("#", "-DOCSTART-"))]
     if kind := _recognize_markup(rows) or _recognize_records(head, rows, lines.count("")):
-        return Look(kind, {"format": kind})
+        return DetectedFormat(kind, {"format": kind})
     if _HTML_PAGE.match(head):
-        return Look("an HTML page", None, False)
+        return DetectedFormat("an HTML page", None, False)
     if _most_match(_LABELLED_LINE, rows):
-        return Look("fastText's labelled lines", None, False)
+        return DetectedFormat("fastText's labelled lines", None, False)
     if len(words := " ".join(rows)[:2000].split()) > len(rows) and _most_match(_TAGGED_WORD, words):
-        return Look("text with a tag on each word", None, False)
+        return DetectedFormat("text with a tag on each word", None, False)
     return _recognize_table(rows, columns, head) if len(rows) > 1 else None
 
 
-def _recognize_table(rows: list[str], columns: Columns, head: str) -> Look | None:
-    """Recognise a header with the text's column, or else a column of sentences between tabs."""
+def _recognize_table(rows: list[str], columns: Columns, head: str) -> DetectedFormat | None:
+    """Detect a table by a header that names the text column, or else by a tab-separated column of sentences."""
     for delimiter in "\t,;":
         has_header = bool(columns.find_main(rows[0].replace('"', "").split(delimiter)))
         if delimiter not in rows[0] or not (has_header or delimiter == "\t"):
             continue
         cells = [next(csv.reader([row[:10_000]], delimiter=delimiter)) for row in rows]
         table = [row for row in cells if len(row) == len(cells[0]) > 1]
-        if len(table) < _LEAST_SHARE * len(rows):
+        if len(table) < _MIN_SHARE * len(rows):
             continue
         if has_header:
             kind = "tsv" if delimiter == "\t" else "csv"
-            return Look(f"{kind} with a header", {"format": kind}, False)
+            return DetectedFormat(f"{kind} with a header", {"format": kind}, False)
         has_cells = all(row[0].strip() for row in table) and not _CLOCK.match(rows[0])  # a tab may only indent
         if has_cells and len(rows) > 2:
             for suggestion in suggest_columns(table, delimiter, head):
                 keys = {key.removeprefix("corpus."): value for key, value in suggestion.keys.items()}
-                return Look("tsv", {"format": "tsv"} | keys, _most_match(_NUMBERED_SENTENCE, rows))
+                return DetectedFormat("tsv", {"format": "tsv"} | keys, _most_match(_NUMBERED_SENTENCE, rows))
     return None
 
 
 def suggest_columns(rows: list[list[str]], delimiter: str, head: str) -> list[Suggestion]:
-    """Suggest how to read a table's column of sentences, if it has one: by its heading, or by naming all columns."""
+    """If a table has a column of sentences, suggest corpus.text_column for it, or corpus.columns without a header."""
     first = rows[0]
     cells = list(zip(*(row for row in rows if len(row) == len(first)), strict=True))
     place = max(range(len(first)), key=lambda place: sum(map(len, cells[place])))
@@ -149,12 +149,12 @@ def _has_tag_column(rows: list[str], blank_lines: int) -> bool:
     if not cells:
         return False
     [(width, count)] = Counter(map(len, cells)).most_common(1)
-    if count < max(2, _LEAST_SHARE * len(rows)):
+    if count < max(2, _MIN_SHARE * len(rows)):
         return False
     columns = zip(*(row for row in cells if len(row) == width), strict=True)
     # Punctuation is its own tag.
     words, *others = ([cell for cell in column if any(map(str.isalnum, cell))] for column in columns)
-    # Capitals alone could be the codes in a list. Blank lines between sentences tell the two apart.
+    # A column of uppercase codes could be any list, so unknown tags also need blank lines between sentences.
     has_sentences = 2 <= blank_lines <= len(rows) / 2 and not _most_match(_ANY_TAG, words)
     return any(
         _most_match(_KNOWN_TAG, tags) or (has_sentences and _most_match(_ANY_TAG, tags))
@@ -165,5 +165,5 @@ def _has_tag_column(rows: list[str], blank_lines: int) -> bool:
 
 def _most_match(pattern: re.Pattern[str], items: list[str]) -> bool:
     """Tell whether enough items match. It stops early, because plain text is tried against every pattern."""
-    allowed = len(items) - math.ceil(_LEAST_SHARE * len(items))
+    allowed = len(items) - math.ceil(_MIN_SHARE * len(items))
     return bool(items) and next(islice(filterfalse(pattern.fullmatch, items), allowed, None), None) is None
