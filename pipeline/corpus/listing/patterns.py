@@ -1,8 +1,10 @@
 """Matching files against the paths and globs in corpus.path or corpus.splits, and suggesting such globs."""
 
 import posixpath
+import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
+
+from fsspec.utils import glob_translate
 
 from ...settings.schema import CorpusSettings
 from ...storage.locations import is_local
@@ -17,11 +19,8 @@ def is_matched(path: str, entry: str) -> bool:
     entry = entry.rstrip("/")
     if f"{path}/".startswith(f"{entry}/"):
         return True
-    if "**" in entry:
-        return any(fnmatchcase(path, entry.replace("**/", "*") + end) for end in ("", "/*"))
-    parts = path.split("/")
-    patterns = entry.split("/")
-    return len(parts) >= len(patterns) and all(map(fnmatchcase, parts, patterns))
+    entry = re.sub(r"(?<=[^/])\*\*|\*\*(?=[^/])", "*", entry)  # fsspec takes ** only as a whole part of a path
+    return any(re.match(glob_translate(entry + below), path) for below in ("", "/**"))
 
 
 def write_globs(chosen: Sequence[Source], listed: Sequence[Source]) -> list[str]:
