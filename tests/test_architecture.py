@@ -61,9 +61,7 @@ def test_a_new_format_stage_and_key(tiny, tmp_path):
         (package / name).write_text(source.replace(place, place + text))
 
     (package / "corpus/formats/shouted.py").write_text(FORMAT)
-    add_after(
-        "settings/formats.py", "FORMATS = {", '"shouted": Format("shouted.read_shouted", (".shout",), ("encoding",)),'
-    )
+    add_after("settings/formats.py", "FORMATS = {", '"shouted": Format("shouted.read_shouted", (".shout",)),')
     (package / "stages/scaled.py").write_text(STAGE)
     add_after("settings/stages.py", "STAGES = {", '"scaled": Stage("vectors times a factor"),')
     add_after("settings/schema.py", 'group="output"):\n', '    factor: int = setting(1, "What to multiply by")\n')

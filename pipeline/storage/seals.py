@@ -8,7 +8,6 @@ from xxhash import xxh3_64_hexdigest
 from .store import Store
 
 SEAL = "checksum"  # the key of a JSON object that holds the hash of all the others
-_SEAL_BYTES = 16
 
 
 def seal_record(record: dict[str, Any]) -> dict[str, Any]:
@@ -19,23 +18,6 @@ def seal_record(record: dict[str, Any]) -> dict[str, Any]:
 
 def is_seal_intact(record: dict[str, Any]) -> bool:
     return record.get(SEAL) == seal_record(record)[SEAL]
-
-
-def write_cached(store: Store, name: str, content: bytes) -> None:
-    """Store something that can be computed again, unless another worker has. A crash may cut it, and the seal tells."""
-    store.write(name, content + xxh3_64_hexdigest(content).encode(), replace=False, durable=False)
-
-
-def read_cached(store: Store, name: str) -> bytes | None:
-    """Read what `write_cached` stored. Return None if it is absent, or is damaged and has now been removed."""
-    stored = store.read(name)
-    if stored is None:
-        return None
-    content = stored[:-_SEAL_BYTES]
-    if stored[-_SEAL_BYTES:] == xxh3_64_hexdigest(content).encode():
-        return content
-    store.remove(name)
-    return None
 
 
 def read_note(store: Store, name: str) -> Any:

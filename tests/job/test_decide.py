@@ -1,4 +1,4 @@
-"""The steps that a run takes from each phase. The loop and the folder are real, and only the table's kind is made up."""
+"""The steps that a run takes from each phase. The loop and the folder are real, and the table's kind is made up."""
 
 import contextlib
 import random
@@ -105,8 +105,8 @@ class World:
             try:
                 run.loop.run()
             except TableRefused as refusal:
-                assert str(refusal).count(".") >= 2  # the cause, and a way out
                 names.append(next(name for text, name in REFUSALS.items() if text in str(refusal)))
+                names += ["WITHOUT_A_WAY_OUT"] * (str(refusal).count(".") < 2)
         run.end()
         return " ".join(name for name in names if name != "TIDY")
 
