@@ -52,7 +52,7 @@ def run(settings):
 
 @pytest.mark.slow
 def test_a_new_format_stage_and_key(tiny, tmp_path):
-    package = shutil.copytree(ROOT / "pipeline", tmp_path / "wordtable")
+    package = shutil.copytree(ROOT / "pipeline", tmp_path / "wordtable", ignore=shutil.ignore_patterns("conf"))
     shutil.copytree(ROOT / "conf", package / "conf")
 
     def add_after(name, place, text):
@@ -96,7 +96,8 @@ def test_a_new_format_stage_and_key(tiny, tmp_path):
 def test_only_the_stages_and_the_settings_test_the_name_of_a_stage():
     found = []
     for path in (ROOT / "pipeline").rglob("*.py"):
-        if path.relative_to(ROOT).parts[1] not in ("stages", "settings"):
+        is_old_format = path == ROOT / "pipeline/table/migrate.py"  # format 1 said what a table is only by its stage
+        if path.relative_to(ROOT).parts[1] not in ("stages", "settings") and not is_old_format:
             for node in (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Compare)):
                 parts = list(ast.walk(node))
                 has_name = any(isinstance(part, ast.Constant) and part.value in STAGES for part in parts)

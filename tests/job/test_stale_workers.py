@@ -175,7 +175,7 @@ def test_verify_keeps_its_status_when_its_reader_has_gone(finished):
 
 @pytest.mark.slow
 def test_the_fault_script():
-    command = [sys.executable, ROOT / "scripts/faults.py", "--faults=3", "--updates=3", "--damage=12", "--seed=1"]
+    command = [sys.executable, ROOT / "scripts/faults.py", "--faults=5", "--updates=5", "--damage=12", "--seed=1"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=2 * GIVE_UP)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count("every table equals the undisturbed one") == 2

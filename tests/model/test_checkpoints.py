@@ -194,9 +194,13 @@ def test_bos_takes_the_outsized_state_off_the_first_word():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "chosen", [["--sample=10"], ["gemma3", "qwen3_5", "mistral3", "clip", "dpr"]], ids=["sample", "multimodal"]
+    "chosen", [["--sample=25"], ["gemma3", "qwen3_5", "mistral3", "clip", "dpr"]], ids=["sample", "multimodal"]
 )
 def test_the_zoo(chosen):
     done = subprocess.run([sys.executable, ROOT / "scripts/sweep_zoo.py", *chosen], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+<<<<<<< HEAD
     assert done.stdout.count(" matches  ") >= (5 if len(chosen) > 1 else 6)
+=======
+    assert done.stdout.count(" matches  ") >= (5 if len(chosen) > 1 else 15)
+>>>>>>> parent of 4ae5d05 (Draw smaller samples in the longest tests, to keep CI under its limit)

@@ -44,7 +44,7 @@ def check(name, backend):
     runs = [("auto", "fp32", assert_exact), ("auto", "auto", assert_faithful)]
     if find_kernel("int16"):
         runs.append(("auto", "int16", assert_faithful))
-    if backend == "tuned" and name not in (MBERT, XLMR):  # there they are MiniLM and RoBERTa, but far slower to load
+    if backend == "tuned":
         runs.append(("reference", "fp32", assert_exact))
     has_run = set()
     for asked, precision, assert_close in runs:

@@ -143,7 +143,7 @@ def test_usages_of_the_same_word_come_with_their_kept_columns(table, capsys):
 @pytest.mark.slow
 def test_two_commands_rank_the_words_of_dwug(data, tmp_path):
     """The distances come from transformers, one usage at a time. docs/comparing.md has the figures for all words."""
-    stage("+experiment=dwug", f"corpus.path={data}/dwug_en/data/pl*/uses.csv", f"output.dir={tmp_path}/table")
+    stage("+experiment=dwug", f"corpus.path={data}/dwug_en/data/p*/uses.csv", f"output.dir={tmp_path}/table")
     stage(
         "stage=compare",
         "compare.key=lemma",
@@ -153,5 +153,5 @@ def test_two_commands_rank_the_words_of_dwug(data, tmp_path):
     )
     ranking = pandas.read_parquet(tmp_path / "ranking/comparison.parquet").set_index("key")["apd"]
     ranking = ranking.sort_values(ascending=False)
-    assert list(ranking.index) == ["plane_nn", "player_nn"]
-    assert list(ranking) == pytest.approx([0.516929, 0.424615], abs=1e-5)
+    assert list(ranking.index) == ["plane_nn", "part_nn", "prop_nn", "player_nn", "pin_vb", "pick_vb"]
+    assert list(ranking) == pytest.approx([0.516929, 0.476523, 0.450575, 0.424615, 0.415021, 0.392411], abs=1e-5)

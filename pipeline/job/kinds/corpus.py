@@ -224,7 +224,7 @@ class CorpusJob(EmbeddingJob):
         column = self._selection.match_column
         if column is not None and pa.types.is_nested(planned.kept[column].type):
             raise WordtableError(f"words.match={planned.kept[column].name} does not have one value for each word.")
-        shards = CorpusShards(corpus, planned, sources, self._select_for(stored), bool(stored and stored.is_legacy))
+        shards = CorpusShards(corpus, planned, sources, self._select_for(stored))
         if self._settings.words.max_per_word:
             shards.sample, shards.found = draw_sample(self._executor, shards)
         return shards
