@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import re
@@ -21,14 +22,22 @@ _ASSETS = tempfile.TemporaryDirectory()
 os.environ["HF_ASSETS_CACHE"] = _ASSETS.name
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def forget_models():
-    """Many tests change how one shared model is probed."""
-    shutil.rmtree(Path(_ASSETS.name, "wordtable/models"), ignore_errors=True)
+    """Give a test an empty cache of probe results, and discard it afterwards. All other tests share one cache.
+
+    A test needs this if it watches the probe, or changes its result by patching the product.
+    """
+    cache, aside = Path(_ASSETS.name, "wordtable/models"), Path(_ASSETS.name, "shared-models")
+    cache.mkdir(parents=True, exist_ok=True)
+    cache.rename(aside)
+    yield
+    shutil.rmtree(cache, ignore_errors=True)
+    aside.rename(cache)
 
 
 @pytest.fixture
-def seconds(monkeypatch):
+def seconds(monkeypatch, forget_models):
     """Say which precisions a processor has, and each one's time over that of fp32. It computes in any, if slowly."""
 
     def pretend(**times):
@@ -48,6 +57,11 @@ def pytest_collection_modifyitems(items):
         ):
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.name not in _LONGEST_FILES)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking through torch, transformers and all the tests again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

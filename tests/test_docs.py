@@ -12,12 +12,15 @@ import pandas
 import pytest
 
 from tests.conftest import SHARED
-from tests.running import command, stage
+from tests.job.processes import forked_command
+from tests.running import stage
 from tests.texts import ROOT
 from wordtable import open_table
 from wordtable.settings.manual import keys_table
 
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+_PLAIN_COMMAND = re.compile(r"wordtable( +(\S*=\S+|'[^']+'|[\w/-]+))+")
+_FILE_COMMAND = re.compile(r"(cp|echo|mkdir|rm) ")
 
 
 def blocks(page, languages):
@@ -25,13 +28,28 @@ def blocks(page, languages):
 
 
 def run_shell(block):
-    """Plain commands run in this process, which spares importing torch for each."""
+    """Run a block, and return its status. Where it is a list of simple commands, none of them imports torch anew."""
     lines = block.replace("\\\n", "").splitlines()
     lines = [line for line in lines if line.strip() and not line.startswith("#")]
-    if all(re.fullmatch(r"wordtable( +(\S*=\S+|'[^']+'))+", line) and "sweep" not in line for line in lines):
-        return max(stage(*shlex.split(line)[1:]) for line in lines)
+    if all(_PLAIN_COMMAND.fullmatch(line) or _FILE_COMMAND.match(line) for line in lines):
+        return next(filter(None, map(run_line, lines)), 0)
+    return run_bash(block)
+
+
+def run_line(line):
+    if not _PLAIN_COMMAND.fullmatch(line):
+        return run_bash(line)
+    arguments = shlex.split(line)[1:]
+    if "sweep" in line or any(argument.startswith("-") for argument in arguments):  # these need Hydra's own main
+        done = forked_command(*arguments)
+        print(done.stdout, done.stderr)
+        return done.returncode
+    return stage(*arguments)
+
+
+def run_bash(script):
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
-    return subprocess.run(["bash", "-ec", block], env=os.environ | {"PATH": path}, timeout=300).returncode
+    return subprocess.run(["bash", "-ec", script], env=os.environ | {"PATH": path}, timeout=300).returncode
 
 
 @pytest.fixture
@@ -72,7 +90,7 @@ def test_the_recipe_for_embedding_atlas():
 def test_settings_can_come_from_a_file(clone):
     (clone / "my_confs" / "experiment").mkdir(parents=True)
     (clone / "my_confs" / "experiment" / "nightly.yaml").write_text(blocks("keys.md", "yaml")[0][1])
-    assert command("--config-dir", "my_confs", "+experiment=nightly").returncode == 0
+    assert forked_command("--config-dir", "my_confs", "+experiment=nightly").returncode == 0
     assert open_table("out/nightly").vectors().dtype == "float16"
 
 

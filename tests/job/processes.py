@@ -4,7 +4,9 @@ import multiprocessing
 import os
 import signal
 import socket
+import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 from itertools import count
@@ -50,6 +52,16 @@ class Process:
     @property
     def stderr(self):
         return self._err.read_text()
+
+
+def forked_command(*arguments):
+    """Run the command to its end in the current folder. Unlike `tests.running.command`, it need not import torch."""
+    with tempfile.TemporaryDirectory() as folder:
+        process = Process(arguments, Path(folder, "command"))
+        try:
+            return subprocess.CompletedProcess(arguments, process.wait(), process.stdout, process.stderr)
+        finally:
+            process.kill()
 
 
 def _main(arguments, out, err, mishaps, env):
