@@ -199,8 +199,4 @@ def test_bos_takes_the_outsized_state_off_the_first_word():
 def test_the_zoo(chosen):
     done = subprocess.run([sys.executable, ROOT / "scripts/sweep_zoo.py", *chosen], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-<<<<<<< HEAD
-    assert done.stdout.count(" matches  ") >= (5 if len(chosen) > 1 else 6)
-=======
     assert done.stdout.count(" matches  ") >= (5 if len(chosen) > 1 else 15)
->>>>>>> parent of 4ae5d05 (Draw smaller samples in the longest tests, to keep CI under its limit)
