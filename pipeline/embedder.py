@@ -123,7 +123,7 @@ class WordEmbedder:
         self._dim = shrinker.find_dim(engine.dim)
         self._projection = None
         if projection:
-            shrinker.check_lender(self._hash_checkpoint(), engine.source.config)
+            shrinker.check_source_table(self._hash_checkpoint(), engine.source.config)
             self._projection = shrinker.borrow()
 
     @classmethod

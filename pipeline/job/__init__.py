@@ -1,1 +1,1 @@
-"""Many workers, one table: who does which shard, and how a stopped run goes on."""
+"""Making one table with many workers: planning, dividing the shards, and resuming after an interruption."""

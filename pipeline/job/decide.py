@@ -15,46 +15,46 @@ from .plan.differences import Difference, Kind, compare_settings
 from .protocol.recording import Draft, Losses
 from .state import Phase, Snapshot
 
-_MOST_SHOWN = 6  # differences in one message
+_MOST_SHOWN = 6  # the most differences that one message lists
 
 
 class TableRefused(WordtableError):
-    """The run may not go on with what the folder holds."""
+    """The folder holds a table or a job that this command may not continue or replace."""
 
 
 class Action(Enum):
-    RECORD_TABLE = auto()  # plan a new table and record it, in place of any that is there
+    RECORD_TABLE = auto()  # plan a new table and record its job, replacing any existing table
     RECORD_UPDATE = auto()
     MAKE_SHARDS = auto()
     FINISH = auto()
     REOPEN = auto()  # remove the manifest of a table that has lost shards, so that those are made again
     RESTORE_MANIFEST = auto()
     ABANDON_UPDATE = auto()
-    TIDY = auto()  # remove what the job that published the table has left behind
-    CONCLUDE = auto()  # remove what this run no longer needs, and report on the table
+    TIDY = auto()  # remove the temporary files that the finished job has left
+    CONCLUDE = auto()  # remove this command's cached results, and report on the table
 
 
 class Step(NamedTuple):
     action: Action
     reasons: Sequence[str] = ()  # why a table is replaced or an update is abandoned
     losses: Losses | None = None
-    draft: Draft | None = None  # of an update
+    draft: Draft | None = None  # the planned job, if the step records an update
 
 
 @dataclass
 class Attempt:
-    """What one command asks for, and what it has done so far. Jobs are identified by their `run`."""
+    """What one command asks for, and what it has done so far. Jobs are identified by their run ids."""
 
     settings: Settings
     url: str  # of the folder
     update: str | None  # the kind of update that is asked for, as the table's history names it
-    first_run: str | None  # the job that was there at the start. output.overwrite may replace only this one
-    known_run: str | None  # that job, or else the first that this command has tried to record
-    update_from: str | None  # the table that is to be updated. A later one has been updated by another worker
-    owes_update: bool = False  # the next table that is found has to be updated, whichever it is
-    changed_input: tuple[str, str] | None = None  # a job whose input is no longer as planned, and the message on it
+    first_run: str | None  # the job in the folder when the command began. output.overwrite may replace only this job
+    known_run: str | None  # `first_run`, or else the job in the folder after this command first tried to record one
+    update_from: str | None  # the table to update. If a later table is found, another worker has done the update
+    owes_update: bool = False  # the next finished table must be updated, whatever its run id
+    changed_input: tuple[str, str] | None = None  # the run id of a job whose input has changed, and the error message
     tidied_run: str | None = None
-    has_restarted: bool = False  # it has given up one job whose input had changed. A second such job is an error
+    has_restarted: bool = False  # the command has abandoned a job whose input changed. It does so only once
     has_worked: bool = False
 
     def may_replace(self, stored: JobRecord) -> bool:
@@ -62,7 +62,7 @@ class Attempt:
 
 
 def check_request(snapshot: Snapshot, attempt: Attempt) -> list[Difference]:
-    """Refuse what can be refused without the corpus or the model. Return the differences that may be overwritten."""
+    """Run the checks that need neither corpus nor model. Return the differences that output.overwrite permits."""
     stored = snapshot.job
     if snapshot.has_backup:
         return []
@@ -128,7 +128,7 @@ def decide(snapshot: Snapshot, attempt: Attempt, job: TableJob) -> Step:
 def _replace_table(
     stored: JobRecord, snapshot: Snapshot, attempt: Attempt, job: TableJob, differences: Sequence[Difference]
 ) -> Step:
-    """Start a new table in place of the stored one, unless that is a growing table of which too much would be lost."""
+    """Choose to replace the stored table. Refuse if it is an updated table that would lose too many rows."""
     if not attempt.may_replace(stored):
         raise _refuse_other_table(stored, snapshot, attempt, differences)
     reasons = [one.text for one in differences]
@@ -140,7 +140,7 @@ def _replace_table(
 
 
 def _continue_job(stored: JobRecord, snapshot: Snapshot, attempt: Attempt) -> Step:
-    """Work on an unfinished job. If its input has changed, plan it again once, where the request allows that."""
+    """Choose the next step of an unfinished job. If its input has changed, plan it again once, if that is allowed."""
     if not attempt.changed_input or attempt.changed_input[0] != stored.run:
         return Step(Action.MAKE_SHARDS if snapshot.phase is Phase.EMBEDDING else Action.FINISH)
     _, message = attempt.changed_input

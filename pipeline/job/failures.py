@@ -11,17 +11,17 @@ from .launch.claims import CLAIMS
 from .protocol.heartbeats import WORKERS, Heartbeats
 from .protocol.reporting import LAST_ERROR, format_time
 
-_DEATHS_IN_ONE_SHARD = 3  # so many are no longer taken for pre-emptions
+_DEATHS_IN_ONE_SHARD = 3  # after this many deaths in one shard, the cause is assumed not to be pre-emption
 
 
 @dataclass(frozen=True)
 class Failure:
-    report: dict[str, Any]  # as the status shows it
-    is_permanent: bool  # the same command would meet it again
+    report: dict[str, Any]  # the failure as stage=status shows it
+    is_permanent: bool  # running the same command again would fail in the same way
 
 
 def read_failure(heartbeats: Heartbeats, job: JobRecord | None) -> Failure | None:
-    """Read the later of the last error and the last death. Only a death leaves a worker's heartbeat behind."""
+    """Return the latest error or worker death. A death is recognised by the heartbeat file that it leaves behind."""
     failures = [failure for failure in (_read_error(heartbeats), _find_death(heartbeats, job)) if failure]
     return max(failures, key=lambda failure: failure.report["time"], default=None)
 
@@ -55,9 +55,9 @@ def _find_death(heartbeats: Heartbeats, job: JobRecord | None) -> Failure | None
 
 
 def _find_last_shards(heartbeats: Heartbeats, run: str) -> dict[str, int]:
-    """Find the shard that each dead worker was at: the first that it has claimed, since the next is claimed ahead.
+    """Find the shard that each dead worker was making. That is its lowest claim, since it claims one shard ahead.
 
-    Any other end than death releases the claims.
+    A worker that exits in any other way releases its claims.
     """
     store = heartbeats.store
     claim_name = re.compile(rf"{run[:12]}-(\d+)\.\d+")

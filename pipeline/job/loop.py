@@ -35,7 +35,7 @@ from .state import Snapshot, read_snapshot
 
 log = logging.getLogger(__name__)
 
-_MOST_STEPS = 100  # a run that nothing disturbs takes under ten
+_MOST_STEPS = 100  # an undisturbed run takes fewer than ten
 _NOTHING_TO_DO = {"rows": 0, "bytes": 0, "seconds": 0, "peak_memory_bytes": 0, "device": None, "shards": 0}
 
 
@@ -61,7 +61,7 @@ class Loop:
         store = self.executor.store
         try:
             step = decide(self.snapshot, self.attempt, self.job)
-            if self.snapshot.is_current(store):  # deciding may have taken long
+            if self.snapshot.is_current(store):  # the folder may have changed while `decide` ran
                 if self.attempt.settings.worker.makes_no_rows:
                     return self._estimate(step)
                 self._take(step)
@@ -112,7 +112,7 @@ class Loop:
                 heartbeats.remove_traces_of_dead()
 
     def _record(self, step: Step, before: JobRecord | None) -> None:
-        """Record an update or a new table. If another worker records one first, that one counts."""
+        """Record an update or a new table. If another worker records a job first, that job is used instead."""
         attempt = self.attempt
         draft = step.draft or self.job.draft_table()
         record = replace(draft.record, began=self.began)
@@ -134,7 +134,8 @@ class Loop:
     def _work(self, action: Action, stored: JobRecord) -> None:
         attempt = self.attempt
         store = self.executor.store
-        # A run that joins live workers ends with them. One that finishes abandoned work then makes its own update.
+        # If the job's recorder is alive, this command joins its update and does no other. If the recorder is dead, this
+        # command finishes the abandoned job and then makes its own update.
         if attempt.update and stored.run == attempt.first_run and not attempt.has_worked:
             attempt.owes_update = not self.executor.heartbeats.is_alive(read_recorder(store, stored.run))
         attempt.has_worked = True
@@ -170,7 +171,7 @@ class Loop:
         is_new = step.action is Action.RECORD_TABLE
         missing = range(draft.record.planned_shards) if is_new else open_folder(store, draft.record).list_missing()
         estimate = self.job.estimate(draft, missing)
-        if step.losses and is_dry_run:  # its report is JSON
+        if step.losses and is_dry_run:  # the report is JSON, so the losses go to the log
             log.info("The run will remove %s. They are not made again.", step.losses.describe())
         elif step.losses:
             estimate += f"\nThe run removes {step.losses.describe()}, and does not make them again."

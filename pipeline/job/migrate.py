@@ -1,7 +1,7 @@
-"""Bringing a job of format 1 into today's form, where that needs its corpus or its files.
+"""Upgrading a job of format 1, where that needs its corpus or its files.
 
-That format recorded neither which values of doc_index each file has, nor which each shard has, and its sums had no
-hashes. Its records are upgraded in `table/migrate.py`.
+Format 1 did not record the doc_index ranges of input files or shards, and its sums had no hashes. The JSON records
+themselves are upgraded in `table/migrate.py`.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from .protocol.folder import open_part
 
 
 def upgrade_sums(sums: pa.Table, grouping: Grouping) -> pa.Table:
-    """Give sums by word their key and its hash."""
+    """Add the key and hash columns to sums of format 1."""
     keys = pa.table(grouping.make_keys(sums.column))
     vectors = [column.name for column in grouping.vector_columns]
     values = {name: sums[name] for name in (*list_counts(sums.schema), *vectors)}
@@ -43,10 +43,10 @@ def add_doc_ranges(store: Store, base: Manifest, lost: Sequence[str]) -> Manifes
 def place_documents(
     store: Store, base: Manifest, lost: Sequence[str], tasks: Sequence[FileTask], read_plans: PlanFiles
 ) -> Manifest:
-    """Give each file its ranges of doc_index and its counts.
+    """Reconstruct each input file's doc_index ranges and counts for a table of format 1.
 
-    Files that are still as the table took them are counted off from both ends. Those between two of unknown length are
-    found by their doc_id, and where the records have ids of their own, they all share one range.
+    Unchanged files have a known length, so they are placed from both ends of the table. Files between two of unknown
+    length are located by doc_id. If the records have their own ids, those files all share one range.
     """
     if lost:
         base = add_doc_ranges(store, base, lost)
@@ -81,7 +81,7 @@ def place_documents(
             by_id = _find_by_id(store, base, first, end)
         has_file_ids = by_id and by_id.keys() <= set(names)
         places |= {name: by_id.get(name, [first, 0]) if has_file_ids else [first, end - first] for name in names}
-        inputs |= _share_out_counts(base, inputs, names, places if has_file_ids else {})
+        inputs |= _distribute_counts(base, inputs, names, places if has_file_ids else {})
     for name, place in places.items():
         inputs[name] = replace(inputs[name], ranges=[*([place] if place[1] else []), *inputs[name].ranges[1:]])
     return replace(base, inputs=[inputs[one.name] if one.is_corpus else one for one in base.inputs], unplaced=None)
@@ -91,10 +91,10 @@ def _count_records(one: Input) -> int:
     return one.ranges[0][1]
 
 
-def _share_out_counts(
+def _distribute_counts(
     base: Manifest, inputs: dict[str, Input], names: list[str], places: dict[str, list[int]]
 ) -> dict[str, Input]:
-    """Give the files of unknown length what the table's counts have beyond those of the others."""
+    """Assign to the files of unknown length the documents that the table counts beyond those of the other files."""
     *others, last = (name for name in names if _count_records(inputs[name]) == UNPLACED)
     counted = {name: replace(inputs[name], documents=places[name][1]) for name in others if name in places}
     rest = [one for name, one in (inputs | counted).items() if name != last]

@@ -1,4 +1,4 @@
-"""`make_table`, through which a stage has a table made, finished or updated."""
+"""`make_table`, which a stage calls to make, finish or update a table."""
 
 import contextlib
 import logging
@@ -53,13 +53,13 @@ def make_table(settings: Settings, kind: TableKind) -> str:
         run = snapshot.job.run if snapshot.job else None
         update = COMPACT if isinstance(kind, CompactedTable) else settings.output.update
         attempt = Attempt(settings, store.url, update, run, run, snapshot.runs.manifest)
-        check_request(snapshot, attempt)  # before the corpus is listed, which may fail for the same wrong key
+        check_request(snapshot, attempt)  # check first, since a wrong key may also make listing the corpus fail
         executor = _open_executor(settings, store, heartbeats)
-        if is_on_hub(settings.corpus):  # workers share its listing, so they have to be present for that
+        if is_on_hub(settings.corpus):  # workers share the hub listing through claims, which need a heartbeat
             stack.enter_context(heartbeats.present())
         stack.callback(executor.close)
         job = _JOBS[type(kind)](settings, executor, kind)
-        with _take_part(store, heartbeats, rank), contextlib.closing(executor):
+        with _join_as_worker(store, heartbeats, rank), contextlib.closing(executor):
             return Loop(attempt, job, executor, snapshot, began).run()
 
 
@@ -79,8 +79,8 @@ def _open_executor(settings: Settings, store: Store, heartbeats: Heartbeats) -> 
 
 
 @contextlib.contextmanager
-def _take_part(store: Store, heartbeats: Heartbeats, rank: int) -> Iterator[None]:
-    """Be one of the folder's workers inside this block: alive, with a log there, and tidy when stopped."""
+def _join_as_worker(store: Store, heartbeats: Heartbeats, rank: int) -> Iterator[None]:
+    """Register as a worker for this block: write a heartbeat and a log file, and handle stop signals."""
     warn_if_left_alone()
     if heartbeats.store is store:
         store.require_folder(DATA)
@@ -92,7 +92,7 @@ def _take_part(store: Store, heartbeats: Heartbeats, rank: int) -> Iterator[None
 
 
 def _choose_cache(store: Store) -> Store:
-    """Return the folder itself, or memory if it holds a table and is read-only: that can still be found complete."""
+    """Return the store for cached results: the table's folder, or memory if that holds a table and is read-only."""
     if store.exists(MANIFEST) and find_write_error(store):
         return Store(store.key, f"memory://{uuid.uuid4().hex}", writer=store.writer)
     return store

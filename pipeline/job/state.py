@@ -1,4 +1,4 @@
-"""One reading of a table's folder. Nothing else works out which phase a job is in."""
+"""A snapshot of a table's folder. This is the only module that determines a job's phase."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,10 +19,10 @@ from .protocol.sums_folder import open_folder
 class Phase(Enum):
     EMPTY = auto()  # no job is recorded
     EMBEDDING = auto()  # planned shards are missing
-    FINISHING = auto()  # all are there, and the manifest is not yet this job's
+    FINISHING = auto()  # all planned shards exist, and the job's manifest is not written yet
     ORPHANED = auto()  # an update is recorded, and the manifest that it starts from is gone
     DAMAGED = auto()  # the manifest is this job's, and lists files that are missing or have another size
-    UNTIDY = auto()  # the manifest is this job's, and data/ does not hold just its shards, or a file is restorable
+    UNTIDY = auto()  # the manifest is this job's, but data/ does not match it or a file needs restoring
     PLANNING = auto()  # the table is whole, and a worker is comparing the corpus with it
     COMPLETE = auto()
 
@@ -37,10 +37,10 @@ class Snapshot:
     phase: Phase
     runs: Runs
     job: JobRecord | None = None
-    manifest: Manifest | None = None  # during an update, that of the table before it
-    done: Mapping[str, range] = field(default_factory=dict)  # before publishing: the planned shards in each file
-    lost: tuple[str, ...] = ()  # the paths of the manifest's files that are missing or cut
-    has_backup: bool = False  # of a manifest that is gone
+    manifest: Manifest | None = None  # during an update, the manifest of the base table
+    done: Mapping[str, range] = field(default_factory=dict)  # each finished file, with its planned shards
+    lost: tuple[str, ...] = ()  # the paths of the manifest's files that are missing or truncated
+    has_backup: bool = False  # the manifest is gone, and a backup of it exists
     can_update: bool = False
     restorable: tuple[str, ...] = ()  # files that are missing or damaged, and that tidying restores from a copy
 
@@ -49,12 +49,12 @@ class Snapshot:
         return sum(map(len, self.done.values()))
 
     def is_current(self, store: Store) -> bool:
-        """Tell whether the job and the manifest are still these. It costs two small reads."""
+        """Tell whether the folder still has this snapshot's job and manifest. It costs two small reads."""
         return read_runs(store) == self.runs
 
 
 def read_snapshot(store: Store, heartbeats: Heartbeats) -> Snapshot:
-    """Read the folder, and again for as long as a job is recorded or finished meanwhile."""
+    """Take a consistent snapshot of the folder, retrying if a job is recorded or finished while it is read."""
     while True:
         snapshot = _read_once(store, heartbeats, read_runs(store))
         found = Runs(snapshot.runs.job and _run_of(snapshot.job), _run_of(snapshot.manifest))
@@ -64,7 +64,7 @@ def read_snapshot(store: Store, heartbeats: Heartbeats) -> Snapshot:
 
 def _read_once(store: Store, heartbeats: Heartbeats, runs: Runs) -> Snapshot:
     manifest = read_manifest(store) if runs.manifest else None
-    # A manifest says all that its job record does, should the hidden folder be lost.
+    # A manifest contains its whole job record, so it serves even if .wordtable/ is lost.
     job = manifest if runs.job in (None, runs.manifest) else read_job(store)
     if not job:
         return Snapshot(Phase.EMPTY, runs)

@@ -17,11 +17,11 @@ from .migrate import is_sealed_format
 from .records import FORMAT_VERSION, JobRecord, Manifest
 
 _LIBRARIES = ("wordtable", "torch", "transformers", "tokenizers", "pyarrow", "datasets", "accelerate", "icu4py")
-_RUN = re.compile(rb'\{\s*"format_version": (?!1,)\d+,\s*"run": "(\w+)"')  # in format 1, the fingerprint stands for it
+_RUN = re.compile(rb'\{\s*"format_version": (?!1,)\d+,\s*"run": "(\w+)"')  # format 1 has no run id
 
 
 class DamagedRecord(WordtableError):
-    """A job record or a manifest is not as it was written. `content` is what it says now, if it is still JSON."""
+    """A job record or a manifest is corrupt. `content` is its parsed JSON, if it can still be parsed."""
 
     def __init__(self, store: Store, name: str, content: Any = None) -> None:
         super().__init__(
@@ -38,7 +38,7 @@ def read_manifest(store: Store, name: str = MANIFEST) -> Manifest | None:
 
 
 def read_job(store: Store) -> JobRecord | None:
-    """Read what the table is made from. A manifest says all of that too, should the hidden folder be lost."""
+    """Read job.json, or else the manifest, which contains the whole job record too."""
     stored = read_record(store, JOB) or read_record(store, MANIFEST)
     return JobRecord.from_json(stored) if stored else None
 
@@ -57,13 +57,13 @@ def refuse_no_table(store: Store) -> WordtableError:
 
 
 def read_run(store: Store, name: str) -> str | None:
-    """Read which run a job record or a manifest is of, at a cost that does not follow the number of inputs."""
+    """Read the run id of a job record or a manifest, usually from the file's first bytes alone."""
     head = store.read(name, 256)
     if head is None:
         return None
     if match := _RUN.match(head):
         return match[1].decode()
-    stored = read_record(store, name)  # its keys are in another order
+    stored = read_record(store, name)  # format 1, or a file whose keys have been reordered
     return JobRecord.from_json(stored).run if stored else None
 
 
@@ -89,14 +89,14 @@ def read_record(store: Store, name: str) -> Any:
 
 
 def find_lost_shards(store: Store, manifest: Manifest, sizes: Mapping[str, int] | None = None) -> list[str]:
-    """List the paths of the shards that are missing or have another size. `sizes` is a listing of data/, if at hand.
+    """List the paths of the shards that are missing or have the wrong size. `sizes` is a listing of data/.
 
     An update's new shards may still wait in partial/ for a moment after its manifest is written.
     """
     sizes = store.list_sizes(DATA) if sizes is None else sizes
     lost = [shard for shard in manifest.shards if sizes.get(shard.name) != shard.bytes]
     if lost and manifest.generation:
-        sizes = store.list_sizes(PARTIAL) | store.list_sizes(DATA)  # in this order, since they move that way
+        sizes = store.list_sizes(PARTIAL) | store.list_sizes(DATA)  # list partial/ first, as shards move from there
         lost = [shard for shard in lost if sizes.get(shard.name) != shard.bytes]
     return [f"{DATA}/{shard.name}" for shard in lost]
 

@@ -1,4 +1,4 @@
-"""What earlier releases stored, brought into today's form as it is read. No other module asks for a format's number.
+"""Upgrading the records of earlier releases as they are read. No other module depends on a format's number.
 
 The part that needs the corpus is `job/migrate.py`.
 """
@@ -6,8 +6,8 @@ The part that needs the corpus is `job/migrate.py`.
 import re
 from typing import Any
 
-UNPLACED = -1  # in a range of doc_index: format 1 did not record it
-UNKNOWN_SIZE = -1  # of a file of totals, of which format 2 recorded only the name
+UNPLACED = -1  # stands for a doc_index or a count that format 1 did not record
+UNKNOWN_SIZE = -1  # the size of a file of totals, for which format 2 recorded only the name
 
 _ROWS = {
     "extract": "each occurrence of a word in a corpus, in the corpus's order",
@@ -25,7 +25,7 @@ def upgrade_record(stored: dict[str, Any]) -> dict[str, Any]:
     """Upgrade a job record or a manifest."""
     if stored["format_version"] == 1:
         stored = _upgrade_format_1(stored)
-    if stored["run"] == stored["fingerprint"]:  # it began in format 1, whose shards do not count the entries
+    if stored["run"] == stored["fingerprint"]:  # the job began in format 1, whose shards have no entry counts
         stored = stored | {"counts_entries": False}
     if stored["format_version"] < 3:
         stored = _upgrade_format_2(stored)
@@ -38,7 +38,7 @@ def is_sealed_format(stored: dict[str, Any]) -> bool:
 
 
 def upgrade_footer(stored: dict[str, Any]) -> dict[str, Any]:
-    """Upgrade a shard's own record."""
+    """Upgrade a shard's footer."""
     if stored["format_version"] == 1:
         stored = stored | {"run": stored["fingerprint"], "has_plain_vectors": False}
     if stored["format_version"] < 3:
@@ -63,7 +63,7 @@ def _upgrade_format_1(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _upgrade_format_2(stored: dict[str, Any]) -> dict[str, Any]:
-    # Its reports may quote a record or a path, which no new manifest may repeat.
+    # Reports of format 2 may quote a record or a path, which must not be copied into a new manifest.
     places = filter(None, map(_PLACE.match, stored.get("bad_record_reports", ())))
     upgraded = stored | {
         "bad_record_reports": [f"{place[0]}: it cannot be read." for place in places],

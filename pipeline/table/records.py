@@ -14,8 +14,8 @@ from ..storage.ownership import DATA, SUMS, find_shard_split
 from .migrate import upgrade_record
 
 FORMAT_VERSION = 3
-# The defaults by which a new table is made. A table keeps those that it began with, so that its rows stay of one kind.
-# Releases up to 0.3 had version 1.
+# The version of the defaults for new tables. A table keeps the version that it began with, so that all its rows are
+# made in the same way. Releases up to 0.3 had version 1.
 RULES_VERSION = 2
 COMPACT = "compact"  # the mode of a compaction in a table's history
 
@@ -37,19 +37,20 @@ class Input(Stored):
     key: str  # the setting that names it
     name: str
     digest: str
-    # The rest is for a file of the corpus.
-    stamp: str | None = None  # a hash of its place, size and times when it was read
+    # The other fields apply only to files of the corpus.
+    stamp: str | None = None  # a hash of the file's location, size and times when it was read
     ranges: list[list[int]] = field(default_factory=list)  # the first doc_index and the count of each run of records
     documents: int = 0
     bad_records: int = 0
     respaced_documents: int = 0
     split: str = TRAIN
     reading: dict[str, Any] | None = None  # its format, encoding, unit and so on; see `corpus.sources.Reading`
-    ends: list[Any] | None = None  # by which it is known again when it is completed or moved; see `corpus.plan.files`
-    list_counts: list[list[int]] | None = None  # for each kept column: the lists as long as their words, and the others
-    class_numbers: dict[str, str] | None = None  # by column: the classes that it has, declares or lends, packed
-    held: list[list[int]] = field(default_factory=list)  # ranges of documents that it had, whose removal waits
-    accepted_bad_records: dict[str, int] | None = None  # counted by hash. These hold up no removal
+    ends: list[Any] | None = None  # identifies the file after an append or a rename; see `corpus.plan.files.Ends`
+    list_counts: list[list[int]] | None = None  # per kept column: lists with one value per word, and other lists
+    # Per column: the packed numbers of the classes that it uses or declares.
+    class_numbers: dict[str, str] | None = None
+    held: list[list[int]] = field(default_factory=list)  # ranges of deleted documents whose removal is postponed
+    accepted_bad_records: dict[str, int] | None = None  # known bad records by hash, which postpone no removal
 
     @property
     def all_ranges(self) -> list[list[int]]:
@@ -68,13 +69,13 @@ class Input(Stored):
 class ModelRecord(Stored):
     name: str
     revision: str | None
-    files: dict[str, str]  # the digest of each
-    other_commits: dict[str, str] = field(default_factory=dict)  # of an adapter's base, and of code, by name@revision
+    files: dict[str, str]  # the digest of each file, by name
+    other_commits: dict[str, str] = field(default_factory=dict)  # pinned repositories of base models and code
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tally(Stored):
-    """What went into some rows."""
+    """Counts for a set of rows, with the backend, precision, device and time that made them."""
 
     status_counts: dict[str, int] = field(default_factory=dict)
     entry_counts: dict[str, int] = field(default_factory=dict)  # rows for each entry of words.only that has any
@@ -82,7 +83,7 @@ class Tally(Stored):
     precision: str = ""
     device: str = ""
     seconds: float = 0.0
-    words: int | None = None  # in the text. The statuses may count parts of documents or links instead
+    words: int | None = None  # the words of the text. `status_counts` may count sentences or links instead
 
     def count_words(self) -> int:
         return sum(self.status_counts.values()) if self.words is None else self.words
@@ -106,16 +107,16 @@ class Tally(Stored):
 
 @dataclass(frozen=True, kw_only=True)
 class Footer(Tally):
-    """A shard's own record. `rows`, `bytes`, `checksum` and `doc_range` come from the file around it."""
+    """The record in a shard's footer. `rows`, `bytes`, `checksum` and `doc_range` are read from the Parquet file."""
 
     format_version: int
     fingerprint: str
-    run: str = ""  # none for a file that is no part of a job
+    run: str = ""  # empty for a file that belongs to no job
     rows: int
     bytes: int
     checksum: str
     doc_range: list[int] | None  # its first and last doc_index
-    has_plain_vectors: bool = True  # their pages are as `vector_pages` writes them
+    has_plain_vectors: bool = True  # the vectors' pages have the layout that `vector_pages` writes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,9 +148,9 @@ class Update(Stored):
     files_moved: int = 0
     files_redone: int = 0
     files_dropped: int = 0
-    documents_added: int = 0  # of a file that is redone, only those beyond the number that it had
+    documents_added: int = 0  # for a file that is embedded again, only the documents that it has gained
     documents_embedded: int | None = None  # new or redone. Releases up to 0.3 recorded this as documents_added
-    dropped_by_name: list[str] = field(default_factory=list)  # output.drop. A manifest leaves the names out
+    dropped_by_name: list[str] = field(default_factory=list)  # the files in output.drop. A manifest omits them
     rows: int = 0  # in the table afterwards
 
 
@@ -158,7 +159,7 @@ class Recipe(Stored):
     """The part of a job's record that says how the rows are made."""
 
     format_version: int = FORMAT_VERSION
-    run: str  # the job's unique id. It comes first, so that a worker need only read the beginning of the file
+    run: str  # the job's unique id. It is stored first, so that workers can read it from the file's first bytes
     stage: str
     fingerprint: str  # a hash of everything that shapes the rows
     row: str = ""  # what a row of the table is, in words
@@ -186,15 +187,16 @@ class Contents(Stored):
     bad_record_reports: list[str] = field(default_factory=list)
     bad_files: list[str] = field(default_factory=list)
     first_bad_files: list[str] = field(default_factory=list)  # hashes of the files that the first run skipped
-    waiting_for: list[str] = field(default_factory=list)  # the unreadable or damaged files that hold up removals
+    waiting_for: list[str] = field(default_factory=list)  # the unreadable files because of which removals are postponed
     document_index: str | None = None  # the path of the table's index of documents
     respaced_documents: int = 0
-    splits: list[str] = field(default_factory=lambda: [TRAIN])  # all that the table has, or has had
-    replaced_splits: list[str] = field(default_factory=list)  # of the tables that it replaces, whose card it keeps
+    splits: list[str] = field(default_factory=lambda: [TRAIN])  # all splits that the table has or has had
+    replaced_splits: list[str] = field(default_factory=list)  # the splits of overwritten tables, whose card is kept
     classes: dict[str, list[str]] = field(default_factory=dict)  # the names for each column that is a ClassLabel
-    unlabelled_splits: dict[str, list[str]] = field(default_factory=dict)  # by column: where -1 means no label
+    # Per column: the splits in which -1 means no label.
+    unlabelled_splits: dict[str, list[str]] = field(default_factory=dict)
     next_doc_index: int = 0
-    unplaced: list[int] | None = None  # the range of doc_index that is still to be divided among the inputs
+    unplaced: list[int] | None = None  # in format 1, the doc_index range that is not yet assigned to inputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,11 +206,12 @@ class Delta(Stored):
     planned_shards: int = 0
     planned_splits: dict[str, int] = field(default_factory=dict)  # the shards of each split. If empty, all are train
     dropped: list[list[int]] = field(default_factory=list)  # the ranges of doc_index that it removes
-    lost: list[str] = field(default_factory=list)  # the paths of the files that were missing or cut when it was planned
+    lost: list[str] = field(default_factory=list)  # the base's files that were missing or truncated at planning time
     renamed: list[list[str]] = field(default_factory=list)  # the old and the new name of each input that has moved
     retyped: bool = False  # a kept column gets another type
-    joined: list[list[str]] = field(default_factory=list)  # runs of shards that each become one shard
-    shard_names_hash: str | None = None  # of the table before, for as long as only compactions have followed
+    joined: list[list[str]] = field(default_factory=list)  # groups of consecutive shards that each become one shard
+    # In a compaction, `hash_shard_names()` of the table before it was first compacted.
+    shard_names_hash: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -216,7 +219,7 @@ class JobRecord(Delta, Contents, Recipe):
     """The record of one job. It is written before the first shard, and all workers follow it."""
 
     began: float | None = None  # when the command that recorded it started, in seconds since 1970
-    generation: int = 0  # how many updates lead to it
+    generation: int = 0  # the number of updates so far, including this job
     updates: list[Update] = field(default_factory=list)
 
     @classmethod
@@ -252,7 +255,7 @@ class JobRecord(Delta, Contents, Recipe):
 
     @property
     def may_name_dropped_classes(self) -> bool:
-        """Tell whether files were removed by a release that left their classes' names behind."""
+        """Tell whether an earlier release removed files from the table, and may have left their class names behind."""
         has_removed = any(update.files_dropped or update.files_redone for update in self.updates)
         is_tracked = any(one.class_numbers for one in self.inputs if one.is_corpus)
         return bool(self.classes) and has_removed and not is_tracked
@@ -262,11 +265,11 @@ class JobRecord(Delta, Contents, Recipe):
         return [*self.splits, *self.replaced_splits]
 
     def is_shard_name(self, name: str) -> bool:
-        """Tell whether a file in data/ is named as one of this table's. Any other is never touched."""
+        """Tell whether a file in data/ is named like a shard of this table. Other files are never touched."""
         return find_shard_split(name) in self.splits
 
     def hide_paths(self) -> Self:
-        """Return the record as a manifest shows it, whatever paths, tokens and dropped files it records."""
+        """Return the record for a manifest, without private paths, credentials and the names of dropped files."""
         inputs = [one if one.is_corpus else replace(one, name=shorten_location(one.name)) for one in self.inputs]
         model = replace(self.model, name=shorten_location(self.model.name))
         updates = [replace(update, dropped_by_name=[]) for update in self.updates]
@@ -275,7 +278,7 @@ class JobRecord(Delta, Contents, Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest(JobRecord):
-    """The job record of a complete table, with what came of it."""
+    """The job record of a complete table, together with the job's results."""
 
     rows: int
     dim: int
@@ -290,11 +293,11 @@ class Manifest(JobRecord):
     features: list[Any] | None = None  # the columns as a data set card has them, where some are classes
     shards: list[ShardEntry]
     sums: list[ShardEntry] = field(default_factory=list)  # kept for updates: the sums of each planned shard
-    totals: list[ShardEntry] = field(default_factory=list)  # and the files with the sums over all of them
+    totals: list[ShardEntry] = field(default_factory=list)  # the files that hold the sums over all shards
 
     @property
     def parts(self) -> dict[str, ShardEntry]:
-        """Give, by path, the files from which an update can remove a document: the shards, or else their sums."""
+        """Return the table's parts by path: its shards, or for a table of means its files of sums."""
         folder, entries = (SUMS, self.sums) if self.merged else (DATA, self.shards)
         return {f"{folder}/{entry.name}": entry for entry in entries}
 
@@ -316,7 +319,7 @@ class Manifest(JobRecord):
 
     @property
     def key_columns(self) -> list[str]:
-        """Name the columns that say what a row is of: those of types.by, a part's place, or else `word`."""
+        """Return the columns that identify a row: those of types.by, a text's doc_id and part_index, or else `word`."""
         names = list(self.columns)
         if self.unit == "text":
             return ["doc_id", "part_index"]
@@ -338,5 +341,5 @@ def join_names(values: Iterable[str]) -> str:
 
 
 def overlaps(first: int, last: int, ranges: Sequence[Sequence[int]]) -> bool:
-    """Tell whether the doc_index values from `first` to `last` meet any of some (first, count) ranges."""
+    """Tell whether the doc_index range from `first` to `last`, inclusive, overlaps any (start, count) range."""
     return any(start <= last and first < start + count and count > 0 for start, count in ranges)

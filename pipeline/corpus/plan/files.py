@@ -1,4 +1,4 @@
-"""Planning one file: a pass that checks every record, and notes its size and a hash of it.
+"""Planning one file: a pass that validates every record, and stores its size and hash.
 
 What the digest covers is part of the stored format, since later releases must recognise the same input.
 """
@@ -28,21 +28,21 @@ from .hashes import BAD_RECORD, HASH_NAMES, hash_record, strip_line_id
 
 REPORTS_KEPT = 1000
 EMPTY_DIGEST = xxh3_128().hexdigest()
-UNKNOWN_HASH = "unknown"  # stands for bad records whose hashes were not recorded
+UNKNOWN_HASH = "unknown"  # the key under which bad records are counted if their hashes were not recorded
 
 _PROGRESS_BYTES = 1 << 16
-_SHARD_LOAD_BYTES = 32 << 20  # that a shard may hold beside its text
+_SHARD_LOAD_BYTES = 32 << 20  # how many bytes of kept values and spans fill a shard
 _BYTES_A_SPAN_CHAR = 2
 
 
 class Ends(NamedTuple):
-    """What tells a file's records again when its last one has been completed, or it has grown under another name."""
+    """Hashes of a file's first and last records, which identify the file after it is appended to or renamed."""
 
     records: int
     first_hash: int
-    others_hash: str  # of the hashes of all records but the last
+    others_hash: str  # a hash over the hashes of all records but the last
     last_line: int
-    last_length: int | None  # of its text. A bad record has none
+    last_length: int | None  # the length of the last record's text, or None for a bad record
     last_text_hash: int
 
     @staticmethod
@@ -52,7 +52,7 @@ class Ends(NamedTuple):
         return Ends(len(hashes), hashes[0], xxh3_64_hexdigest(hashes[:-1]), last.line, length, _hash_text(text or ""))
 
     def is_completed_by(self, hashes_before: "array[int]", record: Record) -> bool:
-        """Tell whether a record could be the whole of the last one, had that been cut off."""
+        """Tell whether the file's last record may have been a truncated form of this record."""
         if xxh3_64_hexdigest(hashes_before) != self.others_hash:
             return False
         if self.last_length is None:
@@ -62,43 +62,43 @@ class Ends(NamedTuple):
 
 @dataclass(frozen=True)
 class FileTask:
-    """A file to plan, and how."""
+    """The request to plan one file."""
 
     source: Source
-    known_digest: str | None = None  # of the records that a table already has from this file
-    per_row: list[bool] = field(default_factory=list)  # see Walk
-    limit: int | None = None  # records to read at most
-    known_ends: Ends | None = None  # of the same records as `known_digest`
+    known_digest: str | None = None  # the digest of the records that the table already has from this file
+    per_row: list[bool] = field(default_factory=list)  # for each kept column, whether it has one value per word
+    limit: int | None = None  # the maximum number of records to read
+    known_ends: Ends | None = None  # describes the same records as `known_digest`
 
 
 @dataclass
 class FilePlan:
-    """What a pass over one file found."""
+    """The plan of one file: the size and hash of each record, and positions from which reading can start."""
 
     # [2, records], packed as it is stored. Read it through `sizes`, `continues` and `hashes`.
     records: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.uint32))
     record_hashes: np.ndarray = field(default_factory=lambda: np.zeros((0, len(HASH_NAMES)), np.uint64))
-    name: str = ""  # under which it is cached
-    marks: list[Place] = field(default_factory=lambda: [Place()])  # about a shard apart
+    name: str = ""  # the plan's name in the cache
+    marks: list[Place] = field(default_factory=lambda: [Place()])  # seek positions, about one shard apart
     digest: str = EMPTY_DIGEST
-    known: int | None = None  # how many of the first records are as the table has them, if it has no others
-    completes_last: bool = False  # the table has one more, which was the beginning of the next
+    known: int | None = None  # how many leading records the table already has, or None if the table's records differ
+    completes_last: bool = False  # the table also has a truncated form of the record that follows the known ones
     ends: Ends | None = None
-    reports: list[tuple[int, str]] = field(default_factory=list)  # on bad records, with their numbers
+    reports: list[tuple[int, str]] = field(default_factory=list)  # the number and error message of bad records
     kept: dict[str, Any] | None = None  # see KeptSurvey.summarize
-    problem: str | None = None  # why the file cannot be read, without anything that it holds
+    problem: str | None = None  # why the file cannot be read. It quotes none of the file's content
 
     def __len__(self) -> int:
         return self.records.shape[1]
 
     @property
     def sizes(self) -> Ints:
-        """Return what each record counts toward a shard, which is 0 for a bad one."""
+        """Return the bytes that each record adds to its shard's size. A bad record adds 0."""
         return self.records[0].astype(np.int64) // 2
 
     @property
     def continues(self) -> Flags:
-        """Tell for each record whether it continues a context group."""
+        """Tell for each record whether it is in the same corpus.context group as the record before it."""
         return self.records[0] % 2 == 1
 
     @property
@@ -130,7 +130,7 @@ class FilePlan:
 def plan_file(
     corpus: Corpus, task: FileTask, shard_bytes: int, advance: Callable[[int], None], weighs_kept: bool = True
 ) -> FilePlan:
-    """Check and measure every record of a file. `advance` is told of the bytes of text as they are read."""
+    """Validate and measure every record of a file. `advance` is called with the bytes read, to show progress."""
     try:
         return _plan_records(corpus, task, shard_bytes, advance, weighs_kept)
     except BadFile as error:
@@ -168,7 +168,7 @@ def _plan_records(
             if isinstance(record, BadRecord):
                 packed_sizes.append(0)
                 bad_records += 1
-                if task.known_digest is None:  # else it may be among those that the table has skipped already
+                if task.known_digest is None:  # in an update, the table may have skipped this record already
                     corpus.check_bad_record(record, task.source, bad_records)
                 if len(plan.reports) < REPORTS_KEPT:
                     plan.reports.append((number, describe_bad_record(record, task.source)))
@@ -180,7 +180,7 @@ def _plan_records(
                     if task.known_digest is None:
                         break
                 if weighs_kept and (record.kept or record.spans):
-                    size = max(size, _weigh_load(record, len(content), shard_bytes))
+                    size = max(size, _weigh_extras(record, len(content), shard_bytes))
                 packed_sizes.append(2 * size + record.continues)
                 survey.add_document(record)
                 bytes_since_mark += size
@@ -216,14 +216,14 @@ def _explain_too_large(document: Document, name: str) -> BadFile:
     )
 
 
-def _weigh_load(document: Document, serialized: int, shard_bytes: int) -> int:
-    """Give the share of a shard that a document's kept values and overlapping spans take, in bytes of text."""
+def _weigh_extras(document: Document, serialized: int, shard_bytes: int) -> int:
+    """Convert the size of a document's kept values and overlapping spans into the equivalent bytes of text."""
     load = serialized - document.size + _BYTES_A_SPAN_CHAR * document.count_span_chars()
     return min(load, _SHARD_LOAD_BYTES) * shard_bytes // _SHARD_LOAD_BYTES
 
 
 def serialize_record(record: Record, name: str) -> bytes:
-    """Serialise what a record gives to the table, less the file's name, so that a copied file is the same input."""
+    """Serialise a record for hashing. The file's name is left out, so that a copied file has the same digest."""
     if isinstance(record, BadRecord):
         return b"bad %d\n" % record.line
     own_id = strip_line_id(record, name)

@@ -1,7 +1,7 @@
-"""The plan of a job: which records make up each shard. It is put together from the plans of single files.
+"""The plan of a job, which says which records make up each shard. It is built from the plans of single files.
 
-It depends on the inputs and settings alone. Where shards end is part of the stored format: an unfinished run can only
-go on if a later release cuts the same shards.
+The plan depends only on the inputs and settings. Shard boundaries are part of the stored format: a later release can
+resume an unfinished job only if it computes the same boundaries.
 """
 
 import logging
@@ -47,13 +47,13 @@ class Segment(NamedTuple):
     digest: str  # of the whole file's records
     first: int
     end: int
-    doc_index: int  # of the first
-    mark: Place  # at or before the first
+    doc_index: int  # the doc_index of the record `first`
+    mark: Place  # a seek position at or before the record `first`
     bad_records: int
-    respaced: int = 0  # only a stored plan can have any
-    ends: Ends | None = None  # of the whole file, as are the next
+    respaced: int = 0  # nonzero only in a plan that an earlier release stored
+    ends: Ends | None = None  # this field and the next describe the whole file
     list_counts: list[list[int]] | None = None
-    classes: list[list[str] | None] | None = None  # that the file declares for each kept column, if it does for any
+    classes: list[list[str] | None] | None = None  # the class names that the file declares for each kept column, if any
     split: str = TRAIN
     plan_name: str = ""  # of the file's cached plan
     bad_record_counts: dict[str, int] | None = None  # of the whole file, by hash
@@ -61,11 +61,11 @@ class Segment(NamedTuple):
 
 
 class Shard(NamedTuple):
-    """Consecutive records, which may run on through several segments."""
+    """The consecutive records of one planned shard. They may span several segments."""
 
-    segment: int  # the one in which it starts
-    first: int  # the record in that segment's file
-    mark: Place  # at or before it
+    segment: int  # the index of the segment in which the shard starts
+    first: int  # the number of the shard's first record in that segment's file
+    mark: Place  # a seek position at or before that record
     records: int
     size: int  # bytes of text
     digest: str
@@ -93,7 +93,7 @@ class Plan:
         return self.segments[self.shards[number].segment].split
 
     def describe(self) -> dict[str, Any]:
-        """Give the fields of the job record that come from its plan alone."""
+        """Return the fields of the job record that follow from the plan."""
         return {
             "planned_shards": len(self.shards),
             "planned_splits": dict(Counter(map(self.get_split, range(len(self.shards))))),
@@ -114,7 +114,7 @@ class Plan:
     def from_json(stored: dict[str, Any]) -> "Plan":
         segments = [Segment(*fields) for fields in stored["segments"]]
         shards = [Shard(*fields) for fields in stored["shards"]]
-        # JSON has made a list of each mark.
+        # JSON stores each `Place` as a list.
         segments = [segment._replace(mark=Place(*segment.mark)) for segment in segments]
         shards = [shard._replace(mark=Place(*shard.mark)) for shard in shards]
         kept = [KeptColumn.from_json(column) for column in stored["kept"]]
@@ -126,16 +126,17 @@ def settle_kept(
     tasks: Sequence[FileTask],
     plan_files: PlanFiles,
     fixed: Mapping[str, StoredColumn] | None = None,
-    lent: Mapping[str, list[str]] | None = None,
+    inherited: Mapping[str, list[str]] | None = None,
 ) -> tuple[list[FileTask], list[KeptColumn]]:
-    """Decide the kept columns over all files. Return them, and the tasks with what that changes.
+    """Decide the type of each kept column from all files. Return the updated tasks, and the columns.
 
-    Once a column is known to have a value for each word, a list of another length is a bad record.
+    If a column turns out to have one value per word, a list of another length is a bad record. Files with such lists
+    get a new task, so that they are planned again.
     """
     if not (corpus.columns.kept or corpus.columns.joined):
         return list(tasks), []
-    survey = KeptSurvey(corpus.new_columns(), lent)
-    misfits = {}  # by the number of the task: how many lists of each column are not as long as their words
+    survey = KeptSurvey(corpus.new_columns(), inherited)
+    misfits = {}  # for each task: how many lists in each column differ in length from the record's words
     has_records = False
     for number, (task, plan) in enumerate(zip(tasks, plan_files(tasks), strict=True)):
         if plan.kept:
@@ -143,7 +144,7 @@ def settle_kept(
             misfits[number] = plan.kept["misfits"]
             has_records = has_records or bool(plan.sizes.any())
     if fixed is None and not has_records:
-        fixed = {}  # the corpus is to be refused as empty, and not for lacking a column
+        fixed = {}  # report an empty corpus as empty, and not as lacking a column
     kept = survey.decide_columns(fixed)
     per_row = [column.per_row for column in kept]
     settled = list(tasks)
@@ -154,7 +155,7 @@ def settle_kept(
 
 
 class PlanBuilder:
-    """Cuts shards over the files that it is given in order, holding one file's plan at a time."""
+    """Divides the records of successive files into shards, with only one file's plan in memory at a time."""
 
     def __init__(self, corpus: Corpus, shard_bytes: int, kept: list[KeptColumn], doc_index: int = 0) -> None:
         self._corpus = corpus
@@ -162,11 +163,11 @@ class PlanBuilder:
         self._doc_index = doc_index  # of the next record
         self._plan = Plan(kept=kept, bad_files=corpus.report_unknown_files())
         self._bad_records = 0
-        self._open: Shard | None = None  # the last shard, while it has room
+        self._open: Shard | None = None  # the last shard, until it is full
         self._digest = xxh3_64()  # of that shard
 
     def skip(self, problem: str) -> None:
-        """Note a file that cannot be read, or refuse it if that is one too many."""
+        """Record that an unreadable file is skipped, or raise an error if that exceeds corpus.max_bad_files."""
         report = self._corpus.check_bad_file(problem, len(self._plan.bad_files) + 1)
         self._plan.bad_files.append(report)
         log.warning("Skipped %s", report)
@@ -189,7 +190,7 @@ class PlanBuilder:
         return segment
 
     def _report_bad_records(self, source: Source, file: FilePlan, first: int) -> int:
-        """Log and note a file's bad records from `first` on, or refuse them if they are too many. Return how many."""
+        """Log and count a file's bad records from `first` on. Raise an error beyond corpus.max_bad_records."""
         bad_records = int((file.sizes[first:] == 0).sum())
         reports = [report for number, report in file.reports if number >= first]
         for count, report in enumerate(reports, self._bad_records + 1):
@@ -231,7 +232,7 @@ class PlanBuilder:
 
 
 def _find_mark(file: FilePlan, record: int) -> Place:
-    """Return the last mark at or before a record."""
+    """Return the last seek position at or before a record."""
     return file.marks[bisect_right(file.marks, record, key=attrgetter("record")) - 1]
 
 
@@ -240,14 +241,14 @@ def plan_shards(
     sources: Sequence[Source],
     shard_bytes: int,
     plan_files: PlanFiles,
-    lent: Mapping[str, list[str]] | None = None,
+    inherited: Mapping[str, list[str]] | None = None,
 ) -> Plan:
-    """Plan whole files. `plan_files` gives the plan of each, and must not read a file twice for the same task.
+    """Plan the shards of a new table. `plan_files` returns each file's plan, and must cache its results.
 
-    `lent` has the classes with which the class columns begin.
+    `inherited` has the classes from `from_table`, which get the first numbers in their columns.
     """
     tasks = list(_limit_tasks(sources, corpus.settings.limit, plan_files))
-    tasks, kept = settle_kept(corpus, tasks, plan_files, lent=lent)
+    tasks, kept = settle_kept(corpus, tasks, plan_files, inherited=inherited)
     builder = PlanBuilder(corpus, shard_bytes, kept)
     for task, file in zip(tasks, plan_files(tasks), strict=True):
         if file.problem:
@@ -272,13 +273,13 @@ def _limit_tasks(sources: Sequence[Source], limit: int | None, plan_files: PlanF
 
 
 class ShardReader:
-    """Reads planned shards. Asked in rising order, it goes through a file that cannot seek only once."""
+    """Reads planned shards. If they are read in ascending order, a file that cannot seek is read only once."""
 
     def __init__(self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None], is_legacy: bool = False) -> None:
-        """`sources` has the file of each segment, or None where that is gone.
+        """`sources` has the file of each segment, or None if that file is gone.
 
-        In a job that `is_legacy`, a file that numbers its classes as the table does keeps those numbers, because
-        words.match was compared with them.
+        In a legacy job, a file that numbers its classes as the table does keeps its numeric labels, because earlier
+        releases compared words.only with those numbers.
         """
         self._is_legacy = is_legacy
         self._columns = corpus.new_columns()
@@ -327,7 +328,7 @@ class ShardReader:
                 document.kept = (*kept[:number], map_labels(kept[number], rename), *kept[number + 1 :])
 
     def _divide(self, shard: Shard) -> Iterator[tuple[Segment, Source | None]]:
-        """Yield each segment from which a shard has records, cut down to those records, with its file."""
+        """Yield each segment that overlaps a shard, trimmed to the shard's records, together with its file."""
         number = shard.segment
         left = shard.records
         while left:
@@ -341,8 +342,8 @@ class ShardReader:
             number += 1
 
     def _walk_to(self, source: Source, record: int, mark: Place) -> Walk:
-        """Return a walk whose next record is this one. `mark` lies at or before it."""
-        if self._walk is None or not _should_read_on(self._walk, source, record, mark):
+        """Return a reader that is positioned at a record. `mark` is a seek position at or before that record."""
+        if self._walk is None or not _should_read_forward(self._walk, source, record, mark):
             if self._walk:
                 self._walk.close()
             self._walk = Walk(source, self._columns, mark, self._per_row)
@@ -351,8 +352,8 @@ class ShardReader:
         return self._walk
 
 
-def _should_read_on(walk: Walk, source: Source, record: int, mark: Place) -> bool:
-    """Tell whether a walk gets to a record sooner by reading on than by starting again at a mark."""
+def _should_read_forward(walk: Walk, source: Source, record: int, mark: Place) -> bool:
+    """Tell whether an open reader reaches a record sooner by reading forward than by reopening the file at `mark`."""
     if walk.source is not source or walk.record > record:
         return False
     if walk.record >= mark.record or not source.seeks:

@@ -25,7 +25,7 @@ from .rewriting import Remainder, rewrite_parts
 
 
 def finish_job(executor: Executor, tasks: ShardTasks) -> None:
-    """Run a job's last tasks, and publish the table unless another worker does. Raise Revoked if work is missing."""
+    """Run a job's final tasks and publish the table, unless another worker does. Raise Revoked if files are missing."""
     store = executor.store
     heartbeats = executor.heartbeats
     job = tasks.job
@@ -40,7 +40,8 @@ def finish_job(executor: Executor, tasks: ShardTasks) -> None:
     else:
         new = NewFiles(folder.name_shards(), folder.name_shards(), [], [])
     if base:
-        # Rewritten files replace what may be the only copy. The new files may have been damaged since a kill.
+        # Verify rewritten parts, since they replace what may be the only copy of their rows. In a resumed job, verify
+        # the new files too, since they may have been damaged while the job was stopped.
         is_resumed = not heartbeats.is_alive(read_recorder(store, job.run))
         others = [*new.shards, *new.sums, *new.totals] if is_resumed else []
         checks = [
@@ -105,7 +106,7 @@ def _make_manifest(
 
 
 def _count_entries(tasks: ShardTasks, tally: Tally, base: Manifest | None) -> dict[str, dict[str, int]] | None:
-    """Count each entry of words.only, unless some of the shards have no such counts."""
+    """Count the matches of each entry of words.only. Return None if some shards do not have these counts."""
     if tasks.entries is None or not tasks.job.counts_entries or (base and base.entries is None):
         return None
     kept = tally.entry_counts
@@ -114,7 +115,7 @@ def _count_entries(tasks: ShardTasks, tally: Tally, base: Manifest | None) -> di
 
 
 def _describe_run(job: JobRecord, made: Tally) -> list[dict[str, Any]]:
-    """Describe the job for the table's history, if it is known when it began."""
+    """Return the job's timing for the manifest's `runs`, or nothing if its start time is unknown."""
     if job.began is None:
         return []
     seconds = max(time.time() - job.began, 1e-3)

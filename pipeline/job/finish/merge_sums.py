@@ -1,7 +1,7 @@
 """Merging the sums in a job's planned shards into a table of means.
 
-Sums are folded pairwise while the run goes on. What is left at its end is merged by ranges of the keys' hashes into
-sorted runs, and each shard of the table is then put together from a slice of each run.
+While shards are being made, their sums are added in pairs ("folded"). The remaining files are then merged by ranges of
+the keys' hashes, which gives one sorted file ("run") per range. Each shard of the table takes a slice of every run.
 """
 
 import json
@@ -20,7 +20,7 @@ from ..protocol.tasks import Executor, ShardFormat, Task
 from .merge_tasks import Merge
 from .rewriting import Remainder
 
-TOTALS = f"{SUMS}/totals-"  # begins the path of each file that has the sums over all shards
+TOTALS = f"{SUMS}/totals-"  # the path prefix of the files that hold the sums over all shards
 _MOST_RUNS = 128
 
 
@@ -34,7 +34,7 @@ class NewFiles(NamedTuple):
 
 
 def list_follow_ups(folder: JobFolder, number: int, shards: ShardFormat) -> Iterator[Task]:
-    """Yield the folds that a finished shard has made possible. Each fold needs the output of the one before it."""
+    """Yield the tasks that add pairs of sums and that a finished shard has made possible. Run them in order."""
     if isinstance(folder, SumsFolder) and shards.grouping:
         for node in folder.tree.list_path(number)[1:]:
             if not all(folder.store.exists(folder.tree.name(child)) for child in node.children):
@@ -43,7 +43,7 @@ def list_follow_ups(folder: JobFolder, number: int, shards: ShardFormat) -> Iter
 
 
 def merge_sums(executor: Executor, folder: SumsFolder, grouping: Grouping, remainder: Remainder) -> NewFiles:
-    """Add the job's sums to those that remain of the table before it, and write the table's shards."""
+    """Add the job's sums to the remaining sums of the base table, and write the shards of the table of means."""
     job = folder.job
     added = _fold_to_roots(executor, Merge(job, grouping), folder.tree)
     merge, old = _collect_old_sums(executor, folder, grouping, remainder)
@@ -74,9 +74,10 @@ def merge_sums(executor: Executor, folder: SumsFolder, grouping: Grouping, remai
 def _collect_old_sums(
     executor: Executor, folder: SumsFolder, grouping: Grouping, remainder: Remainder
 ) -> tuple[Merge, list[str]]:
-    """Find the files that add up to what remains of the table before, and the merge that can read them.
+    """Return a `Merge` and the files whose sums add up to what the update keeps of the base table.
 
-    Normally these are the table's totals, minus the rows that its parts lose. Without sound totals they are all parts.
+    Normally these are the base's totals, minus the rows that are dropped from its parts. If the totals cannot be used,
+    all remaining parts are added up again.
     """
     job = folder.job
     base = remainder.base
@@ -95,7 +96,7 @@ def _collect_old_sums(
 
 
 def _fold_to_roots(executor: Executor, merge: Merge, tree: FoldTree) -> list[str]:
-    """Run the folds that are still missing, level by level, and return the names of the roots."""
+    """Run the missing additions of a fold tree, level by level, and return the paths of its roots."""
     for level in range(1, tree.height + 1):
         nodes = tree.walk({f"{PARTIAL}/{name}" for name in executor.store.list(PARTIAL)})
         missing = [node for node, is_present in nodes if node.level == level and not is_present]

@@ -22,7 +22,7 @@ from ..protocol.folder import reading_base
 from ..protocol.sums_folder import SumsFolder
 from ..protocol.tasks import Workspace
 
-RANGE_BYTES = 32 << 20  # of sums that are read together
+RANGE_BYTES = 32 << 20  # the bytes of sums that are held in memory at once
 SHARD_BYTES = 64 << 20  # decides the table's shard names, so it is part of the stored format
 
 OpenFiles = Mapping[str, ShardFile]
@@ -34,15 +34,15 @@ class Merge:
 
     job: JobRecord
     grouping: Grouping
-    # The rest is of the table that an update starts from.
+    # The other fields describe the base table of an update.
     base_run: str = ""
     parts: Mapping[str, ShardEntry] = field(default_factory=dict)
     totals: Mapping[str, ShardEntry] = field(default_factory=dict)
-    subtracted: frozenset[str] = frozenset()  # the parts whose dropped rows count negatively
+    subtracted: frozenset[str] = frozenset()  # the parts whose dropped rows are subtracted from the totals
 
     @property
     def schema(self) -> pa.Schema:
-        # In float64, subtracting a file's sums later leaves no trace that float32 could show.
+        # With float64, the rounding error of subtracting a file's sums later is too small to show in float32.
         return self.grouping.sums_schema("float64" if self.job.keeps_sums else "float32")
 
     @contextlib.contextmanager
@@ -59,7 +59,7 @@ class Merge:
 
     @contextlib.contextmanager
     def reading(self, workspace: Workspace, name: str) -> Iterator[None]:
-        """Deal with a file that is missing or damaged. Any but an old part is made again, so that raises Revoked."""
+        """Handle a missing or damaged file. Unless it is a part of the base, raise Revoked so that it is made again."""
         if name in self.parts:
             with reading_base(workspace.store, self.base_run, name):
                 yield
@@ -73,7 +73,7 @@ class Merge:
             raise Revoked(name) from None
 
     def split_hashes(self, files: OpenFiles, most: int = HASHES) -> list[range]:
-        """Divide the hashes into ranges whose sums fit in memory. Every worker finds the same ones."""
+        """Divide the key hashes into ranges whose sums fit in memory. Every worker computes the same ranges."""
         size = sum(file.footer.rows for file in files.values()) * _count_row_bytes(self.schema)
         count = min(size // RANGE_BYTES + 1, most)
         edges = (HASHES * number // count for number in range(count + 1))
@@ -104,7 +104,7 @@ class Merge:
             yield table if is_wanted.all() else table.filter(is_wanted)
 
     def fold(self, halves: list[str], output: str, workspace: Workspace) -> None:
-        """Add two files of sums, and remove them unless the table keeps them."""
+        """Add two files of sums into `output`, and remove both inputs unless the table keeps them for updates."""
         folder = SumsFolder(workspace.store, self.job)
         with self.open(workspace, halves) as files:
             sums = (self.add_up(workspace, files, hashes) for hashes in self.split_hashes(files))
@@ -115,7 +115,7 @@ class Merge:
     def reduce(
         self, names: list[str], hashes: range, runs: int, totals: str | None, output: str, workspace: Workspace
     ) -> None:
-        """Add up one range of hashes over all files, and write its means as one of so many sorted `runs`.
+        """Add up one range of hashes over all files, and write its sorted means. `runs` is the number of ranges.
 
         `totals` names the file in which the range's sums are kept for the next update.
         """
@@ -129,7 +129,7 @@ class Merge:
         folder.write(output, means.schema, [means], None, SHARD_BYTES // runs)
 
     def find_cuts(self, runs: list[str], workspace: Workspace) -> list[list[int]]:
-        """For the start of each shard of the table, and for its end, count the rows of each run that come before."""
+        """For each shard boundary of the sorted table, return the corresponding row offset in every sorted run."""
         columns = [name for name, _ in self.grouping.order]
         keys = []
         with self.open(workspace, runs) as files:
@@ -146,7 +146,7 @@ class Merge:
         return np.cumsum([np.zeros(len(keys), np.int64), *taken], axis=0).tolist()
 
     def gather(self, runs: list[str], starts: list[int], ends: list[int], output: str, workspace: Workspace) -> None:
-        """Put one shard of the table together from a slice of each run."""
+        """Write one shard of the table from a slice of each sorted run."""
         slices = [self.grouping.schema.empty_table()]
         with self.open(workspace, runs) as files:
             for (name, file), start, end in zip(files.items(), starts, ends, strict=True):
@@ -166,5 +166,5 @@ def _read_slice(file: ShardFile, start: int, end: int) -> pa.Table:
 
 
 def _count_row_bytes(schema: pa.Schema) -> int:
-    """Count the bytes of a row's vectors. A row without any still takes room, so it counts as a short one."""
+    """Count the bytes of a row's vectors. A row without vectors counts as 64 bytes."""
     return sum(column.row_bytes for column in list_vector_columns(schema)) or 64

@@ -1,4 +1,4 @@
-"""What an update does to the parts that a table has: rows go, ids and types change, or parts are joined.
+"""Rewriting a table's parts in an update, to drop rows, change ids or column types, or join small parts.
 
 Only the parts that change are written again.
 """
@@ -23,10 +23,10 @@ from ..protocol.tasks import Executor, ShardFormat, Task, Workspace
 
 @dataclass(frozen=True)
 class Remainder:
-    """What an update leaves of the table `base`. For a new table it is empty."""
+    """The parts of the table `base` that remain after an update. For a new table it is empty."""
 
     base: Manifest | None = None
-    parts: dict[str, ShardEntry] = field(default_factory=dict)  # by path, as they were, without the lost ones
+    parts: dict[str, ShardEntry] = field(default_factory=dict)  # the base's parts by path, except for lost ones
     rewritten: dict[str, str] = field(default_factory=dict)  # for each part that changes, its new file
 
     def list_files(self) -> list[str]:
@@ -56,7 +56,7 @@ class Remainder:
 
 @dataclass(frozen=True)
 class Rename:
-    """The documents of a file that has moved, whose ids of the form `name:line` follow it."""
+    """A renamed input file. Its documents' ids of the form `name:line` must get the new name."""
 
     old: str
     new: str
@@ -65,7 +65,7 @@ class Rename:
 
 @dataclass(frozen=True)
 class RewriteParts:
-    """Copies some consecutive parts of the table into one, with the job's changes."""
+    """The task that copies consecutive parts of the base into one file, and applies the job's changes."""
 
     job: JobRecord
     base_run: str
@@ -81,7 +81,7 @@ class RewriteParts:
             folder.write(output, self.shards.schema, ahead, lambda: Tally.add_up(tallies))
 
     def _read(self, workspace: Workspace, path: str, tallies: list[Tally]) -> Iterator[pa.Table]:
-        """Yield a part's rows as they are to be, and count them in `tallies`."""
+        """Yield a part's rows with the job's changes applied, and append their counts to `tallies`."""
         entry = self.sources[path]
         first, last = entry.doc_range or (0, 0)
         count_rows = self.shards.count_rows if overlaps(first, last, self.job.dropped) else None
@@ -102,7 +102,7 @@ class RewriteParts:
 
 
 def rewrite_parts(executor: Executor, folder: JobFolder, shards: ShardFormat, base: Manifest | None) -> Remainder:
-    """Have the parts that change in this update written again."""
+    """Run the tasks that rewrite the parts which this update changes."""
     if not base:
         return Remainder()
     job = folder.job
@@ -127,7 +127,7 @@ def rewrite_parts(executor: Executor, folder: JobFolder, shards: ShardFormat, ba
 
 
 def _group_parts(parts: Mapping[str, ShardEntry], joined: Sequence[Sequence[str]]) -> list[dict[str, ShardEntry]]:
-    """Group the parts that become one. Any other is a group by itself."""
+    """Group the parts that are joined into one file. Every other part forms a group by itself."""
     followers = {name for names in joined for name in names[1:]}
     groups: list[dict[str, ShardEntry]] = []
     for path, entry in parts.items():
@@ -140,7 +140,7 @@ def _group_parts(parts: Mapping[str, ShardEntry], joined: Sequence[Sequence[str]
 def _is_changed(
     store: Store, base: Manifest, path: str, entry: ShardEntry, dropped: Ranges, renames: Sequence[Rename]
 ) -> bool:
-    """Tell whether a part loses a row or has an id to change. It is read only where its range does not tell."""
+    """Tell whether a part has a row to drop or an id to rename. Its rows are read only if its doc_range cannot tell."""
     if not entry.doc_range:
         return False
     first, last = entry.doc_range
@@ -172,7 +172,7 @@ def _rename_ids(rows: pa.Table, renames: Sequence[Rename]) -> pa.Table:
 
 
 def _retype(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Give the columns their new types. Arrow has no cast from a column of text that is all null to a list."""
+    """Convert the columns to a schema. This goes through Python, as Arrow cannot cast null strings to lists."""
     columns = [
         column if column.type == kind else pa.array(column.to_pylist(), kind)
         for column, kind in zip(rows.columns, schema.types, strict=True)

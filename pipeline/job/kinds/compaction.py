@@ -31,7 +31,7 @@ class CompactionJob(TableJob):
         self._max_bytes = kind.max_bytes
 
     def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
-        # The shards of any other table are as large as they can be.
+        # Only tables of occurrences are compacted. Other tables already have shards of the full size.
         joined = _group_small_shards(base.shards, self._max_bytes) if base.has_occurrences else []
         if not joined:
             return None
@@ -57,7 +57,7 @@ def list_compaction_tasks(store: Store, job: JobRecord) -> ShardTasks:
 
 
 def _group_small_shards(shards: Sequence[ShardEntry], max_bytes: int) -> list[list[str]]:
-    """Group consecutive shards of one split. One of half the size is left alone, lest it be copied every night."""
+    """Group consecutive small shards of one split. Shards of half the limit or more are not copied again."""
     groups: list[list[ShardEntry]] = []
     room = 0
     for shard in shards:

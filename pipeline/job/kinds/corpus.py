@@ -1,4 +1,4 @@
-"""A table made from a corpus. It can follow that corpus through updates."""
+"""A table made from a corpus. It can be updated when the corpus changes."""
 
 import json
 import logging
@@ -35,7 +35,7 @@ from ...words.rules import describe_rule
 from ...words.selection import Selection
 from ...words.targets import Targets
 from ..plan.changes import PlanChanges, count_documents, describe_segment
-from ..plan.classes import Lender
+from ..plan.classes import InheritedClasses
 from ..plan.differences import Difference, compare_inputs, compare_settings, describe_change
 from ..plan.document_index import write_index
 from ..plan.holds import identify_unread_files
@@ -66,12 +66,12 @@ class CorpusTable(EmbeddedTable):
     """Describes a table whose text is the corpus that the corpus.* keys name."""
 
     own_columns: Sequence[str] = ()  # the names that no column of corpus.keep_columns may take
-    extra_columns: Mapping[str, str] = field(default_factory=dict)  # further columns to read, and the key that asks
+    extra_columns: Mapping[str, str] = field(default_factory=dict)  # other columns to read, each with its key
 
 
 class CorpusJob(EmbeddingJob):
     def __init__(self, settings: Settings, executor: Executor, kind: CorpusTable) -> None:
-        """List the corpus, and decide how it is read."""
+        """List the corpus's files, and decide how each one is read."""
         super().__init__(settings, executor, kind)
         _check_keys(settings)
         if settings.unit != "word":
@@ -92,12 +92,12 @@ class CorpusJob(EmbeddingJob):
         corpus, translations, partner = parallel or (settings.corpus, None, None)
         self._partner: Source | None = partner
         extra |= {translations: "align.target"} if translations else {}
-        # A stage whose rows are each from many documents has no splits.
+        # A stage whose rows combine many documents has no splits.
         self._corpus_settings = corpus if reads_key(settings.stage, "corpus.splits") else replace(corpus, splits=False)
         self._extra = extra
         self._list_corpus = partial(list_files, corpus, output.required_dir(), hub=hub)
         self._listing = self._list_corpus(may_be_empty=may_be_empty)
-        self._decisions: dict[str | None, Decision] = {}  # for this listing, by the run of the table that each serves
+        self._decisions: dict[str | None, Decision] = {}  # cached for this listing, by the stored job's run id
         columns = Columns(corpus, extra)
         decided = self._decide(None if not stored or compare_settings(stored, self._settings) else stored).require()
         log_decision(decided)
@@ -112,7 +112,7 @@ class CorpusJob(EmbeddingJob):
             say(*preview_corpus(decided, self._select_for(stored).rule))
         self._word_rule = None if settings.corpus.words_column else describe_rule(self._selection.rule)
         self._lists = describe_list("words.only", words.only, sorted(self._selection.entries or ()))
-        self._lender = Lender(settings, columns.kept_as)
+        self._inherited = InheritedClasses(settings, columns.kept_as)
         self._shard_bytes = min(output.shard_bytes, MOST_SHARD_BYTES)
         self._used_plans: set[str] = set()
         self._is_listing_used = False
@@ -122,21 +122,21 @@ class CorpusJob(EmbeddingJob):
 
     def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
         output = self._settings.output
-        base = self._lender.follow(base)
+        base = self._inherited.follow(base)
         corpus = self._decide_for_planning(base)
         sources = corpus.sources
         planner = FilePlanner(corpus, self._shard_bytes)
         changes = PlanChanges(planner, sources, base, lost, output.update == "sync", output.drop)
         listed = [(source.name, source.split) for source in sources]
-        lent = self._lender.list_inputs(base)
-        key = [base.run, lost, output.update, output.drop, listed, corpus.list_unopened_files(), lent]
+        inherited = self._inherited.list_inputs(base)
+        key = [base.run, lost, output.update, output.drop, listed, corpus.list_unopened_files(), inherited]
         found = self._plan_with(planner, changes.list_tasks(), changes.compute, key)
         if not found:
             return None
         self._projections.check_growth(base.projection, base.dim)
         settings = self._model.resolve_settings(base)
         files = _order_as_listed(list(map(Input.from_json, found["inputs"])), sources)
-        inputs = [*files, *self._lists, *lent, *self._projections.list_inputs(base)]
+        inputs = [*files, *self._lists, *inherited, *self._projections.list_inputs(base)]
         record = base.follow_with(
             Update(run=uuid.uuid4().hex, mode=output.update or "append", time=format_now(), **found["changes"]),
             **found["facts"] | self._commit,
@@ -160,9 +160,9 @@ class CorpusJob(EmbeddingJob):
         return replace(draft, write_index=partial(write_index, self._executor.workspace, base, segments))
 
     def _compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
-        """Compare the inputs. The files are planned only if they are not just as the stored job found them."""
+        """Compare the inputs with a stored job's. Files are read only if their stamps show a possible change."""
         before, now = stored.settings.get("align.target"), self._settings.align.target
-        if before != now and not self._partner:  # it names a column. A second file is compared by its content
+        if before != now and not self._partner:  # a column name. A second file is compared by content below
             return [describe_change("align.target", before, now)]
         files = [one for one in stored.inputs if one.is_corpus]
         if with_corpus:
@@ -171,7 +171,7 @@ class CorpusJob(EmbeddingJob):
             is_untouched = stamps == [(one.name, one.stamp, one.split) for one in files]
             if not is_untouched or stored.bad_records > self._settings.corpus.max_bad_records:
                 files = self._list_files(stored)
-        others = [*self._lists, *self._lender.list_inputs(stored), *self._projections.list_inputs(stored)]
+        others = [*self._lists, *self._inherited.list_inputs(stored), *self._projections.list_inputs(stored)]
         return compare_inputs(stored, [*files, *others])
 
     def _compare_tools(self, stored: JobRecord, has_work: bool) -> list[Difference]:
@@ -194,9 +194,9 @@ class CorpusJob(EmbeddingJob):
         inputs = [describe_segment(key, segment, source) for segment, source in pairs]
         facts = count_documents(inputs) | plan.describe() | self._commit
         unread = identify_unread_files(corpus, {one.name for one in inputs if not one.stamp})
-        lent = self._lender.describe([column.name for column in plan.kept if column.classes is not None])
+        inherited = self._inherited.describe([column.name for column in plan.kept if column.classes is not None])
         return plan.to_json(), facts | {
-            "inputs": [*inputs, *self._lists, *lent],
+            "inputs": [*inputs, *self._lists, *inherited],
             "word_rule": self._word_rule,
             "first_bad_files": list(unread.values()),
             "next_doc_index": plan.records,
@@ -207,7 +207,7 @@ class CorpusJob(EmbeddingJob):
     def _open_text(
         self, inputs: Sequence[Input], plan: Any, model: "ModelSource", settings: Settings, stored: JobRecord | None
     ) -> CorpusShards:
-        """Match a plan with the files as they are now. A job whose plan is not stored is planned again."""
+        """Open a plan's shards on the corpus's current files. If the plan is not stored, compute it again."""
         files = [one for one in inputs if one.is_corpus]
         if plan:
             planned = Plan.from_json(plan)
@@ -224,7 +224,7 @@ class CorpusJob(EmbeddingJob):
         column = self._selection.match_column
         if column is not None and pa.types.is_nested(planned.kept[column].type):
             raise WordtableError(f"words.match={planned.kept[column].name} does not have one value for each word.")
-        shards = CorpusShards(corpus, planned, sources, self._select_for(stored), bool(stored and stored.is_legacy))
+        shards = CorpusShards(corpus, planned, sources, self._select_for(stored))
         if self._settings.words.max_per_word:
             shards.sample, shards.found = draw_sample(self._executor, shards)
         return shards
@@ -233,19 +233,19 @@ class CorpusJob(EmbeddingJob):
         require_spelled(self._executor, shards, model.splitter, model.name, fingerprint)
 
     def _select_for(self, stored: JobRecord | None) -> Selection:
-        """Return the selection with the rules of a stored job, or else with those of a new table."""
+        """Return the word selection under the rules version of a stored job, or else that of a new table."""
         return replace(self._selection, is_legacy=bool(stored and stored.is_legacy))
 
     def _find_sources(
         self, names: list[str], files: Sequence[Input], stored: JobRecord | None
     ) -> tuple[Corpus, list[Source | None]]:
-        """Find the files that a job knows by these names. Their rows get those names, whatever they are called now."""
+        """Find a job's input files in the corpus. Each keeps its recorded name, even if it has been renamed since."""
         corpus = self._decide(stored).corpus
         is_whole_corpus = names == [one.name for one in files] and len(corpus.sources) >= len(names)
         if is_whole_corpus and not self._settings.output.update:
             pairs = zip(files, corpus.sources, strict=False)
             return corpus, [_read_as_recorded(source, one) for one, source in pairs]
-        if not {source.name for source in corpus.sources} >= set(names):  # another worker's listing may be later
+        if not {source.name for source in corpus.sources} >= set(names):  # another worker may have seen newer files
             self._list_again()
             corpus = self._decide(stored).corpus
         listed = {source.name: source for source in corpus.sources}
@@ -264,7 +264,7 @@ class CorpusJob(EmbeddingJob):
         return self._decisions[run]
 
     def _decide_for_planning(self, stored: JobRecord | None) -> Corpus:
-        """Decide on a listing that, for an update, is later than the table that the update starts from."""
+        """Return the corpus to plan. For an update, list it again if the listing may be older than the base table."""
         if self._settings.output.update and (self._is_listing_used or read_runs(self._store) != self._runs_at_start):
             self._list_again()
         self._is_listing_used = True
@@ -276,21 +276,21 @@ class CorpusJob(EmbeddingJob):
 
     def _plan_whole(self, planner: FilePlanner, sources: Sequence[Source]) -> Plan:
         tasks = [FileTask(source) for source in sources]
-        lent = self._lender.classes
-        key = [[one.split for one in sources], lent]
-        return Plan.from_json(self._plan_with(planner, tasks, partial(planner.cut_shards, sources, lent), key))
+        inherited = self._inherited.classes
+        key = [[one.split for one in sources], inherited]
+        return Plan.from_json(self._plan_with(planner, tasks, partial(planner.cut_shards, sources, inherited), key))
 
     def _plan_with(
         self, planner: FilePlanner, tasks: Sequence[FileTask], assembling: Computation[Any], key: Any
     ) -> Any:
-        """Have the files planned, and then their plans put together."""
+        """Plan each file, then run `assembling`, which combines the files' plans, and return its result."""
         corpus = self._settings.corpus
         names = list(map(planner.name, tasks))
         try:
-            if not corpus.limit:  # with a limit, each file decides how much is read of the next
+            if not corpus.limit:  # with a limit, files are planned one by one, since each reduces the limit of the next
                 self._used_plans.update(names)
                 planner.plan_files(self._executor, tasks)
-            if corpus.max_bad_files:  # a cached result would keep a passing failure for ever
+            if corpus.max_bad_files:  # not cached, since a file may be unreadable only for a while
                 return self._executor.compute(assembling)
             key = [key, corpus.limit, corpus.max_bad_records, names]
             return json.loads(self._executor.compute_once(assembling, "plan", key, "put the plan together", "Planning"))
@@ -307,7 +307,7 @@ def _describe_table(stored: JobRecord) -> ExistingTable:
 
 
 def _order_as_listed(inputs: Sequence[Input], sources: Sequence[Source]) -> list[Input]:
-    """Order a table's files as the corpus lists them. One that is gone stays behind the file that it followed."""
+    """Sort a table's inputs in the corpus's order. A file that is gone stays after the file that it followed."""
     listed = {source.name: place for place, source in enumerate(sources)}
     places = {}
     place = -1
@@ -317,7 +317,7 @@ def _order_as_listed(inputs: Sequence[Input], sources: Sequence[Source]) -> list
 
 
 def _read_as_recorded(source: Source, recorded: Input) -> Source:
-    """Give a file the name and the reading that it was planned with. Earlier releases recorded no reading."""
+    """Give a file the name, split and `Reading` that the job recorded. Earlier releases recorded no `Reading`."""
     if recorded.reading:
         source = replace(source, reading=Reading.from_json(recorded.reading), problem=None)
     return replace(source, name=recorded.name).read_as(split=recorded.split)

@@ -33,7 +33,7 @@ from ..protocol.tasks import Executor, ShardFormat, ShardMaker, ShardTasks, Work
 from .table_job import TableJob
 
 _FROM_THE_TABLE = ("corpus.", "words.", "model.", "window.", "pooling", "output.update", "output.shard_bytes")
-_MOST_DRAWN = 32  # shards that a projection is fitted on
+_MOST_DRAWN = 32  # the most shards that are sampled to fit a projection
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class DerivedTable:
 
     row: str  # what a row of the table is, in words
     source: Table
-    # Takes the dimensions of the new vectors, the projection to apply if any, and the job's record once it has one.
+    # Is called with the dimensions of the new vectors, the projection if any, and the job record (None while planning).
     choose_converter: Callable[[int, Projection | None, JobRecord | None], RowConverter]
 
 
@@ -88,7 +88,7 @@ class DerivedJob(TableJob):
         inputs = self._list_inputs(None)
         fingerprint = compute_fingerprint(self._settings, inputs, source.model)
         converter = self._kind.choose_converter(self._projections.find_dim(source.dim), None, None)
-        self._projections.check_lender(source.model.files, None)
+        self._projections.check_source_table(source.model.files, None)
         self._projections.check_sample(source.rows)
         sample = partial(_draw_vectors, self._kind.source)
         fitted = self._projections.make_projection(self._executor, sample, source.dim, fingerprint)
@@ -139,7 +139,7 @@ class DerivedJob(TableJob):
         return []
 
     def _list_inputs(self, stored: JobRecord | None) -> list[Input]:
-        # The fingerprint covers the text, and neither the names in doc_id nor the numbers in doc_index.
+        # The fingerprint covers the text, but not doc_id or doc_index, so the files' names and ranges are hashed too.
         files = [(one.name, one.all_ranges) for one in self._source.inputs if one.is_corpus]
         digest = xxh3_128_hexdigest(ascii([self._source.fingerprint, files]).encode())
         table = Input(key="table.path", name=shorten_location(self._settings.table.required_path()), digest=digest)
@@ -148,7 +148,7 @@ class DerivedJob(TableJob):
 
 @dataclass(frozen=True)
 class _ShardConverter(ShardMaker):
-    """Does all its work in `make`, one row group at a time, because a shard of the source need not fit in memory."""
+    """Converts a source shard inside `make`, one row group at a time, because the shard may not fit in memory."""
 
     job: JobRecord
     source: Table
@@ -184,7 +184,7 @@ def _open_maker(job: JobRecord, source: Table, converter: RowConverter, workspac
 
 
 def _draw_vectors(table: Table, rows: int, workspace: Workspace) -> Iterator[dict[str, np.ndarray]]:
-    """Read a seeded sample of about so many vectors from the table's first split, to fit a projection on."""
+    """Read a seeded sample of about `rows` vectors from the table's first split, to fit a projection on."""
     random = np.random.default_rng(0)
     column = choose_vector_column(table)
     shards = record_of(table).shards

@@ -58,12 +58,12 @@ class EmbeddingJob(TableJob):
         if settings.from_table:
             require_same_model(open_recipe(settings), described, has_weights=has_weights)
         dim = self._projections.find_dim(checked.dim)
-        self._projections.check_lender(described.files, model.config, has_weights=has_weights)
+        self._projections.check_source_table(described.files, model.config, has_weights=has_weights)
         plan, facts = self._plan_text(model, settings)
         facts["inputs"] = [*facts["inputs"], *self._projections.list_inputs()]
         fingerprint = compute_fingerprint(settings, facts["inputs"], described)
         shards = self._open_text(facts["inputs"], plan, model, settings, None)
-        builder = self._kind.choose_builder(RowContext(shards, model, dim, None))  # it refuses impossible columns
+        builder = self._kind.choose_builder(RowContext(shards, model, dim, None))  # raises an error for invalid columns
         self._check_text(shards, model, fingerprint)
         sample = partial(embed_sample, settings, shards)
         return self._make_draft(
@@ -106,7 +106,8 @@ class EmbeddingJob(TableJob):
             return json.dumps(self._executor.compute(partial(rehearse, tasks, missing)))
         preparer = Preparer(open_model(self._executor.workspace, tasks.settings).splitter, None, tasks.shards.selection)
         estimate = estimate_shards(tasks.shards, missing, preparer, tasks.builder)
-        if estimate.is_exact and not draft.record.projection:  # a projection that is wanted has yet to be fitted
+        # The projection is not fitted yet, so check that it can be.
+        if estimate.is_exact and not draft.record.projection:
             self._projections.check_sample(round(estimate.rows))
         size = format_size(sum(tasks.shards.sizes[number] for number in missing))
         return (
@@ -137,7 +138,7 @@ class EmbeddingJob(TableJob):
         return EmbedShards(job, settings, shards, builder, draft.projection)
 
     def _plan_text(self, model: "ModelSource", settings: Settings) -> tuple[Any, dict[str, Any]]:
-        """Return the plan of a new table as plain values, and the fields of its record, `inputs` among them."""
+        """Return a new table's plan as JSON values, and the resulting fields of the job record, such as `inputs`."""
         raise NotImplementedError
 
     def _open_text(

@@ -32,8 +32,8 @@ class TableJob:
     def compare(self, stored: JobRecord, with_corpus: bool, has_work: bool) -> list[Difference]:
         """List how the inputs and the model differ from those of a stored job. Each comparison is cached.
 
-        An update is not compared `with_corpus`, because it follows the corpus. The model is only fetched if the run
-        `has_work` for it.
+        `with_corpus` is false for an update, where the corpus is expected to differ. The model is only downloaded if
+        `has_work` is true.
         """
         if (stored.run, with_corpus) not in self._inputs_compared:
             found = self._inputs_compared[stored.run, with_corpus] = self._compare_inputs(stored, with_corpus)
@@ -45,7 +45,7 @@ class TableJob:
         return [*self._inputs_compared[stored.run, with_corpus], *self._tools_compared[stored.run, has_work]]
 
     def count_losses(self, table: JobRecord) -> Losses:
-        """Count the rows that a table has from files which a new table would lack."""
+        """Count the rows that an existing table would lose if a new table from the current corpus replaced it."""
         return count_replaced(self._executor.workspace, table, self._list_files(), self._settings)
 
     def draft_table(self) -> Draft:
@@ -53,7 +53,7 @@ class TableJob:
         raise NotImplementedError
 
     def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
-        """Plan an update of a table that has `lost` some files, or return None if the table is up to date."""
+        """Plan an update of `base`, or return None if it is up to date. `lost` lists the table's missing files."""
         return None
 
     def list_shard_tasks(self, job: JobRecord) -> ShardTasks:
@@ -65,7 +65,7 @@ class TableJob:
         raise NotImplementedError
 
     def conclude(self, manifest: Manifest) -> None:
-        """Log what the finished table leaves out, and remove what planning has stored."""
+        """Clean up after planning, and log any notes on the finished table."""
 
     def _compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
         return []

@@ -1,1 +1,1 @@
-"""Who runs a job's tasks: the processes that a launcher started, which share them through claims in the folder."""
+"""The executors, which run a job's tasks in local processes or on Ray."""

@@ -1,4 +1,4 @@
-"""Claiming a worker's next shard while the model is at the one before, so that the model waits for no request."""
+"""Claiming a worker's next shard during the current one, so that the model never waits for the storage."""
 
 import threading
 import time
@@ -8,12 +8,12 @@ from typing import Any
 
 Item = tuple[int, Any]  # a shard's number, and its prepared text
 
-_LEAD = 1.0  # seconds before the expected end of a shard at which the next one is claimed
-_LONGEST_HOLD = 3.0  # seconds after which a claim that the model has not come to is released for others
+_LEAD_SECONDS = 1.0  # seconds before the expected end of a shard at which the next one is claimed
+_MAX_HOLD_SECONDS = 3.0  # seconds after which a claim is released if the worker has not started on that shard
 
 
 class ClaimsAhead:
-    """Yields the items that `take` grants, and calls it on another thread. One item at most is claimed ahead."""
+    """Yields the items that `take` succeeds in claiming. A background thread claims at most one item ahead."""
 
     def __init__(
         self, items: Generator[Item, None, None], take: Callable[[int], bool], release: Callable[[int], None]
@@ -23,14 +23,14 @@ class ClaimsAhead:
         self._release = release
         self._thread = ThreadPoolExecutor(1, "claim")
         self._is_wanted = threading.Event()  # set while the caller waits for an item, and after closing
-        self._lock = threading.Lock()  # guards the next two, and is held during each call of `take` and `release`
+        self._lock = threading.Lock()  # protects the next two fields, and is held during `take` and `release`
         self._held: int | None = None  # claimed, and not yet yielded
         self._is_closed = False
 
     def __iter__(self) -> Iterator[Item]:
-        """The caller has to release the claim of each item that it gets."""
+        """Yield the claimed items. The caller must release the claim of each one."""
         upcoming = self._thread.submit(self._claim_next, None)
-        seconds = None  # that the last item took
+        seconds = None  # how long the caller took for the last item
         while True:
             self._is_wanted.set()
             item = upcoming.result()
@@ -39,12 +39,14 @@ class ClaimsAhead:
             self._is_wanted.clear()
             self._held = None
             began = time.monotonic()
-            upcoming = self._thread.submit(self._claim_next, None if seconds is None else began + seconds - _LEAD)
+            upcoming = self._thread.submit(
+                self._claim_next, None if seconds is None else began + seconds - _LEAD_SECONDS
+            )
             yield item
             seconds = time.monotonic() - began
 
     def close(self) -> None:
-        """Release what is claimed ahead. It waits for a request that is under way, but not for a shard's text."""
+        """Release the item that is claimed ahead. Wait for a pending claim request, but not for text being prepared."""
         with self._lock:
             self._is_closed = True
         self._is_wanted.set()
@@ -53,11 +55,11 @@ class ClaimsAhead:
         self._give_back()
 
     def _claim_next(self, moment: float | None) -> Item | None:
-        """Claim an item from that moment on, or as soon as it is wanted."""
+        """Claim the next free item at the time `moment`, or earlier if the caller is already waiting for it."""
         for item in self._items:
             self._is_wanted.wait(None if moment is None else moment - time.monotonic())
             is_claimed = self._try(item[0])
-            if is_claimed and not self._is_wanted.wait(_LONGEST_HOLD):
+            if is_claimed and not self._is_wanted.wait(_MAX_HOLD_SECONDS):
                 self._give_back()
                 self._is_wanted.wait()
                 is_claimed = self._try(item[0])

@@ -1,6 +1,6 @@
 """How workers divide tasks among themselves, through files alone.
 
-A claim is advice, not a lock: it counts only while its worker's heartbeat goes on, and doing a task twice is harmless.
+A claim is advisory: it is valid only while its worker has a heartbeat, and running a task twice is harmless.
 """
 
 import contextlib
@@ -14,9 +14,9 @@ CLAIMS = f"{RECORDS}/claims"
 
 
 def should_relist(found_done: int, listed: int) -> bool:
-    """Tell whether to list the tasks anew, after finding so many of a listing done by others.
+    """Tell whether other workers have finished so many of the `listed` tasks that a new listing is worthwhile.
 
-    Each listing then leaves a shorter round, so their number grows only with the logarithm of the tasks.
+    Each listing shrinks the list by a fixed fraction, so the number of listings is logarithmic in the number of tasks.
     """
     return found_done > max(listed // 8, 50)
 
@@ -26,13 +26,13 @@ class Claims:
         self.heartbeats = heartbeats
         self._store = heartbeats.store
         self._own_name = heartbeats.name.encode()
-        self._held: dict[str, str] = {}  # for each name, the file that claims it
+        self._held: dict[str, str] = {}  # the claim file of each task that this worker holds
 
     def is_taken(self, name: str) -> bool:
         return self._find_free_file(name) is None
 
     def take(self, name: str) -> bool:
-        """Claim a name, unless a live worker has. Return whether that succeeded."""
+        """Claim a task by its name, unless a live worker holds it. Return whether the claim succeeded."""
         self.heartbeats.beat_and_wait()
         file = None if name in self._held else self._find_free_file(name)
         if file is None or not self._store.write(file, self._own_name, replace=False, durable=False):
@@ -50,11 +50,11 @@ class Claims:
                 self.release(name)
 
     def _find_free_file(self, name: str) -> str | None:
-        """Find the file to claim with. A dead worker's claim is followed by the next number, which only one can get."""
+        """Return the first claim file that is not a dead worker's, or None if a live worker holds the task."""
         for number in count():
             file = f"{CLAIMS}/{name}.{number}"
             holder = self._store.read(file)
-            if holder in (None, self._own_name):  # our own is left from a write whose reply was lost
+            if holder in (None, self._own_name):  # our own name is left by a write whose reply was lost
                 return file
             if self.heartbeats.is_alive(holder.decode(errors="replace")):
                 break

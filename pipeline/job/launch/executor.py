@@ -1,4 +1,4 @@
-"""The executor of a worker that a launcher has started. All workers ask for the same tasks, and claims divide them."""
+"""The executor without Ray. All workers ask for the same tasks, and divide them through claims."""
 
 import contextlib
 import time
@@ -68,7 +68,7 @@ class FolderExecutor(Executor):
             self._children.close()
 
     def _run_round(self, tasks: Sequence[Task]) -> bool:
-        """Try each task, from this worker's place in the list on. Return whether any is now known to be done."""
+        """Try each task, starting at an offset given by this worker's rank. Return whether any is now done."""
         role = self.workspace.role
         start = len(tasks) * role.rank // role.count
         found_done = 0
@@ -101,7 +101,7 @@ class FolderExecutor(Executor):
         return self._is_done(task) or not self._claims.is_taken(hash_key(task.output))
 
     def _start_children(self, tasks: int | None, *, uses_model: bool) -> None:
-        """Start this command's other processes, once, and no more than there are tasks."""
+        """Start this command's other worker processes, unless they are running. Start no more than there are tasks."""
         if self._children:
             return
         processes = count_processes(self._settings, self.workspace.role, uses_model=uses_model)

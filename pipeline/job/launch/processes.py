@@ -1,4 +1,4 @@
-"""The further workers that a command starts on its own machine."""
+"""The additional worker processes that a command starts on its own machine."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ _SECONDS_TO_END = 10
 
 
 def count_processes(settings: Settings, role: Role, *, uses_model: bool) -> int:
-    """Count the workers that this command is to be: as many as it says, or else one for each GPU that it may use."""
+    """Return how many workers this command runs: worker.processes, or else one for each GPU that it may use."""
     if settings.worker.processes:
         return settings.worker.processes
     may_use_every_gpu = role.alone and not settings.model.device_map and settings.model.device in (None, "cuda")
@@ -28,7 +28,7 @@ def count_processes(settings: Settings, role: Role, *, uses_model: bool) -> int:
 
 @contextlib.contextmanager
 def start_workers(settings: Settings, role: Role, processes: int) -> Iterator[Role]:
-    """Start further workers, and yield this process's role as the first of them. The others end when it does."""
+    """Start child workers, and yield this process's role as the first worker. The children exit when it does."""
     children = []
     try:
         for local in range(1, processes):
@@ -36,7 +36,7 @@ def start_workers(settings: Settings, role: Role, processes: int) -> Iterator[Ro
             worker = replace(settings.worker, rank=theirs.rank, count=theirs.count, processes=1)
             child = subprocess.Popen(
                 [sys.executable, "-m", "wordtable.child"],
-                stdin=subprocess.PIPE,  # carries the settings, which may hold credentials, and closes when we die
+                stdin=subprocess.PIPE,  # carries the settings, which may hold credentials. EOF ends the child
                 stdout=subprocess.DEVNULL,
                 env=os.environ | {"LOCAL_RANK": str(role.local_rank + local)},
             )
@@ -53,5 +53,5 @@ def start_workers(settings: Settings, role: Role, processes: int) -> Iterator[Ro
         for child in children:
             try:
                 child.wait(_SECONDS_TO_END)
-            except subprocess.TimeoutExpired:  # it hangs in a driver, say, and its shards have been taken over
+            except subprocess.TimeoutExpired:  # the child hangs, perhaps in a GPU driver. Others made its shards
                 child.kill()

@@ -1,4 +1,4 @@
-"""One worker's search for shards to make: its own share, and then whatever is left."""
+"""One worker's loop over shards: first its own share, then any shards that are left."""
 
 import contextlib
 import threading
@@ -25,13 +25,13 @@ class Worker:
     folder: JobFolder
     claims: Claims
     role: Role
-    show_progress: Callable[[str, int], contextlib.AbstractContextManager[Progress]]  # for a title and a total
+    show_progress: Callable[[str, int], contextlib.AbstractContextManager[Progress]]  # takes a title and a total
     try_task: Callable[[Task], bool]
     made: int = field(default=0, init=False)
     _is_listing_old: bool = field(default=False, init=False)
 
     def run(self) -> None:
-        """Make shards until none is missing. Raise Revoked if the folder moves on, or loses what was made."""
+        """Make shards until none is missing. Raise Revoked if the job ends, or if finished shards disappear."""
         share = self.role.share(len(self.tasks.sizes))
         self._run_round("Embedding", [number for number in self.folder.list_missing() if number in share])
         missing = self.folder.list_missing()
@@ -45,7 +45,7 @@ class Worker:
 
     def _take_over(self, missing: list[int]) -> bool:
         """Make the shards that no live worker has claimed. If there are none, wait for a change and return False."""
-        # Workers start at different points of what is left. A stream is read from its start in any case.
+        # Workers start at different offsets to avoid contention, unless the input can only be read from its start.
         start = len(missing) * self.role.rank // self.role.count if self.tasks.seeks else 0
         made_before = self.made
         self._run_round("Taking over", missing[start:] + missing[:start])
@@ -66,7 +66,7 @@ class Worker:
         with self.show_progress(title, total) as progress, maker.writing():
             read = ((number, maker.read(number)) for number in self._find_free(numbers, progress, is_over))
             ready = prefetch(read, lambda item: (item[0], maker.prepare(item[1])), maker.depth)
-            # Text is read far ahead, and claimed only just ahead, so that it keeps no shard from an idle worker.
+            # Text is read far ahead, but a shard is claimed only just before use, so that idle workers can take it.
             claimed = ClaimsAhead(ready, partial(self._take, progress), self._release)
             try:
                 for number, prepared in claimed:
@@ -78,7 +78,7 @@ class Worker:
                 claimed.close()
 
     def _take(self, progress: Progress, number: int) -> bool:
-        """Claim a shard if it is still to be made, and ask the storage for all else that its start depends on."""
+        """Claim a shard if it is still missing. Also make the storage requests that would otherwise delay the model."""
         is_ours = False
         try:
             if self.claims.take(self._name_claim(number)) and not self.folder.is_done(number):
@@ -96,9 +96,9 @@ class Worker:
         self.claims.release(self._name_claim(number))
 
     def _follow_up(self, number: int) -> None:
-        """Run what a finished shard has made possible, up to a task that another worker has, and release the shard."""
+        """Run the additions of sums that a finished shard allows, until one is claimed elsewhere. Release the shard."""
         try:
-            with contextlib.suppress(Revoked):  # the next look at the folder shows why
+            with contextlib.suppress(Revoked):  # the main loop finds the cause when it next reads the folder
                 for task in list_follow_ups(self.folder, number, self.tasks.format):
                     if not self.try_task(task):
                         break

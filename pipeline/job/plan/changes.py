@@ -32,13 +32,13 @@ log = logging.getLogger(__name__)
 
 
 def describe_segment(key: str, segment: Segment, source: Source, before: Input | None = None) -> Input:
-    """Describe a file as an input, after these records of it are added."""
+    """Return the `Input` of a file after a segment of it is added. `before` is its `Input` in the base, if any."""
     old = before or Input(key=key, name=segment.name, digest="", split=segment.split)
     count = segment.end - segment.first
     return replace(
         old,
         digest=segment.digest,
-        stamp=source.hash_stamp() if segment.digest != EMPTY_DIGEST else None,  # an unreadable file is tried again
+        stamp=source.hash_stamp() if segment.digest != EMPTY_DIGEST else None,  # None retries an unreadable file
         reading=source.reading.to_json(),
         ranges=[*old.ranges, [segment.doc_index, count]] if count else old.ranges,
         documents=old.documents + count - segment.bad_records,
@@ -51,7 +51,7 @@ def describe_segment(key: str, segment: Segment, source: Source, before: Input |
 
 
 def count_documents(inputs: Collection[Input]) -> dict[str, Any]:
-    """Add up the counts that a job record has for all of its files."""
+    """Sum the document counts of the inputs, as fields of a job record."""
     return {
         "documents": sum(one.stored_documents for one in inputs),
         "bad_records": sum(one.bad_records for one in inputs),
@@ -61,15 +61,15 @@ def count_documents(inputs: Collection[Input]) -> dict[str, Any]:
 
 @dataclass
 class _Edits:
-    """What an update does to the table's inputs, as it is worked out."""
+    """The changes that an update makes to the table's inputs, collected during planning."""
 
-    inputs: dict[str, Input]  # by the names that they have afterwards
-    reports: list[str]  # on bad records
+    inputs: dict[str, Input]  # by their names after the update
+    reports: list[str]  # the error messages of bad records
     removed: dict[str, Input] = field(default_factory=dict)
     dropped: set[tuple[int, int]] = field(default_factory=set)
     renamed: dict[str, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
-    waiting_for: set[str] = field(default_factory=set)  # the files that hold up removals
+    waiting_for: set[str] = field(default_factory=set)  # the unreadable files because of which removals are postponed
 
     def remove(self, name: str) -> None:
         self.removed[name] = self.inputs.pop(name)
@@ -87,7 +87,7 @@ class _Edits:
             self.reports[number] = places.get(place, "") + report.removeprefix(place)
 
     def cut_back(self, name: str, file: FilePlan, first: int, by_whole_ranges: bool) -> int:
-        """Take an input's records from `first` on out again. Return the first that then has to be embedded."""
+        """Remove an input's records from `first` on. Return the number of the first record that must be embedded."""
         one = self.inputs[name]
         was_bad = (file.sizes[: file.known or 0] == 0).tolist()
         if file.completes_last and one.ends:
@@ -119,9 +119,9 @@ class PlanChanges:
     planner: FilePlanner
     sources: Sequence[Source]
     base: Manifest
-    lost: Sequence[str]  # the paths of the table's files that are missing or cut
+    lost: Sequence[str]  # the paths of the table's files that are missing or truncated
     sync: bool
-    drop: Sequence[str]  # output.drop
+    drop: Sequence[str]  # the value of output.drop
 
     def list_tasks(self) -> list[FileTask]:
         again = {source.name for source in self.sources} if self.lost else set(self.drop)
@@ -129,7 +129,7 @@ class PlanChanges:
         return list_tasks(self.sources, self.base, again)
 
     def compute(self, workspace: Workspace) -> dict[str, Any] | None:
-        """Return None if the table is up to date."""
+        """Return the update's inputs, record fields, plan, counts and losses, or None if the table is up to date."""
         corpus = self.planner.corpus
         read_plans = partial(self.planner.read_plans, workspace)
         tasks, kept, retyped = settle_update(workspace, corpus, self.base, self.list_tasks(), read_plans)
@@ -167,7 +167,7 @@ class PlanChanges:
                 "is mended or removed, or until output.drop names their file.",
                 list_some(sorted(edits.waiting_for)),
             )
-        for source in self.sources:  # a file that was only touched or moved, or that an earlier release has read
+        for source in self.sources:  # refresh the `Reading` of files that were touched, moved or added long ago
             if (one := edits.inputs.get(source.name)) and one.stamp == source.hash_stamp():
                 edits.inputs[source.name] = replace(one, reading=source.reading.to_json())
         if not any(one.digest != EMPTY_DIGEST for one in edits.inputs.values()):
@@ -197,7 +197,7 @@ class PlanChanges:
         }
 
     def _check_drop(self, workspace: Workspace, inputs: Collection[str]) -> set[str]:
-        """Return the inputs that output.drop names. One that an earlier run has dropped is no mistake."""
+        """Return the inputs that output.drop names. Refuse unknown names, unless an earlier run has dropped them."""
         absent = [name for name in self.drop if name not in inputs]
         if unknown := [name for name in absent if not was_dropped(workspace.store, self.base, name)]:
             raise WordtableError(
@@ -207,7 +207,7 @@ class PlanChanges:
         return {name for name in self.drop if name in inputs}
 
     def _list_blockers(self, inputs: Mapping[str, Input], matches: Matches, read_plans: PlanFiles) -> list[str]:
-        """Name the new files that cannot be read to their end, and so may hold documents that are missed elsewhere."""
+        """List the new files that cannot be read to their end. Documents that seem deleted may have moved into them."""
         new = [task for name, task in matches.tasks.items() if name not in inputs and name not in matches.continues]
         ends: dict[str, Sequence[Any] | None]
         ends = {one.name: one.ends for one in inputs.values() if one.name in self.base.waiting_for and not one.held}
@@ -219,7 +219,7 @@ class PlanChanges:
     def _postpone_unindexed(
         self, workspace: Workspace, edits: _Edits, matches: Matches, changed: set[str], blockers: Sequence[str]
     ) -> None:
-        """Leave a changed file as the table has it, if its removals must wait and its documents are not indexed."""
+        """Skip a changed file for now if its removals must be postponed and the document index does not cover it."""
         for name in sorted(changed - matches.continues.keys()):
             one = edits.inputs[name]
             (file,) = self.planner.read_plans(workspace, [matches.tasks[name]])
@@ -241,7 +241,7 @@ class PlanChanges:
         blockers: Sequence[str],
         is_same_file: bool,
     ) -> None:
-        """Decide on the documents of `old` that are not in the file that is now called `name`: they stay, or go."""
+        """Hold or drop the documents of the input `old` that are absent from the file now called `name`."""
         candidates = old.all_ranges if old.name in edits.removed else old.held
         causes = [name] if has_new_damage(old, file) else blockers
         held = []
@@ -263,9 +263,9 @@ class PlanChanges:
     def _remove_and_rename(
         self, edits: _Edits, matches: Matches, asked: set[str], incomplete: set[str], blockers: Sequence[str]
     ) -> dict[str, str]:
-        """Take out the inputs that are dropped or redone, and rename those that have moved.
+        """Remove the inputs that are dropped or must be embedded again, and rename those that have moved.
 
-        Return, for each that is redone, the name of the file that it is made from.
+        Return the current file name of each input that is embedded again.
         """
         now_named = {old: new for new, old in matches.continues.items()}
         readable = {source.name for source in self.sources} - matches.problems.keys()
@@ -276,12 +276,13 @@ class PlanChanges:
         moved = {old: new for old, new in now_named.items() if old != new}
         if self.sync and gone - asked:
             edits.waiting_for.update(blockers)
-        # A file whose name another has taken cannot stay an input. Its documents are held under that name instead.
+        # A missing file cannot stay an input if another file has taken its name. Its documents are held under that name
+        # instead.
         unwanted = asked | ((gone & matches.continues.keys() if blockers else gone) if self.sync else set())
-        stale = matches.changed | incomplete | {old for old, new in moved.items() if self._shapes_rows(old, new)}
+        stale = matches.changed | incomplete | {old for old, new in moved.items() if self._name_affects_rows(old, new)}
         splits = {source.name: source.split for source in self.sources}
         stale |= {old for old, new in now_named.items() if edits.inputs[old].split != splits[new]}
-        removed = _add_entangled(edits.inputs, unwanted | stale)
+        removed = _add_sharing_ranges(edits.inputs, unwanted | stale)
         if absent := removed - unwanted - now_named.keys():
             since = f", since the table has lost {list_some(self.lost)}" if self.lost else ""
             raise WordtableError(
@@ -301,7 +302,7 @@ class PlanChanges:
         return {"output.update": "sync" if self.sync else "append", "output.drop": sorted({*self.drop, *names})}
 
     def _explain_changed(self, changed: Sequence[Input], matches: Matches, read_plans: PlanFiles) -> WordtableError:
-        """Refuse files whose records have changed. Suggest redoing them only if they were edited, not overwritten."""
+        """Build the error for changed files. Suggest embedding them again only if they look edited, not replaced."""
         names = [one.name for one in changed]
         files = read_plans([matches.tasks[name] for name in names])
         documents = pluralize(sum(one.documents for one in changed), "document")
@@ -314,8 +315,8 @@ class PlanChanges:
             suggestions=[redo] if all(map(_is_edited, changed, files)) else [],
         )
 
-    def _shapes_rows(self, old_name: str, new_name: str) -> bool:
-        """Tell whether a file's new name changes more than a doc_id that can be rewritten."""
+    def _name_affects_rows(self, old_name: str, new_name: str) -> bool:
+        """Tell whether renaming a file changes its rows in more than doc_id, so that it must be embedded again."""
         columns = self.planner.corpus.new_columns()
         values = []
         for name in (old_name, new_name):
@@ -337,7 +338,7 @@ class PlanChanges:
         tasks = []
         for source in (one for one in self.sources if one.name in matches.tasks or one.name in redone):
             task = matches.tasks.get(source.name) or FileTask(source, per_row=per_row)
-            # What was read against other records has forgotten the reports on those.
+            # A plan made against known records omits their bad-record reports, so plan a whole file without them.
             is_whole = source.name not in edits.inputs and task.known_digest is not None
             tasks.append(replace(task, known_digest=None, known_ends=None) if is_whole else task)
         for task, file in zip(tasks, read_plans(tasks), strict=True):
@@ -354,7 +355,6 @@ class PlanChanges:
                 edits.inputs[name] = replace(before, stamp=task.source.hash_stamp(), ends=file.ends and list(file.ends))
 
     def _describe_update(self, plan: Plan, edits: _Edits) -> dict[str, Any]:
-        """Give the fields of the job record that an update sets."""
         return plan.describe() | {
             "splits": order_splits([*self.base.splits, *(one.split for one in edits.inputs.values())]),
             "bad_record_reports": list(dict.fromkeys([*edits.reports, *plan.bad_record_reports]))[:REPORTS_KEPT],
@@ -368,7 +368,7 @@ class PlanChanges:
 
 
 def _count_added(base: Manifest, inputs: Mapping[str, Input], new_names: Mapping[str, str]) -> int:
-    """Count the documents by which the files have grown. Those that are only embedded again are not new."""
+    """Count the documents that the files have gained. Documents that are only embedded again do not count."""
     before = Counter[str]()
     taken = set(new_names.values())
     for one in base.inputs:
@@ -378,7 +378,7 @@ def _count_added(base: Manifest, inputs: Mapping[str, Input], new_names: Mapping
 
 
 def _is_edited(before: Input, file: FilePlan) -> bool:
-    """Tell whether a file still has the first or the last of its records, and at least half as many."""
+    """Tell whether a file looks edited: it keeps its first or last record, and has at least half as many records."""
     if not (before.ends and file.ends):
         return False
     old = Ends(*before.ends)
@@ -389,7 +389,7 @@ def _is_edited(before: Input, file: FilePlan) -> bool:
 def _find_incomplete(
     inputs: Mapping[str, Input], parts: Mapping[str, ShardEntry], lost: Sequence[str], end: int
 ) -> set[str]:
-    """Find the files that had rows in a lost part. One whose range is not known fills the gap that the others leave."""
+    """Find the inputs that had rows in a lost part. A part without a doc_range spans the gap between its neighbours."""
     ranges = [part.doc_range for part in parts.values()]
     found = set()
     for number, (path, part) in enumerate(parts.items()):
@@ -401,7 +401,7 @@ def _find_incomplete(
     return found
 
 
-def _add_entangled(inputs: Mapping[str, Input], names: set[str]) -> set[str]:
-    """Add the files that share a range of doc_index with one of these, and so would lose their rows with it."""
+def _add_sharing_ranges(inputs: Mapping[str, Input], names: set[str]) -> set[str]:
+    """Extend `names` by the inputs that share a doc_index range with one of them, and would lose their rows too."""
     ranges = {tuple(span) for name in names for span in inputs[name].ranges}
     return names | {name for name, one in inputs.items() if ranges.intersection(map(tuple, one.ranges))}

@@ -1,6 +1,6 @@
-"""A table's classes over time: `from_table` lends them, and they leave with the last file that has them.
+"""The classes of a table's label columns: inheriting them from `from_table`, and removing unused ones.
 
-A class never changes its number. One that leaves keeps its place under a neutral name, so no other class gets it.
+A class never changes its number. A removed class gets a placeholder name, so that its number is not reused.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -25,8 +25,8 @@ from .recipe import open_recipe
 _KEY = "from_table"
 
 
-class Lender:
-    """The classes of from_table. A table that has borrowed some records them as one of its inputs."""
+class InheritedClasses:
+    """The classes that a table inherits from `from_table`. The table records them as one of its inputs."""
 
     def __init__(self, settings: Settings, columns: Collection[str]) -> None:
         self._settings = settings
@@ -38,18 +38,18 @@ class Lender:
 
     @property
     def classes(self) -> dict[str, list[str]]:
-        """Give the lender's classes of the columns that are kept here too."""
-        lent = self._record.classes if self._record else {}
-        return {name: names for name, names in lent.items() if name in self._columns}
+        """Return the classes of `from_table` for the columns that this table also keeps."""
+        inherited = self._record.classes if self._record else {}
+        return {name: names for name, names in inherited.items() if name in self._columns}
 
     def describe(self, columns: Collection[str]) -> list[Input]:
-        """Describe what a new table with these class columns borrows, if anything."""
+        """Return the `Input` for the classes that a new table inherits in these columns, if it inherits any."""
         return self._make_inputs({name: names for name, names in self.classes.items() if name in columns})
 
     def list_inputs(self, stored: JobRecord) -> list[Input]:
-        """Describe what a stored table has borrowed, or what it would borrow anew if its numbers are not the lender's.
+        """Return a stored table's `Input` for inherited classes, or a new one if `from_table` has renumbered them.
 
-        Classes that the two tables have added since are their own, and are not compared.
+        Classes that either table has added since are not compared.
         """
         counts = _count_borrowed(stored)
         for name, names in self.classes.items():
@@ -58,7 +58,7 @@ class Lender:
         return [one for one in stored.inputs if one.key == _KEY]
 
     def follow(self, base: Manifest) -> Manifest:
-        """Give a table that is to be updated the classes that the lender has gained, where their numbers are free."""
+        """Add to `base` the classes that `from_table` has gained since, if their numbers are still free."""
         if not self._record or self._record.run == base.run:
             return base
         classes = dict(base.classes)
@@ -69,15 +69,15 @@ class Lender:
                 gained = list(enumerate(names))[len(own) :]
                 classes[name] = classes[name] + [name_removed_class(at) if one in own else one for at, one in gained]
                 counts[name] = max(len(names), counts.get(name, 0))
-        lent = self._make_inputs({name: classes[name][:count] for name, count in counts.items()})
-        return replace(base, classes=classes, inputs=[*(one for one in base.inputs if one.key != _KEY), *lent])
+        inherited = self._make_inputs({name: classes[name][:count] for name, count in counts.items()})
+        return replace(base, classes=classes, inputs=[*(one for one in base.inputs if one.key != _KEY), *inherited])
 
-    def _make_inputs(self, lent: Mapping[str, list[str]]) -> list[Input]:
-        if not lent:
+    def _make_inputs(self, inherited: Mapping[str, list[str]]) -> list[Input]:
+        if not inherited:
             return []
         name = f"the class numbering of {shorten_location(self._settings.from_table or '')}"
-        numbers = {column: pack_numbers(range(len(names))) for column, names in lent.items()}
-        return [Input(key=_KEY, name=name, digest=hash_key(lent), class_numbers=numbers)]
+        numbers = {column: pack_numbers(range(len(names))) for column, names in inherited.items()}
+        return [Input(key=_KEY, name=name, digest=hash_key(inherited), class_numbers=numbers)]
 
 
 def _count_borrowed(stored: JobRecord) -> dict[str, int]:
@@ -86,7 +86,7 @@ def _count_borrowed(stored: JobRecord) -> dict[str, int]:
 
 
 def _are_numbered_alike(ours: Sequence[str], theirs: Sequence[str]) -> bool:
-    """Tell whether no number stands for two classes. A removed class goes with any."""
+    """Tell whether two lists of classes agree on every number. A removed class agrees with any name."""
     pairs = enumerate(zip(ours, theirs, strict=False))
     return all(one == other or name_removed_class(number) in (one, other) for number, (one, other) in pairs)
 
@@ -94,7 +94,7 @@ def _are_numbered_alike(ours: Sequence[str], theirs: Sequence[str]) -> bool:
 def add_class_numbers(
     inputs: Mapping[str, Input], sources: Sequence[Source], kept: Sequence[KeptColumn], read_plans: PlanFiles
 ) -> dict[str, Input]:
-    """Find the classes of the files that an earlier release has added, as far as the corpus still has those files."""
+    """Fill in `class_numbers` for inputs that an earlier release added, if the corpus still has those files."""
     tasks = [FileTask(one) for one in sources if one.name in inputs and inputs[one.name].class_numbers is None]
     completed = dict(inputs)
     for task, file in zip(tasks, read_plans(tasks), strict=True):
@@ -106,7 +106,7 @@ def add_class_numbers(
 def retire_classes(
     workspace: Workspace, base: Manifest, files: Iterable[Input], plan: Plan, dropped: Ranges
 ) -> dict[str, list[str]]:
-    """Return the classes after an update, without the names of those that no input and no row has any more.
+    """Return the classes after an update, with placeholders for those that no input and no row uses any more.
 
     `files` are the corpus's inputs after the update. The rows are read only if some class belongs to no input.
     """

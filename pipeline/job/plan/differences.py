@@ -17,14 +17,14 @@ from .inheriting import inherit_keys
 
 
 class Kind(Enum):
-    CORPUS = auto()  # a file is new, gone or changed, which an update could follow
+    CORPUS = auto()  # a file is new, gone or changed, which an update can handle
     RENAMED = auto()  # a file only has another name, which need not stop a rerun
     OTHER = auto()
 
 
 @dataclass(frozen=True)
 class Difference:
-    text: str  # a clause for the user
+    text: str  # a clause for the error message
     kind: Kind = Kind.OTHER
 
 
@@ -84,7 +84,7 @@ def _compare_by_name(before: Sequence[Input], now: Sequence[Input]) -> list[Diff
 
 
 def _compare_names(pairs: Sequence[tuple[Input, Input]]) -> list[Difference]:
-    """List the corpus's files that have a new name. doc_id keeps the old one, so that may not name other text."""
+    """List the renamed corpus files. A rename is harmless unless the old name, kept in doc_id, now has other text."""
     digests = {new.name: new.digest for _, new in pairs if new.is_corpus}
     differences = []
     for old, new in pairs:
@@ -99,7 +99,7 @@ def _compare_names(pairs: Sequence[tuple[Input, Input]]) -> list[Difference]:
 
 
 def _index_by_name(inputs: Sequence[Input]) -> Mapping[tuple[str, str], Input]:
-    """Key the inputs that have content. A key that names a single file is compared by that file's content alone."""
+    """Index the non-empty inputs by key and name. Inputs outside the corpus are indexed by their key alone."""
     return {(one.key, one.name if one.is_corpus else ""): one for one in inputs if one.digest != EMPTY_DIGEST}
 
 

@@ -26,7 +26,7 @@ SCHEMA = pa.schema([("doc_index", pa.int64()), *((name, pa.uint64()) for name in
 
 
 def index_records(file: FilePlan, first: int = 0, end: int | None = None, doc_index: int = 0) -> pa.Table:
-    """Index the good ones among some consecutive records of a file, of which the first has this doc_index."""
+    """Return index entries for a file's valid records from `first` to `end`. `doc_index` is that of `first`."""
     hashes = file.record_hashes[first:end]
     is_good = hashes[:, 0] != BAD_RECORD
     return pa.table([doc_index + np.flatnonzero(is_good), *hashes[is_good].T], schema=SCHEMA)
@@ -39,7 +39,7 @@ def read_index(store: Store, table: JobRecord, ranges: Ranges) -> pa.Table:
 
 
 def write_index(workspace: Workspace, base: JobRecord | None, segments: Iterable[Segment], job: JobRecord) -> None:
-    """Write the index of a job's table: what the job leaves of the table `base`, and the segments that it adds."""
+    """Write a job's document index: the entries of `base` that are not dropped, then those of the new segments."""
 
     def list_parts() -> Iterator[pa.Table]:
         for part in _read_parts(workspace.store, base) if base else ():

@@ -1,4 +1,4 @@
-"""Removals that wait, because a document that seems to be gone may lie in something that cannot be read yet."""
+"""Postponing the removal of documents that seem deleted, but may be in a file or record that cannot be read yet."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -16,14 +16,14 @@ from .document_index import index_records
 
 
 def identify_unread_files(corpus: Corpus, bad_files: Collection[str]) -> dict[str, str]:
-    """Map the name of each file that was not read to a hash, which changes with the file."""
+    """Map the name of each unreadable file to a hash that changes when the file does."""
     stamps = {source.name: source.stamp for source in corpus.sources if source.name in bad_files}
     stamps |= dict.fromkeys(corpus.list_unopened_files(), "")
     return {name: hash_key([name, stamp]) for name, stamp in stamps.items()}
 
 
 def list_new_unreadable(base: JobRecord, corpus: Corpus, bad_files: Collection[str]) -> list[str]:
-    """Name the unreadable files that the table has no records from, and that arrived after it was first made."""
+    """List the unreadable files that have no rows in the table and appeared after the table was first made."""
     read = {one.name for one in base.inputs if one.digest != EMPTY_DIGEST}
     unread = identify_unread_files(corpus, bad_files)
     return [name for name, identity in unread.items() if name not in read and identity not in base.first_bad_files]
@@ -34,7 +34,7 @@ def get_accepted_bad_records(one: Input) -> Mapping[str, int]:
 
 
 def has_new_damage(before: Input, file: FilePlan) -> bool:
-    """Tell whether a file has a bad record that it did not have when its removals were last applied."""
+    """Tell whether a file has a bad record that is not among its `accepted_bad_records`."""
     accepted = Counter(get_accepted_bad_records(before))
     if accepted[UNKNOWN_HASH] and ends_in_bad_record(file.ends) and not ends_in_bad_record(before.ends):
         return True
@@ -42,15 +42,15 @@ def has_new_damage(before: Input, file: FilePlan) -> bool:
 
 
 def ends_in_bad_record(ends: Sequence[Any] | None) -> bool:
-    """Tell whether a file looks cut off, as one that is still being written does."""
+    """Tell whether a file's last record is bad, as it often is while the file is still being written."""
     return ends is not None and Ends(*ends).last_length is None
 
 
 def find_absent(old: pa.Table, file: FilePlan) -> np.ndarray:
-    """Return the doc_index of those `old` index entries of which a file has no readable version.
+    """Return the doc_index of each `old` index entry whose document is no longer readable in the file.
 
-    A document with its own id is known by that id. Any other is known by its text, since lines shift. If that text is
-    gone and the same line has new text, the document has been edited.
+    A document with its own id is matched by that id. Others are matched by text, since line numbers shift. If the text
+    is gone and the same line has new text, the document counts as edited, not as absent.
     """
     new = index_records(file)
     old_ids, old_texts = old["id_hash"].to_numpy(), old["text_hash"].to_numpy()

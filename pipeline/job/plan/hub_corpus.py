@@ -1,4 +1,4 @@
-"""The commit and the files of a hub data set, found once for a job. A commit upstream costs it no shard."""
+"""Listing a hub data set once per job, at a fixed commit, so that later commits do not invalidate its shards."""
 
 import json
 from dataclasses import replace

@@ -31,7 +31,7 @@ def compute_fingerprint(settings: Settings, inputs: Sequence[Input], model: Mode
 
 
 def trim_empty_files(inputs: Sequence[Input]) -> list[Input]:
-    """Leave out the empty files at the corpus's end, which change no row and which not every record lists."""
+    """Drop the empty files at the end of the corpus. They change no row, and not every job record lists them."""
     files = [one for one in inputs if one.is_corpus]
     while files and files[-1].digest == EMPTY_DIGEST:
         files.pop()

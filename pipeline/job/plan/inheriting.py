@@ -1,4 +1,4 @@
-"""The keys that a rerun or an update takes from its table, so that a table never mixes two kinds of row."""
+"""The keys that a rerun or an update takes from its table, so that all rows are made with the same settings."""
 
 import json
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The model of a job: the keys that are resolved for it, and whether its files are those of a stored job."""
+"""The model of a job: resolving its unset keys, and comparing its files with those of a stored job."""
 
 import contextlib
 import json
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class JobModel:
-    """Each method takes the stored job that the model is to serve, or None for a new table."""
+    """Finds and checks a job's model. In each method, `stored` is the stored job, or None for a new table."""
 
     def __init__(self, settings: Settings, executor: Executor) -> None:
         self._settings = settings
@@ -44,10 +44,10 @@ class JobModel:
         return ModelFacts(model.guess_width(resolved))
 
     def log_inherited(self, stored: JobRecord) -> None:
-        """Say where the stored job keeps a value that a new table would not get."""
+        """Log each key for which the stored job keeps a value that a new table would not get."""
         try:
             fresh = self._resolve_from(self._find_files(stored))
-        except WordtableError:  # what a new table is refused does not stop this one
+        except WordtableError:  # a setting that is refused for new tables must not stop an existing one
             return
         for difference in describe_inherited(self.resolve_settings(stored), fresh):
             log.info(
@@ -74,7 +74,7 @@ class JobModel:
             files = find(hub=self._open_hub(stored, download=False))
         if files and not (files.revision and stored.model.files.keys() - files.shaping().keys()):
             return compare_model(stored, self._describe_here(files))
-        # The hub's cache may hold only some of a model's files. Then its name has to do.
+        # The hub's cache may hold only some of the model's files. In that case, compare the name and revision.
         is_same_name = shorten_location(model.name) == shorten_location(stored.model.name)
         if is_same_name and model.revision in (stored.settings["model.revision"], stored.model.revision):
             return []
@@ -88,7 +88,7 @@ class JobModel:
         return self._resolved[files.folder]
 
     def _find_files(self, stored: JobRecord | None) -> ModelFiles:
-        """Find the model's files. One worker goes to the hub first, and the others use its answers and its cache."""
+        """Find the model's files. One worker queries the hub first, and the others reuse its results."""
         settings = inherit_keys(self._settings, stored) if stored else self._settings
         model = settings.model
         if model.revision not in self._asked and not os.path.isdir(os.path.expanduser(model.name)):
@@ -99,7 +99,7 @@ class JobModel:
         return find_files(self._executor.workspace, settings)
 
     def _open_hub(self, stored: JobRecord | None, download: bool = True) -> Hub:
-        """Open the hub, with the repositories that the stored job's model refers to at the commits that it had."""
+        """Open the hub, with any repositories that the model depends on pinned to the stored job's commits."""
         hub = open_hub(self._executor.workspace)
         hub.download = download
         for label, commit in stored.model.other_commits.items() if stored else ():

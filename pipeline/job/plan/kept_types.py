@@ -1,4 +1,4 @@
-"""The kept columns of an update, which must come out as they would in a table made in one go."""
+"""The types of an update's kept columns, which must equal those of a table made from the whole corpus at once."""
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -21,14 +21,14 @@ from ..protocol.tasks import Workspace
 def settle_update(
     workspace: Workspace, corpus: Corpus, base: Manifest, tasks: Sequence[FileTask], read_plans: PlanFiles
 ) -> tuple[list[FileTask], list[KeptColumn], bool]:
-    """Decide the kept columns. Return the tasks with what that changes, the columns, and whether any type changes."""
+    """Decide an update's kept columns. Return the updated tasks, the columns, and whether any type changes."""
     if not corpus.columns.kept:
         return list(tasks), [], False
     types = _read_types(workspace, base, corpus.columns.kept_as)
     counts = _add_list_counts(base, corpus.columns.kept_as, {task.source.name for task in tasks})
 
     def describe(types: Mapping[str, pa.DataType]) -> dict[str, StoredColumn]:
-        unread = dict.fromkeys(base.classes, pa.null())  # in lost shards
+        unread = dict.fromkeys(base.classes, pa.null())  # their types are unknown if all shards are lost
         return {
             name: StoredColumn(
                 kind, *counts[name], base.classes.get(name), base.unlabelled_splits.get(name, ()), base.splits
@@ -40,7 +40,7 @@ def settle_update(
         settled, kept = settle_kept(corpus, tasks, read_plans, describe(types))
         if all(column.type == types.get(column.name, column.type) for column in kept):
             return settled, kept, False
-    # A column without a value so far was stored as text, which says nothing of its type.
+    # A column with only nulls so far was stored as text, so infer the types from the stored values.
     shown = _find_shown_types(workspace, base, types)
     settled, kept = settle_kept(corpus, tasks, read_plans, describe(shown))
     retyped = [column for column in kept if column.type != types.get(column.name, column.type)]
@@ -65,7 +65,7 @@ def read_kept_columns(workspace: Workspace, base: Manifest, names: Sequence[str]
 
 
 def _name_in_parts(base: Manifest, schema: pa.Schema) -> dict[str, str]:
-    """Map the table's columns to their names in its parts. Sums have the keys first, under names of their own."""
+    """Map the table's column names to those in its parts. Files of sums have the key columns first, renamed."""
     return dict(zip(base.columns if base.has_occurrences else base.key_columns, schema.names, strict=False))
 
 
@@ -87,7 +87,7 @@ def _find_shown_types(workspace: Workspace, base: Manifest, names: Collection[st
 
 
 def _add_list_counts(base: Manifest, names: Sequence[str], read_again: Collection[str]) -> dict[str, tuple[int, int]]:
-    """Add up, for each column, how the lists fitted their words in the files that are not read again."""
+    """Count each column's lists that do and do not have one value per word, over the files that are not read again."""
     totals = np.zeros((len(names), 2), np.int64)
     for one in base.inputs:
         if one.list_counts and one.name not in read_again:

@@ -1,4 +1,4 @@
-"""Counting the rows that a table would lose with some of its files."""
+"""Counting the rows that a table would lose if some of its input files were removed."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ def find_lost_share(old: Input, new: Input | None) -> float:
 
 
 def count_replaced(workspace: Workspace, old: JobRecord, inputs: Sequence[Input], settings: Settings) -> Losses:
-    """Count what a table loses if one that is made from these inputs replaces it."""
+    """Count the rows that the table `old` loses if a table made from `inputs` replaces it."""
     recorded = make_public(old.settings)
     shaping = record_settings(settings, "shapes_rows")
     is_read_alike = all(recorded.get(key, now) == now for key, now in shaping.items() if key.startswith("corpus."))
@@ -28,14 +28,14 @@ def count_replaced(workspace: Workspace, old: JobRecord, inputs: Sequence[Input]
     remaining = {one.digest for one in by_name.values()} | {one.stamp for one in by_name.values() if one.stamp}
     shares = {}
     for one in (one for one in old.inputs if one.is_corpus and not remaining & {one.digest, one.stamp}):
-        # Under other keys the same text may be fewer documents.
+        # With other corpus.* settings, the same text may be split into fewer documents.
         if is_read_alike or one.name not in by_name:
             shares[one.name] = find_lost_share(one, by_name.get(one.name))
     return count_losses(workspace, old, shares)
 
 
 def count_losses(workspace: Workspace, table: JobRecord, shares: Mapping[str, float]) -> Losses:
-    """Count the rows in these shares of some files. Where the table cannot tell, they follow the documents."""
+    """Count the rows lost, given the lost fraction of each file. If need be, estimate them from document counts."""
     files = [one for one in table.inputs if one.is_corpus and shares.get(one.name)]
     if not isinstance(table, Manifest):
         counts = _share_by_documents(table, files, table.documents)
@@ -56,7 +56,7 @@ def _scale(counts: Mapping[str, float], shares: Mapping[str, float]) -> dict[str
 
 def _share_by_documents(table: JobRecord, files: Sequence[Input], total: int) -> dict[str, float]:
     corpus = [one for one in table.inputs if one.is_corpus]
-    if table.unplaced:  # it is not known how many each has
+    if table.unplaced:  # the number of documents in each file is unknown
         return {one.name: total / len(corpus) for one in files}
     return {one.name: total * one.documents / max(table.documents, 1) for one in files}
 
@@ -77,7 +77,7 @@ def _count_in_parts(
         workspace.report_progress()
         found = part.rows * overlap
         if not (table.has_occurrences and overlap.max() == 1):
-            with contextlib.suppress(FileNotFoundError, BadShard):  # then the estimate stands
+            with contextlib.suppress(FileNotFoundError, BadShard):  # keep the estimate if the part is unreadable
                 found = _count_in_part(workspace.store, path, table.has_occurrences, starts, ends)
         counts += found
     by_file = dict.fromkeys((one.name for one in files), 0.0)

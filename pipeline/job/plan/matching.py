@@ -1,4 +1,4 @@
-"""Which of a table's inputs each file of the corpus is, whatever it is called now."""
+"""Matching the corpus's current files with a table's inputs, even if they have been renamed."""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -15,12 +15,12 @@ from ...table.records import Input, Manifest
 
 @dataclass
 class Matches:
-    """What the files that had to be read are to the table."""
+    """How the files that had to be read correspond to the table's inputs."""
 
-    tasks: dict[str, FileTask] = field(default_factory=dict)  # by name, for those that can be read
-    continues: dict[str, str] = field(default_factory=dict)  # for a file, the input whose records it starts with
-    changed: set[str] = field(default_factory=set)  # inputs whose name other records have, and whose own are nowhere
-    problems: dict[str, str] = field(default_factory=dict)  # why each of the others cannot be read
+    tasks: dict[str, FileTask] = field(default_factory=dict)  # the task of each readable file, by name
+    continues: dict[str, str] = field(default_factory=dict)  # maps a file to the input whose records it starts with
+    changed: set[str] = field(default_factory=set)  # inputs whose file has other records now, and that have not moved
+    problems: dict[str, str] = field(default_factory=dict)  # the error of each unreadable file
 
 
 def list_tasks(sources: Sequence[Source], base: Manifest, again: Collection[str]) -> list[FileTask]:
@@ -43,7 +43,7 @@ def list_tasks(sources: Sequence[Source], base: Manifest, again: Collection[str]
 def match_files(
     inputs: Mapping[str, Input], listed: Collection[str], tasks: Sequence[FileTask], read_plans: PlanFiles
 ) -> Matches:
-    """Match files with inputs: by name, and else by their records, with an input that is gone or has lost its name."""
+    """Match files with inputs by name. Match the other files by content, with inputs that are gone or overwritten."""
     matches = Matches()
     unmatched = {}
     for task, file in zip(tasks, read_plans(tasks), strict=True):
@@ -57,8 +57,8 @@ def match_files(
         else:
             unmatched[name] = (file.digest, file.ends)
     matches.changed = inputs.keys() & unmatched.keys()
-    free = _FreeInputs([one for name, one in inputs.items() if name not in listed or name in matches.changed])
-    for by_beginning in (False, True):  # a file with just an input's records has the first claim on it
+    free = _UnmatchedInputs([one for name, one in inputs.items() if name not in listed or name in matches.changed])
+    for by_beginning in (False, True):  # exact copies are matched before files that only start with an input's records
         for name, (digest, ends) in unmatched.items():
             if name in matches.continues or not ends:
                 continue
@@ -75,15 +75,15 @@ def match_files(
 
 
 def find_first_new(file: FilePlan) -> int:
-    """Find the first of a file's records to embed. One that extends a context has its whole group made again."""
+    """Find a file's first record to embed. If new records extend a corpus.context group, that is the group's start."""
     first = file.known or 0
     while 0 < first < len(file) and file.continues[first]:
         first -= 1
     return first
 
 
-class _FreeInputs:
-    """The inputs that no file of their name holds any more."""
+class _UnmatchedInputs:
+    """The inputs whose file is gone or overwritten. They are the candidates for a renamed file."""
 
     def __init__(self, inputs: Sequence[Input]) -> None:
         self._taken: set[str] = set()

@@ -1,4 +1,4 @@
-"""Planning a corpus: a task for each file, and one that cuts the shards. A file's plan is kept until it changes."""
+"""Planning a corpus: one task per file, and one that divides the records into shards. File plans are cached."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,8 +19,8 @@ from ...table.records import FORMAT_VERSION
 from ..protocol.tasks import Executor, Task, Workspace
 
 _PLANS = f"{RECORDS}/plans"
-_UNREADABLE = f"{RECORDS}/unreadable"  # an empty file for each plan that only says why its file cannot be read
-_WANTED = f"{RECORDS}/planning.json"  # while workers plan: the plans that they are after
+_UNREADABLE = f"{RECORDS}/unreadable"  # a marker for the plan of each unreadable file
+_WANTED = f"{RECORDS}/planning.json"  # lists the plans that are needed, while workers are planning
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class FilePlanner:
     weighs_kept: bool = True  # kept values and overlapping spans count toward a shard's size
 
     def name(self, task: FileTask) -> str:
-        """Name a file's plan after all that decides it."""
+        """Return the cache name of a file's plan, which is a hash of everything that the plan depends on."""
         source = task.source
         return hash_key(
             [
@@ -57,16 +57,18 @@ class FilePlanner:
             executor.run(plans, "plan a file", "Planning")
 
     def read_plans(self, workspace: Workspace, tasks: Sequence[FileTask]) -> Iterator[FilePlan]:
-        """Yield each file's plan. One that is not stored, such as a second pass, is made here."""
+        """Yield each file's plan from the cache. A plan that is not cached is made in this process."""
         for task in tasks:
             workspace.report_progress()
             while (plan := read_file_plan(workspace.cache, self.name(task))) is None:
                 self._write_plan(task, f"{_PLANS}/{self.name(task)}", workspace)
             yield plan
 
-    def cut_shards(self, sources: Sequence[Source], lent: Mapping[str, list[str]], workspace: Workspace) -> Any:
-        """Combine the plans of the files into the plan of a new table. `lent` has the classes of from_table."""
-        return plan_shards(self.corpus, sources, self.shard_bytes, partial(self.read_plans, workspace), lent).to_json()
+    def cut_shards(self, sources: Sequence[Source], inherited: Mapping[str, list[str]], workspace: Workspace) -> Any:
+        """Combine the files' plans into the plan of a new table. `inherited` has the classes of from_table."""
+        return plan_shards(
+            self.corpus, sources, self.shard_bytes, partial(self.read_plans, workspace), inherited
+        ).to_json()
 
     def _write_plan(self, task: FileTask, output: str, workspace: Workspace) -> None:
         plan = plan_file(self.corpus, task, self.shard_bytes, workspace.report_progress, self.weighs_kept)
@@ -89,25 +91,25 @@ def read_file_plan(cache: Store, name: str) -> FilePlan | None:
 
 
 def is_planning(store: Store) -> bool:
-    """Tell whether a run has begun to plan files, and has not ended well since."""
+    """Tell whether a run has started to plan files, and no run has completed since."""
     return store.exists(_WANTED)
 
 
 def count_planned(store: Store) -> tuple[int, int] | None:
-    """Count the files that are planned and those that are wanted, if planning has begun and not ended."""
+    """Return how many files are planned and how many are needed, or None if no planning is in progress."""
     wanted = read_note(store, _WANTED)
     return (len(set(wanted) & set(store.list(_PLANS))), len(wanted)) if wanted else None
 
 
 def forget_unreadable(store: Store) -> None:
-    """Have the next run try the files that could not be read again, since the cause may have passed."""
+    """Remove the cached plans of unreadable files, so that the next run tries those files again."""
     for name in store.list(_UNREADABLE):
         store.remove(f"{_PLANS}/{name}")
         store.remove(f"{_UNREADABLE}/{name}")
 
 
 def end_planning(store: Store, used: set[str]) -> None:
-    """Stop showing as planning. If this run has `used` any plans, the others are of files that have changed or gone."""
+    """Remove planning.json, and the stale file plans: if this run has `used` any plans, all others are stale."""
     forget_unreadable(store)
     if used:
         for name in set(store.list(_PLANS)) - used:

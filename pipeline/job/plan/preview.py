@@ -1,4 +1,4 @@
-"""The first documents of a corpus with their words, by which a user of worker.plan_only checks how it is read."""
+"""The preview of worker.plan_only: the corpus's first documents and their words."""
 
 from collections.abc import Iterator
 from itertools import groupby, islice

@@ -24,10 +24,10 @@ from ..protocol.tasks import Executor, Workspace
 log = logging.getLogger(__name__)
 
 _KEY = "output.projection"
-_FITTED_ROWS = 20_000  # at least; more for a wide model
+_FITTED_ROWS = 20_000  # the minimum sample size. A wide model gets a larger sample
 
 
-# Takes a number of rows, and yields the vectors of a seeded sample of about that size, by column and in portions.
+# Takes a number of rows, and yields a seeded sample of about that size, as batches of vectors by column name.
 DrawSample = Callable[[int, Workspace], Iterator[Mapping[str, np.ndarray]]]
 
 
@@ -45,14 +45,14 @@ def _fit_projection(draw_sample: DrawSample, width: int, dim: int, workspace: Wo
 
 
 class ProjectionChooser:
-    """Decides which projection a table gets, and refuses one that would lose most of what its vectors hold."""
+    """Chooses a table's projection, and refuses one that would discard most of the vectors' information."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._url = settings.output.projection or ""
 
     def list_inputs(self, stored: JobRecord | None = None) -> list[Input]:
-        """Describe a borrowed projection as an input. A job that has its own copy no longer needs the lender."""
+        """Return output.projection as an `Input`. If it can no longer be read, use the stored job's record of it."""
         if not self._url:
             return []
         name = shorten_location(self._url)
@@ -67,7 +67,7 @@ class ProjectionChooser:
 
     def borrow(self) -> Projection:
         """Read the projection that output.projection names, as a table or as the file itself."""
-        projection = self._read_file() if self._names_file else projection_of(self._open_lender())
+        projection = self._read_file() if self._names_file else projection_of(self._open_source_table())
         if not projection:
             raise WordtableError(f"{_KEY}={self._url} has no projection. Name a table made with output.dim.")
         asked = self._settings.output.dim
@@ -77,7 +77,7 @@ class ProjectionChooser:
         return projection
 
     def find_dim(self, width: int) -> int:
-        """Return the dimensions that vectors of this width come to, or refuse the settings."""
+        """Return the stored dimensions for model vectors of this width. Refuse settings that do not fit that width."""
         dim = self._settings.output.dim
         if self._url:
             before, dim = self.borrow().components.shape
@@ -90,19 +90,19 @@ class ProjectionChooser:
             raise WordtableError(f"output.dim={dim} is more than the {width} dimensions of the vectors. Lower it.")
         return dim or width
 
-    def check_lender(self, files: Mapping[str, str], config: Any, *, has_weights: bool = True) -> None:
-        """Refuse a table whose projection was fitted on other vectors than ours, or on too few.
+    def check_source_table(self, files: Mapping[str, str], config: Any, *, has_weights: bool = True) -> None:
+        """Refuse the table in output.projection if it was fitted on another kind of vectors, or on too few rows.
 
-        `files` are the digests of our model's files, and `config` is its config if that is at hand.
+        `files` are the digests of this job's model files, and `config` is that model's config, if it is loaded.
         """
         if not self._url or self._names_file:
             return
-        lender = record_of(self._open_lender())
+        table = record_of(self._open_source_table())
         self.borrow()
-        if problem := compare_vectors(lender, self._settings, files, config, has_weights):
+        if problem := compare_vectors(table, self._settings, files, config, has_weights):
             problem = f"was fitted on other vectors: {problem}"
-        elif (rows := _count_fitted(lender.projection)) < 2 * lender.dim:
-            problem = f"was fitted on only {rows:,} distinct rows, and its {lender.dim} dimensions need twice as many"
+        elif (rows := _count_fitted(table.projection)) < 2 * table.dim:
+            problem = f"was fitted on only {rows:,} distinct rows, and its {table.dim} dimensions need twice as many"
         if problem:
             raise WordtableError(
                 f"{_KEY}={self._url} {problem}. It would lose most of what these vectors hold.\n"
@@ -111,7 +111,7 @@ class ProjectionChooser:
             )
 
     def check_sample(self, rows: int) -> None:
-        """Refuse to fit output.dim on so few distinct rows."""
+        """Raise an error if `rows` distinct rows are too few to fit output.dim on."""
         output = self._settings.output
         if not output.dim or self._url:
             return
@@ -124,7 +124,7 @@ class ProjectionChooser:
             )
 
     def check_growth(self, projection: Mapping[str, Any] | None, dim: int) -> None:
-        """Refuse to put new rows through a table's own projection if it was fitted on too few."""
+        """Refuse an update if the table's own projection was fitted on too few rows to suit new text."""
         if projection and not self._url and (rows := _count_fitted(projection)) < 2 * dim:
             raise WordtableError(
                 f"The table's projection was fitted on only {rows:,} distinct rows, and its {dim} dimensions need "
@@ -133,7 +133,7 @@ class ProjectionChooser:
             )
 
     def make_projection(self, executor: Executor, sample: DrawSample, width: int, key: str) -> Projection | None:
-        """Borrow the projection, or have one worker fit it on the sample. `key` tells the sample from any other."""
+        """Read output.projection, or have one worker fit a projection. `key` identifies the sample in the cache."""
         dim = self.find_dim(width)
         if self._url:
             return self.borrow()
@@ -148,7 +148,7 @@ class ProjectionChooser:
     def _names_file(self) -> bool:
         return self._url.endswith(".safetensors")
 
-    def _open_lender(self) -> Table:
+    def _open_source_table(self) -> Table:
         return Table(Store(_KEY, self._url, self._settings.output.storage_options))
 
     def _read_file(self) -> Projection:
@@ -163,38 +163,38 @@ class ProjectionChooser:
 
 
 def _count_fitted(projection: Mapping[str, Any] | None) -> int:
-    """Count the distinct rows that a projection was fitted on. Where it does not say, all its rows count."""
+    """Count the distinct rows that a projection was fitted on. Older records only have the count of all rows."""
     return projection.get("distinct_rows", projection["fitted_rows"]) if projection else 0
 
 
 def compare_vectors(
-    lender: Manifest, settings: Settings, files: Mapping[str, str], config: Any, has_weights: bool = True
+    table: Manifest, settings: Settings, files: Mapping[str, str], config: Any, has_weights: bool = True
 ) -> str | None:
-    """Say how the vectors of a table differ in kind from those that these settings give."""
+    """Describe how a table's vectors differ from those that these settings give, or return None if they agree."""
     from ...checkpoint.config import is_causal
 
     depth = getattr(config.get_text_config(), "num_hidden_layers", None) if config else None
-    is_same_model = files == lender.model.files if has_weights else files.items() <= lender.model.files.items()
+    is_same_model = files == table.model.files if has_weights else files.items() <= table.model.files.items()
     if not (files and is_same_model):
-        return f"those of model.name={lender.model.name}, with the files that it had then"
-    theirs = record_settings(Settings(stage=lender.stage)) | lender.settings
+        return f"those of model.name={table.model.name}, with the files that it had then"
+    theirs = record_settings(Settings(stage=table.stage)) | table.settings
     ours = record_settings(settings)
-    if (lender.unit == "text") != (settings.unit == "text"):
-        return f"those of stage={lender.stage}"
+    if (table.unit == "text") != (settings.unit == "text"):
+        return f"those of stage={table.stage}"
     keys = ["model.static", "pooling"]
     if settings.unit == "text":
         keys.append("documents.in_context")
-        if config and is_causal(config):  # the rules differ in how they pool such a model
+        if config and is_causal(config):  # the versions of model.rules pool a causal model differently
             keys.append("model.rules")
-    layers = _count_from_start(ours["model.layers"], depth)
-    if not settings.static and layers != _count_from_start(theirs["model.layers"], depth):
+    layers = _normalize_layers(ours["model.layers"], depth)
+    if not settings.static and layers != _normalize_layers(theirs["model.layers"], depth):
         return f"those of model.layers={theirs['model.layers']}"
     if not settings.static and len(layers) > 1:
         keys.append("model.combine")
     return next((f"those of {key}={theirs[key]}" for key in keys if theirs[key] != ours[key]), None)
 
 
-def _count_from_start(layers: Any, depth: int | None) -> Any:
+def _normalize_layers(layers: Any, depth: int | None) -> Any:
     if depth is None:
         return layers
     return [layer % (depth + 1) for layer in ModelSettings(layers=layers).list_layers(depth)]

@@ -22,7 +22,7 @@ def list_recipe_keys(record: JobRecord) -> dict[str, Any]:
 
 
 def apply_recipe(settings: Settings, typed: Collection[str]) -> Settings:
-    """Take the keys of from_table, except for those that are typed or have been given another value."""
+    """Apply the settings of from_table, except for keys that are typed in the command or differ from their defaults."""
     if not (settings.from_table and reads_key(settings.stage, "from_table")) or settings.table.path:
         return settings
     record = open_recipe(settings)
@@ -32,7 +32,7 @@ def apply_recipe(settings: Settings, typed: Collection[str]) -> Settings:
         raise WordtableError(
             f"from_table is a table of stage={record.stage}, whose vectors stage={settings.stage} cannot give."
         )
-    if "model.name" in stated:  # a copy, which has a revision of its own or none
+    if "model.name" in stated:  # the user names a copy of the model, to which the table's revision does not apply
         del keys["model.revision"]
     if record.projection and "output.dim" not in stated:
         keys["output.projection"] = settings.from_table
@@ -40,7 +40,7 @@ def apply_recipe(settings: Settings, typed: Collection[str]) -> Settings:
 
 
 def adopt_model_settings(settings: Settings, record: JobRecord) -> Settings:
-    """Take over the model's settings from a table, whatever this run's are."""
+    """Replace this run's model settings by those of a table."""
     keys = list_recipe_keys(record)
     adopted = set_keys(
         settings, {key: value for key, value in keys.items() if key not in ("words.rule", "output.extra_vectors")}
@@ -54,7 +54,7 @@ def open_recipe(settings: Settings) -> Manifest:
 
 
 def require_same_model(record: JobRecord, model: ModelRecord | ModelFiles, *, has_weights: bool = True) -> None:
-    """Refuse a model whose files are not those that made a table. Without its weights, the others must agree."""
+    """Refuse a model whose files differ from those that made a table. Without weights, compare its other files."""
     if isinstance(model, ModelFiles):
         model = ModelRecord(name=model.name, revision=model.revision, files=model.digests())
     if not has_weights:

@@ -25,7 +25,7 @@ def _sample_part(shards: CorpusShards, numbers: list[int], output: str, workspac
 
 
 def draw_sample(executor: Executor, shards: CorpusShards) -> tuple[Sample, Counter[str]]:
-    """Have parts of the corpus sampled, and put the parts together. Also count each entry of words.only."""
+    """Sample the corpus in parallel tasks and merge the results. Also count the matches of each entry of words.only."""
     selection = shards.selection
     digests = [(shard.digest, shard.records) for shard in shards.plan.shards]
     key = hash_key([digests, selection.settings, selection.entries, [one.name for one in shards.plan.segments]])

@@ -1,4 +1,4 @@
-"""Refusing a corpus whose words the tokenizer cannot spell, before the model does any work."""
+"""Refusing a corpus in which too many words become the tokenizer's unknown token, before the model runs."""
 
 import json
 from collections import Counter
@@ -16,10 +16,10 @@ from ...words.selection import Selection
 from ..protocol.tasks import Executor, Workspace
 from ..work.corpus_shards import CorpusShards
 
-_LEAST_WORDS = 1000  # a smaller corpus is a trial, in which a few emoji may be half of the words
-_SHARDS = 32  # that are read at least
-_CHARACTERS = 200_000  # that are tokenized; a corpus with no more is checked whole
-_STRETCHES = 8  # into which a shard's share of those is divided
+_LEAST_WORDS = 1000  # a smaller corpus is never refused, since a few emoji may be half of its words
+_SHARDS = 32  # the minimum number of shards to sample
+_CHARACTERS = 200_000  # how many characters are tokenized. A smaller corpus is checked in full
+_EXCERPTS = 8  # how many excerpts are taken from each sampled shard
 
 
 def require_spelled(executor: Executor, shards: CorpusShards, splitter: Splitter, model: str, key: str) -> None:
@@ -41,14 +41,14 @@ def require_spelled(executor: Executor, shards: CorpusShards, splitter: Splitter
 
 
 def _count_unspelled(shards: CorpusShards, splitter: Splitter, workspace: Workspace) -> tuple[int, int]:
-    """Estimate how many words the corpus has, and how many of them are unknown, from shards all over it.
+    """Estimate the corpus's total words and unknown words, from evenly spaced shards.
 
-    A long file that cannot seek is only read to its end if its beginning would be refused.
+    A long file that cannot seek is read to its end only if its beginning has too many unknown words.
     """
     sizes = shards.sizes
     count = min(max(_SHARDS, -(-len(sizes) * _CHARACTERS // sum(sizes))), len(sizes))
     spread = np.linspace(0, len(sizes) - 1, count).round().astype(int).tolist()
-    near = sorted(map(shards.find_within_reach, spread))
+    near = sorted(map(shards.find_cheap_substitute, spread))
     words, unspelled = _count_in(shards, splitter, near, workspace)
     if near != spread and unspelled > shards.selection.settings.max_unknown * words:
         return _count_in(shards, splitter, spread, workspace)
@@ -65,21 +65,21 @@ def _count_in(shards: CorpusShards, splitter: Splitter, numbers: list[int], work
     for number, times in Counter(numbers).items():
         workspace.report_progress()
         text = "\n".join(document.text for document in selection.split_sides(shards.read_documents(number)))
-        stretches = _take_stretches(text, _CHARACTERS * sizes[number] // size_read)
-        prepared = preparer.prepare([Document(stretch) for stretch in stretches])
+        excerpts = _take_excerpts(text, _CHARACTERS * sizes[number] // size_read)
+        prepared = preparer.prepare([Document(excerpt) for excerpt in excerpts])
         is_unknown = prepared.layout.status == STATUSES.index("unknown")
         is_dropped = prepared.layout.status == STATUSES.index("no_pieces")
-        # Dropping a zero-width space loses nothing. Dropping letters is how some tokenizers fail to spell.
+        # Dropping a zero-width space loses nothing, but some tokenizers drop unknown letters too. Count those words.
         lost = sum(any(map(str.isalnum, word)) for word in prepared.rows.words.filter(is_dropped).to_pylist())
-        weight = times * len(text) / max(sum(map(len, stretches)), 1)
+        weight = times * len(text) / max(sum(map(len, excerpts)), 1)
         words += weight * (np.count_nonzero(~is_dropped) + lost)
         unspelled += weight * (np.count_nonzero(is_unknown) + lost)
     return round(words * sum(sizes) / size_read), round(unspelled * sum(sizes) / size_read)
 
 
-def _take_stretches(text: str, characters: int) -> list[str]:
+def _take_excerpts(text: str, characters: int) -> list[str]:
     if len(text) <= characters:
         return [text]
-    length = characters // _STRETCHES + 1
-    starts = np.linspace(0, len(text) - length, _STRETCHES).astype(int).tolist()
+    length = characters // _EXCERPTS + 1
+    starts = np.linspace(0, len(text) - length, _EXCERPTS).astype(int).tolist()
     return [text[start : start + length] for start in starts]

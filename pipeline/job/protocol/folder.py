@@ -1,4 +1,4 @@
-"""A table's folder as one job sees it: the names of its files, and guarded writes of them."""
+"""A table's folder as one job sees it: the names of the job's files, and guarded writes to them."""
 
 import contextlib
 import logging
@@ -57,7 +57,7 @@ class JobFolder:
     def __init__(self, store: Store, job: JobRecord) -> None:
         self.store = store
         self.job = job
-        self.staging = PARTIAL if job.generation else DATA  # an update's shards wait aside, and are published together
+        self.staging = PARTIAL if job.generation else DATA  # an update's shards stay in partial/ until it is published
         self.shard_folder = self.staging  # where the planned shards go
 
     def name_shard(self, number: int) -> str:
@@ -71,7 +71,7 @@ class JobFolder:
         return [self.name_shard(number) for number in range(self.job.planned_shards)]
 
     def list_done(self) -> dict[str, range]:
-        """Map each finished file to the numbers of the planned shards that it holds. This costs one listing."""
+        """Map each finished file to the numbers of the planned shards that it holds, with one listing of the folder."""
         present = self.list_files(self.shard_folder)
         return {name: range(number, number + 1) for number, name in enumerate(self.name_shards()) if name in present}
 
@@ -88,7 +88,7 @@ class JobFolder:
         return find_lost_shards(self.store, manifest, sizes)
 
     def can_update(self, manifest: Manifest | None) -> bool:
-        """Tell whether the table can follow a changing corpus. That needs each file's rows to depend on it alone."""
+        """Tell whether the table can be updated. That requires each file's rows to be independent of other files."""
         return not (self.job.settings.get("corpus.limit") or self.job.settings.get("words.max_per_word"))
 
     def list_files(self, folder: str) -> set[str]:
@@ -98,7 +98,7 @@ class JobFolder:
         return read_run(self.store, MANIFEST) == self.job.run
 
     def guard(self) -> None:
-        """Raise Revoked unless the folder still waits for this job's work."""
+        """Raise Revoked if another worker has finished or replaced this job."""
         if self.is_finished() or read_run(self.store, JOB) != self.job.run:
             raise Revoked("the job is finished or replaced")
 
@@ -110,7 +110,7 @@ class JobFolder:
         tally: Callable[[], Tally] | None = None,
         group_bytes: int = GROUP_BYTES,
     ) -> None:
-        """Write a file of this job, or raise FileExistsError. `tally` is called after the last table."""
+        """Write a file of this job, or raise FileExistsError. `tally` is called once all of `tables` are written."""
 
         def describe() -> dict[str, Any]:
             return (tally().to_json() if tally else {}) | {"fingerprint": self.job.fingerprint, "run": self.job.run}
@@ -120,7 +120,7 @@ class JobFolder:
     def write_planned(
         self, number: int, schema: pa.Schema, tables: Iterable[pa.Table], tally: Callable[[], Tally]
     ) -> None:
-        """Write a planned shard, unless another worker has done it because this one seemed to be dead."""
+        """Write a planned shard, unless another worker has taken it over and finished first."""
         try:
             self.write(self.name_shard(number), schema, tables, tally, self.group_bytes)
         except (FileExistsError, Revoked):
@@ -156,7 +156,7 @@ class JobFolder:
 
 @contextlib.contextmanager
 def reading_base(store: Store, base_run: str, name: str) -> Iterator[None]:
-    """Explain a failure to read a file of the table that an update starts from."""
+    """Turn a failure to read a file of an update's base table into Revoked, or into an error with advice."""
     try:
         yield
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Which workers are alive. Each rewrites a file of its own as its work advances."""
+"""Tracking which workers are alive. Each worker rewrites its own heartbeat file as its work advances."""
 
 import contextlib
 import logging
@@ -23,16 +23,16 @@ log = logging.getLogger(__name__)
 
 WORKERS = f"{RECORDS}/workers"
 
-_LISTING_LASTS = 5.0  # seconds for which the listing of `recount_ahead` serves to share out the cores
+_LISTING_TTL = 5.0  # seconds for which the list of workers from `recount_ahead` is reused
 
 
 class _WorkerName(NamedTuple):
-    """On one machine a pid can be looked up, and workers with the same cores share them."""
+    """The fields of a worker's name. They let other workers on its machine check its process and share its cores."""
 
     machine: str = ""
     cores: str = ""
     pid: str = ""
-    start: str = ""  # tells a worker from a later process with its pid
+    start: str = ""  # the process's start time, since a pid may be reused
     random: str = ""
 
     @staticmethod
@@ -44,8 +44,8 @@ def make_worker_name() -> str:
     namespace = os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     name = _WorkerName(
-        machine=_hash_briefly((socket.gethostname(), namespace)),
-        cores=_hash_briefly(cores),
+        machine=_short_hash((socket.gethostname(), namespace)),
+        cores=_short_hash(cores),
         pid=str(os.getpid()),
         start=_find_start(psutil.Process()),
         random=uuid.uuid4().hex[:6],
@@ -63,33 +63,34 @@ class Heartbeats:
         self._own = _WorkerName.parse(self.name)
         self._patience = patience
         self._last_beat = -float("inf")
-        self._clock_ahead = 0.0  # the storage's clock, less ours
+        self._clock_ahead = 0.0  # the storage's clock minus the local clock
         self._thread = ThreadPoolExecutor(1, "heartbeat")
-        self._lock = threading.Lock()  # guards `_last_beat` and `_writing`
-        self._writing: Future[None] | None = None  # the last beat, until it is known to be written
+        self._lock = threading.Lock()  # protects `_last_beat` and `_writing`
+        self._writing: Future[None] | None = None  # the latest heartbeat write, until its result is checked
         self._listed_at = -float("inf")
         self._listed: list[str] = []
-        self._has_counted = False  # since `recount_ahead` last listed the workers
+        self._has_counted = False  # whether workers were counted since `recount_ahead` last listed them
 
     @contextlib.contextmanager
     def present(self) -> Iterator[None]:
-        """Count as a live worker inside this block."""
+        """Write this worker's heartbeat on entry, and remove it on exit."""
         try:
             self.beat_and_wait()
             yield
         finally:
-            with contextlib.suppress(WordtableError):  # on the beats' thread, so that none comes after it
+            with contextlib.suppress(WordtableError):  # use the heartbeat thread, so that no write can follow
                 self._thread.submit(self.store.remove, f"{WORKERS}/{self.name}").result()
 
     def beat(self) -> None:
-        """Show that this worker lives. It is called as work advances, so that a worker that hangs counts as dead.
+        """Refresh the heartbeat if that is due. Callers do so as work advances, so that a hung worker counts as dead.
 
-        Another thread writes the file, once for a call and never by itself. A later call raises its failure.
+        A background thread writes the file, only in response to a call. If the write fails, a later call raises the
+        error.
         """
         self._start_beat()
 
     def beat_and_wait(self) -> None:
-        """Beat, and wait until others can see it. A claim or the lock counts only from then on."""
+        """Refresh the heartbeat and wait until it is written. Claims and the lock are valid only with a heartbeat."""
         writing = self._start_beat()
         if writing:
             writing.result()
@@ -101,7 +102,7 @@ class Heartbeats:
         return last_beat is not None and self._is_recent(last_beat)
 
     def read_last_beat(self, worker: str) -> float | None:
-        """Read when a worker last beat, by the storage's clock. Return None if it has no heartbeat."""
+        """Return the time of a worker's last heartbeat by the storage's clock, or None if it has none."""
         return _read_time(self.store, f"{WORKERS}/{worker}") if worker else None
 
     def find_alive(self) -> Iterator[str]:
@@ -109,21 +110,21 @@ class Heartbeats:
 
     def count_on_these_cores(self) -> int:
         """Count the running workers that have the same cores as this one, itself included."""
-        is_listed = time.monotonic() - self._listed_at < _LISTING_LASTS
+        is_listed = time.monotonic() - self._listed_at < _LISTING_TTL
         workers = self._listed if is_listed else self.store.list(WORKERS)
         self._has_counted = True
         prefix = f"{self._own.machine}-{self._own.cores}"
         return max(sum(worker.startswith(prefix) and _is_running(worker) for worker in workers), 1)
 
     def recount_ahead(self) -> None:
-        """List the workers now if they are being counted, so that a count in the next seconds needs no request."""
+        """Prefetch the list of workers for `count_on_these_cores`, if that has been called since the last prefetch."""
         if self._has_counted:
             self._has_counted = False
             self._listed = self.store.list(WORKERS)
             self._listed_at = time.monotonic()
 
     def wait(self, until: Callable[[], bool], doing: str | None = None) -> None:
-        """Block until the condition holds, and stay alive meanwhile. The log says that another worker is `doing` it."""
+        """Block until a condition holds, keeping the heartbeat alive. `doing` names the awaited work in the log."""
         pause = 0.01
         began = time.monotonic()
         next_line = 5.0
@@ -138,7 +139,7 @@ class Heartbeats:
             time.sleep(pause)
 
     def remove_traces_of_dead(self) -> None:
-        """Remove dead workers' heartbeats and staged files. Their claims stay, since later claims number from them."""
+        """Remove dead workers' heartbeats and staged files. Their claims stay, to keep claim numbers rising."""
         for folder in (STAGED, WORKERS):
             for name in self.store.list(folder):
                 worker = name.partition(".")[0]
@@ -146,7 +147,7 @@ class Heartbeats:
                     self.store.remove(f"{folder}/{name}")
 
     def _start_beat(self) -> Future[None] | None:
-        """Have a beat written if one is due. Return the write that is under way, if any."""
+        """Start writing a heartbeat if one is due. Return the pending write, if any."""
         with self._lock:
             if self._writing and self._writing.done():
                 written = self._writing
@@ -174,7 +175,7 @@ class Heartbeats:
         return time.time() + self._clock_ahead - moment < self._patience
 
 
-def _hash_briefly(value: object) -> str:
+def _short_hash(value: object) -> str:
     return xxh3_64_hexdigest(str(value).encode())[:8]
 
 
@@ -197,6 +198,6 @@ def _is_running(worker: str) -> bool:
 
 
 def _find_start(process: psutil.Process) -> str:
-    """Give the time from the boot to a process's start. On Linux, setting the clock moves both terms alike."""
+    """Return a process's start time relative to boot on Linux, where that is unaffected by changes to the clock."""
     booted = psutil.boot_time() if psutil.LINUX else 0
     return str(abs(round((process.create_time() - booted) * 100)))

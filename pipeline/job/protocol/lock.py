@@ -1,7 +1,8 @@
-"""The lock under which a table is replaced, updated or finished. A holder that wakes up late can do no harm.
+"""The lock under which a table is replaced, updated or finished. It is safe against a holder that was paused.
 
-The lock is the highest-numbered file in a folder: it names its holder, or is empty. Numbers only rise. Whoever takes
-the lock from a silent holder calls off every staged action first, and the holder's guard fails from then on.
+The lock is the highest-numbered file in `lock/`, which holds its holder's name or is empty. Numbers only rise. A worker
+that takes the lock from a holder without a heartbeat first cancels all staged writes, and the old holder's guard fails
+from then on.
 """
 
 import contextlib
@@ -19,7 +20,7 @@ _LOCK = f"{RECORDS}/lock"
 def hold_lock(
     store: Store, heartbeats: Heartbeats, doing: str, already_done: Callable[[], bool]
 ) -> Iterator[Guard | None]:
-    """Wait for the lock, and yield the guard for the work's actions. Yield None if the work is already done."""
+    """Wait for the lock, and yield a guard that checks that it is still held. Yield None if `already_done()`."""
     held = 0
 
     def try_to_acquire() -> bool:
@@ -44,7 +45,7 @@ def hold_lock(
 
 
 def _acquire(store: Store, heartbeats: Heartbeats) -> int:
-    """Try once. Return the number that we hold, or 0."""
+    """Try once to take the lock. Return the number of the lock file that this worker now holds, or 0."""
     heartbeats.beat_and_wait()
     last = _find_highest(store)
     content = store.read(f"{_LOCK}/{last}") if last else b""
@@ -54,7 +55,7 @@ def _acquire(store: Store, heartbeats: Heartbeats) -> int:
     if holder not in ("", heartbeats.name) and heartbeats.is_alive(holder):
         return 0
     written = store.write(f"{_LOCK}/{last + 1}", heartbeats.name.encode(), replace=False, durable=False)
-    if not written or _find_highest(store) != last + 1:  # a low number is free again once it has been removed
+    if not written or _find_highest(store) != last + 1:  # a late worker can recreate an old, removed number
         return 0
     if holder:
         store.revoke_staged()

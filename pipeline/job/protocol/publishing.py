@@ -16,21 +16,21 @@ from .heartbeats import Heartbeats
 from .lock import hold_lock
 from .tasks import CACHED_RESULTS
 
-MODEL_DIGESTS = "model"  # the one cached result that outlasts its job, so that a rerun does not hash the model
-_MOST_MODEL_DIGESTS = 16  # each copy of the model has its own
-_MOST_INDENTED = 500  # inputs and shards. A larger manifest is written on one line
-BACKUP = ".manifest.json"  # ends the name of a manifest's second copy, in runs/
+MODEL_DIGESTS = "model"  # the only cached result that is kept after a job, so that a rerun need not hash the model
+_MOST_MODEL_DIGESTS = 16  # each copy of the model has its own cache entry
+_MOST_INDENTED = 500  # a manifest with more inputs and shards than this is written without indentation
+BACKUP = ".manifest.json"  # the suffix of the manifest's backup in runs/
 
 
 def publish_table(store: Store, manifest: Manifest, guard: Guard) -> None:
-    """Write the manifest, and bring data/ into line with it. Readers that go by it see one table or the other.
+    """Write the manifest, and make data/ match it. A reader of the manifest sees either the old or the new table.
 
-    An update swaps all of data/ at once after the manifest. Where it cannot, its shards go there before, and the card
-    names the table's files.
+    An update swaps data/ atomically after writing the manifest. If the storage cannot do that, the new shards are
+    copied in before the manifest is written, and the card lists the table's files by name.
     """
     if not manifest.generation:
-        _settle_projection(store, manifest, guard)
-        _settle_data(store, manifest, guard)
+        _restore_projection(store, manifest, guard)
+        _sync_data(store, manifest, guard)
     elif not can_swap(store, DATA):
         for name in _list_waiting(store, manifest):
             store.copy(f"{PARTIAL}/{name}", f"{DATA}/{name}", guard)
@@ -40,9 +40,9 @@ def publish_table(store: Store, manifest: Manifest, guard: Guard) -> None:
 
 
 def tidy_table(store: Store, heartbeats: Heartbeats, manifest: Manifest, own: CardSettings) -> None:
-    """Do what a worker that was killed just after writing the manifest has left undone, and apply the card's keys."""
+    """Finish the cleanup if a worker was killed after writing the manifest, and apply the card.* settings."""
 
-    def is_tidy_or_has_moved_on() -> bool:
+    def is_tidy_or_superseded() -> bool:
         runs = read_runs(store)
         if runs.manifest != manifest.run or runs.job not in (None, manifest.run):
             return True
@@ -54,7 +54,7 @@ def tidy_table(store: Store, heartbeats: Heartbeats, manifest: Manifest, own: Ca
         is_current = card == renew_card(card, manifest, not can_swap(store, DATA), own)
         return is_current and store.exists(_name_backup(manifest))
 
-    with hold_lock(store, heartbeats, "tidy up", is_tidy_or_has_moved_on) as guard:
+    with hold_lock(store, heartbeats, "tidy up", is_tidy_or_superseded) as guard:
         if guard:
             if not store.exists(_name_backup(manifest)):
                 _write_manifest(store, _name_backup(manifest), manifest.hide_paths(), guard)
@@ -62,7 +62,7 @@ def tidy_table(store: Store, heartbeats: Heartbeats, manifest: Manifest, own: Ca
 
 
 def read_backup(store: Store, job: JobRecord) -> Manifest | None:
-    """Read the copy of an update's manifest, or if it has none yet, of the manifest that it starts from."""
+    """Read the backup of an update's manifest, or of its base's manifest if the update is unfinished."""
     found = {}
     for name in (name for name in store.list(RUNS) if name.endswith(BACKUP)):
         try:
@@ -75,26 +75,26 @@ def read_backup(store: Store, job: JobRecord) -> Manifest | None:
 
 
 def restore_manifest(store: Store, heartbeats: Heartbeats, job: JobRecord) -> None:
-    """Put back the manifest that an updated table has lost."""
+    """Restore an updated table's lost manifest from its backup."""
     with hold_lock(store, heartbeats, "restore the manifest", lambda: read_runs(store) != (job.run, None)) as guard:
         if guard and (backup := read_backup(store, job)):
             _write_manifest(store, MANIFEST, backup, guard)
 
 
 def find_projection_copy(store: Store, job: JobRecord) -> bytes | None:
-    """Read a sound copy of a job's projection. That of an unfinished update still has the name of the job before."""
+    """Read an intact copy of a job's projection from runs/. In an unfinished update it has the base's run id."""
     names = [f"{RUNS}/{name}" for name in store.list(RUNS) if name.endswith(".safetensors")] if job.projection else []
     return next(filter(None, (read_sound_projection(store, job, name) for name in names)), None)
 
 
 def drop_cached_results(store: Store) -> None:
-    """Remove what was computed for a run that has ended. A worker that still wants a result computes it again."""
+    """Remove the cached results of a finished run. A worker that still needs a result computes it again."""
     for name in _list_cached_results(store):
         store.remove(name)
 
 
 def list_strays(names: Iterable[str], manifest: Manifest) -> list[str]:
-    """List those of the files in data/ that have a shard's name and are not part of the table."""
+    """List the files in data/ that are named like shards but are not in the manifest."""
     listed = {shard.name for shard in manifest.shards}
     return [f"{DATA}/{name}" for name in names if name not in listed and manifest.is_shard_name(name)]
 
@@ -114,24 +114,24 @@ def _list_waiting(store: Store, manifest: Manifest) -> list[str]:
 
 
 def _list_projections_to_restore(store: Store, manifest: Manifest) -> dict[str, bytes]:
-    """Map the table's projection or its copy, whichever is missing or damaged, to the content of the sound one."""
+    """Map the path of the projection or of its backup, if it is missing or damaged, to the intact content."""
     if not manifest.projection:
         return {}
     names = [PROJECTION, f"{RUNS}/{manifest.run}.safetensors"]
     found = {name: read_sound_projection(store, manifest, name) for name in names}
-    sound = found[PROJECTION] or find_projection_copy(store, manifest)
-    return {name: sound for name in names if not found[name]} if sound else {}
+    intact = found[PROJECTION] or find_projection_copy(store, manifest)
+    return {name: intact for name in names if not found[name]} if intact else {}
 
 
-def _settle_projection(store: Store, manifest: Manifest, guard: Guard) -> None:
+def _restore_projection(store: Store, manifest: Manifest, guard: Guard) -> None:
     for name, content in _list_projections_to_restore(store, manifest).items():
         store.write(name, content, guard=guard)
 
 
-def _settle_data(store: Store, manifest: Manifest, guard: Guard, own: CardSettings | None = None) -> None:
-    """Make data/ hold just the manifest's shards, and renew the card.
+def _sync_data(store: Store, manifest: Manifest, guard: Guard, own: CardSettings | None = None) -> None:
+    """Make data/ hold exactly the manifest's shards, and update the card.
 
-    A card never describes files that it does not name, or `datasets` could cache the one table under the other's card.
+    The card must always match the files that it selects, or `datasets` could cache one table under another's card.
     """
     names = store.list(DATA)
     strays = set(list_strays(names, manifest))
@@ -152,8 +152,8 @@ def _settle_data(store: Store, manifest: Manifest, guard: Guard, own: CardSettin
 
 
 def _tidy(store: Store, manifest: Manifest, guard: Guard, own: CardSettings | None = None) -> None:
-    _settle_projection(store, manifest, guard)
-    _settle_data(store, manifest, guard, own)
+    _restore_projection(store, manifest, guard)
+    _sync_data(store, manifest, guard, own)
     guard()
     store.revoke_staged()
     store.remove_guarded([*_list_cached_results(store), *_list_leftovers(store, manifest)], guard)

@@ -1,4 +1,4 @@
-"""Changing job.json: for a new table, for an update, and to take either back. Each change needs the lock."""
+"""Changing job.json, to record a new table or an update, or to undo either. Each change needs the lock."""
 
 import logging
 import re
@@ -35,7 +35,7 @@ class Losses:
     """The rows that a run would remove from a table and not make again."""
 
     by_file: dict[str, int] = field(default_factory=dict)
-    total: int = 0  # in the whole table
+    total: int = 0  # the count for the whole table
     unit: str = "row"  # what is counted. For a table of means it is the words that went into the means
     asked: list[str] = field(default_factory=list)  # the files that output.drop names
 
@@ -58,10 +58,10 @@ class Draft:
     """A job that has been planned, with everything that is stored when it is recorded."""
 
     record: JobRecord
-    plan: Any = None  # plain values, from which any worker can read the job's shards
+    plan: Any = None  # JSON values that tell any worker what each shard contains
     projection: Projection | None = None
-    losses: Losses | None = None  # of an update
-    write_index: Callable[[JobRecord], None] | None = None  # of the table's documents
+    losses: Losses | None = None  # the rows that an update removes
+    write_index: Callable[[JobRecord], None] | None = None  # writes the index of the table's documents
 
 
 def record_job(
@@ -72,19 +72,19 @@ def record_job(
     before: JobRecord | None,
     reasons: Sequence[str] = (),
 ) -> None:
-    """Write job.json, unless the folder has moved on from `before`. The first worker to get here decides for all.
+    """Write job.json, unless another worker has already recorded a job in place of `before`.
 
-    A new table replaces that of `before`, for the `reasons` given. An update starts from it. `settings` are those
-    by which rows are made, if any are.
+    A new table replaces the table of `before`, and `reasons` are logged. An update has that table as its base.
+    `settings` are stored in config.json, and are None for a compaction.
     """
     job = draft.record
     expected = before.run if before else None
 
-    def has_moved_on() -> bool:
+    def is_superseded() -> bool:
         runs = read_runs(store)
         return (runs.job or runs.manifest) != expected or (bool(job.generation) and runs.manifest != expected)
 
-    with hold_lock(store, heartbeats, "set up the folder", has_moved_on) as guard:
+    with hold_lock(store, heartbeats, "set up the folder", is_superseded) as guard:
         if not guard:
             return
         if before:
@@ -108,7 +108,7 @@ def record_job(
 
 
 def was_dropped(store: Store, job: JobRecord, name: str) -> bool:
-    """Tell whether output.drop has removed a file from the table. Only an earlier release's manifest says so itself."""
+    """Tell whether output.drop has removed a file earlier. Older manifests list such files; now markers record them."""
     return any(name in update.dropped_by_name for update in job.updates) or store.exists(_name_drop_marker(name))
 
 
@@ -117,15 +117,15 @@ def _name_drop_marker(name: str) -> str:
 
 
 def read_draft(store: Store, job: JobRecord) -> Draft:
-    """Read what was stored with a job's record."""
+    """Read the plan and the projection that were stored with a job."""
     return Draft(job, read_plan(store, job.run), read_job_projection(store, job))
 
 
 def read_plan(store: Store, run: str) -> Any:
-    """Read a job's plan. Return None if the folder does not have it as it was written."""
+    """Read a job's plan. Return None if it is missing or damaged."""
     stored = read_note(store, f"{RUNS}/{run}.json")
-    is_sound = isinstance(stored, dict) and (stored.keys() == {"recorded_by", "plan"} or is_seal_intact(stored))
-    return stored["plan"] if is_sound else None
+    is_intact = isinstance(stored, dict) and (stored.keys() == {"recorded_by", "plan"} or is_seal_intact(stored))
+    return stored["plan"] if is_intact else None
 
 
 def read_recorder(store: Store, run: str) -> str:
@@ -149,12 +149,12 @@ def read_job_projection(store: Store, job: JobRecord) -> Projection | None:
 
 
 def reopen_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> None:
-    """Make a table that has lost files an unfinished one again, without what is left of those."""
+    """Turn a table with lost files back into an unfinished job, by removing its manifest and the damaged files."""
 
-    def has_moved_on() -> bool:
+    def is_superseded() -> bool:
         return read_run(store, MANIFEST) != manifest.run
 
-    with hold_lock(store, heartbeats, "reopen the table", has_moved_on) as guard:
+    with hold_lock(store, heartbeats, "reopen the table", is_superseded) as guard:
         if (
             guard
             and (lost := open_folder(store, manifest).list_lost(manifest))
@@ -165,20 +165,20 @@ def reopen_table(store: Store, heartbeats: Heartbeats, manifest: Manifest) -> No
 
 
 def abandon_update(store: Store, heartbeats: Heartbeats, job: JobRecord) -> None:
-    """Go back to the table that an unfinished update began from."""
+    """Cancel an unfinished update, by recording its base table as the current job again."""
 
-    def has_moved_on() -> bool:
+    def is_superseded() -> bool:
         runs = read_runs(store)
         return runs.job != job.run or runs.manifest == job.run
 
-    with hold_lock(store, heartbeats, "call the update off", has_moved_on) as guard:
+    with hold_lock(store, heartbeats, "call the update off", is_superseded) as guard:
         if guard and (base := read_manifest(store)):
             _write_job(store, base, guard)
             store.revoke_staged()
 
 
 def _refuse_foreign_shards(store: Store, job: JobRecord, before: JobRecord) -> None:
-    """Refuse a job with a new split if data/ has someone else's files of that name."""
+    """Refuse a job with a new split if data/ has files that are named like that split's shards but are not ours."""
     for name in store.list(DATA) if set(job.splits) - set(before.splits) else ():
         if job.is_shard_name(name) and not before.is_shard_name(name):
             raise WordtableError(
@@ -192,9 +192,9 @@ def _write_job(store: Store, job: JobRecord, guard: Guard) -> None:
 
 
 def _remove_table(store: Store, job: JobRecord, guard: Guard) -> None:
-    """Remove the manifest first and keep the job record, so that a kill leaves an unfinished table of the old kind.
+    """Remove a table's files, the manifest first. job.json stays, so that a kill leaves the old job, unfinished.
 
-    The card stays, with whatever its owner has added, until the new table renews it.
+    The card also stays, with any text that the user has added, until the new table updates it.
     """
     if not store.exists(JOB):
         _write_job(store, job, guard)

@@ -16,7 +16,7 @@ from ...storage.store import Store
 
 LAST_ERROR = f"{RECORDS}/last_error.json"
 _LOGS = f"{RECORDS}/logs"
-_RUNS_LOGGED = 10  # for each rank
+_RUNS_LOGGED = 10  # how many log files are kept for each rank
 
 
 def format_now() -> str:
@@ -28,7 +28,7 @@ def format_time(seconds: float) -> str:
 
 
 class _LogFile(logging.Handler):
-    """Appends to a local file. An object store cannot append, so there the file is written whole from time to time."""
+    """Appends to a local log file. An object store cannot append, so there the whole file is rewritten periodically."""
 
     def __init__(self, store: Store, name: str) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class _LogFile(logging.Handler):
     def save(self) -> None:
         self._saved = time.monotonic()
         content = self._text.encode(errors="backslashreplace")
-        with contextlib.suppress(OSError, WordtableError):  # a full disk is reported by the write that matters
+        with contextlib.suppress(OSError, WordtableError):  # a full disk is reported when a shard is written
             if self._store.local:
                 os.makedirs(os.path.dirname(self._store.path(self._name)), exist_ok=True)
                 with open(self._store.path(self._name), "ab") as file:
@@ -57,7 +57,7 @@ class _LogFile(logging.Handler):
 
 
 def _describe(error: Exception) -> str:
-    """Write an error for storing, without any text that it quotes from the corpus."""
+    """Format an error for storing in the folder, without any text that it quotes from the corpus."""
     if isinstance(error, WordtableError):
         return error.write_message(quotes_corpus=False)
     return f"{type(error).__name__}: {error}"
@@ -65,7 +65,7 @@ def _describe(error: Exception) -> str:
 
 @contextlib.contextmanager
 def log_to_folder(store: Store, rank: int) -> Iterator[None]:
-    """Log to a file in the folder too. Of each rank's logs, the latest are kept."""
+    """Also log to a file in the table's folder, and remove this rank's oldest logs."""
     earlier = [name for name in store.list(_LOGS) if f"-worker-{rank}-" in name]
     for name in earlier[: 1 - _RUNS_LOGGED]:
         store.remove(f"{_LOGS}/{name}")
@@ -84,7 +84,7 @@ def log_to_folder(store: Store, rank: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def record_last_error(store: Store, rank: int) -> Iterator[None]:
-    """Store the error that ends this block, if the folder has been used. A block that ends well clears it."""
+    """Store any error from this block in last_error.json, if .wordtable/ exists. Remove that file on success."""
     try:
         yield
     except Exception as error:
@@ -100,7 +100,7 @@ def record_last_error(store: Store, rank: int) -> Iterator[None]:
 
 
 def note_new_attempt(store: Store) -> None:
-    """Keep the last error, and stop taking it for the job's end, since its cause may have been mended."""
+    """Mark the last error as not permanent when a new run starts, since its cause may have been fixed."""
     error = read_note(store, LAST_ERROR)
     if isinstance(error, dict) and error.get("is_permanent"):
         store.write_json(LAST_ERROR, error | {"is_permanent": False}, durable=False)

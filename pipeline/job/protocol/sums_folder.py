@@ -30,13 +30,13 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True)
 class FoldTree:
-    label: str  # tells this tree's files from any other's
+    label: str  # the prefix of this tree's file names
     total: int
     name_leaf: Callable[[int], str]
 
     @property
     def height(self) -> int:
-        """Stop two levels short of one root, since the merge at the end is shared among all workers."""
+        """Return the top level. The tree keeps several roots, because all workers share the final merge."""
         return max(self.total.bit_length() - 2, 0)
 
     def name(self, node: Node) -> str:
@@ -58,7 +58,7 @@ class FoldTree:
         return roots
 
     def walk(self, present: Collection[str], nodes: list[Node] | None = None) -> Iterator[tuple[Node, bool]]:
-        """Yield nodes from the roots down, with whether each is present. Those below a present one are left out."""
+        """Yield nodes from the roots down, each with whether its file exists. Skip the descendants of existing ones."""
         for node in self.list_roots() if nodes is None else nodes:
             is_present = self.name(node) in present
             yield node, is_present
@@ -67,7 +67,7 @@ class FoldTree:
 
 
 class SumsFolder(JobFolder):
-    """A job that keeps its sums for updates writes them to sums/. In any other, a fold replaces its two inputs."""
+    """The files of a job that makes sums. They stay in sums/ if kept for updates; otherwise each fold replaces two."""
 
     group_bytes = 4 << 20  # small, because a merge reads one range of hashes at a time
 
@@ -87,7 +87,7 @@ class SumsFolder(JobFolder):
         return any(self.store.exists(self.tree.name(node)) for node in nodes)
 
     def list_lost(self, manifest: Manifest, sizes: Mapping[str, int] | None = None) -> list[str]:
-        """A table that was copied without any of its sums has lost nothing: it is whole, and cannot be updated."""
+        """List lost shards and sums. A table copied without any sums is still complete, though it cannot be updated."""
         sums = self.list_lost_sums([*manifest.sums, *manifest.totals]) if self.can_update(manifest) else []
         return [*super().list_lost(manifest, sizes), *sums]
 

@@ -39,7 +39,7 @@ class Workspace:
     role: Role
     report_progress: Callable[..., None]  # takes the bytes of text and the words done since the last call, if known
     count_cores: Callable[[], int]  # returns how many cores the process may use at the moment
-    loaded: dict[Any, Any] = field(default_factory=dict)  # what a task leaves for later tasks, such as the model
+    loaded: dict[Any, Any] = field(default_factory=dict)  # objects that later tasks reuse, such as the model
     needs_weights: bool = True  # a Ray driver runs no model, and needs only its config and tokenizer
 
 
@@ -102,14 +102,14 @@ class ShardTasks:
     seeks: bool = True  # the shards can be read in any order at no extra cost
     uses_model: bool = False
     entries: Sequence[str] | None = None  # the entries of words.only
-    found: dict[str, int] | None = None  # how often each entry occurs, if only a sample of the words gets rows
+    found: dict[str, int] | None = None  # how often each entry occurs, if words.max_per_word samples the rows
 
 
 class Executor(ABC):
     """Runs a job's tasks, in this process or in others."""
 
     def __init__(self, workspace: Workspace, heartbeats: Heartbeats) -> None:
-        self.workspace = workspace  # of this process
+        self.workspace = workspace  # the workspace of this process
         self.store = workspace.store
         self.heartbeats = heartbeats
         self._shards = 0
@@ -154,7 +154,7 @@ class Executor(ABC):
 
     @abstractmethod
     def _describe_workers(self) -> str:
-        """Return the words that say whose speed `describe_speed` reports."""
+        """Return a phrase for `describe_speed` that names the workers, such as " on Ray"."""
 
     def _list_missing(self, tasks: Sequence[Task]) -> list[Task]:
         cache = self.workspace.cache

@@ -21,16 +21,14 @@ from ...words.sampling import Sample, draw_priorities
 from ...words.selection import Selection
 from .shards import Shards
 
-_MOST_DRAWN = 32  # shards that `draw` reads
-_STRETCH = 256  # words that `draw` takes together, since they share a window
-_REACH_BYTES = 32 << 20  # of a file that cannot seek, which are worth reading for a look at one shard
+_MOST_DRAWN = 32  # how many shards `draw` samples in one round
+_PASSAGE_WORDS = 256  # `draw` samples runs of this many consecutive words, since they share a window
+_MAX_SKIP_BYTES = 32 << 20  # the most bytes of an unseekable file that are read through to sample one shard
 
 Read = tuple[list[Document], Sample | None]
 
 
 class CorpusShards(Shards):
-    """Reads and prepares the planned shards of a corpus."""
-
     def __init__(self, corpus: Corpus, plan: Plan, sources: Sequence[Source | None], selection: Selection) -> None:
         """`sources` has the file of each of the plan's segments, or None where that is gone."""
         self.plan = plan
@@ -57,27 +55,27 @@ class CorpusShards(Shards):
         return self.read_documents(number), sample
 
     def read_documents(self, number: int) -> list[Document]:
-        """Read all of a shard, whatever the sample takes from it."""
+        """Read all documents of a shard, ignoring the sample of words.max_per_word."""
         return self._reader.read(number)
 
     def close(self) -> None:
-        """Let go of the open file and its last record. The next read opens it again."""
+        """Close the open file and free its last record. The next read opens the file again."""
         vars(self).pop("_reader", None)
 
-    def find_within_reach(self, number: int) -> int:
-        """Return this shard, or an earlier one of its file if too much would have to be read to get to it."""
+    def find_cheap_substitute(self, number: int) -> int:
+        """Return a shard to sample: this one, or an earlier one of its file if the file cannot seek and is long."""
         segment = self.plan.shards[number].segment
         source = self._sources[segment]
         if not source or source.seeks:
             return number
         first = bisect_left(self.plan.shards, segment, key=attrgetter("segment"))
-        return first + (number - first) % (_REACH_BYTES // self.sizes[first] + 1)
+        return first + (number - first) % (_MAX_SKIP_BYTES // self.sizes[first] + 1)
 
     def prepare(self, preparer: Preparer, read: Read) -> Prepared:
         return preparer.prepare(*read)
 
     def draw(self, preparer: Preparer, rows: int) -> Iterator[Prepared]:
-        """Draw stretches of words from shards that are spread over the training split, and from more if need be."""
+        """Sample about `rows` words as passages from random training shards. Read more shards if they give too few."""
         random = np.random.default_rng(0)
         order = random.permutation(self._list_training_shards())
         left = rows
@@ -86,7 +84,7 @@ class CorpusShards(Shards):
             sizes = np.array(self.sizes)[numbers]
             for number, share in zip(numbers, (left * sizes / sizes.sum()).tolist(), strict=True):
                 documents, sample = self.read(number)
-                prepared = preparer.prepare(documents, self._draw_stretches(documents, sample, share, random))
+                prepared = preparer.prepare(documents, self._draw_passages(documents, sample, share, random))
                 yield prepared
                 left -= len(prepared.rows)
             if left < rows // 2:
@@ -108,7 +106,7 @@ class CorpusShards(Shards):
     def _reader(self) -> ShardReader:
         return ShardReader(self._corpus, self.plan, self._sources, self.selection.is_legacy)
 
-    def _draw_stretches(
+    def _draw_passages(
         self, documents: list[Document], sample: Sample | None, wanted: float, random: np.random.Generator
     ) -> Sample:
         if parts := self.selection.parts:
@@ -118,17 +116,17 @@ class CorpusShards(Shards):
         priority = draw_priorities(documents, rows, self.selection.settings.seed)
         doc_index = np.array([document.index for document in documents], np.int64)[rows.document]
         allowed = np.flatnonzero(np.isin(priority, sample.priority)) if sample else np.arange(len(rows))
-        places = (rows.document << 32) + rows.index // _STRETCH
-        _, stretch, counts = np.unique(places[allowed], return_inverse=True, return_counts=True)
+        places = (rows.document << 32) + rows.index // _PASSAGE_WORDS
+        _, passage, counts = np.unique(places[allowed], return_inverse=True, return_counts=True)
         order = random.permutation(len(counts))
-        chosen = allowed[np.isin(stretch, order[offsets(counts[order])[:-1] < wanted])]
+        chosen = allowed[np.isin(passage, order[offsets(counts[order])[:-1] < wanted])]
         return Sample(doc_index[chosen], priority[chosen])
 
 
 def _draw_documents(
     documents: list[Document], parts: DocumentSettings, wanted: float, random: np.random.Generator
 ) -> Sample:
-    """Draw whole documents that have about so many parts."""
+    """Sample whole documents that together give about `wanted` rows."""
     characters = {"document": np.inf, "sentence": 120, "chunk": 4 * parts.chunk_size}[parts.unit]
     order = random.permutation(len(documents))
     counts = np.array([len(documents[number].text) // characters + 1 for number in order], np.int64)

@@ -1,4 +1,4 @@
-"""How many rows and bytes some shards will come to."""
+"""Estimating the rows and bytes that planned shards will produce."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,12 +24,12 @@ class Estimate:
 
 
 def scale_up(prepared: Prepared, builder: RowBuilder, times: float) -> Estimate:
-    """Estimate for so many times the text of one shard."""
+    """Estimate the output for `times` as much text as one prepared shard has."""
     return Estimate(len(prepared.rows) * builder.rows_a_word * times, builder.estimate_bytes(prepared, times))
 
 
 def estimate_shards(shards: Shards, numbers: Sequence[int], preparer: Preparer, builder: RowBuilder) -> Estimate:
-    """Estimate for these shards, by preparing a few of them."""
+    """Estimate the output of the shards `numbers`, by preparing a few of them."""
     tried = numbers[:: -(-len(numbers) // _SHARDS_TRIED) or 1]
     size = sum(shards.sizes[number] for number in numbers)
     size_tried = sum(shards.sizes[number] for number in tried)

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def open_hub(workspace: Workspace) -> Hub:
-    """Open the hub with the answers that the job's other workers have had from it."""
+    """Open the hub, with a cache of responses that all workers of the job share."""
     return Hub("model.name", notes=(workspace.cache, CACHED_RESULTS))
 
 
@@ -52,7 +52,7 @@ def open_model(workspace: Workspace, settings: Settings) -> "ModelSource":
 
 
 def load_engine(workspace: Workspace, settings: Settings) -> "Engine":
-    """Load the weights onto this process's device, and prove them."""
+    """Load the weights onto this process's device, and check sample vectors against transformers."""
     from ...engine import build_engine
 
     loaded = _find_loaded(workspace, settings)
@@ -83,7 +83,7 @@ class ModelFacts:
 
 
 def check_model(settings: Settings, workspace: Workspace) -> ModelFacts:
-    """Load the model. That refuses any setting with which it would give wrong results."""
+    """Load the model and return its facts. Loading refuses any setting that would give wrong results."""
     engine = load_engine(workspace, settings)
     window = {"pieces": engine.shape.capacity, "overlap": engine.shape.overlap} if engine.shape else None
     return ModelFacts(engine.dim, window, sorted(engine.source.measures))
@@ -99,7 +99,7 @@ def hash_model(settings: Settings, workspace: Workspace) -> dict[str, str]:
 
 
 def _find_loaded(workspace: Workspace, settings: Settings) -> dict[str, Any]:
-    """Return what is loaded for these settings. A model that gives other rows is let go, to free its device."""
+    """Return the cache of objects loaded for these settings. Drop a model with other settings, to free its memory."""
     kind = (find_files(workspace, settings).folder, record_settings(settings, "shapes_rows"))
     if workspace.loaded.get("model", {}).get("kind") != kind:
         workspace.loaded["model"] = {"kind": kind}

@@ -1,4 +1,4 @@
-"""Finding words and tokenizing in a pool, because Python's lock keeps threads from feeding a GPU."""
+"""Finding words and tokenizing in a process pool, because the GIL makes threads too slow to feed a GPU."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from ...runtime.pools import can_start_pool, start_pool
 from ...words.rows import Rows
 from ...words.sampling import Sample
 
-_preparer: Preparer  # in a process of the pool
+_preparer: Preparer  # set in each process of the pool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,15 +36,15 @@ class _PooledPreparer(Preparer):
 
 @contextlib.contextmanager
 def start_preparers(preparer: Preparer, count: int) -> Iterator[Preparer]:
-    """Yield a preparer that does its work in a pool of this size, or with no pool, the preparer itself."""
+    """Yield a preparer that works in a pool of `count` processes, or `preparer` itself if there is no pool."""
     if not (count and can_start_pool()):
         yield preparer
         return
-    with start_pool(count, _take_preparer, preparer) as pool:
+    with start_pool(count, _init_process, preparer) as pool:
         yield _PooledPreparer(**vars(preparer), pool=pool)
 
 
-def _take_preparer(preparer: Preparer) -> None:
+def _init_process(preparer: Preparer) -> None:
     global _preparer
     os.environ["TOKENIZERS_PARALLELISM"] = "false"  # each process has one core's worth of work
     _preparer = preparer

@@ -1,4 +1,4 @@
-"""A dry run: what some shards will come to, and what they cost, from making the beginnings of a few."""
+"""worker.dry_run: estimating the size, time and memory of a job by embedding the beginnings of a few shards."""
 
 import contextlib
 import resource
@@ -22,11 +22,11 @@ _SECONDS_EACH = 3.0
 
 
 class _TimeIsUp(BaseException):
-    """Ends the timing of a shard, and leaves no file of it."""
+    """Interrupts the timing of a shard, so that its file is never committed."""
 
 
 def rehearse(tasks: EmbedShards, numbers: Sequence[int], workspace: Workspace) -> dict[str, Any]:
-    """Return the report of worker.dry_run for some shards, as one worker like this one would make them."""
+    """Return the report of worker.dry_run for the shards `numbers`, assuming a single worker like this one."""
     shards = tasks.shards
     engine = load_engine(workspace, tasks.settings)
     preparer = engine.make_preparer(shards.selection)
@@ -76,7 +76,7 @@ def _time_shard(tasks: EmbedShards, workspace: Workspace, engine: Engine, prepar
 
 
 def _overlap(engine: Engine, workspace: Workspace, preparing: float, making: float) -> float:
-    """Combine a shard's times as a run overlaps them: its other cores prepare while the model works."""
+    """Estimate a shard's wall time, given that spare cores prepare text while the model runs."""
     cores = workspace.count_cores()
     if engine.device.type == "cpu":
         return making + preparing / cores

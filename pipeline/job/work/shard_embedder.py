@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 _MOST_PREPARERS = 12
 _MOST_WRITERS = 6
-_TEXT_AHEAD = 5_000_000  # bytes that threads prepare at one time, at up to 100 bytes of memory for each
+_TEXT_AHEAD = 5_000_000  # the most bytes of text in preparation at once. Each takes up to 100 bytes of memory
 # Bytes of vectors that may wait for a writer. Several writers are busy at once only if whole shards can wait.
 _WAITING_BYTES = {"cuda": 2 << 30, "other": 64 << 20}
 
@@ -43,7 +43,7 @@ _WAITING_BYTES = {"cuda": 2 << 30, "other": 64 << 20}
 def embed_sample(
     settings: Settings, shards: Shards, rows: int, workspace: Workspace
 ) -> Iterator[dict[str, np.ndarray]]:
-    """Embed a seeded sample of about so many rows, to fit a projection on. Yield its vectors by column."""
+    """Embed a seeded sample of about `rows` rows, to fit a projection on. Yield its vectors by column."""
     engine = load_engine(workspace, settings)
     for prepared in shards.draw(engine.make_preparer(shards.selection), rows):
         workspace.report_progress()
@@ -77,7 +77,7 @@ class EmbedShards:
             yield ShardEmbedder(self, workspace, engine, preparer, preparers, sum(sizes[at] for at in missing))
 
     def _count_preparers(self, workspace: Workspace, engine: Engine, shards: int) -> int:
-        """Count the processes that tokenize. They get the cores that the model and the writers leave."""
+        """Choose the number of tokenizing processes, from the cores that the model and the writers do not need."""
         if self.settings.worker.preparers is not None:
             return self.settings.worker.preparers
         wanted = min((workspace.count_cores() - 1) // 2, shards // 2, _MOST_PREPARERS)
@@ -91,7 +91,7 @@ class ShardEmbedder(ShardMaker):
     def __init__(
         self, tasks: EmbedShards, workspace: Workspace, engine: Engine, preparer: Preparer, preparers: int, size: int
     ) -> None:
-        """`size` is that of the text which is still to do."""
+        """`size` is the bytes of text in the shards that are still missing."""
         self._tasks = tasks
         self._workspace = workspace
         self._engine = engine
@@ -99,7 +99,7 @@ class ShardEmbedder(ShardMaker):
         self._folder = open_folder(workspace.store, tasks.job)
         self._size_to_announce = size
         self._round = threading.local()
-        # Where the model is not what takes the cores, preparing and writing get threads of their own.
+        # If the model does not occupy the CPU cores, preparing and writing get several threads.
         takes_the_cores = engine.device.type == "cpu" and (engine.encoder or threads_are_fixed())
         self._threads = 1 if takes_the_cores else min(workspace.count_cores(), _MOST_WRITERS)
         self.depth = preparers or max(min(self._threads, 4, _TEXT_AHEAD // max(tasks.shards.sizes, default=1)), 1)
@@ -197,7 +197,7 @@ class ShardEmbedder(ShardMaker):
             on_done()
 
     def _announce_size(self, first: Prepared, times: float) -> None:
-        """Log what is left to do, which has `times` the text of this worker's first shard."""
+        """Log the expected size of `times` shards like `first`, and warn if the disk is too small for them."""
         builder = self._tasks.builder
         store = self._workspace.store
         expected = scale_up(first, builder, times)

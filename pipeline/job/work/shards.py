@@ -1,4 +1,4 @@
-"""The two things that embedding needs: the text of the planned shards, and the stage's way of building rows.
+"""The two inputs of embedding: `Shards` gives the text, and `RowBuilder` turns the vectors into rows.
 
 Both must be picklable.
 """
@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # these import torch, which a finished table does not need
 class Shards(ABC):
     """The text of a job's planned shards."""
 
-    sizes: list[int]  # in bytes
+    sizes: list[int]  # the bytes of text in each shard
     seeks = True  # the shards can be read in any order at no extra cost
     selection = Selection(WordSettings())
     kept: Sequence[KeptColumn] = ()
@@ -43,10 +43,10 @@ class Shards(ABC):
 
     @abstractmethod
     def draw(self, preparer: Preparer, rows: int) -> Iterator[Prepared]:
-        """Prepare a seeded sample of about so many rows, from all over the text."""
+        """Prepare a seeded sample of about `rows` rows, from all over the text."""
 
     def find_file_starts(self, doc_index: Ints) -> Ints:
-        """Map each doc_index to the first that this job gives to the same file."""
+        """Map each doc_index to the first doc_index that this job assigns to the same input file."""
         return np.zeros_like(doc_index)
 
 
@@ -64,7 +64,7 @@ class RowContext:
 class RowBuilder(ShardFormat):
     """How the model's vectors become a shard's rows."""
 
-    dtype: str  # that the engine gives
+    dtype: str  # the type in which the engine returns vectors
     make_tables: Callable[[Prepared, Iterable["VectorChunk"]], Iterator[pa.Table]]  # runs on a writer's thread
-    estimate_bytes: Callable[[Prepared, float], float]  # for so many times this text
-    rows_a_word: float = 1  # on average. Where that is not 1, the rows are counted as they are written
+    estimate_bytes: Callable[[Prepared, float], float]  # takes prepared text, and a factor to scale it by
+    rows_a_word: float = 1  # the average rows per word. If it is not 1, rows are counted as they are written

@@ -1,4 +1,4 @@
-"""The planned shards of a list of words."""
+"""The planned shards of a word list, or of a model's own vocabulary."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -13,10 +13,8 @@ from .shards import Shards
 
 
 class WordShards(Shards):
-    """The planned shards of a word list, or of a model's own vocabulary."""
-
     def __init__(self, words: list[str], ids: list[int] | None, settings: Settings) -> None:
-        """`ids` are those of vocabulary entries. Without them the words are tokenized."""
+        """`ids` are the words' token ids, if they are vocabulary entries. Without ids, the words are tokenized."""
         self.words = words
         self._ids = ids
         self._prefix = None if settings.static else settings.model.prefix

@@ -1,1 +1,1 @@
-"""The executor that has a Ray cluster run a job's tasks. Nothing else imports Ray."""
+"""The executor that runs a job's tasks on a Ray cluster. No other package imports Ray."""

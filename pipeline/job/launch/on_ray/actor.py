@@ -1,6 +1,6 @@
-"""A worker on Ray. It runs what the driver sends, and writes straight to the storage.
+"""A worker on Ray. It runs the tasks that the driver sends, and writes directly to the storage.
 
-Each call has a thread of its own, so one shard is prepared and another is written while the model is at a third.
+Each call runs on its own thread, so one shard is prepared and another is written while the model embeds a third.
 """
 
 import contextlib
@@ -30,13 +30,13 @@ from .environment import WorkerEnvironment
 class Reply:
     value: Any = None
     error: Exception | None = None
-    size: float = 0  # the progress since the last reply
+    size: float = 0  # bytes of text processed since the last reply
     words: float = 0
     logged: list[tuple[int, str]] = field(default_factory=list)  # levels and messages
 
 
 class Computations:
-    """A batch of numbered computations."""
+    """A work batch whose items are computations."""
 
     def __init__(self, computations: Sequence[Computation[Any]]) -> None:
         self._computations = computations
@@ -52,7 +52,7 @@ class Computations:
 
 
 class Shards:
-    """The batch of a job's planned shards. The result for each is whether this worker has made it."""
+    """A work batch whose items are a job's planned shards. Each result says whether this worker made the shard."""
 
     def __init__(self, tasks: ShardTasks) -> None:
         self._tasks = tasks
@@ -64,7 +64,7 @@ class Shards:
         self._device = threading.Lock()
 
     def begin(self, number: int) -> Any:
-        if self._folder.is_done(number):  # by a worker that was lost before it could say so
+        if self._folder.is_done(number):  # a worker may have finished the shard and died before replying
             return None
         self._folder.guard()
         return [self._maker.read(number)]
@@ -73,16 +73,16 @@ class Shards:
         if not begun:
             return False
         prepared = self._maker.prepare(begun.pop())
-        with contextlib.ExitStack() as writing, self._device:  # the device is let go before the file is waited for
+        with contextlib.ExitStack() as writing, self._device:  # release the device before waiting for the write
             writing.enter_context(self._maker.writing())
             self._maker.make(number, prepared, lambda: None)
-        with contextlib.suppress(Revoked):  # another worker has done it, or the driver will see why
+        with contextlib.suppress(Revoked):  # another worker has done the task, or the job has ended
             for task in list_follow_ups(self._folder, number, self._tasks.format):
                 task.run(self._workspace)
         return True
 
 
-# A batch is sent to each worker once. Its `begin` runs in the order of the driver's calls, and `finish` concurrently.
+# A batch is sent to each worker once. `begin` runs in the order of the driver's calls, and `finish` runs concurrently.
 WorkBatch = Computations | Shards
 
 
@@ -98,7 +98,7 @@ class Actor:
         self._counting = threading.Lock()
         self._size = 0.0
         self._words = 0.0
-        self._failure: Exception | None = None  # to open the batch
+        self._failure: Exception | None = None  # the error from opening the current batch
         self._logged: SimpleQueue[logging.LogRecord] = SimpleQueue()
         logger = logging.getLogger("wordtable")
         logger.handlers = [logging.handlers.QueueHandler(self._logged)]
@@ -106,10 +106,10 @@ class Actor:
         logger.propagate = False
 
     def greet(self) -> None:
-        """Answer, which shows that Ray has found room for this worker."""
+        """Do nothing. The reply tells the driver that Ray has started this actor."""
 
     def work(self, turn: int, batch: WorkBatch | None, number: int) -> Reply:
-        """Do one piece of a batch. A batch comes only with its first piece."""
+        """Process one item of a work batch. `batch` is sent with the first item, and is None for later ones."""
         try:
             with self._take_turn(turn):
                 if batch:
@@ -118,9 +118,9 @@ class Actor:
                     raise self._failure
                 current = self._batch
                 begun = current.begin(number)
-            return self._add_news(Reply(current.finish(number, begun)))
+            return self._add_progress(Reply(current.finish(number, begun)))
         except Exception as error:
-            return self._add_news(Reply(error=make_portable(error)))
+            return self._add_progress(Reply(error=make_portable(error)))
 
     def _open(self, batch: WorkBatch) -> None:
         self._failure = None
@@ -137,7 +137,7 @@ class Actor:
 
     @contextlib.contextmanager
     def _take_turn(self, turn: int) -> Iterator[None]:
-        """Keep to the order in which the driver called, since a compressed file can only be read forwards."""
+        """Run the enclosed blocks in the order of the driver's calls, since a compressed file is only read forwards."""
         with self._turn_changed:
             self._turn_changed.wait_for(lambda: self._turn == turn)
             try:
@@ -151,7 +151,7 @@ class Actor:
             self._size += size
             self._words += words
 
-    def _add_news(self, reply: Reply) -> Reply:
+    def _add_progress(self, reply: Reply) -> Reply:
         with self._counting:
             reply.size, reply.words = self._size, self._words
             self._size = self._words = 0
@@ -162,7 +162,7 @@ class Actor:
 
 
 def check_node(environment: WorkerEnvironment) -> Exception | None:
-    """Return why this node cannot do the job, if it cannot."""
+    """Return the error that prevents this node from working on the job, or None."""
     try:
         environment.enter()
     except Exception as error:
@@ -171,7 +171,7 @@ def check_node(environment: WorkerEnvironment) -> Exception | None:
 
 
 def make_portable(error: Exception) -> Exception:
-    """Return an error as the driver is to raise it. One that is not ours becomes its traceback."""
+    """Convert an error into one that can be sent to the driver. An unexpected error is sent as its traceback."""
     if isinstance(error, WordtableError | Revoked):
         return pickle.loads(pickle.dumps(error))
     if isinstance(error, OSError):

@@ -15,15 +15,16 @@ import ray
 from ....errors import TryLater, WordtableError, cause
 from ....settings.schema import RaySettings
 
-_MOST_CORES = 8  # of a worker without a GPU. More gain less than a second worker does
-_LOCAL_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the latter: loopback
+_MOST_CORES = 8  # per worker without a GPU. Beyond this, a second worker is faster than more cores
+# The second variable keeps Ray on the loopback address.
+_LOCAL_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 Resources = Mapping[str, float]
 
 
 @dataclass(frozen=True)
 class Reservation:
-    """What each worker reserves."""
+    """The CPUs and GPUs that each worker reserves."""
 
     cpus: float
     gpus: float
@@ -36,14 +37,14 @@ class Reservation:
 
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[None]:
-    """Be Ray's driver inside this block. A caller that is connected already stays so."""
+    """Connect to Ray for the duration of this block. An existing connection is used and left open."""
     if ray.is_initialized():
         yield
         return
     options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
     if address == "local":
         options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-    with _keeping_signal_handler(), _setting_environment(_LOCAL_ENVIRONMENT if address == "local" else {}):
+    with _restoring_sigterm(), _setting_environment(_LOCAL_ENVIRONMENT if address == "local" else {}):
         try:
             ray.init(address, **options)
         except ConnectionError as error:
@@ -63,7 +64,7 @@ def list_nodes() -> dict[str, Resources]:
 
 
 def choose_reservation(wanted: RaySettings, needs_gpu: bool) -> Reservation:
-    """Fill in ray.gpus and ray.cpus, and refuse them if no node has room or could be started with it."""
+    """Choose values for ray.gpus and ray.cpus if unset. Refuse them if they fit no current or autoscaled node."""
     nodes = list(list_nodes().values())
     kinds = [*nodes, *_list_autoscaled_nodes()]
     gpus = wanted.gpus
@@ -80,7 +81,7 @@ def choose_reservation(wanted: RaySettings, needs_gpu: bool) -> Reservation:
 
 
 def _share_cores(kinds: Sequence[Resources], nodes: Sequence[Resources], gpus: float, workers: int | None) -> int:
-    """Give a worker a GPU's share of its node's cores, or without a GPU an even part of the smallest node."""
+    """Choose a worker's cores: a node's cores divided among its GPUs, or else an equal part of the smallest node."""
     if gpus:
         shares = [node.get("CPU", 0) // (node["GPU"] // gpus) for node in kinds if node.get("GPU", 0) >= gpus]
         return max(int(min(shares, default=1)), 1)
@@ -100,8 +101,8 @@ def _list_autoscaled_nodes() -> list[Resources]:
 
 
 @contextlib.contextmanager
-def _keeping_signal_handler() -> Iterator[None]:
-    """Undo Ray's handler for SIGTERM, which would exit with a status of its own."""
+def _restoring_sigterm() -> Iterator[None]:
+    """Restore our SIGTERM handler after the block. Ray installs one that exits with a different status."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield

@@ -1,4 +1,4 @@
-"""What a node is told of the driver's world, and the check that it sees the same one."""
+"""The driver's settings and environment as sent to Ray nodes, and the check that a node sees the same files."""
 
 import os
 import socket
@@ -14,7 +14,8 @@ from ....storage.locations import locate
 from ....storage.store import Store
 from ...protocol.heartbeats import WORKERS
 
-# Each group is handed to a node that has none of it. They go as arguments, since Ray's dashboard shows a `runtime_env`.
+# A node gets the driver's values for a group of variables only if none of the group is set there. They are sent as
+# arguments, because Ray's dashboard would display a `runtime_env`.
 _VARIABLES = (
     ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
     ("AWS_ENDPOINT_URL",),
@@ -28,10 +29,11 @@ _VARIABLES = (
 @dataclass(frozen=True)
 class WorkerEnvironment:
     settings: Settings = field(repr=False)
-    driver: str  # its name among the folder's workers
+    driver: str  # the driver's worker name
     release: str
-    folder: str  # from which its relative paths start
-    visible: list[tuple[str, str]] = field(repr=False)  # keys, each with a path or URL that the driver sees
+    folder: str  # the driver's working directory
+    # The input paths and URLs that the driver can see, with their keys.
+    visible: list[tuple[str, str]] = field(repr=False)
     variables: dict[str, str] = field(repr=False)
 
     @staticmethod
@@ -45,7 +47,7 @@ class WorkerEnvironment:
         return WorkerEnvironment(settings, driver, describe_release(), os.getcwd(), visible, variables)
 
     def enter(self) -> Store:
-        """Set this process up as the driver's is, and open the table's folder. Refuse a node that cannot do the job."""
+        """Apply the driver's environment and open output.dir. Refuse a node with other code or missing files."""
         node = f"The Ray node {socket.gethostname()}"
         if describe_release() != self.release:
             raise WordtableError(
@@ -59,7 +61,7 @@ class WorkerEnvironment:
         output = self.settings.output
         store = Store("output.dir", output.required_dir(), output.storage_options, self.driver)
         unseen = [(key, url) for key, url in self.visible if not _sees(self.settings, key, url)]
-        if not store.exists(f"{WORKERS}/{self.driver}"):  # a folder of that name may be on the node's own disk
+        if not store.exists(f"{WORKERS}/{self.driver}"):  # the node may have a local folder with the same path
             unseen.append(("output.dir", store.url))
         if unseen:
             raise WordtableError(
@@ -70,7 +72,7 @@ class WorkerEnvironment:
 
 
 def describe_release() -> str:
-    """Give the version, and a hash of the code, which may have been edited in a clone."""
+    """Return the package's version with a hash of its source, which may have been edited in a clone."""
     package = Path(__file__).parents[3]
     files = [path for path in sorted(package.rglob("*.py")) if path.parent != package / "conf"]
     return f"{version('wordtable')} ({xxh3_64_hexdigest(b''.join(path.read_bytes() for path in files))[:8]})"

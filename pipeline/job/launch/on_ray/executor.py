@@ -1,4 +1,4 @@
-"""The executor of a driver, which records the job and publishes the table, and has Ray's workers do all else."""
+"""The executor of a Ray driver. The driver records the job and publishes the table, and actors run the tasks."""
 
 import contextlib
 import logging
@@ -81,7 +81,7 @@ class RayExecutor(Executor):
         runs_model = reads_key(settings.stage, "model.name") and not (settings.table.path or settings.worker.plan_only)
         reservation = choose_reservation(settings.ray, runs_model and settings.model.device != "cpu")
         log.info("Each worker on Ray reserves %g CPU and %g GPU.", reservation.cpus, reservation.gpus)
-        self.heartbeats.beat_and_wait()  # by which the nodes know the folder
+        self.heartbeats.beat_and_wait()  # nodes look for this heartbeat to check that they see the same folder
         pool = Pool(WorkerEnvironment.of(settings, self.heartbeats.name), reservation, settings.ray.workers, self._beat)
         return self._opened.enter_context(contextlib.closing(pool))
 
@@ -93,7 +93,7 @@ class RayExecutor(Executor):
         depth: int,
         progress: Progress | None,
     ) -> list[Any]:
-        """Run a batch, and return its values. Log each of the workers' messages once, and raise their first error."""
+        """Run a work batch and return its results. Log each distinct worker message once, and raise the first error."""
         values = []
         with contextlib.ExitStack() as stack:
             if progress:

@@ -1,4 +1,4 @@
-"""The driver's workers: starting them as the cluster has room, feeding them, and replacing those that die."""
+"""The driver's pool of actors: starting them as the cluster has room, sending them work, and replacing dead ones."""
 
 import contextlib
 import logging
@@ -22,8 +22,8 @@ from .queue import MOST_DEATHS, WorkQueue
 
 log = logging.getLogger(__name__)
 
-_SECONDS_A_LOOK = 1.0  # between looks at the cluster's nodes
-_SECONDS_A_LINE = 30.0
+_POLL_SECONDS = 1.0
+_LOG_SECONDS = 30.0
 
 
 @dataclass(eq=False)
@@ -31,7 +31,7 @@ class _Worker:
     handle: Any
     is_ready: bool = False
     turn: int = 0
-    batch: WorkBatch | None = None  # that it has been sent
+    batch: WorkBatch | None = None  # the batch that was last sent to this worker
     running: set[int] = field(default_factory=set)
 
 
@@ -43,7 +43,8 @@ class Pool:
         self._reservation = reservation
         self._most = most
         self._beat = beat
-        # One shard each for the model and a writer, and the others in preparation: beside a GPU, on half of the cores.
+        # Shards in flight per worker: one in the model, one being written, and one in preparation. With a GPU, one more
+        # is in preparation for every two cores.
         self.depth = 3 + (int(reservation.cpus) // 2 if reservation.gpus else 0)
         options = {"num_cpus": reservation.cpus, "num_gpus": reservation.gpus, "max_concurrency": self.depth + 1}
         self._actor_class: Any = ray.remote(Actor).options(**options)
@@ -55,23 +56,23 @@ class Pool:
     def run(
         self, batch: WorkBatch, numbers: Sequence[int], name: Callable[[int], str], depth: int
     ) -> Generator[Reply, None, None]:
-        """Yield the reply for each piece, as they come. Each worker has up to `depth` pieces at a time."""
+        """Yield the reply for each item in order of completion. Each worker has up to `depth` items in flight."""
         queue = WorkQueue(numbers)
         shared = ray.put(batch)
-        next_look = 0.0
-        next_line = time.monotonic() + _SECONDS_A_LINE
+        next_poll = 0.0
+        next_line = time.monotonic() + _LOG_SECONDS
         try:
             while queue.unfinished:
                 signals.check()
                 self._beat()
-                if time.monotonic() >= next_look:
+                if time.monotonic() >= next_poll:
                     self._grow(queue.unfinished)
                     for worker in self._workers:
                         self._feed(worker, queue, batch, shared, 1)
-                    next_look = time.monotonic() + _SECONDS_A_LOOK
-                    if next_look > next_line and not any(worker.is_ready for worker in self._workers):
+                    next_poll = time.monotonic() + _POLL_SECONDS
+                    if next_poll > next_line and not any(worker.is_ready for worker in self._workers):
                         log.info("Waiting for Ray to find room for a worker.")
-                        next_line += _SECONDS_A_LINE
+                        next_line += _LOG_SECONDS
                 try:
                     worker, number, future = self._events.get(timeout=0.2)
                 except Empty:
@@ -80,7 +81,7 @@ class Pool:
                     continue
                 if error := future.exception():
                     self._remove_dead_actor(worker, error, queue, name)
-                    next_look = 0
+                    next_poll = 0
                     continue
                 worker.is_ready = True
                 if number is not None:
@@ -90,23 +91,23 @@ class Pool:
                 self._feed(worker, queue, batch, shared, depth)
         finally:
             for worker in [worker for worker in self._workers if worker.running]:  # after an error, or a stop
-                self._dismiss(worker)
+                self._kill_actor(worker)
 
     def close(self) -> None:
         for worker in list(self._workers):
-            self._dismiss(worker)
+            self._kill_actor(worker)
 
-    def _grow(self, pieces: int) -> None:
-        """Start as many workers as there is room and work for. One more waits, so that an autoscaler adds a node."""
+    def _grow(self, items: int) -> None:
+        """Start as many actors as there is room and work for, plus one that makes an autoscaler add a node."""
         rooms = {node: self._reservation.count_room(resources) for node, resources in list_nodes().items()}
         self._check_nodes([node for node, room in rooms.items() if room and node not in self._checked_nodes])
-        for _ in range(min(self._most or sum(rooms.values()) + 1, pieces) - len(self._workers)):
+        for _ in range(min(self._most or sum(rooms.values()) + 1, items) - len(self._workers)):
             worker = _Worker(self._actor_class.remote(self._environment, max(int(self._reservation.cpus), 1)))
             self._workers[worker] = None
-            self._expect(worker, None, worker.handle.greet.remote())
+            self._watch_call(worker, None, worker.handle.greet.remote())
 
     def _check_nodes(self, nodes: Sequence[str]) -> None:
-        """Refuse a node that cannot do the job."""
+        """Raise an error if any of these nodes cannot work on the job."""
         check: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(check_node)
         strategies = [NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes]
         waiting = [check.options(scheduling_strategy=one).remote(self._environment) for one in strategies]
@@ -115,7 +116,7 @@ class Pool:
             answered, waiting = ray.wait(waiting, timeout=1)
             try:
                 problem = ray.get(answered[0]) if answered else None
-            except RayTaskError as error:  # it could not even read the question
+            except RayTaskError as error:  # the node could not even unpickle the check
                 raise WordtableError(
                     f"A Ray node lacks wordtable {self._environment.release}: {cause(error.cause)}.\n"
                     "Install the same on all."
@@ -135,18 +136,18 @@ class Pool:
             worker.turn += 1
             worker.batch = batch
             worker.running.add(number)
-            self._expect(worker, number, reply)
+            self._watch_call(worker, number, reply)
 
-    def _expect(self, worker: _Worker, number: int | None, reply: Any) -> None:
-        """Have a call's end put in the queue. `ray.wait` would cost time for each call that is still running."""
+    def _watch_call(self, worker: _Worker, number: int | None, reply: Any) -> None:
+        """Queue an event when a call ends. `ray.wait` is avoided, since its cost grows with the calls in flight."""
         reply.future().add_done_callback(lambda future: self._events.put((worker, number, future)))
 
     def _remove_dead_actor(
         self, worker: _Worker, error: BaseException, queue: WorkQueue, name: Callable[[int], str]
     ) -> None:
-        """Take back a dead worker's pieces. End the job if it is one of them that kills."""
-        self._dismiss(worker)
-        if isinstance(error, RayTaskError):  # it lives, and could not read what it was sent
+        """Requeue a dead actor's items. Raise an error if one item has killed too many actors."""
+        self._kill_actor(worker)
+        if isinstance(error, RayTaskError):  # the actor is alive, but could not unpickle its work
             raise WordtableError(f"A worker on Ray cannot take its work: {cause(error.cause)}.\nCheck its packages.")
         self._failed_starts = 0 if worker.is_ready else self._failed_starts + 1
         if self._failed_starts > MOST_DEATHS + len(self._workers):
@@ -160,7 +161,7 @@ class Pool:
         if worker.running:
             log.warning("A worker was lost. What it was at is done again.")
 
-    def _dismiss(self, worker: _Worker) -> None:
+    def _kill_actor(self, worker: _Worker) -> None:
         del self._workers[worker]
         with contextlib.suppress(RayError):
             ray.kill(worker.handle)
