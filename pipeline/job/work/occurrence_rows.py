@@ -1,7 +1,7 @@
 """The shards of a table with a row for each word or part of a document."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -17,27 +17,22 @@ if TYPE_CHECKING:
 
 
 def make_occurrence_builder(columns: Occurrences, targets: Targets | None) -> RowBuilder:
-    rows = _Rows(columns, targets)
     return RowBuilder(
         schema=columns.schema,
         dtype=columns.output.dtype,
-        make_tables=rows.make_tables,
+        make_tables=partial(_make_tables, columns),
         estimate_bytes=columns.estimate_bytes,
-        count_rows=rows.count,
+        count_rows=partial(_count, columns, targets),
     )
 
 
-@dataclass(frozen=True)
-class _Rows:
-    columns: Occurrences
-    targets: Targets | None
+def _make_tables(columns: Occurrences, prepared: Prepared, chunks: Iterable["VectorChunk"]) -> Iterator[pa.Table]:
+    for chunk in chunks:
+        yield from columns.make_tables(prepared, chunk.rows, chunk.arrays())
 
-    def make_tables(self, prepared: Prepared, chunks: Iterable["VectorChunk"]) -> Iterator[pa.Table]:
-        for chunk in chunks:
-            yield from self.columns.make_tables(prepared, chunk.rows, chunk.arrays())
 
-    def count(self, rows: pa.Table) -> Tally:
-        entries = rows["target"] if self.columns.entries is not None else None
-        if entries is None and self.targets:
-            entries = pa.array(map(self.targets.find_entry, rows["word"].to_pylist()), pa.string())
-        return count_rows(rows["status"], entries)
+def _count(columns: Occurrences, targets: Targets | None, rows: pa.Table) -> Tally:
+    entries = rows["target"] if columns.entries is not None else None
+    if entries is None and targets:
+        entries = pa.array(map(targets.find_entry, rows["word"].to_pylist()), pa.string())
+    return count_rows(rows["status"], entries)
