@@ -33,8 +33,8 @@ class Board:
 
 @pytest.fixture
 def board(monkeypatch):
-    monkeypatch.setattr(ahead, "_LEAD", 1000)
-    monkeypatch.setattr(ahead, "_LONGEST_HOLD", 1000)
+    monkeypatch.setattr(ahead, "_LEAD_SECONDS", 1000)
+    monkeypatch.setattr(ahead, "_MAX_HOLD_SECONDS", 1000)
     return Board()
 
 
@@ -49,7 +49,7 @@ def test_one_shard_is_claimed_ahead_and_a_stop_releases_it(board):
 
 @pytest.mark.parametrize(("theirs", "rest"), [(set(), [2, 3]), ({2}, [3])])
 def test_a_claim_that_the_model_does_not_come_to_is_released(theirs, rest, board, monkeypatch):
-    monkeypatch.setattr(ahead, "_LONGEST_HOLD", 0.01)
+    monkeypatch.setattr(ahead, "_MAX_HOLD_SECONDS", 0.01)
     with board.claim_ahead(4) as claimed:
         items = iter(claimed)
         assert [next(items)[0], next(items)[0]] == [0, 1]

@@ -93,7 +93,7 @@ def test_status_can_be_a_key(job, corpus, out):
 
 
 def test_a_long_stream_is_read_to_its_end_only_before_it_is_refused(job, tmp_path, monkeypatch):
-    monkeypatch.setattr(corpus_shards, "_REACH_BYTES", 50_000)
+    monkeypatch.setattr(corpus_shards, "_MAX_SKIP_BYTES", 50_000)
     keys = [*job, f"corpus.path={tmp_path}/a.txt.gz", "output.shard_bytes=10000", "model.static=true"]
     for text, furthest in [(KNOWN * 20_000, 5), (UNKNOWN * 2000 + KNOWN * 16_400, 39)]:
         (tmp_path / "a.txt.gz").write_bytes(gzip.compress(text.encode()))

@@ -23,7 +23,7 @@ class ClaimsAhead:
         self._release = release
         self._thread = ThreadPoolExecutor(1, "claim")
         self._is_wanted = threading.Event()  # set while the caller waits for an item, and after closing
-        self._lock = threading.Lock()  # protects the next two fields, and is held during `take` and `release`
+        self._lock = threading.Lock()  # protects the next two fields, and each `take` and `release`
         self._held: int | None = None  # claimed, and not yet yielded
         self._is_closed = False
 
