@@ -52,7 +52,8 @@ def test_each_key_that_shapes_the_rows_is_refused(name, base, corpus, out):
         if key.is_recorded and key.shapes_rows and key.name not in ("stage", *OF_A_TABLE)
     ]
     assert len(keys) > 14
-    said = {key: refusal(*job, *NEEDS.get(key, []), f"{key}={other_value(key, declared)}") for key, declared in keys}
+    needs = NEEDS | ({"corpus.keep_columns": ["types.by=[x]"]} if name == "types" else {})  # it keeps no others
+    said = {key: refusal(*job, *needs.get(key, []), f"{key}={other_value(key, declared)}") for key, declared in keys}
     assert {key: message for key, message in said.items() if f"{key} was" not in message} == {}
 
 

@@ -7,6 +7,7 @@ from unittest.mock import MagicMock, patch
 import pytest
 
 from wordtable.job.launch import worker as module
+from wordtable.job.protocol.folder import JobFolder
 from wordtable.runtime.roles import Role
 from wordtable.table.shards import shard_name
 
@@ -17,6 +18,7 @@ class CountingFolder:
     """Stands for the assembly and its folder."""
 
     job = SimpleNamespace(run="run", planned_shards=TOTAL)
+    list_missing = JobFolder.list_missing
 
     def __init__(self):
         self.folder, self.done, self.listings, self.questions = self, set(), 0, 0

@@ -98,7 +98,8 @@ def test_a_nan_is_never_written(tiny, tmp_path):
     model = altered(tiny, tmp_path / "model", "embeddings.word_embeddings.weight", lambda w: w[herons].fill_(np.nan))
     with pytest.raises(WordtableError, match=r"sample\.txt:7 is NaN"):
         stage(f"corpus.path={SAMPLE}", f"model.name={model}", f"output.dir={tmp_path / 'out'}")
-    assert not list((tmp_path / "out").rglob("*.parquet"))
+    index = set(tmp_path.glob("out/.wordtable/runs/*.documents.parquet"))  # it holds only hashes of the documents
+    assert set(tmp_path.glob("out/**/*.parquet")) == index
 
 
 def test_a_value_too_large_for_float16_is_never_written(tiny, tmp_path):
