@@ -11,6 +11,8 @@ if [ "${1:-}" = --quick ]; then
 else
     scripts/setup.sh test
 fi
+# Many tests wait for a server or a download, so one more process than cores keeps those busy.
+export PYTEST_XDIST_AUTO_NUM_WORKERS=${PYTEST_XDIST_AUTO_NUM_WORKERS:-$(($(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1))}
 # Each test process holds real models, so more than four would want too much memory.
 # tests/conftest.py orders the files.
 exec .venv/bin/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder "$@"

@@ -37,6 +37,7 @@ def describe_process():
     )
 
 
+@pytest.mark.slow
 def test_it_runs_many_times_on_any_thread_and_leaves_the_process_alone(job, tiny, tmp_path, capsys):
     before = describe_process()
     arguments = [f"corpus.path={SAMPLE}", "model=bert", f"model.name={tiny}", "model.layers=[1]", "worker.threads=3"]

@@ -404,6 +404,7 @@ def test_a_file_as_windows_saves_it(name, encoding, tmp_path):
 
 
 @pytest.mark.parametrize("name", [*SAMPLES, "in.zip", "in.tar", "in.xlsx"])
+@pytest.mark.slow
 def test_a_damaged_file_ends_in_rows_or_a_refusal(name, tmp_path):
     path = tmp_path / name
     if name in SAMPLES:

@@ -102,6 +102,11 @@ def killed_before(function, call):
     return before(function, call, send, signal.SIGKILL)
 
 
+def among_shards(mishap):
+    """Plant a mishap only when the first shard begins, so that it does not count the files of the job's record."""
+    return before(EMBED, 1, mishap)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -354,6 +354,7 @@ def disturb(world, runs, draw):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.slow
 def test_from_any_reachable_state_the_steps_end(world, seed):
     draw, runs = random.Random(seed), []
     for _ in range(draw.randrange(80)):

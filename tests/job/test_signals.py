@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from tests.job.processes import EMBED, before, send
+from tests.job.processes import EMBED, among_shards, before, send
 from tests.job.tables import assert_same, leftovers, shards
 from tests.running import stage
 from wordtable.runtime import signals
@@ -75,7 +75,7 @@ def signal_and_hang():
 
 
 def test_a_write_that_hangs_does_not_hold_up_the_stop(start, job, out):
-    hanging = before("wordtable.table.vector_pages:VectorFileWriter.finish", 1, signal_and_hang)
+    hanging = among_shards(before("wordtable.table.vector_pages:VectorFileWriter.finish", 1, signal_and_hang))
     assert start(*job, mishaps=[hanging, tidy_for(0.2)]).wait() == 75
     assert not shards(out)
 

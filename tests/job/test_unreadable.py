@@ -59,6 +59,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("keys", [[], ["corpus.id_column=id"], ["stage=types"]], ids=["lines", "ids", "types"])
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.slow
 def test_the_rows_of_a_damaged_input_stay_until_it_can_be_read(nights, damage, keys):
     nights.keys += keys
     name, whole, damaged = DAMAGE[damage]
@@ -188,6 +189,7 @@ def test_a_table_without_an_index_leaves_a_damaged_file_as_it_has_it(nights):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_random_nights_never_lose_a_document_that_the_source_still_has(nights, seed):
     nights.keys.append("corpus.id_column=id")
     draw = random.Random(seed)

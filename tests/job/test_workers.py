@@ -10,7 +10,7 @@ import pandas
 import psutil
 import pytest
 
-from tests.job.processes import EMBED, GIVE_UP, before, killed_before, meet, send, until
+from tests.job.processes import EMBED, GIVE_UP, among_shards, before, killed_before, meet, send, until
 from tests.job.tables import SHARDS, assert_same, corpus_text, leftovers, shards
 from tests.running import stage
 from wordtable.checkpoint.files import ModelFiles
@@ -51,7 +51,7 @@ def test_workers_share_one_file_and_do_nothing_twice(start, job, out, right, tmp
 
 def test_one_survivor_of_four_finishes_the_table(start, job, out, right, tmp_path):
     together = before(EMBED, 1, meet, tmp_path / "working", 4)
-    dying = killed_before("wordtable.table.checksums:ChecksumSink.write", 3)
+    dying = among_shards(killed_before("wordtable.table.checksums:ChecksumSink.write", 3))
     workers = [start(*job, rank=rank, of=4, mishaps=[together, dying][: 1 + bool(rank)]) for rank in range(4)]
     assert [worker.wait() for worker in workers] == [0, *[-signal.SIGKILL] * 3]
     assert embedded(workers[0]) == SHARDS
@@ -77,9 +77,10 @@ def move_to_another_machine():
 
 
 def test_a_silent_worker_elsewhere_loses_its_shard_and_does_no_harm_when_it_wakes(start, job, out, right):
-    freeze = before("wordtable.table.checksums:ChecksumSink.write", 3, send, signal.SIGSTOP)
+    freeze = among_shards(before("wordtable.table.checksums:ChecksumSink.write", 3, send, signal.SIGSTOP))
     silent = start(*job, rank=0, of=2, mishaps=[move_to_another_machine, freeze])
     until(lambda: psutil.Process(silent.pid).status() == psutil.STATUS_STOPPED)
+    assert list(out.glob(".wordtable/claims/*"))
     assert start(*job, "worker.patience=1", rank=1, of=2).wait() == 0
     assert_same(out, right)
     done = shards(out)
@@ -101,10 +102,8 @@ def test_a_claim_is_void_when_its_pid_has_gone_to_another_process(out):
 
 
 def test_a_resumed_run_redoes_no_shard_and_neither_plans_nor_hashes_again(start, job, out, right):
-    assert (
-        start(*job, mishaps=[killed_before("wordtable.table.vector_pages:VectorFileWriter.finish", 5)]).wait()
-        == -signal.SIGKILL
-    )
+    dying = among_shards(killed_before("wordtable.table.vector_pages:VectorFileWriter.finish", 5))
+    assert start(*job, mishaps=[dying]).wait() == -signal.SIGKILL
     done = shards(out)
     assert len(done) == 4
     assert list(out.glob(".wordtable/tmp/*"))

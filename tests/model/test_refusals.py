@@ -74,6 +74,7 @@ def test_a_models_own_code_does_not_run_unasked(model, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_model_without_an_embedding_matrix_is_run_on_each_word(tmp_path):
     shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
     transformers.CanineModel(transformers.CanineConfig(**shape)).save_pretrained(tmp_path / "model")
