@@ -1,4 +1,4 @@
-"""Reads the rows that a comparison can use, gathered by key and group."""
+"""Reads a table's usages in batches, sorted by key and group."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -24,13 +24,13 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class CellBatch:
-    """A batch of usable rows, sorted by cell. A part is a run of rows that share a cell and a document."""
+    """A batch of usages, sorted by cell. A bundle is the consecutive usages that share a cell and a document."""
 
     cells: list[Cell]
     cell_edges: Ints  # where each cell's rows start, and where the last one's end
-    part_edges: Ints  # the same for the parts
-    rows: pa.Table  # all rows that were read, usable or not
-    places: Ints  # the index in `rows` of each usable row
+    bundle_edges: Ints  # the same for the bundles
+    rows: pa.Table  # all rows that were read, including those that are not usages
+    places: Ints  # the index in `rows` of each usage
     doc_index: Ints
     vectors: np.ndarray  # [rows, dim]
     lengths: np.ndarray
@@ -42,13 +42,16 @@ class CellBatch:
         return self.vectors / self.lengths[:, None]
 
     @property
-    def first_parts(self) -> Ints:
-        """Return the number of each cell's first part, and then the count of all parts."""
-        return np.searchsorted(self.part_edges, self.cell_edges)
+    def first_bundles(self) -> Ints:
+        """Return the index of each cell's first bundle, followed by the total number of bundles."""
+        return np.searchsorted(self.bundle_edges, self.cell_edges)
 
 
 def read_batches(table: Table, key: str, groups: Groups | None = None, more: Sequence[str] = ()) -> Iterator[CellBatch]:
-    """Read the usable rows of a table, with `more` columns. Every pass gives the same batches."""
+    """Yield the rows that have a vector, a key and a group, and whose status is not unknown.
+
+    `key` names the key column, and `more` names further columns to read. Every pass gives the same batches.
+    """
     columns = [key, "doc_index", *([groups.column] if groups else []), *more, *list_status_column(table)]
     for rows, vectors in table.batches(8192, list(dict.fromkeys(columns))):
         vectors = vectors.astype(np.float32, copy=False)
@@ -64,7 +67,7 @@ def read_batches(table: Table, key: str, groups: Groups | None = None, more: Seq
         yield CellBatch(
             cells=list(map(Cell, names["key"].to_pylist(), names["group"].to_pylist())),
             cell_edges=cell_edges,
-            part_edges=np.union1d(cell_edges, np.flatnonzero(np.diff(doc_index)) + 1),
+            bundle_edges=np.union1d(cell_edges, np.flatnonzero(np.diff(doc_index)) + 1),
             rows=rows,
             places=order,
             doc_index=doc_index,
@@ -76,7 +79,7 @@ def read_batches(table: Table, key: str, groups: Groups | None = None, more: Seq
 
 
 def count_cells(table: Table, key: str, groups: Groups) -> Counter[Cell]:
-    """Count the rows that have a group, without reading a vector."""
+    """Count the rows of each key in each group, without reading a vector."""
     counts: Counter[Cell] = Counter()
     for rows in table.row_groups([key, groups.column]):
         found = groups.read(rows)
@@ -86,7 +89,7 @@ def count_cells(table: Table, key: str, groups: Groups) -> Counter[Cell]:
 
 
 def is_blank(column: pa.ChunkedArray) -> Flags:
-    """Tell which values are missing. The empty string counts too, since that is what a CSV file gives."""
+    """Tell which values are missing. The empty string counts too, since a CSV file has no nulls."""
     blank = column.is_null(nan_is_null=True).to_numpy()
     if pa.types.is_string(column.type):
         return blank | pc.equal(column, "").fill_null(True).to_numpy()

@@ -1,4 +1,4 @@
-"""Parses dates, and labels such as `Q1 2024` or `week 9`, into their numeric fields. It serves bins and ordering."""
+"""Parses dates, and labels such as `Q1 2024` or `week 9`, into numbers by which groups are binned and sorted."""
 
 import datetime
 import re

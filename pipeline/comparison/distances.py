@@ -19,7 +19,7 @@ class CellSums:
     unit_sum: np.ndarray
     senses: np.ndarray  # the number of usages of each sense
     count: int = 0
-    parts: int = 0
+    bundle_count: int = 0
 
 
 @dataclass
@@ -30,7 +30,7 @@ class TableSums:
 
 
 def sum_cells(batches: Iterable[CellBatch], dim: int, wanted: Container[Cell], senses: Senses | None) -> TableSums:
-    """Count the rows of each cell. Add up the vectors of the wanted ones, as they are and at unit length."""
+    """Count the usages of every cell. For the `wanted` cells, also sum the raw vectors and the unit vectors."""
     sums = TableSums()
     for batch in batches:
         sums.unknown_rows += batch.unknown_rows
@@ -38,13 +38,13 @@ def sum_cells(batches: Iterable[CellBatch], dim: int, wanted: Container[Cell], s
         weights = np.stack([np.ones_like(batch.lengths), 1 / batch.lengths])
         sense = senses.assign(batch)[0] if senses else None
         spans = pairwise(batch.cell_edges.tolist())
-        for cell, (start, end), parts in zip(batch.cells, spans, np.diff(batch.first_parts).tolist(), strict=True):
+        for cell, (start, end), bundles in zip(batch.cells, spans, np.diff(batch.first_bundles).tolist(), strict=True):
             if cell not in sums.cells:
                 sizes = (dim, dim, senses.count(cell.key) if senses else 0)
                 sums.cells[cell] = CellSums(*(np.zeros(size) if cell in wanted else _NONE for size in sizes))  # type: ignore[arg-type]
             found = sums.cells[cell]
             found.count += end - start
-            found.parts += parts
+            found.bundle_count += bundles
             if cell in wanted:
                 total, unit_total = weights[:, start:end] @ batch.vectors[start:end]
                 found.sum += total

@@ -14,7 +14,7 @@ _PERIODS = ("year", "decade", "month")
 
 
 class Groups:
-    """Reads the groups that the keys `by` and `bins` of a section ask for."""
+    """Gives each row its group, according to compare.by and compare.bins, or senses.by and senses.bins."""
 
     def __init__(self, table: Table, section: str, column: str, bins: str | None) -> None:
         require_columns(table, f"{section}.by", [column])

@@ -18,14 +18,14 @@ class _Draws(NamedTuple):
 
 
 def find_intervals(
-    samples: list[np.ndarray], parts: list[int], dim: int, scores: dict[str, float], seed: int
+    samples: list[np.ndarray], bundle_counts: list[int], dim: int, scores: dict[str, float], seed: int
 ) -> dict[str, tuple[float, float] | None]:
     """Return a 95% interval around each score of two groups, or None if a group has only one document.
 
-    `samples` has each group's sampled records, and `parts` the number of parts that they were drawn from. A record's
+    `samples` has each group's sampled bundles, and `bundle_counts` the number that they were drawn from. A bundle's
     `mean` concatenates three means: of the unit vectors, of the raw vectors, and of the one-hot senses.
     """
-    first, second = (_draw(records, parts[side], side, seed) for side, records in enumerate(samples))
+    first, second = (_draw(bundles, bundle_counts[side], side, seed) for side, bundles in enumerate(samples))
     if min(len(first.sums), len(second.sums)) < 2:
         return dict.fromkeys(scores)
 
@@ -57,12 +57,12 @@ def _bound(score: float, values: np.ndarray, most: float) -> tuple[float, float]
     return max(float(low), 0.0), min(float(high), max(most, score))
 
 
-def _draw(records: np.ndarray, parts: int, side: int, seed: int) -> _Draws:
-    starts = np.flatnonzero(np.diff(records["doc_index"], prepend=-1))  # a long document came in several parts
-    sums = np.add.reduceat(records["mean"].astype(float) * records["count"][:, None], starts)
+def _draw(bundles: np.ndarray, bundle_count: int, side: int, seed: int) -> _Draws:
+    starts = np.flatnonzero(np.diff(bundles["doc_index"], prepend=-1))  # a long document came in several bundles
+    sums = np.add.reduceat(bundles["mean"].astype(float) * bundles["count"][:, None], starts)
     # A subsample varies more than the whole group would. The rescaled weights of Rao and Wu (1988) correct for that.
-    weights = 1 + np.sqrt(len(records) / parts) * (_count_draws(len(starts), side, seed) - 1.0)
-    return _Draws(weights, weights @ np.add.reduceat(records["count"], starts), sums)
+    weights = 1 + np.sqrt(len(bundles) / bundle_count) * (_count_draws(len(starts), side, seed) - 1.0)
+    return _Draws(weights, weights @ np.add.reduceat(bundles["count"], starts), sums)
 
 
 @lru_cache(maxsize=64)

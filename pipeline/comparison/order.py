@@ -10,7 +10,7 @@ from .dates import MONTH, NUMBER, WEEKDAY, Label, parse_label
 
 _MOST_FIELDS = 4  # for labels without a year, every order of the fields is tried, so their number is limited
 
-Reading = list[tuple[float, ...]]  # a sort key for each label
+SortKeys = list[tuple[float, ...]]  # a sort key for each label
 
 
 def sort_naturally(values: Collection[Any]) -> list[Any] | None:
@@ -19,40 +19,40 @@ def sort_naturally(values: Collection[Any]) -> list[Any] | None:
         return None if any(isinstance(value, bytes) for value in values) else sorted(values)
     texts = sorted(values)
     orders = set()
-    for reading in _read_as_numbers(texts) or _read_as_labels(texts):
-        if len(set(reading)) < len(texts):  # two labels have the same sort key, such as 1 and 01
+    for sort_keys in _read_as_numbers(texts) or _read_as_labels(texts):
+        if len(set(sort_keys)) < len(texts):  # two labels have the same sort key, such as 1 and 01
             return None
-        orders.add(tuple(text for _, text in sorted(zip(reading, texts, strict=True))))
+        orders.add(tuple(text for _, text in sorted(zip(sort_keys, texts, strict=True))))
     return list(orders.pop()) if len(orders) == 1 else None
 
 
-def _read_as_numbers(texts: Sequence[str]) -> list[Reading]:
+def _read_as_numbers(texts: Sequence[str]) -> list[SortKeys]:
     try:
         numbers = [int(text) if text.isdecimal() else float(text) for text in texts]
     except ValueError:
         return []
     if not all(-math.inf < number < math.inf for number in numbers):
         return []
-    readings: list[Reading] = [[(number,) for number in numbers]]
+    candidates: list[SortKeys] = [[(number,) for number in numbers]]
     if all(re.fullmatch(r"\d{4}\.(0?[1-9]|1[0-2])", text) for text in texts):  # 2024.9 may be a month
-        readings.append([tuple(map(int, text.split("."))) for text in texts])
-    return readings
+        candidates.append([tuple(map(int, text.split("."))) for text in texts])
+    return candidates
 
 
-def _read_as_labels(texts: Sequence[str]) -> list[Reading]:
+def _read_as_labels(texts: Sequence[str]) -> list[SortKeys]:
     """Return the sort keys of every plausible interpretation, if the labels differ only in their fields."""
     labels = [parse_label(text) for text in texts]
     if len({label.pattern for label in labels}) != 1:
         return []
     pattern = labels[0].pattern
     columns = list(zip(*(label.fields for label in labels), strict=True))
-    readings: list[Reading] = [
+    candidates: list[SortKeys] = [
         [tuple(int(label.fields[field]) for field in order) for label in labels]
         for order in _rank_fields(labels[0], columns)
     ]
     if len(columns) == 2 and f"{NUMBER}.{NUMBER}" in "".join(pattern) and not any(map(_is_year, columns[1:])):
-        readings.append([(float(".".join(label.fields)),) for label in labels])  # dose 0.25, or version 0.25
-    return readings
+        candidates.append([(float(".".join(label.fields)),) for label in labels])  # dose 0.25, or version 0.25
+    return candidates
 
 
 def _rank_fields(label: Label, columns: Sequence[Sequence[str]]) -> list[Sequence[int]]:

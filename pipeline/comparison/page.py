@@ -1,4 +1,4 @@
-"""A comparison as an HTML page: the ranking, and a plot of the usages of the first keys."""
+"""A comparison as an HTML page: the ranking, and scatter plots of the usages of the top-ranked keys."""
 
 import random
 from collections.abc import Mapping, Sequence

@@ -20,7 +20,7 @@ from .distances import TableSums, measure, sum_cells
 from .groups import Groups
 from .intervals import find_intervals
 from .order import sort_naturally
-from .samples import MOST_DOCUMENTS, Samples, open_samples
+from .samples import MOST_BUNDLES, Samples, open_samples
 from .senses import Senses, find_senses
 from .significance import PermutationTest, find_p_values
 
@@ -65,13 +65,15 @@ def compare_groups(table: Table, by: Groups, wanted: CompareSettings, distance: 
     pairs = _pair_cells(sums, groups, is_ordered, wanted.min_count)
     if not pairs:
         raise _refuse_without_pairs(sums, key, by.column, wanted.min_count)
-    parts = {cell: sums.cells[cell].parts for pair in pairs for cell in pair}
+    bundle_counts = {cell: sums.cells[cell].bundle_count for pair in pairs for cell in pair}
     summed = [(sums.cells[first], sums.cells[second]) for first, second in pairs]
     scores: list[dict[str, float]] = [{name: measure(name, *both) for name in wanted.scores} for both in summed]
-    with _sample_documents(read_batches(table, key, by), table.dim, parts, senses, wanted.intervals) as samples:
-        p_values, beyond_chance = _test_pairs(samples, table.dim, parts, pairs)
+    with _sample_documents(read_batches(table, key, by), table.dim, bundle_counts, senses, wanted.intervals) as samples:
+        p_values, beyond_chance = _test_pairs(samples, table.dim, bundle_counts, pairs)
         bounds = [
-            find_intervals(list(map(samples.read, pair)), [parts[cell] for cell in pair], table.dim, own, wanted.seed)
+            find_intervals(
+                list(map(samples.read, pair)), [bundle_counts[cell] for cell in pair], table.dim, own, wanted.seed
+            )
             for pair, own in zip(pairs, scores, strict=True)
             if wanted.intervals
         ]
@@ -112,7 +114,7 @@ def _order_groups(groups: set[Any], by: str) -> tuple[list[Any], bool]:
 
 
 def _pair_cells(sums: TableSums, groups: Sequence[Any], is_ordered: bool, min_count: int) -> list[Pair]:
-    """Pair the groups in which a key is frequent enough, in the order of keys and groups."""
+    """Pair each key's cells that have at least `min_count` usages: consecutive groups if ordered, or else all."""
     place = {group: number for number, group in enumerate(groups)}
     frequent = defaultdict(list)
     for cell, found in sums.cells.items():
@@ -146,11 +148,15 @@ def _refuse_without_pairs(sums: TableSums, key: str, by: str, min_count: int) ->
 
 @contextlib.contextmanager
 def _sample_documents(
-    batches: Iterable[CellBatch], dim: int, parts: Mapping[Cell, int], senses: Senses | None, for_intervals: bool
+    batches: Iterable[CellBatch],
+    dim: int,
+    bundle_counts: Mapping[Cell, int],
+    senses: Senses | None,
+    for_intervals: bool,
 ) -> Iterator[Samples]:
-    """Sample each cell's documents in one pass. The test needs only unit vectors; see `find_intervals` for the rest."""
-    one_hot = np.eye(max(senses.count(cell.key) for cell in parts) if senses else 0, dtype=np.float32)
-    with open_samples(parts, 2 * dim + len(one_hot) if for_intervals else dim) as samples:
+    """Sample each cell's bundles in one pass. Store their unit vectors, and more if `find_intervals` needs it."""
+    one_hot = np.eye(max(senses.count(cell.key) for cell in bundle_counts) if senses else 0, dtype=np.float32)
+    with open_samples(bundle_counts, 2 * dim + len(one_hot) if for_intervals else dim) as samples:
         for batch in batches:
             features = batch.unit_vectors
             if for_intervals:
@@ -161,12 +167,12 @@ def _sample_documents(
 
 
 def _test_pairs(
-    samples: Samples, dim: int, parts: Mapping[Cell, int], pairs: Sequence[Pair]
+    samples: Samples, dim: int, bundle_counts: Mapping[Cell, int], pairs: Sequence[Pair]
 ) -> tuple[np.ndarray, Flags]:
     """Run a permutation test on each pair. Return the p-values, and which of them are significant."""
     # Pairs with the same sample sizes use the same permutations. Sorting by size lets them share the cached ones.
-    first_sizes = [min(parts[pair.first], MOST_DOCUMENTS) for pair in pairs]
-    second_sizes = [min(parts[pair.second], MOST_DOCUMENTS) for pair in pairs]
+    first_sizes = [min(bundle_counts[pair.first], MOST_BUNDLES) for pair in pairs]
+    second_sizes = [min(bundle_counts[pair.second], MOST_BUNDLES) for pair in pairs]
     by_size = np.lexsort([first_sizes, second_sizes])
 
     def make_test(number: int) -> PermutationTest:

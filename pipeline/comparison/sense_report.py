@@ -39,7 +39,7 @@ class Sense:
 
 
 class SenseReport:
-    """Call `write_rows` first: it reads the table, and gathers what `write_page` and `list_senses` need."""
+    """Writes the output of stage=senses. Call `write_rows` first, since it gathers the counts for the other methods."""
 
     def __init__(self, table: Table, key: str, groups: Groups | None, senses: Senses, top: int) -> None:
         self._table = table
@@ -73,7 +73,7 @@ class SenseReport:
                     writer.write(rows.set_column(len(self._columns), "sense", pa.array(ranks[found], mask=found == 0)))
 
     def write_page(self, file: IO[bytes]) -> None:
-        """Show the most frequent keys, those with several senses first."""
+        """Write an HTML page of the most frequent keys' senses. Keys with several senses come first."""
         senses = self.list_senses()
         shown = [key for key in senses if key in self._senses.centres]
         shown.sort(key=lambda key: (len(senses[key]) == 1, -sum(sense.count for sense in senses[key])))

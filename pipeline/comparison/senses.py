@@ -27,7 +27,7 @@ class Senses:
         return len(self.centres[key]) if key in self.centres else 1
 
     def assign(self, batch: CellBatch) -> tuple[Ints, np.ndarray]:
-        """Return the nearest sense of each usable row, and the row's cosine with that sense's centroid."""
+        """Return the nearest sense of each usage, and the usage's cosine with that sense's centroid."""
         senses = np.zeros(len(batch.vectors), np.int64)
         cosines = np.zeros(len(batch.vectors), np.float32)
         directions = make_directions(batch.vectors)
@@ -60,7 +60,7 @@ def find_senses(table: Table, key: str, distance: float, keys: Collection[Any] |
     centres = {}
     with open_samples(sampled, table.dim, MOST_USAGES) as samples:
         for batch in read_batches(table, key):
-            samples.add(replace(batch, part_edges=np.arange(len(batch.vectors) + 1)), make_directions(batch.vectors))
+            samples.add(replace(batch, bundle_edges=np.arange(len(batch.vectors) + 1)), make_directions(batch.vectors))
         for cell in sampled:
             found = find_centres(samples.read(cell)["mean"].astype(np.float32), distance)
             if len(found) > 1 or cell in frequent:

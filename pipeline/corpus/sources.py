@@ -98,7 +98,7 @@ class Source:
         return replace(self, reading=replace(self.reading, **changes))
 
     def hash_stamp(self) -> str:
-        """Hash the stamp for storing in a table. The stamp itself may contain a path, which must not be stored."""
+        """Hash the file's location, size and times. The table stores only this hash, so that it reveals no path."""
         return xxh3_128_hexdigest(ascii(self.stamp).encode())[:24]
 
     @property

@@ -62,7 +62,10 @@ class Attempt:
 
 
 def check_request(snapshot: Snapshot, attempt: Attempt) -> list[Difference]:
-    """Run the checks that need neither corpus nor model. Return the differences that output.overwrite permits."""
+    """Compare the command with the table already in output.dir, without reading the corpus or loading the model.
+
+    Return the differences if the table may be replaced, as with output.overwrite. Otherwise any difference is refused.
+    """
     stored = snapshot.job
     if snapshot.has_backup:
         return []

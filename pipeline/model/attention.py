@@ -53,7 +53,7 @@ class Packing:
     def by_runs(
         self, q: Tensor, k: Tensor, v: Tensor, causal: bool, reach: int | None, bias: Tensor | None = None
     ) -> Tensor:
-        """Make one call for each run of windows of equal length. This needs no padding, which suits a CPU."""
+        """Compute attention in one call for consecutive windows of equal length. This needs no padding."""
         sizes = [length * count for length, count in self._runs]
         results = []
         for (length, count), *run in zip(self._runs, q.split(sizes), k.split(sizes), v.split(sizes), strict=True):
@@ -107,7 +107,7 @@ class Packing:
 
 @cache
 def has_varlen(device: torch.device, dtype: torch.dtype, size: int, causal: bool) -> bool:
-    """Test variable-length attention, whose signature and support differ between torch versions and GPUs."""
+    """Tell whether torch's variable-length attention works here. Support differs between versions and GPUs."""
     if device.type != "cuda" or dtype == torch.float32:
         return False
     lengths = np.array([300, 9, 4])  # long windows get other kernels

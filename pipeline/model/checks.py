@@ -1,4 +1,4 @@
-"""Refusing settings that a model cannot meet. A run and `worker.plan_only` share these checks."""
+"""Refusing settings that a model does not support. A real run and `worker.plan_only` share these checks."""
 
 import logging
 from collections.abc import Sequence

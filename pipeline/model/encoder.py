@@ -149,7 +149,7 @@ class _Builder:
         return Prober(self._weights.text, source, size, self._device, self._pages.count, self._transient_errors)
 
     def can_build(self, precision: str) -> bool:
-        """Tell whether the weights can be reused. Loading in 16 bits may have rounded buffers that fp32 needs."""
+        """Tell whether the loaded weights suit `precision`. A 16-bit load may have rounded buffers that fp32 needs."""
         is_fp32 = all(weight.dtype == torch.float32 for weight in self._weights.text.parameters())
         return self._is_untouched and (is_fp32 or DTYPES[precision] != torch.float32)
 
@@ -208,7 +208,7 @@ class _Builder:
     def _load_with_device_map(
         self, profile: ModelProfile, precision: str, layers: tuple[int, ...], offload_folder: str
     ) -> ReferenceBackend:
-        """Load the model again with a device map. In fp32 no trial follows, so the second copy is checked here."""
+        """Reload the model with model.device_map. In fp32, check it here, since only lower precisions get a trial."""
         spread = self._source.load(
             DTYPES[precision], head_for=self._needs.head_for, device_map="auto", offload_folder=offload_folder
         )

@@ -22,7 +22,7 @@ class MappedPages:
         self._step = max(sum(self._paths.values()) // 40, 4 << 20)
 
     def count(self, size: int) -> None:
-        """Note that so many bytes of the weights have been read."""
+        """Add `size` to the bytes that have been read, and release the pages if enough have accumulated."""
         self._read += size
         if self._read >= self._step:
             self.release()

@@ -47,12 +47,12 @@ class Prober:
     transient_errors: list[str]
 
     def note_failure(self, error: Exception) -> None:
-        """Record an error if it may be transient. A TypeError or ValueError only means that the input was rejected."""
+        """Append the error to `transient_errors`, unless its type shows that a retry would fail in the same way."""
         if isinstance(error, RuntimeError | MemoryError | OSError):
             self.transient_errors.append(cause(error))
 
     def run_exactly(self, windows: Sequence[Ints], padded_to: int = 0) -> list[Tensor]:
-        """Return every layer's states. By default each window runs alone."""
+        """Run transformers in fp32 and return every layer's states. By default each window is its own batch."""
         forward = ReferenceBackend(self.model, None, self.device, padded_to)
         try:
             with running_on(self.device, "fp32"), UpcastMode(self.model, self.device, self.after_each):

@@ -45,7 +45,7 @@ class ReferenceBackend:
         self._padding = padding if isinstance(padding, int) and 0 <= padding < len(find_input_matrix(model)) else 0
 
     def __call__(self, ids: Ints, lengths: Ints, wanted: Ints | None = None) -> list[Tensor]:
-        """Return the states of the wanted tokens, or of all, for each layer. Without `layers`, for every layer."""
+        """Return the states of the `wanted` tokens (default: all) at each of `layers` (default: all)."""
 
         def find_batch_key(number: int) -> int:
             length = int(lengths[number])
@@ -61,7 +61,7 @@ class ReferenceBackend:
         return states if wanted is None else [state[to_device(wanted, self._device)] for state in states]
 
     def _forward(self, ids: Ints, lengths: Ints) -> list[Tensor]:
-        """Run one batch. If it is too short for the model, as one word is for Funnel, add the least padding."""
+        """Run one batch. Pad it minimally if it is too short for the model, as one word is for Funnel."""
         longest = int(lengths.max())
         for width in range(longest, _SHORT):
             try:

@@ -58,7 +58,7 @@ def gains_from_rounding(head: CausalHead, device: torch.device) -> bool:
 
 
 def choose_head(exact: CausalHead, states: Tensor, ids: Ints) -> LanguageHead:
-    """Return the head in int16 if it gives the same scores from the trial's last states, or else the exact one."""
+    """Return an int16 copy of the head if its scores for `states` are close to those of `exact`, and else `exact`."""
     rounded = RoundedHead(exact, states.float())
     found, right = (
         torch.stack(head.predict(states, np.arange(len(ids) - 1), ids[1:], entropy=True)) for head in (rounded, exact)

@@ -112,7 +112,7 @@ class ModelSource:
         return weights
 
     def check_readouts(self, readouts: Sequence[Readout], settings: Settings) -> Needs:
-        """Refuse readouts that the config rules out. Return what they need of the model together."""
+        """Refuse readouts that the model's config rules out. Return the combined `Needs` of all the readouts."""
         if settings.static and self.config.model_type in HASHING_MODELS:
             running = Suggestion("To run the model on each word", {"model.static": False})
             raise WordtableError(f"{self.name} has no input embedding matrix to read.", suggestions=[running])
@@ -121,7 +121,7 @@ class ModelSource:
         return Needs.join(readout.needs for readout in readouts)
 
     def check_settings(self, settings: Settings) -> None:
-        """Refuse what the run would refuse, as far as the config and the tokenizer show it. No weight is loaded."""
+        """Refuse settings that the model's config or tokenizer does not support, without loading any weights."""
         readouts = list_readouts(settings, self.layers)
         needs = self.check_readouts(readouts, settings)
         for readout in readouts:
@@ -149,11 +149,11 @@ class ModelSource:
         return None
 
     def shape_windows(self, settings: Settings, text: Any) -> WindowShape:
-        """Fit the window's settings to the positions of the model's text part."""
+        """Return the `WindowShape` for the window.* settings, within the position limit of the text model `text`."""
         return self.fit_windows(settings, count_usable_positions(text))
 
     def fit_windows(self, settings: Settings, limit: int) -> WindowShape:
-        """Fit the window's settings to a model that takes so many tokens."""
+        """Return the `WindowShape` for the window.* settings, given that the model takes at most `limit` tokens."""
         frame = len(self.splitter.head) + len(self.splitter.tail)
         window = settings.window
         if settings.unit == "text" and not settings.documents.in_context:
@@ -178,7 +178,7 @@ class ModelSource:
         return int(config.hidden_size * len(model.list_layers(self.layers.depth)))
 
     def list_text_ends(self) -> list[int]:
-        """List the tokens that end a text."""
+        """List the ids of the special tokens that mark the end of a text, such as EOS and SEP."""
         stated = getattr(self.config.get_text_config(), "eos_token_id", None)
         ends = [
             self.tokenizer.eos_token_id,

@@ -19,7 +19,7 @@ _TURN_MARKERS = ("<|im_start|>", "<|im_end|>", "<|eot_id|>", "<start_of_turn>", 
 
 
 def make_splitter(tokenizer: Any, settings: Settings, chat_template: Frame | None = None) -> Splitter:
-    """Make the splitter. A static run has no windows, and so no prefix. A chat template already holds the prefix."""
+    """Wrap the tokenizer in a `Splitter`. Add model.prefix, except for static vectors or with a chat template."""
     wanted = settings.model
     if is_fast(tokenizer):
         stop_sampling(tokenizer.backend_tokenizer)  # it may be a caller's own
@@ -41,7 +41,7 @@ def make_splitter(tokenizer: Any, settings: Settings, chat_template: Frame | Non
 
 
 def add_bos(splitter: Splitter, tokenizer: Any, config: Any, settings: Settings, name: str) -> int | None:
-    """Put the BOS before each window, if the settings ask for one and it is not there. Return the token if so."""
+    """Add a BOS token before each window, if the settings ask for one and it is missing. Return its id if added."""
     if settings.static or not settings.model.bos:
         return None
     bos = tokenizer.bos_token_id

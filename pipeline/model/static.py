@@ -1,4 +1,4 @@
-"""The input embedding matrix, which a static run reads in place of a forward pass."""
+"""The input embedding matrix, from which static vectors are looked up without a forward pass."""
 
 import torch
 from torch import Tensor

@@ -22,7 +22,7 @@ _WINDOWS = np.array([128, 64, 32, 16, 16])
 
 
 def order_by_speed(precisions: Sequence[str], width: int) -> list[str]:
-    """Order precisions for their trials, fastest first. The most exact one is given first, and returned last."""
+    """Sort precisions fastest first. The first one given must be the most accurate, and it is returned last."""
     most_exact, *others = precisions
     width = 384 if width < 768 else 768
     return order_by_seconds({most_exact: 1.0} | {name: _recall_time(name, most_exact, width) for name in others})
@@ -41,7 +41,7 @@ def order_by_seconds(seconds: Mapping[str, float]) -> list[str]:
 
 
 def _recall_time(precision: str, baseline: str, width: int) -> float:
-    """Time a precision once for each kind of machine, so that noise cannot make two runs differ."""
+    """Return a precision's time relative to `baseline`. It is cached, so that noise cannot make two runs differ."""
     key = [describe_environment(_CPU), precision, baseline, width]
     return float(recall("timings/", key) or remember("timings/", key, _compare(precision, baseline, width)))
 

@@ -50,7 +50,7 @@ class TunedBackend:
         self._uses_onednn = place.device.type == "cpu" and place.precision not in BITS
 
     def __call__(self, ids: Ints, lengths: Ints, wanted: Ints | None = None) -> list[Tensor]:
-        """Return the states of the wanted tokens, or of all, for each layer."""
+        """Return the states of the `wanted` tokens (default: all) at each chosen layer."""
         count = len(ids if wanted is None else wanted)
         if self._uses_onednn:
             ids, lengths = round_up_batch(ids, lengths)

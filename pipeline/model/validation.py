@@ -69,11 +69,11 @@ class Validator:
         )
 
     def is_exact(self, forward: Any) -> bool:
-        """Tell whether a backend in fp32 gives the model's own states."""
+        """Tell whether a backend in fp32 gives the same states as transformers on the probe's windows."""
         return self.agrees(forward, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32")
 
     def run_trial(self, texts: Sequence[str]) -> tuple[list[Ints], list[Tensor]]:
-        """Return the trial's windows and their fp32 states. The tuned backend is used if possible, as it is faster."""
+        """Return windows made from `texts`, and their fp32 states. The tuned backend is used if possible, for speed."""
         windows = self._prober.make_windows(texts)
         if not self._tuned:
             exact = self._prober.run_exactly(windows)
@@ -124,7 +124,10 @@ class Validator:
         agree: Callable[[Tensor, Tensor], bool],
         precision: str,
     ) -> bool:
-        """Run the windows as one batch, and compare each chosen layer."""
+        """Tell whether the backend `forward` reproduces `exact`, the fp32 states of `windows` at each chosen layer.
+
+        The backend runs in `precision`, and `agree` compares two layers' states. Return False if the backend fails.
+        """
         failures: tuple[type[Exception], ...] = (RuntimeError, ValueError)  # some operations do not run in 16 bits
         if isinstance(forward, ReferenceBackend):  # in the tuned one, a TypeError is a mistake of ours
             failures += (TypeError,)

@@ -30,7 +30,7 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Key:
-    """Everything that is known about one key. `setting` takes these fields as keyword arguments."""
+    """The declaration of one config key. `setting` takes these fields as keyword arguments."""
 
     name: str  # dotted
     type: Any
@@ -67,7 +67,7 @@ class Key:
 
     @property
     def types(self) -> tuple[Any, ...]:
-        """Return the members of its union type, or else its type alone."""
+        """Return the types that the key accepts: the members of its union type, or else its one type."""
         return get_args(self.type) if get_origin(self.type) in (Union, types.UnionType) else (self.type,)
 
     def is_read_by(self, stage: str) -> bool:
@@ -105,22 +105,22 @@ def setting(default: Any, help: str, **facts: Any) -> Any:
 
 
 def location(default: Any, help: str, **facts: Any) -> Any:
-    """Declare a key that names a file or folder. A rerun compares the content instead of the name."""
+    """Declare a key that names a file or folder. A rerun checks that the content is unchanged, but not the path."""
     return setting(default, help, is_location=True, shapes_rows=False, **facts)
 
 
 def operational_setting(default: Any, help: str, **facts: Any) -> Any:
-    """Declare a key on which no result depends. A table records it, but does not impose it on later runs."""
+    """Declare a key on which no result depends. The manifest stores its value, but later runs may use another."""
     return setting(default, help, is_operational=True, shapes_rows=False, in_recipe=False, **facts)
 
 
 def run_setting(default: Any, help: str, **facts: Any) -> Any:
-    """Declare an operational key that tables do not record."""
+    """Declare a key on which no result depends, and which the manifest does not store."""
     return operational_setting(default, help, is_recorded=False, **facts)
 
 
 def given(key: str, value: str | None = None) -> Requirement:
-    """Require that another key is set or true. With `value`, it must have that value, or list it."""
+    """Return the `Requirement` that `key` is set or true. With `value`, the key must equal or contain that value."""
 
     def is_met(settings: Any) -> object:
         found = get_value(settings, key)
@@ -165,7 +165,7 @@ def get_value(section: Any, key: str) -> Any:
 
 
 def get_group(key: str) -> str:
-    """Return the first part of a dotted key."""
+    """Return the section of a dotted key, such as `model` for model.name."""
     group, _, _ = key.partition(".")
     return group
 

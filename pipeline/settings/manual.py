@@ -1,4 +1,4 @@
-"""The declarations as text: `wordtable --help` and the page of keys in the docs."""
+"""Formats the declarations of the config keys for `wordtable --help` and for docs/keys.md."""
 
 import textwrap
 from typing import Literal, get_args, get_origin

@@ -1,4 +1,4 @@
-"""The settings as a table records them: by dotted key, without credentials, and without this machine's paths."""
+"""The settings as a manifest stores them: by dotted key, without credentials, and without this machine's paths."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ _ABSOLUTE = re.compile(r"(file:|local:)?[/~]|[A-Za-z]:[\\/]")
 
 
 def record_settings(settings: Settings, only: Literal["shapes_rows"] | None = None) -> dict[str, Any]:
-    """Return the recorded keys that the stage reads, or `only` those of them that shape the rows."""
+    """Return the stage's settings for storing in a table. `only` can limit them to those that affect the rows."""
     keys = [key for key in list_stage_keys(settings.stage) if key.is_recorded and (key.shapes_rows or not only)]
     return make_public(
         {key.name: key.recorded_as(settings) if key.recorded_as else get_value(settings, key.name) for key in keys}

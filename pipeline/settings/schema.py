@@ -184,7 +184,7 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
 
     @property
     def split_paths(self) -> dict[str, list[str]]:
-        """Return the entries of each split, where corpus.splits is a mapping."""
+        """Return the paths and globs of each split, if corpus.splits is a mapping."""
         splits = self.splits if isinstance(self.splits, dict) else {}
         return {str(name): list(one) if isinstance(one, list | tuple) else [one] for name, one in splits.items()}
 
@@ -448,7 +448,7 @@ class OutputSettings(Section, group="output"):
         return list(dict.fromkeys([*["surprisal"] * self.surprisal, *self.scores]))
 
     def spell_scores(self, names: Sequence[str]) -> str:
-        """Spell the setting that asks for these scores, with the key that the user has chosen."""
+        """Return the command-line argument that requests these scores, using the same key as the user did."""
         return f"output.scores=[{','.join(names)}]" if self.scores else "output.surprisal"
 
     @property

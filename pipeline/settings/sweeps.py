@@ -1,4 +1,4 @@
-"""Refusing a sweep whose jobs would overwrite each other, or would fit a separate PCA for each split of a data set."""
+"""Refusing a Hydra sweep whose jobs would overwrite each other, or would fit a separate PCA for each split."""
 
 import os
 from collections.abc import Iterable, Sequence

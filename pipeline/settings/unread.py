@@ -1,4 +1,4 @@
-"""Keys that a run would not read. One typed on the command line is refused; one from a shared config is left out."""
+"""Keys that the stage would ignore. They are refused on the command line, and reset if they come from a config file."""
 
 import logging
 from collections.abc import Collection, Iterator
@@ -14,7 +14,7 @@ _REPORTING_STAGES = ("status", "verify")  # they take the whole command line of 
 
 
 def drop_unread_keys(settings: Settings, typed: Collection[str]) -> Settings:
-    """Refuse a `typed` key that the run would not obey, and reset the other keys that it does not read."""
+    """Reset the keys that the stage would ignore. Refuse those in `typed`, the keys given on the command line."""
     unread = dict(_find_unread(settings, typed))
     unused = unread | {name: refusal for name, refusal in find_idle_keys(settings) if name not in unread}
     for name, refusal in unused.items():
@@ -26,7 +26,7 @@ def drop_unread_keys(settings: Settings, typed: Collection[str]) -> Settings:
 
 
 def find_idle_keys(settings: Settings) -> Iterator[tuple[str, str]]:
-    """Yield the stage's keys whose requirements are not met, each with its refusal. A table still records them."""
+    """Yield each key that has no effect because a `Requirement` is not met, with its error message."""
     for key in list_stage_keys(settings.stage):
         for need in key.needs:
             if reads_key(settings.stage, need.key) and not need.is_met(settings):
@@ -45,7 +45,7 @@ def _could_change_result(settings: Settings, key: Key) -> bool:
 
 
 def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Yield the keys that the stage does not read, and those of a source that it does not use, with their refusals."""
+    """Yield each key of another stage, or of an input that this run does not use, with its error message."""
     stage = settings.stage
     for name, key in KEYS.items():
         if not key.is_read_by(stage):
@@ -58,7 +58,7 @@ def _find_unread(settings: Settings, typed: Collection[str]) -> Iterator[tuple[s
 
 
 def _find_unread_by_types(settings: Settings, typed: Collection[str]) -> Iterator[tuple[str, str]]:
-    """stage=types reads a corpus or a table. A table on the command line takes precedence over a config's corpus."""
+    """For stage=types, yield the keys of the unused input, corpus or table. The command line overrides a config."""
     if not settings.table.path:
         yield "table.column", "table.column chooses among the columns of table.path, which is not set."
         yield "table.split", "table.split chooses among the splits of table.path. For a corpus, set corpus.split."
@@ -71,7 +71,7 @@ def _find_unread_by_types(settings: Settings, typed: Collection[str]) -> Iterato
 
 
 def _find_unread_by_task(settings: Settings) -> Iterator[tuple[str, str]]:
-    """Only evaluate.task=similarity reads a table or a corpus. The probe still takes the keys of a corpus's format."""
+    """For stage=evaluate, yield the table and corpus keys that evaluate.task does not use, with error messages."""
     task = settings.evaluate.task
     unread = [] if task == "similarity" else _select_keys("table")
     if task == "similarity" and settings.table.path:

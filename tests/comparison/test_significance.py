@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import false_discovery_control
 
 from wordtable.comparison.batches import CellBatch
-from wordtable.comparison.samples import MOST_DOCUMENTS, open_samples
+from wordtable.comparison.samples import MOST_BUNDLES, open_samples
 from wordtable.comparison.significance import PermutationTest, apply_benjamini_hochberg, find_p_values
 
 RECORD = np.dtype([("doc_index", np.int64), ("count", np.int32), ("mean", np.float16, (4,))])
@@ -81,8 +81,8 @@ def test_a_sample_is_bounded_and_spread_over_the_table():
             samples.add(batch(first), batch(first).unit_vectors)
         assert samples.read("few")["doc_index"].tolist() == list(range(0, 1000, 100))
         many = samples.read("many")
-    stretch, place = np.divmod(many["doc_index"], 1000 // MOST_DOCUMENTS)
-    assert stretch.tolist() == list(range(MOST_DOCUMENTS))
+    stretch, place = np.divmod(many["doc_index"], 1000 // MOST_BUNDLES)
+    assert stretch.tolist() == list(range(MOST_BUNDLES))
     assert np.bincount(place).min() > 20  # whatever rhythm the documents have
     assert (many["count"] == 2).all()
     assert (many["mean"] == 0.5).all()

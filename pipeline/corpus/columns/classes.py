@@ -1,4 +1,4 @@
-"""Kept columns that are stored as a ClassLabel: numbers in the rows, and their names with the table."""
+"""Kept columns that are stored as a ClassLabel: the rows have integers, and the table's metadata has their names."""
 
 import base64
 import json

@@ -79,9 +79,9 @@ def _find_in_order(words: list[str], text: str) -> list[tuple[int, int]]:
 
 
 def _place_written_word(words: list[str], first: int, text: str, start: int) -> list[tuple[int, int]]:
-    """Return the spans of the words from index `first` on that together make up the written word at `start`.
+    """Match `words[first:]` against `text` from offset `start` up to a word boundary, and return their spans.
 
-    For example, `can` and `not` make up `cannot`. The list is empty if the words do not end at a word boundary.
+    Usually one word matches, but `can` and `not` both match in `cannot`. Return an empty list if the match fails.
     """
     if is_inside_word(text, start):
         return []
@@ -98,7 +98,7 @@ def _place_written_word(words: list[str], first: int, text: str, start: int) -> 
 
 
 def is_inside_word(text: str, place: int) -> bool:
-    """Tell whether a place lies between two letters or digits of a script that puts spaces between words."""
+    """Tell whether an offset lies between two letters or digits of a script that puts spaces between words."""
     pair = text[max(place - 1, 0) : place + 1]
     if len(pair) < 2:
         return False

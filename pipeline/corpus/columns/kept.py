@@ -123,7 +123,7 @@ def refuse_clashes(columns: Columns, taken: list[str]) -> None:
 
 @dataclass
 class _ColumnStats:
-    """What the records have shown so far of one kept column."""
+    """Statistics of one kept column, over the records that have been read so far."""
 
     name: str  # in the corpus
     table_name: str
@@ -140,7 +140,7 @@ class KeptSurvey:
     """Infers each kept column's type, either from the documents of one file or from the summaries of many files."""
 
     def __init__(self, columns: Columns, lent: Mapping[str, list[str]] | None = None) -> None:
-        """`lent` has the classes that a new table's class columns start with, which come from another table."""
+        """`lent` has class names from another table, with which a new table's class columns start."""
         self._columns = columns
         self._initial_classes = lent or {}
         names = enumerate(zip(columns.kept, columns.kept_as, strict=True))
@@ -271,7 +271,7 @@ class KeptSurvey:
 
 
 def find_class_numbers(summary: Mapping[str, Any] | None, kept: Sequence[KeptColumn]) -> dict[str, str] | None:
-    """Pack the numbers of the classes that a file has or declares, by column. Return None if no column has classes."""
+    """Map each class column to a bitmap of the classes that a file has or declares. Return None if there is none."""
     found = {}
     for at, column in enumerate(kept):
         if column.classes is not None:
@@ -281,13 +281,13 @@ def find_class_numbers(summary: Mapping[str, Any] | None, kept: Sequence[KeptCol
 
 
 def get_list_counts(summary: Mapping[str, Any] | None) -> list[list[int]] | None:
-    """Return [fits, misfits] for each column of a file's summary, or None if all are zero."""
+    """Count each kept column's lists that do and do not have one value per word. Return None if all are zero."""
     counts = [list(pair) for pair in zip(summary["fits"], summary["misfits"], strict=True)] if summary else []
     return counts if any(map(any, counts)) else None
 
 
 def find_shown_type(values: pa.Array) -> pa.DataType:
-    """Return the type of an array, with the null type in each part that contains only nulls."""
+    """Return the type of an array, with the null type for each nested field that contains only nulls."""
     values = values.drop_null()
     if not len(values):
         return pa.null()

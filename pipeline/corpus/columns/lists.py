@@ -19,7 +19,7 @@ _TOKEN = re.compile(
 
 
 def parse_list(cell: str) -> list[Any] | None:
-    """Parse the list in a cell, or return None if it holds something else."""
+    """Parse text such as `["a", "b"]` or `['a' 'b']` from a CSV cell into a list. Return None for any other text."""
     if not cell.lstrip().startswith("["):
         return None
     try:
@@ -38,9 +38,9 @@ def parse_list(cell: str) -> list[Any] | None:
 
 
 def _rewrite_as_python(cell: str) -> str | None:
-    """Rewrite what NumPy prints as Python, or return None if the cell is neither.
+    """Rewrite a list that NumPy printed as a Python literal. Return None if the text is in neither syntax.
 
-    Left as it is, Python would read ['a' 'b'] as the one word ab.
+    Without the added commas, Python would read ['a' 'b'] as the one word ab.
     """
     parts = []
     at = 0

@@ -46,12 +46,12 @@ def look_up(value: Any, name: str) -> Any:
 
 
 def split_dotted(name: str) -> list[tuple[str, str]]:
-    """List the ways to cut a name at one dot, the longest first part first."""
+    """List the ways to split a name in two at a dot, starting from the last dot."""
     return [(name[:at], name[at + 1 :]) for at in reversed(range(len(name))) if name[at] == "."]
 
 
 def list_names(record: Mapping[str, Any]) -> list[str]:
-    """List a record's names, and the dotted names of what lies one level below."""
+    """List a record's column names, and dotted names such as `user.id` for the fields one level below."""
     firsts = {name: value[0] if isinstance(value, list) and value else value for name, value in record.items()}
     inner = [f"{name}.{part}" for name, value in firsts.items() if isinstance(value, dict) for part in value]
     return [*record, *inner]

@@ -9,7 +9,7 @@ from .spans import UNIT_NAMES, locate_spans
 
 
 class OtherUnit(NamedTuple):
-    """Evidence that spans count another unit than characters."""
+    """A record whose span offsets match word boundaries only if they count UTF-16 units or bytes, not characters."""
 
     unit: str
     record: int  # the number of the first record with such evidence
@@ -47,7 +47,7 @@ class SpanUnitDetector:
                 self._misaligned[unit] += 1
 
     def find_other_unit(self) -> OtherUnit | None:
-        """Return the evidence for the most likely unit, or None if the spans seem to count characters."""
+        """Return an example record for the most likely unit, or None if the offsets seem to count characters."""
         likely = (unit for unit, count in self._aligned.most_common() if count >= self._misaligned[unit])
         return next((self._first[unit] for unit in likely), None)
 

@@ -67,7 +67,7 @@ def locate_spans(spans: list[Any], text: str, unit: str = "character") -> list[t
 
 
 def _parse_edges(span: Any) -> tuple[int, int]:
-    """Return the start and end of a span in any of its shapes."""
+    """Return the start and end offsets of a span, in whichever supported notation it is written."""
     edges: Sequence[Any] = (None, None)
     if isinstance(span, str) and (match := re.fullmatch(_RANGE, span)):
         edges = match.groups()

@@ -19,10 +19,10 @@ MAX_NAMES_SEEN = 100  # enough for a message that lists a corpus's columns
 
 
 class Columns:
-    """The columns that the settings ask for, and what the current file has revealed about them."""
+    """The columns that the settings ask for, and what has been learned about them from the current file."""
 
     def __init__(self, settings: CorpusSettings, extra: Mapping[str, str] | None = None) -> None:
-        """`extra` maps the columns that other keys need, such as words.match, to those keys. They are read as kept."""
+        """`extra` maps further columns to the settings that need them, such as words.match. They are read as kept."""
         self.settings = settings
         self.texts = () if settings.words_column == settings.text_column else settings.text_columns
         self.joined = self.texts if len(self.texts) > 1 else ()  # text columns that are joined; a record may lack some
@@ -70,22 +70,22 @@ class Columns:
         self.take_name(name)
 
     def take_name(self, name: str) -> None:
-        """Set `from_name` to the wanted values that a file's name gives."""
+        """Set `from_name` to the column values that come from the file's name, such as its partition."""
         values = read_name_columns(name, self.settings.name_pattern)
         wanted = [one for one in self._keys if one not in self.main]
         self.from_name = {one: values[found] for one in wanted for found in match_names(one, values)}
         self.seen |= dict.fromkeys(self.from_name)
 
     def find_main(self, names: Collection[str]) -> list[str]:
-        """Find the columns with the text, or with the given words, among some names."""
+        """Return those of `names` that name the text column, or the column of given words."""
         return [name for main in self.main for name in match_names(main, names)]
 
     def wants(self, name: str) -> bool:
-        """Tell whether a key asks for a column, or for something inside it."""
+        """Tell whether a setting asks for this column, or for a field nested in it."""
         return any(match_names(part, [name]) for one in self._keys for part in (one, *dict(split_dotted(one))))
 
     def is_class_column(self, number: int) -> bool:
-        """Tell whether corpus.class_columns has a kept column, by either of its names."""
+        """Tell whether corpus.class_columns lists a kept column, by its name in the corpus or in the table."""
         return not {self.kept[number], self.kept_as[number]}.isdisjoint(self.settings.class_columns)
 
     def _keep(self, name: str, new_name: str, key: str) -> None:
@@ -131,7 +131,7 @@ class Columns:
         return Unreadable(problem, f". The columns are: {listed}", [], suggestions)
 
     def pick(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """Pick the wanted values from a record that has its own keys, as in JSON. Kept columns may be absent."""
+        """Pick the wanted values from a record that names its own columns, as in JSON. Kept columns may be absent."""
         values = {}
         for wanted in self._keys:
             value = look_up(record, wanted)
@@ -236,7 +236,7 @@ class Columns:
 
 
 def _choose_item(values: Mapping[str, Any], items: Items, at: int) -> dict[str, Any]:
-    """Return the values for the item at index `at`: its own for columns in the same list, and else the record's."""
+    """Return the values for list item `at`. Columns outside that list have the same value for every item."""
     return {
         name: value[at] if isinstance(value, Items) and value.origin == items.origin else value
         for name, value in values.items()

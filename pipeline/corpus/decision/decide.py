@@ -1,7 +1,8 @@
 """Deciding how each file of a corpus is read, before any record is planned.
 
-Each question has one of three outcomes. A key or the file states the answer. Or the evidence is clear, and the answer
-is logged and recorded. Or the run is refused, with the keys that settle the question.
+Each question, such as a file's encoding, has one of three outcomes. A setting or the file states the answer. Or the
+content makes the answer clear, and it is logged and stored in the table. Or the run is refused, and the error suggests
+the settings that answer the question.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

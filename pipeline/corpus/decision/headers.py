@@ -111,7 +111,7 @@ def _find_header(rows: Rows, columns: Columns) -> int | None:
 
 
 def _describe_header(source: Source, rows: Rows, place: int, columns: Columns) -> dict[str, Any]:
-    """Return the reading's fields for the header at `place`.
+    """Return the fields of the file's `Reading`, given that row `place` is the header.
 
     Rows above the header are skipped as titles only if they have fewer cells and no other row names the text column.
     """

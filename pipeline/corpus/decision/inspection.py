@@ -66,7 +66,7 @@ class Inspector:
             return replace(source, problem=problem)
 
     def _decide(self, source: Source) -> dict[str, Any]:
-        """Return the fields of the file's reading that its content decides."""
+        """Return the fields of the file's `Reading` that are inferred from its content."""
         check_compressed_copies(source)
         if source.partner and source.partner.problem:
             raise source.partner.problem

@@ -21,7 +21,7 @@ _CHARS = 2000  # the number of characters that an outline keeps of a string
 
 
 def find_json_layout(source: Source, head: str, columns: Columns, is_legacy: bool) -> dict[str, Any]:
-    """Return the reading's fields. A top-level object is read to its end, since any key may hold the records."""
+    """Return the fields of the file's `Reading`. An object is read to its end, since any member may hold records."""
     key = columns.settings.json_key
     head = head.lstrip()
     may_have_lines = not key and head.startswith("{") and not head[1:].lstrip(" ").startswith(("\r", "\n"))
@@ -78,7 +78,7 @@ def _read_outline(stream: JsonStream, depth: int) -> Any:
 
 
 def _choose_path(source: Source, outline: Any, columns: Columns, is_legacy: bool) -> Path | None:
-    """Find the keys that lead to the records. Return None if the file is itself a record."""
+    """Return the JSON path to the records, or None if the file is itself one record."""
     name = one_line(source.name)
     if key := columns.settings.json_key:
         for path in ((key,), tuple(key.split("."))):
@@ -101,7 +101,10 @@ def _choose_path(source: Source, outline: Any, columns: Columns, is_legacy: bool
 
 
 def _check_outer_records(source: Source, outline: Any, paths: list[Path], columns: Columns) -> None:
-    """Refuse to skip outer records that have text under another name, such as SQuAD's paragraphs around its answers."""
+    """Raise BadFile if reading the records at `paths` would miss text in the objects that enclose them.
+
+    For example, SQuAD's answers have a `text`, but the real text is the `context` of the paragraph around them.
+    """
     outer = {path: record for path, record in _list_records(outline, ()) if not _is_record(record, columns)}
     outer = {
         path: one for path, one in outer.items() if not paths or any(path == own[: len(path)] != own for own in paths)
@@ -121,7 +124,7 @@ def _check_outer_records(source: Source, outline: Any, paths: list[Path], column
 
 
 def _list_records(value: Any, path: Path, is_record: bool = True) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Yield the object at the top, and the objects in arrays, each with the keys that lead to it."""
+    """Yield the top-level object and every object in an array, each with its JSON path."""
     if isinstance(value, list):
         for item in reversed(value):
             yield from _list_records(item, path)

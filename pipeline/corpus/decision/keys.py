@@ -56,7 +56,7 @@ def check_keys(columns: Columns, formats: Set[str], is_new: bool) -> None:
 
 
 def _check_format_keys(settings: CorpusSettings, formats: Set[str], is_new: bool) -> None:
-    """Refuse or log each key that is set, and that none of the formats obeys."""
+    """Refuse each setting that applies to none of the corpus's formats. For an existing table, only log it."""
     for key in changed_keys(settings):
         name = key.removeprefix("corpus.")
         if not KEYS[key].formats or not formats.isdisjoint(KEYS[key].formats):

@@ -28,7 +28,7 @@ class CorpusRefused(WordtableError):
 def explain_problems(
     corpus: Corpus, problems: Mapping[str, CorpusError], split_problem: WordtableError | None, is_new: bool
 ) -> CorpusRefused:
-    """Combine the files' `problems` and a problem with the splits. Only a new table may change its reading keys."""
+    """Combine the files' `problems` and `split_problem` into one error. Only a new table may change how it is read."""
     errors: list[WordtableError] = list(problems.values())
     good_files = [source for source in corpus.sources if source.name not in problems]
     suggestions = _find_common_suggestions(errors, good_files) if is_new else []

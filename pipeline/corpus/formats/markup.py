@@ -62,7 +62,7 @@ def parse_tag(line: str, pattern: re.Pattern[str] = _TAG) -> Tag | None:
 
 
 def _update_open_tags(file: InputFile, tag: Tag, line: int) -> None:
-    """Update the stack of open tags. The list is replaced, not mutated, because saved positions refer to it."""
+    """Push or pop a tag on the stack in `file.notes`. The list is copied, as earlier `Place`s still refer to it."""
     if tag.is_empty:
         return
     opened = file.notes.get("open", [])
@@ -79,7 +79,7 @@ def _list_attributes(opened: list[Any]) -> dict[str, Any]:
 
 
 def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
-    """Read a word and its tags from each line. A document is a sentence, or else any run of words between tags."""
+    """Read a word and its tags from each line. A document is a sentence, or else the words between two XML tags."""
     refuse_word_keys(file, columns)
     lines = file.open_lines()
     rows: list[list[str]] = []
@@ -111,7 +111,7 @@ def read_vertical(file: InputFile, columns: Columns) -> Iterator[Record]:
 
 
 def _divides(tag: Tag, opened: list[Any]) -> bool:
-    """Tell whether a tag ends the run of words before it."""
+    """Tell whether a tag ends the current document."""
     if tag.is_empty:
         return False
     names = [name for name, _, _ in opened]

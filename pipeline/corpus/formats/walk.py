@@ -1,4 +1,4 @@
-"""Iterating over the records of one file, from its start or from a saved position."""
+"""Iterating over the records of one file, from its start or from a `Place` that an earlier pass reported."""
 
 import os
 import re

@@ -143,7 +143,7 @@ def _expand(
 def _expand_archive(
     source: Source, url: str, settings: CorpusSettings, left_out: dict[str, str]
 ) -> tuple[str, list[Source]]:
-    """Expand an archive like a folder. If it cannot be listed, return it as one file, which inspection reports."""
+    """Expand an archive like a folder. If it cannot be listed, return it as one file, for `Inspector` to report."""
     root = strip_query(source.path)
     try:
         with library_call():

@@ -25,7 +25,7 @@ _MOST_RUNS = 128
 
 
 class NewFiles(NamedTuple):
-    """The files that a job has made for its table."""
+    """The names of the shards and files of sums that this job has written, as opposed to those of the base table."""
 
     shards: list[str]
     tallied: list[str]  # the files whose footers together count each of the job's words once

@@ -59,7 +59,7 @@ class Merge:
 
     @contextlib.contextmanager
     def reading(self, workspace: Workspace, name: str) -> Iterator[None]:
-        """Handle a missing or damaged file. Unless it is a part of the base, raise Revoked so that it is made again."""
+        """Handle a missing or damaged file. Unless it is one of `parts`, raise Revoked so that it is made again."""
         if name in self.parts:
             with reading_base(workspace.store, self.base_run, name):
                 yield
@@ -73,7 +73,7 @@ class Merge:
             raise Revoked(name) from None
 
     def split_hashes(self, files: OpenFiles, most: int = HASHES) -> list[range]:
-        """Divide the key hashes into ranges whose sums fit in memory. Every worker computes the same ranges."""
+        """Divide the hashes of the grouping keys into ranges whose sums fit in memory, the same way in every worker."""
         size = sum(file.footer.rows for file in files.values()) * _count_row_bytes(self.schema)
         count = min(size // RANGE_BYTES + 1, most)
         edges = (HASHES * number // count for number in range(count + 1))
@@ -115,7 +115,7 @@ class Merge:
     def reduce(
         self, names: list[str], hashes: range, runs: int, totals: str | None, output: str, workspace: Workspace
     ) -> None:
-        """Add up one range of hashes over all files, and write its sorted means. `runs` is the number of ranges.
+        """Add up one range of hashes over all files, and write the sorted means. `runs` is the number of ranges.
 
         `totals` names the file in which the range's sums are kept for the next update.
         """
@@ -129,7 +129,7 @@ class Merge:
         folder.write(output, means.schema, [means], None, SHARD_BYTES // runs)
 
     def find_cuts(self, runs: list[str], workspace: Workspace) -> list[list[int]]:
-        """For each shard boundary of the sorted table, return the corresponding row offset in every sorted run."""
+        """For each shard boundary of the final table, return the row offset in each sorted file that `reduce` wrote."""
         columns = [name for name, _ in self.grouping.order]
         keys = []
         with self.open(workspace, runs) as files:
@@ -146,7 +146,7 @@ class Merge:
         return np.cumsum([np.zeros(len(keys), np.int64), *taken], axis=0).tolist()
 
     def gather(self, runs: list[str], starts: list[int], ends: list[int], output: str, workspace: Workspace) -> None:
-        """Write one shard of the table from a slice of each sorted run."""
+        """Write one shard by merging rows `starts[i]:ends[i]` of each sorted file `runs[i]` that `reduce` wrote."""
         slices = [self.grouping.schema.empty_table()]
         with self.open(workspace, runs) as files:
             for (name, file), start, end in zip(files.items(), starts, ends, strict=True):

@@ -87,7 +87,10 @@ def _find_shown_types(workspace: Workspace, base: Manifest, names: Collection[st
 
 
 def _add_list_counts(base: Manifest, names: Sequence[str], read_again: Collection[str]) -> dict[str, tuple[int, int]]:
-    """Count each column's lists that do and do not have one value per word, over the files that are not read again."""
+    """Map each kept column to two counts: its lists that have one value per word, and those that do not.
+
+    The counts come from the base table's manifest, and leave out the files that this update reads again.
+    """
     totals = np.zeros((len(names), 2), np.int64)
     for one in base.inputs:
         if one.list_counts and one.name not in read_again:

@@ -1,4 +1,4 @@
-"""What the families share: placing a model's parts on the device."""
+"""Moving a model's layers to the device, which all model families do in the same way."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -27,7 +27,7 @@ class Placement:
         return deepcopy(module).to(self.device, torch.float32)
 
     def norm(self, module: nn.Module) -> Norm:
-        """Place a norm whose result a linear layer reads."""
+        """Move a normalisation layer to the device. Its output must be the input of a linear layer."""
         kernel = find_kernel(self.precision)
         if kernel and RoundingNorm.fits(module):
             return RoundingNorm(module, kernel)
@@ -35,7 +35,7 @@ class Placement:
         return lambda x: Normed(placed(x))
 
     def table(self, embedding: nn.Embedding) -> Callable[[Tensor], Tensor]:
-        """Place an embedding matrix, and return the function that looks ids up in it."""
+        """Move an embedding matrix to the device, and return a function that looks up ids in it."""
         matrix = embedding.weight.to(self.table_device)
         return lambda ids: matrix[ids.to(matrix.device)].to(ids.device, torch.float32)
 

@@ -32,7 +32,7 @@ _NEEDS = {"int16": "an x86 processor with AVX2", "int8": "an x86 processor with 
 
 @cache
 def find_kernel(precision: str) -> Kernel | None:
-    """Find the fastest kernel that is right. With AMX that may be oneDNN's, so the two are timed."""
+    """Return the fastest kernel that passes the exactness test. With AMX, ours is timed against oneDNN's."""
     runnable = (one for one in KERNELS if one.bits == BITS.get(precision) and _is_allowed(one) and one.can_run)
     own = next(filter(is_kernel_exact, runnable), None)
     if own and own.bits == 8 and _has_amx():
@@ -72,7 +72,7 @@ def _list_integers(kernel: Kernel, rows: Tensor) -> Tensor:
 
 
 def _is_allowed(kernel: Kernel) -> bool:
-    """Keep to the instructions that torch uses, so that ATEN_CPU_CAPABILITY limits both."""
+    """Tell whether torch also uses this kernel's instruction set, so that ATEN_CPU_CAPABILITY limits both."""
     capability = torch.backends.cpu.get_cpu_capability()
     if kernel.level.startswith("AVX-512"):
         return capability == "AVX512"

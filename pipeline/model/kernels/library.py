@@ -11,7 +11,7 @@ from torch import Tensor
 
 
 class Job(ctypes.Structure):
-    """The arguments of one function of the library. Tensors are passed as pointers to their data."""
+    """The arguments of one call of a C kernel. Tensors are passed as pointers to their data."""
 
     function: ClassVar[str]
 
@@ -49,7 +49,7 @@ class Attention(Job):
 
 @dataclass(frozen=True)
 class Kernel:
-    """One way to multiply integers."""
+    """An implementation of integer matrix multiplication, for one instruction set and bit width."""
 
     level: str  # the instructions, as kernels.c names them
     bits: int
@@ -93,5 +93,5 @@ def open_library(path: str) -> ctypes.CDLL:
 
 @cache
 def _find_parallel() -> Any:
-    """Find the function that runs work on torch's threads. Without it, the kernels run on one."""
+    """Find the native function that runs work on torch's thread pool. Without it, the kernels use one thread."""
     return getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)

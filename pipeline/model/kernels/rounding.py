@@ -31,21 +31,21 @@ class Normed(NamedTuple):
 
 
 def choose_block(kernel: Kernel, width: int) -> int:
-    """Choose how many channels are rotated together. In 16 bits none are."""
+    """Return how many channels are rotated together before quantisation. 16-bit kernels use no rotation."""
     if kernel.bits == 16:
         return 1
     return 64 if width % 128 else 128
 
 
 def round_input(kernel: Kernel, x: Tensor, balance: Balance | None = None, **norm: Any) -> Rounded:
-    """Round [rows, width]."""
+    """Quantise a linear layer's input, of shape [rows, width]."""
     steps = torch.empty(len(x) + -len(x) % _TILE_ROWS, _count_words(kernel, x.shape[1]), dtype=torch.int32)
     empty = Rounded(steps, torch.empty(len(x), dtype=torch.float32))
     return _round(kernel, x, empty, **norm, **(vars(balance) if balance else {}))
 
 
 def round_to_panels(kernel: Kernel, weight: Tensor) -> Rounded:
-    """Round a layer's weights, [out, in]."""
+    """Quantise a linear layer's weights, of shape [out, in], into the memory layout that the kernel reads."""
     outputs, width = weight.shape
     steps = torch.zeros(outputs + -outputs % _TASK_COLUMNS, _count_words(kernel, width), dtype=torch.int32)
     empty = Rounded(steps, torch.empty(outputs, dtype=torch.float32), torch.empty(outputs, dtype=torch.int32))

@@ -16,7 +16,7 @@ _ACTIVATIONS = (None, "gelu", "gelu_tanh")  # as kernels.c numbers them
 
 
 class IntegerWeights:
-    """A linear layer's weights, rounded and packed once."""
+    """A linear layer's weights, quantised and packed once."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, kernel: Kernel, balance: Balance | None = None) -> None:
         if balance:
