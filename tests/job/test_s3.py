@@ -21,7 +21,7 @@ import pytest
 import torch
 
 from tests.corpus.files import put
-from tests.job.processes import EMBED, ROOT, before, killed_before, meet, send, until
+from tests.job.processes import EMBED, ROOT, among_shards, before, killed_before, meet, send, until
 from tests.job.tables import SHARDS, assert_same_rows, corpus_text, shards
 from tests.running import refusal, stage
 from tests.storage.test_store import OWN_ERRORS, check_own_error_passes
@@ -136,7 +136,7 @@ def uploads(fs, place):
 
 
 def test_written_killed_resumed_and_read(start, s3_job, fs, place, options, right, tmp_path):
-    first = start(*s3_job, mishaps=[killed_before("s3fs.core:S3File.commit", 7)])
+    first = start(*s3_job, mishaps=[among_shards(killed_before("s3fs.core:S3File.commit", 5))])
     assert first.wait() == -signal.SIGKILL, first.stderr
     done = {name: info["ETag"] for name, info in fs.find(f"{place}/out/data", detail=True).items()}
     assert len(done) == 4
