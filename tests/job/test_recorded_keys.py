@@ -223,6 +223,7 @@ def read_table(folder):
 
 
 @pytest.mark.parametrize(("kind", "key"), list(list_cases()))
+@pytest.mark.slow
 def test_a_changed_key_is_refused_or_gives_the_table_of_a_fresh_run(kind, key, root, tiny, tmp_path, request):
     value, *both = split(EXCEPTIONS.get((kind, key)) or SECOND_VALUES[key], root)
     model = [] if "table.path" in BASES[kind] else [f"model.name={tiny}", "model.precision=fp32", "model.device=cpu"]
