@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-Ranges = Sequence[Sequence[int]]  # of doc_index, each its first value and its count
+Ranges = Sequence[Sequence[int]] | Ints  # of doc_index, each its first value and its count
 
 
 def offsets(counts: NDArray[np.integer] | Flags, dtype: type = np.int64) -> Ints:
@@ -27,18 +27,31 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
 
 def is_among(values: Ints | pa.ChunkedArray, runs: Ranges) -> Flags:
     """Tell for each value whether it lies in one of some ranges, which do not overlap."""
-    edges = np.array([edge for first, count in sorted(map(tuple, runs)) for edge in (first, first + count)])
+    first, count = np.asarray(runs, np.int64).reshape(-1, 2).T
+    edges = np.sort(np.concatenate([first, first + count]))
     return np.searchsorted(edges, np.asarray(values), "right") % 2 == 1
 
 
 def to_ranges(values: Ints) -> list[list[int]]:
     """Write values as ranges of consecutive ones, in the same order."""
-    runs = np.split(values, np.flatnonzero(np.diff(values) != 1) + 1)
-    return [[int(run[0]), len(run)] for run in runs if len(run)]
+    starts = np.flatnonzero(np.diff(values, prepend=values[:1]) != 1)
+    return list(np.stack([values[starts], np.diff(starts, append=len(values))], axis=1).tolist())
 
 
 def from_ranges(runs: Ranges) -> Ints:
     return ranges(*np.array(runs, np.int64).reshape(-1, 2).T)
+
+
+def mix_hashes(*columns: np.ndarray) -> np.ndarray:
+    """Hash each row of some integer columns with the SplitMix64 finaliser. The result is part of the stored format."""
+    state = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        state ^= column.astype(np.uint64, copy=False)
+        state += np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            state ^= state >> np.uint64(shift)
+            state *= np.uint64(factor)
+    return state
 
 
 def group_rows(columns: Sequence[pa.Array | pa.ChunkedArray]) -> tuple[Ints, Ints]:

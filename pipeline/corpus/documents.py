@@ -24,6 +24,8 @@ class Document:
     in_group: bool = False  # it belongs to a group of corpus.context, perhaps as the only member
     continues: bool = False  # it is in the same group as the document before it
     is_wrapped: bool = False  # the model reads each of its line breaks as a space
+    item: int = 0  # 1 + its number among the items of its record, such as the messages of a chat. Otherwise 0
+    origin: int = -1  # unless negative, the doc_index of the table's document whose rows an update copies for it
 
     @property
     def size(self) -> int:

@@ -119,6 +119,7 @@ def decide(snapshot: Snapshot, attempt: Attempt, job: TableJob) -> Step:
         return Step(Action.TIDY)
     # If another worker has updated the table meanwhile, that is enough, provided that it was the same kind of update.
     is_due = attempt.owes_update or stored.run == attempt.update_from or _mode_of(stored) not in (None, attempt.update)
+    is_due = is_due or job.is_behind(stored)
     draft = job.draft_update(snapshot.manifest, snapshot.lost) if snapshot.lost or (may_update and is_due) else None
     if not draft:
         return Step(Action.CONCLUDE)

@@ -119,7 +119,10 @@ class Loop:
         if step.draft:
             log.info(_describe_update(record))
         elif before:
-            record = replace(record, replaced_splits=sorted(set(before.list_known_splits())))
+            # The version goes on rising, so that no reader takes the new table for the old one. The record of an
+            # update may be one version behind its manifest.
+            version = before.version + 1 + bool(before.generation)
+            record = replace(record, version=version, replaced_splits=sorted(set(before.list_known_splits())))
         if step.losses:
             log.info("Removing %s. They are not made again.", step.losses.describe())
         store = self.executor.store
@@ -203,5 +206,7 @@ def _describe_update(record: JobRecord) -> str:
         return f"Joining {sum(map(len, record.joined)):,} shards into {len(record.joined):,}."
     return (
         f"Updating: {pluralize(update.files_added, 'file')} new, {update.files_grown} grown, "
-        f"{update.files_moved} moved, {update.files_redone} to redo, {update.files_dropped} gone."
+        f"{update.files_moved} moved, {update.files_redone} to redo, {update.files_dropped} gone. "
+        f"Documents: {update.documents_added:,} added, {update.documents_changed:,} changed, "
+        f"{update.documents_removed:,} removed, {update.documents_embedded:,} to embed."
     )

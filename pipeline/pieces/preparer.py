@@ -28,6 +28,7 @@ class Prepared:
     rows: Rows
     layout: Layout
     has_parts: bool = False  # the rows are not words
+    reused: Sequence[Document] = ()  # further documents, whose rows are copied from the table
 
     def count_words(self) -> int:
         """Count the words that the rows stand for, for a rate."""

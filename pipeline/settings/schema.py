@@ -365,6 +365,13 @@ class AlignSettings(Section, group="align"):
     )
 
 
+_FOR_UPDATES_BY_ID: dict[str, Any] = {
+    "only_in": ["extract", "documents", "align"],
+    "needs": [given("output.update")],
+    "is_recorded": False,
+}
+
+
 class OutputSettings(Section, group="output"):
     dir: str | None = location(
         None, "A local folder or fsspec URL", also_in=STAGES, not_in=["neighbors"], is_recorded=False
@@ -409,9 +416,9 @@ class OutputSettings(Section, group="output"):
     context_chars: int = setting(
         0, "Adds a context column with so many characters on each side", least=0, most=5000, only_in=["extract"]
     )
-    update: Literal["append", "sync"] | None = setting(
+    update: Literal["append", "sync", "upsert"] | None = setting(
         None,
-        "Add new files to the table; sync also follows changes and removals",
+        "Add new files; sync also follows changes and removals; upsert replaces documents by id",
         needs_corpus=True,
         not_in=["vocab"],
         is_recorded=False,
@@ -423,6 +430,10 @@ class OutputSettings(Section, group="output"):
         not_in=["vocab"],
         is_recorded=False,
     )
+    drop_ids: str | None = location(
+        None, "A file of ids whose documents are removed, and stay out", **_FOR_UPDATES_BY_ID
+    )
+    restore_ids: str | None = location(None, "A file of dropped ids that may come back", **_FOR_UPDATES_BY_ID)
     max_drop: float = run_setting(
         0.5, "The largest share of its rows that a growing table may lose in one run", least=0, most=1
     )

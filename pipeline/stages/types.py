@@ -40,6 +40,11 @@ def run(settings: Settings) -> None:
     taken = {"count", *VectorColumn(VECTORS, settings.output.dtype, 1).stored_names}
     if not by or len({*taken, *(name.casefold() for name in by)}) < len(taken) + len(by):
         raise WordtableError(f"types.by must name columns, each once, other than {' and '.join(sorted(taken))}.")
+    if settings.output.update == "upsert":
+        raise WordtableError(
+            "stage=types cannot replace single documents, because it keeps only the sums of each file.\n"
+            "Upsert into a table of stage=extract, and run stage=types with that as table.path."
+        )
     row = f"each distinct {' and '.join(by)}, with the mean of its vectors, the most frequent first"
     if settings.table.path:
         settings, table = open_source_table(settings, by)

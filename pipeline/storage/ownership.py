@@ -21,6 +21,7 @@ RUNS = f"{RECORDS}/runs"  # a run's plan and projection, under its name
 PARTIAL = f"{RECORDS}/partial"  # finished work that is not, or not yet, part of the table
 SUMS = f"{RECORDS}/sums"  # what a table of means keeps so that it can be updated
 DROPPED = f"{RECORDS}/dropped"  # an empty file for each name that output.drop has removed from the table
+HISTORY = f"{RECORDS}/history"  # the documents that each update has changed
 FILE_LIST = ".wordtable-files.json"  # in a folder of loose results: what it holds, and the names of its files
 
 # A shard of an update has its number in front, and one that an update rewrote has it behind.

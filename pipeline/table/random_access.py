@@ -1,14 +1,19 @@
 """Reading any run of a table's vectors, without decoding the row group around it."""
 
 import os
+import tempfile
 from array import array
 from bisect import bisect_right
+from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
+from ..arrays import Ints, to_ranges
 from ..errors import WordtableError
-from ..vector_columns import VectorColumn
+from ..vector_columns import VectorColumn, list_vector_columns
 from .shards import ShardFile
+from .vectors import vector_column
 
 
 class VectorIndex:
@@ -67,7 +72,39 @@ class VectorIndex:
                     return
         except FileNotFoundError:
             pass
-        raise WordtableError(f"{path} has been removed or replaced since by_document was called. Open the table again.")
+        raise WordtableError(f"{path} has been removed or replaced since the table was opened. Open it again.")
+
+
+class ShardRows:
+    """Reads any rows of one shard. Vectors are read in place, and the other columns from a decoded temporary copy."""
+
+    def __init__(self, shard: ShardFile, path: str | None, names: Sequence[str]) -> None:
+        """Check and index the columns `names`. `path` is that of a local file."""
+        self._scratch = tempfile.TemporaryDirectory(prefix="wordtable-rows-")
+        self._columns_path = os.path.join(self._scratch.name, "columns.arrow")
+        self._vectors: dict[str, VectorIndex] = {}
+        for column in (one for one in list_vector_columns(shard.schema) if one.name in names):
+            self._vectors[column.name] = VectorIndex(column, os.path.join(self._scratch.name, column.name))
+            self._vectors[column.name].add_shard(shard, path)
+        others = [name for name in names if name not in self._vectors]
+        rows = pa.concat_tables(shard.read_groups(["doc_index", *others]))
+        self._doc_index, starts = np.unique(rows["doc_index"].to_numpy(), return_index=True)
+        self._edges = np.append(starts, len(rows))
+        with pa.ipc.new_file(self._columns_path, rows.select(others).schema) as writer:
+            writer.write_table(rows.select(others).combine_chunks())
+
+    def find(self, doc_index: Ints) -> tuple[Ints, Ints]:
+        """Return the first row and the number of rows of some documents. One that is not here has no rows."""
+        starts, ends = (self._edges[np.searchsorted(self._doc_index, doc_index, side)] for side in ("left", "right"))
+        return starts, ends - starts
+
+    def take(self, numbers: Ints) -> pa.Table:
+        with pa.memory_map(self._columns_path) as file:
+            rows = pa.ipc.open_file(file).read_all().take(numbers)
+        for name, index in self._vectors.items():
+            vectors = np.concatenate([index.read(start, start + count) for start, count in to_ranges(numbers)])
+            rows = rows.append_column(name, vector_column(vectors))
+        return rows
 
 
 def _identify(status: os.stat_result) -> tuple[int, int]:

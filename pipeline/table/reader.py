@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_128_hexdigest
 
 from ..errors import Suggestion, WordtableError, cause
@@ -24,6 +25,7 @@ from ..storage.ownership import CARD, CONFIG, DATA, MANIFEST, PARTIAL, PROJECTIO
 from ..storage.seals import read_note
 from ..storage.store import Store
 from ..vector_columns import VECTORS, VectorColumn, find_dim, list_vector_columns
+from .changes import check_since, read_changes
 from .classes import make_named_type, name_classes
 from .manifest import find_lost_shards, read_record, read_run, require_job
 from .records import JobRecord, Manifest, ShardEntry
@@ -62,6 +64,7 @@ class Table:
                 if read_run(store, MANIFEST) in (None, opened):  # else an update came between, so start over
                     raise
         self.dim = find_dim(self.schema) if column == VECTORS else choose_vector_column(self).dim
+        self.version = self._record.version
         self.classes = {name: names for name, names in self._record.classes.items() if name in self.schema.names}
 
     def _open(self, allow_unfinished: bool) -> None:
@@ -102,12 +105,45 @@ class Table:
     def __len__(self) -> int:
         return sum(shard.rows for shard in self._shards)
 
-    def rows(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """Read all rows, with these columns or all of them."""
+    def rows(self, columns: Sequence[str] | None = None, *, since: int | None = None) -> pa.Table:
+        """Read all rows, with these columns or all of them.
+
+        With `since`, read only the rows of the documents that have been added or changed since that version.
+        """
         empty = self.schema.empty_table().select(self._check_columns(columns))
         if not empty.column_names:  # concatenating tables without columns loses their length
-            return pa.table({"": pa.nulls(len(self))}).select([])
-        return pa.concat_tables(list(self.row_groups(empty.column_names)) or [empty])
+            length = len(self) if since is None else len(self.rows(["doc_id"], since=since))
+            return pa.table({"": pa.nulls(length)}).select([])
+        return pa.concat_tables(list(self._read_since(empty.column_names, since)) or [empty])
+
+    def changes(self, since: int) -> pa.Table:
+        """List the documents that differ from an earlier `version` of the table, as `doc_id` and `change`.
+
+        A change is `added`, `changed` or `removed`. Version 0 is the empty table.
+        """
+        check_since(self._store, self._record, since)
+        if since:
+            return read_changes(self._store, self._record, since, self._split).drop_columns("doc_index")
+        ids = [pa.array([], pa.string()), *(rows["doc_id"].unique() for rows in self.row_groups(["doc_id"]))]
+        added = pa.concat_arrays(ids).unique()
+        return pa.table({"doc_id": added, "change": pa.repeat("added", len(added))})
+
+    def _read_since(self, columns: list[str], since: int | None) -> Iterator[pa.Table]:
+        """Yield the rows that are new since a version. Of any other row group, at most the ids are read."""
+        if since is not None:
+            check_since(self._store, self._record, since)
+        if not since:
+            yield from self.row_groups(columns)
+            return
+        changes = read_changes(self._store, self._record, since, self._split).filter(pc.field("change") != "removed")
+        ids = set(changes["doc_id"].to_pylist())
+        least = pc.min(changes["doc_index"]).as_py()  # a document's doc_index can only rise
+        for entry in (one for one in self._shards if ids and one.rows and (one.doc_range or [least])[-1] >= least):
+            with self._open_shard(entry) as shard:
+                for number, rows in enumerate(shard.read_groups(["doc_id"])):
+                    if found := [one for one in rows["doc_id"].unique().to_pylist() if one in ids]:
+                        (group,) = shard.read_groups(columns, [number])
+                        yield group.filter(pc.is_in(rows["doc_id"], pa.array(found)))
 
     def vectors(self, column: str | None = None) -> np.ndarray:
         """Read all vectors of a column, by default `embedding`, as [rows, dim]."""
@@ -144,7 +180,12 @@ class Table:
                 shard.read_vectors(number, name, out[edges[number] : edges[number + 1]])
 
     def batches(
-        self, size: int = 32_000, columns: Sequence[str] | None = None, column: str | None = None
+        self,
+        size: int = 32_000,
+        columns: Sequence[str] | None = None,
+        column: str | None = None,
+        *,
+        since: int | None = None,
     ) -> Iterator[tuple[pa.Table, np.ndarray]]:
         """Yield at most `size` rows at a time, with their vectors. By default the rows have every other column."""
         if size < 1:
@@ -154,7 +195,7 @@ class Table:
         if columns is None:
             vector_names = {one.name for one in list_vector_columns(self.schema)}
             names = [name for name in names if name not in vector_names]
-        for group in self.row_groups(list(dict.fromkeys([*names, *chosen.stored_names]))):
+        for group in self._read_since(list(dict.fromkeys([*names, *chosen.stored_names])), since):
             vectors = restore_vectors(group, chosen)
             for at in range(0, len(group), size):
                 yield group.slice(at, size).select(names), vectors[at : at + size]  # without columns, slice miscounts

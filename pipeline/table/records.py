@@ -1,19 +1,20 @@
 """What is stored about a table: the job record, the manifest and each shard's footer."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from xxhash import xxh3_128_hexdigest
 
+from ..arrays import Ranges
 from ..settings.recorded import make_public, shorten_location
 from ..settings.splits import TRAIN
 from ..settings.stages import STAGES, Unit
-from ..storage.ownership import DATA, SUMS, find_shard_split
+from ..storage.ownership import DATA, RUNS, SUMS, find_shard_split
 from .migrate import upgrade_record
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # The version of the defaults for new tables. A table keeps the version that it began with, so that all its rows are
 # made in the same way. Releases up to 0.3 had version 1.
 RULES_VERSION = 2
@@ -51,6 +52,9 @@ class Input(Stored):
     class_numbers: dict[str, str] | None = None
     held: list[list[int]] = field(default_factory=list)  # ranges of deleted documents whose removal is postponed
     accepted_bad_records: dict[str, int] | None = None  # known bad records by hash, which postpone no removal
+    absent: int = 0  # how many of its documents are not in the table, because they were dropped by id or superseded
+    has_superseded: bool = False  # some of those are absent because the table has another version of them
+    is_replaced: bool = False  # it is an earlier version of a file that was overwritten under output.update=upsert
 
     @property
     def all_ranges(self) -> list[list[int]]:
@@ -58,7 +62,7 @@ class Input(Stored):
 
     @property
     def stored_documents(self) -> int:
-        return self.documents + sum(count for _, count in self.held)
+        return self.documents + sum(count for _, count in self.held) - self.absent
 
     @property
     def is_corpus(self) -> bool:
@@ -148,10 +152,13 @@ class Update(Stored):
     files_moved: int = 0
     files_redone: int = 0
     files_dropped: int = 0
-    documents_added: int = 0  # for a file that is embedded again, only the documents that it has gained
-    documents_embedded: int | None = None  # new or redone. Releases up to 0.3 recorded this as documents_added
+    documents_added: int = 0
+    documents_changed: int | None = None  # formats 1 to 3 lack this count and the next two
+    documents_removed: int | None = None
+    documents_embedded: int | None = None  # those that went through the model
     dropped_by_name: list[str] = field(default_factory=list)  # the files in output.drop. A manifest omits them
     rows: int = 0  # in the table afterwards
+    version: int | None = None  # the table's new version, if the update has changed a row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,7 +195,9 @@ class Contents(Stored):
     bad_files: list[str] = field(default_factory=list)
     first_bad_files: list[str] = field(default_factory=list)  # hashes of the files that the first run skipped
     waiting_for: list[str] = field(default_factory=list)  # the unreadable files because of which removals are postponed
-    document_index: str | None = None  # the path of the table's index of documents
+    dropped_ids: str | None = None  # the digest of the file of hashed ids that output.drop_ids keeps out
+    repeated_ids: int | None = None  # how many ids are in several records. Formats 1 to 3 lack this and the next
+    missing_ids: int | None = None  # how many documents have no id of their own
     respaced_documents: int = 0
     splits: list[str] = field(default_factory=lambda: [TRAIN])  # all splits that the table has or has had
     replaced_splits: list[str] = field(default_factory=list)  # the splits of overwritten tables, whose card is kept
@@ -211,6 +220,8 @@ class Delta(Stored):
     retyped: bool = False  # a kept column gets another type
     joined: list[list[str]] = field(default_factory=list)  # groups of consecutive shards that each become one shard
     # In a compaction, `hash_shard_names()` of the table before it was first compacted.
+    document_index: str | None = None  # the path of an earlier job's index of documents, if this job keeps that
+    keeps_history: bool = False  # the documents have unique ids before and after it, so its changes can be listed
     shard_names_hash: str | None = None
 
 
@@ -220,6 +231,7 @@ class JobRecord(Delta, Contents, Recipe):
 
     began: float | None = None  # when the command that recorded it started, in seconds since 1970
     generation: int = 0  # the number of updates so far, including this job
+    version: int = 1  # of the table's rows. An unfinished update still has that of its base
     updates: list[Update] = field(default_factory=list)
 
     @classmethod
@@ -240,6 +252,14 @@ class JobRecord(Delta, Contents, Recipe):
         """Return the record of an update of this job's table. `facts` are the fields that the update sets."""
         record = JobRecord(**self.job_fields() | vars(Delta()) | facts)
         return replace(record, run=update.run, generation=self.generation + 1, updates=[*self.updates, update])
+
+    @property
+    def index_path(self) -> str:
+        return self.document_index or f"{RUNS}/{self.run}.documents.parquet"
+
+    @property
+    def dropped_ids_path(self) -> str:
+        return f"{RUNS}/{self.dropped_ids}.dropped_ids"
 
     @property
     def unit(self) -> Unit:
@@ -340,6 +360,6 @@ def join_names(values: Iterable[str]) -> str:
     return "+".join(sorted({name for value in values for name in value.split("+") if name}))
 
 
-def overlaps(first: int, last: int, ranges: Sequence[Sequence[int]]) -> bool:
+def overlaps(first: int, last: int, ranges: Ranges) -> bool:
     """Tell whether the doc_index range from `first` to `last`, inclusive, overlaps any (start, count) range."""
     return any(start <= last and first < start + count and count > 0 for start, count in ranges)

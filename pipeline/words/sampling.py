@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Ints, offsets
+from ..arrays import Ints, mix_hashes, offsets
 from ..corpus.documents import Document
 from .forms import fold_word
 from .rows import Rows
@@ -42,15 +42,9 @@ class Sample:
 
 
 def draw_priorities(documents: Sequence[Document], rows: Rows, seed: int) -> np.ndarray:
-    """Hash the seed, doc_index, word_index and length of each row with the SplitMix64 finaliser."""
+    """Hash the seed, doc_index, word_index and length of each row."""
     doc_index = np.array([document.index for document in documents], np.int64)[rows.document]
-    state = np.zeros(len(rows), np.uint64)
-    for part in (np.full(len(rows), seed), doc_index, rows.index, rows.end - rows.start):
-        state = (state ^ part.astype(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
-        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        state ^= state >> np.uint64(31)
-    return state
+    return mix_hashes(np.full(len(rows), seed), doc_index, rows.index, rows.end - rows.start)
 
 
 class Sampler:

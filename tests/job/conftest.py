@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from tests.job.by_document import Feed
 from tests.job.nights import Nights
 from tests.job.processes import Process
 from tests.job.tables import SHARD_BYTES, corpus_text
@@ -79,3 +80,8 @@ def start(tmp_path):
     yield start
     for process in started:
         process.kill()
+
+
+@pytest.fixture
+def feed(base, tmp_path, capsys):
+    return Feed(base, tmp_path, capsys)

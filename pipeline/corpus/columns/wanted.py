@@ -16,6 +16,7 @@ from .spans import UNIT_NAMES, list_spans, locate_spans, pair_columns
 
 MAX_SIDE_CHARS = 10_000  # for each side of a sentence pair; alignment time grows with the product of the sides
 MAX_NAMES_SEEN = 100  # enough for a message that lists a corpus's columns
+_SHAPING_KEYS = ("words.match", "align.target")
 
 
 class Columns:
@@ -35,10 +36,12 @@ class Columns:
             self._keep(old or new, new, "corpus.keep_columns")
         extra = dict(extra or {})
         if settings.context not in (None, "newdoc", "file"):
-            extra[settings.context] = "corpus.context"
+            extra.setdefault(settings.context, "corpus.context")
         for name, key in extra.items():
             if name not in self.kept_as:
                 self._keep(name, name, key)
+        # The positions of the kept columns whose values decide a document's rows, as its text does.
+        self.shaping = [self.kept_as.index(name) for name, key in extra.items() if key in _SHAPING_KEYS]
 
         self._needed = dict.fromkeys(self.texts, "corpus.text_column")  # the columns that every record must have
         for name in ("id_column", "words_column", "spans_column"):

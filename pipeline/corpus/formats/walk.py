@@ -139,6 +139,7 @@ class Walk:
             for number, item in enumerate(found):
                 if isinstance(item, Document):
                     item.id = f"{item.id or f'{self.source.name}:{item.line}'}#{number}"
+                    item.item = number + 1
                 self.has_place = number == len(found) - 1
                 yield item
 

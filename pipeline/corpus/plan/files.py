@@ -164,7 +164,7 @@ def _plan_records(
             content = serialize_record(record, task.source.name)
             digest.update(content)
             hashes.append(xxh32_intdigest(content))
-            record_hashes.extend(hash_record(record, task.source.name))
+            record_hashes.extend(hash_record(record, task.source.name, columns))
             if isinstance(record, BadRecord):
                 packed_sizes.append(0)
                 bad_records += 1
@@ -201,7 +201,7 @@ def _plan_records(
         walk.check_whole_file()
     advance(bytes_unreported)
     plan.records = np.array([packed_sizes, hashes], np.uint32)
-    plan.record_hashes = np.array(record_hashes, np.uint64).reshape(-1, len(HASH_NAMES))
+    plan.record_hashes = np.frombuffer(record_hashes, np.uint64).reshape(-1, len(HASH_NAMES))
     plan.digest = digest.hexdigest()
     plan.ends = Ends.of(hashes, record) if hashes else None
     plan.kept = survey.summarize()

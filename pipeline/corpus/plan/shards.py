@@ -4,7 +4,9 @@ The plan depends only on the inputs and settings. Shard boundaries are part of t
 resume an unfinished job only if it computes the same boundaries.
 """
 
+import base64
 import logging
+import zlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64, xxh32_intdigest
 
-from ...arrays import offsets
+from ...arrays import Flags, Ints, offsets, to_ranges
 from ...errors import WordtableError
 from ...runtime.logs import list_some
 from ...settings.formats import FORMATS
@@ -35,13 +37,18 @@ log = logging.getLogger(__name__)
 
 PlanFiles = Callable[[Sequence[FileTask]], Iterable[FilePlan]]
 
+# A record's origin says where its rows come from: from the table's document with that doc_index, or else as follows.
+EMBED = -1  # from the model
+SKIP = -2  # it gets no rows
+_SKIP_SPEEDUP = 32  # a record that is skipped counts so many times less toward a shard's size, since it is only read
+
 
 class InputChanged(WordtableError):
     """A file no longer holds the records that were planned."""
 
 
 class Segment(NamedTuple):
-    """The records that a job takes from one file: all of them, or those that were added at its end."""
+    """The records that a job takes from one file: all of them, or a run of those that are new or changed."""
 
     name: str
     digest: str  # of the whole file's records
@@ -69,6 +76,17 @@ class Shard(NamedTuple):
     records: int
     size: int  # bytes of text
     digest: str
+    origins: str | None = None  # of its records, packed. By default all are EMBED
+
+    def read_origins(self) -> Ints:
+        if self.origins is None:
+            return np.full(self.records, EMBED)
+        return np.cumsum(np.frombuffer(zlib.decompress(base64.b64decode(self.origins)), np.int64))
+
+
+def _pack_origins(origins: Ints) -> str:
+    """Store the differences between the origins, which compress well, since most documents keep their order."""
+    return base64.b64encode(zlib.compress(np.diff(origins, prepend=0).tobytes(), 1)).decode()
 
 
 @dataclass
@@ -80,10 +98,6 @@ class Plan:
     kept: list[KeptColumn] = field(default_factory=list)
     bad_record_reports: list[str] = field(default_factory=list)
     bad_files: list[str] = field(default_factory=list)
-
-    @property
-    def bad_records(self) -> int:
-        return sum(segment.bad_records for segment in self.segments)
 
     @property
     def records(self) -> int:
@@ -106,6 +120,21 @@ class Plan:
         shard = self.shards[number]
         segment = self.segments[shard.segment]
         return segment.doc_index + shard.first - segment.first
+
+    def divide(self, number: int) -> Iterator[tuple[int, Segment]]:
+        """Yield each segment that overlaps a shard, trimmed to the shard's records, together with its position."""
+        shard = self.shards[number]
+        place = shard.segment
+        left = shard.records
+        while left:
+            segment = self.segments[place]
+            if place == shard.segment:
+                segment = segment._replace(first=shard.first, mark=shard.mark)
+            count = min(left, segment.end - segment.first)
+            if count:
+                yield place, segment._replace(end=segment.first + count)
+            left -= count
+            place += 1
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"kept": [column.to_json() for column in self.kept]}
@@ -165,6 +194,12 @@ class PlanBuilder:
         self._bad_records = 0
         self._open: Shard | None = None  # the last shard, until it is full
         self._digest = xxh3_64()  # of that shard
+        self._origins: list[Ints] = []  # of its records
+        self._has_documents = False  # it has a record that is neither bad nor skipped
+
+    @property
+    def bad_files(self) -> list[str]:
+        return self._plan.bad_files
 
     def skip(self, problem: str) -> None:
         """Record that an unreadable file is skipped, or raise an error if that exceeds corpus.max_bad_files."""
@@ -172,8 +207,8 @@ class PlanBuilder:
         self._plan.bad_files.append(report)
         log.warning("Skipped %s", report)
 
-    def add(self, source: Source, file: FilePlan, first: int = 0) -> Segment:
-        """Add a file's records from `first` on."""
+    def describe(self, source: Source, file: FilePlan, first: int = 0) -> Segment:
+        """Describe a file's records from `first` on as one segment for `place`, and report the bad ones."""
         bad_records = self._report_bad_records(source, file, first)
         mark = _find_mark(file, first)
         segment = Segment(source.name, file.digest, first, len(file), self._doc_index, mark, bad_records)
@@ -182,12 +217,42 @@ class PlanBuilder:
         segment = segment._replace(class_numbers=find_class_numbers(file.kept, self._plan.kept))
         if file.kept and any(file.kept["classes"]):
             segment = segment._replace(classes=file.kept["classes"])
-        if self._plan.segments and self._plan.segments[-1].split != source.split:
-            self._close_shard()
-        self._cut_shards(file, first)
-        self._plan.segments.append(segment)
-        self._doc_index += len(file) - first
         return segment
+
+    def place(
+        self, whole: Segment, file: FilePlan, origins: Ints | None = None, stays: Flags | None = None
+    ) -> list[list[int]]:
+        """Add a segment's records to the shards, and return the ranges of doc_index that they get, in their order.
+
+        A record that `stays` is left out. It keeps its rows, and its origin remains its doc_index.
+        """
+        origins = np.full(whole.end - whole.first, EMBED) if origins is None else origins
+        stays = np.zeros(len(origins), bool) if stays is None else stays
+        doc_index = np.where(stays, origins, self._doc_index + np.cumsum(~stays) - 1)
+        origins = np.concatenate([np.full(whole.first, EMBED), origins])
+        sizes = file.sizes
+        bytes_before = offsets(np.where(origins == SKIP, sizes // _SKIP_SPEEDUP, sizes))
+        possible_ends = np.append(np.flatnonzero(~file.continues), len(file))  # not inside a context group
+        if self._plan.segments and self._plan.segments[-1].split != whole.split:
+            self._close_shard()
+        for start, count in to_ranges(whole.first + np.flatnonzero(~stays)) if len(stays) else [(whole.first, 0)]:
+            segment = whole._replace(first=start, end=start + count, doc_index=self._doc_index)
+            while start < segment.end:
+                shard = self._open or Shard(len(self._plan.segments), start, _find_mark(file, start), 0, 0, "")
+                room = self._shard_bytes - shard.size
+                full_at = min(int(np.searchsorted(bytes_before, bytes_before[start] + room)), len(file))
+                end = min(int(possible_ends[np.searchsorted(possible_ends, full_at)]), segment.end)
+                self._digest.update(file.hashes[start:end].tobytes())
+                self._origins.append(origins[start:end])
+                self._has_documents |= bool(sizes[start:end][origins[start:end] != SKIP].any())
+                added_bytes = int(bytes_before[end] - bytes_before[start])
+                self._open = shard._replace(records=shard.records + end - start, size=shard.size + added_bytes)
+                if self._open.size >= self._shard_bytes:
+                    self._close_shard()
+                start = end
+            self._plan.segments.append(segment._replace(mark=_find_mark(file, segment.first)))
+            self._doc_index += count
+        return to_ranges(doc_index)
 
     def _report_bad_records(self, source: Source, file: FilePlan, first: int) -> int:
         """Log and count a file's bad records from `first` on. Raise an error beyond corpus.max_bad_records."""
@@ -203,30 +268,17 @@ class PlanBuilder:
         self._plan.bad_record_reports += reports[: REPORTS_KEPT - len(self._plan.bad_record_reports)]
         return bad_records
 
-    def _cut_shards(self, file: FilePlan, first: int) -> None:
-        """Fill the open shard and further ones with a file's records from `first` on."""
-        bytes_before = offsets(file.sizes)
-        possible_ends = np.append(np.flatnonzero(~file.continues), len(file))  # not inside a context group
-        start = first
-        while start < len(file):
-            shard = self._open or Shard(len(self._plan.segments), start, _find_mark(file, start), 0, 0, "")
-            room = self._shard_bytes - shard.size
-            full_at = min(int(np.searchsorted(bytes_before, bytes_before[start] + room)), len(file))
-            end = int(possible_ends[np.searchsorted(possible_ends, full_at)])
-            self._digest.update(file.hashes[start:end].tobytes())
-            added_bytes = int(bytes_before[end] - bytes_before[start])
-            self._open = shard._replace(records=shard.records + end - start, size=shard.size + added_bytes)
-            if self._open.size >= self._shard_bytes:
-                self._close_shard()
-            start = end
-
     def finish(self) -> Plan:
         self._close_shard()
         return self._plan
 
     def _close_shard(self) -> None:
-        if self._open and self._open.size:
-            self._plan.shards.append(self._open._replace(digest=self._digest.hexdigest()))
+        if self._open and self._has_documents:
+            origins = np.concatenate(self._origins)
+            packed = None if (origins == EMBED).all() else _pack_origins(origins)
+            self._plan.shards.append(self._open._replace(digest=self._digest.hexdigest(), origins=packed))
+        self._origins = []
+        self._has_documents = False
         self._open = None
         self._digest = xxh3_64()
 
@@ -242,18 +294,20 @@ def plan_shards(
     shard_bytes: int,
     plan_files: PlanFiles,
     inherited: Mapping[str, list[str]] | None = None,
+    choose_origins: Callable[[Sequence[FileTask]], Iterable[Ints | None]] = lambda tasks: [None] * len(tasks),
 ) -> Plan:
     """Plan the shards of a new table. `plan_files` returns each file's plan, and must cache its results.
 
     `inherited` has the classes from `from_table`, which get the first numbers in their columns.
+    `choose_origins` gives the origins of each file's records, by which some can be skipped.
     """
     tasks = list(_limit_tasks(sources, corpus.settings.limit, plan_files))
     tasks, kept = settle_kept(corpus, tasks, plan_files, inherited=inherited)
     builder = PlanBuilder(corpus, shard_bytes, kept)
-    for task, file in zip(tasks, plan_files(tasks), strict=True):
+    for task, file, origins in zip(tasks, plan_files(tasks), choose_origins(tasks), strict=True):
         if file.problem:
             builder.skip(file.problem)
-        builder.add(task.source, file)
+        builder.place(builder.describe(task.source, file), file, origins)
     plan = builder.finish()
     if not plan.shards:
         raise corpus.empty(plan.bad_files + plan.bad_record_reports)
@@ -295,21 +349,30 @@ class ShardReader:
         documents: list[Document] = []
         hashes: list[int] = []
         names = []
-        for segment, source in self._divide(shard):
+        origins = shard.read_origins().tolist()
+        has_lost_start = False  # the first document of the current group of corpus.context was skipped
+        for place, segment in self._plan.divide(number):
             names.append(segment.name)
+            source = self._sources[place]
             if source is None:
                 continue
             walk = self._walk_to(source, segment.first, segment.mark)
             first = len(documents)
             for record in islice(walk, segment.end - segment.first):
-                if isinstance(record, Document):
-                    record.index = doc_index + len(hashes)
-                    documents.append(record)
+                position = len(hashes)
                 hashes.append(xxh32_intdigest(serialize_record(record, source.name)))
+                if not isinstance(record, Document):
+                    continue
+                record.continues = record.continues and not has_lost_start
+                has_lost_start = origins[position] == SKIP and not record.continues
+                if origins[position] != SKIP:
+                    record.index = doc_index + position
+                    record.origin = origins[position]
+                    documents.append(record)
             self._name_labels(documents[first:], segment)
         if xxh3_64(np.array(hashes, np.uint32).tobytes()).hexdigest() != shard.digest:
             raise InputChanged(
-                f"The input has changed since this run was planned: {list_some(names)}.\n"
+                f"The input has changed since this run was planned: {list_some(list(dict.fromkeys(names)))}.\n"
                 "Put it back as it was, or start again with output.overwrite=true."
             )
         return documents
@@ -326,20 +389,6 @@ class ShardReader:
             for document in documents:
                 kept = document.kept
                 document.kept = (*kept[:number], map_labels(kept[number], rename), *kept[number + 1 :])
-
-    def _divide(self, shard: Shard) -> Iterator[tuple[Segment, Source | None]]:
-        """Yield each segment that overlaps a shard, trimmed to the shard's records, together with its file."""
-        number = shard.segment
-        left = shard.records
-        while left:
-            segment = self._plan.segments[number]
-            if number == shard.segment:
-                segment = segment._replace(first=shard.first, mark=shard.mark)
-            count = min(left, segment.end - segment.first)
-            if count:
-                yield segment._replace(end=segment.first + count), self._sources[number]
-            left -= count
-            number += 1
 
     def _walk_to(self, source: Source, record: int, mark: Place) -> Walk:
         """Return a reader that is positioned at a record. `mark` is a seek position at or before that record."""

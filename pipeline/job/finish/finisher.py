@@ -9,9 +9,9 @@ from typing import Any
 
 from ...storage.store import Revoked
 from ...table.card import describe_features
+from ...table.changes import name_history
 from ...table.manifest import describe_columns, list_versions, read_manifest
 from ...table.records import JobRecord, Manifest, ShardEntry, Tally
-from ...table.shards import BadShard, open_shard
 from ...vector_columns import find_dim
 from ..protocol.folder import JobFolder
 from ..protocol.lock import hold_lock
@@ -20,6 +20,7 @@ from ..protocol.recording import read_recorder
 from ..protocol.reporting import format_time
 from ..protocol.sums_folder import SumsFolder, open_folder
 from ..protocol.tasks import Executor, ShardTasks, Task, Workspace, find_cached_result
+from .history import write_history
 from .merge_sums import NewFiles, merge_sums
 from .rewriting import Remainder, rewrite_parts
 
@@ -49,6 +50,8 @@ def finish_job(executor: Executor, tasks: ShardTasks) -> None:
             for path in [*dict.fromkeys(remainder.rewritten.values()), *others]
         ]
         executor.run(checks, "check a shard")
+    if job.keeps_history:
+        write_history(executor, job, remainder, new.shards)
     with hold_lock(store, heartbeats, "write the manifest", folder.is_finished) as guard:
         if guard:
             folder.guard()
@@ -57,14 +60,8 @@ def finish_job(executor: Executor, tasks: ShardTasks) -> None:
 
 def _check(job: JobRecord, path: str, output: str, workspace: Workspace) -> None:
     """Verify the checksum of a file of a job. A damaged file is removed, so that it is made again."""
-    try:
-        with open_shard(workspace.store, path) as shard:
-            shard.check_all()
-    except FileNotFoundError:
-        raise Revoked(path) from None
-    except BadShard as problem:
-        JobFolder(workspace.store, job).discard(path, problem)
-        raise Revoked(f"{posixpath.basename(path)} has to be done again") from None
+    with JobFolder(workspace.store, job).open_own(path) as shard:
+        shard.check_all()
     workspace.cache.write(output, b"", durable=False)
 
 
@@ -85,9 +82,15 @@ def _make_manifest(
     old_shards, old_sums = ([], remaining) if job.merged else (remaining, [])
     shards = sorted([*old_shards, *list_entries(new.shards)], key=lambda shard: job.splits.index(shard.split))
     rows = sum(shard.rows for shard in shards)
-    updates = [*job.updates[:-1], *(replace(last, rows=rows) for last in job.updates[-1:])]
+    if job.keeps_history:
+        has_changes = any(history.rows for history in folder.read_footers([name_history(job.run)], beat))
+    else:
+        has_new_rows = any(footers[name].rows for name in new.tallied)
+        has_changes = bool(job.generation and not job.joined and (has_new_rows or remainder.rewritten or job.lost))
+    version = job.version + has_changes
+    finished = [replace(last, rows=rows, version=version if has_changes else None) for last in job.updates[-1:]]
     return Manifest(
-        **replace(job, updates=updates).hide_paths().job_fields(),
+        **replace(job, updates=[*job.updates[:-1], *finished], version=version).hide_paths().job_fields(),
         rows=rows,
         dim=find_dim(schema),
         status_counts=tally.status_counts,

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from ...arrays import Ranges, is_among
+from ...arrays import Ints, Ranges, is_among
 from ...runtime.threads import prefetch
 from ...storage.store import Store
 from ...table.records import JobRecord, Manifest, ShardEntry, Tally, overlaps
@@ -70,6 +70,7 @@ class RewriteParts:
     job: JobRecord
     base_run: str
     sources: Mapping[str, ShardEntry]
+    dropped: Ranges  # those of the job's ranges that overlap the sources
     renames: Sequence[Rename]
     shards: ShardFormat
 
@@ -84,9 +85,9 @@ class RewriteParts:
         """Yield a part's rows with the job's changes applied, and append their counts to `tallies`."""
         entry = self.sources[path]
         first, last = entry.doc_range or (0, 0)
-        count_rows = self.shards.count_rows if overlaps(first, last, self.job.dropped) else None
+        count_rows = self.shards.count_rows if len(self.dropped) else None
         edits_cells = self.renames or self.job.retyped
-        is_emptied = any(start <= first and last < start + count for start, count in self.job.dropped)
+        is_emptied = any(start <= first and last < start + count for start, count in self.dropped)
         with open_part(workspace.store, self.base_run, path, entry) as part:
             if count_rows:
                 made_by = Tally(backend=part.footer.backend, precision=part.footer.precision, device=part.footer.device)
@@ -96,7 +97,7 @@ class RewriteParts:
             for rows in () if is_emptied else part.read_groups():
                 workspace.report_progress()
                 if count_rows:
-                    rows = rows.filter(~is_among(rows["doc_index"], self.job.dropped))
+                    rows = rows.filter(~is_among(rows["doc_index"], self.dropped))
                     tallies.append(count_rows(rows))
                 yield _retype(_rename_ids(rows, self.renames), self.shards.schema) if edits_cells else rows
 
@@ -112,18 +113,27 @@ def rewrite_parts(executor: Executor, folder: JobFolder, shards: ShardFormat, ba
     parts = {path: entry for path, entry in base.parts.items() if path not in job.lost}
     ranges = {one.name: one.all_ranges for one in job.inputs}
     renames = [Rename(old, new, ranges[new]) for old, new in job.renamed if base.has_occurrences]
+    dropped = np.array(job.dropped, np.int64)
     tasks = []
     rewritten: dict[str, str] = {}
     for sources in _group_parts(parts, job.joined):
         path, entry = next(iter(sources.items()))
         first, last = entry.doc_range or (0, -1)
         own_renames = [one for one in renames if overlaps(first, last, one.ranges)]
-        if len(sources) > 1 or job.retyped or _is_changed(store, base, path, entry, job.dropped, own_renames):
+        own_dropped = narrow_ranges(dropped, entry)
+        if len(sources) > 1 or job.retyped or _is_changed(store, base, path, entry, own_dropped, own_renames):
             output = f"{folder.shard_folder}/{rewritten_name(entry.name, job.generation)}"
-            tasks.append(Task(output, RewriteParts(job, base.run, sources, own_renames, shards).run))
+            tasks.append(Task(output, RewriteParts(job, base.run, sources, own_dropped, own_renames, shards).run))
             rewritten |= dict.fromkeys(sources, output)
     executor.run(tasks, "write a shard again")
     return Remainder(base, parts, rewritten)
+
+
+def narrow_ranges(ranges: Ints, part: ShardEntry) -> list[list[int]]:
+    """Return those of some ranges of doc_index that overlap a part's."""
+    first, last = part.doc_range or (0, -1)
+    ranges = ranges.reshape(-1, 2)
+    return list(ranges[(ranges[:, 0] <= last) & (ranges.sum(axis=1) > first) & (ranges[:, 1] > 0)].tolist())
 
 
 def _group_parts(parts: Mapping[str, ShardEntry], joined: Sequence[Sequence[str]]) -> list[dict[str, ShardEntry]]:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ...runtime.logs import pluralize
 from ...runtime.progress import format_size
@@ -35,8 +36,10 @@ class CompactionJob(TableJob):
         joined = _group_small_shards(base.shards, self._max_bytes) if base.has_occurrences else []
         if not joined:
             return None
-        update = Update(run=uuid.uuid4().hex, mode=COMPACT, time=format_now(), documents_embedded=0)
-        return Draft(base.follow_with(update, joined=joined, shard_names_hash=base.hash_shard_names()))
+        unchanged: dict[str, Any] = {"documents_changed": 0, "documents_removed": 0, "documents_embedded": 0}
+        update = Update(run=uuid.uuid4().hex, mode=COMPACT, time=format_now(), **unchanged)
+        carried = {"shard_names_hash": base.hash_shard_names(), "document_index": base.index_path}
+        return Draft(base.follow_with(update, joined=joined, **carried))
 
     def estimate(self, draft: Draft, missing: Sequence[int]) -> str:
         names = {name for names in draft.record.joined for name in names}

@@ -24,7 +24,7 @@ from ...corpus.reader import Corpus
 from ...corpus.sources import Reading, Source
 from ...corpus.word_list import read_word_list
 from ...errors import WordtableError
-from ...runtime.logs import list_some, say
+from ...runtime.logs import list_some, pluralize, say
 from ...runtime.roles import find_role
 from ...settings.recorded import record_settings
 from ...settings.schema import Settings, reads_key
@@ -38,18 +38,22 @@ from ..plan.changes import PlanChanges, count_documents, describe_segment
 from ..plan.classes import InheritedClasses
 from ..plan.differences import Difference, compare_inputs, compare_settings, describe_change
 from ..plan.document_index import write_index
+from ..plan.dropped_ids import DroppedIds, IdLists
 from ..plan.holds import identify_unread_files
 from ..plan.hub_corpus import list_for_job
 from ..plan.identity import compute_fingerprint, describe_list
 from ..plan.inheriting import inherit_keys
+from ..plan.matching import list_tasks
+from ..plan.new_table import plan_new_table
 from ..plan.planner import FilePlanner, end_planning, forget_unreadable
 from ..plan.preview import preview_corpus
+from ..plan.reindexing import rebuild_index
 from ..plan.sampling import draw_sample
 from ..plan.spelling import require_spelled
 from ..protocol.folder import read_runs
 from ..protocol.recording import Draft, Losses
 from ..protocol.reporting import format_now
-from ..protocol.tasks import Computation, Executor
+from ..protocol.tasks import Computation, Executor, Task
 from ..work.corpus_shards import CorpusShards
 from .embedding import EmbeddedTable, EmbeddingJob
 
@@ -79,13 +83,14 @@ class CorpusJob(EmbeddingJob):
         words = replace(settings.words, rule="whitespace") if settings.unit == "pair" else settings.words
         output = settings.output
         self._store = executor.store
+        self._id_lists = IdLists(output)
         self._runs_at_start = read_runs(self._store)
         stored = read_job(self._store)
         extra = dict(kind.extra_columns) | ({} if words.match == "word" else {words.match: "words.match"})
         extra |= {words.sample_by: "words.sample_by"} if words.sample_by else {}
         if output.shard_bytes > MOST_SHARD_BYTES:
             log.info("A shard is held in memory, so it ends at 5 MB of text. stage=compact makes larger files.")
-        may_be_empty = bool(stored) and output.update == "append"
+        may_be_empty = bool(stored) and output.update in ("append", "upsert")
         hub = list_for_job(self._settings, executor) if is_on_hub(settings.corpus) else None
         self._commit = {"corpus_commit": hub.commit if hub else None}
         parallel = _find_translations(settings) if settings.unit == "pair" else None
@@ -114,11 +119,21 @@ class CorpusJob(EmbeddingJob):
         self._lists = describe_list("words.only", words.only, sorted(self._selection.entries or ()))
         self._inherited = InheritedClasses(settings, columns.kept_as)
         self._shard_bytes = min(output.shard_bytes, MOST_SHARD_BYTES)
+        self._has_ids = reads_key(settings.stage, "output.drop_ids")  # the stage can leave out single documents
+        self._first_ids = DroppedIds()  # those that a new table leaves out
         self._used_plans: set[str] = set()
         self._is_listing_used = False
 
     def draft_table(self) -> Draft:
-        return self._add_index(super().draft_table(), None)
+        self._first_ids = self._id_lists.apply(self._store, read_job(self._store)) if self._has_ids else DroppedIds()
+        return self._add_index(super().draft_table(), None, self._first_ids)
+
+    def is_behind(self, stored: JobRecord) -> bool:
+        output = self._settings.output
+        if output.update == "upsert" and stored.repeated_ids:
+            return True
+        is_listed = output.drop_ids or output.restore_ids
+        return bool(is_listed) and self._id_lists.apply(self._store, stored).digest != stored.dropped_ids
 
     def draft_update(self, base: Manifest, lost: Sequence[str]) -> Draft | None:
         output = self._settings.output
@@ -126,10 +141,12 @@ class CorpusJob(EmbeddingJob):
         corpus = self._decide_for_planning(base)
         sources = corpus.sources
         planner = FilePlanner(corpus, self._shard_bytes)
-        changes = PlanChanges(planner, sources, base, lost, output.update == "sync", output.drop)
+        ids = self._id_lists.apply(self._store, base)
+        self._ensure_index(planner, base, lost, ids)
+        changes = PlanChanges(planner, sources, base, lost, output.update or "append", output.drop, ids)
         listed = [(source.name, source.split) for source in sources]
         inherited = self._inherited.list_inputs(base)
-        key = [base.run, lost, output.update, output.drop, listed, corpus.list_unopened_files(), inherited]
+        key = [base.run, lost, output.update, output.drop, ids.digest, listed, corpus.list_unopened_files(), inherited]
         found = self._plan_with(planner, changes.list_tasks(), changes.compute, key)
         if not found:
             return None
@@ -138,26 +155,46 @@ class CorpusJob(EmbeddingJob):
         files = _order_as_listed(list(map(Input.from_json, found["inputs"])), sources)
         inputs = [*files, *self._lists, *inherited, *self._projections.list_inputs(base)]
         record = base.follow_with(
-            Update(run=uuid.uuid4().hex, mode=output.update or "append", time=format_now(), **found["changes"]),
+            Update(run=uuid.uuid4().hex, mode=changes.mode, time=format_now(), **found["changes"]),
             **found["facts"] | self._commit,
-            fingerprint=compute_fingerprint(settings, inputs, base.model),
+            fingerprint=compute_fingerprint(settings, inputs, base.model, ids.digest),
+            dropped_ids=ids.digest,
             settings=record_settings(settings),
             inputs=inputs,
             word_rule=base.word_rule or self._word_rule,
         )
-        return self._add_index(Draft(record, found["plan"], losses=Losses(**found["losses"])), base)
+        return self._add_index(Draft(record, found["plan"], losses=Losses(**found["losses"])), base, ids)
 
     def conclude(self, manifest: Manifest) -> None:
         end_planning(self._executor.workspace.cache, self._used_plans)
+        self._report_repeated_ids(manifest)
         if never := [entry for entry, counts in (manifest.entries or {}).items() if not counts["found"]]:
             hint = "" if self._settings.words.ignore_case else " words.ignore_case=true matches in any letter case."
             log.info("%d of the entries of words.only never matched: %s.%s", len(never), list_some(never, 20), hint)
 
-    def _add_index(self, draft: Draft, base: Manifest | None) -> Draft:
-        if draft.record.merged:
-            return draft
-        segments = Plan.from_json(draft.plan).segments
-        return replace(draft, write_index=partial(write_index, self._executor.workspace, base, segments))
+    def _add_index(self, draft: Draft, base: Manifest | None, ids: DroppedIds) -> Draft:
+        if self._settings.worker.makes_no_rows:
+            self._report_repeated_ids(draft.record)
+        indexing = partial(write_index, self._executor.workspace, base, Plan.from_json(draft.plan), ids)
+        return replace(draft, write_index=indexing)
+
+    def _ensure_index(self, planner: FilePlanner, base: Manifest, lost: Sequence[str], ids: DroppedIds) -> None:
+        """Have the index of a table's documents built, if the table has none."""
+        if not (self._store.exists(base.index_path) or self._executor.workspace.cache.exists(base.index_path)):
+            names = {one.name for one in base.inputs if one.is_corpus}
+            tasks = list_tasks([source for source in planner.corpus.sources if source.name in names], base, names)
+            planner.plan_files(self._executor, tasks)
+            rebuilding = partial(rebuild_index, planner, base, lost, tasks, ids)
+            self._executor.run([Task(base.index_path, rebuilding)], "index the table's documents")
+
+    def _report_repeated_ids(self, record: JobRecord) -> None:
+        if record.repeated_ids and self._settings.corpus.id_column:
+            can_upsert = self._has_ids and not self._settings.corpus.context
+            log.warning(
+                "%s repeated, and the table has every version. output.update=upsert keeps only the last one%s.",
+                f"{pluralize(record.repeated_ids, 'id')} {'is' if record.repeated_ids == 1 else 'are'}",
+                "" if can_upsert else ", in a table of stage=extract or documents without corpus.context",
+            )
 
     def _compare_inputs(self, stored: JobRecord, with_corpus: bool) -> list[Difference]:
         """Compare the inputs with a stored job's. Files are read only if their stamps show a possible change."""
@@ -180,19 +217,23 @@ class CorpusJob(EmbeddingJob):
         return super()._compare_tools(stored, has_work)
 
     def _list_files(self, stored: JobRecord | None = None) -> list[Input]:
-        _, facts = self._plan_table(stored)
+        _, facts = self._plan_table(stored, DroppedIds(), False)
         return [one for one in facts["inputs"] if one.is_corpus]
 
     def _plan_text(self, model: "ModelSource", settings: Settings) -> tuple[Any, dict[str, Any]]:
-        return self._plan_table(None)
+        return self._plan_table(None, self._first_ids, settings.output.update == "upsert")
 
-    def _plan_table(self, stored: JobRecord | None) -> tuple[Any, dict[str, Any]]:
+    def _plan_table(self, stored: JobRecord | None, ids: DroppedIds, is_upsert: bool) -> tuple[Any, dict[str, Any]]:
         corpus = self._decide_for_planning(stored)
-        plan = self._plan_whole(FilePlanner(corpus, self._shard_bytes), corpus.sources)
+        found = self._plan_whole(FilePlanner(corpus, self._shard_bytes), corpus.sources, ids, is_upsert)
+        plan = Plan.from_json(found["plan"])
         key = "corpus.dataset" if self._settings.corpus.dataset else "corpus.path"
-        pairs = zip(plan.segments, corpus.sources, strict=False)  # corpus.limit leaves the last files out
-        inputs = [describe_segment(key, segment, source) for segment, source in pairs]
-        facts = count_documents(inputs) | plan.describe() | self._commit
+        inputs = []
+        for segment, source in zip(plan.segments, corpus.sources, strict=False):  # corpus.limit leaves some files out
+            ranges = [[segment.doc_index, segment.end]] if segment.end else []
+            skipped = found["skipped"].get(segment.name, {})
+            inputs.append(replace(describe_segment(key, segment, source), ranges=ranges, **skipped))
+        facts = count_documents(inputs) | plan.describe() | self._commit | found["ids"] | {"dropped_ids": ids.digest}
         unread = identify_unread_files(corpus, {one.name for one in inputs if not one.stamp})
         inherited = self._inherited.describe([column.name for column in plan.kept if column.classes is not None])
         return plan.to_json(), facts | {
@@ -215,8 +256,10 @@ class CorpusJob(EmbeddingJob):
         else:
             corpus, sources = self._find_sources([one.name for one in files], files, stored)
             as_in_format_1 = FilePlanner(corpus, self._settings.output.shard_bytes, weighs_kept=False)
-            planned = self._plan_whole(as_in_format_1, [source for source in sources if source])
-            if [segment.digest for segment in planned.segments] != [one.digest for one in files]:
+            found = self._plan_whole(as_in_format_1, [source for source in sources if source], DroppedIds(), False)
+            planned = Plan.from_json(found["plan"])
+            is_same = [segment.digest for segment in planned.segments] == [one.digest for one in files]
+            if not is_same or any(one.absent for one in files):  # only the plan said which records to skip
                 raise InputChanged(
                     "The input has changed since this run was planned.\n"
                     "Put it back as it was, or start again with output.overwrite=true."
@@ -233,7 +276,7 @@ class CorpusJob(EmbeddingJob):
         require_spelled(self._executor, shards, model.splitter, model.name, fingerprint)
 
     def _select_for(self, stored: JobRecord | None) -> Selection:
-        """Return the word selection under the rules version of a stored job, or else that of a new table."""
+        """Return the `Selection` of words, with the defaults of release 0.3 if that release began the stored job."""
         return replace(self._selection, is_legacy=bool(stored and stored.is_legacy))
 
     def _find_sources(
@@ -274,11 +317,13 @@ class CorpusJob(EmbeddingJob):
         self._listing = self._list_corpus(may_be_empty=True)
         self._decisions.clear()
 
-    def _plan_whole(self, planner: FilePlanner, sources: Sequence[Source]) -> Plan:
+    def _plan_whole(self, planner: FilePlanner, sources: Sequence[Source], ids: DroppedIds, is_upsert: bool) -> Any:
         tasks = [FileTask(source) for source in sources]
         inherited = self._inherited.classes
-        key = [[one.split for one in sources], inherited]
-        return Plan.from_json(self._plan_with(planner, tasks, partial(planner.cut_shards, sources, inherited), key))
+        key = [[one.split for one in sources], inherited, ids.digest, is_upsert]
+        return self._plan_with(
+            planner, tasks, partial(plan_new_table, planner, sources, inherited, ids, is_upsert), key
+        )
 
     def _plan_with(
         self, planner: FilePlanner, tasks: Sequence[FileTask], assembling: Computation[Any], key: Any
@@ -339,6 +384,13 @@ def _check_keys(settings: Settings) -> None:
         raise WordtableError(f"words.match={words.match} says what words.only is compared with. Set that too.")
     if settings.output.drop and not settings.output.update:
         raise WordtableError("output.drop takes rows out of a table as part of an update. Add output.update=append.")
+    if settings.output.update == "upsert" and not settings.corpus.id_column:
+        raise WordtableError("output.update=upsert replaces documents by their ids. Set corpus.id_column.")
+    if settings.output.update == "upsert" and settings.corpus.context:
+        raise WordtableError(
+            "output.update=upsert does not go with corpus.context, since one record is only a part of its text.\n"
+            "Use output.update=sync."
+        )
     for key, value in {"corpus.limit": settings.corpus.limit, "words.max_per_word": words.max_per_word}.items():
         if value and settings.output.update:
             raise WordtableError(

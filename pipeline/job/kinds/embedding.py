@@ -61,7 +61,7 @@ class EmbeddingJob(TableJob):
         self._projections.check_source_table(described.files, model.config, has_weights=has_weights)
         plan, facts = self._plan_text(model, settings)
         facts["inputs"] = [*facts["inputs"], *self._projections.list_inputs()]
-        fingerprint = compute_fingerprint(settings, facts["inputs"], described)
+        fingerprint = compute_fingerprint(settings, facts["inputs"], described, facts.get("dropped_ids"))
         shards = self._open_text(facts["inputs"], plan, model, settings, None)
         builder = self._kind.choose_builder(RowContext(shards, model, dim, None))  # raises an error for invalid columns
         self._check_text(shards, model, fingerprint)

@@ -48,6 +48,10 @@ class TableJob:
         """Count the rows that an existing table would lose if a new table from the current corpus replaced it."""
         return count_replaced(self._executor.workspace, table, self._list_files(), self._settings)
 
+    def is_behind(self, stored: JobRecord) -> bool:
+        """Tell whether a table lacks something that this run asks for, even if another worker has just updated it."""
+        return False
+
     def draft_table(self) -> Draft:
         """Plan a new table, or refuse it if it cannot be made. With worker.plan_only no weights are loaded."""
         raise NotImplementedError

@@ -2,16 +2,16 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from ...arrays import from_ranges, to_ranges
+from ...arrays import from_ranges, is_among, to_ranges
 from ...corpus.plan.files import EMPTY_DIGEST, REPORTS_KEPT, Ends, FilePlan, FileTask
-from ...corpus.plan.shards import Plan, PlanBuilder, PlanFiles, Segment
+from ...corpus.plan.shards import SKIP, Plan, PlanBuilder, PlanFiles, Segment
 from ...corpus.sources import Source
 from ...errors import Suggestion, WordtableError
 from ...runtime.logs import list_some, one_line, pluralize
@@ -21,7 +21,9 @@ from ..migrate import place_documents
 from ..protocol.recording import was_dropped
 from ..protocol.tasks import Workspace
 from .classes import add_class_numbers, retire_classes
-from .document_index import read_index
+from .document_index import UNKNOWN_TEXT, count_ids, index_records, read_index
+from .documents import Addition, DocumentChanges, find_owners
+from .dropped_ids import DroppedIds
 from .holds import ends_in_bad_record, find_absent, get_accepted_bad_records, has_new_damage, list_new_unreadable
 from .kept_types import settle_update
 from .losses import count_losses, find_lost_share
@@ -32,7 +34,10 @@ log = logging.getLogger(__name__)
 
 
 def describe_segment(key: str, segment: Segment, source: Source, before: Input | None = None) -> Input:
-    """Return the `Input` of a file after a segment of it is added. `before` is its `Input` in the base, if any."""
+    """Return the `Input` of a file after a segment of it is added, except for the ranges of doc_index that it gains.
+
+    `before` is its `Input` in the base, if any.
+    """
     old = before or Input(key=key, name=segment.name, digest="", split=segment.split)
     count = segment.end - segment.first
     return replace(
@@ -40,7 +45,6 @@ def describe_segment(key: str, segment: Segment, source: Source, before: Input |
         digest=segment.digest,
         stamp=source.hash_stamp() if segment.digest != EMPTY_DIGEST else None,  # None retries an unreadable file
         reading=source.reading.to_json(),
-        ranges=[*old.ranges, [segment.doc_index, count]] if count else old.ranges,
         documents=old.documents + count - segment.bad_records,
         bad_records=old.bad_records + segment.bad_records,
         ends=segment.ends and list(segment.ends),
@@ -63,6 +67,7 @@ def count_documents(inputs: Collection[Input]) -> dict[str, Any]:
 class _Edits:
     """The changes that an update makes to the table's inputs, collected during planning."""
 
+    read_index: Callable[[], np.ndarray]  # gives the base's index of documents. Only the first call reads it
     inputs: dict[str, Input]  # by their names after the update
     reports: list[str]  # the error messages of bad records
     removed: dict[str, Input] = field(default_factory=dict)
@@ -120,8 +125,17 @@ class PlanChanges:
     sources: Sequence[Source]
     base: Manifest
     lost: Sequence[str]  # the paths of the table's files that are missing or truncated
-    sync: bool
+    mode: str  # the value of output.update
     drop: Sequence[str]  # the value of output.drop
+    ids: DroppedIds
+
+    @property
+    def sync(self) -> bool:
+        return self.mode == "sync"
+
+    @property
+    def upsert(self) -> bool:
+        return self.mode == "upsert"
 
     def list_tasks(self) -> list[FileTask]:
         again = {source.name for source in self.sources} if self.lost else set(self.drop)
@@ -134,33 +148,32 @@ class PlanChanges:
         read_plans = partial(self.planner.read_plans, workspace)
         tasks, kept, retyped = settle_update(workspace, corpus, self.base, self.list_tasks(), read_plans)
         base = place_documents(workspace.store, self.base, self.lost, tasks, read_plans)
-        edits = _Edits({one.name: one for one in base.inputs if one.is_corpus}, list(base.bad_record_reports))
+        before = {one.name: one for one in base.inputs if one.is_corpus}
+        index = cache(partial(self._read_index, workspace, base))
+        edits = _Edits(index, dict(before), list(base.bad_record_reports))
         asked = self._check_drop(workspace, edits.inputs)
         listed = {source.name for source in self.sources}
-        matches = match_files(
-            {name: edits.inputs[name] for name in edits.inputs if name not in asked}, listed, tasks, read_plans
-        )
+        current = {name: one for name, one in before.items() if name not in asked and not one.is_replaced}
+        matches = match_files(current, listed, tasks, read_plans)
         builder = PlanBuilder(corpus, self.planner.shard_bytes, kept, base.next_doc_index)
         for problem in matches.problems.values():
             builder.skip(problem)
 
         incomplete = _find_incomplete(edits.inputs, base.parts, self.lost, base.next_doc_index)
-        if matches.changed and not self.sync:
+        if matches.changed and self.mode == "append":
             raise self._explain_changed([edits.inputs[name] for name in sorted(matches.changed)], matches, read_plans)
-        before = dict(edits.inputs)
-        blockers = self._list_blockers(before, matches, read_plans)
-        self._postpone_unindexed(workspace, edits, matches, matches.changed - incomplete, blockers)
+        blockers = [] if self.upsert else self._list_blockers(before, matches, read_plans)
+        if self.sync:
+            self._postpone_unindexed(workspace, edits, matches, matches.changed - incomplete, blockers)
         successors = self._remove_and_rename(edits, matches, asked, incomplete, blockers)
-        self._add_records(
-            edits, matches, set(successors.values()), [column.per_row for column in kept], read_plans, builder
-        )
-        plan = builder.finish()
+        per_row = [column.per_row for column in kept]
+        additions = self._add_records(edits, matches, successors, per_row, read_plans, builder)
         now_named = {old: new for new, old in matches.continues.items()} | successors
         replaced = {name: name for name in edits.removed if name in edits.inputs}  # another file has taken the name
         for old, new in (replaced | now_named).items():
             if old not in asked and new in matches.tasks and (old in edits.removed or before[old].held):
                 (file,) = read_plans([matches.tasks[new]])
-                self._hold_absent(workspace, edits, before[old], new, file, blockers, old in now_named)
+                self._hold_absent(edits, before[old], new, file, blockers, old in now_named)
         if edits.waiting_for:
             log.warning(
                 "Some documents are no longer found, and may be in what cannot be read: %s. Their rows stay until that "
@@ -171,30 +184,92 @@ class PlanChanges:
             if (one := edits.inputs.get(source.name)) and one.stamp == source.hash_stamp():
                 edits.inputs[source.name] = replace(one, reading=source.reading.to_json())
         if not any(one.digest != EMPTY_DIGEST for one in edits.inputs.values()):
-            raise corpus.empty(plan.bad_files)
-        is_reported = (plan.bad_files, sorted(edits.waiting_for)) == (base.bad_files, base.waiting_for)
-        if is_reported and not (self.lost or edits.counts.total() or retyped):
+            raise corpus.empty(builder.bad_files)
+        is_reported = (builder.bad_files, sorted(edits.waiting_for)) == (base.bad_files, base.waiting_for)
+        has_id_changes = self.ids.digest != base.dropped_ids or (self.upsert and base.repeated_ids != 0)
+        if is_reported and not (self.lost or edits.counts.total() or retyped or has_id_changes):
             return None
 
-        shrunk = [name for name, one in before.items() if name in edits.removed or one.held]
-        remade = {name: edits.inputs.get(now_named.get(name, "" if name in edits.removed else name)) for name in shrunk}
-        losses = count_losses(workspace, base, {name: find_lost_share(before[name], remade[name]) for name in shrunk})
-        facts = count_documents(edits.inputs.values()) | self._describe_update(plan, edits) | {"retyped": retyped}
-        if facts["classes"] and (edits.dropped or edits.removed or base.may_name_dropped_classes):
+        documents = self._place_documents(list(before.values()), edits, additions, read_plans, builder)
+        plan = builder.finish()
+        dropped = documents.list_dropped()
+        shares = {}
+        for (name, one), surviving in zip(before.items(), documents.count_surviving().tolist(), strict=True):
+            if name in edits.removed or one.held:
+                remade = edits.inputs.get(now_named.get(name, "" if name in edits.removed else name))
+                shares[name] = min(find_lost_share(one, remade), max(1 - surviving / max(one.stored_documents, 1), 0))
+        losses = count_losses(workspace, base, shares)
+        id_counts = documents.count_ids()
+        has_unique_ids = not any([*id_counts.values(), *count_ids([index()]).values()])
+        facts = count_documents(edits.inputs.values()) | self._describe_update(plan, edits) | id_counts
+        facts |= {"retyped": retyped, "dropped": dropped}
+        facts["keeps_history"] = has_unique_ids and base.has_occurrences and not self.lost
+        if facts["classes"] and (dropped or edits.removed or base.may_name_dropped_classes):
             edits.inputs = add_class_numbers(edits.inputs, self.sources, kept, read_plans)
-            facts["classes"] = retire_classes(workspace, base, edits.inputs.values(), plan, sorted(edits.dropped))
+            facts["classes"] = retire_classes(workspace, base, edits.inputs.values(), plan, dropped)
         return {
             "inputs": [one.to_json() for one in edits.inputs.values()],
             "facts": facts,
             "plan": plan.to_json(),
             "changes": {
                 **edits.counts,
-                "documents_added": _count_added(base, edits.inputs, edits.renamed | successors),
-                "documents_embedded": plan.records - plan.bad_records,
+                **documents.counts,
+                "documents_removed": max(base.documents + documents.counts["documents_added"] - facts["documents"], 0),
                 "dropped_by_name": sorted(asked),
             },
             "losses": vars(replace(losses, asked=sorted(asked))),
         }
+
+    def _read_index(self, workspace: Workspace, base: Manifest) -> np.ndarray:
+        """Read the table's index, in which the documents of a lost shard count as having an unknown text."""
+        index = read_index(workspace, base)
+        for path in self.lost if base.has_occurrences else ():
+            first, last = base.parts[path].doc_range or (0, base.next_doc_index)
+            index["text_hash"][is_among(index["doc_index"], [[first, last + 1 - first]])] = UNKNOWN_TEXT
+        return index
+
+    def _place_documents(
+        self,
+        before: Sequence[Input],
+        edits: _Edits,
+        additions: Sequence[tuple[Addition, Segment]],
+        read_plans: PlanFiles,
+        builder: PlanBuilder,
+    ) -> DocumentChanges:
+        """Decide on each document, cut the shards, and give the inputs their new ranges and counts."""
+        added = [addition for addition, _ in additions]
+        documents = DocumentChanges(edits.read_index(), before, sorted(edits.dropped), added, read_plans, self.ids)
+        if self.sync and self.base.has_occurrences:
+            listed = {source.name for source in self.sources}
+            waiting = (one.held if name in listed else one.all_ranges for name, one in edits.inputs.items())
+            documents.release([span for ranges in waiting for span in ranges])
+        elif self.upsert or any(one.has_superseded for one in before):
+            documents.keep_last_versions(self.upsert)
+        documents.match(can_reuse=self.base.has_occurrences)
+        superseded = {edits.renamed.get(name, name) for name in documents.superseded_old} | documents.superseded
+        remaining = {name: documents.count_remaining(one.all_ranges) for name, one in edits.inputs.items()}
+        files = read_plans([addition.task for addition in added])
+        for (_, segment), file, (origins, stays) in zip(additions, files, documents.list_origins(), strict=True):
+            one = edits.inputs[segment.name]
+            edits.inputs[one.name] = replace(one, ranges=[*one.ranges, *builder.place(segment, file, origins, stays)])
+            remaining[one.name] += len(origins) - segment.bad_records - int((origins == SKIP).sum())
+        for name, one in edits.inputs.items():
+            if one.absent or superseded or self.ids.digest:  # otherwise the index may lack some of an older table's
+                absent = max(one.stored_documents + one.absent - remaining[name], 0)
+                has_superseded = bool(absent) and (one.has_superseded or name in superseded)
+                edits.inputs[name] = replace(one, absent=absent, has_superseded=has_superseded)
+        return documents
+
+    def _list_refilled(self, edits: _Edits, asked: Collection[str]) -> set[str]:
+        """List the inputs that are unchanged, and are read again because the table needs other documents of them."""
+        inputs = list(edits.inputs.values())
+        names = {one.name for one in inputs if one.absent and self.ids.has_restored}
+        names |= {one.name for one in inputs if one.has_superseded and (self.sync or asked)}
+        if self.planner.corpus.settings.context and len(self.ids.newly_listed):  # their neighbours lose some context
+            index = edits.read_index()
+            owners = find_owners(inputs, index["doc_index"][np.isin(index["id_hash"], self.ids.hashes)])
+            names |= {inputs[owner].name for owner in np.unique(owners)}
+        return names
 
     def _check_drop(self, workspace: Workspace, inputs: Collection[str]) -> set[str]:
         """Return the inputs that output.drop names. Refuse unknown names, unless an earlier run has dropped them."""
@@ -225,15 +300,20 @@ class PlanChanges:
             (file,) = self.planner.read_plans(workspace, [matches.tasks[name]])
             has_shrunk = len(file) < one.documents + one.bad_records
             causes = [name] if has_new_damage(one, file) else blockers if has_shrunk else []
-            if causes and len(read_index(workspace.store, self.base, one.all_ranges)) < one.stored_documents:
+            if causes and len(self._list_indexed(edits, one.all_ranges, True)) < one.stored_documents:
                 log.warning("%s is left as the table has it, since this table can only replace it whole.", name)
                 edits.waiting_for.update(causes)
                 matches.changed.remove(name)
                 del matches.tasks[name]
 
+    def _list_indexed(self, edits: _Edits, ranges: list[list[int]], needs_text: bool = False) -> np.ndarray:
+        """Return the index entries in some ranges. A table of means has none, since it cannot hold single documents."""
+        index = edits.read_index()
+        entries = index[is_among(index["doc_index"], ranges if self.base.has_occurrences else [])]
+        return entries[entries["text_hash"] != UNKNOWN_TEXT] if needs_text else entries
+
     def _hold_absent(
         self,
-        workspace: Workspace,
         edits: _Edits,
         old: Input,
         name: str,
@@ -246,8 +326,10 @@ class PlanChanges:
         causes = [name] if has_new_damage(old, file) else blockers
         held = []
         if causes or not self.sync:
-            indexed = read_index(workspace.store, self.base, candidates)
-            held = to_ranges(np.sort(find_absent(indexed, file) if is_same_file else indexed["doc_index"].to_numpy()))
+            indexed = self._list_indexed(edits, candidates)
+            held = to_ranges(
+                find_absent(indexed, index_records(file, self.ids)) if is_same_file else indexed["doc_index"]
+            )
         if old.name not in edits.removed and held != old.held:
             edits.counts["files_redone"] += 1
         edits.dropped -= {(first, count) for first, count in candidates}
@@ -269,7 +351,8 @@ class PlanChanges:
         """
         now_named = {old: new for new, old in matches.continues.items()}
         readable = {source.name for source in self.sources} - matches.problems.keys()
-        for name in edits.inputs.keys() & readable - matches.continues.keys():
+        overwritten = matches.changed if self.upsert else set()  # their documents stay, under another name
+        for name in edits.inputs.keys() & readable - matches.continues.keys() - overwritten:
             now_named.setdefault(name, name)
         is_still_listed = {source.name for source in self.sources} - matches.continues.keys()
         gone = {name for name in edits.inputs if name not in now_named and name not in is_still_listed}
@@ -279,7 +362,8 @@ class PlanChanges:
         # A missing file cannot stay an input if another file has taken its name. Its documents are held under that name
         # instead.
         unwanted = asked | ((gone & matches.continues.keys() if blockers else gone) if self.sync else set())
-        stale = matches.changed | incomplete | {old for old, new in moved.items() if self._name_affects_rows(old, new)}
+        stale = (matches.changed - overwritten) | incomplete | (self._list_refilled(edits, asked) & now_named.keys())
+        stale |= {old for old, new in moved.items() if self._name_affects_rows(old, new)}
         splits = {source.name: source.split for source in self.sources}
         stale |= {old for old, new in now_named.items() if edits.inputs[old].split != splits[new]}
         removed = _add_sharing_ranges(edits.inputs, unwanted | stale)
@@ -292,14 +376,17 @@ class PlanChanges:
             )
         for name in sorted(removed):
             edits.remove(name)
-        edits.rename({old: new for old, new in moved.items() if old not in removed})
+        moved = {old: new for old, new in moved.items() if old not in removed}
+        retired = {name: f"{name} (before update {self.base.generation + 1})" for name in overwritten - removed}
+        edits.inputs |= {name: replace(edits.inputs[name], is_replaced=True) for name in retired}
+        edits.rename(moved | retired)
         successors = {name: now_named[name] for name in removed if name in now_named}
         edits.counts.update(files_redone=len(successors), files_dropped=len(removed) - len(successors))
-        edits.counts.update(files_moved=len(edits.renamed))
+        edits.counts.update(files_moved=len(moved))
         return successors
 
     def _write_drop(self, names: Collection[str]) -> dict[str, Any]:
-        return {"output.update": "sync" if self.sync else "append", "output.drop": sorted({*self.drop, *names})}
+        return {"output.update": self.mode, "output.drop": sorted({*self.drop, *names})}
 
     def _explain_changed(self, changed: Sequence[Input], matches: Matches, read_plans: PlanFiles) -> WordtableError:
         """Build the error for changed files. Suggest embedding them again only if they look edited, not replaced."""
@@ -310,8 +397,8 @@ class PlanChanges:
         return WordtableError(
             f"output.update=append only adds, and the table's records of {list_some(names)} have changed.\n"
             "If a file has been overwritten with new documents, give it a new name: then the old ones stay in the "
-            "table, and the new ones are added. Otherwise put it back as it was. Naming it in output.drop would remove "
-            f"the table's {documents} from it.",
+            "table, and the new ones are added. If its records have ids, output.update=upsert applies it as it is. "
+            f"Otherwise put it back as it was. Naming it in output.drop would remove the table's {documents} from it.",
             suggestions=[redo] if all(map(_is_edited, changed, files)) else [],
         )
 
@@ -328,12 +415,15 @@ class PlanChanges:
         self,
         edits: _Edits,
         matches: Matches,
-        redone: set[str],
+        successors: Mapping[str, str],
         per_row: list[bool],
         read_plans: PlanFiles,
         builder: PlanBuilder,
-    ) -> None:
-        """Add each file's new records to the plan and to the inputs."""
+    ) -> list[tuple[Addition, Segment]]:
+        """Add each file's new records to the inputs, and return them for the plan."""
+        redone = {new: edits.removed[old] for old, new in successors.items()}
+        by_digest = {one.digest: one for one in self.base.inputs if one.is_corpus}
+        additions = []
         key = next(one.key for one in self.base.inputs if one.is_corpus)
         tasks = []
         for source in (one for one in self.sources if one.name in matches.tasks or one.name in redone):
@@ -348,33 +438,29 @@ class PlanChanges:
                 first = edits.cut_back(name, file, find_first_new(file), not self.base.has_occurrences)
             before = edits.inputs.get(name)
             if first < len(file):
-                edits.inputs[name] = describe_segment(key, builder.add(task.source, file, first), task.source, before)
+                segment = builder.describe(task.source, file, first)
+                edits.inputs[name] = describe_segment(key, segment, task.source, before)
+                # The table has had these records before if the file is read once more, or is a copy under a new name.
+                earlier = redone.get(name) if name in matches.continues or name not in matches.tasks else None
+                if self.upsert and (name in redone or name not in matches.changed):
+                    earlier = earlier or (None if before else by_digest.get(file.digest))
+                additions.append((Addition(task, first, earlier.ranges if earlier else ()), segment))
                 if name not in redone:
                     edits.counts["files_grown" if before else "files_added"] += 1
             elif before:
                 edits.inputs[name] = replace(before, stamp=task.source.hash_stamp(), ends=file.ends and list(file.ends))
+        return additions
 
     def _describe_update(self, plan: Plan, edits: _Edits) -> dict[str, Any]:
         return plan.describe() | {
             "splits": order_splits([*self.base.splits, *(one.split for one in edits.inputs.values())]),
             "bad_record_reports": list(dict.fromkeys([*edits.reports, *plan.bad_record_reports]))[:REPORTS_KEPT],
             "lost": list(self.lost),
-            "dropped": sorted(map(list, edits.dropped)),
             "renamed": sorted(map(list, edits.renamed.items())),
             "waiting_for": sorted(edits.waiting_for),
             "unplaced": None,
             "next_doc_index": self.base.next_doc_index + plan.records,
         }
-
-
-def _count_added(base: Manifest, inputs: Mapping[str, Input], new_names: Mapping[str, str]) -> int:
-    """Count the documents that the files have gained. Documents that are only embedded again do not count."""
-    before = Counter[str]()
-    taken = set(new_names.values())
-    for one in base.inputs:
-        if one.is_corpus and (one.name in new_names or one.name not in taken):
-            before[new_names.get(one.name, one.name)] += one.documents
-    return sum(max(one.documents - before[name], 0) for name, one in inputs.items())
 
 
 def _is_edited(before: Input, file: FilePlan) -> bool:

@@ -1,63 +1,122 @@
-"""The index of a table's documents: a Parquet file with the doc_index and the hashes of each document.
+"""The index of a table's documents: a Parquet file with the doc_index and the hashes of each document in the table.
 
-Every job writes a new one when it is recorded. A table of an earlier release has none, and a damaged one counts as
-absent, so a reader must expect that some documents are not in it.
+A job writes its index when it is recorded. In memory, the entries are a structured array in order of doc_index.
 """
 
 import logging
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 
-from ...arrays import Ranges, is_among
+from ...arrays import Flags, is_among, mix_hashes
 from ...corpus.plan.files import FilePlan
-from ...corpus.plan.hashes import BAD_RECORD, HASH_NAMES
-from ...corpus.plan.shards import Segment
-from ...storage.store import Store
+from ...corpus.plan.hashes import BAD_RECORD, HAS_OWN_ID, HASH_NAMES
+from ...corpus.plan.shards import SKIP, Plan
+from ...storage.store import Revoked, Store
 from ...table.records import JobRecord
 from ...table.shards import BadShard, open_shard, write_shard
 from ..protocol.tasks import Workspace
+from .dropped_ids import DroppedIds
 from .planner import read_file_plan
 
 log = logging.getLogger(__name__)
 
-SCHEMA = pa.schema([("doc_index", pa.int64()), *((name, pa.uint64()) for name in HASH_NAMES)])
+ENTRY = np.dtype([("doc_index", "i8"), ("id_hash", "u8"), ("text_hash", "u8"), ("values_hash", "u8"), ("item", "u4")])
+UNKNOWN_TEXT = 0  # the text_hash of a document whose rows cannot be reused
+_SCHEMA = pa.schema([(name, pa.from_numpy_dtype(ENTRY[name])) for name in ("doc_index", *HASH_NAMES)])
 
 
-def index_records(file: FilePlan, first: int = 0, end: int | None = None, doc_index: int = 0) -> pa.Table:
-    """Return index entries for a file's valid records from `first` to `end`. `doc_index` is that of `first`."""
-    hashes = file.record_hashes[first:end]
-    is_good = hashes[:, 0] != BAD_RECORD
-    return pa.table([doc_index + np.flatnonzero(is_good), *hashes[is_good].T], schema=SCHEMA)
+def index_records(file: FilePlan, dropped_ids: DroppedIds) -> np.ndarray:
+    """Return an entry for each record of a file, bad ones too, with the record's number as its doc_index.
+
+    The model reads a group of corpus.context together, so each member's text_hash covers the group and its place in it.
+    """
+    entries = np.empty(len(file), ENTRY)
+    entries["doc_index"] = np.arange(len(file))
+    for place, name in enumerate(HASH_NAMES):
+        entries[name] = file.record_hashes[:, place]
+    if file.continues.any():
+        members = np.flatnonzero(~np.isin(entries["id_hash"], dropped_ids.hashes))
+        group = np.cumsum(~file.continues)[members]
+        _, starts, owner, sizes = np.unique(group, return_index=True, return_inverse=True, return_counts=True)
+        own = entries["text_hash"][members]
+        placed = mix_hashes(own, np.arange(len(members)) - starts[owner])
+        whole = mix_hashes(placed, np.add.reduceat(placed, starts)[owner])
+        entries["text_hash"][members] = np.where(sizes[owner] > 1, whole, own)
+    return entries
 
 
-def read_index(store: Store, table: JobRecord, ranges: Ranges) -> pa.Table:
-    """Read the entries of the documents that lie in some ranges of doc_index."""
-    parts = (part.filter(is_among(part["doc_index"], ranges)) for part in _read_parts(store, table))
-    return pa.concat_tables([SCHEMA.empty_table(), *parts])
+def has_own_id(entries: np.ndarray) -> Flags:
+    return (entries["id_hash"] & HAS_OWN_ID).astype(bool)
 
 
-def write_index(workspace: Workspace, base: JobRecord | None, segments: Iterable[Segment], job: JobRecord) -> None:
-    """Write a job's document index: the entries of `base` that are not dropped, then those of the new segments."""
+def find_record_starts(entries: np.ndarray) -> Flags:
+    """Tell for each entry whether it begins a record. Only a record with several items has several entries."""
+    is_start = np.ones(len(entries), bool)
+    is_start[1:] = (entries["item"][1:] <= entries["item"][:-1]) | (entries["id_hash"][1:] != entries["id_hash"][:-1])
+    return is_start
 
-    def list_parts() -> Iterator[pa.Table]:
-        for part in _read_parts(workspace.store, base) if base else ():
-            yield part.filter(~is_among(part["doc_index"], job.dropped))
-        for segment in segments:
+
+def count_ids(portions: Iterable[np.ndarray]) -> dict[str, int]:
+    """Count the ids that several records have, and the documents without an id, as fields of a job record."""
+    missing = 0
+    ids = [np.zeros(0, np.uint64)]
+    for entries in portions:
+        missing += int((~has_own_id(entries) & (entries["id_hash"] != BAD_RECORD)).sum())
+        ids.append(entries["id_hash"][has_own_id(entries) & find_record_starts(entries)])
+    ordered = np.sort(np.concatenate(ids))
+    return {"repeated_ids": len(np.unique(ordered[1:][ordered[1:] == ordered[:-1]])), "missing_ids": missing}
+
+
+def read_index(workspace: Workspace, table: JobRecord) -> np.ndarray:
+    return np.concatenate([np.empty(0, ENTRY), *_read_portions(workspace, table)])
+
+
+def write_index(workspace: Workspace, base: JobRecord | None, plan: Plan, ids: DroppedIds, job: JobRecord) -> None:
+    """Write a job's dropped ids, and its index: the entries that it leaves of `base`, and those of its plan."""
+
+    @lru_cache(1)
+    def index_file(plan_name: str) -> np.ndarray:
+        if (file := read_file_plan(workspace.cache, plan_name)) is None:
+            raise Revoked("the plan of a file was removed")
+        return index_records(file, ids)
+
+    def list_portions() -> Iterator[np.ndarray]:
+        dropped = np.array(job.dropped, np.int64)
+        for entries in _read_portions(workspace, base) if base else ():
+            yield entries[~is_among(entries["doc_index"], dropped)]
+        for number in range(len(plan.shards)):
             workspace.report_progress()
-            if file := read_file_plan(workspace.cache, segment.plan_name):
-                yield index_records(file, segment.first, segment.end, segment.doc_index)
+            entries = np.concatenate([index_file(one.plan_name)[one.first : one.end] for _, one in plan.divide(number)])
+            entries["doc_index"] = plan.first_doc_index(number) + np.arange(len(entries))
+            yield entries[(entries["id_hash"] != BAD_RECORD) & (plan.shards[number].read_origins() != SKIP)]
 
-    assert job.document_index
-    write_shard(workspace.store, job.document_index, SCHEMA, list_parts(), lambda: {"fingerprint": job.fingerprint})
+    if job.dropped_ids:
+        workspace.store.write(job.dropped_ids_path, ids.hashes.tobytes())
+    store_index(workspace.store, job, list_portions())
 
 
-def _read_parts(store: Store, table: JobRecord) -> Iterator[pa.Table]:
-    if not table.document_index:
-        return
+def store_index(store: Store, job: JobRecord, portions: Iterable[np.ndarray]) -> None:
+    tables = (pa.table([entries[name] for name in _SCHEMA.names], schema=_SCHEMA) for entries in portions)
+    write_shard(store, job.index_path, _SCHEMA, tables, lambda: {"fingerprint": job.fingerprint})
+
+
+def _read_portions(workspace: Workspace, table: JobRecord) -> Iterator[np.ndarray]:
+    """Read a table's index. A damaged one is removed, so that the run's next attempt builds it again."""
+    store = workspace.cache if workspace.cache.exists(table.index_path) else workspace.store
     try:
-        with open_shard(store, table.document_index) as index:
-            yield from index.read_groups()
-    except (FileNotFoundError, BadShard):
-        log.warning("The index of the table's documents is missing or damaged. The update does without it.")
+        with open_shard(store, table.index_path) as index:
+            for rows in index.read_groups():
+                workspace.report_progress()
+                entries = np.empty(len(rows), ENTRY)
+                for name in _SCHEMA.names:
+                    entries[name] = rows[name].to_numpy()
+                yield entries
+    except FileNotFoundError:
+        raise Revoked("the index of the table's documents was removed") from None
+    except BadShard:
+        log.warning("The index of the table's documents is damaged, and is built again.")
+        store.remove(table.index_path)
+        raise Revoked("the index of the table's documents was damaged") from None

@@ -5,14 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ...corpus.plan.files import EMPTY_DIGEST, UNKNOWN_HASH, Ends, FilePlan
 from ...corpus.plan.hashes import HAS_OWN_ID
 from ...corpus.reader import Corpus
 from ...storage.cache import hash_key
 from ...table.records import Input, JobRecord
-from .document_index import index_records
 
 
 def identify_unread_files(corpus: Corpus, bad_files: Collection[str]) -> dict[str, str]:
@@ -46,16 +44,15 @@ def ends_in_bad_record(ends: Sequence[Any] | None) -> bool:
     return ends is not None and Ends(*ends).last_length is None
 
 
-def find_absent(old: pa.Table, file: FilePlan) -> np.ndarray:
-    """Return the doc_index of each `old` index entry whose document is no longer readable in the file.
+def find_absent(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return the doc_index of each `old` index entry whose document is not among the `new` ones.
 
     A document with its own id is matched by that id. Others are matched by text, since line numbers shift. If the text
     is gone and the same line has new text, the document counts as edited, not as absent.
     """
-    new = index_records(file)
-    old_ids, old_texts = old["id_hash"].to_numpy(), old["text_hash"].to_numpy()
-    new_ids, new_texts = new["id_hash"].to_numpy(), new["text_hash"].to_numpy()
+    old_ids, old_texts = old["id_hash"], old["text_hash"]
+    new_ids, new_texts = new["id_hash"], new["text_hash"]
     edited_lines = new_ids[~np.isin(new_texts, old_texts)]
     is_on_some_line = np.isin(old_texts, new_texts) | np.isin(old_ids, edited_lines)
     is_present = np.where(old_ids & HAS_OWN_ID, np.isin(old_ids, new_ids), is_on_some_line)
-    return old["doc_index"].to_numpy()[~is_present]
+    return old["doc_index"][~is_present]

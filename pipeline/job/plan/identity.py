@@ -19,14 +19,18 @@ def describe_list(key: str, url: str | None, entries: Sequence[str] | None) -> l
     return [Input(key=key, name=shorten_location(url), digest=xxh3_128_hexdigest("\n".join(entries).encode()))]
 
 
-def compute_fingerprint(settings: Settings, inputs: Sequence[Input], model: ModelRecord) -> str:
+def compute_fingerprint(
+    settings: Settings, inputs: Sequence[Input], model: ModelRecord, dropped_ids: str | None = None
+) -> str:
     """Hash all that shapes the rows. A key at its default is left out, so that a new key changes no fingerprint."""
     defaults = record_settings(Settings(stage=settings.stage), "shapes_rows")
     values = record_settings(settings, "shapes_rows")
     values = {key: value for key, value in values.items() if value != defaults[key]}
-    hashed = [values, [one.digest for one in trim_empty_files(inputs)], model.files]
+    hashed: list[object] = [values, [one.digest for one in trim_empty_files(inputs)], model.files]
     if any(one.split != TRAIN for one in inputs):
         hashed.append([one.split for one in trim_empty_files(inputs)])
+    if any(one.absent for one in inputs):
+        hashed.append([dropped_ids, [one.absent for one in inputs]])
     return xxh3_128_hexdigest(json.dumps(hashed, sort_keys=True).encode())
 
 

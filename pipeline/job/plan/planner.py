@@ -1,16 +1,13 @@
 """Planning a corpus: one task per file, and one that divides the records into shards. File plans are cached."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 from ...corpus.plan.files import FilePlan, FileTask, plan_file
 from ...corpus.plan.hashes import HASH_NAMES
-from ...corpus.plan.shards import plan_shards
 from ...corpus.reader import Corpus
-from ...corpus.sources import Source
 from ...storage.cache import CacheEntry, hash_key
 from ...storage.locations import RECORDS
 from ...storage.seals import read_note
@@ -64,12 +61,6 @@ class FilePlanner:
                 self._write_plan(task, f"{_PLANS}/{self.name(task)}", workspace)
             yield plan
 
-    def cut_shards(self, sources: Sequence[Source], inherited: Mapping[str, list[str]], workspace: Workspace) -> Any:
-        """Combine the files' plans into the plan of a new table. `inherited` has the classes of from_table."""
-        return plan_shards(
-            self.corpus, sources, self.shard_bytes, partial(self.read_plans, workspace), inherited
-        ).to_json()
-
     def _write_plan(self, task: FileTask, output: str, workspace: Workspace) -> None:
         plan = plan_file(self.corpus, task, self.shard_bytes, workspace.report_progress, self.weighs_kept)
         if plan.problem:
@@ -82,7 +73,9 @@ class FilePlanner:
         reading = replace(reading, max_bad_records=0, max_bad_files=0)
         columns = self.corpus.columns
         layout = [FORMAT_VERSION, HASH_NAMES]
-        return hash_key([layout, reading, columns.kept, columns.target, self.shard_bytes, self.weighs_kept])
+        return hash_key(
+            [layout, reading, columns.kept, columns.target, columns.shaping, self.shard_bytes, self.weighs_kept]
+        )
 
 
 def read_file_plan(cache: Store, name: str) -> FilePlan | None:

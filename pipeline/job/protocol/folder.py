@@ -137,6 +137,18 @@ class JobFolder:
             raise Revoked(f"{posixpath.basename(names[footers.index(None)])} has to be done again")
         return list(filter(None, footers))
 
+    @contextlib.contextmanager
+    def open_own(self, name: str) -> Iterator[ShardFile]:
+        """Open a file of this job. If it is missing or damaged, raise Revoked, so that it is made again."""
+        try:
+            with open_shard(self.store, name) as shard:
+                yield shard
+        except FileNotFoundError:
+            raise Revoked(name) from None
+        except BadShard as problem:
+            self.discard(name, problem)
+            raise Revoked(f"{posixpath.basename(name)} has to be done again") from None
+
     def discard(self, name: str, problem: BadShard) -> None:
         self.store.remove_guarded([name], self.guard)
         log.warning("%s is done again, because %s.", name, problem)

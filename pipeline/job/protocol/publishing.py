@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from ...settings.schema import CardSettings
-from ...storage.ownership import CARD, DATA, MANIFEST, PARTIAL, PROJECTION, RUNS, SUMS
+from ...storage.ownership import CARD, DATA, HISTORY, MANIFEST, PARTIAL, PROJECTION, RUNS, SUMS
 from ...storage.seals import seal_record
 from ...storage.store import Guard, Store
 from ...storage.swap import can_swap, swap_folder
 from ...table.card import renew_card
+from ...table.changes import name_history
 from ...table.manifest import DamagedRecord, read_manifest
 from ...table.reader import read_sound_projection
 from ...table.records import JobRecord, Manifest
@@ -169,5 +170,7 @@ def _list_cached_results(store: Store) -> list[str]:
 def _list_leftovers(store: Store, manifest: Manifest) -> list[str]:
     needed = {f"{SUMS}/{entry.name}" for entry in (*manifest.sums, *manifest.totals)}
     needed |= {f"{RUNS}/{manifest.run}.json", f"{RUNS}/{manifest.run}.safetensors", _name_backup(manifest)}
-    files = [f"{folder}/{name}" for folder in (SUMS, RUNS, PARTIAL) for name in store.list(folder)]
-    return [file for file in files if file not in needed and file != manifest.document_index]
+    needed |= {manifest.index_path, manifest.dropped_ids_path}
+    needed |= {name_history(update.run) for update in manifest.updates if update.version}
+    files = [f"{folder}/{name}" for folder in (SUMS, RUNS, PARTIAL, HISTORY) for name in store.list(folder)]
+    return [file for file in files if file not in needed]

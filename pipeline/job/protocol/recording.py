@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
@@ -96,7 +96,6 @@ def record_job(
         if draft.projection:
             store.write(f"{RUNS}/{job.run}.safetensors", draft.projection.to_bytes())
         if draft.write_index:
-            job = replace(job, document_index=f"{RUNS}/{job.run}.documents.parquet")
             draft.write_index(job)
         for name in {name for update in job.updates for name in update.dropped_by_name}:
             store.write(_name_drop_marker(name), b"")

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -72,7 +73,15 @@ class CorpusShards(Shards):
         return first + (number - first) % (_MAX_SKIP_BYTES // self.sizes[first] + 1)
 
     def prepare(self, preparer: Preparer, read: Read) -> Prepared:
-        return preparer.prepare(*read)
+        documents, sample = read
+        prepared = preparer.prepare([one for one in documents if one.origin < 0], sample)
+        return replace(prepared, reused=[one for one in documents if one.origin >= 0])
+
+    def list_origins(self) -> Ints:
+        origins = np.concatenate(
+            [super().list_origins(), *(one.read_origins() for one in self.plan.shards if one.origins)]
+        )
+        return np.sort(origins[origins >= 0])
 
     def draw(self, preparer: Preparer, rows: int) -> Iterator[Prepared]:
         """Sample about `rows` words as passages from random training shards. Read more shards if they give too few."""

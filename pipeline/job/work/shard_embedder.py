@@ -29,6 +29,7 @@ from ..protocol.tasks import ShardMaker, Workspace
 from .estimates import scale_up
 from .models import load_engine, set_threads
 from .preparers import start_preparers
+from .reuse import RowCopier
 from .shards import RowBuilder, Shards
 
 log = logging.getLogger(__name__)
@@ -97,6 +98,8 @@ class ShardEmbedder(ShardMaker):
         self._engine = engine
         self._preparer = preparer
         self._folder = open_folder(workspace.store, tasks.job)
+        kept = tasks.shards.kept[: len(tasks.settings.corpus.keep_columns)]
+        self._copier = RowCopier(workspace, tasks.job, tasks.builder.schema, kept, tasks.shards.list_origins())
         self._size_to_announce = size
         self._round = threading.local()
         # If the model does not occupy the CPU cores, preparing and writing get several threads.
@@ -121,7 +124,7 @@ class ShardEmbedder(ShardMaker):
 
     def make(self, number: int, prepared: Prepared, on_done: Callable[[], None]) -> None:
         size = self._tasks.shards.sizes[number]
-        if self._size_to_announce and len(prepared.rows):
+        if self._size_to_announce and len(prepared.rows) and not prepared.reused:
             self._announce_size(prepared, self._size_to_announce / size)
             self._size_to_announce = 0
         if self._engine.device.type == "cpu":
@@ -172,7 +175,9 @@ class ShardEmbedder(ShardMaker):
     ) -> None:
         builder = self._tasks.builder
         precisions = []
-        written: list[Tally] = []
+        # The rows are counted as they are written, if they are not just those of the prepared words.
+        count_rows = builder.count_rows if builder.rows_a_word != 1 or prepared.reused else None
+        written = [count_rows(builder.schema.empty_table())] if count_rows else []
 
         def settle(chunk: VectorChunk) -> VectorChunk:
             settled = chunk.settle()
@@ -180,19 +185,26 @@ class ShardEmbedder(ShardMaker):
             return settled
 
         def count_written(table: pa.Table) -> pa.Table:
-            if builder.rows_a_word != 1 and builder.count_rows:
-                written.append(builder.count_rows(table))
+            if count_rows:
+                written.append(count_rows(table))
             return table
 
         def count() -> Tally:
-            counted = tally()
-            if builder.rows_a_word != 1:
-                counted = replace(counted, status_counts=Tally.add_up(written).status_counts)
-            return replace(counted, precision=join_names(precisions)) if precisions else counted
+            counted = replace(tally(), precision=join_names(precisions)) if precisions else tally()
+            if prepared.reused:
+                base = self._copier.base
+                counted = Tally.add_up(
+                    [counted, Tally(backend=base.backend, precision=base.precision, device=base.device)]
+                )
+            if count_rows:
+                total = Tally.add_up(written)
+                counted = replace(counted, status_counts=total.status_counts, entry_counts=total.entry_counts)
+            return counted
 
         try:
-            tables = map(count_written, builder.make_tables(prepared, map(settle, chunks)))
-            self._folder.write_planned(number, builder.schema, tables, count)
+            tables = builder.make_tables(prepared, map(settle, chunks))
+            tables = self._copier.merge(tables, prepared.reused) if prepared.reused else tables
+            self._folder.write_planned(number, builder.schema, map(count_written, tables), count)
         finally:
             on_done()
 

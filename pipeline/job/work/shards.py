@@ -45,6 +45,10 @@ class Shards(ABC):
     def draw(self, preparer: Preparer, rows: int) -> Iterator[Prepared]:
         """Prepare a seeded sample of about `rows` rows, from all over the text."""
 
+    def list_origins(self) -> Ints:
+        """List the doc_index of each document whose rows the job copies, sorted."""
+        return np.zeros(0, np.int64)
+
     def find_file_starts(self, doc_index: Ints) -> Ints:
         """Map each doc_index to the first doc_index that this job assigns to the same input file."""
         return np.zeros_like(doc_index)
