@@ -92,7 +92,7 @@ def test_the_rows_of_an_overwritten_file_cannot_be_repaired_and_are_given_up_by_
         feed.write("feed.jsonl", documents)
         feed.run(UPSERT)
     (feed.out / "data" / min(shards(feed.out))).unlink()
-    follow_advice(*feed.keys, UPSERT)
+    assert follow_advice(stage, *feed.keys, UPSERT) == {"output.update output.drop": 0}
     feed.assert_like_fresh(DOCUMENTS[3:])
 
 
@@ -164,6 +164,12 @@ def test_a_lost_list_of_dropped_ids_stops_updates_until_it_is_given_again(feed):
     feed.assert_like_fresh(DOCUMENTS[1:])
 
 
+def test_ids_that_differ_in_one_bit_are_told_apart(feed):
+    feed.write("a.jsonl", [document(number) for number in range(40)])
+    feed.run("stage=documents", feed.list_ids("drop_ids", [f"d{number}" for number in range(0, 40, 2)]))
+    assert feed.read().keys() == {f"d{number}" for number in range(1, 40, 2)}
+
+
 def test_a_treebank_is_dropped_from_by_sent_id(nights, tmp_path):
     nights.write("a.conllu", "".join(f"# sent_id = s{n}\n1\tbank\t_\t_\t_\t_\t0\troot\t_\t_\n\n" for n in range(2)))
     nights.run()
@@ -189,6 +195,7 @@ def test_a_treebank_is_dropped_from_by_sent_id(nights, tmp_path):
 )
 def test_bad_input_changes_nothing(feed, records, keys, message):
     feed.write("train.jsonl", DOCUMENTS)
+    feed.write("test.jsonl", [document(20)])
     feed.run()
     before = manifest(feed.out), shards(feed.out)
     feed.write("test.jsonl" if "one split" in message else "train-2.jsonl", records or [document(7)])
@@ -206,9 +213,11 @@ def test_the_changes_are_the_net_effect(feed):
     for documents in nights:
         feed.write("a.jsonl", documents)
         feed.run("output.max_drop=1")
+    feed.write("b.jsonl", [{"id": "also empty", "text": " ", "tag": "a"}])
+    feed.run()
     feed.ask("compact")
     table = open_table(feed.out)
-    assert (table.version, len(table.manifest["updates"])) == (3, 3)
+    assert (table.version, len(table.manifest["updates"])) == (3, 4)
     changes = table.changes(since=1).sort_by("doc_id").to_pydict()
     assert changes == {"doc_id": ["d1", "d2", "d5"], "change": ["changed", "removed", "added"]}
     assert {one for rows, _ in table.batches(3, since=1) for one in rows["doc_id"].to_pylist()} == {"d1", "d5"}
@@ -320,6 +329,7 @@ def test_random_nights_equal_a_fresh_build(feed, name, update, seed, monkeypatch
         surviving = [one for one in latest.values() if one["id"] not in dropped]
         assert not embedded & set(feed.embedded), (night, event)
         embedded = {one["text"] for one in surviving}
+        assert feed.read().keys() == {one["id"] for one in surviving}, (night, event)
         feed.assert_like_fresh(surviving, *keys)
         assert_places_name_the_records(feed, files)
         if draw.random() < 0.6:

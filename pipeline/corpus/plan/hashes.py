@@ -10,6 +10,8 @@ from ..documents import BadRecord, Document, Record
 HASH_NAMES = ("id_hash", "text_hash", "values_hash", "item")
 BAD_RECORD = 0  # the id_hash of a record that cannot be read
 HAS_OWN_ID = 1  # this bit of id_hash is set if the record states its id, and clear if the id is its line number
+# No UTF-8 text has this byte. A seed would not do: with seeds 0 and 1, XXH3 gives "d16" and "d17" the same hash.
+_MARK = b"\xff"
 
 
 def hash_record(record: Record, file_name: str, columns: Columns) -> tuple[int, int, int, int]:
@@ -21,7 +23,7 @@ def hash_record(record: Record, file_name: str, columns: Columns) -> tuple[int, 
         id_hash = hash_line(record.line)
     else:
         id_hash = hash_id(own_id.rpartition("#")[0] if record.item else own_id, bool(record.item))
-    text_hash = xxh3_64_intdigest(record.text.encode(), seed=record.is_wrapped)
+    text_hash = xxh3_64_intdigest(_MARK * record.is_wrapped + record.text.encode())
     kept = record.kept
     if columns.classes:  # two files may give one class different numbers
         declared = (columns.classes.get(name) for name in columns.kept)
@@ -36,7 +38,7 @@ def hash_record(record: Record, file_name: str, columns: Columns) -> tuple[int, 
 
 def hash_id(record_id: str, has_items: bool) -> int:
     """Hash the id that a record states. All items of a record, such as the messages of a chat, share this hash."""
-    return xxh3_64_intdigest(record_id.encode(), seed=has_items) | HAS_OWN_ID
+    return xxh3_64_intdigest(_MARK * has_items + record_id.encode()) | HAS_OWN_ID
 
 
 def hash_line(line: int) -> int:
