@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
 
-from bench import footprint, host, jobs, on_ray, questions, race, readers, report, scale, training, upkeep
+from bench import footprint, host, jobs, nights, on_ray, questions, race, readers, report, scale, training, upkeep
 from wordtable.checkpoint.files import find_model
 from wordtable.model.device import native_precisions
 
@@ -31,6 +31,7 @@ PARTS = [
     "scale",
     "shards",
     "upkeep",
+    "nights",
     "training",
     "readers",
 ]
@@ -47,6 +48,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--tokens", type=int, default=4000, help="in a race; a narrow model gets three times as many")
     parser.add_argument("--without", nargs="+", default=[], help="leave out contestants with this in their name")
     parser.add_argument("--files", type=int, default=25_000, help="for the part shards, which makes four of each")
+    parser.add_argument("--documents", type=int, default=1_000_000, help="in the largest corpus of the part nights")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--out", type=Path, default=Path("out/benchmark"), help="for figures.json and speed.png")
     found = parser.parse_args()
@@ -136,6 +138,8 @@ def main() -> None:
             show("many shards", {f"{asked.files:,} files": scale.many_shards(asked.files, Path(folder))})
     if "upkeep" in asked.parts:
         show(f"upkeep, {asked.models[0]}", upkeep.measure(asked.models[0], paragraphs, asked.rounds))
+    if "nights" in asked.parts:
+        show(f"nights, {asked.models[0]}", nights.measure(asked.models[0], corpora["sentences"], asked.documents))
     if "training" in asked.parts:
         show(f"training, {asked.models[0]}", training.measure(asked.models[0], corpora["sentences"], asked.rounds))
         show(f"a dry run, {asked.models[0]}", training.compare_dry_run(asked.models[0], paragraphs * 3))

@@ -42,7 +42,7 @@ from trials.scenarios import (
 from trials.workers import Failure, Fault, require, warm_up
 from wordtable import open_table
 
-UPDATES = ["append", "sync", "compact"]
+UPDATES = ["append", "sync", "upsert", "compact"]
 KINDS = ("kill all", "pause", "kill one", "pause", "lose replies")
 
 

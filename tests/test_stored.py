@@ -64,7 +64,7 @@ def test_a_table_of_types_is_exported_for_model2vec():
 UPDATED = [f"{name}-{state}" for name in ("extract", "types") for state in ("updated", "updating")]
 
 
-@pytest.mark.parametrize(("version", "name"), [*product([2, 3], UPDATED), (3, "extract-compacted")])
+@pytest.mark.parametrize(("version", "name"), [*product([2, 3, 4], UPDATED), *product([3, 4], ["extract-compacted"])])
 @pytest.mark.slow
 def test_an_updated_table_opens_and_takes_further_updates(version, name, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / f"tests/stored/format-{version}", tmp_path / "stored"))
@@ -100,3 +100,25 @@ def test_an_older_table_is_checked_and_can_be_compacted(stored):
     assert stage("stage=compact", "output.dir=extract") == 0
     assert len(open_table("extract").manifest["shards"]) == 1
     assert run("extract", "extract") == rows
+
+
+@pytest.mark.parametrize("name", ["documents-upserted", "documents-upserting"])
+def test_a_table_of_format_4_keeps_its_history_its_index_and_its_dropped_ids(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-4", tmp_path / "stored"))
+    keys = [
+        "stage=documents",
+        "corpus.path=feed",
+        "corpus.id_column=id",
+        "corpus.keep_columns=[tag]",
+        "model.name=model",
+    ]
+    keys += ["model.precision=fp32", "output.shard_bytes=20", "output.update=upsert", f"output.dir={name}"]
+    stage(*keys)
+    (tmp_path / "stored/feed/3.jsonl").write_text(
+        '{"id": "a", "text": "The river is cold.", "tag": "z"}\n{"id": "c", "text": "A boat.", "tag": "z"}\n'
+    )
+    stage(*keys)
+    table = open_table(name)
+    changes = {"doc_id": ["a", "b", "c", "d"], "change": ["changed", "changed", "removed", "added"]}
+    assert (table.version, table.changes(since=1).sort_by("doc_id").to_pydict()) == (3, changes)
+    assert table.manifest["updates"][-1]["documents_embedded"] == 0

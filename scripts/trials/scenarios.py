@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import random
 import shutil
@@ -9,6 +10,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +48,7 @@ class Scenario:
 
     @property
     def is_update(self) -> bool:
-        return self.name in ("append", "sync", "compact")
+        return self.name in ("append", "sync", "upsert", "compact")
 
     @property
     def phases(self) -> list[str]:
@@ -103,10 +105,32 @@ def make_compaction(root: Path, ending: str) -> Scenario:
     return Scenario("compact", values, before, right, ending, synced.values)
 
 
+@cache
+def make_upsert(root: Path) -> Scenario:
+    """Make the scenario in which a feed edits some documents, retags others, repeats the rest, and one is dropped."""
+    corpus, before, right = (root / "upsert" / name for name in ("corpus", "before", "right"))
+    lines = make_text(8 * SHARD_BYTES, 0).splitlines()
+    documents = [{"id": f"d{number}", "text": line, "tag": "old"} for number, line in enumerate(lines)]
+    values = make_values(root, "extract", corpus, update="upsert")
+    values["corpus"] |= {"id_column": "id", "keep_columns": ["tag"]}
+    write_text(corpus / "feed.jsonl", "".join(json.dumps(one) + "\n" for one in documents))
+    run_well(values, before, 1)
+    shutil.copytree(before, right)
+    changes = cycle([{"tag": "new"}, {}, {"tag": "new"}, {"text": "the edited text"}])
+    changed = (one | change for one, change in zip(reversed(documents), changes, strict=False))
+    write_text(corpus / "feed.jsonl", "".join(json.dumps(one) + "\n" for one in changed))
+    write_text(root / "upsert/ids.txt", "d3\n")
+    values["output"]["drop_ids"] = str(root / "upsert/ids.txt")
+    run_well(values, right, 1)
+    return Scenario("upsert", values, before, right, ".jsonl")
+
+
 def draw_scenario(root: Path, names: Sequence[str], draw: random.Random) -> Scenario:
     name = draw.choice(names)
     stage = draw.choice(["extract", "types"])
     ending = draw.choice([".txt", ".txt.gz"])
+    if name == "upsert":
+        return make_upsert(root)
     return make_compaction(root, ending) if name == "compact" else make_scenario(root, name, stage, ending)
 
 
@@ -152,6 +176,8 @@ def require_finished(out: Path, right: Path) -> None:
         require(pq.read_table(out / "data" / name).equals(pq.read_table(right / "data" / name)), f"{name} differs")
     require((out / "README.md").read_text() == (right / "README.md").read_text(), "the card differs")
     require(not (left := list(out.glob(".wordtable/partial/*"))), f"files are left over: {left}")
+    if (table := open_table(out)).manifest and table.manifest["missing_ids"] == 0:
+        require(table.changes(since=1) == open_table(right).changes(since=1), "the changes differ")
     for stage in ("verify", "status"):
         status, said = ask(stage, out)
         require(not status, f"{stage} says: {said}")

@@ -61,7 +61,7 @@ class Feed(Nights):
         table = open_table(self.out)
         changes = dict(zip(*table.changes(since=self.version).to_pydict().values(), strict=True))
         before, now = self.copy, by_id(table.rows())
-        right = {one: "removed" for one in before.keys() - now.keys()} | {one: "added" for one in now.keys() - before}
+        right = dict.fromkeys(before.keys() - now.keys(), "removed") | dict.fromkeys(now.keys() - before, "added")
         assert changes == right | {one: "changed" for one in now.keys() & before if now[one] != before[one]}
         self.copy = {one: rows for one, rows in before.items() if one not in changes}
         self.copy |= by_id(table.rows(since=self.version))
@@ -86,3 +86,19 @@ class Feed(Nights):
         inexact = [name for name in ("embedding", "score") if name in found.column_names]
         assert found.drop_columns(inexact) == right.drop_columns(inexact)
         assert stage("stage=verify", f"output.dir={self.out}") == 0
+
+
+def assert_nights_work_with(keys, write, out, options=None):
+    """Run two nights of upserts with some keys, such as a launcher's. `write` stores the feed's content."""
+    keys = [*keys, "corpus.id_column=id", "corpus.keep_columns=[tag]", "output.update=upsert", f"output.dir={out}"]
+    write("".join(json.dumps(document(number)) + "\n" for number in range(60)))
+    assert stage(*keys) == 0
+    before = by_id(open_table(out, storage_options=options).rows())
+    now = [document(number, int(number == 7), tag="b") for number in reversed(range(0, 60, 7))]
+    write("".join(json.dumps(one) + "\n" for one in now))
+    assert stage(*keys) == 0
+    table = open_table(out, storage_options=options)
+    changed = by_id(table.rows(since=1))
+    assert (changed.keys(), table.manifest["updates"][-1]["documents_embedded"]) == ({one["id"] for one in now}, 1)
+    assert all(rows == [row | {"tag": "b"} for row in before[name]] for name, rows in changed.items() if name != "d7")
+    assert by_id(table.rows()) == before | changed

@@ -14,6 +14,7 @@ import pytest
 import ray
 from ray.cluster_utils import Cluster
 
+from tests.job.by_document import assert_nights_work_with
 from tests.job.processes import ROOT, until
 from tests.job.ray_mishaps import on_workers, read_journal
 from tests.job.tables import SHARDS, assert_same, assert_same_rows, corpus_text, shards
@@ -137,6 +138,11 @@ def test_ray_finishes_what_plain_workers_began(on_ray, job, unfinished, right):
     stage(*job, on_ray)
     assert finished.items() < shards(unfinished).items()
     assert_same(unfinished, right)
+
+
+def test_upserts_reuse_rows_and_keep_their_history(on_ray, base, tmp_path):
+    feed = tmp_path / "feed.jsonl"
+    assert_nights_work_with([*base, on_ray, f"corpus.path={feed}"], feed.write_text, tmp_path / "out")
 
 
 def test_an_update_of_projected_means_of_a_sample(on_ray, base, tmp_path):

@@ -21,6 +21,7 @@ import pytest
 import torch
 
 from tests.corpus.files import put
+from tests.job.by_document import assert_nights_work_with
 from tests.job.processes import EMBED, ROOT, before, killed_before, meet, send, until
 from tests.job.tables import SHARDS, assert_same_rows, corpus_text, shards
 from tests.running import refusal, stage
@@ -388,3 +389,10 @@ def test_the_models_thread_makes_no_request_from_its_first_shard_to_its_last(nam
     assert len(seen) == 2 * SHARDS
     assert seen[0] > 0
     assert seen[-1] - seen[0] == 0
+
+
+def test_upserts_reuse_rows_and_keep_their_history(s3_job, fs, place, options):
+    keys = [*s3_job, f"corpus.path=s3://{KEY}:{SECRET}@{place}/feed.jsonl"]
+    assert_nights_work_with(
+        keys, lambda text: fs.pipe(f"{place}/feed.jsonl", text.encode()), f"s3://{place}/out", options
+    )
