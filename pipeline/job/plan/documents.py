@@ -187,7 +187,8 @@ class DocumentChanges:
             name, _ = self._new.files[self._new.owner[lacking[0]]]
             raise WordtableError(
                 f"output.update=upsert needs an id in every record, and it is missing in {len(lacking):,}. The first "
-                f"is record {self._new.entries['doc_index'][lacking[0]] + 1:,} of {one_line(name)}.\nGive each one an id."
+                f"is record {self._new.entries['doc_index'][lacking[0]] + 1:,} of {one_line(name)}.\n"
+                "Give each record an id."
             )
 
     def _skip_new(self, chosen: Ints) -> None:
