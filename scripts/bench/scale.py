@@ -55,7 +55,7 @@ def measure_update(model: str, texts: list[str], folder: Path) -> dict[str, floa
     for number in range(1000):
         write_text(folder / "in" / f"{number:04}.txt", f"{number} is a file.\n")
     values = _make_values(folder / "in", folder / "table", model, update="append")
-    with patch("wordtable.corpus.plan.shards.PlanBuilder.add", autospec=True, side_effect=_add_and_close):
+    with patch("wordtable.corpus.plan.shards.PlanBuilder.place", autospec=True, side_effect=_place_and_close):
         run_loaded(values)
     times: dict[str, list[float]] = {"CPU seconds, alone": [], "CPU seconds, as an update": []}
     for number in range(3):
@@ -68,10 +68,10 @@ def measure_update(model: str, texts: list[str], folder: Path) -> dict[str, floa
     return {name: float(np.median(found)) for name, found in times.items()}
 
 
-def _add_and_close(builder: PlanBuilder, *arguments: Any, add: Any = PlanBuilder.add) -> Any:
-    segment = add(builder, *arguments)
+def _place_and_close(builder: PlanBuilder, *arguments: Any, place: Any = PlanBuilder.place) -> Any:
+    ranges = place(builder, *arguments)
     builder._close_shard()
-    return segment
+    return ranges
 
 
 def measure_planning(model: str, texts: list[str], folder: Path) -> dict[str, float]:
