@@ -32,6 +32,14 @@ def is_among(values: Ints | pa.ChunkedArray, runs: Ranges) -> Flags:
     return np.searchsorted(edges, np.asarray(values), "right") % 2 == 1
 
 
+def is_in(values: np.ndarray, among: np.ndarray) -> Flags:
+    """Do as `np.isin`, with a quarter of its memory."""
+    ordered = np.sort(among)
+    if not len(ordered):
+        return np.zeros(values.shape, bool)
+    return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
+
+
 def to_ranges(values: Ints) -> list[list[int]]:
     """Write values as ranges of consecutive ones, in the same order."""
     starts = np.flatnonzero(np.diff(values, prepend=values[:1]) != 1)

@@ -69,8 +69,8 @@ def planned(*paths, shard_bytes=1 << 20, output=None, **keys):
     def plan_files(tasks):
         for task in tasks:
             if (key := repr(task)) not in stored:
-                stored[key] = json.dumps(plan_file(corpus, task, shard_bytes, lambda _: None).to_json())
-            yield FilePlan.from_json(json.loads(stored[key]))
+                stored[key] = plan_file(corpus, task, shard_bytes, lambda _: None).to_bytes()
+            yield FilePlan.from_bytes(stored[key])
 
     plan = plan_shards(corpus, corpus.sources, shard_bytes, plan_files)
     return corpus, Plan.from_json(json.loads(json.dumps(plan.to_json())))

@@ -62,7 +62,7 @@ class SendingExecutor(FolderExecutor):
     [
         (
             ["words.max_per_word=3", "output.dim=4"],
-            "check_model hash_model FilePlanner._write_plan FilePlanner.cut_shards _sample_part _count_unspelled "
+            "check_model hash_model FilePlanner._write_plan plan_new_table _sample_part _count_unspelled "
             "_fit_projection EmbedShards.open",
         ),
         (["output.update=sync"], "PlanChanges.compute RewriteParts.run"),

@@ -3,8 +3,7 @@
 What the digest covers is part of the stored format, since later releases must recognise the same input.
 """
 
-import base64
-import zlib
+import json
 from array import array
 from collections import Counter
 from collections.abc import Callable
@@ -112,19 +111,20 @@ class FilePlan:
             return {UNKNOWN_HASH: len(hashes)}
         return dict(Counter(f"{value >> 32:08x}" for value in hashes))
 
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {
-            "records": base64.b64encode(zlib.compress(self.records.tobytes(), 1)).decode(),
-            "record_hashes": base64.b64encode(self.record_hashes.tobytes()).decode(),
-        }
+    def to_bytes(self) -> bytes:
+        """Write a line of JSON, and then the two arrays."""
+        fields = vars(self) | {"records": len(self), "record_hashes": None}
+        return b"".join([json.dumps(fields).encode(), b"\n", self.record_hashes.tobytes(), self.records.tobytes()])
 
     @staticmethod
-    def from_json(stored: dict[str, Any]) -> "FilePlan":
-        records = np.frombuffer(zlib.decompress(base64.b64decode(stored["records"])), np.uint32).reshape(2, -1)
+    def from_bytes(content: bytes) -> "FilePlan":
+        start = content.index(b"\n") + 1
+        stored = json.loads(content[:start])
+        hashes = np.frombuffer(content, np.uint64, stored["records"] * len(HASH_NAMES), start)
+        records = np.frombuffer(content, np.uint32, offset=start + hashes.nbytes).reshape(2, -1)
+        stored |= {"records": records, "record_hashes": hashes.reshape(-1, len(HASH_NAMES))}
         marks = [Place(*mark) for mark in stored["marks"]]
-        hashes = np.frombuffer(base64.b64decode(stored["record_hashes"]), np.uint64).reshape(-1, len(HASH_NAMES))
-        ends = stored["ends"] and Ends(*stored["ends"])
-        return replace(FilePlan(**stored), records=records, record_hashes=hashes, marks=marks, ends=ends)
+        return replace(FilePlan(**stored), marks=marks, ends=stored["ends"] and Ends(*stored["ends"]))
 
 
 def plan_file(
@@ -191,7 +191,7 @@ def _plan_records(
                 if bytes_unreported >= _PROGRESS_BYTES:
                     advance(bytes_unreported)
                     bytes_unreported = 0
-            is_sought = plan.known is None or number == last_known
+            is_sought = number == last_known if task.known_ends else plan.known is None
             if task.known_digest and is_sought and digest.hexdigest() == task.known_digest:
                 plan.known = number + 1
                 plan.completes_last = False

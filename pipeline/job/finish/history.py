@@ -1,14 +1,14 @@
 """Writing the history of an update: a digest of each document's rows before it and after it. See `table/changes.py`."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from ...arrays import Ranges, is_among, mix_hashes
+from ...arrays import Ranges, is_among, is_in, mix_hashes
 from ...storage.ownership import find_shard_split
 from ...storage.store import Revoked
 from ...table.changes import HISTORY_SCHEMA, name_history
@@ -107,11 +107,13 @@ def _combine(job: JobRecord, removed: Sequence[str], added: Sequence[str], outpu
     def read_digests(paths: Sequence[str]) -> np.ndarray:
         return np.concatenate([np.zeros(0, np.uint64), *(rows["digest"].to_numpy() for rows in read(paths))])
 
-    unchanged = np.intersect1d(read_digests(removed), read_digests(added))
+    before, after = read_digests(removed), read_digests(added)
+    is_changed = ~np.concatenate([is_in(before, after), is_in(after, before)])
 
-    def is_changed(rows: pa.Table) -> np.ndarray:
-        digests = rows["digest"].to_numpy()
-        return np.searchsorted(unchanged, digests) == np.searchsorted(unchanged, digests, "right")
+    def keep_changed(groups: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        start = 0
+        for rows in groups:
+            yield rows.filter(is_changed[start : start + len(rows)])
+            start += len(rows)
 
-    changed = (rows.filter(is_changed(rows)) for rows in read([*removed, *added]))
-    JobFolder(workspace.store, job).write(output, HISTORY_SCHEMA, changed)
+    JobFolder(workspace.store, job).write(output, HISTORY_SCHEMA, keep_changed(read([*removed, *added])))

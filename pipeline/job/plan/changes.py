@@ -174,6 +174,7 @@ class PlanChanges:
             if old not in asked and new in matches.tasks and (old in edits.removed or before[old].held):
                 (file,) = read_plans([matches.tasks[new]])
                 self._hold_absent(edits, before[old], new, file, blockers, old in now_named)
+                del file  # its hashes would stay in memory
         if edits.waiting_for:
             log.warning(
                 "Some documents are no longer found, and may be in what cannot be read: %s. Their rows stay until that "
@@ -333,7 +334,8 @@ class PlanChanges:
         if old.name not in edits.removed and held != old.held:
             edits.counts["files_redone"] += 1
         edits.dropped -= {(first, count) for first, count in candidates}
-        absent = to_ranges(np.setdiff1d(from_ranges(candidates), from_ranges(held)))
+        documents = np.sort(from_ranges(candidates))
+        absent = to_ranges(documents[~is_among(documents, held)])
         edits.dropped.update((first, count) for first, count in absent)
         edits.waiting_for.update(causes if held else ())
         accepted = dict(get_accepted_bad_records(old)) if held and name in causes else file.count_bad_records()
@@ -429,7 +431,7 @@ class PlanChanges:
         for source in (one for one in self.sources if one.name in matches.tasks or one.name in redone):
             task = matches.tasks.get(source.name) or FileTask(source, per_row=per_row)
             # A plan made against known records omits their bad-record reports, so plan a whole file without them.
-            is_whole = source.name not in edits.inputs and task.known_digest is not None
+            is_whole = source.name not in edits.inputs and source.name in matches.continues
             tasks.append(replace(task, known_digest=None, known_ends=None) if is_whole else task)
         for task, file in zip(tasks, read_plans(tasks), strict=True):
             name = task.source.name

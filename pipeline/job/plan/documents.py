@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from ...arrays import Flags, Ints, Ranges, from_ranges, is_among, mix_hashes, offsets, to_ranges
+from ...arrays import Flags, Ints, Ranges, from_ranges, is_among, is_in, mix_hashes, offsets, to_ranges
 from ...corpus.plan.files import FileTask
 from ...corpus.plan.hashes import BAD_RECORD
 from ...corpus.plan.shards import EMBED, SKIP, PlanFiles
@@ -93,8 +93,8 @@ class DocumentChanges:
         self._starts_group = ~np.concatenate(continues)
         self._is_good = self._new.entries["id_hash"] != BAD_RECORD
         ids.check_against(np.concatenate([index["id_hash"], self._new.entries["id_hash"][self._is_good]]))
-        self._is_wanted = self._is_good & ~np.isin(self._new.entries["id_hash"], ids.hashes)
-        self._is_dropped_by_id = np.isin(index["id_hash"], ids.hashes)
+        self._is_wanted = self._is_good & ~is_in(self._new.entries["id_hash"], ids.hashes)
+        self._is_dropped_by_id = is_in(index["id_hash"], ids.hashes)
         self._leaves_with_file = is_among(index["doc_index"], dropped)
         self._leaves = self._leaves_with_file | self._is_dropped_by_id
         self._origins = np.full(len(self._is_good), EMBED)
@@ -106,7 +106,9 @@ class DocumentChanges:
     def release(self, postponed: Ranges) -> None:
         """Remove those of the documents whose removal was postponed that have turned up in another file."""
         old = self._old
-        has_moved = np.isin(old.entries["id_hash"], self._new.entries["id_hash"][self._is_wanted]) & old.has_own_id
+        if not len(postponed):
+            return
+        has_moved = is_in(old.entries["id_hash"], self._new.entries["id_hash"][self._is_wanted]) & old.has_own_id
         self._supersede_old(has_moved & is_among(old.entries["doc_index"], postponed))
 
     def keep_last_versions(self, is_upsert: bool) -> None:
@@ -122,7 +124,7 @@ class DocumentChanges:
             applied = from_ranges(addition.applied)[addition.first :][: end - start]
             former[start : start + len(applied)] = applied
         again = np.flatnonzero(self._is_wanted & new.has_own_id & (former >= 0))
-        again = again[np.lexsort((former[again], np.isin(former[again], old.entries["doc_index"])))]
+        again = again[np.lexsort((former[again], is_in(former[again], old.entries["doc_index"])))]
         staying = np.flatnonzero(~self._leaves & old.has_own_id)
         fresh = np.flatnonzero(self._is_wanted & (former < 0) & is_upsert)
         rivals = [(new, again), (old, staying), (new, fresh)]
@@ -163,7 +165,8 @@ class DocumentChanges:
 
     def list_dropped(self) -> list[list[int]]:
         """List the ranges of doc_index that leave the table."""
-        with_files = np.setdiff1d(from_ranges(self._dropped), self._origins[self._stays])
+        with_files = from_ranges(self._dropped)
+        with_files = with_files[~is_in(with_files, self._origins[self._stays])]
         return to_ranges(np.union1d(with_files, self._old.entries["doc_index"][self._leaves & ~self._leaves_with_file]))
 
     def count_remaining(self, ranges: Ranges) -> int:
@@ -174,9 +177,9 @@ class DocumentChanges:
 
     def count_surviving(self) -> Ints:
         """Count for each input the documents that leave without being lost: they come back, or are dropped by id."""
-        old, wanted = self._old, self._new.entries[self._is_wanted]
-        comes_back = np.isin(old.entries["text_hash"], wanted["text_hash"])
-        comes_back |= np.isin(old.entries["id_hash"], wanted["id_hash"]) & old.has_own_id
+        old, new = self._old, self._new
+        comes_back = is_in(old.entries["text_hash"], new.entries["text_hash"][self._is_wanted])
+        comes_back |= is_in(old.entries["id_hash"], new.entries["id_hash"][self._is_wanted]) & old.has_own_id
         return np.bincount(old.owner[self._leaves & (comes_back | self._is_dropped_by_id)], minlength=len(old.files))
 
     def count_ids(self) -> dict[str, int]:
@@ -238,7 +241,7 @@ class DocumentChanges:
     def _holds_for_all(self, holds: Flags, starts_unit: Flags) -> Flags:
         """Tell for each wanted document whether something holds for all wanted documents of its group or record."""
         unit = np.cumsum(starts_unit)
-        return self._is_wanted & ~np.isin(unit, unit[self._is_wanted & ~holds])
+        return self._is_wanted & ~is_in(unit, unit[self._is_wanted & ~holds])
 
 
 def find_owners(inputs: Sequence[Input], doc_index: Ints) -> Ints:

@@ -1,6 +1,5 @@
 """Planning a corpus: one task per file, and one that divides the records into shards. File plans are cached."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -65,7 +64,7 @@ class FilePlanner:
         plan = plan_file(self.corpus, task, self.shard_bytes, workspace.report_progress, self.weighs_kept)
         if plan.problem:
             workspace.cache.write(f"{_UNREADABLE}/{self.name(task)}", b"")
-        CacheEntry(workspace.cache, output).write(plan.to_json())
+        CacheEntry(workspace.cache, output).write(plan.to_bytes())
 
     @cached_property
     def _key(self) -> str:
@@ -80,7 +79,7 @@ class FilePlanner:
 
 def read_file_plan(cache: Store, name: str) -> FilePlan | None:
     stored = CacheEntry(cache, f"{_PLANS}/{name}").read()
-    return None if stored is None else replace(FilePlan.from_json(json.loads(stored)), name=name)
+    return None if stored is None else replace(FilePlan.from_bytes(stored), name=name)
 
 
 def is_planning(store: Store) -> bool:
