@@ -34,11 +34,12 @@ from ...table.records import Input, JobRecord, Manifest, Update
 from ...words.rules import describe_rule
 from ...words.selection import Selection
 from ...words.targets import Targets
-from ..plan.changes import PlanChanges, count_documents, describe_segment
+from ..plan.changes import PlanChanges
 from ..plan.classes import InheritedClasses
 from ..plan.differences import Difference, compare_inputs, compare_settings, describe_change
 from ..plan.document_index import write_index
 from ..plan.dropped_ids import DroppedIds, IdLists
+from ..plan.edits import count_documents, describe_segment
 from ..plan.holds import identify_unread_files
 from ..plan.hub_corpus import list_for_job
 from ..plan.identity import compute_fingerprint, describe_list

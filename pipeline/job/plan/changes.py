@@ -1,9 +1,8 @@
 """Planning an update: which records a table lacks, and which of its rows go or change."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from ...corpus.plan.files import EMPTY_DIGEST, REPORTS_KEPT, Ends, FilePlan, Fil
 from ...corpus.plan.shards import SKIP, Plan, PlanBuilder, PlanFiles, Segment
 from ...corpus.sources import Source
 from ...errors import Suggestion, WordtableError
-from ...runtime.logs import list_some, one_line, pluralize
+from ...runtime.logs import list_some, pluralize
 from ...settings.splits import order_splits
 from ...table.records import Input, Manifest, ShardEntry, overlaps
 from ..migrate import place_documents
@@ -24,6 +23,7 @@ from .classes import add_class_numbers, retire_classes
 from .document_index import UNKNOWN_TEXT, count_ids, index_records, read_index
 from .documents import Addition, DocumentChanges, find_owners
 from .dropped_ids import DroppedIds
+from .edits import Edits, count_documents, describe_segment
 from .holds import ends_in_bad_record, find_absent, get_accepted_bad_records, has_new_damage, list_new_unreadable
 from .kept_types import settle_update
 from .losses import count_losses, find_lost_share
@@ -31,90 +31,6 @@ from .matching import Matches, find_first_new, list_tasks, match_files
 from .planner import FilePlanner
 
 log = logging.getLogger(__name__)
-
-
-def describe_segment(key: str, segment: Segment, source: Source, before: Input | None = None) -> Input:
-    """Return the `Input` of a file after a segment of it is added, except for the ranges of doc_index that it gains.
-
-    `before` is its `Input` in the base, if any.
-    """
-    old = before or Input(key=key, name=segment.name, digest="", split=segment.split)
-    count = segment.end - segment.first
-    return replace(
-        old,
-        digest=segment.digest,
-        stamp=source.hash_stamp() if segment.digest != EMPTY_DIGEST else None,  # None retries an unreadable file
-        reading=source.reading.to_json(),
-        documents=old.documents + count - segment.bad_records,
-        bad_records=old.bad_records + segment.bad_records,
-        ends=segment.ends and list(segment.ends),
-        list_counts=segment.list_counts,
-        accepted_bad_records=dict(get_accepted_bad_records(old)) if old.held else segment.bad_record_counts,
-        class_numbers=segment.class_numbers,
-    )
-
-
-def count_documents(inputs: Collection[Input]) -> dict[str, Any]:
-    """Sum the document counts of the inputs, as fields of a job record."""
-    return {
-        "documents": sum(one.stored_documents for one in inputs),
-        "bad_records": sum(one.bad_records for one in inputs),
-        "respaced_documents": sum(one.respaced_documents for one in inputs),
-    }
-
-
-@dataclass
-class _Edits:
-    """The changes that an update makes to the table's inputs, collected during planning."""
-
-    read_index: Callable[[], np.ndarray]  # gives the base's index of documents. Only the first call reads it
-    inputs: dict[str, Input]  # by their names after the update
-    reports: list[str]  # the error messages of bad records
-    removed: dict[str, Input] = field(default_factory=dict)
-    dropped: set[tuple[int, int]] = field(default_factory=set)
-    renamed: dict[str, str] = field(default_factory=dict)
-    counts: Counter[str] = field(default_factory=Counter)
-    waiting_for: set[str] = field(default_factory=set)  # the unreadable files because of which removals are postponed
-
-    def remove(self, name: str) -> None:
-        self.removed[name] = self.inputs.pop(name)
-        self.dropped.update((first, count) for first, count in self.removed[name].all_ranges)
-        self.forget_reports(f"{one_line(name)}:")
-
-    def rename(self, new_names: Mapping[str, str]) -> None:
-        """Rename inputs all at once, since one may take the name of another."""
-        self.renamed = dict(new_names)
-        renamed = (replace(one, name=new_names.get(name, name)) for name, one in self.inputs.items())
-        self.inputs = {one.name: one for one in renamed}
-        places = {f"{one_line(old)}:": f"{one_line(new)}:" for old, new in new_names.items()}
-        for number, report in enumerate(self.reports):
-            place = next((old for old in places if report.startswith(old)), "")
-            self.reports[number] = places.get(place, "") + report.removeprefix(place)
-
-    def cut_back(self, name: str, file: FilePlan, first: int, by_whole_ranges: bool) -> int:
-        """Remove an input's records from `first` on. Return the number of the first record that must be embedded."""
-        one = self.inputs[name]
-        was_bad = (file.sizes[: file.known or 0] == 0).tolist()
-        if file.completes_last and one.ends:
-            was_bad.append(Ends(*one.ends).last_length is None)
-            self.forget_reports(f"{one_line(name)}:{Ends(*one.ends).last_line}:")
-        has_rows = not all(was_bad[first:])
-        ranges = list(one.ranges)
-        end = len(was_bad)
-        while end > first:
-            start, count = ranges.pop()
-            kept = 0 if by_whole_ranges and has_rows else max(count - (end - first), 0)
-            ranges += [[start, kept]] if kept else []
-            if has_rows:
-                self.dropped.add((start + kept, count - kept))
-            end -= count - kept
-        bad = sum(was_bad[end:])
-        documents = one.documents - (len(was_bad) - end - bad)
-        self.inputs[name] = replace(one, ranges=ranges, documents=documents, bad_records=one.bad_records - bad)
-        return end
-
-    def forget_reports(self, place: str) -> None:
-        self.reports = [report for report in self.reports if not report.startswith(place)]
 
 
 @dataclass(frozen=True)
@@ -150,7 +66,7 @@ class PlanChanges:
         base = place_documents(workspace.store, self.base, self.lost, tasks, read_plans)
         before = {one.name: one for one in base.inputs if one.is_corpus}
         index = cache(partial(self._read_index, workspace, base))
-        edits = _Edits(index, dict(before), list(base.bad_record_reports))
+        edits = Edits(index, dict(before), list(base.bad_record_reports))
         asked = self._check_drop(workspace, edits.inputs)
         listed = {source.name for source in self.sources}
         current = {name: one for name, one in before.items() if name not in asked and not one.is_replaced}
@@ -232,7 +148,7 @@ class PlanChanges:
     def _place_documents(
         self,
         before: Sequence[Input],
-        edits: _Edits,
+        edits: Edits,
         additions: Sequence[tuple[Addition, Segment]],
         read_plans: PlanFiles,
         builder: PlanBuilder,
@@ -261,7 +177,7 @@ class PlanChanges:
                 edits.inputs[name] = replace(one, absent=absent, has_superseded=has_superseded)
         return documents
 
-    def _list_refilled(self, edits: _Edits, asked: Collection[str]) -> set[str]:
+    def _list_refilled(self, edits: Edits, asked: Collection[str]) -> set[str]:
         """List the inputs that are unchanged, and are read again because the table needs other documents of them."""
         inputs = list(edits.inputs.values())
         names = {one.name for one in inputs if one.absent and self.ids.has_restored}
@@ -293,7 +209,7 @@ class PlanChanges:
         return [*list_new_unreadable(self.base, self.planner.corpus, matches.problems), *cut_off]
 
     def _postpone_unindexed(
-        self, workspace: Workspace, edits: _Edits, matches: Matches, changed: set[str], blockers: Sequence[str]
+        self, workspace: Workspace, edits: Edits, matches: Matches, changed: set[str], blockers: Sequence[str]
     ) -> None:
         """Skip a changed file for now if its removals must be postponed and the document index does not cover it."""
         for name in sorted(changed - matches.continues.keys()):
@@ -307,7 +223,7 @@ class PlanChanges:
                 matches.changed.remove(name)
                 del matches.tasks[name]
 
-    def _list_indexed(self, edits: _Edits, ranges: list[list[int]], needs_text: bool = False) -> np.ndarray:
+    def _list_indexed(self, edits: Edits, ranges: list[list[int]], needs_text: bool = False) -> np.ndarray:
         """Return the index entries in some ranges. A table of means has none, since it cannot hold single documents."""
         index = edits.read_index()
         entries = index[is_among(index["doc_index"], ranges if self.base.has_occurrences else [])]
@@ -315,7 +231,7 @@ class PlanChanges:
 
     def _hold_absent(
         self,
-        edits: _Edits,
+        edits: Edits,
         old: Input,
         name: str,
         file: FilePlan,
@@ -345,7 +261,7 @@ class PlanChanges:
             edits.inputs[name] = replace(one, held=[*others, *held], accepted_bad_records=accepted)
 
     def _remove_and_rename(
-        self, edits: _Edits, matches: Matches, asked: set[str], incomplete: set[str], blockers: Sequence[str]
+        self, edits: Edits, matches: Matches, asked: set[str], incomplete: set[str], blockers: Sequence[str]
     ) -> dict[str, str]:
         """Remove the inputs that are dropped or must be embedded again, and rename those that have moved.
 
@@ -415,7 +331,7 @@ class PlanChanges:
 
     def _add_records(
         self,
-        edits: _Edits,
+        edits: Edits,
         matches: Matches,
         successors: Mapping[str, str],
         per_row: list[bool],
@@ -453,7 +369,7 @@ class PlanChanges:
                 edits.inputs[name] = replace(before, stamp=task.source.hash_stamp(), ends=file.ends and list(file.ends))
         return additions
 
-    def _describe_update(self, plan: Plan, edits: _Edits) -> dict[str, Any]:
+    def _describe_update(self, plan: Plan, edits: Edits) -> dict[str, Any]:
         return plan.describe() | {
             "splits": order_splits([*self.base.splits, *(one.split for one in edits.inputs.values())]),
             "bad_record_reports": list(dict.fromkeys([*edits.reports, *plan.bad_record_reports]))[:REPORTS_KEPT],
