@@ -303,7 +303,7 @@ def _collect_rows(
     tables = [
         table.cast(columns.schema)
         for prepared in groups
-        for chunk in engine.embed(prepared, columns.output.dtype, projection)
+        for chunk in engine.embed(prepared, columns.output.stored_dtype, projection)
         for table in columns.make_tables(prepared, chunk.rows, chunk.arrays())
     ]
     return pa.concat_tables(tables or [columns.schema.empty_table()])

@@ -1,7 +1,7 @@
 """Shrinking vectors: projection onto principal components, and rounding to 8 bits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,21 @@ class Projection:
         if self.distinct_rows is not None:
             facts["distinct_rows"] = self.distinct_rows
         return {"from_dim": len(self.mean), **facts, "digest": xxh3_128_hexdigest(self.to_bytes())}
+
+    def then(self, second: "Projection") -> "Projection":
+        """Return the projection that has the effect of this one followed by `second`."""
+        others = {name: self.choose(name).then(other) for name, other in second.others.items()}
+        mean = self.mean + second.mean @ self.components.T
+        kept = self.variance_kept * second.variance_kept
+        return replace(
+            second, mean=mean, components=self.components @ second.components, variance_kept=kept, others=others
+        )
+
+    def after(self, first: "Projection") -> "Projection":
+        """Undo `first.then`: return the projection that takes the results of `first` to those of this one."""
+        others = {name: other.after(first.choose(name)) for name, other in self.others.items()}
+        mean = (self.mean - first.mean) @ first.components
+        return replace(self, mean=mean, components=first.components.T @ self.components, others=others)
 
     def apply(self, vectors: np.ndarray) -> np.ndarray:
         """Project [rows, model's dim] on the host. Zeros, the vector of a word without pieces, stay zeros."""

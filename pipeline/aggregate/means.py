@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import Suggestion, WordtableError
-from ..projection import round_to_int8
+from ..errors import WordtableError
 from ..settings.schema import Settings
-from ..table.vectors import vector_column, vectors_of
+from ..table.vectors import narrow_vectors, vector_column, vectors_of
 from ..vector_columns import VectorColumn
 from .sums import make_sums_schema, name_keys
 
@@ -87,23 +86,10 @@ class Grouping:
         columns = [*(sums[key] for key in name_keys(len(self.keys))), sums["count"]]
         for column in self.vector_columns:
             means = vectors_of(sums, column.name) / np.maximum(pooled, 1) * (pooled > 0)
-            columns += _narrow_means(means, column)
+            columns += narrow_vectors(means, column)
         if self._has_status:
             columns.append(_find_status(sums))
         return pa.table(columns, schema=self.schema).sort_by(self.order)
-
-
-def _narrow_means(means: np.ndarray, column: VectorColumn) -> list[pa.Array]:
-    """Return the means in the column's type, followed by their scale if it has one."""
-    if column.scale:
-        rounded, scale = round_to_int8(means)
-        return [vector_column(rounded), pa.array(scale)]
-    with np.errstate(over="ignore"):
-        means = means.astype(column.dtype)
-    if not np.isfinite(means).all():
-        wider = Suggestion("To remake the whole table", {"output.dtype": "float32", "output.overwrite": True})
-        raise WordtableError("A word's mean is too large for float16.", suggestions=[wider])
-    return [vector_column(means)]
 
 
 def _find_status(sums: pa.Table) -> pa.Array:

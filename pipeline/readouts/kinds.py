@@ -22,7 +22,7 @@ def plan_vector_columns(output: OutputSettings, readouts: Sequence[Readout], dim
     """List the vector columns that some readouts make. `dim` is that of the default one."""
     is_projected = output.dim or output.projection
     return [
-        VectorColumn(name, output.dtype, dim if is_projected else readout.own_width or dim)
+        VectorColumn(name, output.stored_dtype, dim if is_projected else readout.own_width or dim)
         for readout in readouts
         for name in readout.vector_names
     ]

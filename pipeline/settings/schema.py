@@ -201,14 +201,29 @@ class WordSettings(Section, group="words", needs_corpus=True):
         in_recipe=True,
         also_in=["evaluate", *TOKENIZER_STAGES],
     )
-    only: str | None = location(None, "A file of words and phrases, one a line: rows for these alone")
+    only: str | None = location(
+        None, "A file of words and phrases, one a line: rows for these alone", also_in=["derive"]
+    )
     match: str = setting("word", "The per-word column that words.only is compared with, such as lemma")
-    ignore_case: bool = setting(False, "Match words.only and words.pattern in any letter case", needs=[_WORD_FILTER])
-    pattern: str | None = setting(None, "Rows only for words that this regular expression matches in full")
-    max_per_word: int | None = setting(None, "A uniform sample of at most so many rows for each entry or word", least=1)
-    sample_by: str | None = setting(None, "A column: words.max_per_word then holds within each of its values")
+    ignore_case: bool = setting(
+        False, "Match words.only and words.pattern in any letter case", needs=[_WORD_FILTER], also_in=["derive"]
+    )
+    pattern: str | None = setting(
+        None, "Rows only for words that this regular expression matches in full", also_in=["derive"]
+    )
+    max_per_word: int | None = setting(
+        None, "A uniform sample of at most so many rows for each entry or word", least=1, also_in=["derive"]
+    )
+    sample_by: str | None = setting(
+        None, "A column: words.max_per_word then holds within each of its values", also_in=["derive"]
+    )
     seed: int = setting(
-        0, "Decides the sample of words.max_per_word", least=0, most=2**63 - 1, needs=[given("words.max_per_word")]
+        0,
+        "Decides the sample of words.max_per_word",
+        least=0,
+        most=2**63 - 1,
+        needs=[given("words.max_per_word")],
+        also_in=["derive"],
     )
     max_unknown: float = operational_setting(
         0.5,
@@ -376,13 +391,23 @@ class OutputSettings(Section, group="output"):
     dir: str | None = location(
         None, "A local folder or fsspec URL", also_in=STAGES, not_in=["neighbors"], is_recorded=False
     )
-    dtype: Literal["float32", "float16", "int8"] = setting(
-        "float32", "How vectors are stored; int8 adds a scale column", not_in=["align"]
+    dtype: Literal["float32", "float16", "int8"] | None = setting(
+        None,
+        "How vectors are stored; int8 adds a scale column. By default float32, and in stage=derive as in table.path",
+        recorded_as=lambda settings: settings.output.stored_dtype,
+        also_in=["derive"],
+        not_in=["align"],
     )
     dim: int | None = setting(
-        None, "Centre the vectors and project them onto so many principal components", least=1, not_in=["align"]
+        None,
+        "Centre the vectors and project them onto so many principal components",
+        least=1,
+        also_in=["derive"],
+        not_in=["align"],
     )
-    projection: str | None = location(None, "A table whose projection is used instead", not_in=["align"])
+    projection: str | None = location(
+        None, "A table whose projection is used instead", also_in=["derive"], not_in=["align"]
+    )
     vectors: bool = setting(
         True, "false leaves the vectors out, for a table of words and scores", falsy_matters=True, only_in=["extract"]
     )
@@ -438,7 +463,9 @@ class OutputSettings(Section, group="output"):
         0.5, "The largest share of its rows that a growing table may lose in one run", least=0, most=1
     )
     overwrite: bool = run_setting(
-        False, "Replace a result made with other settings; removes only wordtable's files", also_in=FILE_STAGES
+        False,
+        "Replace a result made with other settings; removes only wordtable's files",
+        also_in=[*FILE_STAGES, "derive"],
     )
     storage_options: dict[str, Any] | None = run_setting(
         None, "Passed to fsspec; never recorded", also_in=STAGES, not_in=["neighbors"]
@@ -461,6 +488,10 @@ class OutputSettings(Section, group="output"):
     def spell_scores(self, names: Sequence[str]) -> str:
         """Return the command-line argument that requests these scores, using the same key as the user did."""
         return f"output.scores=[{','.join(names)}]" if self.scores else "output.surprisal"
+
+    @property
+    def stored_dtype(self) -> str:
+        return self.dtype or "float32"
 
     @property
     def has_only_surprisal(self) -> bool:
@@ -547,10 +578,15 @@ class TypesSettings(Section, group="types"):
     lowercase: bool = setting(False, "Count words that differ only in case as one; the model still reads the case")
 
 
+class DeriveSettings(Section, group="derive"):
+    where: dict[str, Any] | None = setting(None, "Only rows with these values, as in {status:ok,upos:[NOUN,VERB]}")
+    columns: tuple[str, ...] | None = setting(None, "The kept, score and vector columns to keep; by default all")
+
+
 class TableSettings(Section, group="table"):
     path: str | None = location(None, "The folder or fsspec URL of a finished table")
     split: str | None = setting(None, "The split to read; by default all", is_interpolated=True)
-    column: str = setting("embedding", "The column of vectors to read")
+    column: str = setting("embedding", "The column of vectors to read", not_in=["derive"])
     storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
 
     def required_path(self) -> str:
@@ -659,6 +695,7 @@ class Settings(Section):
     compact: CompactSettings = field(default_factory=CompactSettings)
     vocab: VocabSettings = field(default_factory=VocabSettings)
     types: TypesSettings = field(default_factory=TypesSettings)
+    derive: DeriveSettings = field(default_factory=DeriveSettings)
     table: TableSettings = field(default_factory=TableSettings)
     neighbors: NeighborsSettings = field(default_factory=NeighborsSettings)
     compare: CompareSettings = field(default_factory=CompareSettings)

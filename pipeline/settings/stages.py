@@ -41,6 +41,7 @@ STAGES = {
         (("model.name", "google-bert/bert-base-multilingual-cased"), ("model.layers", "two_thirds")),
         unit="pair",
     ),
+    "derive": Stage("a table to a filtered, sampled, projected or narrower one", ("table", "derive", *_JOB)),
     "status": Stage("how far the table in output.dir has come", ("status",), writes=None),
     "verify": Stage("check the checksums, counts and schema of the table in output.dir", (), writes=None),
     "compact": Stage("join the small shards of the table in output.dir", ("compact", *_JOB)),

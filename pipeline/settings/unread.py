@@ -38,7 +38,7 @@ def _could_change_result(settings: Settings, key: Key) -> bool:
     value = get_value(settings, key.name)
     if key.name == "model.layers" and settings.static:  # not even the default layer is read
         return True
-    if key.name == "pooling" and value == "mean":  # which is also the default for words
+    if (key.name, value) in (("pooling", "mean"), ("output.dtype", "float32")):  # the defaults for a corpus's words
         return False
     is_off = value in (False, "") and not key.falsy_matters
     return not key.is_operational and value != key.default and not is_off

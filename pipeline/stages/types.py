@@ -37,7 +37,7 @@ _HEAPS = 0.6  # a vocabulary grows about as this power of the text
 
 def run(settings: Settings) -> None:
     by = settings.types.by
-    taken = {"count", *VectorColumn(VECTORS, settings.output.dtype, 1).stored_names}
+    taken = {"count", *VectorColumn(VECTORS, settings.output.stored_dtype, 1).stored_names}
     if not by or len({*taken, *(name.casefold() for name in by)}) < len(taken) + len(by):
         raise WordtableError(f"types.by must name columns, each once, other than {' and '.join(sorted(taken))}.")
     if settings.output.update == "upsert":
@@ -68,7 +68,9 @@ def _choose_converter(
     keys = {name: table.schema.field(name).type for name in settings.types.by}
     has_phrases = bool(record_of(table).settings.get("words.only"))
     with_status = job.means_have_status if job else True
-    grouping = Grouping(keys, [VectorColumn(VECTORS, settings.output.dtype, dim)], settings, has_phrases, with_status)
+    grouping = Grouping(
+        keys, [VectorColumn(VECTORS, settings.output.stored_dtype, dim)], settings, has_phrases, with_status
+    )
     column = choose_vector_column(table)
     return RowConverter(
         schema=grouping.sums_schema(),

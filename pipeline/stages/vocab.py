@@ -39,7 +39,10 @@ def _choose_builder(settings: Settings, context: RowContext) -> RowBuilder:
     vector_bytes = sum(column.row_bytes for column in vector_columns)
     rows = _Rows(schema, context.model.splitter, vector_bytes + _BYTES_BESIDE_VECTOR)
     return RowBuilder(
-        schema=schema, dtype=settings.output.dtype, make_tables=rows.make_tables, estimate_bytes=rows.estimate_bytes
+        schema=schema,
+        dtype=settings.output.stored_dtype,
+        make_tables=rows.make_tables,
+        estimate_bytes=rows.estimate_bytes,
     )
 
 

@@ -24,7 +24,7 @@ from ..storage.locations import RECORDS
 from ..storage.ownership import CARD, CONFIG, DATA, MANIFEST, PARTIAL, PROJECTION
 from ..storage.seals import read_note
 from ..storage.store import Store
-from ..vector_columns import VECTORS, VectorColumn, find_dim, list_vector_columns
+from ..vector_columns import VECTORS, VectorColumn, list_vector_columns
 from .changes import check_since, read_changes
 from .classes import make_named_type, name_classes
 from .manifest import find_lost_shards, read_record, read_run, require_job
@@ -63,7 +63,10 @@ class Table:
                 opened = self._record.run if self.manifest else None
                 if read_run(store, MANIFEST) in (None, opened):  # else an update came between, so start over
                     raise
-        self.dim = find_dim(self.schema) if column == VECTORS else choose_vector_column(self).dim
+        self.dim = 0
+        if column != VECTORS or list_vector_columns(self.schema):
+            chosen = choose_vector_column(self)  # a derived table may have further vectors without the default ones
+            self._column, self.dim = chosen.name, chosen.dim
         self.version = self._record.version
         self.classes = {name: names for name, names in self._record.classes.items() if name in self.schema.names}
 
@@ -352,8 +355,11 @@ def require_words(table: Table, asker: str) -> None:
     require_vectors(table)
 
 
-def read_shard(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:
-    for rows in _read_stored_rows(table, number, table._check_columns(columns)):
+def read_shard(
+    table: Table, number: int, columns: list[str], groups: Iterable[int] | None = None
+) -> Iterator[pa.Table]:
+    """Yield some columns of a shard's row groups, by default of all."""
+    for rows in _read_stored_rows(table, number, table._check_columns(columns), groups):
         for place, name in enumerate(columns):
             if name in table._class_names:
                 named = name_classes(rows.column(place).combine_chunks(), table._class_names[name])
@@ -361,13 +367,16 @@ def read_shard(table: Table, number: int, columns: list[str]) -> Iterator[pa.Tab
         yield rows
 
 
-def _read_stored_rows(table: Table, number: int, columns: list[str]) -> Iterator[pa.Table]:
+def _read_stored_rows(
+    table: Table, number: int, columns: list[str], groups: Iterable[int] | None
+) -> Iterator[pa.Table]:
     with table._open_shard(table._shards[number]) as shard:
         if FILE in shard.schema.names or FILE not in columns:
-            yield from shard.read_groups(columns)
+            yield from shard.read_groups(columns, groups)
             return
         starts, names = table._file_starts
-        for rows in shard.read_groups(list(dict.fromkeys("doc_index" if name == FILE else name for name in columns))):
+        stored = list(dict.fromkeys("doc_index" if name == FILE else name for name in columns))
+        for rows in shard.read_groups(stored, groups):
             files = names.take(np.searchsorted(starts, rows["doc_index"].to_numpy(), "right") - 1)
             yield rows.append_column(FILE, files).select(columns)
 
@@ -406,5 +415,6 @@ def read_sound_projection(store: Store, record: JobRecord, name: str = PROJECTIO
 
 
 def projection_of(table: Table) -> Projection | None:
+    """Return the table's projection, with that of the column which the table was opened for as the main one."""
     projection = read_projection(table._store, table._record)
-    return projection and projection.choose(table._column)
+    return projection and replace(projection.choose(table._column), others=projection.others)

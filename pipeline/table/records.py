@@ -169,6 +169,7 @@ class Recipe(Stored):
     run: str  # the job's unique id. It is stored first, so that workers can read it from the file's first bytes
     stage: str
     fingerprint: str  # a hash of everything that shapes the rows
+    source_stage: str | None = None  # of a table that keeps the rows of another: the stage that first made those rows
     row: str = ""  # what a row of the table is, in words
     settings: dict[str, Any]
     model: ModelRecord
@@ -262,8 +263,12 @@ class JobRecord(Delta, Contents, Recipe):
         return f"{RUNS}/{self.dropped_ids}.dropped_ids"
 
     @property
+    def first_stage(self) -> str:
+        return self.source_stage or self.stage
+
+    @property
     def unit(self) -> Unit:
-        return STAGES[self.stage].unit
+        return STAGES[self.first_stage].unit
 
     @property
     def is_legacy(self) -> bool:

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from ..errors import WordtableError
+from ..errors import Suggestion, WordtableError
+from ..projection import round_to_int8
 from ..vector_columns import VECTORS, VectorColumn, list_vector_columns
 
 
@@ -29,6 +30,19 @@ def restore_vectors(table: pa.Table | pa.RecordBatch, column: VectorColumn) -> n
     """Return a column's vectors, [rows, dim], with int8 ones scaled back to float32."""
     vectors = vectors_of(table, column.name)
     return vectors * np.asarray(table[column.scale])[:, None] if column.scale else vectors
+
+
+def narrow_vectors(vectors: np.ndarray, column: VectorColumn) -> list[pa.Array]:
+    """Return vectors in a column's type, followed by their scale if the column has one."""
+    if column.scale:
+        rounded, scale = round_to_int8(vectors)
+        return [vector_column(rounded), pa.array(scale)]
+    with np.errstate(over="ignore"):
+        vectors = vectors.astype(column.dtype, copy=False)
+    if not np.isfinite(vectors).all():
+        wider = Suggestion("To remake the whole table", {"output.dtype": "float32", "output.overwrite": True})
+        raise WordtableError("A vector is too large for float16.", suggestions=[wider])
+    return [vector_column(vectors)]
 
 
 def vectors(rows: pa.Table | pa.RecordBatch, column: str | None = None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What looking after a table costs: reading it with its checksums, and compacting it."""
+"""What looking after a table costs: reading it with its checksums, deriving another from it, and compacting it."""
 
 import contextlib
 import io
@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -23,6 +24,7 @@ from .ours import run_loaded
 from .scale import take_text
 
 _SHARDS = 1000
+_LETTERS = "[A-Za-z]+"
 
 
 def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, float]]:
@@ -30,6 +32,10 @@ def measure(model: str, texts: list[str], rounds: int) -> dict[str, dict[str, fl
     with tempfile.TemporaryDirectory() as folder:
         table = _make_table(model, take_text(texts, 2_000_000), 10**6, Path(folder))
         found["reading vectors"] = _measure_reading(table, 3 * rounds)
+        found["deriving with a filter"] = _measure_derivation(table, rounds)
+    with tempfile.TemporaryDirectory() as folder:
+        table = _make_table(model, take_text(texts, 20_000_000), 10**6, Path(folder))
+        found["deriving from ten times the table"] = {"peak MB of the command": _watch_derivation(table)}
     for shard_bytes in (1_000, 4_000):
         with tempfile.TemporaryDirectory() as folder:
             table = _make_table(model, _cut_lines(take_text(texts, _SHARDS * shard_bytes)), shard_bytes, Path(folder))
@@ -64,6 +70,37 @@ def _measure_reading(table: Path, rounds: int) -> dict[str, float]:
             ):
                 times["seconds on one thread, unchecked"].append(_time(open_table(table).vectors))
     return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def _measure_derivation(table: Path, rounds: int) -> dict[str, float]:
+    """Derive a table of the words with letters, beside reading the table's files and writing as many bytes to disk."""
+    derived = table.with_name("derived")
+    settings = {"stage": "derive", "table": {"path": str(table)}, "output": {"dir": str(derived)}}
+    settings |= {"derive": {"where": {"status": "ok"}}, "words": {"pattern": _LETTERS}}
+
+    def copy(share: float) -> None:
+        for path in table.glob("data/*"):
+            with open(derived / f"{path.name}.copy", "wb") as file:
+                content = path.read_bytes()
+                file.write(memoryview(content)[: round(share * len(content))])
+                os.fsync(file.fileno())
+
+    times = defaultdict(list)
+    for _ in range(rounds):
+        os.sync()
+        with contextlib.redirect_stdout(io.StringIO()):
+            times["seconds to derive"].append(_time(lambda: run_stage(build(Settings, settings))))
+        share = len(open_table(derived)) / len(open_table(table))
+        times["seconds to read and write the bytes"].append(_time(partial(copy, share)))
+        shutil.rmtree(derived)
+    found = {name: statistics.median(seconds) for name, seconds in times.items()}
+    return found | {"peak MB of the command": _watch_derivation(table)}
+
+
+def _watch_derivation(table: Path) -> float:
+    keys = ["stage=derive", f"table.path={table}", f"output.dir={table}-watched", f"words.pattern='{_LETTERS}'"]
+    _, peak = watch_command([sys.executable, "-m", "wordtable", *keys])
+    return peak / 1e6
 
 
 def _measure_compaction(table: Path, rounds: int) -> dict[str, float]:

@@ -145,6 +145,13 @@ def test_upserts_reuse_rows_and_keep_their_history(on_ray, base, tmp_path):
     assert_nights_work_with([*base, on_ray, f"corpus.path={feed}"], feed.write_text, tmp_path / "out")
 
 
+def test_a_derived_table(on_ray, right, tmp_path):
+    keys = ["stage=derive", f"table.path={right}", "words.max_per_word=3", "output.dim=4", "derive.where={status:ok}"]
+    for name, launcher in (("plain", []), ("ray", [on_ray])):
+        stage(*keys, *launcher, f"output.dir={tmp_path}/{name}")
+    assert_same_rows(*(open_table(tmp_path / name).rows() for name in ("ray", "plain")))
+
+
 def test_an_update_of_projected_means_of_a_sample(on_ray, base, tmp_path):
     keys = ["stage=types", "output.dim=4", "words.max_per_word=3", f"corpus.path={tmp_path}/in"]
     (tmp_path / "in").mkdir()

@@ -43,7 +43,7 @@ READERS = {
         ("links", "export.format=pharaoh"),
     ],
 }
-WRITE_TABLES = {"types", "export.format=hub"}  # they keep the numbers, and have a test of their own
+WRITE_TABLES = {"types", "derive", "export.format=hub"}  # they keep the numbers, and have a test of their own
 
 
 @pytest.fixture(scope="module")

@@ -49,7 +49,7 @@ from ..plan.new_table import plan_new_table
 from ..plan.planner import FilePlanner, end_planning, forget_unreadable
 from ..plan.preview import preview_corpus
 from ..plan.reindexing import rebuild_index
-from ..plan.sampling import draw_sample
+from ..plan.sampling import sample_corpus
 from ..plan.spelling import require_spelled
 from ..protocol.folder import read_runs
 from ..protocol.recording import Draft, Losses
@@ -270,7 +270,7 @@ class CorpusJob(EmbeddingJob):
             raise WordtableError(f"words.match={planned.kept[column].name} does not have one value for each word.")
         shards = CorpusShards(corpus, planned, sources, self._select_for(stored))
         if self._settings.words.max_per_word:
-            shards.sample, shards.found = draw_sample(self._executor, shards)
+            shards.sample, shards.found = sample_corpus(self._executor, shards)
         return shards
 
     def _check_text(self, shards: CorpusShards, model: "ModelSource", fingerprint: str) -> None:

@@ -82,17 +82,17 @@ class TableJob:
         return []
 
     def _make_draft(
-        self, settings: Settings, shards: ShardFormat, plan: Any, projection: Projection | None, **facts: Any
+        self, resolved: Settings, shards: ShardFormat, plan: Any, projection: Projection | None, **facts: Any
     ) -> Draft:
         """Build the draft of a new table. `facts` are further fields of its record."""
         holds_sums = shards.grouping is not None
+        facts.setdefault("settings", record_settings(resolved))
         record = JobRecord(
             run=uuid.uuid4().hex,
-            stage=settings.stage,
-            settings=record_settings(settings),
+            stage=resolved.stage,
             projection=projection.describe() if projection else None,
             merged=holds_sums,
-            keeps_sums=holds_sums and bool(settings.output.update),
+            keeps_sums=holds_sums and bool(resolved.output.update),
             means_have_status=holds_sums,
             **facts,
         )

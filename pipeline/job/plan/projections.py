@@ -177,10 +177,10 @@ def compare_vectors(
     is_same_model = files == table.model.files if has_weights else files.items() <= table.model.files.items()
     if not (files and is_same_model):
         return f"those of model.name={table.model.name}, with the files that it had then"
-    theirs = record_settings(Settings(stage=table.stage)) | table.settings
+    theirs = record_settings(Settings(stage=table.first_stage)) | table.settings
     ours = record_settings(settings)
     if (table.unit == "text") != (settings.unit == "text"):
-        return f"those of stage={table.stage}"
+        return f"those of stage={table.first_stage}"
     keys = ["model.static", "pooling"]
     if settings.unit == "text":
         keys.append("documents.in_context")

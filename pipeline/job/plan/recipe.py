@@ -30,7 +30,7 @@ def apply_recipe(settings: Settings, typed: Collection[str]) -> Settings:
     keys = list_recipe_keys(record)
     if (record.unit == "text") != (settings.unit == "text"):
         raise WordtableError(
-            f"from_table is a table of stage={record.stage}, whose vectors stage={settings.stage} cannot give."
+            f"from_table is a table of stage={record.first_stage}, whose vectors stage={settings.stage} cannot give."
         )
     if "model.name" in stated:  # the user names a copy of the model, to which the table's revision does not apply
         del keys["model.revision"]

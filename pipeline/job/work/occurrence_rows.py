@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def make_occurrence_builder(columns: Occurrences, targets: Targets | None) -> RowBuilder:
     return RowBuilder(
         schema=columns.schema,
-        dtype=columns.output.dtype,
+        dtype=columns.output.stored_dtype,
         make_tables=partial(_make_tables, columns),
         estimate_bytes=columns.estimate_bytes,
         count_rows=partial(_count, columns, targets),
