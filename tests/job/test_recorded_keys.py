@@ -111,6 +111,8 @@ SECOND_VALUES = {
     "output.context_chars": "5",
     "output.update": "sync output.update=append",
     "output.drop": "[corpus.jsonl] output.update=append",
+    "output.drop_ids": "ROOT/ids.txt output.update=append corpus.id_column=id",
+    "output.restore_ids": "ROOT/ids.txt output.update=append corpus.id_column=id",
     "output.max_drop": "1",
     "output.overwrite": "true",
     "output.storage_options": "{auto_mkdir:true}",
@@ -119,6 +121,8 @@ SECOND_VALUES = {
     "types.by": "[word,status]",
     "types.min_count": "2",
     "types.lowercase": "true",
+    "derive.where": "{word:old}",
+    "derive.columns": "[embedding_1]",
     "table.path": "ROOT/other-source",
     "table.split": "test",
     "table.column": "embedding_1",
@@ -129,6 +133,7 @@ EXCEPTIONS = {
     ("documents", "from_table"): "ROOT/documents",
     ("types", "corpus.keep_columns"): "[label] types.by=[label]",
     ("types", "corpus.document_columns"): "[label] types.by=[label] corpus.keep_columns=[label]",
+    ("derive", "words.sample_by"): "doc_id words.max_per_word=1",
     ("align", "corpus.unit"): "line corpus.path=ROOT/pairs.txt align.target=null",
 }
 # These groups say where a run works, what it logs, or what its card says. output.dir is the folder that is compared.
@@ -139,6 +144,7 @@ BASES = {
     "documents": "corpus.path=ROOT/corpus.jsonl stage=documents",
     "types": "corpus.path=ROOT/corpus.jsonl stage=types",
     "types of a table": "stage=types table.path=ROOT/source",
+    "derive": "stage=derive table.path=ROOT/source",
     "vocab": "stage=vocab vocab.words=ROOT/words.txt",
     "align": "corpus.path=ROOT/corpus.jsonl stage=align align.target=french",
 }
@@ -151,6 +157,7 @@ def list_cases():
         for key in KEYS:
             is_of_table = get_group(key) == "table" or key in ("stage", "output.dim", "output.dtype")
             fits = is_of_table or get_group(key) == "types" if kind.table.path else get_group(key) != "table"
+            fits = fits or name == "derive"
             if reads_key(kind.stage, key) and fits and not {key, get_group(key)} & NO_ROWS:
                 yield name, key
 
@@ -182,6 +189,7 @@ def root(tmp_path_factory, tiny):
         sheet.append([text, "le"])
     book.active.title = "first"
     book.save(root / "corpus.xlsx")
+    (root / "ids.txt").write_text("d1\n")
     (root / "words.txt").write_text("the\nold\nman\nsat\n")
     (root / "other-words.txt").write_text("sea\nthe\n")
     tiny_model(root / "other-model", seed=1)
