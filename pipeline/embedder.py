@@ -195,15 +195,19 @@ class WordEmbedder:
         *,
         unit: str | None = None,
         chunk_size: int | None = None,
+        chunk_overlap: int | None = None,
         in_context: bool | None = None,
         text: bool | None = None,
         ids: Iterable[Any] | None = None,
     ) -> pa.Table:
         """Return a row for each document, sentence or chunk, as `stage=documents` does with the keys of these names."""
-        given = {"unit": unit, "chunk_size": chunk_size, "in_context": in_context, "text": text}
+        chunking = {"chunk_size": chunk_size, "chunk_overlap": chunk_overlap}
+        given = {"unit": unit, **chunking, "in_context": in_context, "text": text}
         parts = replace(self._text_defaults, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
-        if chunk_size and parts.unit != "chunk":
-            raise WordtableError('chunk_size is for unit="chunk". Give that too.')
+        for name, value in chunking.items():
+            if value and parts.unit != "chunk":
+                raise WordtableError(f'{name} is for unit="chunk". Give that too.')
+        parts.check_overlap()
         return self._embed_texts(texts, ids, parts, "document")
 
     def embed_queries(self, texts: Iterable[str | Sequence[str]], *, ids: Iterable[Any] | None = None) -> pa.Table:

@@ -1,6 +1,6 @@
 """The rows of `stage=documents`: whole documents, their sentences, or chunks of at most so many pieces."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -43,7 +43,7 @@ def find_parts(
         start, end = text.starts[:-1], text.starts[1:] - 1
     else:
         sentences = np.unique(np.searchsorted(words[0], np.append(0, find_sentence_ends(texts, is_legacy))))
-        start, end = _span_words(text, words, sentences)
+        start, end = _span_words(text, words, sentences[:-1], sentences[1:])
     if settings.unit == "chunk":
         start, end, pieces = _cut_chunks(texts, text, words, sentences, settings, splitter, split, shape)
     elif settings.unit == "document" or settings.in_context:
@@ -93,9 +93,9 @@ def _count_letters(text: Text, start: Ints, end: Ints) -> Ints:
     return end - start - pc.utf8_length(others).to_numpy()
 
 
-def _span_words(text: Text, words: tuple[Ints, Ints], edges: Ints) -> tuple[Ints, Ints]:
-    """Span the words between each two edges. A document without words gets an empty span."""
-    start, end = words[0][edges[:-1]], words[1][edges[1:] - 1]
+def _span_words(text: Text, words: tuple[Ints, Ints], first: Ints, stop: Ints) -> tuple[Ints, Ints]:
+    """Span the words from each `first` to before its `stop`. A document without words gets an empty span."""
+    start, end = words[0][first], words[1][stop - 1]
     is_empty = np.diff(np.searchsorted(start, text.starts)) == 0
     empty = text.starts[:-1][is_empty]
     at = np.searchsorted(start, empty)
@@ -117,13 +117,13 @@ def _cut_chunks(
     if shape and not settings.in_context and 0 < size - shape.capacity <= len(splitter.head) + len(splitter.tail):
         size = shape.capacity  # so that it fits in one window with the special tokens
     whole = split(texts, text.starts[:-1])
-    cutter = _Cutter(text, words, sentences, whole)
+    cutter = _Cutter(text, words, sentences, whole, settings.chunk_overlap)
     sizes = np.full(len(texts), size)
     if settings.in_context:
-        return *_span_words(text, words, cutter.cut(sizes)), whole
+        return *_span_words(text, words, *cutter.cut(sizes)), whole
     del whole  # a long document's pieces are large
     while True:
-        start, end = _span_words(text, words, cutter.cut(sizes))
+        start, end = _span_words(text, words, *cutter.cut(sizes))
         # Read alone, a chunk's first word may take more pieces. Then that document is cut again, more finely.
         pieces = split(text.slices(start, end), start)
         has_words = np.searchsorted(words[0], end) - np.searchsorted(words[0], start) > 1
@@ -140,7 +140,8 @@ def _cut_chunks(
 class _Cutter:
     """Fills each chunk up to the last sentence's end that fits, or else the last space, or else the last word."""
 
-    def __init__(self, text: Text, words: tuple[Ints, Ints], sentences: Ints, pieces: Pieces) -> None:
+    def __init__(self, text: Text, words: tuple[Ints, Ints], sentences: Ints, pieces: Pieces, overlap: int) -> None:
+        self._overlap = overlap
         rank = offsets(~text.is_space, np.int32)  # the non-whitespace characters before each offset
 
         def count_pieces(places: Ints, limits: Ints, side: Literal["left", "right"]) -> memoryview:
@@ -153,15 +154,32 @@ class _Cutter:
         # These are memory views, which are nearly as quick to index as lists, and a tenth of their size.
         self._before = count_pieces(pieces.end, words[0], "right")
         self._after = count_pieces(pieces.start, words[1], "left")
-        self._preferred = [sentences.data, (np.flatnonzero(words[0][1:] > words[1][:-1]) + 1).data]
+        self._after_spaces = (np.flatnonzero(words[0][1:] > words[1][:-1]) + 1).data  # the words that follow a space
+        self._preferred = [sentences.data, self._after_spaces]
 
-    def cut(self, sizes: Ints) -> Ints:
-        """Return the edges of the chunks, as numbers of words. `sizes` has the most pieces for each document."""
-        edges = [0]
+    def cut(self, sizes: Ints) -> tuple[Ints, Ints]:
+        """Return each chunk's first word, and the word past its last. `sizes` has the most pieces for each document."""
+        firsts = []
+        stops = []
         for (first, last), size in zip(pairwise(self._first_words), sizes.tolist(), strict=True):
-            while first < last:
-                most = max(bisect_right(self._after, self._before[first] + size, first, last), first + 1)
+            covered = first  # the words before this one are in a chunk, and each chunk must add at least one
+            while covered < last:
+                most = max(bisect_right(self._after, self._before[first] + size, first, last), covered + 1)
                 ends = (cuts[place - 1] for cuts in self._preferred if (place := bisect_right(cuts, most)))
-                first = next((end for end in ends if end > first), most)
-                edges.append(first)
-        return np.array(edges)
+                covered = next((end for end in ends if end > covered), most)
+                firsts.append(first)
+                stops.append(covered)
+                first = self._find_overlap(first, covered, size) if self._overlap and covered < last else covered
+        return np.array(firsts, np.int64), np.array(stops, np.int64)
+
+    def _find_overlap(self, first: int, stop: int, size: int) -> int:
+        """Find the word at which the next chunk starts, after the chunk of the words from `first` to before `stop`."""
+        # The overlap gives way where the next word would not fit otherwise, and never repeats the whole chunk.
+        first_piece = max(self._after[stop - 1] - self._overlap, self._after[stop] - size)
+        start = bisect_left(self._before, first_piece, first + 1, stop)
+        # It starts after a space, unless that would cost more than half of it, as in Chinese.
+        place = bisect_left(self._after_spaces, start)
+        if place < len(self._after_spaces) and (spaced := self._after_spaces[place]) < stop:
+            if self._before[spaced] - self._before[start] <= self._after[stop - 1] - self._before[spaced]:
+                return spaced
+        return start

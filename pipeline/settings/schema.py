@@ -344,8 +344,22 @@ class WindowSettings(Section, group="window", in_recipe=True, needs_corpus=True,
 class DocumentSettings(Section, group="documents", in_recipe=True):
     unit: Literal["document", "sentence", "chunk"] = setting("document", "What gets a row")
     chunk_size: int = setting(256, "The most pieces in a chunk", least=1, needs=[given("documents.unit", "chunk")])
+    chunk_overlap: int = setting(
+        0,
+        "About so many pieces of a chunk's end are repeated at the start of the next",
+        least=0,
+        needs=[given("documents.unit", "chunk")],
+    )
     in_context: bool = setting(False, "Read the whole document, and take the mean over each part's pieces")
     text: bool = setting(False, "Adds a text column")
+
+    def check_overlap(self) -> None:
+        """Refuse an overlap that fills a chunk. Call this only after from_table, which may give either key."""
+        if self.chunk_overlap >= self.chunk_size:
+            raise WordtableError(
+                f"documents.chunk_overlap={self.chunk_overlap} must be below documents.chunk_size={self.chunk_size}. "
+                "Lower the overlap, or raise the size."
+            )
 
 
 class AlignSettings(Section, group="align"):

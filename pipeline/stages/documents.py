@@ -14,6 +14,7 @@ from ..table.occurrences import Occurrences
 
 
 def run(settings: Settings) -> None:
+    settings.documents.check_overlap()
     row = f"each {settings.documents.unit} of a corpus, in the corpus's order"
     columns = Occurrences(settings.output, list_readouts(settings), 1, parts=settings.documents)
     say(make_table(settings, CorpusTable(row, partial(_choose_builder, columns), columns.schema.names)))

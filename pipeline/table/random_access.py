@@ -1,10 +1,12 @@
 """Reading any run of a table's vectors, without decoding the row group around it."""
 
+import contextlib
 import os
 import tempfile
 from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,8 @@ from ..errors import WordtableError
 from ..vector_columns import VectorColumn, list_vector_columns
 from .shards import ShardFile
 from .vectors import vector_column
+
+Runs = Sequence[Sequence[int]]  # of consecutive rows, each as its first row and its number of rows
 
 
 class VectorIndex:
@@ -44,17 +48,17 @@ class VectorIndex:
                 self._add_page(copy.tell(), len(vectors))
                 copy.write(vectors.data)
 
-    def read(self, start: int, end: int) -> np.ndarray:
-        """Read the rows from `start` to `end`, as they are stored."""
-        vectors = np.empty((end - start, self._column.dim), self._column.dtype)
-        page = bisect_right(self._first_rows, start) - 1
-        row = start
-        while row < end:
-            stop = min(self._first_rows[page + 1], end)
-            offset = self._offsets[page] + (row - self._first_rows[page]) * vectors.strides[0]
-            self._read_into(vectors[row - start : stop - start], self._file_of_page[page], offset)
-            row = stop
-            page += 1
+    def allocate(self, rows: int) -> np.ndarray:
+        return np.empty((rows, self._column.dim), self._column.dtype)
+
+    def read(self, runs: Runs, buffer: np.ndarray | None = None) -> np.ndarray:
+        """Read some runs of rows as they are stored, into a new array or the start of a `buffer` from `allocate`."""
+        rows = sum(count for _, count in runs)
+        vectors = self.allocate(rows) if buffer is None else buffer[:rows]
+        unfilled = vectors.reshape(-1).view(np.uint8).data
+        parts = divide_runs(runs, self._first_rows)
+        for file_number, own_parts in groupby(parts, lambda part: self._file_of_page[part[0]]):
+            unfilled = self._read_file(file_number, own_parts, unfilled)
         return vectors
 
     def _add_page(self, offset: int, rows: int) -> None:
@@ -62,16 +66,21 @@ class VectorIndex:
         self._file_of_page.append(len(self._files) - 1)
         self._offsets.append(offset)
 
-    def _read_into(self, out: np.ndarray, file_number: int, offset: int) -> None:
-        """Open the file for this one read, since a table may have more shards than a process may hold open."""
+    def _read_file(self, file_number: int, parts: Iterable[tuple[int, int, int]], out: memoryview) -> memoryview:
+        """Read parts of one file's pages into the start of `out`, and return the rest of `out`.
+
+        The file is opened for just these reads, since a table may have more shards than a process may hold open.
+        """
         path, identity = self._files[file_number]
-        try:
-            with open(path, "rb", buffering=0) as file:
-                is_same = identity in (None, _identify(os.fstat(file.fileno())))
-                if is_same and os.preadv(file.fileno(), [out.view(np.uint8).data], offset) == out.nbytes:
-                    return
-        except FileNotFoundError:
-            pass
+        row_bytes = self._column.row_bytes
+        with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
+            is_whole = True
+            for page, skipped, count in parts:
+                size = count * row_bytes
+                is_whole &= os.preadv(file.fileno(), [out[:size]], self._offsets[page] + skipped * row_bytes) == size
+                out = out[size:]
+            if is_whole and identity in (None, _identify(os.fstat(file.fileno()))):
+                return out
         raise WordtableError(f"{path} has been removed or replaced since the table was opened. Open it again.")
 
 
@@ -102,9 +111,22 @@ class ShardRows:
         with pa.memory_map(self._columns_path) as file:
             rows = pa.ipc.open_file(file).read_all().take(numbers)
         for name, index in self._vectors.items():
-            vectors = np.concatenate([index.read(start, start + count) for start, count in to_ranges(numbers)])
-            rows = rows.append_column(name, vector_column(vectors))
+            rows = rows.append_column(name, vector_column(index.read(to_ranges(numbers))))
         return rows
+
+
+def divide_runs(runs: Runs, first_rows: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Divide runs at the edges of blocks, such as pages, that start at `first_rows`.
+
+    Yield for each part the number of its block, its first row within that block, and its number of rows.
+    """
+    for row, count in runs:
+        end = row + count
+        while row < end:
+            block = bisect_right(first_rows, row) - 1
+            stop = min(first_rows[block + 1], end)
+            yield block, row - first_rows[block], stop - row
+            row = stop
 
 
 def _identify(status: os.stat_result) -> tuple[int, int]:

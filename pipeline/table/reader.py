@@ -32,8 +32,9 @@ from .records import JobRecord, Manifest, ShardEntry
 from .shards import BadShard, ShardFile, open_shard, read_footer
 from .vectors import restore_vectors
 
-if TYPE_CHECKING:  # it imports torch
+if TYPE_CHECKING:  # they import torch
     from .by_document import Documents
+    from .shuffled import ShuffledBatches
 
 FILE = "file"
 _MOST_THREADS = 8  # that read and check vectors
@@ -206,6 +207,14 @@ class Table:
 
         return Documents(self, choose_vector_column(self, column), self._check_columns(columns))
 
+    def shuffled(
+        self, batch_size: int, seed: int = 0, columns: Sequence[str] = (), column: str | None = None
+    ) -> "ShuffledBatches":
+        """Return an iterable data set of shuffled batches. A batch has some rows' vectors, and these columns."""
+        from .shuffled import ShuffledBatches
+
+        return ShuffledBatches(self, choose_vector_column(self, column), self._check_columns(columns), batch_size, seed)
+
     def row_groups(self, columns: list[str]) -> Iterator[pa.Table]:
         """Yield these columns alone, in the portions in which they are stored."""
         for number in range(len(self._shards)):
@@ -231,6 +240,8 @@ class Table:
         return np.array([first for first, _ in runs]), pa.array([name for _, name in runs], pa.string())
 
     def _check_columns(self, columns: Sequence[str] | None) -> list[str]:
+        if isinstance(columns, str):
+            raise WordtableError(f"columns takes a list of names, such as [{columns!r}].")
         for name in columns or ():
             if name not in self.schema.names:
                 raise WordtableError(f"The table has no column {name!r}. It has {', '.join(self.schema.names)}.")

@@ -95,6 +95,7 @@ SECOND_VALUES = {
     "window.words_after": "1",
     "documents.unit": "sentence",
     "documents.chunk_size": "8 documents.unit=chunk",
+    "documents.chunk_overlap": "2 documents.unit=chunk documents.chunk_size=8",
     "documents.in_context": "true documents.unit=sentence",
     "documents.text": "true",
     "align.target": "german",

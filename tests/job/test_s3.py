@@ -179,6 +179,15 @@ def test_an_edited_object_is_refused_and_overwrite_replaces_the_table(s3_job, fs
     assert not fs.find(f"{place}/out/.wordtable/partial")
 
 
+def test_shuffled_batches_have_each_vector_once(s3_job, place, options):
+    stage(*s3_job)
+    table = open_table(f"s3://{place}/out", storage_options=options)
+    loader = torch.utils.data.DataLoader(table.shuffled(16), batch_size=None, num_workers=2)
+    found = torch.cat([batch["embedding"] for batch in loader]).tolist()
+    assert found != table.vectors().tolist()
+    assert sorted(found) == sorted(table.vectors().tolist())
+
+
 def test_the_first_writer_wins(place, options):
     store = Store("output.dir", f"s3://{place}", options)
     assert [store.write("claim", name, replace=False) for name in (b"first", b"second")] == [True, False]

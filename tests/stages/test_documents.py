@@ -3,7 +3,7 @@
 import json
 import random
 import shutil
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
@@ -105,6 +105,60 @@ def test_parts_cover_every_text_once(embedder, unit, size, in_context):
         assert all(part["n_pieces"] <= (size or 1e9) or count == 1 for part, count in zip(parts, counts, strict=True))
     assert all((row["status"] == "no_pieces") == (not any(row["embedding"])) for row in rows)
     assert [row["status"] for row in rows[:2]] == ["no_pieces"] * 2
+
+
+@pytest.mark.parametrize("in_context", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_overlapping_chunks_cover_every_word_and_advance(embedder, seed, in_context):
+    draw = random.Random(seed)
+    size = draw.randint(2, 30)
+    overlap = draw.randrange(1, size)
+    texts = ["", *awkward(seed, 30), " ".join(LINES), "他来了她走了" * 20]
+    options = {"chunk_size": size, "chunk_overlap": overlap, "in_context": in_context}
+    rows = embedder.embed_documents(texts, unit="chunk", text=True, **options).to_pylist()
+    words = embedder.embed(texts).select(["doc_index", "start", "end", "n_pieces"]).to_pylist()
+    assert {row["doc_index"] for row in rows} == set(range(len(texts)))
+    for number, group in groupby(rows, lambda row: row["doc_index"]):
+        chunks = list(group)
+        assert [one["text"] for one in chunks] == [texts[number][one["start"] : one["end"]] for one in chunks]
+        own = [word for word in words if word["doc_index"] == number]
+        if not own:
+            continue
+        starts, ends, pieces = ([word[name] for word in own] for name in ("start", "end", "n_pieces"))
+        spans = [(starts.index(one["start"]), ends.index(one["end"]) + 1) for one in chunks]  # so between words
+        assert (spans[0][0], spans[-1][1]) == (0, len(own))
+        assert all(one["n_pieces"] <= size or b - a == 1 for one, (a, b) in zip(chunks, spans, strict=True))
+        for (first, stop), (next_first, next_stop) in pairwise(spans):
+            assert first < next_first <= stop < next_stop
+            repeated = sum(pieces[next_first:stop])
+            assert repeated <= overlap
+            if number >= len(texts) - 2:  # here no piece is shared between words, so their counts add up
+                room = min(overlap, size - pieces[stop], sum(pieces[first + 1 : stop]))
+                assert 2 * repeated > room - max(pieces[first:stop])
+
+
+def test_an_overlap_is_recorded_and_changes_no_count_of_words(embedder, tiny, tmp_path):
+    text = "a b c d e f g h i j k"
+    (tmp_path / "a.txt").write_text(text)
+    job = ["stage=documents", f"corpus.path={tmp_path}/a.txt", f"output.dir={tmp_path}/out", f"model.name={tiny}"]
+    job += ["model.precision=fp32", "documents.text=true", "documents.in_context=true", "documents.chunk_overlap=2"]
+    with pytest.raises(WordtableError, match="without documents.unit=chunk"):
+        stage(*job)
+    with pytest.raises(WordtableError, match="must be below"):
+        stage(*job, "documents.unit=chunk", "documents.chunk_size=2")
+    stage(*job, "documents.unit=chunk", "documents.chunk_size=5")
+    table = open_table(tmp_path / "out")
+    assert table.rows()["text"].to_pylist() == ["a b c d e", "d e f g h", "g h i j k"]
+    assert table.manifest["runs"][0]["words"] == 11
+    words = vectors(embedder.embed([text]))
+    np.testing.assert_allclose(table.vectors(), [words[at : at + 5].mean(axis=0) for at in (0, 3, 6)], atol=1e-5)
+    again = WordEmbedder.from_table(tmp_path / "out")
+    np.testing.assert_allclose(vectors(again.embed_documents([text])), table.vectors(), atol=1e-5)
+    assert len(again.embed_documents([text], unit="document")) == 1
+    with pytest.raises(WordtableError, match="must be below"):
+        again.embed_documents([text], chunk_size=2)
+    with pytest.raises(WordtableError, match="chunk_overlap is for"):
+        embedder.embed_documents([text], chunk_overlap=2)
 
 
 def test_sentences_and_chunks_end_where_a_reader_expects(embedder):

@@ -72,3 +72,17 @@ def test_damage_and_a_replaced_table_are_named(make, tmp_path):
     shard.write_bytes(content)
     with pytest.raises(WordtableError, match=shard.name):
         table.by_document()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_further_vector_columns_come_with_the_first(dtype, make):
+    table = make(f"output.dtype={dtype}", "output.extra_vectors=[0,1]")
+    names = ["embedding", "embedding_0", "embedding_1"]
+    data = table.by_document(names[1:])
+    padded = data.collate(list(data))
+    rows = list(table.shuffled(50, columns=[*names[1:], "doc_index", "word_index"]))
+    order = np.lexsort([torch.cat([batch[name] for batch in rows]) for name in ("word_index", "doc_index")])
+    assert list(padded) == [*names, "mask"]
+    for name in names:
+        assert np.array_equal(padded[name][padded["mask"]], table.vectors(name))
+        assert np.array_equal(torch.cat([batch[name] for batch in rows])[order], table.vectors(name))

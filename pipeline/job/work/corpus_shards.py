@@ -136,7 +136,8 @@ def _draw_documents(
     documents: list[Document], parts: DocumentSettings, wanted: float, random: np.random.Generator
 ) -> Sample:
     """Sample whole documents that together give about `wanted` rows."""
-    characters = {"document": np.inf, "sentence": 120, "chunk": 4 * parts.chunk_size}[parts.unit]
+    new_pieces = parts.chunk_size - parts.chunk_overlap
+    characters = {"document": np.inf, "sentence": 120, "chunk": 4 * new_pieces}[parts.unit]
     order = random.permutation(len(documents))
     counts = np.array([len(documents[number].text) // characters + 1 for number in order], np.int64)
     doc_index = np.array([documents[number].index for number in order[offsets(counts)[:-1] < wanted]], np.int64)
