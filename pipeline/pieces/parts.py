@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pyarrow.compute as pc
 
-from ..arrays import Flags, Ints, offsets
+from ..arrays import Flags, Ints, offsets, ranges
 from ..corpus.documents import Document
 from ..settings.schema import DocumentSettings
 from ..words.rows import Rows
@@ -55,6 +55,26 @@ def find_parts(
     spelled = text.take(start, end if settings.text else np.minimum(end, start + _NAME_CHARS))
     rows = Rows(text, document, index, start, end, spelled, np.zeros(len(start), bool), words)
     return rows, pieces, document if settings.in_context else np.arange(len(rows))
+
+
+def separate_parts(rows: Rows, pieces: Pieces) -> tuple[Rows, Pieces]:
+    """Move parts that were tokenized one by one into a new text, in which they follow each other.
+
+    Pieces are aligned by their offsets. Where chunks overlap, each would otherwise get its neighbours' pieces too.
+    """
+    text = Text(rows.text.slices(rows.start, rows.end))
+    shift = text.starts[:-1] - rows.start
+    word_starts, word_ends = rows.whole
+    first_word = np.searchsorted(word_starts, rows.start)
+    counts = np.searchsorted(word_starts, rows.end) - first_word
+    words = ranges(first_word, counts)
+    word_shift = np.repeat(shift, counts)
+    whole = word_starts[words] + word_shift, word_ends[words] + word_shift
+    piece_shift = np.repeat(shift, np.diff(pieces.edges))
+    return (
+        replace(rows, text=text, start=rows.start + shift, end=rows.end + shift, whole=whole),
+        replace(pieces, start=pieces.start + piece_shift, end=pieces.end + piece_shift),
+    )
 
 
 def judge_parts(rows: Rows, pieces: Pieces, layout: Layout, unknown_id: int, by_letters: bool) -> Layout:
@@ -179,7 +199,9 @@ class _Cutter:
         start = bisect_left(self._before, first_piece, first + 1, stop)
         # It starts after a space, unless that would cost more than half of it, as in Chinese.
         place = bisect_left(self._after_spaces, start)
-        if place < len(self._after_spaces) and (spaced := self._after_spaces[place]) < stop:
-            if self._before[spaced] - self._before[start] <= self._after[stop - 1] - self._before[spaced]:
-                return spaced
-        return start
+        if place == len(self._after_spaces) or self._after_spaces[place] >= stop:
+            return start
+        spaced = self._after_spaces[place]
+        lost = self._before[spaced] - self._before[start]
+        kept = self._after[stop - 1] - self._before[spaced]
+        return spaced if lost <= kept else start

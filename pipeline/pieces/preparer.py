@@ -12,7 +12,7 @@ from ..words.rows import Rows, find_rows, number_contexts
 from ..words.sampling import Sample, draw_priorities
 from ..words.selection import Selection, with_contexts
 from .layout import Layout, Planner, lay_out
-from .parts import find_parts, judge_parts
+from .parts import find_parts, judge_parts, separate_parts
 from .spacing import split_groups
 from .splitter import Pieces, Splitter
 from .windows import WindowShape
@@ -86,8 +86,11 @@ class Preparer:
         rows, pieces, text_of_row = find_parts(
             chosen, self.selection.parts, self.splitter, self.shape, self.selection.is_legacy
         )
-        layout = lay_out(rows, pieces, text_of_row, self.splitter, self.shape, self.planners)
-        return numbers, rows, judge_parts(rows, pieces, layout, self.splitter.unknown_id, self.judges_by_letters)
+        read_rows = rows
+        if self.selection.parts.chunk_overlap and not self.selection.parts.in_context:
+            read_rows, pieces = separate_parts(rows, pieces)
+        layout = lay_out(read_rows, pieces, text_of_row, self.splitter, self.shape, self.planners)
+        return numbers, rows, judge_parts(read_rows, pieces, layout, self.splitter.unknown_id, self.judges_by_letters)
 
     def prepare_entries(self, words: list[str], ids: list[int]) -> Prepared:
         """Prepare vocabulary entries, each as a document of one piece. Not every entry could be reached from text."""

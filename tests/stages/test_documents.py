@@ -116,7 +116,7 @@ def test_overlapping_chunks_cover_every_word_and_advance(embedder, seed, in_cont
     texts = ["", *awkward(seed, 30), " ".join(LINES), "他来了她走了" * 20]
     options = {"chunk_size": size, "chunk_overlap": overlap, "in_context": in_context}
     rows = embedder.embed_documents(texts, unit="chunk", text=True, **options).to_pylist()
-    words = embedder.embed(texts).select(["doc_index", "start", "end", "n_pieces"]).to_pylist()
+    words = embedder.embed(texts).select(["doc_index", "start", "end", "n_pieces", "status"]).to_pylist()
     assert {row["doc_index"] for row in rows} == set(range(len(texts)))
     for number, group in groupby(rows, lambda row: row["doc_index"]):
         chunks = list(group)
@@ -131,10 +131,21 @@ def test_overlapping_chunks_cover_every_word_and_advance(embedder, seed, in_cont
         for (first, stop), (next_first, next_stop) in pairwise(spans):
             assert first < next_first <= stop < next_stop
             repeated = sum(pieces[next_first:stop])
-            assert repeated <= overlap
+            shared = sum(word["status"] in ("shared", "unknown") for word in own[next_first:stop])  # counted twice
+            assert repeated - shared <= overlap
             if number >= len(texts) - 2:  # here no piece is shared between words, so their counts add up
                 room = min(overlap, size - pieces[stop], sum(pieces[first + 1 : stop]))
                 assert 2 * repeated > room - max(pieces[first:stop])
+
+
+@pytest.mark.parametrize("options", [{}, {"static": True}, {"window_size": 8}], ids=str)
+def test_an_overlapping_chunk_is_read_as_if_it_stood_alone(tiny, options):
+    embedder = WordEmbedder(tiny, precision="fp32", **options)
+    texts = ["", *awkward(1, 10), *LINES[:5]]
+    chunks = embedder.embed_documents(texts, unit="chunk", chunk_size=12, chunk_overlap=5, text=True)
+    alone = embedder.embed_documents(chunks["text"].to_pylist())
+    assert chunks.select(["n_pieces", "status"]) == alone.select(["n_pieces", "status"])
+    np.testing.assert_allclose(vectors(chunks), vectors(alone), atol=1e-5)
 
 
 def test_an_overlap_is_recorded_and_changes_no_count_of_words(embedder, tiny, tmp_path):
@@ -142,7 +153,7 @@ def test_an_overlap_is_recorded_and_changes_no_count_of_words(embedder, tiny, tm
     (tmp_path / "a.txt").write_text(text)
     job = ["stage=documents", f"corpus.path={tmp_path}/a.txt", f"output.dir={tmp_path}/out", f"model.name={tiny}"]
     job += ["model.precision=fp32", "documents.text=true", "documents.in_context=true", "documents.chunk_overlap=2"]
-    with pytest.raises(WordtableError, match="without documents.unit=chunk"):
+    with pytest.raises(WordtableError, match=r"without documents\.unit=chunk"):
         stage(*job)
     with pytest.raises(WordtableError, match="must be below"):
         stage(*job, "documents.unit=chunk", "documents.chunk_size=2")
