@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -14,7 +13,7 @@ from ..arrays import Ints
 from ..errors import WordtableError
 from ..vector_columns import VectorColumn
 from .reader import Table
-from .tensors import IGNORED_CLASS, TensorReader
+from .tensors import IGNORED_CLASS, ColumnFile, TensorReader
 
 _MASK = "mask"
 
@@ -52,7 +51,7 @@ class Documents(torch.utils.data.Dataset[dict[str, Any]]):
         return {name: value for name, value in vars(self).items() if name != "_columns"}
 
     @cached_property
-    def _columns(self) -> pa.ipc.RecordBatchFileReader:
+    def _columns(self) -> ColumnFile:
         return self._reader.open_columns()
 
     def _pad(self, name: str, values: list[Any]) -> Any:

@@ -74,12 +74,13 @@ class VectorIndex:
         path, identity = self._files[file_number]
         row_bytes = self._column.row_bytes
         with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
+            descriptor = file.fileno()
             is_whole = True
             for page, skipped, count in parts:
                 size = count * row_bytes
-                is_whole &= os.preadv(file.fileno(), [out[:size]], self._offsets[page] + skipped * row_bytes) == size
+                is_whole &= os.preadv(descriptor, [out[:size]], self._offsets[page] + skipped * row_bytes) == size
                 out = out[size:]
-            if is_whole and identity in (None, _identify(os.fstat(file.fileno()))):
+            if is_whole and identity in (None, _identify(os.fstat(descriptor))):
                 return out
         raise WordtableError(f"{path} has been removed or replaced since the table was opened. Open it again.")
 

@@ -24,7 +24,7 @@ from .reader import Table
 from .tensors import TensorReader, take_rows
 
 # These count rows and not bytes, so that the order does not depend on the columns or their types.
-_BUFFER_ROWS = 16_384
+_BUFFER_ROWS = 32_768
 _RUNS_IN_BUFFER = 512
 _FEISTEL_ROUNDS = 6
 

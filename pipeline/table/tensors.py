@@ -8,7 +8,7 @@ import errno
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +18,14 @@ from torch import Tensor
 from ..arrays import Ints
 from ..corpus.columns.classes import NO_LABEL
 from ..errors import WordtableError
-from ..vector_columns import VectorColumn, list_vector_columns
+from ..vector_columns import LOGITS, VectorColumn, list_vector_columns
 from .random_access import Runs, VectorIndex, divide_runs
 from .reader import Table, list_shard_openers
 
 IGNORED_CLASS = -100  # the class that torch's losses leave out
 
-StoredRows = dict[str, np.ndarray | pa.Array]  # by column; an Arrow array holds values that no tensor can
+ColumnFile: TypeAlias = pa.ipc.RecordBatchFileReader | None  # None if only float vectors are read
+StoredRows: TypeAlias = dict[str, np.ndarray | pa.Array]  # by column; an Arrow array holds values that no tensor can
 
 
 class TensorReader:
@@ -46,21 +47,19 @@ class TensorReader:
         with _explain_full_disk():
             self._index_table(table)
 
-    def open_columns(self) -> pa.ipc.RecordBatchFileReader:
+    def open_columns(self) -> ColumnFile:
         """Map the temporary file, for `read`. The pages that are read count as resident until it is dropped."""
-        return pa.ipc.open_file(pa.memory_map(self._columns_path))
+        return pa.ipc.open_file(pa.memory_map(self._columns_path)) if self._other_names else None
 
     def allocate_buffers(self, rows: int) -> dict[str, np.ndarray]:
         """Allocate room for so many rows of each vector column, which `read` can fill again and again."""
         return {name: index.allocate(rows) for name, index in self._vectors.items()}
 
-    def read(
-        self, runs: Runs, columns: pa.ipc.RecordBatchFileReader, buffers: dict[str, np.ndarray] | None = None
-    ) -> StoredRows:
+    def read(self, runs: Runs, columns: ColumnFile, buffers: dict[str, np.ndarray] | None = None) -> StoredRows:
         """Read some runs of rows, one after the other. int8 vectors are not restored yet."""
         buffers = buffers or {}
         stored: StoredRows = {name: index.read(runs, buffers.get(name)) for name, index in self._vectors.items()}
-        if self._other_names:
+        if columns is not None:
             rows = self._read_columns(runs, columns)
             stored |= {name: self._convert(name, rows[name]) for name in self._other_names}
         return stored
@@ -105,6 +104,8 @@ class TensorReader:
 
     def _fits_tensor(self, name: str, values: pa.ChunkedArray) -> bool:
         kind = values.type
+        if name == LOGITS and pa.types.is_fixed_size_list(kind):
+            return pa.types.is_floating(kind.value_type) and not values.null_count
         if pa.types.is_floating(kind) or (name in self.class_names and pa.types.is_integer(kind)):
             return True
         return (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and not values.null_count
@@ -125,6 +126,8 @@ class TensorReader:
         if name in self.class_names:
             numbers = values.fill_null(NO_LABEL).to_numpy().astype(np.int64)
             return np.where(numbers == NO_LABEL, IGNORED_CLASS, numbers)
+        if pa.types.is_fixed_size_list(values.type):
+            return values.flatten().to_numpy().reshape(len(values), -1).copy()
         array = values.to_numpy(zero_copy_only=False)
         return array.astype(np.int64 if array.dtype.kind in "iu" else array.dtype)
 
