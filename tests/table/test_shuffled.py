@@ -15,6 +15,8 @@ from torch.utils.data import DataLoader
 from tests.running import stage
 from wordtable import WordtableError, open_table
 
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
 ROWS = 1001
 SPAWN = pytest.param("spawn", marks=pytest.mark.slow)
 
