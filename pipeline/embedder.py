@@ -22,6 +22,8 @@ from .job.plan.recipe import list_recipe_keys, require_same_model
 from .model.source import ModelSource
 from .pieces.preparer import Prepared
 from .projection import Projection
+from .readouts.classifier import find_classifier_kind
+from .readouts.kinds import list_readouts
 from .settings.declare import set_keys
 from .settings.schema import KEYS, DocumentSettings, ModelSettings, OutputSettings, Settings
 from .storage.hub import Hub
@@ -90,6 +92,7 @@ class WordEmbedder:
         extra_vectors: Sequence[int | str] = (),
         scores: Sequence[str] = (),
         surprisal: bool = False,
+        predictions: bool = False,
         context_chars: int = 0,
         batch_tokens: int | None = None,
         device: str | None = None,
@@ -159,6 +162,12 @@ class WordEmbedder:
             embedder._settings = set_keys(embedder._settings, {"output.dim": embedder._dim})
         return embedder
 
+    @property
+    def classes(self) -> dict[str, list[str]]:
+        """Give the names of the numbers in the `prediction` column, as a table's `classes` does."""
+        readouts = list_readouts(self._settings, self._load().source.layers)
+        return Occurrences(self._settings.output, readouts, self._dim).classes
+
     def embed(
         self,
         documents: Iterable[str | Sequence[str]],
@@ -175,6 +184,8 @@ class WordEmbedder:
         """
         words = self._settings.words
         engine = self._load()
+        if self._settings.output.predictions:
+            engine.source.require_classifier("Token")
         entries = self._only if only is None else _list_entries(only)
         selection = Selection(words, None if entries is None else Targets(entries, words.ignore_case))
         columns = Occurrences(self._settings.output, engine.readouts, self._dim, selection.target_entries)
@@ -239,6 +250,8 @@ class WordEmbedder:
         checkpoint = files or self._model
         assert checkpoint is not None
         settings = Settings(stage="documents", model=model, pooling=self._asked.pooling, window=window, documents=parts)
+        if self._asked.output.predictions:
+            settings = replace(settings, output=OutputSettings(predictions=True, vectors=self._asked.output.vectors))
         settings = resolve_model_keys(settings, checkpoint, self._tokenizer)
         if task == "query":
             settings = set_keys(settings, {"model.prefix": choose_query_prefix(files, settings.model)})
@@ -293,7 +306,11 @@ class WordEmbedder:
                     )
             model = self._files or self._model
             assert model is not None
-            self._loaded = build_engine(model, settings, tokenizer=self._tokenizer), state
+            source = ModelSource(model, settings, self._tokenizer)
+            if settings.output.predictions and find_classifier_kind(source.architectures) == "Sequence":
+                source.require_classifier("Sequence")  # the engine for texts will run it
+                settings = set_keys(settings, {"output.predictions": False})
+            self._loaded = build_engine(source, settings), state
         return self._loaded[0]
 
 

@@ -184,7 +184,7 @@ class Engine:
                     f"{self.source.name} fails on the window around {word}: {cause(error)}.\n"
                     "Lower window.size if that text is long, or choose another model."
                 ) from error
-            states = self._make_states(self.encoder, layers)
+            states = self._make_states(self.encoder, batch, layers)
             for reading, answers in zip(readings, batch.answers, strict=True):
                 if len(answers.requests):
                     reading.add(states, answers)
@@ -192,12 +192,14 @@ class Engine:
             advance(done / total)
         return {name: values for reading in readings for name, values in reading.finish().items()}
 
-    def _make_states(self, encoder: Encoder, layers: list[Tensor]) -> States:
+    def _make_states(self, encoder: Encoder, batch: Batch, layers: list[Tensor]) -> States:
         chosen = len(encoder.widths)
         combined = _combine_layers(layers[:chosen], self._settings.model.combine)
         if encoder.token_modules:
             combined = encoder.token_modules(combined.float())
-        return States(combined, dict(zip(self._needs.layers, layers[chosen:], strict=True)), encoder.head)
+        needed = dict(zip(self._needs.layers, layers[chosen:], strict=True))
+        ids = batch.ids if batch.wanted is None else batch.ids[batch.wanted]
+        return States(combined, needed, ids, encoder.head, encoder.classifier)
 
     def _halve_batch(self) -> None:
         if self.batch_tokens == 1:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 VECTORS = "embedding"  # the default column
+LOGITS = "logits"  # the column of output.predictions that has the type of vectors, but holds none
 _MARK = b"wordtable.vectors"
 
 

@@ -4,6 +4,7 @@ import re
 import string
 
 import torch
+import transformers
 from tokenizers import ByteLevelBPETokenizer
 from transformers import (
     AutoConfig,
@@ -53,4 +54,16 @@ def tiny_model(folder, kind="bert", tokenizer=None, seed=0, **config):
     model = AutoModel.from_config(AutoConfig.for_model(kind, vocab_size=len(tokenizer), **(shape | config)))
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return folder
+
+
+def tiny_classifier(folder, head, kind="bert", labels=("none", "who", "where"), **config):
+    """Save a tiny model with a Token or Sequence classification head, and return the folder."""
+    tokenizer = small_tokenizer()
+    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    shape |= {"vocab_size": len(tokenizer), "initializer_range": 0.3, "pad_token_id": 0}
+    config = AutoConfig.for_model(kind, id2label=dict(enumerate(labels)), **(shape | config))
+    torch.manual_seed(0)
+    getattr(transformers, f"AutoModelFor{head}Classification").from_config(config).save_pretrained(folder)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer.backend_tokenizer, unk_token="[UNK]").save_pretrained(folder)
     return folder

@@ -51,6 +51,8 @@ def resolve_model_keys(settings: Settings, model: "ModelFiles | torch.nn.Module"
     for_texts = settings.unit == "text"
     if wanted.bos is None and _follows_library(files, wanted, for_texts):  # which adds no BOS
         wanted = replace(wanted, bos=False)
+    if wanted.bos is None and settings.output.predictions:  # a classifier was trained on its tokenizer's own tokens
+        wanted = replace(wanted, bos=False)
     if wanted.prefix is None:
         wanted = replace(wanted, prefix=read_prompt(files, wanted, "document" if for_texts else None))
     config = load_config(model) if isinstance(model, ModelFiles) else model.config

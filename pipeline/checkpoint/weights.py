@@ -57,21 +57,29 @@ class Weights:
 
 
 def load_weights(
-    files: ModelFiles, config: Any, dtype: torch.dtype, *, head_for: str | None = None, **placing: Any
+    files: ModelFiles,
+    config: Any,
+    dtype: torch.dtype,
+    *,
+    head_for: str | None = None,
+    classifier: str | None = None,
+    **placing: Any,
 ) -> Weights:
     """Load a model. Weights stored in `dtype` are mapped and not copied.
 
-    `head_for` is the key that asks for the language-model head, if one does.
+    `head_for` is the key that asks for the language-model head, if one does. `classifier` is Token or Sequence, to load
+    that classification head instead.
     """
     for adapter in files.adapters:
         read_adapter_config(adapter)
     refusals = []
-    for loader in _list_loaders(files, config, bool(head_for)):
+    loaders = _list_loaders(files, config, bool(head_for))
+    for loader in [getattr(transformers, f"AutoModelFor{classifier}Classification")] if classifier else loaders:
         try:
             if files.adapters:
                 weights = _load_adapted(loader, files, config, head_for)
             else:
-                weights = _load(loader, files, config, dtype, head_for, placing)
+                weights = _load(loader, files, config, dtype, head_for, placing, is_classifier=bool(classifier))
         except WordtableError as refusal:
             refusals.append(refusal)
             continue
@@ -238,7 +246,13 @@ def _list_loaders(files: ModelFiles, config: Any, head: bool) -> list[Any]:
 
 
 def _load(
-    loader: Any, files: ModelFiles, config: Any, dtype: torch.dtype, head_for: str | None, placing: Any
+    loader: Any,
+    files: ModelFiles,
+    config: Any,
+    dtype: torch.dtype,
+    head_for: str | None,
+    placing: Any,
+    is_classifier: bool = False,
 ) -> Weights:
     with loading(files, "weights") as trust, _hide_adapter(files.base or files) as folder:
         options = {"dtype": dtype, "output_loading_info": True, "ignore_mismatched_sizes": True}
@@ -252,6 +266,11 @@ def _load(
             f"The checkpoint of {files.name} is missing {len(missing)} of the encoder's weights, or has them in "
             f"another shape, such as {missing[0]}. They would be random.\n"
             "Use a whole checkpoint that matches its config.json."
+        )
+    if is_classifier and absent:
+        raise WordtableError(
+            f"output.predictions needs a trained classifier, and the checkpoint of {files.name} lacks {absent[0]}, "
+            "or has it in another shape. It would be random.\nUse a whole checkpoint that matches its config.json."
         )
     headless = [name for name in absent if "pooler." not in name]
     if head_for and headless:

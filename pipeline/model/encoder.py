@@ -17,6 +17,7 @@ from ..checkpoint.token_modules import find_output_width
 from ..checkpoint.weights import Weights
 from ..errors import WordtableError
 from ..pieces.windows import WindowShape
+from ..readouts.classifier import Classifier
 from ..readouts.head import CausalHead, LanguageHead, load_head
 from ..readouts.interface import Needs
 from ..settings.schema import Settings
@@ -29,7 +30,15 @@ from .families.parts import Placement
 from .linear import make_linear
 from .mapped_pages import MappedPages
 from .placement import place_model
-from .precision import TRIAL_TEXTS, is_faithful, list_precisions, list_trial_texts, log_if_unchecked
+from .precision import (
+    CHOOSING,
+    TOO_COARSE_FOR_LABELS,
+    TRIAL_TEXTS,
+    is_faithful,
+    list_precisions,
+    list_trial_texts,
+    log_if_unchecked,
+)
 from .probe import Forward, Prober, run_windows
 from .reference import ReferenceBackend
 from .rounded_head import choose_head, gains_from_rounding
@@ -54,6 +63,7 @@ class Encoder:
     head: LanguageHead | None = None
     scratch: Any = None  # a temporary folder that lives as long as the model
     token_modules: torch.nn.Module | None = None  # applied to the last layer's states before pooling
+    classifier: Classifier | None = None
 
 
 def load_encoder(
@@ -61,6 +71,8 @@ def load_encoder(
 ) -> Encoder:
     """Load the model in the requested precision, or else in the fastest one whose sample vectors match fp32."""
     listed = list_precisions(settings.model, source.config, device, keep_fp32=bool(needs.head_for))
+    if needs.classifier and settings.model.precision in CHOOSING:
+        listed = [precision for precision in listed if precision not in TOO_COARSE_FOR_LABELS]
     if device.type == "cpu":
         listed = order_by_speed(listed[::-1], getattr(source.config.get_text_config(), "hidden_size", 0))
     precisions = [precision for precision in listed if precision not in ruled_out]
@@ -133,7 +145,7 @@ class _Builder:
         if self._token_modules:
             self._token_modules.to(device)
         keeps_stored_dtype = DTYPES[precision] != torch.float32 or settings.model.device_map
-        self._weights = source.load(None if keeps_stored_dtype else torch.float32, head_for=needs.head_for)
+        self._weights = source.load(None if keeps_stored_dtype else torch.float32, needs)
         self._is_untouched = True
         self._pages = MappedPages(source.list_weight_files())
         self._shape = source.shape_windows(settings, self._weights.text)
@@ -175,6 +187,7 @@ class _Builder:
         if self._token_modules:
             widths = [find_output_width(self._token_modules, hidden, name)]
         head = load_head(self._weights.whole, self._needs, self._device) if self._needs.head_for else None
+        classifier = Classifier(self._weights.whole, self._device) if self._needs.classifier else None
         model = _choose_module(self._weights, profile)
         scratch = None
         forward: TunedBackend | ReferenceBackend
@@ -198,7 +211,7 @@ class _Builder:
         tokens = wanted.batch_tokens or choose_batch_tokens(self._device, hidden)
         shape = replace(self._shape, causal=profile.causal)
         pads = not profile.is_tuned or self._pads_attention(model.config, precision, profile.causal)
-        return Encoder(forward, precision, widths, shape, tokens, pads, head, scratch, self._token_modules)
+        return Encoder(forward, precision, widths, shape, tokens, pads, head, scratch, self._token_modules, classifier)
 
     def _try_rounding(self, head: CausalHead, forward: Forward, precision: str, last_layer: int) -> LanguageHead:
         windows = self._prober.make_windows(TRIAL_TEXTS)
@@ -209,9 +222,7 @@ class _Builder:
         self, profile: ModelProfile, precision: str, layers: tuple[int, ...], offload_folder: str
     ) -> ReferenceBackend:
         """Reload the model with model.device_map. In fp32, check it here, since only lower precisions get a trial."""
-        spread = self._source.load(
-            DTYPES[precision], head_for=self._needs.head_for, device_map="auto", offload_folder=offload_folder
-        )
+        spread = self._source.load(DTYPES[precision], self._needs, device_map="auto", offload_folder=offload_folder)
         forward = ReferenceBackend(_choose_module(spread, profile), layers, self._device, profile.padded_to)
         if precision == "fp32" and not self.validator.is_exact(forward):
             raise WordtableError(

@@ -16,6 +16,8 @@ from .kernels.choice import BITS, explain_unavailable
 log = logging.getLogger(__name__)
 
 CHOOSING = ("auto", "fast")
+# 99.9% of a classifier's labels must be those of fp32, and a trial has too few words to show that for these.
+TOO_COARSE_FOR_LABELS = ("bf16", "int8")
 
 # A trial is not enough in bf16: GPT-2 and T5 pass it, yet are inaccurate for one word in a few thousand. So bf16 and
 # int8 are tried only for the families that were measured on a corpus.

@@ -18,6 +18,7 @@ from ..checkpoint.files import ModelFiles, reads_token_modules
 from ..checkpoint.library_settings import Task, read_longest_input, refuse_unapplied_settings
 from ..checkpoint.token_modules import build_token_modules, find_output_width, load_token_modules
 from ..checkpoint.tokenizer import load_tokenizer, require_vocabulary
+from ..checkpoint.unmerged import has_adapter_layers
 from ..checkpoint.vocabulary import count_entries, list_added_tokens
 from ..checkpoint.weights import (
     Weights,
@@ -30,7 +31,8 @@ from ..checkpoint.weights import (
 )
 from ..errors import Suggestion, WordtableError
 from ..pieces.windows import WindowShape, shape_windows
-from ..readouts.interface import Layers, Needs, Readout
+from ..readouts.classifier import require_classifier
+from ..readouts.interface import ClassifierKind, Layers, Needs, Readout
 from ..readouts.kinds import list_readouts
 from ..settings.schema import Settings
 from .chat_template import find_chat_template
@@ -93,13 +95,35 @@ class ModelSource:
     def layers(self) -> Layers:
         config = self.config.get_text_config()
         depth = count_replicated_layers(self.files) if self.files else None
-        return Layers(depth or getattr(config, "num_hidden_layers", 0), getattr(config, "hidden_size", 0))
+        names = getattr(self.config, "id2label", None) or {}
+        labels = tuple(str(names[number]) for number in sorted(names))
+        is_single = getattr(self.config, "problem_type", None) in (None, "single_label_classification")
+        depth = depth or getattr(config, "num_hidden_layers", 0)
+        return Layers(depth, getattr(config, "hidden_size", 0), labels, is_single and len(labels) > 1)
 
-    def load(self, dtype: torch.dtype | None, *, head_for: str | None = None, **placing: Any) -> Weights:
-        """Load the weights on the host, by default in the type that they are stored in."""
+    @property
+    def architectures(self) -> list[str]:
+        """Name the classes that a checkpoint was saved from, or those of a loaded model, whose config may be older."""
+        if self.files:
+            return list(self.config.architectures or ())
+        return [one.__name__ for one in type(self._borrowed).__mro__]
+
+    def require_classifier(self, kind: ClassifierKind) -> None:
+        if self.files.adapters if self.files else self._borrowed and has_adapter_layers(self._borrowed):
+            raise WordtableError(
+                f"output.predictions does not read a classifier from an adapter, and {self.name} has one.\n"
+                "Merge it with peft's merge_and_unload(), and use the model that this gives."
+            )
+        require_classifier(kind, self.architectures, self.config, self.name)
+
+    def load(self, dtype: torch.dtype | None, needs: Needs | None = None, **placing: Any) -> Weights:
+        """Load the weights on the host, by default in the type that they are stored in, with the head in `needs`."""
+        needs = needs or Needs()
         if self.files:
             dtype = dtype or find_stored_dtype(self.files.base or self.files, self.config)
-            weights = load_weights(self.files, self.config, dtype, head_for=head_for, **placing)
+            weights = load_weights(
+                self.files, self.config, dtype, head_for=needs.head_for, classifier=needs.classifier, **placing
+            )
         else:
             weights = borrow_weights(self._borrowed)
         self._check_fit(weights.text)
@@ -118,7 +142,10 @@ class ModelSource:
             raise WordtableError(f"{self.name} has no input embedding matrix to read.", suggestions=[running])
         for readout in readouts:
             readout.check_model(settings, self.config, self.name)
-        return Needs.join(readout.needs for readout in readouts)
+        needs = Needs.join(readout.needs for readout in readouts)
+        if needs.classifier:
+            self.require_classifier(needs.classifier)
+        return needs
 
     def check_settings(self, settings: Settings) -> None:
         """Refuse settings that the model's config or tokenizer does not support, without loading any weights."""

@@ -12,8 +12,9 @@ from torch import Tensor
 from ..arrays import Ints
 from ..checkpoint.weights import Weights
 from ..errors import Suggestion, WordtableError, cause
+from ..readouts.classifier import check_classifier
 from ..readouts.head import check_head, make_wrong_kind_error
-from ..readouts.interface import Needs
+from ..readouts.interface import ClassifierKind, Needs
 from ..settings.schema import ModelSettings
 from .checks import choose_layers
 from .device import is_out_of_memory, running_on
@@ -62,6 +63,8 @@ class Validator:
             self._check_bos(model)
         if needs.head_for:
             self._check_head(needs, causal)
+        if needs.classifier:
+            self._check_classifier(needs.classifier)
         self._tuned = self._validate_tuned() if model.backend == "auto" and not model.device_map else None
         padded_to = 0 if self._tuned else self._validate_reference()
         self.profile = ModelProfile(
@@ -154,6 +157,15 @@ class Validator:
             if logits is None or logits.ndim != 3:
                 raise WordtableError(f"{needs.head_for} needs a language-model head, and {self._name} has none.")
             check_head(whole, needs, self._name, ids, self._exact[-1][: len(ids)], logits[0])
+
+    def _check_classifier(self, kind: ClassifierKind) -> None:
+        whole = self._weights.whole
+        ids = self._windows[0]
+        with running_on(self._device, "fp32"):
+            window = torch.from_numpy(ids).to(self._device)[None]
+            with UpcastMode(whole, self._device, self._prober.after_each):
+                logits = whole(input_ids=window, attention_mask=torch.ones_like(window)).logits
+            check_classifier(whole, kind, self._name, ids, self._exact[-1][: len(ids)], logits)
 
     def _check_bos(self, model: ModelSettings) -> None:
         """Require model.bos for a model that turned out to be causal, although its config did not show that."""

@@ -114,11 +114,21 @@ class CausalHead(LanguageHead):
             yield first, logits.div_(self._cap).tanh_().mul_(self._cap) if self._cap else logits
 
 
-class _GivenStates(torch.nn.Module):
-    """Stands in for a model's encoder, and gives what it is given."""
+class GivenStates(torch.nn.Module):
+    """Stands in for a model's encoder, and gives what it is given. It keeps the pooler of `encoder`, if any."""
 
-    def forward(self, *_: Any, inputs_embeds: Tensor, **__: Any) -> Any:
-        return BaseModelOutputWithPoolingAndCrossAttentions(last_hidden_state=inputs_embeds)
+    def __init__(self, encoder: Any = None) -> None:
+        super().__init__()
+        self.pooler = deepcopy(getattr(encoder, "pooler", None))
+        self.activation = deepcopy(getattr(encoder, "pooler_activation", None))
+
+    def forward(self, *_: Any, inputs_embeds: Any, **__: Any) -> Any:
+        pooled = None
+        if self.pooler and self.activation:  # ALBERT's pooler is a bare linear layer
+            pooled = self.activation(self.pooler(inputs_embeds[:, 0]))
+        elif self.pooler:
+            pooled = self.pooler(inputs_embeds)
+        return BaseModelOutputWithPoolingAndCrossAttentions(last_hidden_state=inputs_embeds, pooler_output=pooled)
 
 
 class MaskedHead(LanguageHead):
@@ -127,7 +137,7 @@ class MaskedHead(LanguageHead):
     _tokens_at_once = 128
 
     def __init__(self, model: Any, device: torch.device) -> None:
-        self._model = deepcopy(model, {id(model.base_model): _GivenStates()}).to(device, torch.float32)
+        self._model = deepcopy(model, {id(model.base_model): GivenStates()}).to(device, torch.float32)
 
     def _compute_logits(self, states: Tensor) -> Iterator[tuple[int, Tensor]]:
         yield 0, self._model(inputs_embeds=states[None]).logits[0]

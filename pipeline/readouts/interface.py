@@ -7,7 +7,7 @@ that tokenize only plan. So it imports torch inside the functions that compute.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
+    from .classifier import Classifier
     from .head import LanguageHead
+
+ClassifierKind = Literal["Token", "Sequence"]  # as in AutoModelForTokenClassification
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Layers:
 
     depth: int  # the number of the last one
     width: int
+    labels: tuple[str, ...] = ()  # the names of a classifier's outputs
+    chooses_label: bool = False  # they are classes that exclude each other
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Needs:
     layers: tuple[int, ...] = ()  # indices into `hidden_states`, from either end
     head_for: str | None = None  # the key that asks for the language-model head, which a refusal names
     masks: bool = False  # that is a masked model's head, and not a causal one's
+    classifier: ClassifierKind | None = None
 
     @staticmethod
     def join(needs: Iterable["Needs"]) -> "Needs":
@@ -48,6 +54,7 @@ class Needs:
             layers=tuple(dict.fromkeys(layer for one in needs for layer in one.layers)),
             head_for=next((one.head_for for one in needs if one.head_for), None),
             masks=any(one.masks for one in needs),
+            classifier=next((one.classifier for one in needs if one.classifier), None),
         )
 
 
@@ -68,7 +75,9 @@ class States:
 
     combined: "Tensor"  # [tokens, dim], the layers of model.layers after model.combine
     layers: Mapping[int, "Tensor"]  # [tokens, hidden], for each of `Needs.layers`
+    ids: Ints  # [tokens]
     head: "LanguageHead | None"
+    classifier: "Classifier | None"
 
 
 @dataclass(frozen=True)
@@ -104,6 +113,11 @@ class Readout(ABC):
     def value_fields(self) -> Sequence[pa.Field]:
         """List its other columns."""
         return ()
+
+    @property
+    def classes(self) -> Mapping[str, list[str]]:
+        """Give the names of the classes, for each of those columns that is a ClassLabel."""
+        return {}
 
     @property
     def needs(self) -> Needs:

@@ -34,9 +34,29 @@ class _Recipe:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class TextPlan:
     windows: Ints  # [2, rows]: each row's first window, and the one past its last
     replaced: Ints | None  # see `Requests`
+
+
+@dataclass(frozen=True)
+class TextWindows:
+    """Each window of each row of a chunk, in the order of the rows."""
+
+    window: Ints
+    row: Ints  # within the chunk
+    share: np.ndarray  # of its row's pieces
+    head: Ints  # tokens before its pieces
+    lengths: Ints  # in tokens
+    replaced: Ints | None  # see `Requests`
+
+    def request(self, chunk: Chunk, owner: Ints, position: Ints) -> Requests:
+        """Ask for the token at `position[i]` of window `owner[i]`. Positions count the special tokens too."""
+        layout = chunk.layout
+        assert layout.windows
+        place = position - self.head[owner]
+        start, end = layout.windows.start, layout.windows.end
+        return Requests(layout.ids, start, end, self.window[owner], place, self.row[owner], self.replaced)
 
 
 @dataclass(frozen=True)
@@ -46,7 +66,8 @@ class TextVectors(Readout):
 
     @classmethod
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["TextVectors"]:
-        return [cls(settings.documents.in_context, settings.pooling)] if settings.unit == "text" else []
+        is_wanted = settings.unit == "text" and settings.output.vectors
+        return [cls(settings.documents.in_context, settings.pooling)] if is_wanted else []
 
     @property
     def vector_names(self) -> Sequence[str]:
@@ -75,17 +96,8 @@ class TextVectors(Readout):
 
         return find_text_width(tools.modules, width * len(tools.modes), tools.name)
 
-    def plan(self, text: Tokenized) -> _Plan:
-        edges = np.searchsorted(text.windows.start[: text.windows.regular], text.pieces.edges)
-        first = edges[text.text_of_row]
-        windows = np.stack([first, np.where(text.alignment.count > 0, edges[text.text_of_row + 1], first)])
-        if text.pieces.replaced is None or not text.pieces.replaced.any():
-            return _Plan(windows, None)
-        replaced = np.zeros((len(text.windows.start), 2), np.int64)
-        texts = np.flatnonzero(np.diff(edges))
-        replaced[edges[texts], 0] = text.pieces.replaced[texts, 0]
-        replaced[edges[texts + 1] - 1, 1] = text.pieces.replaced[texts, 1]
-        return _Plan(windows, replaced)
+    def plan(self, text: Tokenized) -> TextPlan:
+        return plan_text_windows(text)
 
     def start(self, chunk: Chunk) -> Reading:
         recipe: _Recipe = chunk.tools[self]
@@ -104,22 +116,13 @@ class TextVectors(Readout):
         """Pool each window of a row, and average them by their pieces."""
         import torch
 
-        windows = chunk.layout.windows
-        assert windows
-        plan: _Plan = chunk.layout.plans[self]
-        first, end = plan.windows[:, chunk.rows.start : chunk.rows.stop]
-        window = ranges(first, end - first)
-        row = np.repeat(np.arange(len(first)), end - first)
-        pieces = (windows.end - windows.start)[window]
-        share = (pieces / np.bincount(row, pieces)[row]).astype(np.float32)
-        replaced = np.zeros((len(window), 2), np.int64) if plan.replaced is None else plan.replaced[window]
-        head = recipe.head - replaced[:, 0]
-        lengths = head + pieces + recipe.tail - replaced[:, 1]
+        windows = list_text_windows(chunk, chunk.layout.plans[self], recipe.head, recipe.tail)
+        lengths = windows.lengths
         low = np.minimum(recipe.skipped, lengths - 1)
         if recipe.modes == ("lasttoken",):
             low = lengths - 1
         counts = np.ones_like(low) if recipe.modes == ("cls",) else lengths - low
-        owner = np.repeat(np.arange(len(window)), counts)
+        owner = np.repeat(np.arange(len(lengths)), counts)
         position = ranges(low, counts)
         vectors = torch.zeros(len(chunk.rows), chunk.dim * len(recipe.modes), device=chunk.device)
 
@@ -130,14 +133,37 @@ class TextVectors(Readout):
             for mode in recipe.modes:
                 weights = _weigh(mode, position[answers.requests], low[mine], lengths[mine])
                 found.append(pool_runs(states.combined, answers.tokens, starts, weights))
-            weighted = torch.cat(found, dim=1) * to_device(share[mine[starts]], chunk.device)[:, None]
-            vectors.index_add_(0, to_device(row[mine[starts]], chunk.device), weighted)
+            weighted = torch.cat(found, dim=1) * to_device(windows.share[mine[starts]], chunk.device)[:, None]
+            vectors.index_add_(0, to_device(windows.row[mine[starts]], chunk.device), weighted)
 
-        place = position - head[owner]
-        requests = Requests(
-            chunk.layout.ids, windows.start, windows.end, window[owner], place, row[owner], plan.replaced
-        )
-        return Reading(requests, add, lambda: {VECTORS: vectors})
+        return Reading(windows.request(chunk, owner, position), add, lambda: {VECTORS: vectors})
+
+
+def plan_text_windows(text: Tokenized) -> TextPlan:
+    edges = np.searchsorted(text.windows.start[: text.windows.regular], text.pieces.edges)
+    first = edges[text.text_of_row]
+    windows = np.stack([first, np.where(text.alignment.count > 0, edges[text.text_of_row + 1], first)])
+    if text.pieces.replaced is None or not text.pieces.replaced.any():
+        return TextPlan(windows, None)
+    replaced = np.zeros((len(text.windows.start), 2), np.int64)
+    texts = np.flatnonzero(np.diff(edges))
+    replaced[edges[texts], 0] = text.pieces.replaced[texts, 0]
+    replaced[edges[texts + 1] - 1, 1] = text.pieces.replaced[texts, 1]
+    return TextPlan(windows, replaced)
+
+
+def list_text_windows(chunk: Chunk, plan: TextPlan, head: int, tail: int) -> TextWindows:
+    """List the windows of a chunk's rows. `head` and `tail` count the tokens around a window's pieces."""
+    windows = chunk.layout.windows
+    assert windows
+    first, end = plan.windows[:, chunk.rows.start : chunk.rows.stop]
+    window = ranges(first, end - first)
+    row = np.repeat(np.arange(len(first)), end - first)
+    pieces = (windows.end - windows.start)[window]
+    share = (pieces / np.bincount(row, pieces)[row]).astype(np.float32)
+    replaced = np.zeros((len(window), 2), np.int64) if plan.replaced is None else plan.replaced[window]
+    heads = head - replaced[:, 0]
+    return TextWindows(window, row, share, heads, heads + pieces + tail - replaced[:, 1], plan.replaced)
 
 
 def _weigh(mode: str, position: Ints, low: Ints, length: Ints) -> np.ndarray | None:

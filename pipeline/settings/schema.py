@@ -384,7 +384,10 @@ class OutputSettings(Section, group="output"):
     )
     projection: str | None = location(None, "A table whose projection is used instead", not_in=["align"])
     vectors: bool = setting(
-        True, "false leaves the vectors out, for a table of words and scores", falsy_matters=True, only_in=["extract"]
+        True,
+        "false leaves the vectors out, for a table of scores or predictions",
+        falsy_matters=True,
+        only_in=["extract", "documents"],
     )
     extra_vectors: tuple[str, ...] = setting(
         (),
@@ -404,6 +407,9 @@ class OutputSettings(Section, group="output"):
         "Short for output.scores=[surprisal]",
         recorded_as=lambda settings: settings.output.surprisal or settings.output.has_only_surprisal,
         only_in=["extract"],
+    )
+    predictions: bool = setting(
+        False, "Adds the label and the logits of the checkpoint's own classifier", only_in=["extract", "documents"]
     )
     shard_bytes: int = setting(
         1_000_000,

@@ -16,8 +16,9 @@ from ..table.occurrences import Occurrences
 def run(settings: Settings) -> None:
     row = f"each {settings.documents.unit} of a corpus, in the corpus's order"
     columns = Occurrences(settings.output, list_readouts(settings), 1, parts=settings.documents)
-    say(make_table(settings, CorpusTable(row, partial(_choose_builder, columns), columns.schema.names)))
+    say(make_table(settings, CorpusTable(row, partial(_choose_builder, settings, columns), columns.schema.names)))
 
 
-def _choose_builder(columns: Occurrences, context: RowContext) -> RowBuilder:
-    return make_occurrence_builder(replace(columns, dim=context.dim, kept=context.shards.kept), None)
+def _choose_builder(settings: Settings, columns: Occurrences, context: RowContext) -> RowBuilder:
+    readouts = list_readouts(settings, context.model.layers)
+    return make_occurrence_builder(replace(columns, readouts=readouts, dim=context.dim, kept=context.shards.kept), None)

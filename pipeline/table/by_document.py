@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..arrays import offsets
 from ..corpus.columns.classes import NO_LABEL
 from ..errors import WordtableError
-from ..vector_columns import VectorColumn, list_vector_columns
+from ..vector_columns import LOGITS, VectorColumn, list_vector_columns
 from .random_access import VectorIndex
 from .reader import Table, list_shard_openers
 
@@ -102,6 +102,8 @@ class Documents(torch.utils.data.Dataset[dict[str, Any]]):
 
     def _fits_tensor(self, name: str, values: pa.ChunkedArray) -> bool:
         kind = values.type
+        if name == LOGITS and pa.types.is_fixed_size_list(kind):
+            return pa.types.is_floating(kind.value_type) and not values.null_count
         if pa.types.is_floating(kind) or (name in self._class_names and pa.types.is_integer(kind)):
             return True
         return (pa.types.is_integer(kind) or pa.types.is_boolean(kind)) and not values.null_count
@@ -127,6 +129,8 @@ class Documents(torch.utils.data.Dataset[dict[str, Any]]):
         if name in self._class_names:
             numbers = values.fill_null(NO_LABEL).to_numpy().astype(np.int64)
             return torch.from_numpy(np.where(numbers == NO_LABEL, _IGNORED, numbers))
+        if pa.types.is_fixed_size_list(values.type):
+            return torch.tensor(values.flatten().to_numpy()).view(len(values), -1)
         array = values.to_numpy(zero_copy_only=False)
         return torch.from_numpy(array.astype(np.int64 if array.dtype.kind in "iu" else array.dtype))
 

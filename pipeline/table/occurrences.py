@@ -70,6 +70,11 @@ class Occurrences:
         return plan_vector_columns(self.output, self.readouts, self.dim)
 
     @property
+    def classes(self) -> dict[str, list[str]]:
+        """Give the names of the classes in the columns that come from the model."""
+        return {column: names for readout in self.readouts for column, names in readout.classes.items()}
+
+    @property
     def schema(self) -> pa.Schema:
         places = _PART_COLUMNS if self.parts else PLACE_COLUMNS
         fields = [*places.items(), *(field for column in self.vector_columns for field in column.fields)]
@@ -134,7 +139,8 @@ class Occurrences:
             return 0
         portion = range(self._cut_portions(prepared, range(min(len(prepared.rows), 16_000)))[1])
         computed = {name for column in self.vector_columns for name in column.stored_names}
-        computed |= {field.name for readout in self.readouts for field in readout.value_fields}
+        values = [field for readout in self.readouts for field in readout.value_fields]
+        computed |= {field.name for field in values}
         columns = {
             name: self.make_column(name, prepared, portion) for name in self.schema.names if name not in computed
         }
@@ -142,7 +148,8 @@ class Occurrences:
         flat = [name for name, column in columns.items() if not pa.types.is_nested(column.type)]
         pq.write_table(pa.table(columns), sink, store_schema=False, use_dictionary=flat, write_statistics=flat)
         vector_bytes = sum(column.row_bytes for column in self.vector_columns)
-        value_bytes = 4 * (len(computed) - len(self.vector_columns))
+        value_bytes = 4 * sum(bool(column.scale) for column in self.vector_columns)
+        value_bytes += 4 * sum(getattr(field.type, "list_size", 1) for field in values)
         return (sink.size() / len(portion) + vector_bytes + value_bytes) * len(prepared.rows) * times
 
     def _wrap_results(

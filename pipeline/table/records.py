@@ -278,7 +278,8 @@ class JobRecord(Delta, Contents, Recipe):
         """Tell whether an earlier release removed files from the table, and may have left their class names behind."""
         has_removed = any(update.files_dropped or update.files_redone for update in self.updates)
         is_tracked = any(one.class_numbers for one in self.inputs if one.is_corpus)
-        return bool(self.classes) and has_removed and not is_tracked
+        is_recent = self.settings.get("output.predictions")  # no earlier release has the key, whose classes all stay
+        return bool(self.classes) and has_removed and not (is_tracked or is_recent)
 
     def list_known_splits(self) -> list[str]:
         """List the splits that wordtable may have put on the folder's card."""

@@ -14,7 +14,7 @@ from tokenizers.processors import ByteLevel
 from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
 
 from tests.job.tables import corpus_text, manifest
-from tests.models import small_tokenizer, tiny_model
+from tests.models import small_tokenizer, tiny_classifier, tiny_model
 from tests.running import parse_settings, stage
 from wordtable import open_table
 from wordtable.job.decide import TableRefused
@@ -107,6 +107,7 @@ SECOND_VALUES = {
     "output.extra_vectors": "[1] model.static=false",
     "output.scores": f"[entropy] {CAUSAL}",
     "output.surprisal": f"true {CAUSAL}",
+    "output.predictions": "true model.name=ROOT/tagger",
     "output.shard_bytes": "100",
     "output.context_chars": "5",
     "output.update": "sync output.update=append",
@@ -127,6 +128,8 @@ SECOND_VALUES = {
 # Where one kind of table needs other values.
 EXCEPTIONS = {
     ("documents", "from_table"): "ROOT/documents",
+    ("documents", "output.predictions"): "true model.name=ROOT/classifier",
+    ("documents", "output.vectors"): "false output.predictions=true model.name=ROOT/classifier",
     ("types", "corpus.keep_columns"): "[label] types.by=[label]",
     ("types", "corpus.document_columns"): "[label] types.by=[label] corpus.keep_columns=[label]",
     ("align", "corpus.unit"): "line corpus.path=ROOT/pairs.txt align.target=null",
@@ -185,6 +188,8 @@ def root(tmp_path_factory, tiny):
     (root / "words.txt").write_text("the\nold\nman\nsat\n")
     (root / "other-words.txt").write_text("sea\nthe\n")
     tiny_model(root / "other-model", seed=1)
+    tiny_classifier(root / "tagger", "Token")
+    tiny_classifier(root / "classifier", "Sequence")
     tokenizer = small_tokenizer()
     tokenizer.backend_tokenizer.post_processor = ByteLevel()
     PreTrainedTokenizerFast(tokenizer_object=tokenizer.backend_tokenizer, bos_token="[CLS]").save_pretrained(

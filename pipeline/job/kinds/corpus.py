@@ -84,6 +84,7 @@ class CorpusJob(EmbeddingJob):
         words = replace(settings.words, rule="whitespace") if settings.unit == "pair" else settings.words
         output = settings.output
         self._store = executor.store
+        self._own_columns = kind.own_columns
         self._id_lists = IdLists(output)
         self._runs_at_start = read_runs(self._store)
         stored = read_job(self._store)
@@ -155,9 +156,11 @@ class CorpusJob(EmbeddingJob):
         settings = self._model.resolve_settings(base)
         files = _order_as_listed(list(map(Input.from_json, found["inputs"])), sources)
         inputs = [*files, *self._lists, *inherited, *self._projections.list_inputs(base)]
+        predicted = {name: names for name, names in base.classes.items() if name in self._own_columns}
+        classes = {"classes": found["facts"]["classes"] | predicted}  # the plan knows only those of kept columns
         record = base.follow_with(
             Update(run=uuid.uuid4().hex, mode=changes.mode, time=format_now(), **found["changes"]),
-            **found["facts"] | self._commit,
+            **found["facts"] | self._commit | classes,
             fingerprint=compute_fingerprint(settings, inputs, base.model, ids.digest),
             dropped_ids=ids.digest,
             settings=record_settings(settings),

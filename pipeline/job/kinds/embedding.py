@@ -64,6 +64,7 @@ class EmbeddingJob(TableJob):
         fingerprint = compute_fingerprint(settings, facts["inputs"], described, facts.get("dropped_ids"))
         shards = self._open_text(facts["inputs"], plan, model, settings, None)
         builder = self._kind.choose_builder(RowContext(shards, model, dim, None))  # raises an error for invalid columns
+        facts["classes"] = facts.get("classes", {}) | builder.classes
         self._check_text(shards, model, fingerprint)
         sample = partial(embed_sample, settings, shards)
         return self._make_draft(

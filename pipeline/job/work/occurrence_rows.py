@@ -23,6 +23,7 @@ def make_occurrence_builder(columns: Occurrences, targets: Targets | None) -> Ro
         make_tables=partial(_make_tables, columns),
         estimate_bytes=columns.estimate_bytes,
         count_rows=partial(_count, columns, targets),
+        classes=columns.classes,
     )
 
 

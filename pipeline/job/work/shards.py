@@ -5,7 +5,7 @@ Both must be picklable.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,3 +72,4 @@ class RowBuilder(ShardFormat):
     make_tables: Callable[[Prepared, Iterable["VectorChunk"]], Iterator[pa.Table]]  # runs on a writer's thread
     estimate_bytes: Callable[[Prepared, float], float]  # takes prepared text, and a factor to scale it by
     rows_a_word: float = 1  # the average rows per word. If it is not 1, rows are counted as they are written
+    classes: dict[str, list[str]] = field(default_factory=dict)  # the names, for class columns that the model makes
