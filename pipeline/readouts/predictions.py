@@ -54,11 +54,6 @@ class Predictions(Readout):
     def check_model(self, settings: Settings, config: Any, name: str) -> None:
         if settings.static:
             raise WordtableError("output.predictions needs the model to run. Leave model.static out.")
-        if settings.output.list_scores():
-            raise WordtableError(
-                "output.predictions needs a classifier, and scores need a language model. No checkpoint is both.\n"
-                "Make a table for each."
-            )
         if settings.unit == "text" and settings.documents.in_context:
             raise WordtableError(
                 "output.predictions classifies each text alone, so it does not go with documents.in_context=true.",

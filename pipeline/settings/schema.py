@@ -460,6 +460,11 @@ class OutputSettings(Section, group="output"):
                 )
         if not self.vectors and (self.extra_vectors or self.dim or self.projection or self.dtype != "float32"):
             raise WordtableError("output.vectors=false makes no vectors, and another key is for them. Leave one out.")
+        if self.predictions and self.list_scores():
+            raise WordtableError(
+                "output.predictions needs a classifier, and scores need a language model. No checkpoint is both.\n"
+                "Make a table for each."
+            )
 
     def list_scores(self) -> list[str]:
         return list(dict.fromkeys([*["surprisal"] * self.surprisal, *self.scores]))

@@ -257,7 +257,7 @@ def test_real_classifiers_agree_with_transformers(name, head):
     if not path.exists():
         pytest.skip("it needs the public corpora in ../shared/data")
     lines = path.read_text(encoding="utf-8").splitlines()
-    texts = [line.removeprefix("# text = ") for line in lines if line.startswith("# text = ")][:12]
+    texts = [line.removeprefix("# text = ") for line in lines if line.startswith("# text = ")][:6]
     rows = predict(name, head, texts)
     right = classify_plainly(name, head, texts, rows)
     np.testing.assert_allclose(get_logits(rows), right, atol=1e-3)

@@ -28,7 +28,8 @@ def settle_update(
     counts = _add_list_counts(base, corpus.columns.kept_as, {task.source.name for task in tasks})
 
     def describe(types: Mapping[str, pa.DataType]) -> dict[str, StoredColumn]:
-        unread = dict.fromkeys(base.classes, pa.null())  # their types are unknown if all shards are lost
+        # Their types are unknown if all shards are lost.
+        unread = {name: pa.null() for name in base.classes if name in corpus.columns.kept_as}
         return {
             name: StoredColumn(
                 kind, *counts[name], base.classes.get(name), base.unlabelled_splits.get(name, ()), base.splits
