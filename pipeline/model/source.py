@@ -109,7 +109,8 @@ class ModelSource:
         return [one.__name__ for one in type(self._borrowed).__mro__]
 
     def require_classifier(self, kind: ClassifierKind) -> None:
-        if self.files.adapters if self.files else self._borrowed and has_adapter_layers(self._borrowed):
+        is_loaded_with_adapter = isinstance(self._borrowed, torch.nn.Module) and has_adapter_layers(self._borrowed)
+        if is_loaded_with_adapter or (self.files and self.files.adapters):
             raise WordtableError(
                 f"output.predictions does not read a classifier from an adapter, and {self.name} has one.\n"
                 "Merge it with peft's merge_and_unload(), and use the model that this gives."

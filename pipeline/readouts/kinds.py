@@ -7,12 +7,12 @@ from ..vector_columns import VectorColumn
 from .interface import Layers, Readout
 from .links import Links
 from .pooling import Pooling
-from .predictions import Predictions
+from .predictions import TextPredictions, WordPredictions
 from .scores import CausalScores, MaskedScores
 from .texts import TextVectors
 
 # In their columns' order.
-KINDS: list[type[Readout]] = [Pooling, TextVectors, CausalScores, MaskedScores, Predictions, Links]
+KINDS: list[type[Readout]] = [Pooling, TextVectors, CausalScores, MaskedScores, WordPredictions, TextPredictions, Links]
 
 
 def list_readouts(settings: Settings, layers: Layers | None = None) -> tuple[Readout, ...]:

@@ -33,10 +33,9 @@ class Predictions(Readout):
 
     @classmethod
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["Predictions"]:
-        if not settings.output.predictions:
+        if not settings.output.predictions or (settings.unit == "text") != (cls.kind == "Sequence"):
             return []
-        readout = TextPredictions if settings.unit == "text" else WordPredictions
-        return [readout(layers.labels, layers.chooses_label) if layers else readout()]
+        return [cls(layers.labels, layers.chooses_label) if layers else cls()]
 
     @property
     def value_fields(self) -> Sequence[pa.Field]:

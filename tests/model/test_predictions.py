@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from tests.conftest import SHARED
-from tests.models import tiny_classifier
+from tests.models import tiny_byte_level_model, tiny_classifier
 from tests.running import read_rows, refusal, stage
 from wordtable import WordEmbedder, WordtableError, open_table
 from wordtable.model import encoder
@@ -170,6 +170,35 @@ def test_a_head_is_never_random(tmp_path, lost):
     save_file({name: weight.clone() for name, weight in load_file(path).items() if name != lost}, path)
     with pytest.raises(WordtableError, match=f"lacks {lost}"):
         predict(tmp_path, "Sequence", TEXTS)
+
+
+def test_an_adapter_is_refused_until_it_is_merged(models, tmp_path):
+    peft = pytest.importorskip("peft")
+    model, tokenizer = load(models["Token"], "Token")
+    adapted = peft.get_peft_model(model, peft.LoraConfig(task_type="TOKEN_CLS", init_lora_weights=False))
+    adapted.save_pretrained(tmp_path)
+    for given in (tmp_path, adapted):
+        with pytest.raises(WordtableError, match="merge_and_unload"):
+            WordEmbedder(given, tokenizer=tokenizer, predictions=True)
+    merged = adapted.merge_and_unload().eval().requires_grad_(False)
+    right = merged(**tokenizer("old man", return_tensors="pt")).logits[0, 1:-1]
+    np.testing.assert_allclose(get_logits(predict(merged, "Token", ["old man"], tokenizer=tokenizer)), right, atol=2e-4)
+
+
+def test_a_classifier_that_reads_its_decoder_is_refused(tmp_path):
+    tiny_classifier(tmp_path, "Sequence", "bart", decoder_layers=1, encoder_ffn_dim=32, decoder_ffn_dim=32)
+    with pytest.raises(WordtableError, match="reads its decoder"):
+        WordEmbedder(tmp_path, predictions=True)
+
+
+@pytest.mark.parametrize("head", ["Token", "Sequence"])
+def test_a_causal_classifier_gets_no_bos_whatever_the_layers(tmp_path, head):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_byte_level_model(tmp_path))
+    loader = getattr(transformers, f"AutoModelFor{head}Classification")
+    loader.from_config(transformers.AutoConfig.from_pretrained(tmp_path)).save_pretrained(tmp_path)
+    assert tokenizer.bos_token_id not in tokenizer("old").input_ids
+    rows = predict(tmp_path, head, ["old", "sea"], layers=[1])
+    np.testing.assert_allclose(get_logits(rows), classify_plainly(tmp_path, head, ["old", "sea"], rows), atol=2e-4)
 
 
 def test_a_head_that_reads_neighbouring_tokens_is_refused(models):
