@@ -423,7 +423,10 @@ class OutputSettings(Section, group="output"):
         None, "A table whose projection is used instead", also_in=["derive"], not_in=["align"]
     )
     vectors: bool = setting(
-        True, "false leaves the vectors out, for a table of words and scores", falsy_matters=True, only_in=["extract"]
+        True,
+        "false leaves the vectors out, for a table of scores or predictions",
+        falsy_matters=True,
+        only_in=["extract", "documents"],
     )
     extra_vectors: tuple[str, ...] = setting(
         (),
@@ -443,6 +446,9 @@ class OutputSettings(Section, group="output"):
         "Short for output.scores=[surprisal]",
         recorded_as=lambda settings: settings.output.surprisal or settings.output.has_only_surprisal,
         only_in=["extract"],
+    )
+    predictions: bool = setting(
+        False, "Adds the label and the logits of the checkpoint's own classifier", only_in=["extract", "documents"]
     )
     shard_bytes: int = setting(
         1_000_000,
@@ -495,6 +501,11 @@ class OutputSettings(Section, group="output"):
                 )
         if not self.vectors and (self.extra_vectors or self.dim or self.projection or self.dtype != "float32"):
             raise WordtableError("output.vectors=false makes no vectors, and another key is for them. Leave one out.")
+        if self.predictions and self.list_scores():
+            raise WordtableError(
+                "output.predictions needs a classifier, and scores need a language model. No checkpoint is both.\n"
+                "Make a table for each."
+            )
 
     def list_scores(self) -> list[str]:
         return list(dict.fromkeys([*["surprisal"] * self.surprisal, *self.scores]))
