@@ -61,7 +61,7 @@ class World:
     rows_at_stake: int = 0  # of ten, in files that are gone
     can_update: bool = True
     has_loaded_model: bool = False
-    started: list = field(default_factory=list)  # keeps the heartbeats of the runs that nothing else refers to
+    started: list = field(default_factory=list)  # the heartbeats of all runs, which the test ends
 
     def start(self, request):
         """Start a run. It counts as alive until its `end` is called."""
@@ -181,7 +181,10 @@ def world(tmp_path, monkeypatch):
     monkeypatch.setattr(
         module, "compare_settings", lambda *both: [one for one in compare(*both) if "max_per_word" not in one.text]
     )
-    return World(tmp_path / "table")
+    world = World(tmp_path / "table")
+    yield world
+    for run in world.started:
+        run.close()
 
 
 def reach(world, state):
