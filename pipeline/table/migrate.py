@@ -29,6 +29,9 @@ def upgrade_record(stored: dict[str, Any]) -> dict[str, Any]:
         stored = stored | {"counts_entries": False}
     if stored["format_version"] < 3:
         stored = _upgrade_format_2(stored)
+    if stored["format_version"] < 4:
+        uncounted = dict.fromkeys(["documents_changed", "documents_removed", "documents_embedded"])
+        stored = stored | {"updates": [uncounted | update for update in stored.get("updates", ())]}
     return stored | {"model_measures": [_MEASURES.get(one, one) for one in stored.get("model_measures", ())]}
 
 

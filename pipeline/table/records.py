@@ -153,9 +153,9 @@ class Update(Stored):
     files_redone: int = 0
     files_dropped: int = 0
     documents_added: int = 0
-    documents_changed: int | None = None  # formats 1 to 3 lack this count and the next two
-    documents_removed: int | None = None
-    documents_embedded: int | None = None  # those that went through the model
+    documents_changed: int | None = 0  # formats 1 to 3 lack this count and the next two
+    documents_removed: int | None = 0
+    documents_embedded: int | None = 0  # those that went through the model
     dropped_by_name: list[str] = field(default_factory=list)  # the files in output.drop. A manifest omits them
     rows: int = 0  # in the table afterwards
     version: int | None = None  # the table's new version, if the update has changed a row

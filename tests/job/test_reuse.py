@@ -135,6 +135,22 @@ def test_a_document_moves_to_another_split_without_the_model(feed):
     assert views == [[{"doc_id": "d5", "change": change}] for change in ("changed", "removed", "added")]
 
 
+def test_a_document_that_turns_up_elsewhere_is_not_held_twice_while_removals_wait(feed):
+    feed.write("a.jsonl", DOCUMENTS)
+    feed.run()
+    feed.follow()
+    (feed.folder / "a.jsonl").unlink()
+    feed.write("x.jsonl", DOCUMENTS[:5])
+    unfinished = feed.write("y.jsonl.part", DOCUMENTS[6:])
+    feed.run()
+    assert (manifest(feed.out)["waiting_for"], feed.follow()) == (["y.jsonl.part"], {})
+    assert "already up to date" in feed.run()
+    unfinished.rename(feed.folder / "y.jsonl")
+    feed.run()
+    assert (feed.embedded, feed.follow()) == ([], {"d5": "removed"})
+    feed.assert_like_fresh([*DOCUMENTS[:5], *DOCUMENTS[6:]])
+
+
 def test_damaged_rows_are_not_copied_and_only_lost_ones_are_embedded_again(feed):
     feed.write("a.jsonl", [document(number) for number in range(40)])
     feed.run()

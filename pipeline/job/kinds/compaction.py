@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ...runtime.logs import pluralize
 from ...runtime.progress import format_size
@@ -36,8 +35,7 @@ class CompactionJob(TableJob):
         joined = _group_small_shards(base.shards, self._max_bytes) if base.has_occurrences else []
         if not joined:
             return None
-        unchanged: dict[str, Any] = {"documents_changed": 0, "documents_removed": 0, "documents_embedded": 0}
-        update = Update(run=uuid.uuid4().hex, mode=COMPACT, time=format_now(), **unchanged)
+        update = Update(run=uuid.uuid4().hex, mode=COMPACT, time=format_now())
         carried = {"shard_names_hash": base.hash_shard_names(), "document_index": base.index_path}
         return Draft(base.follow_with(update, joined=joined, **carried))
 

@@ -99,6 +99,7 @@ class DocumentChanges:
         self._leaves = self._leaves_with_file | self._is_dropped_by_id
         self._origins = np.full(len(self._is_good), EMBED)
         self._stays = np.zeros(len(self._is_good), bool)
+        self._is_upsert = False
         self.superseded: set[str] = set()  # the files of which a record is skipped for another with its id
         self.superseded_old: set[str] = set()  # the table's inputs of which a document leaves for that reason
         self.counts: dict[str, int] = {}
@@ -117,6 +118,7 @@ class DocumentChanges:
         Without `is_upsert`, new records take no part, and only what an upsert has replaced is kept from coming back.
         """
         old, new = self._old, self._new
+        self._is_upsert = is_upsert
         if is_upsert:
             self._require_ids()
         former = np.full(len(new.entries), -1)
@@ -228,7 +230,7 @@ class DocumentChanges:
         """Leave the rows of unchanged documents where they are, as far as that does not fragment the files' ranges."""
         starts_unit = self._starts_group & find_record_starts(self._new.entries)
         # An upsert of what the table already has changes nothing.
-        is_repeat = self._holds_for_all(is_same & ~self._leaves_with_file[partner], starts_unit)
+        is_repeat = self._holds_for_all(is_same & ~self._leaves_with_file[partner] & self._is_upsert, starts_unit)
         self._leaves[partner[is_repeat]] = False
         self._skip_new(np.flatnonzero(is_repeat))
         can_stay = self._holds_for_all(is_same & self._leaves_with_file[partner], starts_unit)
