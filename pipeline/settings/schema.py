@@ -499,7 +499,7 @@ class OutputSettings(Section, group="output"):
                     f"output.extra_vectors cannot have {item!r}. An item is a layer, all, or either with a pooling, "
                     "as in [4,8:first]."
                 )
-        if not self.vectors and (self.extra_vectors or self.dim or self.projection or self.dtype != "float32"):
+        if not self.vectors and (self.extra_vectors or self.dim or self.projection or self.stored_dtype != "float32"):
             raise WordtableError("output.vectors=false makes no vectors, and another key is for them. Leave one out.")
         if self.predictions and self.list_scores():
             raise WordtableError(

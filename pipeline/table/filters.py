@@ -37,7 +37,7 @@ def _read_values(table: Table, key: str, name: str, wanted: Any) -> pa.Array:
     if classes and not any(map(str.isdecimal, classes)):  # then a class's number cannot be taken for another's name
         by_number = {str(number): one for number, one in enumerate(classes)}
         texts = [text and by_number.get(text, text) for text in texts]
-    if unknown := [text for text in texts if classes and text is not None and text not in classes]:
+    if unknown := [one for one, text in zip(listed, texts, strict=True) if classes and text not in (None, *classes)]:
         raise WordtableError(f"{key}: no row has {unknown[0]!r} in {name}. It has {list_some(classes)}.")
     try:
         values = pa.array(texts, pa.string()).cast(table.schema.field(name).type)

@@ -179,7 +179,8 @@ def test_drop_always_acts(nights):
 def test_a_table_without_an_index_leaves_a_damaged_file_as_it_has_it(nights):
     nights.write("a.jsonl", lines("a b c"))
     nights.run()
-    (nights.out / manifest(nights.out)["document_index"]).unlink()
+    (index,) = nights.out.glob(".wordtable/runs/*.documents.parquet")
+    index.unlink()
     nights.write("a.jsonl", lines("x !y"))
     nights.run()
     assert stored(nights) == "a b c"

@@ -151,8 +151,9 @@ def test_a_table_of_format_1_is_updated_in_place(gone, tmp_path, monkeypatch):
         shutil.rmtree("extract/.wordtable")
     for number in gone:
         (tmp_path / f"stored/in/{number}.txt").unlink()
-    (tmp_path / "stored/in/new.txt").write_text("A river.")
-    assert embedded_ids(*keys, "output.update=sync", "output.max_drop=1") == ["new.txt:1"]
+    (tmp_path / "stored/in/new.txt").write_text("A cold river.\nA river.")  # the three files have the second line
+    embedded = ["new.txt:1"] if gone else ["new.txt:1", "new.txt:2"]
+    assert embedded_ids(*keys, "output.update=sync", "output.max_drop=1") == embedded
     assert_like_one_go(keys, tmp_path / "stored/extract")
 
 
