@@ -39,7 +39,7 @@ def test_a_signal_stops_the_worker_tidily(number, start, job, out, right):
     "function",
     [
         "wordtable.engine:Engine.__init__",
-        "wordtable.job.plan.planner.plan_shards",
+        "wordtable.job.plan.new_table.plan_shards",
         "wordtable.job.finish.finisher.publish_table",
     ],
     ids=["loading", "planning", "finishing"],

@@ -37,7 +37,7 @@ def test_workers_share_one_file_and_do_nothing_twice(start, job, out, right, tmp
     mishaps = [
         before("wordtable.job.launch.worker:Worker.run", 1, meet, tmp_path / "ready", 4),
         before(EMBED, 1, meet, tmp_path / "working", 4),
-        before("wordtable.job.plan.planner.plan_shards", 1, note, tmp_path / "planned"),
+        before("wordtable.job.plan.new_table.plan_shards", 1, note, tmp_path / "planned"),
         before("wordtable.checkpoint.files:ModelFiles.digests", 1, note, tmp_path / "hashed"),
         before("wordtable.job.finish.finisher.publish_table", 1, note, tmp_path / "finished"),
     ]
