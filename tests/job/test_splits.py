@@ -112,7 +112,12 @@ def test_updates_follow_the_splits(nights, tmp_path):
     assert [shard["split"] for shard in manifest(nights.out)["shards"]] == list(right)
     assert open_table(nights.out).rows() == rows
     assert load(nights.out, tmp_path).num_rows == nights.read_status()[1]["splits"]
-    assert [run["words"] > 0 for run in manifest(nights.out)["runs"]] == [True, True, True, False]
+    assert [run["words"] > 0 for run in manifest(nights.out)["runs"]] == [
+        True,
+        True,
+        False,
+        False,
+    ]  # the move is copied
     nights.write("other.jsonl", records(4, 1))
     assert "name no one split: other.jsonl" in nights.refuse()
 
