@@ -26,7 +26,6 @@ from .attention import has_varlen
 from .checks import choose_layers
 from .device import DTYPES, choose_batch_tokens, running_on
 from .environment import describe_environment
-from .families.parts import Placement
 from .linear import make_linear
 from .mapped_pages import MappedPages
 from .placement import place_model
@@ -44,7 +43,7 @@ from .reference import ReferenceBackend
 from .rounded_head import choose_head, gains_from_rounding
 from .source import ModelSource
 from .timing import order_by_speed
-from .tuned import TunedBackend
+from .tuned import TunedBackend, find_operations
 from .validation import ModelProfile, Validator, list_layers
 
 log = logging.getLogger(__name__)
@@ -193,7 +192,8 @@ class _Builder:
         forward: TunedBackend | ReferenceBackend
         if profile.is_tuned:
             linear = partial(make_linear, precision=precision, device=self._device, on_reading=self._pages.count)
-            forward = TunedBackend(model, layers, Placement(self._device, linear, self._device, precision))
+            ops = find_operations(self._device)(self._device, linear, self._device, precision)
+            forward = TunedBackend(model, layers, ops)
             if precision == "int8":  # int8 layers calibrate themselves on the first text that they read
                 with running_on(self._device, precision):
                     run_windows(forward, self._prober.make_windows(TRIAL_TEXTS))

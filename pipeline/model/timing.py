@@ -12,8 +12,8 @@ from ..storage.hub import recall, remember
 from .attention import Packing
 from .environment import describe_environment
 from .families.bert import Layer
-from .families.parts import Placement
 from .linear import make_linear
+from .operations import CpuOperations
 
 _CPU = torch.device("cpu")
 _CLEARLY_FASTER = 1.15
@@ -64,12 +64,12 @@ def _compare(precision: str, baseline: str, width: int) -> float:
 
 def _prepare_layer(precision: str, width: int) -> Callable[[], object]:
     """Build a layer of BERT with random weights, and return a function that runs a batch through it."""
-    place = Placement(_CPU, partial(make_linear, precision=precision, device=_CPU), _CPU, precision)
+    ops = CpuOperations(_CPU, partial(make_linear, precision=precision, device=_CPU), _CPU, precision)
     norm = nn.LayerNorm(width)
     shapes = ((width, 3 * width), (width, width), (width, 4 * width), (4 * width, width))
     qkv, *others = (nn.Linear(*shape) for shape in shapes)
-    layer = Layer([qkv], others, [norm, norm], 12, place)
-    x = place.norm(norm)(torch.randn(_WINDOWS.sum(), width))
+    layer = Layer([qkv], others, [norm, norm], 12, ops)
+    x = ops.norm(norm)(torch.randn(_WINDOWS.sum(), width))
     return partial(layer, x, Packing(_WINDOWS, _CPU), None, None)
 
 

@@ -12,9 +12,10 @@ from ..transfer import to_device
 from .attention import Packing
 from .families.bert import Bert
 from .families.gpt2 import Gpt2
-from .families.parts import Placement, take
+from .families.parts import take
 from .families.rotary import Rotary
 from .kernels.choice import BITS
+from .operations import CpuOperations, Operations
 
 FAMILIES = (Bert, Rotary, Gpt2)
 
@@ -25,6 +26,10 @@ def find_family(model: Any) -> type[Bert | Rotary | Gpt2] | None:
     if getattr(config, "quantization_config", None) or not type(model).__module__.startswith("transformers.models."):
         return None
     return next((family for family in FAMILIES if family.fits(config)), None)
+
+
+def find_operations(device: torch.device) -> type[Operations]:
+    return CpuOperations if device.type == "cpu" else Operations
 
 
 def has_standard_modules(model: Any) -> bool:
@@ -41,13 +46,13 @@ def has_standard_modules(model: Any) -> bool:
 class TunedBackend:
     name = "tuned"
 
-    def __init__(self, model: Any, layers: tuple[int, ...], place: Placement) -> None:
+    def __init__(self, model: Any, layers: tuple[int, ...], ops: Operations) -> None:
         family = find_family(model)
         assert family
-        self._model = family(model, max(layers), place)
+        self._model = family(model, max(layers), ops)
         self._layers = layers
-        self._device = place.device
-        self._uses_onednn = place.device.type == "cpu" and place.precision not in BITS
+        self._device = ops.device
+        self._uses_onednn = ops.device.type == "cpu" and ops.precision not in BITS
 
     def __call__(self, ids: Ints, lengths: Ints, wanted: Ints | None = None) -> list[Tensor]:
         """Return the states of the `wanted` tokens (default: all) at each chosen layer."""

@@ -18,13 +18,12 @@ from ..readouts.interface import ClassifierKind, Needs
 from ..settings.schema import ModelSettings
 from .checks import choose_layers
 from .device import is_out_of_memory, running_on
-from .families.parts import Placement
 from .linear import BorrowedWeights
 from .placement import UpcastMode
 from .precision import is_exact
 from .probe import CannotRun, Prober, run_windows
 from .reference import ReferenceBackend, find_input_matrix
-from .tuned import TunedBackend, find_family, has_standard_modules
+from .tuned import TunedBackend, find_family, find_operations, has_standard_modules
 
 log = logging.getLogger(__name__)
 
@@ -96,8 +95,9 @@ class Validator:
         def borrow(layers: Any) -> BorrowedWeights:
             return BorrowedWeights(layers, self._prober.after_each)
 
+        ops = find_operations(self._device)(self._device, borrow, find_input_matrix(model).device)
         try:
-            tuned = TunedBackend(model, self._layers, Placement(self._device, borrow, find_input_matrix(model).device))
+            tuned = TunedBackend(model, self._layers, ops)
         except AttributeError as error:
             if has_standard_modules(model):  # so the bug is in our code for the family
                 error.add_note("The tuned backend is at fault. model.backend=reference runs without it.")

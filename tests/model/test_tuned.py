@@ -11,9 +11,9 @@ from wordtable.model.families.bert import Bert
 
 
 class MisspeltAttribute(Bert):
-    def __init__(self, model, depth, place):
-        super().__init__(model, depth, place)
-        self._norm = place.copy(model.embeddings.LayerNrom)
+    def __init__(self, model, depth, ops):
+        super().__init__(model, depth, ops)
+        self._norm = ops.copy(model.embeddings.LayerNrom)
 
 
 class MisspeltArgument(Bert):

@@ -8,9 +8,8 @@ from torch import Tensor
 
 from ...checkpoint.weights import position_offset
 from ..attention import Packing
-from ..kernels.attention import LONGEST_WINDOW, attend_in_integers, find_attention_kernel
-from ..kernels.rounding import Normed
-from .parts import Placement, take
+from ..operations import Operations, Stream
+from .parts import take
 
 
 class Bert:
@@ -24,28 +23,30 @@ class Bert:
             return config.hidden_act == "gelu" and not config.is_decoder
         return False
 
-    def __init__(self, model: Any, depth: int, place: Placement) -> None:
+    def __init__(self, model: Any, depth: int, ops: Operations) -> None:
         embeddings = model.embeddings
-        self._words = place.table(embeddings.word_embeddings)
+        self._words = ops.table(embeddings.word_embeddings)
         self._offset = position_offset(model)
-        self._positions = embeddings.position_embeddings.weight.to(place.device, torch.float32)
+        self._positions = embeddings.position_embeddings.weight.to(ops.device, torch.float32)
         if model.config.model_type not in ("distilbert", "mpnet"):
-            self._positions = self._positions + embeddings.token_type_embeddings.weight[0].to(place.device)
-        self._norm = place.norm(embeddings.LayerNorm)
-        self._project = place.linear([model.embeddings_project]) if hasattr(model, "embeddings_project") else None
-        self._bias = _place_relative_bias(model.encoder, place) if model.config.model_type == "mpnet" else None
+            self._positions = self._positions + embeddings.token_type_embeddings.weight[0].to(ops.device)
+        self._norm = ops.norm(embeddings.LayerNorm)
+        self._project = ops.linear([model.embeddings_project]) if hasattr(model, "embeddings_project") else None
+        self._bias = _place_relative_bias(model.encoder, ops) if model.config.model_type == "mpnet" else None
         blocks = model.transformer.layer if model.config.model_type == "distilbert" else model.encoder.layer
-        self._layers = [_place_layer(block, model.config, place) for block in blocks[:depth]]
+        self._layers = [_place_layer(block, model.config, ops) for block in blocks[:depth]]
 
     def states(self, ids: Tensor, packing: Packing, wanted: Tensor | None) -> Iterator[Tensor]:
         """Yield each layer's states, [tokens, hidden]. The last has only the wanted tokens."""
         x = self._norm(self._words(ids).add_(self._positions[self._number_positions(ids, packing)]))
-        x = Normed(self._project.multiply(x).float()) if self._project else x
+        if self._project:
+            projected = self._project.multiply(x.normed)
+            x = Stream(projected.float(), projected)
         bias = None if self._bias is None else self._bias[:, :, : packing.longest, : packing.longest]
         for layer in self._layers:
-            yield x.values
+            yield x.residual
             x = layer(x, packing, bias, wanted if layer is self._layers[-1] else None)
-        yield x.values if self._layers else take([x.values], wanted)[0]
+        yield x.residual if self._layers else take([x.residual], wanted)[0]
 
     def _number_positions(self, ids: Tensor, packing: Packing) -> Tensor:
         """Compute position ids. RoBERTa skips a padding token when it counts, even one that is written in the text."""
@@ -57,41 +58,33 @@ class Bert:
         return (before - before[first] + 1) * real + self._offset - 1
 
 
-def _place_relative_bias(encoder: Any, place: Placement) -> Tensor:
+def _place_relative_bias(encoder: Any, ops: Operations) -> Tensor:
     """Compute MPNet's attention bias for each pair of positions, [1, heads, length, length]. All layers share it."""
     places = torch.arange(encoder.config.max_position_embeddings)
-    buckets = encoder.relative_position_bucket(places - places[:, None]).to(place.device)
-    return place.copy(encoder.relative_attention_bias)(buckets).permute(2, 0, 1).contiguous()[None]
+    buckets = encoder.relative_position_bucket(places - places[:, None]).to(ops.device)
+    return ops.copy(encoder.relative_attention_bias)(buckets).permute(2, 0, 1).contiguous()[None]
 
 
 class Layer:
     """Attention and a feed-forward layer, each followed by its norm."""
 
     def __init__(
-        self, qkv: Sequence[Any], others: Sequence[Any], norms: Sequence[Any], heads: int, place: Placement
+        self, qkv: Sequence[Any], others: Sequence[Any], norms: Sequence[Any], heads: int, ops: Operations
     ) -> None:
         self._heads = heads
-        self._qkv = place.linear(qkv)
-        self._out, self._up, self._down = (place.linear([layer]) for layer in others)
-        self._attention_norm, self._output_norm = map(place.norm, norms)
-        self._may_round_attention = place.device.type == "cpu" and place.precision != "fp32"
+        self._qkv = ops.linear(qkv)
+        self._out, self._up, self._down = (ops.linear([layer]) for layer in others)
+        self._attention_norm, self._output_norm = map(ops.norm, norms)
+        self._attend = ops.attend
 
-    def __call__(self, x: Normed, packing: Packing, bias: Tensor | None, wanted: Tensor | None) -> Normed:
-        qkv = self._qkv.multiply(x).unflatten(1, (3, self._heads, -1))
-        attended, residual = take([self._attend(qkv, packing, bias), x.values], wanted)
-        x = self._attention_norm(self._out.multiply(attended, residual=residual))
-        return self._output_norm(self._down.multiply(self._up.multiply(x, activation="gelu"), residual=x.values))
-
-    def _attend(self, qkv: Tensor, packing: Packing, bias: Tensor | None) -> Tensor:
-        may_round = self._may_round_attention and bias is None and packing.longest <= LONGEST_WINDOW
-        kernel = find_attention_kernel(qkv.shape[3]) if may_round else None
-        if kernel:
-            return attend_in_integers(kernel, qkv, packing.lengths)
-        q, k, v = qkv.unbind(1)
-        return packing.attend(q, k, v, bias=bias)
+    def __call__(self, x: Stream, packing: Packing, bias: Tensor | None, wanted: Tensor | None) -> Stream:
+        qkv = self._qkv.multiply(x.normed).unflatten(1, (3, self._heads, -1))
+        attended, residual = take([self._attend(qkv, packing, bias=bias), x.residual], wanted)
+        x = self._attention_norm.after(self._out, attended, residual)
+        return self._output_norm.after(self._down, self._up.multiply(x.normed, activation="gelu"), x.residual)
 
 
-def _place_layer(block: Any, config: Any, place: Placement) -> Layer:
+def _place_layer(block: Any, config: Any, ops: Operations) -> Layer:
     attention = block.attention
     if config.model_type == "distilbert":
         qkv = [attention.q_lin, attention.k_lin, attention.v_lin]
@@ -105,4 +98,4 @@ def _place_layer(block: Any, config: Any, place: Placement) -> Layer:
         qkv = [attention.self.query, attention.self.key, attention.self.value]
         others = [attention.output.dense, block.intermediate.dense, block.output.dense]
         norms = [attention.output.LayerNorm, block.output.LayerNorm]
-    return Layer(qkv, others, norms, config.num_attention_heads, place)
+    return Layer(qkv, others, norms, config.num_attention_heads, ops)
