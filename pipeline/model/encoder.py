@@ -108,17 +108,16 @@ def _make_cache_key(
 def _build_first_that_passes(
     open_builder: Callable[[str], "_Builder"], precisions: list[str], name: str
 ) -> tuple[ModelProfile, Encoder]:
-    """Probe the model, and try the precisions in order. The last one is the fallback, and is not compared with fp32."""
+    """Probe the model, and try the precisions in order. The last one is the fallback, and has no trial."""
     builder = None
     for precision in precisions:
         if not (builder and builder.can_build(precision)):
             builder = None  # frees its weights before the next are loaded
             builder = open_builder(precision)
-        profile = builder.validator.profile
         is_fallback = precision == precisions[-1]
-        encoder = builder.build(profile, precision) if is_fallback else builder.build_if_accurate(precision)
+        encoder = builder.build_fallback(precision) if is_fallback else builder.build_if_accurate(precision)
         if encoder:
-            return profile, encoder
+            return builder.validator.profile, encoder
         log.info("%s does not hold the fidelity limits in %s.", name, precision)
     raise AssertionError("the last precision is always taken")
 
@@ -175,6 +174,16 @@ class _Builder:
         windows, exact = self.validator.run_trial(list_trial_texts(precision))  # before `build` converts the weights
         encoder = self.build(self.validator.profile, precision)
         return encoder if self.validator.agrees(encoder.forward, windows, exact, agree, precision) else None
+
+    def build_fallback(self, precision: str) -> Encoder:
+        """Build the encoder without a trial. In fp32, check the tuned backend as built, with its own products."""
+        validator = self.validator
+        encoder = self.build(validator.profile, precision)
+        if precision != "fp32" or not validator.profile.is_tuned or validator.is_exact(encoder.forward):
+            return encoder
+        del encoder  # frees its weights before the next are placed
+        validator.reject_tuned()
+        return self.build(validator.profile, precision)
 
     def build(self, profile: ModelProfile, precision: str) -> Encoder:
         name = self._source.name

@@ -14,6 +14,7 @@ from .families.bert import Bert
 from .families.gpt2 import Gpt2
 from .families.parts import take
 from .families.rotary import Rotary
+from .gpu.operations import GpuOperations
 from .kernels.choice import BITS
 from .operations import CpuOperations, Operations
 
@@ -29,7 +30,7 @@ def find_family(model: Any) -> type[Bert | Rotary | Gpt2] | None:
 
 
 def find_operations(device: torch.device) -> type[Operations]:
-    return CpuOperations if device.type == "cpu" else Operations
+    return {"cpu": CpuOperations, "cuda": GpuOperations}.get(device.type, Operations)
 
 
 def has_standard_modules(model: Any) -> bool:

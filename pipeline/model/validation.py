@@ -74,6 +74,12 @@ class Validator:
         """Tell whether a backend in fp32 gives the same states as transformers on the probe's windows."""
         return self.agrees(forward, self._windows, [self._exact[layer] for layer in self._layers], is_exact, "fp32")
 
+    def reject_tuned(self) -> None:
+        """Change the profile to the reference backend, after the tuned one has failed with its converted weights."""
+        log.warning("The tuned backend does not agree with transformers for %s in fp32 here.", self._name)
+        self._tuned = None
+        self.profile = replace(self.profile, is_tuned=False, padded_to=self._validate_reference())
+
     def run_trial(self, texts: Sequence[str]) -> tuple[list[Ints], list[Tensor]]:
         """Return windows made from `texts`, and their fp32 states. The tuned backend is used if possible, for speed."""
         windows = self._prober.make_windows(texts)
@@ -86,7 +92,8 @@ class Validator:
     def _validate_tuned(self) -> TunedBackend | None:
         """Build the tuned backend, if the model's family has one and it agrees with transformers.
 
-        The comparison is in fp32, because the rounding of a lower precision would hide a small bug.
+        The comparison is in fp32, because the rounding of a lower precision would hide a small bug. It runs the
+        device's own operations, except that the products borrow the model's weights.
         """
         model = self._prober.model
         if not find_family(model):

@@ -8,6 +8,7 @@ from tests.plain import Plain, assert_exact, vectors
 from wordtable import WordEmbedder
 from wordtable.model import tuned
 from wordtable.model.families.bert import Bert
+from wordtable.model.linear import FloatWeights
 
 
 class MisspeltAttribute(Bert):
@@ -38,3 +39,14 @@ def test_a_model_whose_modules_a_caller_has_replaced_runs_on_the_reference(tiny,
     assert embedder._load().backend == "reference"
     assert "cannot run tuned" in logged.text
     assert_exact(vectors(table), Plain(tiny).vectors(["the river bank"], table))
+
+
+def test_wrong_products_in_fp32_are_caught_at_load(tiny, logged, monkeypatch):
+    real = FloatWeights.multiply
+    monkeypatch.setattr(FloatWeights, "multiply", lambda *args, **options: real(*args, **options) * 2)
+    for _ in range(2):  # the second load reads the cached result
+        embedder = WordEmbedder(tiny, precision="fp32")
+        table = embedder.embed(["the river bank"])
+        assert embedder._load().backend == "reference"
+        assert_exact(vectors(table), Plain(tiny).vectors(["the river bank"], table))
+    assert logged.text.count("does not agree with transformers") == 1
