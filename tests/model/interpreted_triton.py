@@ -1,16 +1,17 @@
 """Runs Triton kernels on the pretended GPU through Triton's interpreter, and compiles them for real GPUs."""
 
 import contextlib
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import torch
-import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 from triton.runtime.interpreter import InterpretedFunction, _patch_lang
-from triton.runtime.jit import JITFunction, mangle_type
+from triton.runtime.jit import JITFunction
 
 from tests.model.pretended_cuda import is_on_device
+
+_REAL_RUN = JITFunction.run
 
 
 @contextlib.contextmanager
@@ -40,14 +41,12 @@ def interpret_triton():
 
 
 def compile_launch(launch, capability):
-    """Compile a launch for a GPU, with pointers aligned to 16 bytes as torch's are."""
+    """Take a launch through Triton's own binding of arguments and its compiler, with a driver that only names a GPU."""
     kernel, args, options = launch
-    given = dict(zip(kernel.arg_names, args, strict=False))
-    constants = {name: options.get(name) for name in kernel.arg_names if given.get(name) is None}
-    signature = {name: "constexpr" if name in constants else mangle_type(given[name]) for name in kernel.arg_names}
-    aligned = {(at,): [["tt.divisibility", 16]] for at, one in enumerate(args) if torch.is_tensor(one)}
-    return triton.compile(
-        ASTSource(kernel, signature, constants, aligned),
-        target=GPUTarget("cuda", capability, 32),
-        options={"num_warps": options.get("num_warps", 4)},
+    driver = SimpleNamespace(
+        get_current_device=lambda: capability,  # Triton keeps a compiler for each device
+        get_current_stream=lambda _: 0,
+        get_current_target=lambda: GPUTarget("cuda", capability, 32),
     )
+    with patch("triton.runtime.jit.driver", SimpleNamespace(active=driver)):
+        return _REAL_RUN(kernel, *args, grid=None, warmup=True, **options)

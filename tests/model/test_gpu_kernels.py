@@ -34,7 +34,6 @@ FAMILIES = {
     "modernbert": ({"pad_token_id": 0, "local_attention": 8}, {"_add_norm", "_gate"}),
     "qwen3": ({"num_key_value_heads": 1, "head_dim": 16}, {"_add_norm", "_gate"}),
 }
-MEASURE_SPEEDUP = choice.measure_speedup
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +58,7 @@ def launches(monkeypatch):
 
 
 def embed(model, launches, precision="fp32"):
-    """Return the vectors of all layers, the reference's vectors, and the names of the kernels that made the rows."""
+    """Return the vectors of both layers, the reference's vectors, and the names of the kernels that made the rows."""
     with pretend_cuda():
         embedder = WordEmbedder(model, device="cuda", bos=False, layers=[1, 2], combine="concat", precision=precision)
         embedder._load()
@@ -87,8 +86,12 @@ def test_the_kernels_pass_their_check_at_real_widths_and_compile(precision, laun
         ops.gate("gelu", 1152)
         ops.gate("silu", 1536)
     assert list(ops._verdicts.values()) == [True] * 4
-    for capability in {"fp32": [80], "fp16": [75, 80, 90], "bf16": [90]}[precision]:
-        assert all(compile_launch(launch, capability).asm["cubin"] for launch in launches)
+    for capability in (80, 90) if precision == "bf16" else (75, 80, 90):  # a T4 has no bf16
+        for launch in launches:
+            built = compile_launch(launch, capability).asm
+            assert built["cubin"]
+            assert f".target sm_{capability}" in built["ptx"]
+            assert "ld.global.v4" in built["ptx"]  # it reads 16 bytes at a time
 
 
 def forget_to_centre(monkeypatch):
@@ -141,7 +144,7 @@ def test_the_timing_counts_work_that_the_device_has_not_finished(monkeypatch):
     monkeypatch.setattr(choice, "_TIMED_ELEMENTS", 8)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: finished.append(sum(queued)))
     monkeypatch.setattr(time, "perf_counter", lambda: finished[-1])
-    assert MEASURE_SPEEDUP(lambda _: queued.append(1), lambda _: queued.append(3), [torch.ones(2, 2)]) == 3
+    assert choice.measure_speedup(lambda _: queued.append(1), lambda _: queued.append(3), [torch.ones(2, 2)]) == 3
 
 
 class TorchLaunches(TorchFunctionMode):

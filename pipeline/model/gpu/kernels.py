@@ -10,6 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 _TILE = 2048  # elements for each program, which takes several rows if they are narrow
+_OPTIONS = {"enable_fp_fusion": True}  # fused multiply-add, whose default differs between versions of Triton
 
 
 def add_and_normalise(
@@ -35,6 +36,7 @@ def add_and_normalise(
         ROWS=tile_rows,
         BLOCK=block,
         num_warps=min(tile_rows * block // 512, 16),
+        **_OPTIONS,
     )
     return normed if stream is None else stream, normed
 
@@ -46,7 +48,7 @@ def apply_gate(x: Tensor, activation: str) -> Tensor:
     block = min(triton.next_power_of_2(width), 512)
     tile_rows = _TILE // block
     _gate[(triton.cdiv(rows, tile_rows), triton.cdiv(width, block))](
-        x.contiguous(), gated, rows, WIDTH=width, IS_SILU=activation == "silu", ROWS=tile_rows, BLOCK=block
+        x.contiguous(), gated, rows, WIDTH=width, IS_SILU=activation == "silu", ROWS=tile_rows, BLOCK=block, **_OPTIONS
     )
     return gated
 

@@ -1,6 +1,6 @@
 """The operations on a CUDA device. Products stay with cuBLAS, and attention with flash attention."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -46,7 +46,7 @@ class FusedNorm(Norm):
 class GpuOperations(Operations):
     """Uses each Triton kernel that passes its check, at the model's own width and in its precision."""
 
-    _verdicts: dict[Hashable, bool] = field(default_factory=dict)  # so that identical layers share one check
+    _verdicts: dict[tuple[Any, ...], bool] = field(default_factory=dict)  # so that identical layers share one check
 
     def norm(self, module: Any, *, pre_norm: bool = False) -> Norm:
         if RoundingNorm.fits(module):  # both kernels compute the same two kinds of norm
