@@ -86,7 +86,7 @@ class WordEmbedder:
         window_overlap: int | None = None,
         words_before: int | None = None,
         words_after: int | None = None,
-        dtype: str = "float32",
+        dtype: str | None = None,
         projection: Path | None = None,
         vectors: bool = True,
         extra_vectors: Sequence[int | str] = (),

@@ -31,4 +31,4 @@ def test_a_document_that_is_redone_or_moved_is_not_added(nights):
     nights.write("d.jsonl", records(5, 2))
     nights.run()
     counts = [(one["documents_added"], one["documents_embedded"]) for one in manifest(nights.out)["updates"]]
-    assert counts == [(0, 5), (2, 7), (3, 3)]
+    assert counts == [(0, 0), (2, 7), (3, 3)]

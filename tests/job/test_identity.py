@@ -21,6 +21,7 @@ SPECIAL = {
     "corpus.quoted": "false",
     "corpus.span_unit": "utf16",
     "model.precision": "bf16",
+    "output.dtype": "float16",
 }
 OF_A_TABLE = {"table.column": "embedding_1", "table.split": "train"}
 NEEDS = {

@@ -44,7 +44,7 @@ def test_the_table_has_the_documented_columns_files_and_summary(tiny, tmp_path, 
     assert names[0] == f"train-00000-of-{len(names):05}.parquet"
     assert manifest["rows"] == sum(manifest["status_counts"].values()) == len(rows) == 170
     facts = ("format_version", "documents", "dim", "bad_records", "backend", "precision")
-    assert [manifest[fact] for fact in facts] == [3, 12, 32, 0, "tuned", "fp32"]
+    assert [manifest[fact] for fact in facts] == [4, 12, 32, 0, "tuned", "fp32"]
     summary = capsys.readouterr().out
     for told in ("documents  12", "words      170", "no_pieces 0", "words a second", str(tmp_path), "load_dataset"):
         assert told in summary

@@ -179,6 +179,8 @@ class CorpusJob(EmbeddingJob):
     def _add_index(self, draft: Draft, base: Manifest | None, ids: DroppedIds) -> Draft:
         if self._settings.worker.makes_no_rows:
             self._report_repeated_ids(draft.record)
+        if draft.record.merged and not draft.record.keeps_sums:  # it can never be updated
+            return draft
         indexing = partial(write_index, self._executor.workspace, base, Plan.from_json(draft.plan), ids)
         return replace(draft, write_index=indexing)
 
