@@ -159,6 +159,15 @@ def test_attention_stays_in_its_window_and_near_torchs(kernel, size, spread):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("flag", ["-mcpu=neoverse-n1", "-march=armv8.4-a"])
+def test_arms_kernel_builds_for_a_named_processor(flag, tmp_path):
+    compiler = EMULATORS / "bin/aarch64-conda-linux-gnu-gcc"
+    if not compiler.exists():
+        pytest.skip("a compiler for Arm is not installed")
+    subprocess.run([compiler, *FLAGS, flag, "-c", SOURCES / "kernels.c", "-o", tmp_path / "a.o"], check=True)
+
+
+@pytest.mark.slow
 def test_arms_kernel_under_qemu(tmp_path):
     compiler, qemu = (EMULATORS / "bin" / name for name in ("aarch64-conda-linux-gnu-gcc", "qemu-execve-aarch64"))
     if not (compiler.exists() and qemu.exists()):

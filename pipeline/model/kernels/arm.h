@@ -13,7 +13,8 @@
 #if defined(__clang__)
 #define TARGET __attribute__((target("dotprod")))
 #else
-#define TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
+/* This adds to the build's own instructions. Naming an architecture would conflict with a -mcpu or -march in CFLAGS. */
+#define TARGET __attribute__((target("+dotprod")))
 #endif
 #define LANES 4
 #define VECTORS 4
