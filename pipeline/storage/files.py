@@ -6,6 +6,7 @@ import json
 import os
 import posixpath
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -18,6 +19,8 @@ from .explained_file import explain_file
 from .locations import RECORDS, is_local, locate
 
 STAGED = f"{RECORDS}/tmp"
+
+_LONGEST_COPY = 300.0  # seconds to wait for a copy that a server makes in the background
 
 Guard = Callable[[], None]  # raises Revoked if the action is no longer wanted
 
@@ -113,6 +116,47 @@ class Files:
                 shutil.rmtree(aside, ignore_errors=True)
             else:
                 self.fs.rm_file(self.path(name))
+
+    def copy_file(self, source: str, name: str) -> None:
+        """Copy a file, and return only once the copy is whole. The storage's errors pass unchanged."""
+        self.fs.cp_file(self.path(source), self.path(name))
+        if self._copies_in_background:
+            self._wait_for_copy(source, name)
+
+    def move_file(self, source: str, name: str) -> None:
+        """Rename a file, replacing any file of that name. The storage's errors pass unchanged."""
+        if self.local:
+            os.replace(self.path(source), self.path(name))
+        elif self._copies_in_background:  # its `mv` removes the source at once, which makes a pending copy fail
+            self.copy_file(source, name)
+            self.remove(source)
+        else:
+            self.fs.mv(self.path(source), self.path(name))
+
+    @property
+    def _copies_in_background(self) -> bool:
+        return "abfs" in self.fs.protocol
+
+    def _wait_for_copy(self, source: str, name: str) -> None:
+        """Wait for Azure to finish a copy. Until then the new blob is empty, and adlfs shows no other sign of it."""
+
+        def read_size(name: str) -> int:
+            self.refresh(name)
+            return self.fs.size(self.path(name))
+
+        deadline = time.monotonic() + _LONGEST_COPY
+        pause = 0.02
+        try:
+            while not read_size(name) and read_size(source):
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"the server has not finished a copy within {_LONGEST_COPY:.0f} seconds")
+                time.sleep(pause)
+                pause = min(2 * pause, 2.0)
+        except BaseException:
+            with contextlib.suppress(Exception):  # the first error is the one to tell
+                if not read_size(name):  # an empty file must not pass for a finished one
+                    self.remove(name)
+            raise
 
     def require_folder(self, folder: str) -> None:
         """Fail now if a later write into this folder would."""

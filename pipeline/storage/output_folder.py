@@ -90,7 +90,7 @@ class OutputFolder:
             store.remove(name)
         for name, staged in aside.items():
             with store.explain_errors("write", name):
-                store.fs.mv(store.path(staged), store.path(name))
+                store.move_file(staged, name)
         self._write_list(holds, kept | new)
 
     def _find_replaceable(self, names: Sequence[str]) -> set[str]:

@@ -55,7 +55,7 @@ class StagedFiles:
                 if self._files.local:
                     is_linked = disk.try_hard_link(self._files.path(source), self._files.path(staged))
                 if not is_linked:
-                    self._files.fs.cp_file(self._files.path(source), self._files.path(staged))
+                    self._files.copy_file(source, staged)
             self._commit(staged, name, replace=True, guard=guard)
 
     def remove_guarded(self, names: Sequence[str], guard: Guard) -> None:
@@ -88,10 +88,9 @@ class StagedFiles:
                 is_linked = disk.try_hard_link(self._files.path(staged), self._files.path(name))
                 if is_linked:
                     return
-        move = os.replace if self._files.local else self._files.fs.mv
         turn = contextlib.nullcontext() if replace else self._creating_alone(staged, name)
         with turn, self._changing(name):
-            move(self._files.path(staged), self._files.path(name))
+            self._files.move_file(staged, name)
 
     @contextlib.contextmanager
     def _creating_alone(self, staged: str, name: str) -> Iterator[None]:
