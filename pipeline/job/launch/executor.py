@@ -25,7 +25,9 @@ class FolderExecutor(Executor):
 
     def __init__(self, settings: Settings, store: Store, heartbeats: Heartbeats) -> None:
         role = find_role(settings.worker)
-        super().__init__(Workspace(store, heartbeats.store, role, self._report_progress, self._count_cores), heartbeats)
+        workspace = Workspace(store, heartbeats.store, role, self._report_progress, self._count_cores)
+        workspace.allow_steps_of = heartbeats.allow_steps_of
+        super().__init__(workspace, heartbeats)
         self._settings = settings
         self._claims = Claims(heartbeats)
         self._children: contextlib.ExitStack | None = None

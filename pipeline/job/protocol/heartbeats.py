@@ -63,6 +63,8 @@ class Heartbeats:
         self._own = _WorkerName.parse(self.name)
         self._patience = patience
         self._last_beat = -float("inf")
+        self._last_progress = -float("inf")  # when `beat` was last called
+        self._longest_step = 0.0
         self._clock_ahead = 0.0  # the storage's clock minus the local clock
         self._thread = ThreadPoolExecutor(1, "heartbeat")
         self._lock = threading.Lock()  # protects `_last_beat` and `_writing`
@@ -74,20 +76,33 @@ class Heartbeats:
     @contextlib.contextmanager
     def present(self) -> Iterator[None]:
         """Write this worker's heartbeat on entry, and remove it on exit."""
+        has_left = threading.Event()
+        keeper = threading.Thread(target=self._beat_during_steps, args=(has_left,), name="long steps", daemon=True)
+        keeper.start()
         try:
             self.beat_and_wait()
             yield
         finally:
+            has_left.set()
+            keeper.join()
             with contextlib.suppress(WordtableError):  # use the heartbeat thread, so that no write can follow
                 self._thread.submit(self.store.remove, f"{WORKERS}/{self.name}").result()
 
     def beat(self) -> None:
         """Refresh the heartbeat if that is due. Callers do so as work advances, so that a hung worker counts as dead.
 
-        A background thread writes the file, only in response to a call. If the write fails, a later call raises the
-        error.
+        A background thread writes the file. If the write fails, a later call raises the error.
         """
+        self._last_progress = time.monotonic()
         self._start_beat()
+
+    def allow_steps_of(self, seconds: float) -> None:
+        """From now on, keep the heartbeat fresh for `seconds` after each call of `beat`.
+
+        A step such as a large model's batch cannot report its progress. A worker that takes even longer is hung.
+        """
+        self._longest_step = seconds
+        self.beat()
 
     def beat_and_wait(self) -> None:
         """Refresh the heartbeat and wait until it is written. Claims and the lock are valid only with a heartbeat."""
@@ -145,6 +160,12 @@ class Heartbeats:
                 worker = name.partition(".")[0]
                 if worker != self.name and self._has_ended(worker, f"{folder}/{name}"):
                     self.store.remove(f"{folder}/{name}")
+
+    def _beat_during_steps(self, has_left: threading.Event) -> None:
+        while not has_left.wait(self._patience / 6):
+            if time.monotonic() - self._last_progress < self._longest_step:
+                with contextlib.suppress(WordtableError):  # a lasting failure also meets the worker's next write
+                    self._start_beat()
 
     def _start_beat(self) -> Future[None] | None:
         """Start writing a heartbeat if one is due. Return the pending write, if any."""

@@ -41,6 +41,8 @@ class Workspace:
     count_cores: Callable[[], int]  # returns how many cores the process may use at the moment
     loaded: dict[Any, Any] = field(default_factory=dict)  # objects that later tasks reuse, such as the model
     needs_weights: bool = True  # a Ray driver runs no model, and needs only its config and tokenizer
+    # Takes the most seconds that may pass between two calls of `report_progress` while the process is not hung.
+    allow_steps_of: Callable[[float], None] = lambda _: None
 
 
 # A picklable function that returns a value and writes no file, usually a `partial`.

@@ -22,6 +22,11 @@ if TYPE_CHECKING:  # these import torch, which a finished table does not need
 
 log = logging.getLogger(__name__)
 
+# A worker that is slower than these rates counts as hung. They are several times below those of old hardware.
+_LEAST_BYTES_READ = 50e6  # a second
+_LEAST_FLOPS = {"cuda": 1e12, "core": 5e9}
+_TOKENS_IN_CHECKS = 2048  # about so many run while a model is loaded
+
 
 def open_hub(workspace: Workspace) -> Hub:
     """Open the hub, with a cache of responses that all workers of the job share."""
@@ -59,8 +64,21 @@ def load_engine(workspace: Workspace, settings: Settings) -> "Engine":
     if "engine" not in loaded:
         set_threads(workspace, settings.worker)
         source = open_model(workspace, settings)
-        loaded["engine"] = build_engine(source, settings, local_rank=workspace.role.local_rank)
+        size = sum(path.stat().st_size for path in source.list_weight_files())
+        cpu_flops = _LEAST_FLOPS["core"] * workspace.count_cores()
+        workspace.allow_steps_of(bound_seconds(size, _TOKENS_IN_CHECKS, cpu_flops))
+        engine = loaded["engine"] = build_engine(source, settings, local_rank=workspace.role.local_rank)
+        tokens = max(engine.batch_tokens, engine.shape.capacity if engine.shape else 0)
+        workspace.allow_steps_of(bound_seconds(size, tokens, _LEAST_FLOPS.get(engine.device.type, cpu_flops)))
     return loaded["engine"]
+
+
+def bound_seconds(size: int, tokens: int, flops: float) -> float:
+    """Bound the time to read a model of `size` bytes and run so many tokens through it.
+
+    A weight takes two operations for each token and at least two bytes. An offloaded model is read for every batch.
+    """
+    return size / _LEAST_BYTES_READ + size * tokens / flops
 
 
 def set_threads(workspace: Workspace, worker: WorkerSettings) -> None:
