@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import BrokenExecutor
 
@@ -33,3 +35,22 @@ def test_a_pool_ends_its_other_processes_when_one_dies(tmp_path):
     finally:
         for process in processes:
             process.kill()
+
+
+@pytest.mark.slow
+def test_a_pool_and_a_dry_run_need_nothing_that_windows_lacks():
+    program = (
+        "import signal, sys, wordtable.job.work.shard_embedder\n"
+        "del signal.SIGUSR1, sys.modules['wordtable.runtime.signals']\n"
+        "sys.modules.pop('wordtable.runtime.pools', None)\n"
+        "sys.modules['resource'] = None\n"
+        "from unittest.mock import Mock, patch\n"
+        "from wordtable.job.work import rehearsal\n"
+        "from wordtable.runtime import pools\n"
+        "pools._end_with_parent = int\n"
+        "pools._initialize(print, ('started',))\n"
+        "with patch('sys.platform', 'win32'), patch('psutil.Process.memory_info', lambda _: Mock(peak_wset=7)):\n"
+        "    print(rehearsal._read_peak_memory())\n"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["started", "7"], done.stderr

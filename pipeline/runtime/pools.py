@@ -11,6 +11,8 @@ from multiprocessing.context import SpawnContext, SpawnProcess
 from types import ModuleType
 from typing import Any
 
+from .signals import STOP_SIGNALS
+
 _STARTING = threading.Lock()
 
 
@@ -45,7 +47,7 @@ def start_pool(processes: int, initializer: Callable[..., None], *arguments: Any
 
 
 def _initialize(initializer: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     initializer(*arguments)

@@ -14,6 +14,7 @@ from typing import NoReturn
 from ..errors import UNFINISHED
 from .json_log import find_json_lines, format_line
 
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 _SECONDS_TO_TIDY = 4.0
 _tidy = False
 _quiet = False
@@ -34,9 +35,8 @@ class Stopped(BaseException):
 
 
 def listen() -> None:
-    for name in ("SIGINT", "SIGTERM", "SIGUSR1"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), _stop)
+    for number in STOP_SIGNALS:
+        signal.signal(number, _stop)
 
 
 def be_quiet() -> None:

@@ -1,12 +1,12 @@
 """worker.dry_run: estimating the size, time and memory of a job by embedding the beginnings of a few shards."""
 
 import contextlib
-import resource
 import sys
 import time
 from collections.abc import Sequence
 from typing import Any
 
+import psutil
 import torch
 
 from ...engine import Engine
@@ -84,4 +84,8 @@ def _overlap(engine: Engine, workspace: Workspace, preparing: float, making: flo
 
 
 def _read_peak_memory() -> int:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
