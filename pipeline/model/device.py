@@ -4,11 +4,13 @@ import contextlib
 import glob
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..errors import WordtableError, cause
@@ -32,10 +34,53 @@ def choose_device(name: str | None, local_rank: int | None = None) -> torch.devi
     except RuntimeError as error:
         raise _make_device_error(name, error) from None
     try:
-        torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError, AttributeError) as error:  # the error depends on the missing backend
-        raise _make_device_error(name, error) from None
+        torch.ones(1, device=device).add_(1).cpu()  # unlike an allocation, this needs a kernel
+        if device.type not in ("cpu", "cuda"):
+            _probe_device(device)
+    except (RuntimeError, AssertionError, AttributeError, TypeError) as error:  # the error depends on the backend
+        if device.type == "cuda":
+            raise _explain_missing_kernels(device) or _make_device_error(str(device), error) from None
+        if name:
+            raise _make_device_error(name, error) from None
+        log.warning("This job runs on the CPU, because %s fails its check: %s.", device, cause(error))
+        return torch.device("cpu")
     return device
+
+
+def _probe_device(device: torch.device) -> None:
+    """Raise an error unless a device, such as Apple's MPS, agrees with the CPU on the operations that make rows.
+
+    A model's own probe cannot show that, because its baseline runs on the same device.
+    """
+
+    def compute(place: torch.device) -> torch.Tensor:
+        matrix = torch.randn(64, 64, generator=torch.Generator().manual_seed(0)).to(place)
+        ids = (torch.arange(48) * 7 % 20).to(place)
+        states = functional.layer_norm(functional.embedding(ids, matrix), (64,))
+        heads = functional.gelu(functional.linear(states, matrix) / 8).view(2, 24, 2, 32).transpose(1, 2)
+        mask = (ids > 3).view(2, 1, 1, 24)
+        states = functional.scaled_dot_product_attention(heads, heads, heads, mask).transpose(1, 2).reshape(48, 64)
+        sums = torch.zeros_like(matrix).index_add_(0, ids, states)
+        peaks = torch.zeros_like(matrix).scatter_reduce_(0, ids[:, None].expand(48, 64), states, "amax")
+        return torch.cat([sums, peaks]).cpu()
+
+    if not torch.allclose(compute(device), compute(torch.device("cpu")), atol=1e-4):
+        raise RuntimeError("its results differ from those of the CPU")
+
+
+def _explain_missing_kernels(device: torch.device) -> WordtableError | None:
+    """Return an error that names the right build of torch, if this build has dropped a GPU as old as this one."""
+    built = [int(found[0]) for arch in torch.cuda.get_arch_list() if (found := re.search(r"\d+", arch))]
+    if not built or device.index >= torch.cuda.device_count():
+        return None
+    major, minor = torch.cuda.get_device_capability(device)
+    if 10 * major + minor >= min(built):
+        return None
+    return WordtableError(
+        f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)}, whose compute "
+        f"capability is {major}.{minor}: this build needs {min(built) / 10} or more.\n"
+        "Install torch's cu126 build, which goes back to 5.0, with scripts/setup.sh --cuda=cu126."
+    )
 
 
 def _choose_gpu(device: torch.device, local_rank: int | None) -> torch.device:

@@ -14,6 +14,7 @@ from .layout import Layout
 from .windows import CUT
 
 MOST_WINDOWS = 32_768  # in a batch; flash attention takes at most 65,535 in a call
+MOST_PADDING = 1.15  # the tokens of a padded batch, for each of its real ones
 _MOST_PIECES = 1 << 21  # of all the rows of a chunk
 
 
@@ -127,13 +128,18 @@ def _add_frame(requests: Requests, head: list[int], tail: list[int]) -> Requests
 
 
 def fill_batches(lengths: Ints, budget: BatchBudget) -> list[int]:
-    """Find where batches start among windows sorted longest first. Each keeps to the budget, or has one window."""
+    """Find where batches start among windows sorted longest first. Each keeps to the budget, or has one window.
+
+    A padded batch also ends before its windows get so short that it would exceed `MOST_PADDING`.
+    """
     at = offsets(lengths)
     edges = [0]
     while edges[-1] < len(lengths):
         first = edges[-1]
         if budget.padded:
-            end = first + budget.tokens // int(lengths[first])
+            real = at[first + 1 : first + 1 + budget.tokens // int(lengths[first])] - at[first]
+            padded = lengths[first] * np.arange(1, len(real) + 1)
+            end = first + int(np.count_nonzero(padded <= MOST_PADDING * real))  # the ratio rises with each window
         else:
             end = int(np.searchsorted(at, at[first] + budget.tokens, "right")) - 1
         edges.append(min(max(end, first + 1), first + MOST_WINDOWS, len(lengths)))

@@ -19,9 +19,12 @@ from ..errors import WordtableError
 from ..transfer import to_device
 from .interface import Needs
 
-# The block of logits that is held at one time.
+# The block of logits that is held at one time. On a CPU it fits the cache.
 _TOKENS = 512
 ENTRIES = 2048
+# On a GPU each block costs a dozen kernel launches, so it is far larger: 256 MB.
+_LOGITS_ON_A_GPU = 1 << 26
+_ENTRIES_ON_A_GPU = 1 << 15
 _BITS = 1.4426950408889634  # in a nat
 
 
@@ -100,10 +103,13 @@ class CausalHead(LanguageHead):
         self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
         self._cap = getattr(config, "final_logit_softcapping", None)
         self.is_linear = not is_adapted and self._scale == 1 and not self._cap  # its weight and bias are all of it
+        self._entries_at_once = ENTRIES if device.type == "cpu" else _ENTRIES_ON_A_GPU
+        if device.type != "cpu":
+            self._tokens_at_once = _LOGITS_ON_A_GPU // (config.vocab_size if is_adapted else _ENTRIES_ON_A_GPU)
 
     def _compute_logits(self, states: Tensor) -> Iterator[tuple[int, Tensor]]:
-        for first in [0] if self._adapted else range(0, len(self.weight), ENTRIES):
-            block = slice(first, first + ENTRIES)
+        for first in [0] if self._adapted else range(0, len(self.weight), self._entries_at_once):
+            block = slice(first, first + self._entries_at_once)
             if self._adapted:
                 logits = self._adapted(states[None])[0]
             else:
@@ -138,6 +144,8 @@ class MaskedHead(LanguageHead):
 
     def __init__(self, model: Any, device: torch.device) -> None:
         self._model = deepcopy(model, {id(model.base_model): GivenStates()}).to(device, torch.float32)
+        if device.type != "cpu":
+            self._tokens_at_once = _LOGITS_ON_A_GPU // model.config.get_text_config().vocab_size
 
     def _compute_logits(self, states: Tensor) -> Iterator[tuple[int, Tensor]]:
         yield 0, self._model(inputs_embeds=states[None]).logits[0]

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _CELLS_AT_ONCE = 1 << 21  # of a block of similarity matrices, or of a batch's padded states
+_CELLS_ON_A_GPU = 1 << 25  # there, each block costs kernel launches and a wait
 _ITERATED_WEIGHT = 0.9  # SimAlign's, for a link of the second round to a piece that has one already
 
 
@@ -111,7 +112,7 @@ def find_links(pieces: "Tensor", sides: Sides, settings: AlignSettings) -> dict[
     row = to_device(sides.row, pieces.device)
     keys = [row[:0]]
     cosines = [pieces.new_zeros(0)]
-    for source, target in _batch_pairs(sides.edges, pieces.shape[1]):
+    for source, target in _batch_pairs(sides.edges, pieces.shape[1], _choose_cells(pieces)):
         sources, targets = to_device(source, pieces.device), to_device(target, pieces.device)
         similarities = _Similarities(pieces, sources, targets)
         link_block = _METHODS[settings.method](similarities, settings.threshold)
@@ -124,14 +125,18 @@ def find_links(pieces: "Tensor", sides: Sides, settings: AlignSettings) -> dict[
     return {"source": links >> 32, "target": links & 0xFFFFFFFF, "score": score}
 
 
-def _batch_pairs(edges: Ints, dim: int) -> Iterator[tuple[Ints, Ints]]:
+def _choose_cells(pieces: "Tensor") -> int:
+    return _CELLS_AT_ONCE if pieces.is_cpu else _CELLS_ON_A_GPU
+
+
+def _batch_pairs(edges: Ints, dim: int, cells: int) -> Iterator[tuple[Ints, Ints]]:
     """Yield the pieces of some pairs' sides as [pairs, pieces], with -1 for padding. A pair needs both its sides."""
     starts, counts = edges[:-1].reshape(-1, 2), np.diff(edges).reshape(-1, 2)
     order = np.argsort(-counts.max(axis=1), kind="stable")
     order = order[counts[order].all(axis=1)]
     while len(order):
         longest = int(counts[order[0]].max())
-        chosen, order = np.split(order, [max(_CELLS_AT_ONCE // (longest * max(longest, dim)), 1)])
+        chosen, order = np.split(order, [max(cells // (longest * max(longest, dim)), 1)])
         places = [np.arange(counts[chosen, side].max()) for side in (0, 1)]
         source, target = (
             np.where(places[side] < counts[chosen, side, None], starts[chosen, side, None] + places[side], -1)
@@ -157,7 +162,7 @@ class _Similarities:
         self.real_sources, self.real_targets = sources >= 0, targets >= 0  # [pairs, pieces]
         self._left, self._right = pieces[sources], pieces[targets]
         self._left_norms, self._right_norms = self._left.norm(dim=2), self._right.norm(dim=2)
-        step = max(_CELLS_AT_ONCE // targets.numel(), 1)
+        step = max(_choose_cells(pieces) // targets.numel(), 1)
         self._slices = [slice(first, first + step) for first in range(0, sources.shape[1], step)]
         self._only_block = self._compute(self._slices[0]) if len(self._slices) == 1 else None
 

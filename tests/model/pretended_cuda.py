@@ -30,6 +30,8 @@ def mark(result):
 
 
 def attend_as_flash_attention(q, k, v, edges, _, most, __, dropout, causal, debug, window_size_left, window_size_right):
+    if torch.cuda.get_device_capability() < (8, 0):
+        raise RuntimeError("FlashAttention only supports Ampere GPUs or newer.")
     assert q.dtype in (torch.float16, torch.bfloat16)
     assert edges.dtype == torch.int32
     assert int(edges.diff().max()) <= most
@@ -113,7 +115,7 @@ class _Mode(TorchFunctionMode):
 
 
 @contextlib.contextmanager
-def pretend_cuda():
+def pretend_cuda(capability=(9, 0)):
     device = Device()
     stream = SimpleNamespace(wait_stream=lambda _: None, record_event=device.record_event)
     run_thread, autocast = threading.Thread.run, torch.autocast
@@ -127,16 +129,17 @@ def pretend_cuda():
         "device_count": 1,
         "current_device": 0,
         "get_device_name": "a pretended GPU",
-        "get_device_capability": (9, 0),
+        "get_device_capability": capability,
         "mem_get_info": (8 << 30, 8 << 30),
         "is_current_stream_capturing": False,
-        "Stream": stream,
         "current_stream": stream,
         "device": contextlib.nullcontext(),
         "stream": contextlib.nullcontext(),
     }
     with (
         patch.multiple(torch.cuda, **{name: lambda *_, answer=answer: answer for name, answer in answers.items()}),
+        # A class, because libraries that are imported meanwhile use it in annotations.
+        patch.object(torch.cuda, "Stream", type("Stream", (), {"__new__": lambda *_: stream})),
         patch.object(torch, "autocast", lambda device_type, *rest, **options: autocast("cpu", *rest, **options)),
         patch.object(torch.Tensor, "record_stream", lambda *_: None, create=True),
         patch.object(threading.Thread, "run", run_with_device),

@@ -2,17 +2,20 @@
 
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from tests.job.processes import free_port
 from tests.job.test_launchers import on_loopback
+from tests.model.pretended_cuda import pretend_cuda
 from tests.models import tiny_model
 from tests.plain import Plain, assert_exact, assert_faithful, vectors
 from tests.texts import LINES
-from wordtable import WordEmbedder
+from wordtable import WordEmbedder, WordtableError
 from wordtable.model.device import choose_device
 from wordtable.pieces.batches import MOST_WINDOWS, BatchBudget, fill_batches
 from wordtable.runtime.cores import read_quota
@@ -28,6 +31,7 @@ def test_a_batch_keeps_to_its_budget_padding_included(padded, seed):
     costs = [len(batch) * batch[0] if padded else batch.sum() for batch in batches]
     assert all(cost <= 2048 or len(batch) == 1 for cost, batch in zip(costs, batches, strict=True))
     assert np.mean(costs) > 1300
+    assert all(cost <= 1.15 * batch.sum() for cost, batch in zip(costs, batches, strict=True))
 
 
 def test_a_batch_has_no_more_windows_than_flash_attention_takes():
@@ -40,6 +44,44 @@ def test_a_job_that_was_given_a_gpu_and_cannot_use_it_says_so(visible, warns, mo
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert choose_device(None).type == "cpu"
     assert ("RUNS ON THE CPU" in logged.text) == warns
+
+
+@pytest.mark.parametrize(("capability", "advice"), [((7, 0), "capability is 7.0.*7.5.*\n.*cu126"), ((8, 0), "=cpu")])
+@pytest.mark.parametrize("name", [None, "cuda"])
+def test_a_gpu_that_torch_has_dropped_is_sent_to_an_older_build(name, capability, advice, monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "sm_100", "compute_120"])
+    monkeypatch.setattr(torch.Tensor, "add_", Mock(side_effect=RuntimeError("no kernel image is available")))
+    with pretend_cuda(capability), pytest.raises(WordtableError, match=advice):
+        choose_device(name)
+
+
+class OnMps(TorchFunctionMode):
+    """Computes on the CPU what is sent to MPS. With a `fault`, the first attention, which is the device's, meets it."""
+
+    def __init__(self, fault):
+        super().__init__()
+        self.fault = fault
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func is torch.Tensor.to:
+            return args[0]
+        result = func(*args, **{key: value for key, value in (kwargs or {}).items() if key != "device"})
+        if func is torch.nn.functional.scaled_dot_product_attention and self.fault:
+            fault, self.fault = self.fault, None
+            return fault(result)
+        return result
+
+
+@pytest.mark.parametrize("fault", [None, lambda x: x * 1.01, Mock(side_effect=NotImplementedError("no operator"))])
+def test_an_untried_device_is_used_only_if_it_agrees_with_the_cpu(fault, monkeypatch, logged):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("mps"))
+    with OnMps(fault):
+        assert choose_device(None).type == ("cpu" if fault else "mps")
+    assert ("mps fails its check" in logged.text) == bool(fault)
+    if fault:
+        with OnMps(fault), pytest.raises(WordtableError, match="mps cannot be used"):
+            choose_device("mps")
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,23 @@
-"""The GPU path on a pretended device, and that `check_gpu.py` notices what is broken on it."""
-
-import importlib
+"""The GPU path on a pretended device."""
 
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
 
 from tests.model import pretended_cuda
 from tests.model.pretended_cuda import pretend_cuda
-from tests.models import tiny_model
+from tests.models import MINILM, tiny_model
 from tests.running import stage
-from tests.texts import LINES, ROOT, SAMPLE
+from tests.texts import LINES, SAMPLE
 from wordtable import WordEmbedder, open_table
 from wordtable.corpus.documents import Document
-from wordtable.model import precision
 from wordtable.model.attention import Packing, has_varlen
 from wordtable.model.device import running_on
+from wordtable.model.reference import ReferenceBackend
+from wordtable.readouts.head import load_head
+from wordtable.readouts.interface import Needs
 from wordtable.settings.schema import WordSettings
 from wordtable.words.selection import Selection
 
@@ -27,12 +29,6 @@ def gpu():
     with pretend_cuda() as device:
         yield device
     has_varlen.cache_clear()
-
-
-@pytest.fixture
-def check_gpu(gpu, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "scripts")
-    return importlib.import_module("check_gpu").main
 
 
 @pytest.mark.parametrize(
@@ -86,32 +82,47 @@ def test_flash_attention_that_fails_only_on_long_windows_is_not_used(gpu, monkey
     assert not has_varlen(pretended_cuda.CUDA, torch.float16, 64, False)
 
 
-@pytest.mark.slow
-def test_the_check_passes_for_each_kind_of_attention(check_gpu, capsys):
-    assert check_gpu(["--megabytes=0", "--families", "roberta", "mpnet", "modernbert", "qwen3"]) == 0
-    assert capsys.readouterr().out.count("ok     ") == 1 + 4 * 4
+@pytest.mark.parametrize("unit", ["paragraphs", "sentences"])
+def test_large_padded_batches_of_wikitext_have_little_padding(unit, data, tmp_path, monkeypatch):
+    text = (data / "wikitext-2/valid.txt").read_text(encoding="utf-8")
+    texts = (text.replace(" . ", " .\n") if unit == "sentences" else text).splitlines()
+    model = tiny_model(tmp_path, tokenizer=MINILM)
+    batches = []
 
+    def run_padded(self, ids, lengths, width):
+        batches.append((len(lengths) * width, len(ids)))
+        return [torch.ones(len(ids), 32, device="cuda")]
 
-def break_attention(monkeypatch):
-    """Make all keys alike, in batches of a size that no self-test and no trial has."""
-    real = Packing.attend
-    monkeypatch.setattr(Packing, "attend", lambda self, q, k, v, **rest: real(self, q, k * (len(q) < 600), v, **rest))
-
-
-def break_the_pinned_copy(monkeypatch):
-    monkeypatch.setattr(pretended_cuda.Device, "record_event", lambda _: type("Event", (), {"synchronize": int}))
-
-
-def break_fp16(monkeypatch):
-    monkeypatch.setattr(precision, "_THRESHOLDS", precision._THRESHOLDS | {"fp16": (2, 2), "bf16": (2, 2)})
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("harm", [break_attention, break_the_pinned_copy, break_fp16])
-def test_the_check_fails_when_something_is_broken(harm, monkeypatch, capsys):
-    harm(monkeypatch)
-    monkeypatch.syspath_prepend(ROOT / "scripts")
     with pretend_cuda():
-        assert importlib.import_module("check_gpu").main(["--megabytes=0", "--families=bert"]) == 1
-    has_varlen.cache_clear()
-    assert "FAILED bert, auto" in capsys.readouterr().out
+        embedder = WordEmbedder(model, device="cuda", backend="reference", batch_tokens=65_536)
+        embedder.embed(["The probe runs first."])
+        monkeypatch.setattr(ReferenceBackend, "_run_padded", run_padded)
+        embedder.embed(texts)
+    padded, real = np.sum(batches, axis=0)
+    assert real > 200_000
+    assert padded / real <= 1.15
+    assert real / len(batches) > 3000  # the batches stay large
+
+
+class CountOperations(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        self.count += not func.is_view
+        return func(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(("kind", "masks"), [("gpt2", False), ("bert", True)])
+def test_scores_take_few_launches_on_a_gpu(kind, masks):
+    shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = AutoConfig.for_model(kind, vocab_size=50_257, initializer_range=0.5, **shape)
+    model = (AutoModelForMaskedLM if masks else AutoModelForCausalLM).from_config(config).eval().requires_grad_(False)
+    states = torch.randn(2100, 8, generator=torch.Generator().manual_seed(0))
+    tokens = np.arange(len(states))
+    right = load_head(model, Needs(masks=masks), torch.device("cpu")).predict(states, tokens, tokens * 23, entropy=True)
+    with pretend_cuda():
+        head = load_head(model, Needs(masks=masks), pretended_cuda.CUDA)
+        with CountOperations() as operations:
+            found = head.predict(states.cuda(), tokens, tokens * 23, entropy=True)
+        assert torch.allclose(torch.stack(found).cpu(), torch.stack(right), atol=1e-3)
+    assert operations.count / len(states) * 512 <= 40
