@@ -35,12 +35,15 @@ def plant():
     folder, finish = Path(plan["folder"]), actor.Shards.finish
 
     def watched(shards, number, begun):
+        from huggingface_hub import constants
+
         if number == plan.get("deadly"):
             os.kill(os.getpid(), signal.SIGKILL)
         is_held = len(read_journal(folder)) >= plan.get("hold_after", float("inf"))
         node, gpus = ray.get_runtime_context().get_node_id(), os.environ.get("CUDA_VISIBLE_DEVICES")
         entry = folder / f"{os.getpid()}-{number}"
-        entry.write_text(json.dumps({"shard": number, "pid": os.getpid(), "node": node, "gpus": gpus, "held": is_held}))
+        facts = {"shard": number, "pid": os.getpid(), "node": node, "gpus": gpus, "held": is_held}
+        entry.write_text(json.dumps(facts | {"hub": [constants.ENDPOINT, constants.HF_HUB_OFFLINE]}))
         entry.rename(entry.with_suffix(".json"))
         while is_held and not (folder / "go").exists():
             time.sleep(0.05)

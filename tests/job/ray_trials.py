@@ -64,8 +64,11 @@ def cluster():
     """A head without room for a worker, and one node with a GPU."""
     notices_soon = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
     head = {"num_cpus": 0, "include_dashboard": False, "_system_config": notices_soon}
-    cluster = Cluster(initialize_head=True, head_node_args=head)
-    cluster.add_node(num_cpus=1, num_gpus=1)
+    with pytest.MonkeyPatch.context() as patch:  # the node has none of the hub's settings
+        patch.delenv("HF_ENDPOINT", raising=False)
+        patch.delenv("HF_HUB_OFFLINE", raising=False)
+        cluster = Cluster(initialize_head=True, head_node_args=head)
+        cluster.add_node(num_cpus=1, num_gpus=1)
     yield cluster
     cluster.shutdown()
 
@@ -140,6 +143,13 @@ def test_ray_finishes_what_plain_workers_began(on_ray, job, unfinished, right):
     assert_same(unfinished, right)
 
 
+def test_a_worker_has_the_drivers_hub_and_sees_no_gpu_unless_it_reserves_one(on_ray, start, job, hub, journal):
+    env = {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "1"}
+    driver = start(*job, on_ray, "model.device=null", "ray.gpus=0", mishaps=[on_workers(journal)], env=env)
+    assert driver.wait() == 0, driver.stderr
+    assert {(*entry["hub"], entry["gpus"]) for entry in read_journal(journal)} == {(hub.url, True, "")}
+
+
 def test_upserts_reuse_rows_and_keep_their_history(on_ray, base, tmp_path):
     feed = tmp_path / "feed.jsonl"
     assert_nights_work_with([*base, on_ray, f"corpus.path={feed}"], feed.write_text, tmp_path / "out")
@@ -187,11 +197,12 @@ def test_a_shard_that_kills_its_workers_is_named(on_ray, start, right, out, jour
     ("keys", "plan", "message"),
     [
         (["ray.gpus=2"], {}, "No node of the Ray cluster can fit a worker"),
+        (["ray.gpus=0", "model.device=cuda"], {}, "reserve none"),
         ([], {"other_release": True}, "has wordtable 0.0.1"),
         (["corpus.path=corpus.txt", "output.dir=out"], {"other_disk": True}, "cannot see corpus.path=corpus.txt or"),
         (["corpus.format=jsonl"], {}, "corpus.txt"),
     ],
-    ids=["no room", "another version", "another disk", "a worker's error"],
+    ids=["no room", "no GPU", "another version", "another disk", "a worker's error"],
 )
 def test_a_refusal_comes_once_and_before_any_shard(keys, plan, message, on_ray, start, job, out, journal, tmp_path):
     driver = start(*job, on_ray, *keys, mishaps=[partial(os.chdir, tmp_path), on_workers(journal, **plan)])

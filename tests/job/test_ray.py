@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -25,6 +26,35 @@ def test_the_trials_on_a_real_cluster(tmp_path):
 def test_without_ray_the_extra_is_named(job, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     assert 'pip install ".[ray]"' in refusal(*job, "ray.address=auto")
+
+
+@pytest.mark.parametrize(("address", "variable"), [("ray://127.0.0.1:10001", ""), ("auto", "ray://127.0.0.1:10001")])
+def test_ray_client_is_refused_before_any_connection(address, variable, job, monkeypatch):
+    ray = pytest.importorskip("ray", reason="the ray extra is not installed")
+    monkeypatch.delattr(ray, "init")
+    monkeypatch.setenv("RAY_ADDRESS", variable)
+    assert "ray job submit" in refusal(*job, f"ray.address={address}")
+
+
+def test_as_many_actors_wait_as_there_is_work_for(monkeypatch):
+    pytest.importorskip("ray", reason="the ray extra is not installed")
+    from wordtable.job.launch.on_ray import pool
+
+    monkeypatch.setattr(pool, "ray", MagicMock())
+    monkeypatch.setattr(pool, "list_nodes", lambda: {"node": {"CPU": 2}})
+    monkeypatch.setattr(pool.Pool, "_check_nodes", lambda *_: None)
+
+    def count_actors(most, *backlogs):
+        actors = pool.Pool(None, pool.Reservation(1, 0), most, bool)
+        for items in backlogs:
+            actors._grow(items)
+        return len(actors._workers)
+
+    assert count_actors(None, 40) == 40
+    assert count_actors(8, 40) == 8
+    assert count_actors(None, 10**5) == 2 + 256
+    assert count_actors(None, 40, 5) == 5
+    assert count_actors(None, 40, 1) == 2  # those that have room are kept for the next work
 
 
 def test_no_key_is_ignored_in_silence(job, logged):

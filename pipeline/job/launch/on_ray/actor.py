@@ -88,6 +88,7 @@ WorkBatch = Computations | Shards
 
 class Actor:
     def __init__(self, environment: WorkerEnvironment, cores: int) -> None:
+        environment.set_variables()  # now, because unpickling the first work batch imports huggingface_hub
         limit_spinning()
         self._environment = environment
         self._cores = cores

@@ -38,6 +38,7 @@ class Reservation:
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[None]:
     """Connect to Ray for the duration of this block. An existing connection is used and left open."""
+    _refuse_client(address)
     if ray.is_initialized():
         yield
         return
@@ -56,6 +57,17 @@ def connect(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _refuse_client(address: str) -> None:
+    """Refuse Ray Client, through which a driver cannot ask which nodes an autoscaler may start."""
+    if not ray.is_initialized() and address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address  # as `ray.init` does
+    if "://" in address or ray.util.client.ray.is_connected():
+        raise WordtableError(
+            "wordtable cannot use Ray Client, or any URL in ray.address or RAY_ADDRESS.\n"
+            "Run the command on a node of the cluster with ray.address=auto, for example through `ray job submit`."
+        )
 
 
 def list_nodes() -> dict[str, Resources]:

@@ -46,6 +46,12 @@ class WorkerEnvironment:
         variables = {name: os.environ[name] for group in _VARIABLES for name in group if name in os.environ}
         return WorkerEnvironment(settings, driver, describe_release(), os.getcwd(), visible, variables)
 
+    def set_variables(self) -> None:
+        """Set the driver's variables in this process. huggingface_hub reads them only once, when it is imported."""
+        for group in _VARIABLES:
+            if os.environ.keys().isdisjoint(group):
+                os.environ.update({name: self.variables[name] for name in group if name in self.variables})
+
     def enter(self) -> Store:
         """Apply the driver's environment and open output.dir. Refuse a node with other code or missing files."""
         node = f"The Ray node {socket.gethostname()}"
@@ -53,9 +59,7 @@ class WorkerEnvironment:
             raise WordtableError(
                 f"{node} has wordtable {describe_release()}, and the driver {self.release}.\nInstall the same on all."
             )
-        for group in _VARIABLES:
-            if os.environ.keys().isdisjoint(group):
-                os.environ.update({name: self.variables[name] for name in group if name in self.variables})
+        self.set_variables()
         if os.path.isdir(self.folder):
             os.chdir(self.folder)
         output = self.settings.output

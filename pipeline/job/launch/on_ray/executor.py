@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+from ....errors import WordtableError
 from ....runtime.cores import count_cores
 from ....runtime.progress import Progress
 from ....runtime.roles import Role
@@ -80,6 +81,11 @@ class RayExecutor(Executor):
         self._opened.enter_context(connect(settings.ray.address))
         runs_model = reads_key(settings.stage, "model.name") and not (settings.table.path or settings.worker.plan_only)
         reservation = choose_reservation(settings.ray, runs_model and settings.model.device != "cpu")
+        if runs_model and not reservation.gpus and (settings.model.device or "").startswith("cuda"):
+            raise WordtableError(
+                f"model.device={settings.model.device} needs a GPU, and the workers on Ray reserve none.\n"
+                "Set ray.gpus=1 on a cluster that has GPUs, or leave model.device out."
+            )
         log.info("Each worker on Ray reserves %g CPU and %g GPU.", reservation.cpus, reservation.gpus)
         self.heartbeats.beat_and_wait()  # nodes look for this heartbeat to check that they see the same folder
         pool = Pool(WorkerEnvironment.of(settings, self.heartbeats.name), reservation, settings.ray.workers, self._beat)

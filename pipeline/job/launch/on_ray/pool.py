@@ -24,6 +24,10 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
 _LOG_SECONDS = 30.0
+_MOST_WAITING = 256  # actors for which there is no room yet. As nodes join, further ones take their place
+# This variable makes Ray hide the GPUs from a worker that reserves none. An actor with its own runtime environment also
+# never gets a process in which the caller's tasks have run, and have perhaps imported huggingface_hub.
+_RUNTIME_ENV = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}}
 
 
 @dataclass(eq=False)
@@ -47,11 +51,12 @@ class Pool:
         # is in preparation for every two cores.
         self.depth = 3 + (int(reservation.cpus) // 2 if reservation.gpus else 0)
         options = {"num_cpus": reservation.cpus, "num_gpus": reservation.gpus, "max_concurrency": self.depth + 1}
-        self._actor_class: Any = ray.remote(Actor).options(**options)
+        self._actor_class: Any = ray.remote(Actor).options(runtime_env=_RUNTIME_ENV, **options)
         self._workers: dict[_Worker, None] = {}  # in the order of their start
         self._events: SimpleQueue[tuple[_Worker, int | None, Future[Any]]] = SimpleQueue()
         self._checked_nodes: set[str] = set()
         self._failed_starts = 0
+        self._room = 0  # for how many workers the live nodes have room
 
     def run(
         self, batch: WorkBatch, numbers: Sequence[int], name: Callable[[int], str], depth: int
@@ -98,17 +103,22 @@ class Pool:
             self._kill_actor(worker)
 
     def _grow(self, items: int) -> None:
-        """Start as many actors as there is room and work for, plus one that makes an autoscaler add a node."""
+        """Have as many actors as there is work for. Those without room wait, which makes an autoscaler add nodes."""
         rooms = {node: self._reservation.count_room(resources) for node, resources in list_nodes().items()}
         self._check_nodes([node for node, room in rooms.items() if room and node not in self._checked_nodes])
-        for _ in range(min(self._most or sum(rooms.values()) + 1, items) - len(self._workers)):
+        self._room = sum(rooms.values())
+        wanted = min(self._most or items, items, self._room + _MOST_WAITING)
+        for worker in list(self._workers)[max(wanted, self._room) :]:
+            if not worker.is_ready:  # a node that was started for it would find no work
+                self._kill_actor(worker)
+        for _ in range(wanted - len(self._workers)):
             worker = _Worker(self._actor_class.remote(self._environment, max(int(self._reservation.cpus), 1)))
             self._workers[worker] = None
             self._watch_call(worker, None, worker.handle.greet.remote())
 
     def _check_nodes(self, nodes: Sequence[str]) -> None:
         """Raise an error if any of these nodes cannot work on the job."""
-        check: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(check_node)
+        check: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1, runtime_env=_RUNTIME_ENV)(check_node)
         strategies = [NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes]
         waiting = [check.options(scheduling_strategy=one).remote(self._environment) for one in strategies]
         while waiting:
@@ -150,7 +160,7 @@ class Pool:
         if isinstance(error, RayTaskError):  # the actor is alive, but could not unpickle its work
             raise WordtableError(f"A worker on Ray cannot take its work: {cause(error.cause)}.\nCheck its packages.")
         self._failed_starts = 0 if worker.is_ready else self._failed_starts + 1
-        if self._failed_starts > MOST_DEATHS + len(self._workers):
+        if self._failed_starts > MOST_DEATHS + min(len(self._workers), self._room):
             raise WordtableError(f"Ray cannot start a worker: {cause(error)}.\nSee the logs of its nodes.")
         killer = queue.give_back(worker, sorted(worker.running))
         if killer is not None:
