@@ -7,6 +7,7 @@ python scripts/benchmark.py --peers .venv-peers/bin/python
 import argparse
 import json
 import logging as log
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -45,12 +46,13 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--sentences", type=Path, default=DATA / "ud" / "en_ewt-ud-dev.conllu", help="or plain text")
     parser.add_argument("--paragraphs", type=Path, default=DATA / "wikitext-2" / "valid.txt", help="one on each line")
     parser.add_argument("--pairs", type=Path, default=DATA / "alignment" / "enfr.src-tgt", help="for the part align")
-    parser.add_argument("--tokens", type=int, default=4000, help="in a race; a narrow model gets three times as many")
+    parser.add_argument("--seconds", type=float, default=5, help="that a round of a race takes for wordtable")
+    parser.add_argument("--peer-seconds", type=float, default=5, help="that it takes for a peer")
     parser.add_argument("--without", nargs="+", default=[], help="leave out contestants with this in their name")
     parser.add_argument("--files", type=int, default=25_000, help="for the part shards, which makes four of each")
     parser.add_argument("--documents", type=int, default=1_000_000, help="in the largest corpus of the part nights")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--out", type=Path, default=Path("out/benchmark"), help="for figures.json and speed.png")
+    parser.add_argument("--out", type=Path, default=Path("out/benchmark"), help="for the figures and peers' models")
     found = parser.parse_args()
     for path in (found.sentences, found.paragraphs):
         if not path.is_file():
@@ -92,12 +94,15 @@ def main() -> None:
         figures[part] = found
         print(report.format_figures(part, found), flush=True)
 
+    rounds = race.Rounds(asked.rounds, asked.seconds, asked.peer_seconds)
+    # A treebank lasts for about a second, so the races also get the sentences of the paragraphs.
+    more = [sentence for text in corpora["paragraphs"] for sentence in re.split(r"(?<=[.!?]) (?=[A-Z])", text)]
+    raced = corpora | {"sentences": corpora["sentences"] + more}
     if "race" in asked.parts:
-        figures["races"], field = [], race.list_contestants(bf16, asked.peers)
+        figures["races"], field = [], race.list_contestants(bf16, asked.peers, asked.out / "exports")
         field = {name: one for name, one in field.items() if not any(left in name for left in asked.without)}
         for model in asked.models:
-            tokens = asked.tokens * (3 if AutoConfig.from_pretrained(model).hidden_size < 768 else 1)
-            races = race.race(model, corpora, tokens, asked.rounds, field)
+            races = race.race(model, raced, rounds, field)
             print(*map(report.race_text, races), sep="\n", flush=True)
             figures["races"] += races
         report.plot(figures["races"], asked.out / "speed.png")
@@ -107,7 +112,7 @@ def main() -> None:
             print(f"The part {name} is left out, since it needs --peers.")
             continue
         pairs = {"pairs": texts_in(asked.pairs)} if name == "align" else {}
-        show(f"{name}, {jobs.JOBS[name].model}", jobs.measure(name, corpora | pairs, asked.peers, asked.rounds))
+        show(f"{name}, {jobs.JOBS[name].model}", jobs.measure(name, raced | pairs, asked.peers, rounds))
     if "layers" in asked.parts:
         show(
             "layers", {model: jobs.measure_layers(model, corpora["sentences"], asked.rounds) for model in asked.models}

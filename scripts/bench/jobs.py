@@ -11,7 +11,7 @@ from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from wordtable import WordEmbedder
 
-from .race import BUDGETS, OURS, Process, run_in_turns, sample
+from .race import BUDGETS, OURS, Process, Rounds, count_tokens, run_in_turns, sample
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _MBERT = "google-bert/bert-base-multilingual-cased"
@@ -19,7 +19,7 @@ _MBERT = "google-bert/bert-base-multilingual-cased"
 
 class Job(NamedTuple):
     model: str
-    tokens: dict[str, int]  # to draw from each corpus
+    tokens: dict[str, int]  # on which the results are compared, for each corpus
     keys: dict[str, Any]
     peer: str  # its function in job_peers.py
     compare: Callable[[list[Any], list[Any]], dict[str, float]]
@@ -47,7 +47,7 @@ def _ask_for(score: str) -> dict[str, Any]:
 
 JOBS = {
     "documents": Job(
-        _MINILM, {"sentences": 24_000, "paragraphs": 24_000}, {"stage": "documents"}, "encode", _compare_vectors
+        _MINILM, {"sentences": 6000, "paragraphs": 6000}, {"stage": "documents"}, "encode", _compare_vectors
     ),
     "surprisal": Job(
         "openai-community/gpt2",
@@ -77,7 +77,7 @@ _PSEUDO = JOBS["pseudo-surprisal"]
 JOBS["pseudo-surprisal-int16"] = _PSEUDO._replace(keys=_PSEUDO.keys | {"model": {"precision": "int16"}})
 
 
-def measure(name: str, corpora: dict[str, list[str]], peers: str, rounds: int) -> dict[str, dict[str, float]]:
+def measure(name: str, corpora: dict[str, list[str]], peers: str, rounds: Rounds) -> dict[str, dict[str, float]]:
     """Race one job on each of its corpora, and compare the two results."""
     job = JOBS[name]
     # minicons takes its words from the tokenizer, so both get texts whose whitespace marks the same ones.
@@ -88,17 +88,20 @@ def measure(name: str, corpora: dict[str, list[str]], peers: str, rounds: int) -
     peer = Process(peers, f"job_peers.{job.peer}", {}, job.model)
     found = {}
     for corpus, tokens in job.tokens.items():
-        texts, total = sample(corpora[corpus], job.model, tokens, longest=256)  # MiniLM's max_seq_length
-        runs = run_in_turns({OURS: ours, job.peer: peer}, texts, rounds, job.budgets)
-        own, theirs = ([run["seconds"] for run in one] for one in runs.values())
-        leads = np.divide(theirs, own)
+        lengths = count_tokens(corpora[corpus], job.model, longest=256)  # MiniLM's max_seq_length
+        runs = run_in_turns({OURS: ours, job.peer: peer}, lengths, rounds, job.budgets)
+        own, theirs = ([run["speed"] for run in one] for one in runs.values())
+        leads = np.divide(own, theirs)
+        texts = sample(lengths, tokens)
         results = ([values for values, _ in one.run(texts, with_vectors=True)["vectors"]] for one in (ours, peer))
         found[f"{corpus}, in {runs[OURS][-1]['precision']}"] = {
-            "tokens a second": total / median(own),
-            "the peer's tokens a second": total / median(theirs),
+            "tokens a second": median(own),
+            "the peer's tokens a second": median(theirs),
             "the lead": float(np.median(leads)),
             "the least lead": float(leads.min()),
             "the greatest lead": float(leads.max()),
+            "the shortest round, in seconds": min(run["seconds"] for run in runs[OURS]),
+            "the fixed cost in a round, in seconds": ours.measure_fixed_cost(),
             **job.compare(*results),
         }
     ours.close()
@@ -108,7 +111,7 @@ def measure(name: str, corpora: dict[str, list[str]], peers: str, rounds: int) -
 
 def measure_layers(model: str, texts: list[str], rounds: int) -> dict[str, float]:
     """Time four layers from one pass against the last alone. `WordEmbedder` writes nothing."""
-    texts, _ = sample(texts, model, 8000)
+    texts = sample(count_tokens(texts, model), 8000)
     embedders = [WordEmbedder(model), WordEmbedder(model, extra_vectors=[-2, -3, -4])]
 
     def time_call(embedder: WordEmbedder) -> float:

@@ -63,36 +63,51 @@ def baseline(model: str, dtype: str) -> Run:
     return _run_sorted_batches(model, lambda batch: loaded(**batch).last_hidden_state)
 
 
-def openvino(model: str, precision: str) -> Run:
+def _export_once(path: Path, export: Callable[[Path], None]) -> Path:
+    """Return the folder of an exported model. `export` fills it, unless an earlier race has."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = Path(tempfile.mkdtemp(dir=path.parent))
+        export(unfinished)
+        unfinished.rename(path)
+    return path
+
+
+def openvino(model: str, precision: str, exports: str) -> Run:
     """Run in f32, in bf16, or with weights and activations in int8 as NNCF's quantization for transformers gives."""
     import openvino as ov
 
-    converted = ov.convert_model(AutoModel.from_pretrained(model, torchscript=True).eval(), example_input=_EXAMPLE)
-    if precision == "int8":
-        import nncf
+    def export(folder: Path) -> None:
+        converted = ov.convert_model(AutoModel.from_pretrained(model, torchscript=True).eval(), example_input=_EXAMPLE)
+        if precision == "int8":
+            import nncf
 
-        tokenizer = AutoTokenizer.from_pretrained(model)
-        lines = _SAMPLE.read_text(encoding="utf-8").splitlines()
-        calibration = [{name: tokenizer(line, return_tensors="np")[name] for name in _EXAMPLE} for line in lines]
-        converted = nncf.quantize(
-            converted, nncf.Dataset(calibration), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(lines)
-        )
-    compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": precision.replace("int8", "f32")})
+            tokenizer = AutoTokenizer.from_pretrained(model)
+            lines = _SAMPLE.read_text(encoding="utf-8").splitlines()
+            calibration = [{name: tokenizer(line, return_tensors="np")[name] for name in _EXAMPLE} for line in lines]
+            converted = nncf.quantize(
+                converted, nncf.Dataset(calibration), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(lines)
+            )
+        ov.save_model(converted, folder / "model.xml", compress_to_fp16=False)
+
+    name = f"openvino-{ov.__version__}-{precision.replace('bf16', 'f32')}-{model}"
+    path = _export_once(Path(exports, name.replace("/", "-")), export) / "model.xml"
+    compiled = ov.compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": precision.replace("int8", "f32")})
     return _run_sorted_batches(model, lambda batch: compiled({name: ids.numpy() for name, ids in batch.items()})[0])
 
 
-def onnx_runtime(model: str, precision: str) -> Run:
+def onnx_runtime(model: str, precision: str, exports: str) -> Run:
     """Run after ONNX Runtime's fusions for BERT, in f32 or with its dynamic int8 quantization."""
     import onnx
     import onnxruntime
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
 
-    loaded = AutoModel.from_pretrained(
-        model, torchscript=True, attn_implementation="eager", add_pooling_layer=False
-    ).eval()
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/model.onnx"
+    def export(folder: Path) -> None:
+        loaded = AutoModel.from_pretrained(
+            model, torchscript=True, attn_implementation="eager", add_pooling_layer=False
+        ).eval()
+        path = str(folder / "fp32.onnx")
         axes = {name: {0: "batch", 1: "tokens"} for name in _EXAMPLE}
         torch.onnx.export(
             loaded, tuple(_EXAMPLE.values()), path, input_names=list(_EXAMPLE), dynamic_axes=axes, dynamo=False
@@ -100,16 +115,17 @@ def onnx_runtime(model: str, precision: str) -> Run:
         optimize_model(path, "bert", loaded.config.num_attention_heads, loaded.config.hidden_size).save_model_to_file(
             path
         )
-        if precision == "int8":
-            options = {
-                "per_channel": True,
-                "reduce_range": True,
-                "extra_options": {"DefaultTensorType": onnx.TensorProto.FLOAT},
-            }
-            quantized = f"{folder}/int8.onnx"
-            quantize_dynamic(path, quantized, op_types_to_quantize=["MatMul", "Attention"], **options)
-            path = quantized
-        session = onnxruntime.InferenceSession(path)
+        options = {
+            "per_channel": True,
+            "reduce_range": True,
+            "extra_options": {"DefaultTensorType": onnx.TensorProto.FLOAT},
+        }
+        quantize_dynamic(path, folder / "int8.onnx", op_types_to_quantize=["MatMul", "Attention"], **options)
+
+    name = f"onnx-{onnxruntime.__version__}-{model}"
+    session = onnxruntime.InferenceSession(
+        _export_once(Path(exports, name.replace("/", "-")), export) / f"{precision}.onnx"
+    )
     kinds = {one.name: "int32" if "int32" in one.type else "int64" for one in session.get_inputs()}
     return _run_sorted_batches(
         model, lambda batch: session.run(None, {name: batch[name].numpy().astype(kinds[name]) for name in kinds})[0]

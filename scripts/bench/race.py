@@ -1,4 +1,4 @@
-"""All contestants on the same texts, in turns, so that a noisy machine slows them alike."""
+"""All contestants on the same corpus, in turns, so that a noisy machine slows them alike."""
 
 import json
 import os
@@ -9,18 +9,32 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
 from transformers import AutoTokenizer
 
 OURS = "wordtable"
 FAST = "wordtable, fast"
+INT8 = "wordtable, int8"
 BASELINE = "baseline"
 BUDGETS = (256, 512, 1024, 2048)  # tokens in a peer's batch. A longer text is a batch by itself
+_FIRST_TEXT = "The first vectors ||| Les premiers vecteurs"
+_FIRST_TOKENS = 500  # for a first estimate of a contestant's speed
+_COMPARED_TOKENS = 2000  # whose vectors are compared with the baseline's
+_MARGIN = 1.1  # a round is planned this much longer than it must be, since speeds stray
 
 
-def list_contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str, dict[str, Any]]]:
+class Rounds(NamedTuple):
+    """How many rounds a race has, and the least time that one takes for wordtable and for a peer."""
+
+    number: int
+    seconds: float
+    peer_seconds: float
+
+
+def list_contestants(bf16: bool, peers: str | None, exports: Path) -> dict[str, tuple[str, str, dict[str, Any]]]:
     """List the Python, the entry and the options of each. Without native bf16, nobody runs in it."""
     here = sys.executable
     found: dict[str, tuple[str, str, dict[str, Any]]] = {
@@ -33,9 +47,11 @@ def list_contestants(bf16: bool, peers: str | None) -> dict[str, tuple[str, str,
         found["baseline, bf16"] = (here, "peers.baseline", {"dtype": "bfloat16"})
     if peers:
         for precision in ("f32", "bf16", "int8") if bf16 else ("f32", "int8"):
-            found[f"OpenVINO, {precision.replace('f32', 'fp32')}"] = (peers, "peers.openvino", {"precision": precision})
+            options = {"precision": precision, "exports": str(exports)}
+            found[f"OpenVINO, {precision.replace('f32', 'fp32')}"] = (peers, "peers.openvino", options)
         for precision in ("fp32", "int8"):
-            found[f"ONNX Runtime, {precision}"] = (peers, "peers.onnx_runtime", {"precision": precision})
+            options = {"precision": precision, "exports": str(exports)}
+            found[f"ONNX Runtime, {precision}"] = (peers, "peers.onnx_runtime", options)
         found["sentence-transformers"] = (peers, "peers.sentence_transformers", {})
         found["flair"] = (peers, "peers.flair", {})
     return found
@@ -54,7 +70,7 @@ class Process:
         self.budget = BUDGETS[0]
         began = time.perf_counter()
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
-        self.run(["The first vectors ||| Les premiers vecteurs"])
+        self.run([_FIRST_TEXT])
         self.start_up = time.perf_counter() - began
 
     def run(self, texts: list[str], with_vectors: bool = False) -> dict[str, Any]:
@@ -74,63 +90,88 @@ class Process:
                 break
         self.budget = min(seconds, key=seconds.__getitem__)
 
+    def measure_fixed_cost(self) -> float:
+        """Return the seconds of a run on one short text, which every round includes."""
+        return median(self.run([_FIRST_TEXT])["seconds"] for _ in range(3))
+
     def close(self) -> None:
         self._process.communicate()
 
 
-def sample(texts: list[str], model: str, tokens: int, longest: int = 512) -> tuple[list[str], int]:
-    """Draw texts at random. None repeats, which only wordtable would gain from, or is over a peer's limit."""
-    lengths = dict(
-        zip(texts, map(len, AutoTokenizer.from_pretrained(model)(texts, verbose=False).input_ids), strict=True)
-    )
-    drawn = [text for text in random.Random(0).sample(list(lengths), len(lengths)) if lengths[text] <= longest]
-    totals = np.cumsum([lengths[text] for text in drawn])
-    count = min(int(np.searchsorted(totals, tokens)) + 1, len(drawn))
-    return drawn[:count], int(totals[count - 1])
+def count_tokens(texts: list[str], model: str, longest: int = 512) -> dict[str, int]:
+    """Count each text's tokens. None repeats, which only wordtable would gain from, or is over a peer's limit."""
+    lengths = map(len, AutoTokenizer.from_pretrained(model)(texts, verbose=False).input_ids)
+    return {text: length for text, length in zip(texts, lengths, strict=True) if length <= longest}
+
+
+def sample(lengths: dict[str, int], tokens: float) -> list[str]:
+    """Draw texts with about so many tokens, in random order. Their lengths are spread like those of all texts."""
+    ordered = sorted(lengths, key=lengths.__getitem__)
+    count = int(np.clip(np.ceil(len(ordered) * tokens / sum(lengths.values())), 1, len(ordered)))
+    drawn = [ordered[int((number + 0.5) * len(ordered) / count)] for number in range(count)]
+    return random.Random(0).sample(drawn, count)
+
+
+def _size_round(
+    name: str, process: Process, lengths: dict[str, int], seconds: float, budgets: Sequence[int]
+) -> list[str]:
+    """Warm a contestant up, find a peer's best batches, and draw texts that take it so many seconds."""
+    fixed_cost = process.measure_fixed_cost()
+
+    def measure_speed(texts: list[str]) -> float:
+        spent = process.run(texts)["seconds"]
+        return sum(map(lengths.__getitem__, texts)) / max(spent - fixed_cost, spent / 2)
+
+    texts = sample(lengths, measure_speed(sample(lengths, _FIRST_TOKENS)) * seconds / 2)
+    if not name.startswith(OURS):
+        process.choose_budget(texts, budgets)
+    texts = sample(lengths, measure_speed(texts) * seconds * _MARGIN)
+    if len(texts) == len(lengths):
+        print(f"{name} reads the whole corpus, so its rounds may be shorter than {seconds} s.", file=sys.stderr)
+    return texts
 
 
 def run_in_turns(
-    processes: dict[str, Process], texts: list[str], rounds: int, budgets: Sequence[int] = BUDGETS
+    processes: dict[str, Process], lengths: dict[str, int], rounds: Rounds, budgets: Sequence[int] = BUDGETS
 ) -> dict[str, list[dict[str, Any]]]:
-    """Warm all up, find each peer's best batches, and then run the rounds."""
-    for name, process in processes.items():
-        process.run(texts[: max(len(texts) // 5, 1)])
-        if not name.startswith(OURS):
-            process.choose_budget(texts, budgets)
+    """Run the rounds. Each contestant reads as many of the texts as fill its time, so speeds are what compares."""
+    texts = {
+        name: _size_round(name, one, lengths, rounds.seconds if name.startswith(OURS) else rounds.peer_seconds, budgets)
+        for name, one in processes.items()
+    }
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in processes}
-    for turn in range(rounds):
+    for turn in range(rounds.number):
         for name in list(processes)[:: -1 if turn % 2 else 1]:
-            runs[name].append(processes[name].run(texts))
-            print(f"{name}: {runs[name][-1]['seconds']:.2f} s", file=sys.stderr)
+            run = processes[name].run(texts[name])
+            runs[name].append(run | {"speed": sum(map(lengths.__getitem__, texts[name])) / run["seconds"]})
+            print(f"{name}: {run['seconds']:.2f} s", file=sys.stderr)
     return runs
 
 
-def race(model: str, corpora: dict[str, list[str]], tokens: int, rounds: int, field: dict[str, Any]) -> list[Any]:
+def race(model: str, corpora: dict[str, list[str]], rounds: Rounds, field: dict[str, Any]) -> list[Any]:
     processes = {name: Process(*contestant, model) for name, contestant in field.items()}
     races: list[Any] = []
     samples = []
-    for corpus, every_text in corpora.items():
-        texts, total = sample(every_text, model, tokens)
-        samples.append(texts[: max(len(texts) // 5, 1)])
-        runs = run_in_turns(processes, texts, rounds)
+    for corpus, texts in corpora.items():
+        lengths = count_tokens(texts, model)
+        samples.append(sample(lengths, _COMPARED_TOKENS))
+        runs = run_in_turns(processes, lengths, rounds)
         results = {
             name: {
+                "speeds": [run["speed"] for run in runs[name]],
                 "seconds": [run["seconds"] for run in runs[name]],
+                "fixed_cost": process.measure_fixed_cost(),
                 "memory": runs[name][-1]["memory"],
                 "start_up": process.start_up,
                 "batching": [process.budget, runs[name][-1]["padding"]],
                 "precision": runs[name][-1]["precision"],
+                "steps": {step: sum(run["steps"][step] for run in runs[name]) for step in runs[name][0]["steps"] or ()},
             }
             for name, process in processes.items()
         }
-        steps = {step: sum(run["steps"][step] for run in runs[OURS]) for step in runs[OURS][0]["steps"]}
-        facts = {
-            "model": model,
-            "corpus": corpus,
-            "texts": len(texts),
-            "tokens": total,
-        }
-        races.append(facts | {"results": results, "steps": steps})
+        races.append({"model": model, "corpus": corpus, "length": np.mean(list(lengths.values())), "results": results})
+    if BASELINE not in processes:
+        processes[BASELINE] = Process(sys.executable, "peers.baseline", {"dtype": "float32"}, model)
     for one, texts in zip(races, samples, strict=True):  # last, since handing vectors over takes memory
         agreement = _measure_agreement(model, texts, processes)
         for name, result in one["results"].items():

@@ -4,9 +4,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from .race import FAST, OURS
+from .race import FAST, INT8, OURS
 
 _LIMITS = {"auto": (0.9999, 0.999, 0.98), "fast": (0.999, 0.995, 0.95)}
+_LEADERS = {OURS: "auto's lead", FAST: "fast's lead", INT8: "int8's lead"}
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -18,7 +19,7 @@ def format_lead(race: dict[str, Any], ours: str, name: str) -> str:
     results = race["results"]
     if ours == name or ours not in results:
         return ""
-    each = [theirs / own for theirs, own in zip(results[name]["seconds"], results[ours]["seconds"], strict=True)]
+    each = [own / theirs for theirs, own in zip(results[name]["speeds"], results[ours]["speeds"], strict=True)]
     return f"{median(each):.2f} ({min(each):.2f} to {max(each):.2f})"
 
 
@@ -28,28 +29,33 @@ def name_limits(cosine: list[float]) -> str | None:
 
 
 def race_text(race: dict[str, Any]) -> str:
+    leaders = {name: title for name, title in _LEADERS.items() if name in race["results"]}
     rows = []
+    profiles = []
     for name, result in race["results"].items():
         budget, padding = result["batching"]
         rows.append(
             [
                 name,
-                f"{race['tokens'] / median(result['seconds']):,.0f}",
-                format_lead(race, OURS, name),
-                format_lead(race, FAST, name),
+                f"{median(result['speeds']):,.0f}",
+                *(format_lead(race, ours, name) for ours in leaders),
                 " / ".join(f"{cosine:.5f}" for cosine in result["cosine"]),
                 name_limits(result["cosine"]) or "none",
                 result["precision"] or f"{budget:,} tokens, padded to {padding:.2f}",
                 f"{result['memory'] / 1e6:,.0f}",
                 f"{result['start_up']:.1f}",
+                f"{min(result['seconds']):.1f}",
+                f"{result['fixed_cost']:.3f}",
             ]
         )
-    header = ["", "tokens/s", "auto's lead", "fast's lead", "cosine: mean / 99% / least", "limits held", "ran with"]
-    header += ["peak MB", "start-up, s"]
-    total = sum(race["results"][OURS]["seconds"])
-    steps = ", ".join(f"{step} {seconds / total:.1%}" for step, seconds in race["steps"].items())
-    title = f"### {_format_title(race)}\n\n{race['texts']:,} texts and {race['tokens']:,} tokens."
-    return f"{title}\n\n{table(header, rows)}\nOf wordtable's time: {steps}.\n"
+        if result["steps"]:
+            total = sum(result["seconds"])
+            shares = ", ".join(f"{step} {seconds / total:.1%}" for step, seconds in result["steps"].items())
+            profiles.append(f"- Of the time of {name}: {shares}.\n")
+    header = ["", "tokens/s", *leaders.values(), "cosine: mean / 99% / least", "limits held", "ran with"]
+    header += ["peak MB", "start-up, s", "shortest round, s", "fixed cost in a round, s"]
+    title = f"### {_format_title(race)}\n\nA text has {race['length']:.0f} tokens on average."
+    return f"{title}\n\n{table(header, rows)}\n{''.join(profiles)}"
 
 
 def format_figures(title: str, figures: dict[str, dict[str, float]]) -> str:
@@ -66,7 +72,7 @@ def plot(races: list[dict[str, Any]], path: Path) -> None:
 
     figure = Figure(figsize=(10, 3.2 * -(-len(races) // 2) + 0.3), layout="constrained")
     for axes, race in zip(figure.subplots(-(-len(races) // 2), 2).flat, races, strict=False):
-        speeds = {name: race["tokens"] / median(result["seconds"]) for name, result in race["results"].items()}
+        speeds = {name: median(result["speeds"]) for name, result in race["results"].items()}
         names = sorted(speeds, key=speeds.__getitem__)
         colours = ["#1f6fb2" if name.startswith(OURS) else "#b5bcc4" for name in names]
         bars = axes.barh(names, [speeds[name] for name in names], color=colours)
