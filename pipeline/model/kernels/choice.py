@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 BITS = {"int16": 16, "int8": 8}
 # The fastest first. All kernels of one width multiply the same integers.
 KERNELS = (
+    Kernel("AVX-512 VNNI on AMD", 16, is_paired=True),
     Kernel("AVX-512 VNNI", 16),
     Kernel("AVX-512", 16),
     Kernel("AVX-VNNI", 16),
@@ -54,9 +55,10 @@ def explain_unavailable(precision: str, device: torch.device) -> str | None:
 def is_kernel_exact(kernel: Kernel) -> bool:
     """Compare a kernel's sums with exact ones, on rows that give the largest integers and the largest sums."""
     random = torch.Generator().manual_seed(0)
-    extremes = torch.cat([torch.eye(3, 384), -torch.eye(1, 384), torch.ones(1, 384)])
+    most_large = torch.eye(7, 384).sum(dim=0, keepdim=True)  # see `Remainder` in kernels.c
+    extremes = torch.cat([torch.eye(3, 384), -torch.eye(1, 384), torch.ones(1, 384), most_large, -most_large])
     x, weight = (torch.cat([extremes, torch.randn(rows, 384, generator=random)]) for rows in (15, 75))
-    right = _list_integers(kernel, x) @ _list_integers(kernel, weight).T
+    right = _list_integers(kernel, x) @ _list_integers(kernel, weight, is_weight=True).T
     try:
         is_exact = torch.equal(IntegerWeights(weight, None, kernel).add_products(x), right.float())
     except (AttributeError, RuntimeError):  # torch's operator is private
@@ -66,8 +68,8 @@ def is_kernel_exact(kernel: Kernel) -> bool:
     return is_exact
 
 
-def _list_integers(kernel: Kernel, rows: Tensor) -> Tensor:
-    steps = round_input(replace(kernel, offset=0), rows).steps[: len(rows)]
+def _list_integers(kernel: Kernel, rows: Tensor, *, is_weight: bool = False) -> Tensor:
+    steps = round_input(replace(kernel, offset=0, is_paired=False), rows, is_weight=is_weight).steps[: len(rows)]
     return steps.view(torch.int8 if kernel.bits == 8 else torch.int16).long()
 
 

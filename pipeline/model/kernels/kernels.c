@@ -1,7 +1,7 @@
 /* A transformer's products in 8-bit and 16-bit integers, with the steps around them. library.py loads and calls this.
  *
  * A word is 32 bits: two integers of 16 bits, or four of 8. An input is rows of words. Weights lie in panels of 16
- * outputs, [outputs / 16][words][16], with the outputs padded to a multiple of 64.
+ * outputs, [outputs / 16][words][16], with the outputs padded to a multiple of 192, which each level's TASK_COLUMNS divides.
  *
  * level.h holds the code, and is included once for each set of instructions. With EMULATED defined, SIMDe stands in for
  * the x86 instructions, so that every level can be tested on any machine.
@@ -18,8 +18,15 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
 
-enum { TILE_ROWS = 6, PANEL = 16, TASK_COLUMNS = 64, TASK_ROWS = 192, TASK_HEADS = 4 };
+enum { TILE_ROWS = 6, PANEL = 16, TASK_ROWS = 192, TASK_HEADS = 4 };
 enum { NO_ACTIVATION, GELU, GELU_TANH };
+enum { HALF_RANGE = 16383 }; /* the largest weight in 16 bits */
+
+/* What paired.h keeps beside a row of an input. A row is shorter than sqrt(2^31), so at most 7 integers are over 2^14. */
+typedef struct {
+    int32_t pairs, count;
+    int32_t places[7], words[7]; /* each word holds one large integer and a zero */
+} Remainder;
 
 /* Rounds rows to integers, after an optional norm. library.py repeats the fields of this and the next two. */
 typedef struct {
@@ -29,10 +36,12 @@ typedef struct {
     float *normed;             /* [rows][width], with a norm */
     int32_t *steps;            /* [rows][words], or panels */
     float *scale;              /* [rows]: what one step is worth */
-    int32_t *excess;           /* [rows], for panels: what the offset of an input adds to each sum */
+    int32_t *excess;           /* [rows], for panels: what the offset of an input, or pairing, adds to each sum */
+    Remainder *remainders;     /* [rows], for an input that will be paired, or NULL */
     double epsilon;
     int64_t rows, width, words, bits;
     int64_t block;   /* how many channels are rotated together, in 8 bits */
+    int64_t is_weight; /* in 16 bits, the integers stay within HALF_RANGE */
     int64_t centres; /* the norm subtracts the mean */
     int64_t offset;  /* is added to an input's integers, for instructions that want them unsigned */
 } Rounding;
@@ -46,6 +55,7 @@ typedef struct {
     const float *bias, *residual; /* [columns], and [rows][columns] or NULL */
     float *y;                     /* [rows][columns] */
     int64_t rows, columns, words, bits, activation;
+    const Remainder *remainders; /* [rows], on a level that pairs */
 } Product;
 
 /* Attention in both directions within each window. */
@@ -60,6 +70,7 @@ typedef void Task(const void *job, int64_t number, void *scratch);
 
 typedef struct {
     Task *round, *multiply, *attend;
+    int64_t task_columns;
 } Level;
 
 /* Adding this rounds a float to an integer, which is then its lowest bits. */
@@ -129,12 +140,12 @@ int round_rows(const Level *level, const Rounding *job, Parallel *parallel, int6
 }
 
 int multiply(const Level *level, const Product *job, Parallel *parallel, int64_t threads) {
-    const int64_t tasks = DIVIDE_UP(job->columns, TASK_COLUMNS) * DIVIDE_UP(job->rows, TASK_ROWS);
+    const int64_t tasks = DIVIDE_UP(job->columns, level->task_columns) * DIVIDE_UP(job->rows, TASK_ROWS);
     return run((Queue){level->multiply, job, tasks, 0, 0}, parallel, threads);
 }
 
 int attend(const Level *level, const Attention *job, Parallel *parallel, int64_t threads) {
     const int64_t tasks = job->windows * DIVIDE_UP(job->heads, TASK_HEADS);
-    const int64_t scratch_bytes = (job->longest + 32) * (job->size + 4 * TILE_ROWS) * 4 + 8 * TILE_ROWS * job->size;
+    const int64_t scratch_bytes = 4 * (job->longest + 32) * (job->size + 64) + 4 * 32 * job->size;
     return run((Queue){level->attend, job, tasks, scratch_bytes, 0}, parallel, threads);
 }

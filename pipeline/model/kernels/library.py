@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+_KEPT_BLOCK_BYTES = 30 << 20  # glibc does not count blocks of over 32 MB
+
 
 class Job(ctypes.Structure):
     """The arguments of one call of a C kernel. Tensors are passed as pointers to their data."""
@@ -28,9 +30,9 @@ def _declare(kind: Any, names: str) -> list[tuple[str, Any]]:
 class Rounding(Job):
     function = "round_rows"
     _fields_ = (
-        *_declare(ctypes.c_void_p, "x gain shift mean factor normed steps scale excess"),
+        *_declare(ctypes.c_void_p, "x gain shift mean factor normed steps scale excess remainders"),
         *_declare(ctypes.c_double, "epsilon"),
-        *_declare(ctypes.c_int64, "rows width words bits block centres offset"),
+        *_declare(ctypes.c_int64, "rows width words bits block is_weight centres offset"),
     )
 
 
@@ -39,6 +41,7 @@ class Product(Job):
     _fields_ = (
         *_declare(ctypes.c_void_p, "x w sums excess x_scale w_scale bias residual y"),
         *_declare(ctypes.c_int64, "rows columns words bits activation"),
+        *_declare(ctypes.c_void_p, "remainders"),
     )
 
 
@@ -55,6 +58,7 @@ class Kernel:
     bits: int
     offset: int = 0  # added to each input, for instructions that need unsigned ones
     by_onednn: bool = False  # oneDNN multiplies, and the kernel of `level` only quantises and rescales
+    is_paired: bool = False  # it multiplies as paired.h says, and so needs the remainders of an input
 
     @property
     def name(self) -> str:
@@ -76,6 +80,9 @@ class Kernel:
 @cache
 def load_library() -> ctypes.CDLL | None:
     """Load the library, if it was built at installation."""
+    # glibc gives freed memory back to the system once there is twice as much as the largest block that was ever freed.
+    # Freeing a large block here keeps a small model's activations from being mapped and zeroed again in every layer.
+    torch.empty(_KEPT_BLOCK_BYTES, dtype=torch.uint8, device="cpu")
     spec = find_spec(f"{__package__}._kernels")
     try:
         return open_library(spec.origin) if spec and spec.origin else None

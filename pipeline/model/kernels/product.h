@@ -1,16 +1,18 @@
 /* Multiplying rows of words by panels, and turning the sums into floats while they are in the cache. */
 
-/* Compute TILE_ROWS by `vectors` registers of sums. `w` is the first of their columns in a panel. */
+/* Compute `rows` by `vectors` registers of sums. `w` is the first of their columns in a panel, and word k of row r is
+ * x[r * row_step + k * word_step]. */
 TARGET INLINE void OWN(multiply_tile)(
-    const int32_t *x, const int32_t *w, int64_t words, int bits, int vectors, int32_t *out, int64_t stride
+    const int32_t *x, int64_t row_step, int64_t word_step, const int32_t *w, int64_t words, int bits,
+    int rows, int vectors, int32_t *out, int64_t stride
 ) {
-    Ints sums[TILE_ROWS][VECTORS];
-    UNROLLED for (int r = 0; r < TILE_ROWS; r++)
+    Ints sums[8][VECTORS];
+    UNROLLED for (int r = 0; r < rows; r++)
         UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = (Ints){0};
-    _Pragma("GCC unroll 2") for (int64_t k = 0; k < words; k++, x++, w += PANEL) {
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < words; k++, x += word_step, w += PANEL) {
 #define WEIGHTS(v) *(const Ints *)(w + LANES * (v) * (LANES == PANEL ? words : 1))
-        UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
-            const Ints word = (Ints){0} + x[r * words];
+        UNROLLED for (int r = 0; r < rows; r++) {
+            const Ints word = (Ints){0} + x[r * row_step];
             UNROLLED for (int v = 0; v < vectors; v++) {
 #if defined(ADD_16)
                 if (bits == 16) ADD_16(sums[r][v], word, WEIGHTS(v));
@@ -21,19 +23,20 @@ TARGET INLINE void OWN(multiply_tile)(
             }
         }
     }
-    UNROLLED for (int r = 0; r < TILE_ROWS; r++)
+    UNROLLED for (int r = 0; r < rows; r++)
         UNROLLED for (int v = 0; v < vectors; v++) *(Ints *)(out + r * stride + v * LANES) = sums[r][v];
 }
 
-/* x times the normal distribution function, by Abramowitz and Stegun's formula 7.1.28 for erf (error under 3e-7). */
+/* x times the normal distribution function, by Abramowitz and Stegun's formula 26.2.19 (error under 1.5e-7). The
+ * coefficients are multiplied by the 16th root of 2, which halves the tail as the formula asks. */
 TARGET INLINE float OWN(gelu)(float x) {
-    float z = fabsf(x) * 0.70710678f;
-    z = z > 6 ? 6 : z; /* erf is 1 by then, and further out the powers would be slow subnormal numbers */
-    float p = 0.0000430638f * z + 0.0002765672f;
-    p = ((((p * z + 0.0001520143f) * z + 0.0092705272f) * z + 0.0422820123f) * z + 0.0705230784f) * z + 1;
-    p = 1 / p;
+    const double root = 1.0442737824274138;
+    const float z = fabsf(x) < 9 ? fabsf(x) : 9; /* the tail is 0 by then, and further out the powers would overflow */
+    float p = (float)(0.0000053830 * root) * z + (float)(0.0000488906 * root);
+    p = (p * z + (float)(0.0000380036 * root)) * z + (float)(0.0032776263 * root);
+    p = ((p * z + (float)(0.0211410061 * root)) * z + (float)(0.0498673470 * root)) * z + (float)root;
     p *= p, p *= p, p *= p, p *= p;
-    return 0.5f * x + 0.5f * fabsf(x) * (1 - p);
+    return (0 > x ? 0 : x) - z / p;
 }
 
 /* GPT-2's GELU, with its tanh written as a logistic function. */
@@ -42,37 +45,53 @@ TARGET INLINE float OWN(gelu_tanh)(float x) {
     return x / (1 + power_of_two(t > 100 ? 100 : t));
 }
 
-/* Turn some sums of one row into floats, and apply the bias, the activation and the residual. */
-TARGET INLINE void OWN(store)(const Product *p, const int32_t *sums, int64_t row, int64_t column, int64_t width) {
+/* Turn the sums of some rows into floats, and apply the bias, the activation and the residual. */
+TARGET INLINE void OWN(store)(
+    const Product *p, const int32_t *sums, int64_t stride, int64_t top, int64_t rows, int64_t column, int64_t width
+) {
     const float *restrict w_scale = p->w_scale + column, *restrict bias = p->bias + column;
     const int32_t *restrict excess = p->excess + column;
-    const int64_t at = row * p->columns + column;
-    const float x_scale = p->x_scale[row];
-    float *restrict y = p->y + at;
+    for (int64_t row = top; row < top + rows; row++, sums += stride) {
+        const int64_t at = row * p->columns + column;
+        const float x_scale = p->x_scale[row];
+        float *restrict y = p->y + at;
 #define STORE(activation) \
     _Pragma("omp simd") for (int64_t c = 0; c < width; c++) \
-        y[c] = activation((sums[c] - excess[c]) * (x_scale * w_scale[c]) + bias[c])
-    if (p->activation == GELU) {
-        STORE(OWN(gelu));
-    } else if (p->activation == GELU_TANH) {
-        STORE(OWN(gelu_tanh));
-    } else {
-        STORE();
-    }
-    if (p->residual) {
+        y[c] = activation((int32_t)((uint32_t)sums[c] - excess[c]) * (x_scale * w_scale[c]) + bias[c])
+        if (p->activation == GELU) {
+            STORE(OWN(gelu));
+        } else if (p->activation == GELU_TANH) {
+            STORE(OWN(gelu_tanh));
+        } else {
+            STORE();
+        }
+        if (p->residual) {
+            const float *restrict residual = p->residual + at;
 #pragma omp simd
-        for (int64_t c = 0; c < width; c++) y[c] += p->residual[at + c];
+            for (int64_t c = 0; c < width; c++) y[c] += residual[c];
+        }
     }
 }
 
+/* Ask for the lines that `store` will touch, so that they arrive while the tile is multiplied. */
+TARGET INLINE void OWN(prefetch_outputs)(const Product *p, int64_t top, int64_t rows, int64_t column, int64_t width) {
+    for (int64_t row = top; row < top + rows; row++)
+        for (int64_t c = column; c < column + width; c += 16) {
+            __builtin_prefetch(p->y + row * p->columns + c, 1);
+            if (p->residual) __builtin_prefetch(p->residual + row * p->columns + c);
+        }
+}
+
+#if !defined(PAIRED)
 /* These are functions of their own, so that nothing else competes for the registers. */
 TARGET __attribute__((noinline)) static void OWN(tile_16)(const int32_t *x, const int32_t *w, int64_t words, int32_t *out) {
-    OWN(multiply_tile)(x, w, words, 16, VECTORS, out, TASK_COLUMNS);
+    OWN(multiply_tile)(x, words, 1, w, words, 16, TILE_ROWS, VECTORS, out, TASK_COLUMNS);
 }
 
 TARGET __attribute__((noinline)) static void OWN(tile_8)(const int32_t *x, const int32_t *w, int64_t words, int32_t *out) {
-    OWN(multiply_tile)(x, w, words, 8, VECTORS, out, TASK_COLUMNS);
+    OWN(multiply_tile)(x, words, 1, w, words, 8, TILE_ROWS, VECTORS, out, TASK_COLUMNS);
 }
+#endif
 
 /* Compute TASK_ROWS by TASK_COLUMNS outputs. */
 TARGET static void OWN(multiply_task)(const void *job, int64_t number, void *scratch) {
@@ -82,14 +101,20 @@ TARGET static void OWN(multiply_task)(const void *job, int64_t number, void *scr
     const int64_t left = number % across * TASK_COLUMNS, width = MIN(TASK_COLUMNS, p->columns - left);
     int32_t tiles[TILE_ROWS * TASK_COLUMNS] __attribute__((aligned(64)));
     for (int64_t row = top; row < bottom; row += TILE_ROWS) {
+        const int64_t rows = MIN(TILE_ROWS, bottom - row);
+        OWN(prefetch_outputs)(p, row, rows, left, width);
         for (int64_t c = 0; c < width && !p->sums; c += LANES * VECTORS) {
             const int32_t *x = p->x + row * p->words, *w = p->w + (left + c) * p->words;
+#if defined(PAIRED)
+            OWN(paired_tile)(x, w, p->words, tiles);
+            for (int r = 0; r < rows; r++) OWN(add_remainder)(p->remainders + row + r, w, p->words, tiles + r * TASK_COLUMNS);
+#else
             (p->bits == 8 ? OWN(tile_8) : OWN(tile_16))(x, w, p->words, tiles + c);
+#endif
         }
-        for (int64_t r = 0; r < MIN(TILE_ROWS, bottom - row); r++) {
-            const int32_t *sums = p->sums ? p->sums + (row + r) * p->columns + left : tiles + r * TASK_COLUMNS;
-            if (width == TASK_COLUMNS) OWN(store)(p, sums, row + r, left, TASK_COLUMNS);
-            else OWN(store)(p, sums, row + r, left, width);
-        }
+        const int32_t *sums = p->sums ? p->sums + row * p->columns + left : tiles;
+        const int64_t stride = p->sums ? p->columns : TASK_COLUMNS;
+        if (width == TASK_COLUMNS) OWN(store)(p, sums, stride, row, rows, left, TASK_COLUMNS);
+        else OWN(store)(p, sums, stride, row, rows, left, width);
     }
 }

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from .balance import Balance
 from .library import Kernel, Rounding
 
-# These two are as in kernels.c.
+# These are as in kernels.c.
 _TILE_ROWS = 6
-_TASK_COLUMNS = 64
+_COLUMN_MULTIPLE = 192
+_REMAINDER_WORDS = 16
 _RMS_NORMS = ("LlamaRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm")
 
 
@@ -19,7 +20,8 @@ _RMS_NORMS = ("LlamaRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm")
 class Rounded:
     steps: Tensor  # the integers, packed into int32 words: [padded rows, words], or that data in panels
     scale: Tensor  # [rows], the value of one integer step
-    excess: Tensor | None = None  # only for weights: the correction of each output's sum for `Kernel.offset`
+    excess: Tensor | None = None  # only for weights: the correction of each output's sum for `Kernel.offset` or pairing
+    remainders: Tensor | None = None  # only for the input of a paired kernel: [rows, _REMAINDER_WORDS]
 
 
 class Normed(NamedTuple):
@@ -40,21 +42,22 @@ def choose_block(kernel: Kernel, width: int) -> int:
 def round_input(kernel: Kernel, x: Tensor, balance: Balance | None = None, **norm: Any) -> Rounded:
     """Quantise a linear layer's input, of shape [rows, width]."""
     steps = torch.empty(len(x) + -len(x) % _TILE_ROWS, _count_words(kernel, x.shape[1]), dtype=torch.int32)
-    empty = Rounded(steps, torch.empty(len(x), dtype=torch.float32))
+    remainders = torch.empty(len(x), _REMAINDER_WORDS, dtype=torch.int32) if kernel.is_paired else None
+    empty = Rounded(steps, torch.empty(len(x), dtype=torch.float32), remainders=remainders)
     return _round(kernel, x, empty, **norm, **(vars(balance) if balance else {}))
 
 
 def round_to_panels(kernel: Kernel, weight: Tensor) -> Rounded:
     """Quantise a linear layer's weights, of shape [out, in], into the memory layout that the kernel reads."""
     outputs, width = weight.shape
-    steps = torch.zeros(outputs + -outputs % _TASK_COLUMNS, _count_words(kernel, width), dtype=torch.int32)
+    steps = torch.zeros(outputs + -outputs % _COLUMN_MULTIPLE, _count_words(kernel, width), dtype=torch.int32)
     empty = Rounded(steps, torch.empty(outputs, dtype=torch.float32), torch.empty(outputs, dtype=torch.int32))
-    return _round(kernel, weight, empty)
+    return _round(kernel, weight, empty, is_weight=True)
 
 
 def _count_words(kernel: Kernel, width: int) -> int:
-    per_word = 32 // kernel.bits
-    return (width + -width % max(choose_block(kernel, width), per_word)) // per_word
+    """Count the words of a row, which is padded to whole blocks, and to whole registers of 16 words."""
+    return (width + -width % max(choose_block(kernel, width), 32)) * kernel.bits // 32
 
 
 def _round(kernel: Kernel, x: Tensor, into: Rounded, **norm: Any) -> Rounded:

@@ -1,6 +1,7 @@
 """A linear layer that multiplies in 8-bit or 16-bit integers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -44,8 +45,8 @@ class IntegerWeights:
 
     def add_products(self, x: Tensor) -> Tensor:
         """Return the sums of the integers' products, without their scales. The layer must have no bias."""
-        steps = round_input(self._kernel, x).steps
-        return self._multiply(Rounded(steps, torch.ones(len(x)).float()), torch.ones_like(self._scale), 0, None)
+        unscaled = replace(round_input(self._kernel, x), scale=torch.ones(len(x)).float())
+        return self._multiply(unscaled, torch.ones_like(self._scale), 0, None)
 
     def _multiply(self, x: Rounded, w_scale: Tensor, activation: int, residual: Tensor | None) -> Tensor:
         rows = len(x.scale)
@@ -56,7 +57,7 @@ class IntegerWeights:
         integers = {"x": x.steps, "w": self._steps, "sums": sums, "excess": self._excess, "bits": self._kernel.bits}
         floats = {"x_scale": x.scale, "w_scale": w_scale, "bias": self._bias, "residual": residual, "y": y}
         shape = {"rows": rows, "columns": self._columns, "words": self._steps.shape[1]}
-        self._kernel.run(Product(**integers, **floats, **shape, activation=activation))
+        self._kernel.run(Product(**integers, **floats, **shape, activation=activation, remainders=x.remainders))
         return y
 
 

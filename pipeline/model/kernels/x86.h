@@ -3,6 +3,7 @@
 #if defined(EMULATED)
 #define TARGET_OF(features)
 #define HAS(feature) 1
+#define IS_AMD 1
 #define SIMDE(name, bits, ...) ((Ints)simde_mm##bits##_##name(__VA_ARGS__))
 #define ADD_PAIRS(bits, sum, x, w) sum += SIMDE(madd_epi16, bits, (simde__m##bits##i)x, (simde__m##bits##i)w)
 #define DOT(name, bits, sum, x, w) \
@@ -10,6 +11,7 @@
 #else
 #define TARGET_OF(features) __attribute__((target(features)))
 #define HAS(feature) __builtin_cpu_supports(feature)
+#define IS_AMD __builtin_cpu_is("amd")
 #define ADD_PAIRS(bits, sum, x, w)                                                                       \
     do {                                                                                                 \
         Ints products;                                                                                   \
@@ -64,6 +66,15 @@
 #define ADD_8(sum, x, w) DOT(dpbusd, 512, sum, x, w)
 #include "level.h"
 
+/* AMD's cores add in two units while they multiply in two others. Intel's do both in the same two. */
+#define LEVEL avx512_paired
+#define TARGET TARGET_OF("avx2,fma,avx512f,avx512bw,avx512vnni")
+#define LANES 16
+#define VECTORS 3
+#define ADD_16(sum, x, w) DOT(dpwssd, 512, sum, x, w)
+#define PAIRED
+#include "level.h"
+
 /* Return a level, or NULL if this build or this processor lacks it. */
 const Level *find_level(const char *name) {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return NULL;
@@ -73,5 +84,6 @@ const Level *find_level(const char *name) {
 #endif
     if (!strcmp(name, "AVX-512") && HAS("avx512bw")) return &level_avx512;
     if (!strcmp(name, "AVX-512 VNNI") && HAS("avx512bw") && HAS("avx512vnni")) return &level_avx512_vnni;
+    if (!strcmp(name, "AVX-512 VNNI on AMD") && HAS("avx512bw") && HAS("avx512vnni") && IS_AMD) return &level_avx512_paired;
     return NULL;
 }
