@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import subprocess
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -57,6 +58,20 @@ def test_the_kernels_are_built_wherever_they_can_run():
 
 def test_the_sums_are_those_of_exact_arithmetic(kernel):
     assert is_kernel_exact(kernel)
+
+
+@pytest.mark.parametrize(
+    "kernel", mark_if_emulated(one for one in OF_X86 if one.bits == 16), indirect=True, ids=lambda one: one.name
+)
+def test_a_few_large_channels_leave_the_sums_exact(kernel):
+    x, weight = torch.randn(2, 100, 201, generator=torch.Generator().manual_seed(0))
+    for row in range(100):  # up to nine, next to each other, and so on both sides of the limit for adding two
+        x[row, 2 * row : 2 * row + row % 10] = 100 * (-1) ** (row // 10)
+        weight[row, 2 * row : 2 * row + row % 7] = 100 * (-1) ** (row // 7)
+    plain = replace(kernel, is_paired=False)
+    integers = [round_input(plain, x).steps, round_input(plain, weight, is_weight=True).steps]
+    left, right = (steps[:100].view(torch.int16).long() for steps in integers)
+    assert torch.equal(IntegerWeights(weight, None, kernel).add_products(x), (left @ right.T).float())
 
 
 def test_a_kernel_with_wrong_sums_gives_way_to_the_next(monkeypatch, logged):

@@ -14,6 +14,7 @@ TARGET INLINE int32_t OWN(pack_pair)(float low, float high, float steps) {
 
 TARGET INLINE void OWN(pack_row)(const float *restrict x, int64_t width, float steps, int32_t *restrict words) {
     for (int64_t i = 0; i < width; i += GROUP) {
+        __builtin_prefetch(x + width + i), __builtin_prefetch(x + width + i + LANES); /* the next head */
 #pragma omp simd
         for (int j = 0; j < LANES; j++) words[i / 2 + j] = OWN(pack_pair)(x[i + j], x[i + LANES + j], steps);
     }
@@ -100,6 +101,7 @@ TARGET INLINE void OWN(attend_head)(const Attention *job, int64_t first, int64_t
         const float *low = v + 2 * pair * stride, *high = v + MIN(2 * pair + 1, length - 1) * stride;
         for (int64_t c = 0; c < size; c += PANEL) {
             int32_t *restrict packed = value_panels + c * pairs + pair * PANEL;
+            __builtin_prefetch(low + size + c), __builtin_prefetch(high + size + c);
 #pragma omp simd
             for (int j = 0; j < PANEL; j++) packed[j] = OWN(pack_pair)(low[c + j], high[c + j], v_steps);
         }

@@ -88,6 +88,8 @@ TARGET static void OWN(round_task)(const void *shared, int64_t number, void *scr
         if (job->gain) {
             OWN(normalize)(job, x, job->normed + row * job->width);
             x = job->normed + row * job->width;
+        } else {
+            for (int64_t i = 0; i < job->width; i += 16) __builtin_prefetch(x + job->width + i, 0, 2); /* the next row */
         }
         void *q = job->excess ? (int32_t *)scratch + 4 * words : job->steps + row * words;
         const int offset = job->excess ? 0 : job->offset;

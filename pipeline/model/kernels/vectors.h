@@ -15,17 +15,22 @@ typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 /* Exchange the lanes that lie `step` apart. */
 #define PARTNER(lane, v, step) v[(lane ^ (step)) % LANES]
 #define SWAPPED(v, step) ((__typeof__(v)){EACH_LANE(PARTNER, v, step)})
-#define EACH_STEP(statement) \
-    do {                     \
-        statement(1);        \
-        statement(2);        \
+#define EACH_STEP(statement)         \
+    do {                             \
+        statement(1);                \
+        statement(2);                \
         if (LANES > 4) statement(4); \
         if (LANES > 8) statement(8); \
     } while (0)
 
 TARGET INLINE Ints OWN(larger)(Ints a, Ints b) {
+#if defined(__x86_64__) && !defined(EMULATED)
+    __asm__("vpmaxsd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+    return a;
+#else
     const Ints is_a = a > b;
     return (a & is_a) | (b & ~is_a);
+#endif
 }
 
 /* As integers, magnitudes keep their order, with NaN on top. */
