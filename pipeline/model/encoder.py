@@ -26,7 +26,6 @@ from .attention import has_varlen
 from .checks import choose_layers
 from .device import DTYPES, choose_batch_tokens, running_on
 from .environment import describe_environment
-from .families.parts import Placement
 from .linear import make_linear
 from .mapped_pages import MappedPages
 from .placement import place_model
@@ -44,7 +43,7 @@ from .reference import ReferenceBackend
 from .rounded_head import choose_head, gains_from_rounding
 from .source import ModelSource
 from .timing import order_by_speed
-from .tuned import TunedBackend
+from .tuned import TunedBackend, find_operations
 from .validation import ModelProfile, Validator, list_layers
 
 log = logging.getLogger(__name__)
@@ -109,17 +108,16 @@ def _make_cache_key(
 def _build_first_that_passes(
     open_builder: Callable[[str], "_Builder"], precisions: list[str], name: str
 ) -> tuple[ModelProfile, Encoder]:
-    """Probe the model, and try the precisions in order. The last one is the fallback, and is not compared with fp32."""
+    """Probe the model, and try the precisions in order. The last one is the fallback, and has no trial."""
     builder = None
     for precision in precisions:
         if not (builder and builder.can_build(precision)):
             builder = None  # frees its weights before the next are loaded
             builder = open_builder(precision)
-        profile = builder.validator.profile
         is_fallback = precision == precisions[-1]
-        encoder = builder.build(profile, precision) if is_fallback else builder.build_if_accurate(precision)
+        encoder = builder.build_fallback(precision) if is_fallback else builder.build_if_accurate(precision)
         if encoder:
-            return profile, encoder
+            return builder.validator.profile, encoder
         log.info("%s does not hold the fidelity limits in %s.", name, precision)
     raise AssertionError("the last precision is always taken")
 
@@ -177,6 +175,16 @@ class _Builder:
         encoder = self.build(self.validator.profile, precision)
         return encoder if self.validator.agrees(encoder.forward, windows, exact, agree, precision) else None
 
+    def build_fallback(self, precision: str) -> Encoder:
+        """Build the encoder without a trial. In fp32, check the tuned backend as built, with its own products."""
+        validator = self.validator
+        encoder = self.build(validator.profile, precision)
+        if precision != "fp32" or not validator.profile.is_tuned or validator.is_exact(encoder.forward):
+            return encoder
+        del encoder  # frees its weights before the next are placed
+        validator.reject_tuned()
+        return self.build(validator.profile, precision)
+
     def build(self, profile: ModelProfile, precision: str) -> Encoder:
         name = self._source.name
         wanted = self._settings.model
@@ -193,7 +201,8 @@ class _Builder:
         forward: TunedBackend | ReferenceBackend
         if profile.is_tuned:
             linear = partial(make_linear, precision=precision, device=self._device, on_reading=self._pages.count)
-            forward = TunedBackend(model, layers, Placement(self._device, linear, self._device, precision))
+            ops = find_operations(self._device)(self._device, linear, self._device, precision)
+            forward = TunedBackend(model, layers, ops)
             if precision == "int8":  # int8 layers calibrate themselves on the first text that they read
                 with running_on(self._device, precision):
                     run_windows(forward, self._prober.make_windows(TRIAL_TEXTS))
