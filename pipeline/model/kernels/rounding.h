@@ -15,7 +15,7 @@ TARGET INLINE void OWN(normalize)(const Rounding *job, const float *restrict x, 
 
 /* Multiply a block by a Hadamard matrix. That spreads a large channel over all, and makes dot products `block` times
  * as large if it is done to both sides. Return the largest magnitudes of the result and `top`. */
-TARGET INLINE Ints OWN(rotate)(float *x, int block, Ints top) {
+TARGET INLINE IntValue OWN(rotate)(float *x, int block, IntValue top) {
 #define SIGN_IN_PAIR(lane, step) (lane & (step) ? -1.0f : 1.0f)
 #define MIX_LANES(step) a = a * (Floats){EACH_LANE(SIGN_IN_PAIR, step)} + SWAPPED(a, step)
     Floats v[128 / LANES];

@@ -2,6 +2,11 @@
 
 #define Ints OWN(IntVector)
 #define Floats OWN(FloatVector)
+#define IntValue OWN(AlignedInts)
+#define FloatValue OWN(AlignedFloats)
+/* Functions take and return the first two, since GCC for Arm crashes on the others, which may point into any array. */
+typedef int32_t IntValue __attribute__((vector_size(4 * LANES)));
+typedef float FloatValue __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
@@ -23,7 +28,7 @@ typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alia
         if (LANES > 8) statement(8); \
     } while (0)
 
-TARGET INLINE Ints OWN(larger)(Ints a, Ints b) {
+TARGET INLINE IntValue OWN(larger)(IntValue a, IntValue b) {
 #if defined(__x86_64__) && !defined(EMULATED)
     __asm__("vpmaxsd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
     return a;
@@ -34,16 +39,18 @@ TARGET INLINE Ints OWN(larger)(Ints a, Ints b) {
 }
 
 /* As integers, magnitudes keep their order, with NaN on top. */
-TARGET INLINE Ints OWN(larger_magnitude)(Ints top, Floats x) { return OWN(larger)(top, (Ints)x & INT32_MAX); }
+TARGET INLINE IntValue OWN(larger_magnitude)(IntValue top, FloatValue x) {
+    return OWN(larger)(top, (Ints)x & INT32_MAX);
+}
 
-TARGET INLINE int32_t OWN(largest_lane)(Ints v) {
+TARGET INLINE int32_t OWN(largest_lane)(IntValue v) {
 #define KEEP_LARGER(step) v = OWN(larger)(v, SWAPPED(v, step))
     EACH_STEP(KEEP_LARGER);
     return v[0];
 }
 
 #define ADD_PARTNER(step) v += SWAPPED(v, step)
-TARGET INLINE float OWN(add_lanes)(Floats v) {
+TARGET INLINE float OWN(add_lanes)(FloatValue v) {
     EACH_STEP(ADD_PARTNER);
     return v[0];
 }
