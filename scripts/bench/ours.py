@@ -19,9 +19,10 @@ from wordtable.engine import Engine
 from wordtable.job.plan.job_model import JobModel
 from wordtable.job.protocol.folder import JobFolder
 from wordtable.job.work.corpus_shards import CorpusShards
+from wordtable.model import operations
+from wordtable.model.attention import Packing
 from wordtable.model.kernels.weights import IntegerWeights
 from wordtable.model.linear import FloatWeights
-from wordtable.model.operations import CpuOperations
 from wordtable.model.source import ModelSource
 from wordtable.model.tuned import TunedBackend
 from wordtable.readouts.pooling import PooledVectors
@@ -127,7 +128,7 @@ def stage(model: str, precision: str) -> Run:
     on_main = {
         "model": [(TunedBackend, "__call__")],
         "matrix multiplications": [(FloatWeights, "multiply"), (IntegerWeights, "multiply")],
-        "attention": [(CpuOperations, "attend")],
+        "attention": [(operations, "attend_in_integers"), (Packing, "attend")],
         "pooling": [(PooledVectors, "add")],
     }
     beside = {"preparing": [(CorpusShards, "read"), (CorpusShards, "prepare")], "writing": [(JobFolder, "write")]}
