@@ -43,7 +43,9 @@ class Projection:
     def choose(self, column: str) -> "Projection":
         """Return the projection of one column."""
         if column != VECTORS and column not in self.others:
-            raise WordtableError(f"output.projection has none for {column}. Leave that out of output.extra_vectors.")
+            raise WordtableError(
+                f"output.projection has none for {column}. Leave that out of output.extra_vectors or derive.columns."
+            )
         return self.others.get(column, self)
 
     def describe(self) -> dict[str, Any]:

@@ -79,6 +79,8 @@ def leave(status: int) -> NoReturn:
     if status:
         os._exit(status)
     gc.freeze()  # spares the interpreter a last collection, of a second or more
+    if "triton" in sys.modules:  # without that collection, its bindings print a page of warnings about leaks at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     sys.exit(0)
 
 

@@ -137,6 +137,7 @@ EXCEPTIONS = {
     ("documents", "output.vectors"): "false output.predictions=true model.name=ROOT/classifier",
     ("types", "corpus.keep_columns"): "[label] types.by=[label]",
     ("types", "corpus.document_columns"): "[label] types.by=[label] corpus.keep_columns=[label]",
+    ("derive", "output.projection"): f"{SECOND_VALUES['output.projection']} derive.columns=[embedding]",
     ("derive", "words.sample_by"): "doc_id words.max_per_word=1",
     ("align", "corpus.unit"): "line corpus.path=ROOT/pairs.txt align.target=null",
 }

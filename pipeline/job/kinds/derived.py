@@ -101,7 +101,9 @@ class DerivedJob(TableJob):
         source = self._source
         inputs = self._list_inputs(None)
         fingerprint = compute_fingerprint(self._settings, inputs, source.model)
-        converter = self._kind.choose_converter(self._projections.find_dim(self._width), None, None)
+        dim = self._projections.find_dim(self._width)
+        borrowed = self._projections.borrow() if self._settings.output.projection else None
+        converter = self._kind.choose_converter(dim, borrowed, None)  # it refuses impossible columns
         self._projections.check_source_table(source.model.files, None)
         self._projections.check_sample(source.rows)
         sample = partial(_draw_vectors, self._kind.source, self._kind.vector_columns, self._settle_choice(fingerprint))
