@@ -62,6 +62,8 @@ class Engine:
         else:
             self.encoder = load_encoder(source, settings, self._needs, device)
             self.widths = self.encoder.widths
+        if len(self.widths) > 1 and settings.model.combine != "concat" and settings.output.vectors:
+            _log_combined_layers(len(self.widths), settings)
         self._width = sum(self.widths) if settings.model.combine == "concat" else self.widths[0]
         self.dim = self._width  # of the default column
         for readout in self.readouts:
@@ -233,6 +235,13 @@ def build_engine(
     device = choose_device(settings.model.device, local_rank)
     source = model if isinstance(model, ModelSource) else ModelSource(model, settings, tokenizer)
     return Engine(source, settings, device, readouts)
+
+
+def _log_combined_layers(count: int, settings: Settings) -> None:
+    """Say that several layers become one vector, since a user who lists them may expect a vector for each."""
+    how = "averaged" if settings.model.combine == "mean" else "summed"
+    advice = "list them in output.extra_vectors" if settings.unit == "word" else "set model.combine=concat"
+    log.info("The %d layers of model.layers are %s into one vector. To keep each layer, %s.", count, how, advice)
 
 
 def _combine_layers(layers: list[Tensor], how: str) -> Tensor:

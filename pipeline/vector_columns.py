@@ -4,6 +4,7 @@ A column that is kept from the corpus may also be a fixed-size list of floats, s
 default column is known by its name, and any other by a mark in its field's metadata.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 VECTORS = "embedding"  # the default column
 LOGITS = "logits"  # the column of output.predictions that has the type of vectors, but holds none
 _MARK = b"wordtable.vectors"
+_LAYER_COLUMN = re.compile(rf"{VECTORS}_([0-9]+)(?:_([a-z]+))?")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class VectorColumn:
         if self.dtype != "int8":
             return None
         return "scale" if self.name == VECTORS else f"{self.name}_scale"
+
+    @property
+    def layer_and_pooling(self) -> tuple[int, str] | None:
+        """Read the name of a column of output.extra_vectors. The pooling is empty where it is the table's own."""
+        match = _LAYER_COLUMN.fullmatch(self.name)
+        return (int(match[1]), match[2] or "") if match else None
 
     @property
     def field(self) -> pa.Field:

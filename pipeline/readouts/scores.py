@@ -93,10 +93,12 @@ class _WordStarts:
 class CausalScores(_Scores):
     """Each piece is predicted by the state before it."""
 
+    sums_entropy: bool = False  # over all of a row's pieces, as for words.rule=record. A word has that of its first
+
     @classmethod
     def from_settings(cls, settings: Settings, layers: Layers | None) -> Sequence["CausalScores"]:
         names = tuple(name for name in settings.output.list_scores() if name != _MASKED)
-        return [cls(names, settings.output.spell_scores(names))] if names else []
+        return [cls(names, settings.output.spell_scores(names), settings.words.rule == "record")] if names else []
 
     @property
     def needs(self) -> Needs:
@@ -124,7 +126,7 @@ class CausalScores(_Scores):
         is_first = piece == plan.first[span][row]
         is_after = piece == (plan.first + plan.count)[span][row]
         target = ids[np.minimum(piece, len(ids) - 1)]
-        weights = {"surprisal": ~is_after, "entropy": is_first}
+        weights = {"surprisal": ~is_after, "entropy": ~is_after if self.sums_entropy else is_first}
         if starts:
             is_start = starts.is_start[target] | (piece == plan.high[span][row])
             weights["start"] = is_start * (is_after.astype(np.int8) - is_first)

@@ -116,9 +116,9 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
         recorded_as=lambda settings: settings.corpus.span_unit or "character",
         not_in=["documents", "align"],
     )
-    context: str | None = setting(
+    context: str | tuple[str, ...] | None = setting(
         None,
-        "newdoc, file or a column: the model reads each such group as one text",
+        "newdoc, file, a column or a list of columns: the model reads each such group as one text",
         only_in=["extract", "types", "evaluate"],
     )
     keep_columns: tuple[str, ...] = setting(
@@ -139,8 +139,11 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.text_column, tuple) and len(self.text_column) < 2:
-            object.__setattr__(self, "text_column", next(iter(self.text_column), None))
+        for name in ("text_column", "context"):  # a list of one column is recorded as that column's name
+            if isinstance(names := getattr(self, name), tuple) and len(names) < 2:
+                object.__setattr__(self, name, next(iter(names), None))
+        if "newdoc" in self.context_columns:
+            raise WordtableError("corpus.context takes newdoc alone, or a list of columns without it.")
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
@@ -183,6 +186,11 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
         return (names,) if isinstance(names, str) else names
 
     @property
+    def context_columns(self) -> tuple[str, ...]:
+        names = () if self.context in ("newdoc", "file") else self.context or ()
+        return (names,) if isinstance(names, str) else names
+
+    @property
     def split_paths(self) -> dict[str, list[str]]:
         """Return the paths and globs of each split, if corpus.splits is a mapping."""
         splits = self.splits if isinstance(self.splits, dict) else {}
@@ -195,9 +203,9 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
 
 
 class WordSettings(Section, group="words", needs_corpus=True):
-    rule: Literal["unicode", "whitespace"] = setting(
+    rule: Literal["unicode", "whitespace", "record"] = setting(
         "unicode",
-        "Where words end, unless the corpus gives them",
+        "Where words end, unless the corpus gives them; record gives one row for each whole record",
         in_recipe=True,
         also_in=["evaluate", *TOKENIZER_STAGES],
     )
@@ -734,6 +742,11 @@ class Settings(Section):
         super().__post_init__()
         if self.stage not in STAGES:
             raise WordtableError(f"stage cannot be {self.stage!r}: it takes one of {', '.join(STAGES)}.")
+        if self.words.rule == "record" and self.stage in ("evaluate", *TOKENIZER_STAGES):
+            raise WordtableError(
+                f"stage={self.stage} needs words, and words.rule=record does not divide a record into words.\n"
+                "Set words.rule to unicode or whitespace."
+            )
 
     @property
     def unit(self) -> Unit:

@@ -15,11 +15,13 @@ from ..settings.schema import Settings
 from ..table.occurrences import Occurrences
 
 _ROW = "each occurrence of a word in a corpus, in the corpus's order"
+_RECORD_ROW = "each record of a corpus, in the corpus's order"
 
 
 def run(settings: Settings) -> None:
     own_columns = Occurrences(settings.output, list_readouts(settings), 1).schema.names
-    say(make_table(settings, CorpusTable(_ROW, partial(_choose_builder, settings), own_columns)))
+    row = _RECORD_ROW if settings.words.rule == "record" else _ROW
+    say(make_table(settings, CorpusTable(row, partial(_choose_builder, settings), own_columns)))
 
 
 def _choose_builder(settings: Settings, context: RowContext) -> RowBuilder:

@@ -175,6 +175,14 @@ class Table:
                 pool.shutdown(cancel_futures=True)
         return whole
 
+    def layers(self) -> np.ndarray:
+        """Read the columns of output.extra_vectors as [rows, layers, dim], from the lowest layer to the highest."""
+        columns = _list_layer_columns(self)
+        whole = np.empty((len(self), len(columns), columns[0].dim), "float32" if columns[0].scale else columns[0].dtype)
+        for place, column in enumerate(columns):
+            whole[:, place] = self.vectors(column.name)
+        return whole
+
     def _read_vectors(self, entry: ShardEntry, name: str, out: np.ndarray, turn: int, turns: int) -> None:
         """Fill a shard's part of an array, from one in every `turns` of its row groups."""
         with self._open_shard(entry) as shard:
@@ -353,6 +361,29 @@ def choose_vector_column(table: Table, name: str | None = None) -> VectorColumn:
     if name not in columns and name != VECTORS:
         raise WordtableError(f"The table has no vectors in a column {name!r}. It has {', '.join(columns)}.")
     return columns.get(name) or next(iter(columns.values()))
+
+
+def _list_layer_columns(table: Table) -> list[VectorColumn]:
+    """List a column for each stored layer, in the order of the layers. They must all have the same pooling."""
+    require_vectors(table)
+    by_pooling: dict[str, dict[int, VectorColumn]] = {}
+    for column in list_vector_columns(table.schema):
+        if column.layer_and_pooling:
+            layer, pooling = column.layer_and_pooling
+            by_pooling.setdefault(pooling or table._record.settings["pooling"], {})[layer] = column
+    if not by_pooling:
+        raise WordtableError(
+            f"The table in {table._store.url} has no columns for single layers.\n"
+            "vectors() reads the vectors that it has. stage=extract stores every layer with output.extra_vectors=all."
+        )
+    if len(by_pooling) > 1:
+        found = "; ".join(f"{how} in {', '.join(one.name for one in own.values())}" for how, own in by_pooling.items())
+        raise WordtableError(
+            f"The layers of the table in {table._store.url} have different poolings: {found}.\n"
+            "Read each with vectors(column), or keep those of one pooling with stage=derive and derive.columns."
+        )
+    (by_layer,) = by_pooling.values()
+    return [by_layer[layer] for layer in sorted(by_layer)]
 
 
 def require_words(table: Table, asker: str) -> None:

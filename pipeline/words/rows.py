@@ -46,7 +46,8 @@ def find_rows(documents: Sequence[Document], rule: str) -> Rows:
     else:
         start, end = find_words(text, rule)
     document = np.repeat(np.arange(len(documents)), np.diff(np.searchsorted(start, text.starts)))
-    whole = start, end
+    # Windows are cut between words, and window.words_before counts words, even where a row is a whole record.
+    whole = find_words(text, "whitespace") if rule == "record" else (start, end)
     if given:
         document, start, end = _insert_given(documents, given, text, document, start, end)
         if not has_spans(documents):  # spans may overlap, so with spans we cut windows at the rule's words

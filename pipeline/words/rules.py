@@ -29,6 +29,8 @@ def find_words(text: Text, rule: str) -> tuple[Ints, Ints]:
     """Return the start and end of each word, in order."""
     if rule == PAIR_RULE:
         return _divide_unspaced_lines(text, *find_words(text, "whitespace"))
+    if rule == "record":
+        return _span_records(text)
     if rule == "whitespace":
         edges = np.flatnonzero(np.diff(text.is_space, prepend=True))
         return edges[::2], edges[1::2]
@@ -41,6 +43,17 @@ def find_boundaries(text: Text, breaker: Any) -> Ints:
     ends = np.fromiter(map(itemgetter(1), breaker.segments()), np.int64)
     astral = np.flatnonzero(text.codes > 0xFFFF)  # ICU counts each of these as two
     return ends - np.searchsorted(astral + np.arange(len(astral)), ends) if len(astral) else ends
+
+
+def _span_records(text: Text) -> tuple[Ints, Ints]:
+    """Return each document's span without its outer whitespace. A blank document has an empty span at its start."""
+    word_starts, word_ends = find_words(text, "whitespace")
+    first_word = np.searchsorted(word_starts, text.starts)
+    filled = np.flatnonzero(np.diff(first_word))
+    starts, ends = text.starts[:-1].copy(), text.starts[:-1].copy()
+    starts[filled] = word_starts[first_word[filled]]
+    ends[filled] = word_ends[first_word[filled + 1] - 1]
+    return starts, ends
 
 
 def _divide_unspaced_lines(text: Text, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
@@ -98,4 +111,4 @@ def _has_category(codes: np.ndarray, categories: str) -> Flags:
 
 def describe_rule(rule: str) -> str | None:
     """Name the version of ICU if the rule depends on it. Another version may end words elsewhere."""
-    return None if rule == "whitespace" else f"ICU {icu4py.icu_version}"
+    return None if rule in ("whitespace", "record") else f"ICU {icu4py.icu_version}"

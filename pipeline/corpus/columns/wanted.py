@@ -35,13 +35,14 @@ class Columns:
             old, _, new = column.rpartition(" as ")
             self._keep(old or new, new, "corpus.keep_columns")
         extra = dict(extra or {})
-        if settings.context not in (None, "newdoc", "file"):
-            extra.setdefault(settings.context, "corpus.context")
+        for name in settings.context_columns:
+            extra.setdefault(name, "corpus.context")
         for name, key in extra.items():
             if name not in self.kept_as:
                 self._keep(name, name, key)
         # The positions of the kept columns whose values decide a document's rows, as its text does.
         self.shaping = [self.kept_as.index(name) for name, key in extra.items() if key in _SHAPING_KEYS]
+        self.grouping = [self.kept_as.index(name) for name in settings.context_columns]  # those of corpus.context
 
         self._needed = dict.fromkeys(self.texts, "corpus.text_column")  # the columns that every record must have
         for name in ("id_column", "words_column", "spans_column"):

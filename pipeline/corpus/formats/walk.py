@@ -173,8 +173,8 @@ class Walk:
             self._group_size = len(record.text)
         if self._group_size > MAX_DOCUMENT_CHARS:
             raise BadFile(
-                f"{self._file.name}:{record.line}: a group of corpus.context={self._columns.settings.context} is "
-                f"longer than the limit of {MAX_DOCUMENT_CHARS:,} characters",
+                f"{self._file.name}:{record.line}: a group of corpus.context is longer than the limit of "
+                f"{MAX_DOCUMENT_CHARS:,} characters",
                 "Group by something smaller.",
             )
 
@@ -185,5 +185,7 @@ class Walk:
             return 0
         if context == "newdoc":
             return self._file.notes.get("newdoc", 0)
-        value = document.kept[self._columns.kept_as.index(context or "")]
-        return None if value in (None, "") else repr(value)
+        values = [document.kept[number] for number in self._columns.grouping]
+        # A missing value agrees with another missing one, as for a filler item that has no condition.
+        spelled = ["" if value in (None, "") else repr(value) for value in values]
+        return ",".join(spelled) if any(spelled) else None

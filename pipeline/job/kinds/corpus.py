@@ -23,11 +23,12 @@ from ...corpus.plan.shards import InputChanged, Plan
 from ...corpus.reader import Corpus
 from ...corpus.sources import Reading, Source
 from ...corpus.word_list import read_word_list
-from ...errors import WordtableError
+from ...errors import Suggestion, WordtableError
 from ...runtime.logs import list_some, pluralize, say
 from ...runtime.roles import find_role
 from ...settings.recorded import record_settings
-from ...settings.schema import Settings, reads_key
+from ...settings.formats import FORMATS
+from ...settings.schema import CorpusSettings, Settings, reads_key
 from ...settings.splits import order_splits
 from ...table.manifest import read_job
 from ...table.records import Input, JobRecord, Manifest, Update
@@ -108,6 +109,8 @@ class CorpusJob(EmbeddingJob):
         columns = Columns(corpus, extra)
         decided = self._decide(None if not stored or compare_settings(stored, self._settings) else stored).require()
         log_decision(decided)
+        if words.rule == "record":
+            _refuse_given_rows(corpus, decided.sources)
         refuse_clashes(columns, list(kind.own_columns))
         targets = Targets(read_word_list("words.only", words.only), words.ignore_case) if words.only else None
         column = None if words.match == "word" else columns.kept_as.index(words.match)
@@ -382,6 +385,16 @@ def _find_translations(settings: Settings) -> Parallel:
             "Leave it out, or put each pair on one line, with ||| between its sides."
         )
     return parallel
+
+
+def _refuse_given_rows(corpus: CorpusSettings, sources: Sequence[Source]) -> None:
+    """Refuse a corpus that gives its own words or spans, which would get the rows in place of its records."""
+    is_tagged = any(one.format in FORMATS and FORMATS[one.format].is_tagged for one in sources)
+    if is_tagged or corpus.words_column or corpus.spans_column:
+        raise WordtableError(
+            "words.rule=record gives one row for each record, but this corpus gives its own words or spans.",
+            suggestions=[Suggestion("For a row for each of those", {"words.rule": "unicode"})],
+        )
 
 
 def _check_keys(settings: Settings) -> None:

@@ -46,7 +46,8 @@ class RowChoice:
             absent = [entry for entry in entries if not found[entry]]
             # `extract` would match an entry such as "well-known" across several words.
             phrases = [entry for entry in absent if len(find_words(Text([entry]), rule)[0]) > 1]
-            if phrases := [entry for entry in entries if len(entry.split()) > 1] or phrases:
+            phrases = [entry for entry in entries if len(entry.split()) > 1] or phrases
+            if phrases and rule != "record":
                 raise WordtableError(
                     f"words.only has phrases, such as {list_some(phrases)}, and a row of table.path is one word.\n"
                     "Take them out, or run stage=extract with this list."

@@ -57,7 +57,10 @@ def _count_unspelled(shards: CorpusShards, splitter: Splitter, workspace: Worksp
 
 def _count_in(shards: CorpusShards, splitter: Splitter, numbers: list[int], workspace: Workspace) -> tuple[int, int]:
     selection = shards.selection
-    every_word = Selection(WordSettings(rule=selection.settings.rule), has_pairs=selection.has_pairs)
+    rule = selection.settings.rule  # the share is one of words, also where the rows are whole records
+    every_word = Selection(
+        WordSettings() if rule == "record" else WordSettings(rule=rule), has_pairs=selection.has_pairs
+    )
     preparer = Preparer(splitter, None, every_word)
     sizes = shards.sizes
     size_read = sum(sizes[number] for number in numbers)
