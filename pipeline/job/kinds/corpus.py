@@ -26,8 +26,8 @@ from ...corpus.word_list import read_word_list
 from ...errors import Suggestion, WordtableError
 from ...runtime.logs import list_some, pluralize, say
 from ...runtime.roles import find_role
-from ...settings.recorded import record_settings
 from ...settings.formats import FORMATS
+from ...settings.recorded import record_settings
 from ...settings.schema import CorpusSettings, Settings, reads_key
 from ...settings.splits import order_splits
 from ...table.manifest import read_job
