@@ -160,7 +160,7 @@ def test_the_spelling_check_counts_words(tiny, tmp_path):
 def test_other_stages_take_whole_records(tiny, tmp_path):
     run = [write_stimuli(tmp_path, ["old man", "", "the sea"], ["old man"]), f"model.name={tiny}", *REGIONS]
     means = read_rows("stage=types", *run, f"output.dir={tmp_path / 'types'}")
-    assert tuples(means, "word", "count") == [("old man", 2), ("the sea", 1)]
+    assert tuples(means, "word", "count") == [("old man", 2), ("", 1), ("the sea", 1)]
     stage(*run, f"output.dir={tmp_path / 'all'}")
     only = [f"words.only={put(tmp_path / 'only.txt', 'the sea')}", f"output.dir={tmp_path / 'some'}"]
     for source in (run, ["stage=derive", f"table.path={tmp_path / 'all'}"]):
