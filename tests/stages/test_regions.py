@@ -114,6 +114,7 @@ def test_a_piece_in_two_regions_counts_for_the_first(model, keys, tmp_path):
         ([(1, None), (1, ""), (1, "a"), (None, "a"), (None, "a")], [False, True, False, False, True]),
         ([(None, ""), (None, ""), (0, ""), (0, "")], [False, False, False, True]),
         ([("a,b", "c"), ("a", "b,c")], [False, False]),
+        ([("1", "é"), (" 1", "e\u0301 "), ("1", "É")], [False, True, False]),
     ],
 )
 def test_a_group_agrees_in_all_columns(tmp_path, values, continues):

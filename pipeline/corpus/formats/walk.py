@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Generator, Iterator, Sized
 from contextlib import closing, contextmanager, suppress
+from unicodedata import normalize
 
 from ...errors import cause
 from ...runtime.logs import one_line
@@ -186,6 +187,8 @@ class Walk:
         if context == "newdoc":
             return self._file.notes.get("newdoc", 0)
         values = [document.kept[number] for number in self._columns.grouping]
+        if len(values) > 1:  # a single column is compared exactly, because existing tables were grouped so
+            values = [normalize("NFC", value.strip()) if isinstance(value, str) else value for value in values]
         # A missing value agrees with another missing one, as for a filler item that has no condition.
         spelled = ["" if value in (None, "") else repr(value) for value in values]
         return ",".join(spelled) if any(spelled) else None
