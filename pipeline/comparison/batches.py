@@ -1,7 +1,7 @@
 """Reads a table's usages in batches, sorted by key and group."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -47,13 +47,21 @@ class CellBatch:
         return np.searchsorted(self.bundle_edges, self.cell_edges)
 
 
-def read_batches(table: Table, key: str, groups: Groups | None = None, more: Sequence[str] = ()) -> Iterator[CellBatch]:
+def read_batches(
+    table: Table, key: str, groups: Groups | None = None, more: Sequence[str] = (), only: Collection[Any] | None = None
+) -> Iterator[CellBatch]:
     """Yield the rows that have a vector, a key and a group, and whose status is not unknown.
 
-    `key` names the key column, and `more` names further columns to read. Every pass gives the same batches.
+    `key` names the key column, and `more` names further columns to read. With `only`, the rows of other keys
+    are skipped. Every pass gives the same batches.
     """
     columns = [key, "doc_index", *([groups.column] if groups else []), *more, *list_status_column(table)]
     for rows, vectors in table.batches(8192, list(dict.fromkeys(columns))):
+        if only is not None:
+            is_wanted = pc.is_in(rows[key], pa.array(list(only), rows[key].type)).to_numpy()
+            if not is_wanted.any():
+                continue
+            rows, vectors = rows.filter(is_wanted), vectors[is_wanted]
         vectors = vectors.astype(np.float32, copy=False)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
         unknown = is_unknown(rows)

@@ -1,50 +1,53 @@
 """A comparison as an HTML page: the ranking, and scatter plots of the usages of the top-ranked keys."""
 
-import random
 from collections.abc import Mapping, Sequence
-from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..pages.render import flatten, render_page
-from .distances import MAX_SCORES
+import numpy as np
+
+from ..pages.provenance import describe_provenance
+from ..pages.render import render_page
+from ..pages.scatter import Scatter, Series, choose_colour, make_scatter
+from ..settings.schema import CompareSettings
+from ..table.contexts import Contexts
+from ..table.reader import Table
+from .groups import Groups
 from .ranking import Comparison
 from .significance import FALSE_DISCOVERY_RATE
-from .usages import MOST_IN_A_GROUP, Usage
+from .usages import Usage, sample_usages
 
 _MOST_LINES = 2000
-# After Okabe and Ito.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a900")
+_MOST_IN_A_GROUP = 200
 
 
-class _Plot(NamedTuple):
-    anchor: str
-    colours: dict[Any, str]  # of the groups that it shows
-    dots: list[Usage]
-
-
-def make_page(
-    comparison: Comparison, usages: Mapping[Any, Sequence[Usage]], key: str, by: str, has_text: bool
-) -> bytes:
-    colours = dict(zip(comparison.groups, cycle(_COLOURS)))
+def make_page(table: Table, by: Groups, wanted: CompareSettings, comparison: Comparison) -> bytes:
+    top = list(dict.fromkeys(comparison.ranking["key"].to_pylist()))[: wanted.top]
+    samples = sample_usages(table, wanted.key, top, by, _MOST_IN_A_GROUP)
+    method = (
+        f"{', '.join(wanted.scores)}; a permutation test over documents, "
+        f"with the Benjamini-Hochberg correction at {FALSE_DISCOVERY_RATE:.0%}"
+    )
     return render_page(
         "comparison.html",
         comparison=comparison,
         lines=comparison.ranking[:_MOST_LINES].to_pylist(),
-        plots={name: _make_plot(number, usages[name], colours) for number, name in enumerate(usages)},
-        key=key,
-        by=by,
-        has_text=has_text,
+        plots={name: _plot_groups(usages, comparison.groups) for name, usages in samples},
+        anchors={name: f"plot-{number}" for number, name in enumerate(top)},
+        key=wanted.key,
+        by=by.column,
+        has_text=bool(Contexts(table).column),
         false_discovery_rate=FALSE_DISCOVERY_RATE,
-        most_in_a_group=MOST_IN_A_GROUP,
-        flatten=flatten,
-        scores=[name for name in comparison.ranking.column_names if name in MAX_SCORES],
+        most_in_a_group=_MOST_IN_A_GROUP,
+        scores=list(wanted.scores),
+        provenance=describe_provenance(table, method),
     )
 
 
-def _make_plot(number: int, usages: Sequence[Usage], colours: Mapping[Any, str]) -> _Plot:
-    present = {usage.group for usage in usages}
-    return _Plot(
-        anchor=f"plot-{number}",
-        colours={group: colour for group, colour in colours.items() if group in present},
-        dots=random.Random(0).sample(usages, len(usages)),  # shuffled, so that no group lies on top
-    )
+def _plot_groups(usages: Mapping[Any, Sequence[Usage]], groups: Sequence[Any]) -> Scatter:
+    """Plot one key's usages. A group has the same colour in every plot."""
+    series = []
+    for number, group in enumerate(groups):
+        if own := usages.get(group):
+            tips = [usage.text._asdict() | {"source": f"{group}, {usage.doc_id}"} for usage in own]
+            series.append(Series(group, choose_colour(number), np.stack([usage.vector for usage in own]), tips))
+    return make_scatter(series)

@@ -1,74 +1,67 @@
-"""Samples the usages of some keys for a scatter plot, each with its context and its two PCA coordinates."""
+"""Samples the usages of some keys for a page, each with its vector and its context."""
 
+import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from ..projection import Moments
-from ..table.contexts import Contexts
-from ..table.labels import is_unknown, list_status_column
+from ..table.contexts import Contexts, InContext
 from ..table.reader import Table
-from .batches import Cell, is_blank
+from .batches import Cell, CellBatch, read_batches
 from .groups import Groups
+from .senses import Senses
 
-MOST_IN_A_GROUP = 200
+_KEYS_IN_A_PASS = 100  # this bounds the memory for the sampled vectors
 
 
 class Usage(NamedTuple):
-    group: Any
-    x: float
-    y: float
-    before: str
-    word: str
-    after: str
+    vector: np.ndarray  # of length 1
+    text: InContext
     doc_id: str
 
 
-def sample_usages(table: Table, key: str, by: Groups, keys: Sequence[Any]) -> dict[Any, list[Usage]]:
-    """Draw a seeded reservoir sample from each group of each key, and project each key's usages by PCA."""
-    if not keys:
-        return {}
+def sample_usages(
+    table: Table, key: str, keys: Sequence[Any], by: Groups | Senses, most: int
+) -> Iterator[tuple[Any, dict[Any, list[Usage]]]]:
+    """Yield each of `keys` with a seeded random sample of up to `most` usages from each of its groups or senses."""
+    for first in range(0, len(keys), _KEYS_IN_A_PASS):
+        some = keys[first : first + _KEYS_IN_A_PASS]
+        samples = _fill_reservoirs(table, key, set(some), by, most)
+        for name in some:
+            yield name, {group: list(slots.values()) for group, slots in samples.pop(name).items()}
+
+
+def _fill_reservoirs(
+    table: Table, key: str, keys: Collection[Any], by: Groups | Senses, most: int
+) -> dict[Any, dict[Any, dict[int, Usage]]]:
+    """Draw reservoir samples in one pass. Return the usages by key, by group or sense, and by slot."""
     contexts = Contexts(table)
-    columns = [key, by.column, "doc_id", *contexts.columns, *list_status_column(table)]
-    random = np.random.default_rng(0)
-    reservoirs: dict[Cell, dict[int, tuple[np.ndarray, Usage]]] = defaultdict(dict)
+    columns = list(dict.fromkeys(["doc_id", *contexts.columns]))
+    draw = random.Random(0)
+    reservoirs: dict[Any, dict[Any, dict[int, Usage]]] = defaultdict(lambda: defaultdict(dict))
     seen: Counter[Cell] = Counter()
-    wanted = pa.array(keys, table.schema.field(key).type)
-    for rows, vectors in table.batches(2048, list(dict.fromkeys(columns))):
-        groups = by.read(rows)
-        usable = ~is_blank(groups) & ~is_unknown(rows) & vectors.any(axis=1)
-        chosen = np.flatnonzero(pc.is_in(rows[key], wanted).to_numpy() & usable)
-        cells = map(Cell, rows[key].take(chosen).to_pylist(), groups.take(chosen).to_pylist())
-        for at, cell in zip(chosen.tolist(), cells, strict=True):
-            slot = seen[cell]
+    for batch in read_batches(table, key, by if isinstance(by, Groups) else None, columns, keys):
+        drawn = {}
+        for at, cell in enumerate(_list_cells(batch, by)):
+            slot = seen[cell] if seen[cell] < most else draw.randrange(seen[cell] + 1)
             seen[cell] += 1
-            if slot >= MOST_IN_A_GROUP:
-                slot = int(random.integers(seen[cell]))
-            if slot < MOST_IN_A_GROUP:
-                (row,) = rows.slice(at, 1).to_pylist()
-                before, word, after = contexts.cut(row)
-                usage = Usage(cell.group, 0, 0, before, word, after, row["doc_id"])
-                reservoirs[cell][slot] = (vectors[at].astype(np.float32), usage)
-    by_key: dict[Any, list[tuple[np.ndarray, Usage]]] = defaultdict(list)
-    for cell, reservoir in reservoirs.items():
-        by_key[cell.key].extend(reservoir.values())
-    return {name: _lay_out(by_key[name]) for name in keys}
+            if slot < most:
+                drawn[cell, slot] = at
+        rows = batch.rows.select(columns).take(batch.places[list(drawn.values())]).to_pylist()
+        for ((cell, slot), at), row in zip(drawn.items(), rows, strict=True):
+            usage = Usage(batch.vectors[at] / batch.lengths[at], contexts.cut(row), row["doc_id"])
+            reservoirs[cell.key][cell.group][slot] = usage
+    return reservoirs
 
 
-def _lay_out(usages: list[tuple[np.ndarray, Usage]]) -> list[Usage]:
-    """Place the usages by the first two principal components of their unit vectors, between -1 and 1."""
-    vectors = np.stack([vector / np.linalg.norm(vector) for vector, _ in usages]).astype(np.float64)
-    # QR expresses n vectors in n dimensions, which makes the PCA cheap however wide the model is.
-    vectors = np.transpose(np.linalg.qr(vectors.T, mode="r"))
-    dim = vectors.shape[1]
-    moments = Moments(dim)
-    moments.add(vectors)
-    plane = moments.fit(min(dim, 2)).apply(vectors)
-    plane = np.pad(plane, ((0, 0), (0, 2 - plane.shape[1])))
-    plane -= (plane.min(axis=0) + plane.max(axis=0)) / 2
-    plane /= max(np.abs(plane).max(), 1e-9)
-    return [usage._replace(x=x, y=y) for (_, usage), (x, y) in zip(usages, plane.tolist(), strict=True)]
+def _list_cells(batch: CellBatch, by: Groups | Senses) -> list[Cell]:
+    """List the cell of each usage. With `Senses`, the usage's sense takes the place of its group."""
+    edges = pairwise(batch.cell_edges.tolist())
+    cells = [cell for cell, (start, end) in zip(batch.cells, edges, strict=True) for _ in range(start, end)]
+    if isinstance(by, Groups):
+        return cells
+    senses, _ = by.assign(batch)
+    return [Cell(cell.key, sense) for cell, sense in zip(cells, senses.tolist(), strict=True)]

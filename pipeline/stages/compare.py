@@ -11,12 +11,10 @@ from ..comparison.groups import Groups
 from ..comparison.page import make_page
 from ..comparison.ranking import Comparison, compare_groups
 from ..comparison.senses import require_scipy
-from ..comparison.usages import sample_usages
 from ..errors import WordtableError
 from ..runtime.logs import list_some, pluralize
 from ..settings.schema import Settings
 from ..storage.output_folder import RESULTS, OutputFolder
-from ..table.contexts import Contexts
 from ..table.labels import print_rows
 from ..table.reader import open_input, require_columns, require_words
 
@@ -45,9 +43,7 @@ def run(settings: Settings) -> None:
     ranking = comparison.ranking
     _log_summary(comparison, key, by, settings.compare.min_count)
     if folder:
-        top = list(dict.fromkeys(ranking["key"].to_pylist()))[: settings.compare.top]
-        usages = sample_usages(table, key, groups, top)
-        page = make_page(comparison, usages, key, by, has_text=bool(Contexts(table).column))
+        page = make_page(table, groups, settings.compare, comparison)
         folder.write([(_RANKING, lambda file: pq.write_table(ranking, file)), (_PAGE, page)])
         log.info("Wrote %s/%s and %s.", folder.url, _RANKING, _PAGE)
     print_rows(_format_ranking(ranking))

@@ -1,6 +1,9 @@
 """Clusters the usages of each word of a table into senses."""
 
+from typing import IO
+
 from ..comparison.groups import Groups
+from ..comparison.sense_page import make_sense_page
 from ..comparison.sense_report import SenseReport
 from ..comparison.senses import find_senses, require_scipy
 from ..errors import WordtableError
@@ -26,8 +29,12 @@ def run(settings: Settings) -> None:
     groups = Groups(table, "senses", wanted.by, wanted.bins) if wanted.by else None
     folder = OutputFolder(settings.output, RESULTS, [_ROWS, _PAGE])
     senses = find_senses(table, wanted.key, wanted.distance, shown=wanted.top)
-    report = SenseReport(table, wanted.key, groups, senses, wanted.top)
-    folder.write([(_ROWS, report.write_rows), (_PAGE, report.write_page)])
+    report = SenseReport(table, wanted.key, groups, senses)
+
+    def write_page(file: IO[bytes]) -> None:
+        file.write(make_sense_page(table, wanted, senses, report.list_senses()))
+
+    folder.write([(_ROWS, report.write_rows), (_PAGE, write_page)])
     found = report.list_senses()
     several = sum(len(own) > 1 for own in found.values())
     say(f"{several:,} of {pluralize(len(found), 'key')} have several senses:")
