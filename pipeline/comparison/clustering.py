@@ -3,9 +3,12 @@
 import numpy as np
 
 LEAST_USAGES = 5  # the smallest size of a sense
+SPREAD_FACTOR = 0.4  # by default, two senses are this multiple of the key's spread apart
+LEAST_DISTANCE = 0.05  # and at least so far, since a word that hardly varies has a tiny spread
 _LEAST_SHARE = 0.05  # a cluster with a smaller share of the usages is mostly a fixed phrase
 _SEEDS = 20  # the number of initial clusters, which are then merged into senses
-_ROUNDS = 3
+_ROUNDS = 3  # of k-means on the initial clusters
+_ROUNDS_FOR_K = 20  # of k-means where its clusters are the senses
 _MOST_SPIKE = 12  # components are clipped at this multiple of the vector's mean magnitude
 
 
@@ -15,19 +18,25 @@ def make_directions(vectors: np.ndarray) -> np.ndarray:
     return _scale_to_unit(np.minimum(np.maximum(vectors, -limit), limit))
 
 
-def find_centres(directions: np.ndarray, distance: float) -> np.ndarray:
+def measure_spread(directions: np.ndarray) -> float:
+    """Return the mean cosine distance over all pairs of two different usages."""
+    total = directions.sum(axis=0, dtype=np.float64)
+    count = len(directions)
+    return float(1 - (total @ total - np.square(directions).sum(dtype=np.float64)) / (count * (count - 1)))
+
+
+def find_centres(directions: np.ndarray, distance: float | None = None) -> np.ndarray:
     """Return the normalised centroid of each sense.
 
     Ward's method and a few rounds of k-means give small clusters. The nearest two are merged for as long as their
-    cosine distance is at most `distance`. That distance is corrected for the sampling noise in a small cluster's mean,
-    which would overstate it.
+    cosine distance is at most `distance`, which by default is relative to the usages' spread. The distance between two
+    clusters is corrected for the sampling noise in a small cluster's mean, which would overstate it.
     """
-    from scipy.cluster.hierarchy import fcluster, linkage
-
     if len(directions) < 2 * LEAST_USAGES:
         return _scale_to_unit(directions.sum(axis=0, keepdims=True))
-    apart = np.sqrt(np.maximum(1 - directions @ directions.T, 0))[np.triu_indices(len(directions), 1)]
-    labels = fcluster(linkage(apart, "ward"), min(_SEEDS, len(directions) // LEAST_USAGES), "maxclust")
+    if distance is None:
+        distance = max(SPREAD_FACTOR * measure_spread(directions), LEAST_DISTANCE)
+    labels = _cluster_by_ward(directions, min(_SEEDS, len(directions) // LEAST_USAGES))
     for _ in range(_ROUNDS):
         sums, _ = _sum_clusters(directions, labels)
         labels = (directions @ _scale_to_unit(sums).T).argmax(axis=1)
@@ -45,6 +54,32 @@ def find_centres(directions: np.ndarray, distance: float) -> np.ndarray:
         counts[one] += counts[other]
         sums, counts = np.delete(sums, other, axis=0), np.delete(counts, other)
     return _scale_to_unit(sums[counts >= min(_LEAST_SHARE * len(directions), counts.max())])
+
+
+def find_k_centres(directions: np.ndarray, k: int) -> np.ndarray:
+    """Return the normalised centroids of `k` senses, by k-means from Ward's clusters.
+
+    Too few usages give one sense, and usages with fewer than `k` different vectors give one for each vector.
+    """
+    if len(directions) < k * LEAST_USAGES:
+        return _scale_to_unit(directions.sum(axis=0, keepdims=True))
+    distinct, place = np.unique(directions, axis=0, return_inverse=True)
+    labels = place if len(distinct) <= k else _cluster_by_ward(directions, k)
+    for _ in range(_ROUNDS_FOR_K):
+        centres = _scale_to_unit((labels == np.unique(labels)[:, None]).astype(np.float32) @ directions)
+        nearest = (directions @ centres.T).argmax(axis=1)
+        if np.array_equal(nearest, labels) or len(np.unique(nearest)) < len(centres):
+            break
+        labels = nearest
+    return centres
+
+
+def _cluster_by_ward(directions: np.ndarray, count: int) -> np.ndarray:
+    """Return each usage's label among at most `count` clusters."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    apart = np.sqrt(np.maximum(1 - directions @ directions.T, 0))[np.triu_indices(len(directions), 1)]
+    return fcluster(linkage(apart, "ward"), count, "maxclust")
 
 
 def _sum_clusters(directions: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

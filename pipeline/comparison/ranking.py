@@ -13,7 +13,7 @@ import pyarrow as pa
 from ..arrays import Flags
 from ..errors import Suggestion, WordtableError
 from ..runtime.logs import list_some, pluralize
-from ..settings.schema import CompareSettings
+from ..settings.schema import CompareSettings, SenseSettings
 from ..table.reader import Table
 from .batches import Cell, CellBatch, count_cells, read_batches
 from .distances import TableSums, measure, sum_cells
@@ -21,7 +21,7 @@ from .groups import Groups
 from .intervals import find_intervals
 from .order import sort_naturally
 from .samples import MOST_BUNDLES, Samples, open_samples
-from .senses import Senses, find_senses
+from .senses import Senses, find_senses_to_compare
 from .significance import PermutationTest, find_p_values
 
 MOST_UNORDERED_GROUPS = 100
@@ -50,17 +50,18 @@ class Comparison:
         return found
 
 
-def compare_groups(table: Table, by: Groups, wanted: CompareSettings, distance: float) -> Comparison:
+def compare_groups(table: Table, by: Groups, wanted: CompareSettings, clustering: SenseSettings) -> Comparison:
     """Compare the groups of each key. Significant pairs come first, by the first score, and the rest by p-value.
 
-    `distance` is the value of senses.distance.
+    `clustering` says how the senses for the score jsd are found.
     """
     key = wanted.key
     counts = count_cells(table, key, by)
     groups, is_ordered = _order_groups({cell.group for cell in counts}, by.column)
     frequent = Counter(cell.key for cell, count in counts.items() if count >= wanted.min_count)
     cells = {cell for cell, count in counts.items() if count >= wanted.min_count and frequent[cell.key] > 1}
-    senses = find_senses(table, key, distance, {cell.key for cell in cells}) if "jsd" in wanted.scores else None
+    keys = {cell.key for cell in cells}
+    senses = find_senses_to_compare(table, key, keys, clustering) if "jsd" in wanted.scores else None
     sums = sum_cells(read_batches(table, key, by), table.dim, cells, senses)
     pairs = _pair_cells(sums, groups, is_ordered, wanted.min_count)
     if not pairs:

@@ -1,7 +1,9 @@
 """Finds each key's senses by clustering a sample of its usages, and assigns every usage to the nearest sense."""
 
+import string
+import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import pairwise
@@ -11,10 +13,12 @@ import numpy as np
 
 from ..arrays import Ints
 from ..errors import WordtableError
+from ..settings.schema import SenseSettings
 from ..table.reader import Table
 from .batches import Cell, CellBatch, read_batches
-from .clustering import LEAST_USAGES, find_centres, make_directions
+from .clustering import LEAST_USAGES, SPREAD_FACTOR, find_centres, find_k_centres, make_directions
 from .samples import open_samples
+from .topics import MOST_TOPIC_SHARE, measure_topic_shares
 
 MOST_USAGES = 500  # the size of the sample that is clustered for one key
 
@@ -22,6 +26,8 @@ MOST_USAGES = 500  # the size of the sample that is clustered for one key
 @dataclass(frozen=True)
 class Senses:
     centres: dict[Any, np.ndarray]  # [senses, dim], for each key that has several or is to be shown
+    method: str  # a short phrase for a caption, such as "k = 3"
+    follows_documents: set[Any]  # the keys whose clusters only follow the topics of their documents
 
     def count(self, key: Any) -> int:
         return len(self.centres[key]) if key in self.centres else 1
@@ -43,26 +49,57 @@ def require_scipy(asker: str) -> None:
         raise WordtableError(f'{asker} needs SciPy: pip install ".[senses]".')
 
 
-def find_senses(table: Table, key: str, distance: float, keys: Collection[Any] | None = None, shown: int = 0) -> Senses:
-    """Find the senses of `keys`, or of all keys, in two passes over the table.
+def is_punctuation(key: Any) -> bool:
+    """Tell whether a key is all punctuation marks. As in BERT's tokenizer, ASCII symbols such as `=` count too."""
+    return isinstance(key, str) and all(
+        char in string.punctuation or unicodedata.category(char).startswith("P") for char in key
+    )
 
-    A key with only one sense keeps its centroid only if it is among the `shown` most frequent keys.
+
+def find_senses(table: Table, wanted: SenseSettings) -> Senses:
+    """Find the senses of every key but punctuation, in three passes over the table.
+
+    A key with only one sense keeps its centroid only if it is among the `wanted.top` most frequent keys.
     """
+    counts = Counter({cell: n for cell, n in _count_usages(table, wanted.key).items() if not is_punctuation(cell.key)})
+    centres = _cluster_keys(table, wanted.key, wanted, counts, {cell for cell, _ in counts.most_common(wanted.top)})
+    shares = measure_topic_shares(read_batches(table, wanted.key), centres)
+    return Senses(centres, _describe_method(wanted), {key for key, share in shares.items() if share > MOST_TOPIC_SHARE})
+
+
+def find_senses_to_compare(table: Table, key: str, keys: Collection[Any], wanted: SenseSettings) -> Senses:
+    """Find the senses of `keys` in the column `key`, in two passes. It leaves `follows_documents` empty."""
+    counts = {cell: count for cell, count in _count_usages(table, key).items() if cell.key in keys}
+    return Senses(_cluster_keys(table, key, wanted, counts), _describe_method(wanted), set())
+
+
+def _count_usages(table: Table, key: str) -> Counter[Cell]:
     counts: Counter[Cell] = Counter()
     for batch in read_batches(table, key):
         counts.update(dict(zip(batch.cells, np.diff(batch.cell_edges).tolist(), strict=True)))
-    frequent = {cell for cell, _ in counts.most_common(shown)}
-    sampled = {
-        cell: count
-        for cell, count in counts.items()
-        if (count >= 2 * LEAST_USAGES or cell in frequent) and (keys is None or cell.key in keys)
-    }
+    return counts
+
+
+def _cluster_keys(
+    table: Table, key: str, wanted: SenseSettings, counts: Mapping[Cell, int], shown: Collection[Cell] = ()
+) -> dict[Any, np.ndarray]:
+    """Cluster a sample of each counted key. Return the centres of those that have several senses or are `shown`."""
+    sampled = {cell: count for cell, count in counts.items() if count >= 2 * LEAST_USAGES or cell in shown}
     centres = {}
     with open_samples(sampled, table.dim, MOST_USAGES) as samples:
         for batch in read_batches(table, key):
             samples.add(replace(batch, bundle_edges=np.arange(len(batch.vectors) + 1)), make_directions(batch.vectors))
         for cell in sampled:
-            found = find_centres(samples.read(cell)["mean"].astype(np.float32), distance)
-            if len(found) > 1 or cell in frequent:
+            directions = samples.read(cell)["mean"].astype(np.float32)
+            found = find_k_centres(directions, wanted.k) if wanted.k else find_centres(directions, wanted.distance)
+            if len(found) > 1 or cell in shown:
                 centres[cell.key] = found
-    return Senses(centres)
+    return centres
+
+
+def _describe_method(wanted: SenseSettings) -> str:
+    if wanted.k:
+        return f"k = {wanted.k}"
+    if wanted.distance is None:
+        return f"distance {SPREAD_FACTOR} \N{MULTIPLICATION SIGN} spread"
+    return f"distance {wanted.distance:g}"

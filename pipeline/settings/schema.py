@@ -651,15 +651,29 @@ class SenseSettings(Section, group="senses"):
     key: str = setting("word", "The column with the items whose usages are clustered, such as lemma")
     by: str | None = setting(None, "A column of groups to count each sense in")
     bins: str | None = setting(None, "As compare.bins", needs=[given("senses.by")])
-    distance: float = setting(
-        0.17,
-        "The cosine distance between two senses; less gives finer ones",
+    distance: float | None = setting(
+        None,
+        "The cosine distance between two senses; less gives finer ones. By default relative to each item's spread",
         least=0,
         most=2,
+        falsy_matters=True,
+        also_in=["compare"],
+        needs=[given("compare.scores", "jsd")],
+    )
+    k: int | None = setting(
+        None,
+        "Instead of a distance: exactly so many senses for each item with 5 usages for each",
+        least=1,
+        most=100,
         also_in=["compare"],
         needs=[given("compare.scores", "jsd")],
     )
     top: int = setting(100, "How many items the page shows", least=0, most=5000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.k and self.distance is not None:
+            raise WordtableError("senses.k and senses.distance each decide the number of senses. Leave one out.")
 
 
 class ExportSettings(Section, group="export"):

@@ -41,7 +41,7 @@ def run(settings: Settings) -> None:
     require_columns(table, "compare.key", [key])
     groups = Groups(table, "compare", by, settings.compare.bins)
     folder = OutputFolder(settings.output, RESULTS, [_RANKING, _PAGE]) if settings.output.dir else None
-    comparison = compare_groups(table, groups, settings.compare, settings.senses.distance)
+    comparison = compare_groups(table, groups, settings.compare, settings.senses)
     ranking = comparison.ranking
     _log_summary(comparison, key, by, settings.compare.min_count)
     if folder:

@@ -2,9 +2,9 @@
 
 from ..comparison.groups import Groups
 from ..comparison.sense_report import SenseReport
-from ..comparison.senses import find_senses, require_scipy
+from ..comparison.senses import find_senses, is_punctuation, require_scipy
 from ..errors import WordtableError
-from ..runtime.logs import pluralize, say
+from ..runtime.logs import list_some, pluralize, say
 from ..settings.schema import Settings
 from ..storage.output_folder import RESULTS, OutputFolder
 from ..table.reader import open_input, require_columns, require_words
@@ -25,12 +25,16 @@ def run(settings: Settings) -> None:
         )
     groups = Groups(table, "senses", wanted.by, wanted.bins) if wanted.by else None
     folder = OutputFolder(settings.output, RESULTS, [_ROWS, _PAGE])
-    senses = find_senses(table, wanted.key, wanted.distance, shown=wanted.top)
+    senses = find_senses(table, wanted)
     report = SenseReport(table, wanted.key, groups, senses, wanted.top)
     folder.write([(_ROWS, report.write_rows), (_PAGE, report.write_page)])
     found = report.list_senses()
     several = sum(len(own) > 1 for own in found.values())
     say(f"{several:,} of {pluralize(len(found), 'key')} have several senses:")
     say(f"{folder.url}/{_ROWS}", f"{folder.url}/{_PAGE}")
+    if topical := [str(key) for key in found if key in senses.follows_documents]:
+        say(f"The clusters of {pluralize(len(topical), 'key')} only follow their documents: {list_some(topical)}.")
+    if marks := sum(map(is_punctuation, found)):
+        say(f"Punctuation is not clustered, so the sense is 0 for {pluralize(marks, 'key')}.")
     if left_out := len(table) - sum(sense.count for own in found.values() for sense in own):
         say(f"The sense is null in {pluralize(left_out, 'row')} with the status unknown, no vector or no {wanted.key}.")

@@ -11,7 +11,7 @@ from scipy.spatial.distance import jensenshannon
 
 from tests.running import refusal, stage
 from tests.stages.test_compare import HOSTILE, Page
-from wordtable.comparison.clustering import find_centres, make_directions
+from wordtable.comparison.clustering import find_centres, find_k_centres, make_directions
 from wordtable.comparison.dates import parse_date
 from wordtable.readouts.pooling import Pooling
 
@@ -20,20 +20,23 @@ CENTRES = np.random.default_rng(0).normal(size=(5, DIM)) + 1
 SHARES = {"bank": {1990: [600, 60, 0], 2010: [200, 400, 140]}, "sea": {1990: [150], 2010: [150]}, "rare": {1990: [2]}}
 
 
+@pytest.mark.parametrize("distance", [None, 0.17])
 @pytest.mark.parametrize("seed", range(8))
-def test_the_number_of_senses_is_found(seed):
+def test_the_number_of_senses_is_found(seed, distance):
     random = np.random.default_rng(seed)
     count = 1 + seed % 4
     centres = random.normal(size=(count, 384)) + random.normal(size=384)
     vectors = np.repeat(centres, random.integers(15, 60, count), axis=0)
     vectors += random.normal(size=vectors.shape)
     vectors[:, 7] += 100 * (seed > 3)  # as XLM-R and GPT-2 have
-    assert len(find_centres(make_directions(vectors.astype(np.float32)), 0.17)) == count
+    assert len(find_centres(make_directions(vectors.astype(np.float32)), distance)) == count
 
 
 @pytest.mark.parametrize("count", [1, 2, 9, 10, 200])
 def test_equal_vectors_are_one_sense(count):
-    assert len(find_centres(make_directions(np.ones((count, 8), np.float32)), 0.17)) == 1
+    directions = make_directions(np.ones((count, 8), np.float32))
+    assert len(find_centres(directions)) == len(find_centres(directions, 0.17)) == 1
+    assert len(find_k_centres(directions, 2)) == 1
 
 
 @pytest.fixture(scope="module")
