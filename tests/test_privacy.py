@@ -51,6 +51,7 @@ def test_every_kind_of_output(tiny, tmp_path, logged, capsys):
         "means": ["stage=types", *corpus, *model],
         "vocab": ["stage=vocab", *model, f"vocab.words={home}/words.txt"],
         "compare": ["stage=compare", table, "compare.by=day"],
+        "senses": ["stage=senses", table, "senses.by=day"],
         "evaluate": ["stage=evaluate", *model, "evaluate.task=similarity", f"evaluate.path={home}/pairs.txt"],
         "audit": ["stage=audit", *corpus, *model],
         "trained": ["stage=train_tokenizer", *corpus, f"tokenizer.keep_whole={home}/words.txt"],

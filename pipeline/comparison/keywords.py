@@ -47,7 +47,7 @@ def compute_log_likelihood(count: int, size: int, other_count: int, other_size: 
 
 
 def _count_contexts(contexts: Sequence[InContext]) -> Counter[str]:
-    """Count the contexts in which each word occurs, in lower case. Leave out numbers, punctuation and the key itself."""
+    """Count the contexts in which each word occurs, in lower case. Skip numbers, punctuation and the key itself."""
     text = Text([f"{context.before} {context.after}".lower() for context in contexts])
     starts, ends = find_words(text, "unicode")
     words = text.slices(starts, ends)

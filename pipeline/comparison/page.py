@@ -27,6 +27,8 @@ def make_page(table: Table, by: Groups, wanted: CompareSettings, comparison: Com
         f"{', '.join(wanted.scores)}; a permutation test over documents, "
         f"with the Benjamini-Hochberg correction at {FALSE_DISCOVERY_RATE:.0%}"
     )
+    if comparison.sense_method:
+        method += f"; senses with {comparison.sense_method}"
     return render_page(
         "comparison.html",
         comparison=comparison,

@@ -41,6 +41,7 @@ class Comparison:
     unknown_rows: int
     blank_rows: int  # without a vector, a key or a group
     rare_keys: list[Any]  # keys that reach compare.min_count in at most one group
+    sense_method: str | None  # how the senses for the score jsd were found
 
     def describe_findings(self) -> str:
         passing = int(self.ranking["beyond_chance"].to_numpy().sum())
@@ -93,7 +94,8 @@ def compare_groups(table: Table, by: Groups, wanted: CompareSettings, clustering
     order = np.lexsort((-ranking[wanted.scores[0]].to_numpy(), np.where(beyond_chance, 0, p_values)))
     compared = {pair.first.key for pair in pairs}
     rare_keys = list(dict.fromkeys(cell.key for cell in sums.cells if cell.key not in compared))
-    return Comparison(ranking.take(order), groups, is_ordered, sums.unknown_rows, sums.blank_rows, rare_keys)
+    method = senses.method if senses else None
+    return Comparison(ranking.take(order), groups, is_ordered, sums.unknown_rows, sums.blank_rows, rare_keys, method)
 
 
 def _order_groups(groups: set[Any], by: str) -> tuple[list[Any], bool]:

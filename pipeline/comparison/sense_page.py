@@ -55,7 +55,7 @@ def make_sense_page(table: Table, wanted: SenseSettings, senses: Senses, found: 
         has_text=bool(Contexts(table).column),
         most_groups=_MOST_GROUPS_SHOWN,
         most_in_a_sense=_MOST_IN_A_SENSE,
-        provenance=describe_provenance(table, senses.method),
+        provenance=describe_provenance(table, f"Ward's method and k-means, with {senses.method}"),
     )
 
 
@@ -74,10 +74,11 @@ def _describe_key(senses: list[Sense], usages: Mapping[int, list[Usage]]) -> _Sh
 
 def _choose_lines(sample: Sequence[Usage], directions: np.ndarray) -> list[tuple[InContext, str]]:
     """Choose distinct lines at even steps from the centre outwards. The nearest alone would flatter the sense."""
-    lines: dict[InContext, str] = {}
+    lines: dict[InContext | str, tuple[InContext, str]] = {}
     for at in np.argsort(-directions @ directions.mean(axis=0), kind="stable").tolist():
-        lines.setdefault(sample[at].text, sample[at].doc_id)
-    ranked = list(lines.items())
+        _, text, doc_id = sample[at]
+        lines.setdefault(text if text.before or text.after else doc_id, (text, doc_id))
+    ranked = list(lines.values())
     count = min(len(ranked), _CONCORDANCE_LINES)
     return [ranked[step * len(ranked) // count] for step in range(count)]
 

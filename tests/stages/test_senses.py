@@ -89,8 +89,8 @@ def test_the_page_has_the_shares_and_keeps_text_as_text(table, tmp_path):
     page = (tmp_path / "senses.html").read_text()
     tags = [tag for tag, _ in Page(page).tags]
     assert not {"script", "img", "link"} & set(tags)
-    assert tags.count("mark") == 5 * 4 + 2
-    assert "<mark>bank</mark> 2 &lt;/script&gt;" in page
+    assert tags.count("mark") == 6 * 4 + 2
+    assert "<mark>bank</mark><span> 2 &lt;/script&gt;" in page
     assert "<td>0</td><td>57%</td><td>91%</td><td>27%</td>" in "".join(page.split())
 
 
