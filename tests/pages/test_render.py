@@ -101,7 +101,7 @@ def test_compare_names_the_groups_and_says_what_the_star_means(render):
 
 def test_each_sense_has_its_label_and_lines_in_the_direction_of_their_script(render):
     page = render("senses")
-    assert read(r"<text.*?>(sense.*?)</text>", page) == ["sense 0: river", "sense 1: money", "sense 0"]
+    assert read(r"<text.*?>&#x2068;(sense.*?)</text>", page) == ["sense 0: river", "sense 1: money", "sense 0"]
     assert read(r"</span> (Sense .*)", page) == ["Sense 0: river", "Sense 1: money", "Sense 0"]
     assert read(r'<span class="line" dir="rtl">(.*)', page) == [HEBREW]
     assert read(r'<span class="line" dir="ltr">(.*)', page) == [
