@@ -65,13 +65,19 @@ def find_k_centres(directions: np.ndarray, k: int) -> np.ndarray:
         return _scale_to_unit(directions.sum(axis=0, keepdims=True))
     distinct, place = np.unique(directions, axis=0, return_inverse=True)
     labels = place if len(distinct) <= k else _cluster_by_ward(directions, k)
+    centres = _average_clusters(directions, labels)
+    labels = (directions @ centres.T).argmax(axis=1)
     for _ in range(_ROUNDS_FOR_K):
-        centres = _scale_to_unit((labels == np.unique(labels)[:, None]).astype(np.float32) @ directions)
-        nearest = (directions @ centres.T).argmax(axis=1)
-        if np.array_equal(nearest, labels) or len(np.unique(nearest)) < len(centres):
+        moved = _average_clusters(directions, labels)
+        labels = (directions @ moved.T).argmax(axis=1)
+        if np.array_equal(moved, centres) or len(np.unique(labels)) < len(centres):  # no sense may become empty
             break
-        labels = nearest
+        centres = moved
     return centres
+
+
+def _average_clusters(directions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return _scale_to_unit((labels == np.unique(labels)[:, None]).astype(np.float32) @ directions)
 
 
 def _cluster_by_ward(directions: np.ndarray, count: int) -> np.ndarray:
