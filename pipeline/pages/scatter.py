@@ -12,7 +12,7 @@ from ..projection import Moments
 # After Okabe and Ito, for readers with colour blindness.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a900")
 _GOLDEN_ANGLE = 137.5
-_LEAST_REACH = 1e-3  # so that rounding errors are not magnified to fill the plot
+_LEAST_REACH = 0.01  # so that rounding errors are not magnified to fill the plot
 
 
 class Series(NamedTuple):
