@@ -18,7 +18,7 @@ from ..table.reader import Table
 from .batches import Cell, CellBatch, read_batches
 from .clustering import LEAST_USAGES, SPREAD_FACTOR, find_centres, find_k_centres, make_directions
 from .samples import open_samples
-from .topics import MOST_TOPIC_SHARE, measure_topic_shares
+from .topics import DocumentSimilarity
 
 MOST_USAGES = 500  # the size of the sample that is clustered for one key
 
@@ -57,20 +57,18 @@ def is_punctuation(key: Any) -> bool:
 
 
 def find_senses(table: Table, wanted: SenseSettings) -> Senses:
-    """Find the senses of every key but punctuation, in three passes over the table.
+    """Find the senses of every key but punctuation, in two passes over the table.
 
     A key with only one sense keeps its centroid only if it is among the `wanted.top` most frequent keys.
     """
     counts = Counter({cell: n for cell, n in _count_usages(table, wanted.key).items() if not is_punctuation(cell.key)})
-    centres = _cluster_keys(table, wanted.key, wanted, counts, {cell for cell, _ in counts.most_common(wanted.top)})
-    shares = measure_topic_shares(read_batches(table, wanted.key), centres)
-    return Senses(centres, _describe_method(wanted), {key for key, share in shares.items() if share > MOST_TOPIC_SHARE})
+    return _cluster_keys(table, wanted.key, wanted, counts, {cell for cell, _ in counts.most_common(wanted.top)})
 
 
 def find_senses_to_compare(table: Table, key: str, keys: Collection[Any], wanted: SenseSettings) -> Senses:
-    """Find the senses of `keys` in the column `key`, in two passes. It leaves `follows_documents` empty."""
+    """Find the senses of `keys` in the column `key`, in two passes over the table."""
     counts = {cell: count for cell, count in _count_usages(table, key).items() if cell.key in keys}
-    return Senses(_cluster_keys(table, key, wanted, counts), _describe_method(wanted), set())
+    return _cluster_keys(table, key, wanted, counts)
 
 
 def _count_usages(table: Table, key: str) -> Counter[Cell]:
@@ -82,19 +80,25 @@ def _count_usages(table: Table, key: str) -> Counter[Cell]:
 
 def _cluster_keys(
     table: Table, key: str, wanted: SenseSettings, counts: Mapping[Cell, int], shown: Collection[Cell] = ()
-) -> dict[Any, np.ndarray]:
-    """Cluster a sample of each counted key. Return the centres of those that have several senses or are `shown`."""
+) -> Senses:
+    """Cluster a sample of each counted key. Keep the centres of those that have several senses or are `shown`."""
     sampled = {cell: count for cell, count in counts.items() if count >= 2 * LEAST_USAGES or cell in shown}
     centres = {}
+    follows_documents = set()
+    similarity = DocumentSimilarity()
     with open_samples(sampled, table.dim, MOST_USAGES) as samples:
         for batch in read_batches(table, key):
-            samples.add(replace(batch, bundle_edges=np.arange(len(batch.vectors) + 1)), make_directions(batch.vectors))
+            directions = make_directions(batch.vectors)
+            samples.add(replace(batch, bundle_edges=np.arange(len(directions) + 1)), directions)
+            similarity.add(batch, directions)
         for cell in sampled:
             directions = samples.read(cell)["mean"].astype(np.float32)
             found = find_k_centres(directions, wanted.k) if wanted.k else find_centres(directions, wanted.distance)
             if len(found) > 1 or cell in shown:
                 centres[cell.key] = found
-    return centres
+            if len(found) > 1 and similarity.follows_documents(cell, directions, found):
+                follows_documents.add(cell.key)
+    return Senses(centres, _describe_method(wanted), follows_documents)
 
 
 def _describe_method(wanted: SenseSettings) -> str:

@@ -1,65 +1,55 @@
-"""Tells which keys have clusters that only follow the topics of their documents.
+"""Tells whether a key's clusters only follow the topics of their documents.
 
-A real sense also tends to keep to a document, so that alone proves nothing. The test is whether the other words of
-those documents are set apart in the same way as the key's own usages.
+A real sense also tends to keep to a document, so that alone proves nothing. But the usages of two real senses still
+resemble each other more than they resemble the words around them, while the vectors of a word such as `and` take on
+the topic of their document.
 """
 
-from collections.abc import Iterable, Mapping
-from itertools import pairwise
-from typing import Any
+from collections import defaultdict
 
 import numpy as np
 
-from ..arrays import offsets
-from .batches import CellBatch
-from .clustering import LEAST_USAGES, make_directions
-
-MOST_TOPIC_SHARE = 0.5  # a key with a larger share follows its documents
+from ..arrays import Ints, offsets
+from .batches import Cell, CellBatch
+from .clustering import LEAST_USAGES
 
 
-def measure_topic_shares(batches: Iterable[CellBatch], centres: Mapping[Any, np.ndarray]) -> dict[Any, float]:
-    """Return the share of the separation of each key's clusters that the other words of its documents show too.
+class DocumentSimilarity:
+    """Gathers, for each cell, the mean cosine of a usage with the other keys' usages in its document and batch."""
 
-    It is near 1 if the clusters differ only as their documents do, and near 0 if the documents are alike. A key has
-    no share unless two of its clusters have enough usages with other words in their documents.
-    """
-    counts = {key: np.zeros(len(own)) for key, own in centres.items() if len(own) > 1}
-    # The summed cosines with each centre, as [the usages or the other words, the usage's cluster, centre].
-    cosines = {key: np.zeros((2, len(own), len(own))) for key, own in counts.items()}
-    for batch in batches:
-        directions = make_directions(batch.vectors)
-        others = _average_other_words(batch, directions)
-        has_others = others.any(axis=1)
-        for cell, (start, end) in zip(batch.cells, pairwise(batch.cell_edges.tolist()), strict=True):
-            if cell.key in counts:
-                own = centres[cell.key]
-                found = np.stack([directions[start:end], others[start:end]]) @ own.T
-                members = (found[0].argmax(axis=1) == np.arange(len(own))[:, None]) & has_others[start:end]
-                counts[cell.key] += members.sum(axis=1)
-                cosines[cell.key] += members @ found
-    shares = {}
-    for key, sizes in counts.items():
-        if (sizes >= LEAST_USAGES).sum() > 1:
-            # The separation is how much nearer the vectors are to their own cluster's centre than all are on average.
-            of_key, of_others = cosines[key].trace(axis1=1, axis2=2) - cosines[key].sum(axis=1) @ sizes / sizes.sum()
-            shares[key] = float(of_others / of_key)
-    return shares
+    def __init__(self) -> None:
+        self._sums: dict[Cell, float] = defaultdict(float)
+        self._counts: dict[Cell, int] = defaultdict(int)  # of the usages whose document has other keys
 
+    def add(self, batch: CellBatch, directions: np.ndarray) -> None:
+        sizes = np.diff(batch.bundle_edges)
+        bundles = _sum_groups(directions, np.repeat(np.arange(len(sizes)), sizes))
+        _, document = np.unique(batch.doc_index[batch.bundle_edges[:-1]], return_inverse=True)
+        other_sums = _sum_groups(bundles, document)[document] - bundles
+        other_counts = np.bincount(document, sizes)[document] - sizes
+        cosines = np.einsum("ij,ij->i", bundles, other_sums) / other_counts.clip(1)
+        owner = np.repeat(np.arange(len(batch.cells)), np.diff(batch.first_bundles))
+        sums = np.bincount(owner, cosines).tolist()
+        counts = np.bincount(owner, sizes * (other_counts > 0)).astype(int).tolist()
+        for cell, total, count in zip(batch.cells, sums, counts, strict=True):
+            self._sums[cell] += total
+            self._counts[cell] += count
 
-def _average_other_words(batch: CellBatch, directions: np.ndarray) -> np.ndarray:
-    """Return, for each usage, the mean direction of the other keys in its document, or zeros if the batch has none."""
-    _, document, document_sizes = np.unique(batch.doc_index, return_inverse=True, return_counts=True)
-    bundle_sizes = np.diff(batch.bundle_edges)
-    bundle = np.repeat(np.arange(len(bundle_sizes)), bundle_sizes)
-    sums = _sum_groups(directions, document, document_sizes)[document]
-    sums -= _sum_groups(directions, bundle, bundle_sizes)[bundle]
-    counts = document_sizes[document] - bundle_sizes[bundle]
-    sums *= ((counts > 0) / counts.clip(1)).astype(np.float32)[:, None]
-    return sums
+    def follows_documents(self, cell: Cell, directions: np.ndarray, centres: np.ndarray) -> bool:
+        """Tell whether usages are nearer to the other words of their documents than to the key's other clusters.
+
+        `directions` is a sample of the cell's usages. Without enough other words to compare with, the answer is no.
+        """
+        labels = (directions @ centres.T).argmax(axis=1)
+        in_two_clusters = labels[:, None] != labels
+        if self._counts[cell] < LEAST_USAGES or not in_two_clusters.any():
+            return False
+        return bool(self._sums[cell] / self._counts[cell] > (directions @ directions.T)[in_two_clusters].mean())
 
 
-def _sum_groups(vectors: np.ndarray, group: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _sum_groups(vectors: np.ndarray, group: Ints) -> np.ndarray:
     from scipy.sparse import csr_array
 
+    sizes = np.bincount(group)
     members = (np.ones(len(group), np.float32), np.argsort(group, kind="stable"), offsets(sizes))
     return csr_array(members, shape=(len(sizes), len(group))) @ vectors

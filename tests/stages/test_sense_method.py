@@ -10,10 +10,8 @@ from tests.corpus.files import save
 from tests.models import MINILM
 from tests.running import refusal, stage
 from wordtable import open_table
-from wordtable.comparison.batches import read_batches
-from wordtable.comparison.clustering import find_k_centres, make_directions, measure_spread
+from wordtable.comparison.clustering import find_centres, find_k_centres, make_directions, measure_spread
 from wordtable.comparison.senses import find_senses, is_punctuation
-from wordtable.comparison.topics import measure_topic_shares
 from wordtable.readouts.pooling import Pooling
 from wordtable.settings.schema import SenseSettings
 
@@ -24,7 +22,7 @@ WORDS = ["and", "bank", ",", "sea", "and", "old"]
 
 @pytest.fixture(scope="module")
 def table(tiny, tmp_path_factory):
-    """Documents on two topics, which move all their words alike. Only `bank` also has a sense for each topic.
+    """Documents on two topics, which move all their words, and `and` most. `bank` also has a sense for each topic.
 
     `rock` and `may` are alone in their documents. The two senses of `rock` are 0.11 apart, and `may` hardly varies.
     """
@@ -34,7 +32,8 @@ def table(tiny, tmp_path_factory):
     for number in range(DOCUMENTS):
         side = 1 if number % 2 else -1
         records += [{"text": text, "side": side} for text in (" ".join(WORDS), "rock", "may")]
-        vectors += [axes[word] + side * (0.4 * axes["topic"] + (word == "bank") * axes["sense"]) for word in WORDS]
+        shifts = {"and": 0.9 * axes["topic"], "bank": 0.2 * axes["topic"] + 0.5 * axes["sense"]}
+        vectors += [axes[word] + side * shifts.get(word, 0.4 * axes["topic"]) for word in WORDS]
         vectors += [axes["rock"] + side * 0.24 * axes["sense"], axes["may"] + side * 0.1 * axes["sense"]]
     random = np.random.default_rng(0)
     rotation, _ = np.linalg.qr(random.normal(size=(DIM, DIM)))  # so that no dimension is clipped
@@ -101,13 +100,22 @@ def test_punctuation_has_the_sense_0_and_is_not_shown(table, tmp_path, capsys):
     assert not any(map(is_punctuation, ["U.S.", "'s", "1,000", "🔥", 7]))
 
 
-def test_clusters_follow_documents_only_if_the_other_words_differ_alike(table):
+def test_clusters_follow_documents_only_if_they_are_nearer_to_the_other_words(table, tmp_path, capsys):
     senses = find_senses(open_table(table), SenseSettings())
-    assert senses.follows_documents == {"and", "sea", "old"}
-    shares = measure_topic_shares(read_batches(open_table(table), "word"), senses.centres)
-    assert "rock" not in shares
-    assert shares["and"] == pytest.approx(0.93, abs=0.03)  # the topic moves `bank` less, since its vector is longer
-    assert shares["bank"] == pytest.approx(0.19, abs=0.03)
+    assert [senses.count(word) for word in ("and", "bank", "rock")] == [2, 2, 2]  # each with a cluster for each topic
+    assert senses.follows_documents == {"and"}
+    count_senses(table, tmp_path)
+    assert "The clusters of 1 key only follow their documents: and." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("rarer", "count"), [(12, 1), (100, 2)])
+def test_senses_must_explain_a_tenth_of_the_spread(rarer, count):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=384) + random.normal(0, 0.5, (200, 384))
+    vectors[:rarer] += random.normal(0, 0.58, 384)
+    directions = make_directions(vectors.astype(np.float32))
+    assert len(find_centres(directions, 0.4 * measure_spread(directions))) == 2
+    assert len(find_centres(directions)) == count
 
 
 def test_a_table_without_a_usage_has_no_senses(tiny, tmp_path):
