@@ -4,9 +4,9 @@ import numpy as np
 
 LEAST_USAGES = 5  # the smallest size of a sense
 SPREAD_FACTOR = 0.4  # by default, two senses are this multiple of the key's spread apart
-_LEAST_DISTANCE = 0.05  # and at least so far, since a word that hardly varies has a tiny spread
-_LEAST_EXPLAINED = 0.1  # and senses must explain this share of the spread, or the key has only one
-_LEAST_SHARE = 0.05  # a cluster with a smaller share of the usages is mostly a fixed phrase
+_LEAST_DISTANCE = 0.12  # and at least so far, or a word that hardly varies is split by the topics around it
+_LEAST_SHARE = 0.04  # a cluster with a smaller share of the usages is mostly a fixed phrase
+_LEAST_SHARE_IF_GIVEN = 0.05  # the same with a given distance, whose senses stay the same from release to release
 _SEEDS = 20  # the number of initial clusters, which are then merged into senses
 _ROUNDS = 3  # of k-means on the initial clusters
 _ROUNDS_FOR_K = 20  # of k-means where its clusters are the senses
@@ -27,27 +27,17 @@ def measure_spread(directions: np.ndarray) -> float:
 
 
 def find_centres(directions: np.ndarray, distance: float | None = None) -> np.ndarray:
-    """Return the normalised centroid of each sense. By default their `distance` is relative to the usages' spread."""
-    one_sense = _scale_to_unit(directions.sum(axis=0, keepdims=True))
-    if len(directions) < 2 * LEAST_USAGES:
-        return one_sense
-    if distance is not None:
-        return _merge_clusters(directions, distance)
-    spread = measure_spread(directions)
-    centres = _merge_clusters(directions, max(SPREAD_FACTOR * spread, _LEAST_DISTANCE))
-    labels = (directions @ centres.T).argmax(axis=1)
-    senses = [directions[labels == label] for label in range(len(centres))]
-    within = sum(len(sense) * measure_spread(sense) for sense in senses if len(sense) > 1) / len(directions)
-    return centres if within <= (1 - _LEAST_EXPLAINED) * spread else one_sense
-
-
-def _merge_clusters(directions: np.ndarray, distance: float) -> np.ndarray:
-    """Return the normalised centroids of clusters that are more than `distance` apart.
+    """Return the normalised centroid of each sense.
 
     Ward's method and a few rounds of k-means give small clusters. The nearest two are merged for as long as their
-    cosine distance is at most `distance`. That distance is corrected for the sampling noise in a small cluster's mean,
-    which would overstate it.
+    cosine distance is at most `distance`, which by default is relative to the usages' spread. The distance between two
+    clusters is corrected for the sampling noise in a small cluster's mean, which would overstate it.
     """
+    if len(directions) < 2 * LEAST_USAGES:
+        return _scale_to_unit(directions.sum(axis=0, keepdims=True))
+    least_share = _LEAST_SHARE if distance is None else _LEAST_SHARE_IF_GIVEN
+    if distance is None:
+        distance = max(SPREAD_FACTOR * measure_spread(directions), _LEAST_DISTANCE)
     labels = _cluster_by_ward(directions, min(_SEEDS, len(directions) // LEAST_USAGES))
     for _ in range(_ROUNDS):
         sums, _ = _sum_clusters(directions, labels)
@@ -65,7 +55,7 @@ def _merge_clusters(directions: np.ndarray, distance: float) -> np.ndarray:
         sums[one] += sums[other]
         counts[one] += counts[other]
         sums, counts = np.delete(sums, other, axis=0), np.delete(counts, other)
-    return _scale_to_unit(sums[counts >= min(_LEAST_SHARE * len(directions), counts.max())])
+    return _scale_to_unit(sums[counts >= min(least_share * len(directions), counts.max())])
 
 
 def find_k_centres(directions: np.ndarray, k: int) -> np.ndarray:

@@ -5,6 +5,7 @@ import pandas
 import pytest
 import torch
 from scipy.spatial.distance import pdist
+from sklearn.metrics import adjusted_rand_score
 
 from tests.corpus.files import save
 from tests.models import MINILM
@@ -24,7 +25,7 @@ WORDS = ["and", "bank", ",", "sea", "and", "old"]
 def table(tiny, tmp_path_factory):
     """Documents on two topics, which move all their words, and `and` most. `bank` also has a sense for each topic.
 
-    `rock` and `may` are alone in their documents. The two senses of `rock` are 0.11 apart, and `may` hardly varies.
+    `rock` and `may` are alone in their documents. The two senses of `rock` are 0.15 apart, and those of `may` 0.02.
     """
     folder = tmp_path_factory.mktemp("topics")
     axes = dict(zip([*sorted(set(WORDS)), "rock", "may", "topic", "sense"], np.eye(DIM), strict=False))
@@ -34,7 +35,7 @@ def table(tiny, tmp_path_factory):
         records += [{"text": text, "side": side} for text in (" ".join(WORDS), "rock", "may")]
         shifts = {"and": 0.9 * axes["topic"], "bank": 0.2 * axes["topic"] + 0.5 * axes["sense"]}
         vectors += [axes[word] + side * shifts.get(word, 0.4 * axes["topic"]) for word in WORDS]
-        vectors += [axes["rock"] + side * 0.24 * axes["sense"], axes["may"] + side * 0.1 * axes["sense"]]
+        vectors += [axes["rock"] + side * 0.28 * axes["sense"], axes["may"] + side * 0.1 * axes["sense"]]
     random = np.random.default_rng(0)
     rotation, _ = np.linalg.qr(random.normal(size=(DIM, DIM)))  # so that no dimension is clipped
     planted = iter(torch.tensor(vectors @ rotation + random.normal(0, 0.02, (len(vectors), DIM)), dtype=torch.float32))
@@ -108,14 +109,20 @@ def test_clusters_follow_documents_only_if_they_are_nearer_to_the_other_words(ta
     assert "The clusters of 1 key only follow their documents: and." in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("rarer", "count"), [(12, 1), (100, 2)])
-def test_senses_must_explain_a_tenth_of_the_spread(rarer, count):
+def test_the_same_gap_splits_a_word_only_if_its_spread_is_small():
     random = np.random.default_rng(0)
-    vectors = random.normal(size=384) + random.normal(0, 0.5, (200, 384))
-    vectors[:rarer] += random.normal(0, 0.58, 384)
-    directions = make_directions(vectors.astype(np.float32))
-    assert len(find_centres(directions, 0.4 * measure_spread(directions))) == 2
-    assert len(find_centres(directions)) == count
+    centres = np.repeat(random.normal(size=384) + random.normal(0, 0.5, (2, 384)), 100, axis=0)
+    narrow, wide = (make_directions(np.float32(random.normal(centres, noise))) for noise in (0.5, 1.6))
+    assert [len(find_centres(word)) for word in (narrow, wide)] == [2, 1]
+    assert [len(find_centres(word, 0.15)) for word in (narrow, wide)] == [2, 2]
+
+
+@pytest.mark.parametrize(("rare", "by_default", "with_distance"), [(7, 1, 1), (9, 2, 1), (10, 2, 2)])
+def test_a_sense_needs_a_share_of_the_usages(rare, by_default, with_distance):
+    random = np.random.default_rng(0)
+    centres = np.repeat(random.normal(size=(2, DIM)), [200 - rare, rare], axis=0)
+    directions = make_directions(np.float32(random.normal(centres, 0.1)))
+    assert [len(find_centres(directions, distance)) for distance in (None, 0.17)] == [by_default, with_distance]
 
 
 def test_a_table_without_a_usage_has_no_senses(tiny, tmp_path):
@@ -132,12 +139,35 @@ def test_the_method_is_named(table, wanted, method):
     assert find_senses(open_table(table), SenseSettings(**wanted)).method == method
 
 
-@pytest.mark.parametrize("model", [f"model.name={MINILM}", "model=bert"])
-def test_ambiguous_words_of_wikitext_get_a_few_senses_and_january_gets_one(data, tmp_path, model):
-    (tmp_path / "words.txt").write_text("bank\nplant\nrock\nJanuary\n")
+@pytest.mark.parametrize(("model", "whole"), [(f"model.name={MINILM}", ["January"]), ("model=bert", [])])
+def test_ambiguous_words_of_wikitext_get_a_few_senses(data, tmp_path, model, whole):
+    """BERT divides `January` by the form of the date, as docs/senses.md says."""
+    (tmp_path / "words.txt").write_text("\n".join(["bank", "plant", "rock", *whole]))
     corpus = [f"corpus.path={data}/wikitext-2/*.txt", "corpus.splits=false", f"words.only={tmp_path}/words.txt"]
     stage(*corpus, model, f"output.dir={tmp_path}/table")
     counts = count_senses(tmp_path / "table", tmp_path / "senses")
-    assert counts.pop("January") == 1
-    assert set(counts) == {"bank", "plant", "rock"}
-    assert set(counts.values()) <= {2, 3}
+    assert [word for word, count in counts.items() if count == 1] == whole
+    assert {counts[word] for word in ("bank", "plant", "rock")} <= {2, 3}
+
+
+def test_the_senses_of_dwug_agree_with_people_as_the_docs_say(data, tmp_path):
+    """docs/senses.md also has the figures for BERT, which takes too long for a test."""
+    labelled = sorted((data / "dwug_en/clusters").iterdir())
+    files = ",".join(f"{data}/dwug_en/data/{path.stem}/uses.csv" for path in labelled)
+    stage(
+        "+experiment=dwug",
+        f"model.name={MINILM}",
+        "model.layers=[-1]",
+        f"corpus.path=[{files}]",
+        f"output.dir={tmp_path}/table",
+    )
+    gold = pandas.concat(pandas.read_csv(path, sep="\t") for path in labelled).query("cluster >= 0")
+
+    def measure_index(*keys):
+        output = [f"output.dir={tmp_path}/senses", "output.overwrite=true"]
+        stage("stage=senses", f"table.path={tmp_path}/table", "senses.key=lemma", *output, *keys)
+        rows = pandas.read_parquet(tmp_path / "senses/senses.parquet").dropna()
+        rows = rows.merge(gold, left_on="doc_id", right_on="identifier")
+        return np.mean([adjusted_rand_score(word.cluster, word.sense) for _, word in rows.groupby("lemma")])
+
+    assert measure_index() >= measure_index("senses.distance=0.17") == pytest.approx(0.147, abs=0.005)
