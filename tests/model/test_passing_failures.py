@@ -31,10 +31,11 @@ def test_a_failed_batch_does_not_stop_later_runs_from_batching(error, times, tin
     def find_largest_batch():
         embedder = WordEmbedder(tiny, precision="fp32", backend="reference")
         batches.clear()
-        embedder.embed(["the sea", "an old man", "a bank"])
+        # These are close enough in length to share a batch within the limit on padding.
+        embedder.embed(["the sea", "an old man", "a bank", "an old bank"])
         return max(batches)
 
     monkeypatch.setattr(ReferenceBackend, "_forward", fail_on_batches)
-    assert find_largest_batch() == (3 if times == 1 else 1)
+    assert find_largest_batch() == (4 if times == 1 else 1)
     failures.clear()
-    assert find_largest_batch() == 3
+    assert find_largest_batch() == 4
