@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 1.0
 _LOG_SECONDS = 30.0
 _MOST_WAITING = 256  # actors for which there is no room yet. As nodes join, further ones take their place
+# Losing a node can kill many waiting actors at once. So failed starts end the job only if they go on for this long.
+_FAILING_SECONDS = 60.0
 # This variable makes Ray hide the GPUs from a worker that reserves none. An actor with its own runtime environment also
 # never gets a process in which the caller's tasks have run, and have perhaps imported huggingface_hub.
 _RUNTIME_ENV = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}}
@@ -55,7 +57,7 @@ class Pool:
         self._workers: dict[_Worker, None] = {}  # in the order of their start
         self._events: SimpleQueue[tuple[_Worker, int | None, Future[Any]]] = SimpleQueue()
         self._checked_nodes: set[str] = set()
-        self._failed_starts = 0
+        self._failed_starts: list[float] = []  # their times, since a worker last started
         self._room = 0  # for how many workers the live nodes have room
 
     def run(
@@ -88,7 +90,9 @@ class Pool:
                     self._remove_dead_actor(worker, error, queue, name)
                     next_poll = 0
                     continue
-                worker.is_ready = True
+                if not worker.is_ready:
+                    worker.is_ready = True
+                    self._failed_starts.clear()
                 if number is not None:
                     worker.running.remove(number)
                     queue.finish()
@@ -159,9 +163,8 @@ class Pool:
         self._kill_actor(worker)
         if isinstance(error, RayTaskError):  # the actor is alive, but could not unpickle its work
             raise WordtableError(f"A worker on Ray cannot take its work: {cause(error.cause)}.\nCheck its packages.")
-        self._failed_starts = 0 if worker.is_ready else self._failed_starts + 1
-        if self._failed_starts > MOST_DEATHS + min(len(self._workers), self._room):
-            raise WordtableError(f"Ray cannot start a worker: {cause(error)}.\nSee the logs of its nodes.")
+        if not worker.is_ready:
+            self._count_failed_start(error)
         killer = queue.give_back(worker, sorted(worker.running))
         if killer is not None:
             raise WordtableError(
@@ -170,6 +173,13 @@ class Pool:
             )
         if worker.running:
             log.warning("A worker was lost. What it was at is done again.")
+
+    def _count_failed_start(self, error: BaseException) -> None:
+        """Raise an error if actors have kept dying at their start, with no successful start in between."""
+        self._failed_starts.append(time.monotonic())
+        are_many = len(self._failed_starts) > MOST_DEATHS + min(len(self._workers), self._room)
+        if are_many and self._failed_starts[-1] - self._failed_starts[0] > _FAILING_SECONDS:
+            raise WordtableError(f"Ray cannot start a worker: {cause(error)}.\nSee the logs of its nodes.")
 
     def _kill_actor(self, worker: _Worker) -> None:
         del self._workers[worker]
