@@ -62,7 +62,8 @@ def find_senses(table: Table, wanted: SenseSettings) -> Senses:
     A key with only one sense keeps its centroid only if it is among the `wanted.top` most frequent keys.
     """
     counts = Counter({cell: n for cell, n in _count_usages(table, wanted.key).items() if not is_punctuation(cell.key)})
-    return _cluster_keys(table, wanted.key, wanted, counts, {cell for cell, _ in counts.most_common(wanted.top)})
+    shown = {cell for cell, _ in counts.most_common(wanted.top)}
+    return _cluster_keys(table, wanted.key, wanted, counts, shown, DocumentSimilarity())
 
 
 def find_senses_to_compare(table: Table, key: str, keys: Collection[Any], wanted: SenseSettings) -> Senses:
@@ -79,24 +80,32 @@ def _count_usages(table: Table, key: str) -> Counter[Cell]:
 
 
 def _cluster_keys(
-    table: Table, key: str, wanted: SenseSettings, counts: Mapping[Cell, int], shown: Collection[Cell] = ()
+    table: Table,
+    key: str,
+    wanted: SenseSettings,
+    counts: Mapping[Cell, int],
+    shown: Collection[Cell] = (),
+    similarity: DocumentSimilarity | None = None,
 ) -> Senses:
-    """Cluster a sample of each counted key. Keep the centres of those that have several senses or are `shown`."""
+    """Cluster a sample of each counted key. Keep the centres of those that have several senses or are `shown`.
+
+    With `similarity`, also find the keys whose clusters only follow their documents.
+    """
     sampled = {cell: count for cell, count in counts.items() if count >= 2 * LEAST_USAGES or cell in shown}
     centres = {}
     follows_documents = set()
-    similarity = DocumentSimilarity()
     with open_samples(sampled, table.dim, MOST_USAGES) as samples:
         for batch in read_batches(table, key):
             directions = make_directions(batch.vectors)
             samples.add(replace(batch, bundle_edges=np.arange(len(directions) + 1)), directions)
-            similarity.add(batch, directions)
+            if similarity:
+                similarity.add(batch, directions)
         for cell in sampled:
             directions = samples.read(cell)["mean"].astype(np.float32)
             found = find_k_centres(directions, wanted.k) if wanted.k else find_centres(directions, wanted.distance)
             if len(found) > 1 or cell in shown:
                 centres[cell.key] = found
-            if len(found) > 1 and similarity.follows_documents(cell, directions, found):
+            if len(found) > 1 and similarity and similarity.follows_documents(cell, directions, found):
                 follows_documents.add(cell.key)
     return Senses(centres, _describe_method(wanted), follows_documents)
 
