@@ -42,9 +42,13 @@ class Sample:
 
 
 def draw_priorities(documents: Sequence[Document], rows: Rows, seed: int) -> np.ndarray:
-    """Hash the seed, doc_index, word_index and length of each row."""
     doc_index = np.array([document.index for document in documents], np.int64)[rows.document]
-    return mix_hashes(np.full(len(rows), seed), doc_index, rows.index, rows.end - rows.start)
+    return hash_places(seed, doc_index, rows.index, rows.start, rows.end)
+
+
+def hash_places(seed: int, doc_index: Ints, word_index: Ints, start: Ints, end: Ints) -> np.ndarray:
+    """Return each row's priority in a sample: a hash of the seed, doc_index, word_index and length."""
+    return mix_hashes(np.full(len(doc_index), seed), doc_index, word_index, end - start)
 
 
 class Sampler:

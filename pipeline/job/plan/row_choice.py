@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...arrays import Flags, is_in, mix_hashes
+from ...arrays import Flags, is_in
 from ...errors import WordtableError
 from ...runtime.logs import list_some
 from ...table.filters import RowFilter
 from ...table.reader import Table, read_shard, record_of
 from ...words.forms import fold_word, match_pattern
 from ...words.rules import find_words
-from ...words.sampling import SAMPLE_SCHEMA, Sample, Sampler
+from ...words.sampling import SAMPLE_SCHEMA, Sample, Sampler, hash_places
 from ...words.selection import Selection
 from ...words.text import Text
 from ..protocol.tasks import Executor, Workspace
@@ -102,6 +102,4 @@ class RowChoice:
             sampler.add_table(pa.table([keys, rows["doc_index"], self._draw_priorities(rows)], schema=SAMPLE_SCHEMA))
 
     def _draw_priorities(self, rows: pa.Table) -> np.ndarray:
-        """Give the rows the priorities that `words.sampling.draw_priorities` gives them in `extract`."""
-        doc_index, word_index, start, end = (rows[name].to_numpy() for name in _PLACE)
-        return mix_hashes(np.full(len(rows), self.words.settings.seed), doc_index, word_index, end - start)
+        return hash_places(self.words.settings.seed, *(rows[name].to_numpy() for name in _PLACE))
