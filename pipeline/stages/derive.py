@@ -15,6 +15,7 @@ from ..job.plan.identity import describe_list
 from ..job.plan.row_choice import RowChoice
 from ..job.run import make_table
 from ..projection import Projection
+from ..readouts.predictions import PREDICTION
 from ..runtime.logs import say
 from ..settings.declare import changed_keys, set_keys
 from ..settings.schema import Score, Settings
@@ -24,11 +25,11 @@ from ..table.occurrences import count_rows
 from ..table.reader import Table, open_input, record_of, require_columns, require_vectors
 from ..table.records import JobRecord, Tally
 from ..table.vectors import narrow_vectors, restore_vectors
-from ..vector_columns import VECTORS, VectorColumn, list_vector_columns
+from ..vector_columns import LOGITS, VECTORS, VectorColumn, list_vector_columns
 from ..words.selection import Selection
 from ..words.targets import Targets
 
-_RESULTS = (*get_args(Score), "prediction", "logits")  # the columns other than vectors that a model can add
+_RESULTS = (*get_args(Score), PREDICTION, LOGITS)  # the columns other than vectors that a model can add
 
 
 def run(settings: Settings) -> None:
