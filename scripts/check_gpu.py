@@ -1,12 +1,13 @@
 """Checks every kind of table on the GPU against transformers' fp32 forward on the CPU, and then measures the speed.
 
 It uses random weights, and so needs no network. --model adds a real one. It exits with 1 if a result is wrong, or if
-the tuned backend, fp16 or flash attention is not used on a GPU that has it.
+the tuned backend, fp16 or flash attention is not used on a GPU that has it. It also says which Triton kernels ran.
 """
 
 import argparse
 import contextlib
 import io
+import logging as log
 import random
 import shutil
 import sys
@@ -16,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import product
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -31,6 +33,7 @@ from wordtable import WordtableError, open_table, vectors
 from wordtable.job.work.shard_embedder import ShardEmbedder
 from wordtable.model.attention import has_varlen
 from wordtable.model.device import choose_device, native_precisions
+from wordtable.model.gpu import choice
 from wordtable.running import run_stage
 from wordtable.settings.declare import set_keys
 from wordtable.settings.schema import Settings
@@ -220,6 +223,32 @@ def check_flash_attention(device: torch.device) -> bool:
     return report(all(has_varlen(device, dtype, 64, causal) for dtype, causal in kinds), "flash attention")
 
 
+@contextlib.contextmanager
+def record_kernel_choices() -> Iterator[list[log.LogRecord]]:
+    """Collect the log records that say, for each step, whether a Triton kernel or plain torch runs it."""
+    handler = BufferingHandler(sys.maxsize)
+    choice.log.addHandler(handler)
+    choice.log.setLevel(log.INFO)
+    try:
+        yield handler.buffer
+    finally:
+        choice.log.setLevel(log.NOTSET)
+        choice.log.removeHandler(handler)
+
+
+def report_kernel_choices(records: Sequence[log.LogRecord]) -> bool:
+    """Print each distinct choice. A wrong kernel fails the check, while one that is slow or cannot run is a note."""
+    # The first two arguments are the step and the precision. The last record is that of the widest model.
+    latest = {(record.msg, *list(record.args or ())[:2]): record for record in records}
+    passed = True
+    for record in latest.values():
+        if record.levelno >= log.WARNING:
+            passed = report(False, record.getMessage())
+        else:
+            print(f"note   {record.getMessage()}")
+    return passed
+
+
 def measure_baseline(model: str, device: torch.device, texts: list[str]) -> float:
     """Return the tokens a second of transformers in fp32 with sorted batches of 32, copied back to the host."""
     tokenizer = AutoTokenizer.from_pretrained(model)
@@ -306,7 +335,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print(f"{torch.cuda.get_device_name(device) if device.type == 'cuda' else device}, torch {torch.__version__}")
     passed = check_flash_attention(device)
     cases = {kind: Case(kind=kind) for kind in asked.families} | {name: READOUTS[name] for name in asked.readouts}
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, record_kernel_choices() as choices:
         folder = Path(scratch)
         for name, case in cases.items():
             model = save_random(folder / name, case.kind, case.head, **SMALL, **FAMILIES[case.kind])
@@ -321,6 +350,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             texts = make_up_texts(int(asked.megabytes * 1e6))
             measure_words(model, device, texts, folder / "timed")
             passed &= race_documents(model, device, texts, folder / "timed")
+        passed &= report_kernel_choices(choices)
     return 0 if passed else 1
 
 

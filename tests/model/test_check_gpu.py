@@ -8,11 +8,13 @@ import pytest
 import torch
 
 from tests.model import pretended_cuda
+from tests.model.interpreted_triton import interpret_triton
 from tests.model.pretended_cuda import pretend_cuda
 from tests.texts import ROOT
 from wordtable import engine
 from wordtable.model import precision
 from wordtable.model.attention import Packing, has_varlen
+from wordtable.model.gpu import choice
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(torch.cuda.is_available(), reason="run the script itself here")]
 
@@ -50,6 +52,23 @@ def test_it_races_sentence_transformers(script, tiny, capsys):
     printed = capsys.readouterr().out
     assert printed.count("tokens a second") == 5 + 4
     assert "ok     the race's two sides agree" in printed
+
+
+@pytest.mark.parametrize(
+    ("speedup", "agrees", "status", "line"),
+    [
+        (2, True, 0, "note   A Triton kernel runs the residual and norm in fp16, 2.0 times"),
+        (0.5, True, 0, "note   Plain torch runs the residual and norm in fp16, because the Triton kernel is not"),
+        (2, False, 1, "FAILED Plain torch runs the residual and norm in fp16, because the Triton kernel differs"),
+    ],
+)
+def test_it_says_whether_each_kernel_ran(speedup, agrees, status, line, script, monkeypatch, capsys):
+    monkeypatch.setattr(choice, "measure_speedup", lambda *_: speedup)
+    monkeypatch.setattr(choice, "_is_close", lambda *_: agrees)
+    monkeypatch.setattr(script, "make_up_texts", lambda _: ["The river bank"])  # the interpreter is slow
+    with interpret_triton(), pretend_cuda():
+        assert script.main(["--megabytes=0", "--families=bert", "--readouts"]) == status
+    assert capsys.readouterr().out.count(line) == 1
 
 
 def break_attention(monkeypatch):
