@@ -18,7 +18,7 @@ from ..runtime import logs, signals
 from ..runtime.cores import limit_spinning
 from ..runtime.json_log import use_json_lines
 from ..settings.declare import explain_unknown_key
-from ..settings.manual import help_text
+from ..settings.manual import format_help, format_stage_help
 from ..settings.overrides import quote_overrides
 from ..settings.schema import KEYS, Settings
 from ..settings.secrets import find_typed_secrets
@@ -35,8 +35,7 @@ def main() -> NoReturn:
         print(f"wordtable {version('wordtable')}")
         sys.exit(0)
     if not arguments or "--help" in arguments or "-h" in arguments:
-        print(help_text(every_key="all" in arguments))
-        sys.exit(0 if arguments else 2)
+        sys.exit(exit_status(_print_help, arguments))
     signals.listen()
     limit_spinning()
     logs.hide(find_typed_secrets(arguments))
@@ -44,6 +43,13 @@ def main() -> NoReturn:
         use_json_lines()
     status = exit_status(run_hydra, arguments, _run_job)
     signals.leave(status)
+
+
+def _print_help(arguments: list[str]) -> int:
+    """Print the help of the stage that the arguments name, or else the general help. Return the exit status."""
+    stages = [argument.removeprefix("stage=") for argument in arguments if argument.startswith("stage=")]
+    logs.say(format_stage_help(stages[-1]) if stages else format_help(every_key="all" in arguments))
+    return 0 if arguments else 2
 
 
 def _take_local_rank(arguments: list[str]) -> list[str]:
