@@ -10,7 +10,7 @@ from ..errors import WordtableError
 from .declare import Key, Requirement, Section, given, location, operational_setting, run_setting, setting
 from .formats import FORMATS, TEXT_FORMATS, FormatName
 from .splits import ALL, SPLIT_NAME
-from .stages import FILE_STAGES, STAGES, TOKENIZER_LOADERS, TOKENIZER_STAGES, Unit
+from .stages import FILE_STAGES, IN_PLACE_STAGES, STAGES, TOKENIZER_LOADERS, TOKENIZER_STAGES, Unit
 from .tokenizers import AuditSettings, TokenizerSettings
 
 Pooling = Literal["mean", "first", "last", "max", "sum"]
@@ -617,10 +617,10 @@ class DeriveSettings(Section, group="derive"):
 
 
 class TableSettings(Section, group="table"):
-    path: str | None = location(None, "The folder or fsspec URL of a finished table")
+    path: str | None = location(None, "The folder or fsspec URL of a finished table", also_in=IN_PLACE_STAGES)
     split: str | None = setting(None, "The split to read; by default all", is_interpolated=True)
     column: str = setting("embedding", "The column of vectors to read", not_in=["derive"])
-    storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
+    storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded", also_in=IN_PLACE_STAGES)
 
     def required_path(self) -> str:
         if not self.path:
@@ -769,6 +769,12 @@ class Settings(Section):
     @property
     def static(self) -> bool:
         return self.stage == "vocab" if self.model.static is None else self.model.static
+
+    def locate_table(self) -> tuple[str, str, dict[str, Any] | None]:
+        """Return the key, URL and storage options of the table that one of the `IN_PLACE_STAGES` works on."""
+        if self.output.dir:
+            return "output.dir", self.output.dir, self.output.storage_options
+        return "table.path", self.table.required_path(), self.table.storage_options or self.output.storage_options
 
 
 KEYS = Settings.declared

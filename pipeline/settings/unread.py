@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from ..errors import WordtableError
 from .declare import Key, changed_keys, get_value, set_keys
 from .schema import KEYS, Settings, list_stage_keys, reads_key
-from .stages import STAGES
+from .stages import IN_PLACE_STAGES, STAGES
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,8 @@ def drop_unread_keys(settings: Settings, typed: Collection[str]) -> Settings:
             raise WordtableError(refusal)
     if names := [name for name in changed_keys(settings) if name in unused]:
         log.info("Not read by this run of stage=%s: %s.", settings.stage, ", ".join(names))
+    if settings.stage in IN_PLACE_STAGES and settings.output.dir and settings.table.path:
+        log.info("Both output.dir and table.path are set, so stage=%s uses output.dir.", settings.stage)
     return set_keys(settings, {name: KEYS[name].default for name in unread})
 
 

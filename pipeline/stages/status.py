@@ -34,7 +34,7 @@ _PHASE_NAMES = {
 
 
 def run(settings: Settings) -> int:
-    store = Store("output.dir", settings.output.required_dir(), settings.output.storage_options, make_worker_name())
+    store = Store(*settings.locate_table(), make_worker_name())
     heartbeats = Heartbeats(store, settings.worker.patience)
     snapshot = read_snapshot(store, heartbeats)
     workers = len(list(heartbeats.find_alive()))

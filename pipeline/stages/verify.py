@@ -24,7 +24,7 @@ _UPDATING = (Phase.EMBEDDING, Phase.FINISHING)  # where there is a manifest
 
 
 def run(settings: Settings) -> int:
-    store = Store("output.dir", settings.output.required_dir(), settings.output.storage_options, make_worker_name())
+    store = Store(*settings.locate_table(), make_worker_name())
     heartbeats = Heartbeats(store, settings.worker.patience)
     while True:
         snapshot = read_snapshot(store, heartbeats)
