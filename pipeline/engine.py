@@ -234,6 +234,7 @@ def build_engine(
     """Load a model onto the device that the settings name, and check it. `tokenizer` replaces the model's own."""
     device = choose_device(settings.model.device, local_rank)
     source = model if isinstance(model, ModelSource) else ModelSource(model, settings, tokenizer)
+    log.info("Loading the model %s on %s.", source.name, device)
     return Engine(source, settings, device, readouts)
 
 

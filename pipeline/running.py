@@ -1,6 +1,7 @@
 """Running a stage, for the command and for `wordtable.run`."""
 
 import gc
+import logging
 import os
 import pickle
 import subprocess
@@ -17,6 +18,8 @@ from .settings.schema import KEYS, Settings
 from .settings.secrets import find_secrets, find_typed_secrets
 from .settings.stages import STAGES
 from .settings.unread import drop_unread_keys
+
+log = logging.getLogger(__name__)
 
 _GROUPS = ("model", "experiment")  # Hydra's config groups. In a mapping, a string under one names a config file
 
@@ -58,6 +61,7 @@ def run(config: Mapping[str, Any] | Iterable[str]) -> Result:
 def run_stage(settings: Settings, typed: Collection[str] = ()) -> int:
     """Run a stage. `typed` are the keys given on the command line, which it must obey or refuse."""
     logs.hide(find_secrets(settings))
+    log.info("Starting stage=%s, which %s.", settings.stage, STAGES[settings.stage].help)
     if settings.from_table:
         from .job.plan.recipe import apply_recipe
 

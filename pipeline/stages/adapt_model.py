@@ -1,5 +1,6 @@
 """A model and a tokenizer to a model folder."""
 
+import logging
 from dataclasses import replace
 
 from ..checkpoint.defaults import require_stated_trust
@@ -15,6 +16,8 @@ from ..tokenizer_tools.load.special_tokens import complete_special_tokens
 from ..tokenizer_tools.train.corpus_counts import count_corpus, has_corpus
 from ..tokenizer_tools.whole_words.keep_whole import extend_vocabulary, read_keep_whole
 from ..tokenizer_tools.whole_words.summary import describe_side_effects
+
+log = logging.getLogger(__name__)
 
 
 def run(settings: Settings) -> None:
@@ -43,6 +46,7 @@ def run(settings: Settings) -> None:
         notes.append(describe_side_effects(new.tokenizer, result.tokenizer, count_corpus(settings).words, words))
     elif words:
         notes.append("Other words may use the new entries as pieces. With corpus.path, this run counts how many do.")
+    log.info("Loading the model %s.", model.name)
     folder, model_notes = adapt_model(files, old, result, wanted.max_length)
     destination.write(folder)
     say(f"Saved the model in {destination.url}.", *model_notes, *notes)

@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from ..errors import TemporaryError, TryLater, WordtableError, cause
+from ..runtime.logs import list_some
 from .cache import CacheEntry
 from .store import Store
 
@@ -92,9 +93,11 @@ class Hub:
 
         if not self.download or constants.HF_HUB_OFFLINE:
             return
-        for path in filter(wanted, repository.files or ()):
-            if not (repository.folder / path).is_file():
-                self.ask(repository.name, _download, repository, path)
+        missing = [path for path in filter(wanted, repository.files or ()) if not (repository.folder / path).is_file()]
+        if missing:
+            log.info("Downloading %s from the Hugging Face Hub: %s.", repository.name, list_some(missing))
+        for path in missing:
+            self.ask(repository.name, _download, repository, path)
 
     def ask(self, name: str, request: Callable[..., Answer], *arguments: Any) -> Answer:
         """Make a request about a repository. Retry while the hub is limited or down, or a transfer fails."""

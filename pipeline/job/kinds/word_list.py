@@ -1,5 +1,6 @@
 """A table made from a word list, or from the model's own vocabulary."""
 
+import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ from .embedding import EmbeddedTable, EmbeddingJob
 
 if TYPE_CHECKING:
     from ...model.source import ModelSource
+
+log = logging.getLogger(__name__)
 
 
 class WordListTable(EmbeddedTable):
@@ -36,6 +39,12 @@ class WordListJob(EmbeddingJob):
 
     def _plan_text(self, model: "ModelSource", settings: Settings) -> tuple[None, dict[str, Any]]:
         shards = self._open_text(self._inputs, None, model, settings, None)
+        if not (self._listed or settings.vocab.all_entries):
+            total = len(all_entries(model.tokenizer))
+            log.info(
+                f"Left out {total - len(shards.words):,} of the vocabulary's {total:,} entries, because they are word "
+                "continuations, special tokens or unused. vocab.all_entries=true gives a row for every entry."
+            )
         return None, {"inputs": self._inputs, "documents": len(shards.words), "planned_shards": len(shards.sizes)}
 
     def _open_text(
