@@ -9,6 +9,7 @@ from ..runtime.logs import say
 from ..settings.schema import Settings
 from ..storage.output_folder import OutputFolder
 from ..tokenizer_tools.audit.findings import explain_words, write_parquet
+from ..tokenizer_tools.audit.reasons import ABSENT
 from ..tokenizer_tools.audit.report import make_page
 from ..tokenizer_tools.audit.summary import format_text
 from ..tokenizer_tools.audit.training import count_training, read_stored_training
@@ -39,14 +40,17 @@ def run(settings: Settings) -> None:
     min_frequency = settings.tokenizer.min_frequency
     training = read_stored_training(source.folder)
     if has_corpus(settings):
-        counted = count_corpus(settings, inspector if min_frequency or record else None)
+        counted = count_corpus(settings, inspector)
         counts = {word: counted.words[word] for word in asked} or counted.words
         training = count_training(inspector, record, counted, min_frequency) or training
     elif min_frequency and not (record or training):
         raise WordtableError("tokenizer.min_frequency needs the text that was trained on. Name it in corpus.path.")
-    if record and not training:
-        log.info("To see how often training saw each word, read the training text as it was read, with corpus.path.")
     findings = explain_words(inspector, counts, training, is_ours=record is not None)
+    if not training and any(finding.cause == ABSENT for finding in findings):
+        log.info(
+            "Only the tokenizer's training text can show why a word is not in the vocabulary. %s",
+            "This corpus is not that text." if has_corpus(settings) else "If you have it, give it as corpus.path.",
+        )
 
     if destination:
         page = make_page(findings, _drop_folders(settings.tokenizer.path or settings.model.name), inspector.unknown)

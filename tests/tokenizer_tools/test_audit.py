@@ -125,7 +125,8 @@ def test_only_the_training_text_gives_the_counts_of_training(shop, logged):
     other = f"corpus.path={shop.lines(['straw straw'])}"
     for corpus in ([], [other]):
         assert shop.audit(folder, ["straw"], *corpus)["straw"]["reason"] == "not in the vocabulary"
-    assert "read the training text as it was read, with corpus.path" in logged.text
+    assert "give it as corpus.path" in logged.text
+    assert "This corpus is not that text" in logged.text
     found = shop.audit(folder, ["straw"], f"corpus.path={REVIEWS}")
     assert found["straw"]["reason"].endswith("saw it 1 time, and min_frequency is 3")
     found = shop.audit(folder, ["straw"], other, min_frequency=2)
@@ -140,6 +141,23 @@ def test_anyones_tokenizer_gets_the_counts_from_its_corpus(shop):
         (5, "the vocabulary was full: training saw it 5 times"),
         (1, "seen fewer than min_frequency times: training saw it 1 time, and min_frequency is 3"),
     ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_anyones_training_text_is_recognised_without_a_further_key(shop, kind):
+    """`jumpy` is as frequent as the last word that fits, and `blowzed` is rarer than any entry."""
+    corpus = shop.lines(["and " + "quick " * 9 + "fox " * 4 + "jumpy " * 4 + "blowzed"])
+    reasons = set()
+    for size in range(6, 300):
+        trained = load(shop.train(kind, corpus=corpus, vocab_size=size + 250 * (kind == "bpe")))
+        found = shop.audit(shop.saved(trained), ["fox", "jumpy", "blowzed"], f"corpus.path={corpus}")
+        if found["fox"]["reason"] == found["jumpy"]["reason"] == "whole":
+            break
+        reasons |= {found[word]["reason"].removesuffix(" after a space") for word in ("fox", "jumpy")}
+    assert found["blowzed"]["reason"].startswith("too rare to be learned: the corpus has it 1 time")
+    assert "the vocabulary was full: the corpus has it 4 times" in reasons
+    other = shop.audit(shop.saved(trained), ["blowzed"], f"corpus.path={shop.lines(['a blowzed fox, blowzed'])}")
+    assert other["blowzed"]["reason"] == "not in the vocabulary"
 
 
 def test_the_length_limit_of_unigram(shop):

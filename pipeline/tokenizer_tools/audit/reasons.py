@@ -5,12 +5,14 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
+from ...runtime.logs import pluralize
 from ..inspector import TokenizerInspector
 from ..patterns import UNSPACED_START
 from ..unigram import LONGEST
 from .training import Training
 
 WHOLE = "whole"
+ABSENT = "not in the vocabulary"
 _KEEP = "list it in tokenizer.keep_whole"
 _CUT_PLACES = {"Z": "spaces", "N": "digits", "M": "marks"}  # by Unicode category
 
@@ -32,8 +34,11 @@ REMEDIES = {
     "seen fewer than min_frequency times": (
         f"train on text that has it more often, lower tokenizer.min_frequency if it was seen at all, or {_KEEP}"
     ),
+    "too rare to be learned": (
+        f"train with a larger tokenizer.vocab_size and a lower tokenizer.min_frequency, on text that has it, or {_KEEP}"
+    ),
     "the vocabulary was full": f"train with a larger tokenizer.vocab_size, or {_KEEP}",
-    "not in the vocabulary": f"{_KEEP}, in stage=adapt_model if a model goes with the tokenizer",
+    ABSENT: f"{_KEEP}, in stage=adapt_model if a model goes with the tokenizer",
 }
 
 
@@ -159,14 +164,17 @@ class SplitExplainer:
         ):
             return Reason("whole only with no space before it")
         if training is None:
-            return Reason("not in the vocabulary")
+            return Reason(ABSENT)
         count = training.counts.get(unit, 0)
         where = " after a space" if inspector.lead and is_spaced else ""
-        seen = f"training saw it {count} {'time' if count == 1 else 'times'}{where}"
+        seen = f"{'the corpus has' if training.is_inferred else 'training saw'} it {pluralize(count, 'time')}{where}"
+        if count < training.min_frequency and training.is_inferred:
+            evidence = f"{seen}, and the rarest entries {pluralize(training.min_frequency, 'time')}"
+            return Reason("too rare to be learned", f"{evidence}, so it missed min_frequency or the vocabulary was full")
         if count < training.min_frequency:
             evidence = f"{seen}, and min_frequency is {training.min_frequency}"
             return Reason("seen fewer than min_frequency times", evidence)
-        return Reason("the vocabulary was full" if training.full else "not in the vocabulary", seen)
+        return Reason("the vocabulary was full" if training.full else ABSENT, seen)
 
     @cached_property
     def _by_lowercase(self) -> dict[str, list[str]]:
