@@ -4,10 +4,12 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from importlib.resources import files as package_files
+from typing import Any, Literal
 
 import pyarrow as pa
 import torch
+import yaml
 
 from .checkpoint.defaults import resolve_model_keys
 from .checkpoint.files import ModelFiles, find_checkpoint, find_model
@@ -24,9 +26,26 @@ from .pieces.preparer import Prepared
 from .projection import Projection
 from .readouts.classifier import find_classifier_kind
 from .readouts.kinds import list_readouts
+from .runtime.logs import safe
 from .settings.declare import set_keys
-from .settings.schema import KEYS, DocumentSettings, ModelSettings, OutputSettings, Settings
-from .storage.hub import Hub
+from .settings.schema import (
+    KEYS,
+    Backend,
+    Combine,
+    DocumentSettings,
+    Dtype,
+    ModelSettings,
+    NamedLayers,
+    OutputSettings,
+    Pooling,
+    Precision,
+    Score,
+    Settings,
+    SpanUnit,
+    TextUnit,
+    WordRule,
+)
+from .storage.hub import Hub, NotOnHub
 from .table.occurrences import Occurrences
 from .table.reader import open_table, projection_of, record_of
 from .table.records import ModelRecord
@@ -51,12 +70,49 @@ if hasattr(os, "register_at_fork"):
 
 
 class WordEmbedder:
-    """Embeds documents in memory, as `stage=extract` does. Each argument means what its config key means.
+    """Embeds texts in memory, and returns a pyarrow.Table with a row for each word, as `stage=extract` does.
 
-    >>> embedder = WordEmbedder("google-bert/bert-base-multilingual-cased", layers=[-1])
+    >>> embedder = WordEmbedder("google-bert/bert-base-multilingual-cased", layers=[8])
     >>> rows = embedder.embed(["Running text", ["words", "of", "my own"]])
 
-    `model` is a name, a folder, or a loaded model together with its `tokenizer`. Loaded objects are left as they are.
+    Args:
+        model: A name on the Hugging Face Hub, a folder, or a loaded model. A loaded model is not changed.
+        tokenizer: The tokenizer to use in place of the model's own. A loaded model needs it.
+        revision: The model's branch, tag or commit on the Hub.
+        layers: Indices into `hidden_states`, where 0 is the embedding output and -1 is the last layer.
+        combine: How several `layers` are combined into one vector.
+        pooling: How a word's pieces are pooled, by default "mean". If given, it also applies to whole texts.
+        prefix: Text that the model reads before each window. By default it is the checkpoint's default prompt.
+        prompts: Prompts named "query", "document" or "default", which replace the checkpoint's own.
+        bos: Whether each window starts with the BOS token. By default it does for a causal model.
+        special_tokens: Read text such as "[MASK]" as that special token, and not as ordinary text.
+        tokenizer_options: Arguments for loading the tokenizer.
+        static: Pool rows of the input embedding matrix, without running the model.
+        precision: The number type in which the model runs. "auto" is the fastest that stays close to fp32.
+        backend: "reference" runs the forward pass of transformers in place of wordtable's faster one.
+        rule: How a text is divided into words. "record" makes each whole text one row.
+        only: The words and phrases that get rows, as a list, or as a file with one on each line.
+        ignore_case: Match `only` and `pattern` in any letter case.
+        pattern: A regular expression. Only words that match it in full get rows.
+        max_per_word: Keep a random sample of at most this many rows for each word, within each call.
+        seed: The random seed for `max_per_word`.
+        window_size: The most tokens that the model reads at once. Longer texts are read in overlapping windows.
+        window_overlap: The number of tokens that consecutive windows share, by default a quarter of the size.
+        words_before: Limit each word's context to this many words before it.
+        words_after: Limit each word's context to this many words after it.
+        dtype: The type of the returned vectors, by default "float32". "int8" adds a `scale` column.
+        projection: A table that was made with `output.dim`. Its PCA projection is applied to the vectors.
+        vectors: False leaves the vectors out, if you only need scores or predictions.
+        extra_vectors: Further vector columns. Each item is a layer, "all", or "LAYER:POOLING".
+        scores: Score columns to add, in bits. "pseudo_surprisal" needs a masked model, and the others a causal one.
+        surprisal: Short for scores=["surprisal"].
+        predictions: Add the label and the logits of the checkpoint's classification head.
+        context_chars: Add a `context` column with this many characters on each side of the word.
+        batch_tokens: The number of tokens in a batch. The default depends on the device.
+        device: A device such as "cpu" or "cuda:1". By default it is this process's GPU, if there is one.
+        device_map: "auto" spreads a large model over all devices.
+        trust_remote_code: For a checkpoint with its own code, True runs that code, and False uses transformers' class.
+        rules: 1 reads the checkpoint as release 0.3 did, to match a table of that release. The default is 2.
     """
 
     def __init__(
@@ -65,18 +121,18 @@ class WordEmbedder:
         *,
         tokenizer: Any = None,
         revision: str | None = None,
-        layers: Sequence[int] | str = (-1,),
-        combine: str = "mean",
-        pooling: str | None = None,
+        layers: Sequence[int] | NamedLayers = (-1,),
+        combine: Combine = "mean",
+        pooling: Pooling | None = None,
         prefix: str | None = None,
         prompts: dict[str, str] | None = None,
         bos: bool | None = None,
         special_tokens: bool = False,
         tokenizer_options: dict[str, Any] | None = None,
         static: bool = False,
-        precision: str = "auto",
-        backend: str = "auto",
-        rule: str = "unicode",
+        precision: Precision = "auto",
+        backend: Backend = "auto",
+        rule: WordRule = "unicode",
         only: Path | Iterable[str] | None = None,
         ignore_case: bool = False,
         pattern: str | None = None,
@@ -86,17 +142,17 @@ class WordEmbedder:
         window_overlap: int | None = None,
         words_before: int | None = None,
         words_after: int | None = None,
-        dtype: str | None = None,
+        dtype: Dtype | None = None,
         projection: Path | None = None,
         vectors: bool = True,
         extra_vectors: Sequence[int | str] = (),
-        scores: Sequence[str] = (),
+        scores: Sequence[Score] = (),
         surprisal: bool = False,
         predictions: bool = False,
         context_chars: int = 0,
         batch_tokens: int | None = None,
         device: str | None = None,
-        device_map: str | None = None,
+        device_map: Literal["auto"] | None = None,
         trust_remote_code: bool | None = None,
         rules: int | None = None,
     ) -> None:
@@ -117,17 +173,31 @@ class WordEmbedder:
         self._has_legacy_sentences = False
         self._files: ModelFiles | None = None
         if self._model is None:
-            self._files = find_checkpoint(settings.model)
+            self._files = _find_named_checkpoint(settings.model)
         self._settings: Settings = resolve_model_keys(settings, self._files or self._model, tokenizer)  # type: ignore[arg-type]
         self._digests: dict[str, str] | None = None
         self._loaded: tuple[Engine, list[Any]] | None = None
         engine = self._load()
-        shrinker = ProjectionChooser(self._settings)
-        self._dim = shrinker.find_dim(engine.dim)
+        projections = ProjectionChooser(self._settings)
+        self._dim = projections.find_dim(engine.dim)
         self._projection = None
         if projection:
-            shrinker.check_source_table(self._hash_checkpoint(), engine.source.config)
-            self._projection = shrinker.borrow()
+            projections.check_source_table(self._hash_checkpoint(), engine.source.config)
+            self._projection = projections.borrow()
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> "WordEmbedder":
+        """Make an embedder from a preset of the command's `model=`, such as "bert", "mbert" or "gpt2".
+
+        A preset chooses a model together with suitable layers and prompts. `changes` are further arguments.
+        """
+        presets = _read_presets()
+        if name not in presets:
+            raise WordtableError(
+                f"There is no preset {name!r}. The presets are {', '.join(sorted(presets))}.\n"
+                f"For any other model, call WordEmbedder({name!r})."
+            )
+        return cls(**{_ARGUMENT_OF_KEY[f"model.{key}"]: value for key, value in presets[name].items()} | changes)
 
     @classmethod
     def from_table(cls, path: Path, *, storage_options: dict[str, Any] | None = None, **changes: Any) -> "WordEmbedder":
@@ -162,6 +232,19 @@ class WordEmbedder:
             embedder._settings = set_keys(embedder._settings, {"output.dim": embedder._dim})
         return embedder
 
+    def __repr__(self) -> str:
+        model = self._settings.model
+        layers = (
+            "static"
+            if model.static
+            else f"layers {list(model.layers) if isinstance(model.layers, tuple) else model.layers}"
+        )
+        parts = [layers, f"{self._settings.pooling or 'mean'} pooling", f"{self._dim} dimensions"]
+        if self._loaded:
+            engine, _ = self._loaded
+            parts.append(f"{engine.precision} on {engine.device}")
+        return safe(f"<WordEmbedder {model.name!r}: {', '.join(parts)}>")
+
     @property
     def classes(self) -> dict[str, list[str]]:
         """Give the names of the numbers in the `prediction` column, as a table's `classes` does."""
@@ -173,14 +256,18 @@ class WordEmbedder:
         documents: Iterable[str | Sequence[str]],
         *,
         spans: Iterable[Sequence[tuple[int, int]]] | None = None,
-        span_unit: str | None = None,
+        span_unit: SpanUnit | None = None,
         ids: Iterable[Any] | None = None,
         only: Path | Iterable[str] | None = None,
     ) -> pa.Table:
-        """Return a row for each word. A document is running text, or a list of your own words.
+        """Return a pyarrow.Table with a row for each word. `wordtable.vectors` turns it into a NumPy array.
 
-        `spans` gives each text's (start, end) pairs, which get the rows instead, and `span_unit` is what they count.
-        `ids` gives each doc_id, which is by default the document's index. `only` lists the words and phrases to keep.
+        Args:
+            documents: Each document is a string, or a list of your own words, which get one row each.
+            spans: For each document, the (start, end) pairs that get the rows in place of its words.
+            span_unit: What the offsets in `spans` count. By default they are Python string indices.
+            ids: The `doc_id` of each document. By default it is the document's index.
+            only: The words and phrases that get rows, in place of the embedder's own `only`.
         """
         words = self._settings.words
         engine = self._load()
@@ -204,14 +291,24 @@ class WordEmbedder:
         self,
         texts: Iterable[str | Sequence[str]],
         *,
-        unit: str | None = None,
+        unit: TextUnit | None = None,
         chunk_size: int | None = None,
         chunk_overlap: int | None = None,
         in_context: bool | None = None,
         text: bool | None = None,
         ids: Iterable[Any] | None = None,
     ) -> pa.Table:
-        """Return a row for each document, sentence or chunk, as `stage=documents` does with the keys of these names."""
+        """Return a pyarrow.Table with a row for each document, sentence or chunk, as `stage=documents` does.
+
+        Args:
+            texts: The documents.
+            unit: What gets a row, by default "document".
+            chunk_size: The most pieces in a chunk, by default 256.
+            chunk_overlap: The number of pieces that consecutive chunks share, by default 0.
+            in_context: Let the model read the whole document, and average over each sentence or chunk.
+            text: Add a `text` column.
+            ids: The `doc_id` of each document. By default it is the document's index.
+        """
         chunking = {"chunk_size": chunk_size, "chunk_overlap": chunk_overlap}
         given = {"unit": unit, **chunking, "in_context": in_context, "text": text}
         parts = replace(self._text_defaults, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
@@ -316,6 +413,21 @@ class WordEmbedder:
                 settings = set_keys(settings, {"output.predictions": False})
             self._loaded = build_engine(source, settings), state
         return self._loaded[0]
+
+
+def _read_presets() -> dict[str, dict[str, Any]]:
+    """Read the model.* keys of each config file in conf/model."""
+    paths = (path for path in (package_files("wordtable.conf") / "model").iterdir() if path.name.endswith(".yaml"))
+    return {path.name.removesuffix(".yaml"): yaml.safe_load(path.read_bytes()) for path in paths}
+
+
+def _find_named_checkpoint(model: ModelSettings) -> ModelFiles:
+    try:
+        return find_checkpoint(model)
+    except NotOnHub as error:
+        if model.name not in _read_presets():
+            raise
+        raise NotOnHub(f"{error}\nFor the preset of that name, call WordEmbedder.preset({model.name!r}).") from None
 
 
 def _collect_rows(

@@ -6,18 +6,21 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .errors import UNFINISHED, WordtableError
 from .runtime import logs
 from .settings.declare import changed_keys, set_keys
 from .settings.schema import KEYS, Settings
 from .settings.secrets import find_secrets, find_typed_secrets
-from .settings.stages import STAGES
+from .settings.stages import IN_PLACE_STAGES, STAGES
 from .settings.unread import drop_unread_keys
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 log = logging.getLogger(__name__)
 
@@ -26,27 +29,49 @@ _GROUPS = ("model", "experiment")  # Hydra's config groups. In a mapping, a stri
 
 @dataclass(frozen=True)
 class Result:
-    """What a stage has made."""
+    """What a stage has made. `run` describes the attributes."""
 
-    path: str | None  # output.dir
-    manifest: dict[str, Any] | None  # of the finished table there, if it holds one
-    output: str  # what the command would have printed
-    status: int  # 0, or 75 where stage=status or stage=verify finds the table unfinished
+    path: str | None
+    manifest: dict[str, Any] | None
+    output: str
+    status: int
+    table: "pa.Table | None" = None
+
+    def __repr__(self) -> str:
+        parts = [f"status {self.status}"]
+        if self.path:
+            parts.append(f"path {logs.safe(self.path)!r}")
+        if self.manifest:
+            parts.append(logs.pluralize(self.manifest["rows"], "row"))
+        if self.table is not None:
+            parts.append(f".table has {logs.pluralize(len(self.table), 'row')} ({', '.join(self.table.column_names)})")
+        return f"<Result: {', '.join(parts)}>"
 
 
 def run(config: Mapping[str, Any] | Iterable[str]) -> Result:
     """Run any stage, from a mapping of keys or a list of the command's arguments. A failure raises WordtableError.
 
     >>> run({"corpus.path": "news.jsonl", "output.dir": "out/news"}).manifest["rows"]
+    >>> run(["stage=neighbors", "table.path=out/news", "neighbors.word=river"]).table
 
     It may be called many times and on any thread. It prints nothing, and logs to the logger `wordtable`.
+
+    Returns:
+        A result with these attributes:
+        path: The folder that the stage wrote or checked, if any.
+        manifest: The manifest of the finished table in that folder, as a dict, if there is one.
+        table: The result of `neighbors`, `compare` or `senses` as a pyarrow.Table. None for other stages.
+        output: The text that the command would have printed.
+        status: 0, or 75 if `status` or `verify` finds the table unfinished.
     """
     try:
         settings, typed = _read_config(config)
-        status, output = _run_quietly(settings, typed)
+        tables: list[pa.Table] = []
+        status, output = _run_quietly(settings, typed, tables.append)
         if status not in (0, UNFINISHED):
             raise WordtableError(output.strip())
-        return Result(settings.output.dir, _read_manifest(settings), output, status)
+        path, manifest = _read_folder(settings)
+        return Result(path, manifest, output, status, *tables)
     except (WordtableError, OSError) as error:
         if not isinstance(error, WordtableError):
             raise WordtableError(logs.safe(str(error))) from None
@@ -58,8 +83,12 @@ def run(config: Mapping[str, Any] | Iterable[str]) -> Result:
         raise WordtableError(logs.safe("\n".join(lines)), suggestions=kept) from None
 
 
-def run_stage(settings: Settings, typed: Collection[str] = ()) -> int:
-    """Run a stage. `typed` are the keys given on the command line, which it must obey or refuse."""
+def run_stage(settings: Settings, typed: Collection[str] = (), on_table: Callable[[Any], None] | None = None) -> int:
+    """Run a stage, and return its exit status. It must obey or refuse `typed`, the keys given on the command line.
+
+    A stage's `run` returns its exit status, nothing, or a function that gives its result as an Arrow table. That
+    function is called only if there is an `on_table` to receive the table.
+    """
     logs.hide(find_secrets(settings))
     log.info("Starting stage=%s, which %s.", settings.stage, STAGES[settings.stage].help)
     if settings.from_table:
@@ -68,7 +97,10 @@ def run_stage(settings: Settings, typed: Collection[str] = ()) -> int:
         settings = apply_recipe(settings, typed)
     settings = drop_unread_keys(_apply_stage_defaults(settings, typed), typed)
     stage = import_module(f".stages.{settings.stage}", __package__)
-    return stage.run(settings) or 0
+    outcome = stage.run(settings)
+    if callable(outcome) and on_table:
+        on_table(outcome())
+    return outcome if isinstance(outcome, int) else 0
 
 
 def _apply_stage_defaults(settings: Settings, typed: Collection[str]) -> Settings:
@@ -78,12 +110,12 @@ def _apply_stage_defaults(settings: Settings, typed: Collection[str]) -> Setting
     return set_keys(settings, {key: value for key, value in STAGES[settings.stage].defaults if key not in stated})
 
 
-def _run_quietly(settings: Settings, typed: Collection[str]) -> tuple[int, str]:
+def _run_quietly(settings: Settings, typed: Collection[str], on_table: Callable[[Any], None]) -> tuple[int, str]:
     """Run a stage, and return its status and printed output. Then free its model, and restore torch's thread count."""
     threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else None
     try:
         with logs.collect_output() as output:
-            return run_stage(settings, typed), output.getvalue()
+            return run_stage(settings, typed, on_table), output.getvalue()
     finally:
         if threads and threads != sys.modules["torch"].get_num_threads():
             sys.modules["torch"].set_num_threads(threads)
@@ -133,10 +165,13 @@ def _compose(arguments: list[str]) -> tuple[Settings, set[str]]:
     return composed
 
 
-def _read_manifest(settings: Settings) -> dict[str, Any] | None:
+def _read_folder(settings: Settings) -> tuple[str | None, dict[str, Any] | None]:
+    """Return the URL of the stage's folder, and the manifest of the table in it."""
     from .storage.ownership import MANIFEST
     from .storage.store import Store
     from .table.manifest import read_record
 
-    output = settings.output
-    return read_record(Store("output.dir", output.dir, output.storage_options), MANIFEST) if output.dir else None
+    key, url, options = "output.dir", settings.output.dir, settings.output.storage_options
+    if settings.stage in IN_PLACE_STAGES:
+        key, url, options = settings.locate_table()
+    return url, read_record(Store(key, url, options), MANIFEST) if url else None

@@ -56,6 +56,11 @@ class VectorColumn:
         return self.dim * np.dtype(self.dtype).itemsize
 
 
+def is_vector_name(name: str) -> bool:
+    """Tell whether a stage gives this name to a column of vectors, as opposed to their scale."""
+    return name == VECTORS or (bool(_LAYER_COLUMN.fullmatch(name)) and not name.endswith("_scale"))
+
+
 def list_vector_columns(schema: pa.Schema) -> list[VectorColumn]:
     """List the vector columns of a schema, in its order."""
     return [

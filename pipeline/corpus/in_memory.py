@@ -73,6 +73,7 @@ def _make_document(index: int, found: Mapping[str, Any], span_unit: str | None, 
     if isinstance(item, str):
         document = Document(str(item))
     elif words is not None and all(isinstance(word, str) for word in words):
+        _refuse_sentence_and_word(index, item)
         document = locate_words(list(map(str, words)))
     else:
         raise WordtableError(f"Document {index} is {repr(item)[:60]}. Give a string, or a list of strings.")
@@ -91,6 +92,17 @@ def _make_document(index: int, found: Mapping[str, Any], span_unit: str | None, 
     document.index = index
     document.id = str(index if own_id is None else own_id)
     return document
+
+
+def _refuse_sentence_and_word(index: int, item: Any) -> None:
+    """Refuse the (sentence, word) tuple that minicons takes, which would otherwise count as two given words."""
+    if isinstance(item, tuple) and len(item) == 2 and len(item[0].split()) >= 3 and item[1] in item[0]:
+        raise WordtableError(
+            f"Document {index} looks like a (sentence, word) pair, but a list or tuple is taken as given words, "
+            "with one row for each item.\n"
+            "For the vector of a word in its sentence, call embed([sentence], only=[word]), or "
+            "embed([sentence], spans=[[(start, end)]]). If the two items are your words, give them as a list."
+        )
 
 
 def _as_lists(value: Any) -> Any:

@@ -15,6 +15,14 @@ from .tokenizers import AuditSettings, TokenizerSettings
 
 Pooling = Literal["mean", "first", "last", "max", "sum"]
 AlignMethod = Literal["softmax", "mutual", "itermax"]
+Combine = Literal["mean", "sum", "concat"]
+NamedLayers = Literal["all", "two_thirds"]
+Precision = Literal["auto", "fast", "fp32", "bf16", "fp16", "int16", "int8"]
+Backend = Literal["auto", "reference"]
+WordRule = Literal["unicode", "whitespace", "record"]
+SpanUnit = Literal["character", "utf16", "byte"]
+TextUnit = Literal["document", "sentence", "chunk"]
+Dtype = Literal["float32", "float16", "int8"]
 Score = Literal["surprisal", "corrected_surprisal", "entropy", "pseudo_surprisal"]
 
 MODEL_RULES = 2  # the value of model.rules for a new table
@@ -110,7 +118,7 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
     spans_column: str | None = setting(
         None, "A column of spans, or start:end for two columns: a row for each", not_in=["documents", "align"]
     )
-    span_unit: Literal["character", "utf16", "byte"] | None = setting(
+    span_unit: SpanUnit | None = setting(
         None,
         "What the given offsets count; by default characters, unless the words show otherwise",
         recorded_as=lambda settings: settings.corpus.span_unit or "character",
@@ -203,7 +211,7 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
 
 
 class WordSettings(Section, group="words", needs_corpus=True):
-    rule: Literal["unicode", "whitespace", "record"] = setting(
+    rule: WordRule = setting(
         "unicode",
         "Where words end, unless the corpus gives them; record gives one row for each whole record",
         in_recipe=True,
@@ -261,13 +269,13 @@ class ModelSettings(Section, group="model", in_recipe=True, needs_corpus=True):
         is_interpolated=True,
         also_in=["neighbors", "audit", "adapt_model"],
     )
-    layers: tuple[int, ...] | Literal["all", "two_thirds"] = setting(
+    layers: tuple[int, ...] | NamedLayers = setting(
         (-1,),
         "Indices into hidden_states: 0 is the embedding output, -1 the last; two_thirds is one, that far up",
         not_in=["evaluate"],
         needs=[_FORWARD_PASS],
     )
-    combine: Literal["mean", "sum", "concat"] = setting(
+    combine: Combine = setting(
         "mean", "How several layers become one, before pooling", not_in=["evaluate"], needs=[_FORWARD_PASS_OR_ONE_LAYER]
     )
     prefix: str | None = setting(
@@ -295,12 +303,8 @@ class ModelSettings(Section, group="model", in_recipe=True, needs_corpus=True):
         recorded_as=lambda settings: settings.static,
         not_in=["align", "evaluate"],
     )
-    precision: Literal["auto", "fast", "fp32", "bf16", "fp16", "int16", "int8"] = setting(
-        "auto", "auto is the fastest that stays faithful, and fast has looser limits"
-    )
-    backend: Literal["auto", "reference"] = setting(
-        "auto", "reference is transformers' own forward", is_operational=True
-    )
+    precision: Precision = setting("auto", "auto is the fastest that stays faithful, and fast has looser limits")
+    backend: Backend = setting("auto", "reference is transformers' own forward", is_operational=True)
     batch_tokens: int | None = operational_setting(None, "Tokens in a batch; by default it suits the device", least=1)
     device: str | None = operational_setting(
         None,
@@ -365,7 +369,7 @@ class WindowSettings(Section, group="window", in_recipe=True, needs_corpus=True,
 
 
 class DocumentSettings(Section, group="documents", in_recipe=True):
-    unit: Literal["document", "sentence", "chunk"] = setting("document", "What gets a row")
+    unit: TextUnit = setting("document", "What gets a row")
     chunk_size: int = setting(256, "The most pieces in a chunk", least=1, needs=[given("documents.unit", "chunk")])
     chunk_overlap: int = setting(
         0,
@@ -413,7 +417,7 @@ class OutputSettings(Section, group="output"):
     dir: str | None = location(
         None, "A local folder or fsspec URL", also_in=STAGES, not_in=["neighbors"], is_recorded=False
     )
-    dtype: Literal["float32", "float16", "int8"] | None = setting(
+    dtype: Dtype | None = setting(
         None,
         "How vectors are stored; int8 adds a scale column. By default float32, and in stage=derive as in table.path",
         recorded_as=lambda settings: settings.output.stored_dtype,
@@ -620,7 +624,9 @@ class TableSettings(Section, group="table"):
     path: str | None = location(None, "The folder or fsspec URL of a finished table", also_in=IN_PLACE_STAGES)
     split: str | None = setting(None, "The split to read; by default all", is_interpolated=True)
     column: str = setting("embedding", "The column of vectors to read", not_in=["derive"])
-    storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded", also_in=IN_PLACE_STAGES)
+    storage_options: dict[str, Any] | None = run_setting(
+        None, "Passed to fsspec; never recorded", also_in=IN_PLACE_STAGES
+    )
 
     def required_path(self) -> str:
         if not self.path:

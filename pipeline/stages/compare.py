@@ -1,7 +1,7 @@
 """Ranks the words of a table by how much their usage differs between groups."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -25,7 +25,7 @@ _PAGE = "comparison.html"
 _FIRST_SCORE = 5  # among the ranking's columns
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings) -> Callable[[], pa.Table]:
     key = settings.compare.key
     by = settings.compare.by
     if not by or by == key:
@@ -47,6 +47,7 @@ def run(settings: Settings) -> None:
         folder.write([(_RANKING, lambda file: pq.write_table(ranking, file)), (_PAGE, page)])
         log.info("Wrote %s/%s and %s.", folder.url, _RANKING, _PAGE)
     print_rows(_format_ranking(ranking))
+    return lambda: ranking
 
 
 def _log_summary(comparison: Comparison, key: str, by: str, min_count: int) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,7 +33,7 @@ class _Query:
     own_row: RowFilter | None = None
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings) -> Callable[[], pa.Table]:
     wanted = settings.neighbors
     if sum(one is not None for one in (wanted.word, wanted.text, wanted.row)) != 1:
         raise WordtableError(
@@ -67,6 +68,7 @@ def run(settings: Settings) -> None:
     for row, cosine in zip(rows.to_pylist(), cosines.tolist(), strict=True):
         row = _make_readable(row, contexts)
         print_rows([[row[shown[0]], f"{cosine:.4f}", *(row[name] for name in shown[1:])]])
+    return lambda: rows.select(shown).add_column(1, "cosine", pa.array(cosines, pa.float64()))
 
 
 def _choose_columns(table: Table) -> tuple[list[str], Contexts | None]:

@@ -1,6 +1,13 @@
 """Clusters the usages of each word of a table into senses."""
 
+import mmap
+import tempfile
+from collections.abc import Callable
+from functools import partial
 from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ..comparison.groups import Groups
 from ..comparison.sense_page import make_sense_page
@@ -16,7 +23,7 @@ _ROWS = "senses.parquet"
 _PAGE = "senses.html"
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings) -> Callable[[], pa.Table]:
     wanted = settings.senses
     require_scipy("stage=senses")
     table = open_input(settings.table, [wanted.key, wanted.by])
@@ -37,11 +44,25 @@ def run(settings: Settings) -> None:
     folder.write([(_ROWS, report.write_rows), (_PAGE, write_page)])
     found = report.list_senses()
     several = sum(len(own) > 1 for own in found.values())
-    say(f"{several:,} of {pluralize(len(found), 'key')} have several senses:")
+    say(f"Found several senses for {several:,} of {pluralize(len(found), 'key')}. The results are in:")
     say(f"{folder.url}/{_ROWS}", f"{folder.url}/{_PAGE}")
     if topical := [str(key) for key in found if key in senses.follows_documents]:
-        say(f"The clusters of {pluralize(len(topical), 'key')} only follow their documents: {list_some(topical)}.")
+        say(
+            f"The clusters of {pluralize(len(topical), 'key')} reflect document topics rather than senses: {list_some(topical)}."
+        )
     if marks := sum(map(is_punctuation, found)):
         say(f"Punctuation is not clustered, so the sense is 0 for {pluralize(marks, 'key')}.")
     if left_out := len(table) - sum(sense.count for own in found.values() for sense in own):
         say(f"The sense is null in {pluralize(left_out, 'row')} with the status unknown, no vector or no {wanted.key}.")
+    return partial(_map_rows, folder)
+
+
+def _map_rows(folder: OutputFolder) -> pa.Table:
+    """Read senses.parquet into a memory-mapped temporary file, since it has as many rows as the whole table."""
+    with folder.store.reading(_ROWS) as stored, tempfile.TemporaryFile() as file:
+        rows = pq.ParquetFile(stored)
+        with pa.ipc.new_stream(file, rows.schema_arrow) as stream:
+            for batch in rows.iter_batches():
+                stream.write(batch)
+        file.flush()
+        return pa.ipc.open_stream(pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))).read_all()

@@ -36,6 +36,9 @@ class Documents(torch.utils.data.Dataset[dict[str, Any]]):
     def __len__(self) -> int:
         return len(self._edges) - 1
 
+    def __repr__(self) -> str:
+        return f"<Documents: {len(self):,} items, each a dict with vectors of [words, {self._column.dim}]>"
+
     def __getitem__(self, number: int) -> dict[str, Any]:
         number = range(len(self))[number]
         start, end = self._edges[number : number + 2].tolist()

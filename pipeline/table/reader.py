@@ -18,6 +18,7 @@ from xxhash import xxh3_128_hexdigest
 from ..errors import Suggestion, WordtableError, cause
 from ..projection import Projection
 from ..runtime.cores import count_cores
+from ..runtime.logs import pluralize, safe
 from ..settings.recorded import make_public
 from ..settings.schema import TableSettings
 from ..storage.locations import RECORDS
@@ -26,13 +27,15 @@ from ..storage.seals import read_note
 from ..storage.store import Store
 from ..vector_columns import VECTORS, VectorColumn, list_vector_columns
 from .changes import check_since, read_changes
-from .classes import make_named_type, name_classes
+from .classes import make_frame, make_named_type, name_classes
 from .manifest import find_lost_shards, read_record, read_run, require_job
 from .records import JobRecord, Manifest, ShardEntry
 from .shards import BadShard, ShardFile, open_shard, read_footer
 from .vectors import restore_vectors
 
-if TYPE_CHECKING:  # they import torch
+if TYPE_CHECKING:  # these are slow to import
+    import pandas
+
     from .by_document import Documents
     from .shuffled import ShuffledBatches
 
@@ -41,10 +44,18 @@ _MOST_THREADS = 8  # that read and check vectors
 
 
 class Table:
-    """A table that `open_table` has opened. Rows come in its order, and are read only when asked for.
+    """A table that `open_table` has opened. Its rows are read only when you ask for them, in the stored order.
 
-    Each shard is checked against the state in which the table was opened, so a table that is replaced or updated
-    meanwhile gives its old rows or an error.
+    If the table is replaced or updated after it was opened, a read gives the old rows or raises WordtableError.
+
+    Attributes:
+        dim: The number of dimensions of its vectors.
+        schema: Its columns, as a pyarrow.Schema.
+        splits: The names of its splits.
+        classes: For each class column, the names of its class numbers.
+        version: A number that rises with each update that changes a row.
+        manifest: Its settings, inputs and files, as a dict.
+        complete: False for an unfinished table that was opened with allow_unfinished=True.
     """
 
     def __init__(
@@ -109,6 +120,13 @@ class Table:
     def __len__(self) -> int:
         return sum(shard.rows for shard in self._shards)
 
+    def __repr__(self) -> str:
+        parts = [f"{pluralize(len(self), 'row')} from stage={self._record.stage}", self._record.model.name]
+        parts += [f"{self.dim} dimensions"] if self.dim else []
+        parts += [f"splits {', '.join([self._split] if self._split else self.splits)}"] if self.splits[1:] else []
+        parts += [] if self.complete else ["unfinished"]
+        return safe(f"<Table {self._store.url!r}: {'; '.join(parts)}; columns {', '.join(self.schema.names)}>")
+
     def rows(self, columns: Sequence[str] | None = None, *, since: int | None = None) -> pa.Table:
         """Read all rows, with these columns or all of them.
 
@@ -119,6 +137,10 @@ class Table:
             length = len(self) if since is None else len(self.rows(["doc_id"], since=since))
             return pa.table({"": pa.nulls(length)}).select([])
         return pa.concat_tables(list(self._read_since(empty.column_names, since)) or [empty])
+
+    def to_pandas(self, columns: Sequence[str] | None = None) -> "pandas.DataFrame":
+        """Read all rows as a pandas.DataFrame, with these columns or all of them. Class columns become categories."""
+        return make_frame(self.rows(columns), self.classes)
 
     def changes(self, since: int) -> pa.Table:
         """List the documents that differ from an earlier `version` of the table, as `doc_id` and `change`.
@@ -292,7 +314,14 @@ def open_table(
     allow_unfinished: bool = False,
     storage_options: dict[str, Any] | None = None,
 ) -> Table:
-    """Open a table in a folder or at an fsspec URL, or one split. An unfinished one is refused unless allowed."""
+    """Open a table that a stage has written. Read it with `rows()`, `to_pandas()`, `vectors()` or `batches()`.
+
+    Args:
+        path: The table's folder, or its fsspec URL.
+        split: The split to read, such as "train". By default all splits are read.
+        allow_unfinished: Open an unfinished table too, and read the shards that it has so far.
+        storage_options: Options for fsspec, such as credentials.
+    """
     return Table(Store("table.path", os.fspath(path), storage_options), allow_unfinished, split)
 
 

@@ -52,6 +52,9 @@ class ShuffledBatches(torch.utils.data.IterableDataset[dict[str, Any]]):
         _, batches = self._find_share()
         return batches
 
+    def __repr__(self) -> str:
+        return f"<ShuffledBatches: {self._rows:,} rows in batches of {self._batch_size:,}, seed {self._seed}>"
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return self._read_batches(int(self._epoch), *self._find_share())
 

@@ -170,7 +170,9 @@ class SplitExplainer:
         seen = f"{'the corpus has' if training.is_inferred else 'training saw'} it {pluralize(count, 'time')}{where}"
         if count < training.min_frequency and training.is_inferred:
             evidence = f"{seen}, and the rarest entries {pluralize(training.min_frequency, 'time')}"
-            return Reason("too rare to be learned", f"{evidence}, so it missed min_frequency or the vocabulary was full")
+            return Reason(
+                "too rare to be learned", f"{evidence}, so it missed min_frequency or the vocabulary was full"
+            )
         if count < training.min_frequency:
             evidence = f"{seen}, and min_frequency is {training.min_frequency}"
             return Reason("seen fewer than min_frequency times", evidence)
