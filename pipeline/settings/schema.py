@@ -53,25 +53,34 @@ def _compile(key: str, pattern: str) -> re.Pattern[str]:
 
 
 class CorpusSettings(Section, group="corpus", needs_corpus=True):
-    path: tuple[str, ...] | None = location(None, "A file, folder, glob or fsspec URL, or a list of these")
+    path: tuple[str, ...] | None = location(None, "The input: a file, folder, glob or fsspec URL, or a list of these")
     dataset: str | None = setting(
-        None, "Instead of a path: what datasets.load_dataset takes, streamed", is_location=True
+        None,
+        "A Hugging Face data set to read in place of corpus.path, named as for datasets.load_dataset",
+        is_location=True,
     )
-    subset: str | None = setting(None, "The data set's configuration", is_interpolated=True)
+    subset: str | None = setting(None, "The configuration of corpus.dataset", is_interpolated=True)
     split: str | None = setting(
-        None, "The data set's split, or all; by default its only one, else train", is_interpolated=True
+        None,
+        "The split to read, or all. By default it is the data set's only split, or else train",
+        is_interpolated=True,
     )
     revision: str | None = setting(
-        None, "The data set's branch, tag or commit on the hub", shapes_rows=False, is_interpolated=True
+        None, "The branch, tag or commit of corpus.dataset", shapes_rows=False, is_interpolated=True
     )
     splits: dict[str, Any] | bool | None = location(
-        None, "Each split's files; true goes by their names, and false makes one split", not_in=["types", *FILE_STAGES]
+        None,
+        "A mapping from each split to its files. true finds the splits from the file names, and false makes one split",
+        not_in=["types", *FILE_STAGES],
     )
-    data_files: tuple[str, ...] | None = location(None, "The data set's files, as load_dataset takes them")
-    format: FormatName | None = setting(None, "By default, the file's extension decides")
+    data_files: tuple[str, ...] | None = location(
+        None, "The files of corpus.dataset to read, as for datasets.load_dataset"
+    )
+    format: FormatName | None = setting(None, "The format of the input files. By default each file's extension decides")
     unit: Literal["line", "paragraph", "file"] | None = setting(
         None,
-        "What a document is in plain text; by default a paragraph of hard-wrapped prose, and otherwise a line",
+        "What counts as one document in plain text. By default it is a line, or a paragraph if the file is "
+        "hard-wrapped",
         formats=["text"],
     )
     encoding: str = setting(
@@ -79,71 +88,86 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
     )
     delimiter: str | None = setting(
         None,
-        "The character between cells, or the word tab; by default the format's",
+        "The character between cells, or the word tab. The default depends on the format",
         formats=[*_CELLS, "conll", "dataset"],
         harmless_in=["jsonl", "json", "parquet", "conllu", "xlsx", "saved"],
     )
     quoted: bool | None = setting(
         None,
-        "false takes quotes in CSV and TSV as text; true allows any quoted cell",
+        "Whether CSV and TSV cells may be quoted. With false, quotes are ordinary text",
         recorded_as=lambda settings: settings.corpus.quoted is not False,
         formats=_CELLS,
         harmless_in=FORMATS.keys() - {"parallel", "dataset"},
     )
     escape: str | None = setting(
-        None, "The character before a quote inside a CSV cell, where it is not doubled", formats=_CELLS
+        None, "The character that escapes a quote inside a CSV cell, if quotes are not doubled", formats=_CELLS
     )
     skip_rows: int = setting(
-        0, "Lines above the header of a CSV or TSV file, or of a sheet", least=0, formats=[*_CELLS, "xlsx"]
+        0,
+        "The number of lines to skip above the header of a CSV file, TSV file or sheet",
+        least=0,
+        formats=[*_CELLS, "xlsx"],
     )
     columns: tuple[str, ...] | None = setting(
         None,
-        "Names for the columns of a file that has no header",
+        "Column names for a file that has no header",
         formats=[*_CELLS, "json", "conll", "vertical", "xlsx"],
     )
     sheet: str | None = setting(
-        None, "The sheet of a workbook; by default the only one with the text's column", formats=["xlsx"]
+        None, "The workbook sheet to read. By default it is the only sheet that has the text column", formats=["xlsx"]
     )
     json_key: str | None = setting(
-        None, "The dotted key with a JSON file's records; by default the only one", formats=["json"]
+        None,
+        "The dotted key under which a JSON file has its records, if there are several candidates",
+        formats=["json"],
     )
-    name_pattern: str | None = setting(None, "Searched in each file's name; each named group is a column")
+    name_pattern: str | None = setting(
+        None, "A regular expression for file names. Each of its named groups becomes a column"
+    )
     text_column: str | tuple[str, ...] | None = setting(
         "text",
-        "The column with the text, or a list of them to join",
+        "The column that holds the text, or a list of columns to join",
         formats=[*_CELLS, "text", "jsonl", "json", "parquet", "xlsx", "pairs", "saved", "dataset"],
     )
-    id_column: str | None = setting(None, "The column that gives doc_id")
-    words_column: str | None = setting(None, "A column of lists: your own words", not_in=["align"])
+    id_column: str | None = setting(None, "The column that holds each document's id. Without it, doc_id is FILE:LINE")
+    words_column: str | None = setting(
+        None, "A column that holds each document as a list of words. Each word gets one row", not_in=["align"]
+    )
     spans_column: str | None = setting(
-        None, "A column of spans, or start:end for two columns: a row for each", not_in=["documents", "align"]
+        None,
+        "A column of [start, end] spans, or two columns as START:END. Each span gets one row",
+        not_in=["documents", "align"],
     )
     span_unit: SpanUnit | None = setting(
         None,
-        "What the given offsets count; by default characters, unless the words show otherwise",
+        "What the offsets of the spans count. By default they count characters",
         recorded_as=lambda settings: settings.corpus.span_unit or "character",
         not_in=["documents", "align"],
     )
     context: str | tuple[str, ...] | None = setting(
         None,
-        "newdoc, file, a column or a list of columns: the model reads each such group as one text",
+        "Let the model read consecutive records as one text, grouped by file, newdoc, a column or a list of columns",
         only_in=["extract", "types", "evaluate"],
     )
     keep_columns: tuple[str, ...] = setting(
-        (), "Columns to copy to the rows; 'old as new' renames one", not_in=FILE_STAGES
+        (), "Input columns to copy to every row. 'old as new' renames one", not_in=FILE_STAGES
     )
     document_columns: tuple[str, ...] = setting(
-        (), "Kept lists to copy whole even when as long as the words", only_in=["extract", "types"]
+        (), "Kept list columns to copy whole, in place of giving one item to each word", only_in=["extract", "types"]
     )
     class_columns: tuple[str, ...] = setting(
-        (), "Kept columns to store as a ClassLabel", not_in=["types", *FILE_STAGES]
+        (), "Kept columns to store as class numbers (a ClassLabel)", not_in=["types", *FILE_STAGES]
     )
-    limit: int | None = setting(None, "Read only so many documents", least=1)
+    limit: int | None = setting(None, "Read only this many documents", least=1)
     max_bad_records: int = operational_setting(
-        0, "How many unreadable records may be skipped, each one reported", least=0
+        0, "The number of unreadable records that may be skipped. Each one is reported", least=0
     )
-    max_bad_files: int = operational_setting(0, "How many unreadable files may be skipped, each one reported", least=0)
-    storage_options: dict[str, Any] | None = run_setting(None, "Passed to fsspec; never recorded")
+    max_bad_files: int = operational_setting(
+        0, "The number of unreadable files that may be skipped. Each one is reported", least=0
+    )
+    storage_options: dict[str, Any] | None = run_setting(
+        None, "Options for fsspec to read the corpus. They are never stored"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -213,29 +237,29 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
 class WordSettings(Section, group="words", needs_corpus=True):
     rule: WordRule = setting(
         "unicode",
-        "Where words end, unless the corpus gives them; record gives one row for each whole record",
+        "How a text is divided into words, unless the corpus gives them. With record, each whole record is one row",
         in_recipe=True,
         also_in=["evaluate", *TOKENIZER_STAGES],
     )
     only: str | None = location(
-        None, "A file of words and phrases, one a line: rows for these alone", also_in=["derive"]
+        None, "A file with a word or phrase on each line. Only those get rows", also_in=["derive"]
     )
-    match: str = setting("word", "The per-word column that words.only is compared with, such as lemma")
+    match: str = setting("word", "The per-word column to compare with words.only, such as lemma")
     ignore_case: bool = setting(
         False, "Match words.only and words.pattern in any letter case", needs=[_WORD_FILTER], also_in=["derive"]
     )
     pattern: str | None = setting(
-        None, "Rows only for words that this regular expression matches in full", also_in=["derive"]
+        None, "A regular expression. Only words that match it in full get rows", also_in=["derive"]
     )
     max_per_word: int | None = setting(
-        None, "A uniform sample of at most so many rows for each entry or word", least=1, also_in=["derive"]
+        None, "Keep a uniform random sample of at most this many rows for each word", least=1, also_in=["derive"]
     )
     sample_by: str | None = setting(
-        None, "A column: words.max_per_word then holds within each of its values", also_in=["derive"]
+        None, "A column, such as year. words.max_per_word then applies within each of its values", also_in=["derive"]
     )
     seed: int = setting(
         0,
-        "Decides the sample of words.max_per_word",
+        "The random seed for words.max_per_word",
         least=0,
         most=2**63 - 1,
         needs=[given("words.max_per_word")],
@@ -243,7 +267,7 @@ class WordSettings(Section, group="words", needs_corpus=True):
     )
     max_unknown: float = operational_setting(
         0.5,
-        "The largest share of the words that the tokenizer may fail to spell",
+        "Refuse a corpus in which more than this share of the words is unknown to the tokenizer",
         least=0,
         most=1,
         also_in=["documents", "align"],
@@ -259,70 +283,84 @@ class WordSettings(Section, group="words", needs_corpus=True):
 class ModelSettings(Section, group="model", in_recipe=True, needs_corpus=True):
     name: str = location(
         "sentence-transformers/all-MiniLM-L6-v2",
-        "A hub name or a local folder",
+        "The model's name on the Hugging Face Hub, or its folder",
         also_in=["neighbors", "audit", "adapt_model"],
     )
     revision: str | None = setting(
         None,
-        "A branch, tag or commit on the hub",
+        "The model's branch, tag or commit on the Hub",
         shapes_rows=False,
         is_interpolated=True,
         also_in=["neighbors", "audit", "adapt_model"],
     )
     layers: tuple[int, ...] | NamedLayers = setting(
         (-1,),
-        "Indices into hidden_states: 0 is the embedding output, -1 the last; two_thirds is one, that far up",
+        "The layers to read: 0 is the embedding output and -1 is the last. two_thirds is the layer at two thirds of "
+        "the depth",
         not_in=["evaluate"],
         needs=[_FORWARD_PASS],
     )
     combine: Combine = setting(
-        "mean", "How several layers become one, before pooling", not_in=["evaluate"], needs=[_FORWARD_PASS_OR_ONE_LAYER]
+        "mean",
+        "How several model.layers are combined into one vector",
+        not_in=["evaluate"],
+        needs=[_FORWARD_PASS_OR_ONE_LAYER],
     )
     prefix: str | None = setting(
         None,
-        "Text before each window, which gives no row; by default the checkpoint's prompt, and '' is none",
+        "Text that the model reads before each window. By default it is the checkpoint's prompt, and '' turns it off",
         also_in=["neighbors"],
         needs=[_FORWARD_PASS, given("neighbors.text")],
     )
     prompts: dict[str, str] | None = setting(
-        None, "Prompts named query, document or default, in place of the checkpoint's own", needs=[_FORWARD_PASS]
+        None, "Prompts named query, document or default, which replace the checkpoint's own", needs=[_FORWARD_PASS]
     )
     bos: bool | None = setting(
         None,
-        "Start each window with the model's BOS token; by default for a causal model",
+        "Start each window with the model's BOS token. By default this is on for a causal model",
         recorded_as=lambda settings: bool(settings.model.bos),
         needs=[_FORWARD_PASS],
     )
-    special_tokens: bool = setting(False, "Read text that spells a special token, such as [MASK], as that token")
+    special_tokens: bool = setting(False, "Read text such as [MASK] as that special token, and not as ordinary text")
     tokenizer_options: dict[str, Any] | None = setting(
-        None, "Passed to the tokenizer's loader", also_in=TOKENIZER_LOADERS
+        None, "Arguments for loading the tokenizer", also_in=TOKENIZER_LOADERS
     )
     static: bool | None = setting(
         None,
-        "Pool the input embedding matrix, with no forward pass; default only in vocab",
+        "Pool rows of the input embedding matrix, without running the model. By default this is on only in stage=vocab",
         recorded_as=lambda settings: settings.static,
         not_in=["align", "evaluate"],
     )
-    precision: Precision = setting("auto", "auto is the fastest that stays faithful, and fast has looser limits")
-    backend: Backend = setting("auto", "reference is transformers' own forward", is_operational=True)
-    batch_tokens: int | None = operational_setting(None, "Tokens in a batch; by default it suits the device", least=1)
+    precision: Precision = setting(
+        "auto",
+        "The number type in which the model runs. auto is the fastest that stays close to fp32, and fast allows more "
+        "error",
+    )
+    backend: Backend = setting(
+        "auto",
+        "reference runs the forward pass of transformers in place of wordtable's faster one",
+        is_operational=True,
+    )
+    batch_tokens: int | None = operational_setting(
+        None, "The number of tokens in a batch. The default depends on the device", least=1
+    )
     device: str | None = operational_setting(
         None,
-        "Such as cpu or cuda:1; by default this worker's own GPU, if any",
+        "A device such as cpu or cuda:1. By default it is this worker's GPU, if there is one",
         is_interpolated=True,
         also_in=["neighbors"],
     )
     device_map: Literal["auto"] | None = operational_setting(
-        None, "Have accelerate spread the model over this worker's devices", also_in=["neighbors"]
+        None, "Let accelerate spread a large model over this worker's devices", also_in=["neighbors"]
     )
     trust_remote_code: bool | None = operational_setting(
         None,
-        "For a checkpoint with its own code: true runs that, and false transformers' class",
+        "For a checkpoint with its own code, true runs that code, and false uses the class in transformers",
         also_in=["neighbors", *TOKENIZER_LOADERS],
     )
     rules: int | None = setting(
         None,
-        "How a checkpoint is read: 1 as up to release 0.3, or 2. A table keeps its own",
+        "1 reads the checkpoint as release 0.3 did. New tables get 2, and an existing table keeps its value",
         least=1,
         most=MODEL_RULES,
         recorded_as=lambda settings: settings.model.rules or 1,
@@ -350,18 +388,22 @@ class ModelSettings(Section, group="model", in_recipe=True, needs_corpus=True):
 
 
 class WindowSettings(Section, group="window", in_recipe=True, needs_corpus=True, needs=[_FORWARD_PASS]):
-    size: int | None = setting(None, "Tokens in a window; by default the model's limit, at most 2,048", least=1)
-    overlap: int | None = setting(None, "Tokens that two windows share; by default a quarter of the size", least=0)
+    size: int | None = setting(
+        None, "The most tokens that the model reads at once. By default it is the model's limit, up to 2,048", least=1
+    )
+    overlap: int | None = setting(
+        None, "The number of tokens that consecutive windows share. By default it is a quarter of window.size", least=0
+    )
     words_before: int | None = setting(
         None,
-        "Read each word with exactly so many words before it",
+        "Limit each word's context to this many words before it",
         least=0,
         falsy_matters=True,
         only_in=["extract", "types", "evaluate"],
     )
     words_after: int | None = setting(
         None,
-        "And after it; setting one makes the other 0 by default",
+        "Limit each word's context to this many words after it. If only one of the two limits is set, the other is 0",
         least=0,
         falsy_matters=True,
         only_in=["extract", "types", "evaluate"],
@@ -373,12 +415,14 @@ class DocumentSettings(Section, group="documents", in_recipe=True):
     chunk_size: int = setting(256, "The most pieces in a chunk", least=1, needs=[given("documents.unit", "chunk")])
     chunk_overlap: int = setting(
         0,
-        "About so many pieces of a chunk's end are repeated at the start of the next",
+        "The approximate number of pieces that consecutive chunks share",
         least=0,
         needs=[given("documents.unit", "chunk")],
     )
-    in_context: bool = setting(False, "Read the whole document, and take the mean over each part's pieces")
-    text: bool = setting(False, "Adds a text column")
+    in_context: bool = setting(
+        False, "Let the model read the whole document, and average over each sentence or chunk (late chunking)"
+    )
+    text: bool = setting(False, "Add a column with each row's text")
 
     def check_overlap(self) -> None:
         """Refuse an overlap that fills a chunk. Call this only after from_table, which may give either key."""
@@ -391,14 +435,15 @@ class DocumentSettings(Section, group="documents", in_recipe=True):
 
 class AlignSettings(Section, group="align"):
     target: str | None = location(
-        None, "The column or second file with the translations; by default each follows its sentence on the line"
+        None,
+        "The column or second file that holds the translations. By default each line is 'sentence ||| translation'",
     )
     method: Literal["auto", AlignMethod] = setting(
-        "auto", "Link pieces above a threshold, mutual best ones, or those in two rounds; auto suits the model"
+        "auto", "How pieces are linked. auto chooses by the model and the layer"
     )
     threshold: float = setting(
         0.001,
-        "softmax: the probability that a link needs in both directions",
+        "The probability that a link needs in both directions, with the softmax method",
         least=0,
         most=1,
         also_in=["evaluate"],
@@ -415,41 +460,44 @@ _FOR_UPDATES_BY_ID: dict[str, Any] = {
 
 class OutputSettings(Section, group="output"):
     dir: str | None = location(
-        None, "A local folder or fsspec URL", also_in=STAGES, not_in=["neighbors"], is_recorded=False
+        None, "The folder or fsspec URL of the output", also_in=STAGES, not_in=["neighbors"], is_recorded=False
     )
     dtype: Dtype | None = setting(
         None,
-        "How vectors are stored; int8 adds a scale column. By default float32, and in stage=derive as in table.path",
+        "The type in which vectors are stored. By default it is float32, or in stage=derive the source table's type",
         recorded_as=lambda settings: settings.output.stored_dtype,
         also_in=["derive"],
         not_in=["align"],
     )
     dim: int | None = setting(
         None,
-        "Centre the vectors and project them onto so many principal components",
+        "Reduce the vectors to this many dimensions with PCA",
         least=1,
         also_in=["derive"],
         not_in=["align"],
     )
     projection: str | None = location(
-        None, "A table whose projection is used instead", also_in=["derive"], not_in=["align"]
+        None,
+        "A table that was made with output.dim. Its PCA projection is reused, so that both tables share a space",
+        also_in=["derive"],
+        not_in=["align"],
     )
     vectors: bool = setting(
         True,
-        "false leaves the vectors out, for a table of scores or predictions",
+        "Whether to store vectors. Set false if you only need scores or predictions",
         falsy_matters=True,
         only_in=["extract", "documents"],
     )
     extra_vectors: tuple[str, ...] = setting(
         (),
-        "Further vector columns, each a layer, all, or LAYER:POOLING",
+        "Further vector columns. Each item is a layer, all, or LAYER:POOLING",
         in_recipe=True,
         needs_corpus=True,
         not_in=["documents", "align"],
     )
     scores: tuple[Score, ...] = setting(
         (),
-        "Columns in bits: the first three from a causal model, the last a masked",
+        "Score columns to add, in bits. pseudo_surprisal needs a masked model, and the others a causal one",
         recorded_as=lambda settings: () if settings.output.has_only_surprisal else settings.output.scores,
         only_in=["extract"],
     )
@@ -460,47 +508,56 @@ class OutputSettings(Section, group="output"):
         only_in=["extract"],
     )
     predictions: bool = setting(
-        False, "Adds the label and the logits of the checkpoint's own classifier", only_in=["extract", "documents"]
+        False, "Add the label and the logits of the checkpoint's classification head", only_in=["extract", "documents"]
     )
     shard_bytes: int = setting(
         1_000_000,
-        "Text in one shard, up to 5 MB; a document is never divided",
+        "The bytes of text for each Parquet file, up to 5 MB. A document is never divided between files",
         least=1,
         most=200_000_000,
         is_operational=True,
         needs_corpus=True,
     )
     context_chars: int = setting(
-        0, "Adds a context column with so many characters on each side", least=0, most=5000, only_in=["extract"]
+        0,
+        "Add a context column with this many characters on each side of the word",
+        least=0,
+        most=5000,
+        only_in=["extract"],
     )
     update: Literal["append", "sync", "upsert"] | None = setting(
         None,
-        "Add new files; sync also follows changes and removals; upsert replaces documents by id",
+        "Update an existing table. append adds new files, sync also follows edits and deletions, and upsert replaces "
+        "documents by id",
         needs_corpus=True,
         not_in=["vocab"],
         is_recorded=False,
     )
     drop: tuple[str, ...] = setting(
         (),
-        "With an update: files whose rows are removed, or redone if they are there",
+        "Input files whose rows an update removes. A file that is still in the corpus is embedded again",
         needs_corpus=True,
         not_in=["vocab"],
         is_recorded=False,
     )
     drop_ids: str | None = location(
-        None, "A file of ids whose documents are removed, and stay out", **_FOR_UPDATES_BY_ID
+        None,
+        "A file of document ids. An update removes those documents, and keeps them out from then on",
+        **_FOR_UPDATES_BY_ID,
     )
-    restore_ids: str | None = location(None, "A file of dropped ids that may come back", **_FOR_UPDATES_BY_ID)
+    restore_ids: str | None = location(
+        None, "A file of ids from an earlier output.drop_ids that may be added again", **_FOR_UPDATES_BY_ID
+    )
     max_drop: float = run_setting(
-        0.5, "The largest share of its rows that a growing table may lose in one run", least=0, most=1
+        0.5, "Refuse a run that would remove more than this share of an updatable table's rows", least=0, most=1
     )
     overwrite: bool = run_setting(
         False,
-        "Replace a result made with other settings; removes only wordtable's files",
+        "Replace a result that was made with other settings. Only wordtable's own files are removed",
         also_in=[*FILE_STAGES, "derive"],
     )
     storage_options: dict[str, Any] | None = run_setting(
-        None, "Passed to fsspec; never recorded", also_in=STAGES, not_in=["neighbors"]
+        None, "Options for fsspec to access output.dir. They are never stored", also_in=STAGES, not_in=["neighbors"]
     )
 
     def __post_init__(self) -> None:
@@ -541,24 +598,36 @@ class OutputSettings(Section, group="output"):
 
 
 class WorkerSettings(Section, group="worker"):
-    rank: int | None = run_setting(None, "This worker's number; by default from accelerate, torchrun or Slurm", least=0)
-    count: int | None = run_setting(None, "How many workers there are", least=1)
+    rank: int | None = run_setting(
+        None, "This worker's number, from 0. By default it comes from accelerate, torchrun or Slurm", least=0
+    )
+    count: int | None = run_setting(None, "The total number of workers", least=1)
     processes: int | None = run_setting(
-        None, "Processes that this command starts; by default one for each GPU", least=1
+        None, "The number of worker processes that this command starts. By default there is one for each GPU", least=1
     )
-    threads: int | None = run_setting(None, "CPU threads for the model; by default a share of the cores", least=1)
+    threads: int | None = run_setting(
+        None, "The number of CPU threads for the model. By default the workers share the cores equally", least=1
+    )
     preparers: int | None = run_setting(
-        None, "Processes that tokenize for this worker; by default some beside a GPU", least=0, not_in=["compact"]
+        None,
+        "The number of processes that tokenize for this worker. By default they are used with a GPU",
+        least=0,
+        not_in=["compact"],
     )
-    plan_only: bool = setting(False, "Check and plan the corpus, say what to expect, and stop", is_recorded=False)
+    plan_only: bool = setting(
+        False, "Check the corpus, show its first documents and the expected size, and stop", is_recorded=False
+    )
     dry_run: bool = setting(
         False,
-        "Also fetch and prove the model, time a sample, print JSON, and stop",
+        "Check the corpus and the model, time a sample, print an estimate as JSON, and stop",
         not_in=["compact"],
         is_recorded=False,
     )
     patience: int = run_setting(
-        30, "Seconds of silence after which a worker's shard is taken over", least=1, also_in=["status"]
+        30,
+        "The seconds without a heartbeat after which other workers take over a worker's shard",
+        least=1,
+        also_in=["status"],
     )
 
     def __post_init__(self) -> None:
@@ -577,55 +646,74 @@ class WorkerSettings(Section, group="worker"):
 
 class RaySettings(Section, group="ray"):
     address: str | None = run_setting(
-        None, "Run on Ray: auto for the running cluster, an address, or local to start one", is_interpolated=True
+        None,
+        "Run on Ray: auto for the running cluster, a cluster's address, or local to start a cluster",
+        is_interpolated=True,
     )
-    workers: int | None = run_setting(None, "The most workers; by default as many as there is room for", least=1)
-    gpus: float | None = run_setting(None, "GPUs for each worker; by default one if the cluster has any", least=0)
-    cpus: int | None = run_setting(None, "Cores for each worker; by default a fair share", least=1)
+    workers: int | None = run_setting(
+        None, "The most workers to use. By default as many as the cluster has room for", least=1
+    )
+    gpus: float | None = run_setting(
+        None, "The GPUs for each worker. By default it is one if the cluster has any", least=0
+    )
+    cpus: int | None = run_setting(
+        None, "The cores for each worker. By default it is a GPU's share of its node, or up to 8 without a GPU", least=1
+    )
 
 
 class LogSettings(Section, group="log", also_in=STAGES):
-    format: Literal["text", "json"] = run_setting("text", "json gives an object on each line of standard error")
+    format: Literal["text", "json"] = run_setting("text", "With json, each line of standard error is a JSON object")
 
 
 class CardSettings(Section, group="card", is_recorded=False, needs=[given("export.format", "hub")]):
-    license: str | None = setting(None, "The data set's licence, by its name on the hub, such as cc-by-4.0")
-    language: tuple[str, ...] | None = setting(None, "Its languages, such as [en,de]")
-    text: str | None = setting(None, "Your own Markdown for the top of the card; '' removes it")
+    license: str | None = setting(None, "The license for the table's data set card, such as cc-by-4.0")
+    language: tuple[str, ...] | None = setting(None, "The languages for the data set card, such as [en,de]")
+    text: str | None = setting(None, "Your own Markdown for the top of the data set card. '' removes it")
 
 
 class StatusSettings(Section, group="status"):
-    json: bool = setting(False, "Report as JSON")
+    json: bool = setting(False, "Print the report as JSON")
 
 
 class CompactSettings(Section, group="compact"):
     max_bytes: int = setting(
-        256_000_000, "Shards under half of this size are joined, up to this size", least=1, is_recorded=False
+        256_000_000,
+        "The largest size of a joined file. Only files under half of this size are joined",
+        least=1,
+        is_recorded=False,
     )
 
 
 class VocabSettings(Section, group="vocab"):
-    words: str | None = location(None, "A file of words and phrases, one a line; by default the model's own words")
-    all_entries: bool = setting(False, "Every entry as the tokenizer spells it, not only the whole words")
+    words: str | None = location(
+        None, "A file with a word or phrase on each line. By default the whole words of the model's vocabulary are used"
+    )
+    all_entries: bool = setting(
+        False, "Give a row for every vocabulary entry, including word continuations and special tokens"
+    )
 
 
 class TypesSettings(Section, group="types"):
-    by: tuple[str, ...] = setting(("word",), "The columns whose distinct values each get a mean")
-    min_count: int = setting(1, "Leave out words seen less often", least=1)
-    lowercase: bool = setting(False, "Count words that differ only in case as one; the model still reads the case")
+    by: tuple[str, ...] = setting(("word",), "The columns to group by. Each group gets one mean vector")
+    min_count: int = setting(1, "Leave out words that occur fewer times than this", least=1)
+    lowercase: bool = setting(
+        False, "Merge words that differ only in letter case. The model still reads the original text"
+    )
 
 
 class DeriveSettings(Section, group="derive"):
-    where: dict[str, Any] | None = setting(None, "Only rows with these values, as in {status:ok,upos:[NOUN,VERB]}")
-    columns: tuple[str, ...] | None = setting(None, "The kept, score and vector columns to keep; by default all")
+    where: dict[str, Any] | None = setting(None, "Keep only rows with these values, as in {status:ok,upos:[NOUN,VERB]}")
+    columns: tuple[str, ...] | None = setting(
+        None, "The vector, score and copied input columns to keep. By default all are kept"
+    )
 
 
 class TableSettings(Section, group="table"):
-    path: str | None = location(None, "The folder or fsspec URL of a finished table", also_in=IN_PLACE_STAGES)
-    split: str | None = setting(None, "The split to read; by default all", is_interpolated=True)
-    column: str = setting("embedding", "The column of vectors to read", not_in=["derive"])
+    path: str | None = location(None, "The folder or fsspec URL of an existing table", also_in=IN_PLACE_STAGES)
+    split: str | None = setting(None, "The split to read. By default all splits are read", is_interpolated=True)
+    column: str = setting("embedding", "The vector column to read", not_in=["derive"])
     storage_options: dict[str, Any] | None = run_setting(
-        None, "Passed to fsspec; never recorded", also_in=IN_PLACE_STAGES
+        None, "Options for fsspec to access table.path. They are never stored", also_in=IN_PLACE_STAGES
     )
 
     def required_path(self) -> str:
@@ -635,25 +723,27 @@ class TableSettings(Section, group="table"):
 
 
 class NeighborsSettings(Section, group="neighbors"):
-    word: str | None = setting(None, "The word to look up", is_nullable=False)
+    word: str | None = setting(None, "Search by the mean vector of this word of the table", is_nullable=False)
     text: str | None = setting(
-        None, "Instead of a word: a text with one word in [brackets], or any text for documents", is_nullable=False
+        None, "Search by a text with one word in [brackets], or by any text in a table of documents", is_nullable=False
     )
-    row: str | None = setting(None, "Or a stored row, as DOC_ID:WORD_INDEX")
+    row: str | None = setting(None, "Search by a stored row, given as DOC_ID:WORD_INDEX")
     where: dict[str, Any] | None = setting(None, "List only rows with these values, as in {year:1990}")
-    same_word: bool = setting(False, "List only usages of the word itself")
-    k: int = setting(10, "How many rows to list", least=1)
+    same_word: bool = setting(False, "List only other occurrences of the query word")
+    k: int = setting(10, "The number of rows to list", least=1)
 
 
 class CompareSettings(Section, group="compare"):
-    key: str = setting("word", "The column with the items to rank, such as lemma")
-    by: str | None = setting(None, "The column with the groups to compare, such as period")
-    min_count: int = setting(5, "The usages that each of two groups needs", least=1)
-    bins: str | None = setting(None, "Group dates by year, decade or month, or numbers by this width")
-    scores: tuple[Literal["apd", "prototype", "jsd"], ...] = setting(("apd", "prototype"), "The first one ranks")
-    intervals: bool = setting(False, "Adds a 95% bootstrap interval to each score")
-    seed: int = setting(0, "Decides the draws of compare.intervals", least=0, needs=[given("compare.intervals")])
-    top: int = setting(20, "How many items get a plot on the page", least=0, most=500)
+    key: str = setting("word", "The column whose values are ranked, such as word or lemma")
+    by: str | None = setting(None, "The column whose values are the groups to compare, such as period")
+    min_count: int = setting(5, "The number of occurrences that a word needs in each of two groups", least=1)
+    bins: str | None = setting(None, "Group dates by year, decade or month, or group numbers into bins of this width")
+    scores: tuple[Literal["apd", "prototype", "jsd"], ...] = setting(
+        ("apd", "prototype"), "The distances to compute. The first one orders the ranking"
+    )
+    intervals: bool = setting(False, "Add a 95% bootstrap interval to each score")
+    seed: int = setting(0, "The random seed for compare.intervals", least=0, needs=[given("compare.intervals")])
+    top: int = setting(20, "The number of words that get a plot on the HTML page", least=0, most=500)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -662,12 +752,18 @@ class CompareSettings(Section, group="compare"):
 
 
 class SenseSettings(Section, group="senses"):
-    key: str = setting("word", "The column with the items whose usages are clustered, such as lemma")
-    by: str | None = setting(None, "A column of groups to count each sense in")
-    bins: str | None = setting(None, "As compare.bins", needs=[given("senses.by")])
+    key: str = setting("word", "The column whose values are clustered separately, such as word or lemma")
+    by: str | None = setting(
+        None, "A column of groups, such as period. The HTML page shows each sense's share in each group"
+    )
+    bins: str | None = setting(
+        None,
+        "Group dates in senses.by by year, decade or month, or group numbers into bins of this width",
+        needs=[given("senses.by")],
+    )
     distance: float | None = setting(
         None,
-        "The cosine distance between two senses; less gives finer ones. By default relative to each item's spread",
+        "The least cosine distance between two senses. By default it is relative to each word's spread",
         least=0,
         most=2,
         falsy_matters=True,
@@ -676,13 +772,13 @@ class SenseSettings(Section, group="senses"):
     )
     k: int | None = setting(
         None,
-        "Instead of a distance: exactly so many senses for each item with 5 usages for each",
+        "Find exactly this many senses for each word that has at least 5 occurrences for each sense",
         least=1,
         most=100,
         also_in=["compare"],
         needs=[given("compare.scores", "jsd")],
     )
-    top: int = setting(100, "How many items the page shows", least=0, most=5000)
+    top: int = setting(100, "The number of words that the HTML page shows", least=0, most=5000)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -692,46 +788,52 @@ class SenseSettings(Section, group="senses"):
 
 class ExportSettings(Section, group="export"):
     format: Literal["word2vec", "word2vec_binary", "projector", "npy", "tsv", "model2vec", "pharaoh", "hub"] = setting(
-        "word2vec", "The files to write"
+        "word2vec", "The format to write"
     )
 
 
 class EvaluateSettings(Section, group="evaluate"):
-    task: Literal["similarity", "alignment", "probe"] | None = setting(None, "What to score")
-    path: str | None = location(None, "Rated pairs, parallel sentences or a treebank")
+    task: Literal["similarity", "alignment", "probe"] | None = setting(None, "The task to score the layers on")
+    path: str | None = location(None, "The task's data: rated word pairs, parallel sentences or a treebank")
     links: str | None = location(
-        None, "alignment: the gold links, a line for each sentence pair", needs=[given("evaluate.task", "alignment")]
+        None,
+        "For alignment, the file of gold links, with a line for each sentence pair",
+        needs=[given("evaluate.task", "alignment")],
     )
     first_index: int = setting(
         1,
-        "alignment: the number that the links give to a first word",
+        "For alignment, the index that the gold links give to a sentence's first word",
         least=0,
         most=1,
         needs=[given("evaluate.task", "alignment")],
     )
-    tag: str = setting("upos", "probe: the column to predict", needs=[given("evaluate.task", "probe")])
+    tag: str = setting("upos", "For the probe, the column to predict", needs=[given("evaluate.task", "probe")])
     max_words: int = setting(
         30_000,
-        "probe: of a larger treebank, a sample of sentences is used",
+        "For the probe, the most words to use. A larger treebank is sampled by sentence",
         least=1,
         needs=[given("evaluate.task", "probe")],
     )
     seed: int = setting(
-        0, "probe: decides which sentences are held out", least=0, needs=[given("evaluate.task", "probe")]
+        0,
+        "For the probe, the random seed that chooses the held-out sentences",
+        least=0,
+        needs=[given("evaluate.task", "probe")],
     )
 
 
 class Settings(Section):
-    stage: str = setting("extract", "What to do", is_interpolated=True, also_in=STAGES)
+    stage: str = setting("extract", "The stage to run", is_interpolated=True, also_in=STAGES)
     from_table: str | None = location(
-        None, "A table whose model, settings and projection are this run's defaults", needs_corpus=True
+        None, "A table whose model, settings and projection become this run's defaults", needs_corpus=True
     )
     corpus: CorpusSettings = field(default_factory=CorpusSettings)
     words: WordSettings = field(default_factory=WordSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     pooling: Pooling | None = setting(
         None,
-        "How pieces become one vector; by default mean, and in stage=documents the checkpoint's own",
+        "How a word's pieces are pooled into one vector. By default it is mean, or in stage=documents the "
+        "checkpoint's own pooling",
         in_recipe=True,
         needs_corpus=True,
         recorded_as=lambda settings: settings.pooling or (None if settings.unit == "text" else "mean"),

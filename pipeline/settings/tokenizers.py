@@ -8,44 +8,59 @@ from .stages import TOKENIZER_LOADERS
 
 
 class TokenizerSettings(Section, group="tokenizer"):
-    path: str | None = location(None, "An existing tokenizer: hub name, folder or file", only_in=TOKENIZER_LOADERS)
+    path: str | None = location(
+        None, "An existing tokenizer: a name on the Hugging Face Hub, a folder or a file", only_in=TOKENIZER_LOADERS
+    )
     revision: str | None = setting(
         None,
-        "A branch, tag or commit, where tokenizer.path is a hub name",
+        "The branch, tag or commit of tokenizer.path on the Hub",
         is_interpolated=True,
         only_in=TOKENIZER_LOADERS,
     )
-    kind: Literal["wordpiece", "bpe", "unigram", "wordlevel"] = setting("wordpiece", "The kind to train")
+    kind: Literal["wordpiece", "bpe", "unigram", "wordlevel"] = setting(
+        "wordpiece", "The kind of tokenizer to train. wordlevel also reads a bare vocabulary file as whole words"
+    )
     vocab_size: int = setting(
-        30000, "Entries to aim for, all told", least=1, most=10_000_000, only_in=["train_tokenizer"]
+        30000,
+        "The number of entries to aim for, including special and reserved ones",
+        least=1,
+        most=10_000_000,
+        only_in=["train_tokenizer"],
     )
     min_frequency: int | None = setting(
         None,
-        "How often an entry must be seen, by default 2; tells audit that the corpus is the training one",
+        "How often an entry must occur in training, by default 2. In stage=audit, the value that the tokenizer was "
+        "trained with",
         least=1,
         only_in=["audit", "train_tokenizer"],
     )
-    lowercase: bool | None = setting(None, "Lowercase the text; by default only for a bare vocabulary without capitals")
+    lowercase: bool | None = setting(
+        None, "Lowercase the text. By default this is on only for a bare vocabulary file without capitals"
+    )
     strip_accents: bool | None = setting(
-        None, "Remove accents; by default only for a bare vocab.txt that lowercases and has none"
+        None, "Remove accents. By default this is on only for a bare, lowercase vocab.txt without accents"
     )
     add_prefix_space: bool | None = setting(
-        None, "For a bare vocab.json: read a text as if a space came before it", only_in=TOKENIZER_LOADERS
+        None, "For a bare vocab.json, read each text as if a space came before it", only_in=TOKENIZER_LOADERS
     )
     split_pattern: str | None = setting(
-        None, "For tiktoken's ranks: gpt2, cl100k, o200k, qwen or a regular expression", only_in=TOKENIZER_LOADERS
+        None,
+        "For a tiktoken rank file, the pre-tokenizer: gpt2, cl100k, o200k, qwen or a regular expression",
+        only_in=TOKENIZER_LOADERS,
     )
     template: Literal["auto", "bert", "none"] = setting(
-        "auto", "The special tokens around a converted text or pair", only_in=["convert_tokenizer", "adapt_model"]
+        "auto",
+        "The special tokens to put around a text or a pair of texts",
+        only_in=["convert_tokenizer", "adapt_model"],
     )
     max_length: int | None = setting(
-        None, "The model_max_length to save; by default the source's, or 512", least=1, not_in=["audit"]
+        None, "The model_max_length to save. By default it is the source's, or 512", least=1, not_in=["audit"]
     )
     reserved: tuple[str, ...] = setting(
-        (), "Entries with fixed ids that are never pulled out of a word", not_in=["audit"]
+        (), "Entries that get fixed ids and, unlike added tokens, are not matched inside other words", not_in=["audit"]
     )
     keep_whole: str | None = location(
-        None, "A file of words, one a line, that must come out as one piece", not_in=["audit"]
+        None, "A file with a word on each line. Each of those words becomes one piece", not_in=["audit"]
     )
 
     def __post_init__(self) -> None:
@@ -61,5 +76,5 @@ class TokenizerSettings(Section, group="tokenizer"):
 
 
 class AuditSettings(Section, group="audit"):
-    words: str | None = location(None, "A file of words, one a line, to audit instead of a corpus")
-    ask: tuple[str, ...] = setting((), "Words to audit without a file, as in [only,ONLY]")
+    words: str | None = location(None, "A file with a word to explain on each line")
+    ask: tuple[str, ...] = setting((), "Words to explain, as in [only,ONLY]")
