@@ -458,7 +458,8 @@ def _check_objects(model: Any, tokenizer: Any, **for_names: Any) -> None:
     for name, value in for_names.items():
         if value and (tokenizer is not None if name == "tokenizer_options" else is_loaded):
             raise WordtableError(
-                f"{name} is for loading by name, and what it applies to is already loaded. Leave it out."
+                f"{name} only applies to loading by name, and you passed an object that is already loaded. Leave it "
+                "out."
             )
     if is_loaded and any(one.is_meta for one in model.parameters()):
         raise WordtableError('Some weights of the model are offloaded. Give its name instead, with device_map="auto".')
@@ -469,7 +470,7 @@ def _list_entries(only: Path | Iterable[str] | None) -> list[str] | None:
         return None
     if isinstance(only, str | os.PathLike):
         if isinstance(only, str) and "://" not in only and not os.path.exists(os.path.expanduser(only)):
-            raise WordtableError(f"only={only!r} is no file. For one word, give only=[{only!r}].")
+            raise WordtableError(f"only={only!r} is not a file. For one word, give only=[{only!r}].")
         return read_word_list("only", os.fspath(only))
     entries = list(iterate("only", only))
     if not all(isinstance(entry, str) and entry.strip() for entry in entries):

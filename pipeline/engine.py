@@ -210,7 +210,7 @@ class Engine:
                 "Lower window.size, ask for fewer layers, free the device, or set model.device=cpu."
             )
         self.batch_tokens //= 2
-        log.warning("Out of memory on %s: going on with model.batch_tokens=%d.", self.device, self.batch_tokens)
+        log.warning("Out of memory on %s: continuing with model.batch_tokens=%d.", self.device, self.batch_tokens)
 
     def _leave_fp16(self) -> None:
         """Load the model in the next precision that passes, after freeing the copy that overflowed."""
@@ -220,7 +220,7 @@ class Engine:
                 gc.collect()
                 self.encoder = load_encoder(self.source, self._settings, self._needs, self.device, ruled_out=["fp16"])
                 self.precision = self.encoder.precision
-                log.warning("The model overflowed in fp16, so it goes on in %s.", self.precision)
+                log.warning("The model overflowed in fp16, so it continues in %s.", self.precision)
 
 
 def build_engine(

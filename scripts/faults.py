@@ -78,7 +78,7 @@ def overtake(scenario: Scenario, other: Scenario, out: Path, fault: Fault) -> No
     (status,) = workers.wait()
     if status:
         require(
-            re.search("Another run has replaced|made otherwise", workers.logs[0].read_text()),
+            re.search("Another run has replaced|made with other", workers.logs[0].read_text()),
             "it failed for another reason",
         )
     # A worker that was paused before its first look at the folder is the later job, and may replace the other's table.

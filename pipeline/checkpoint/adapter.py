@@ -59,7 +59,7 @@ def check_kind(config: Any, name: str) -> None:
         )
     if config.peft_type == "POLY":
         raise WordtableError(
-            f"The adapter of {name} needs a task's number with each text (Poly), which is not supported. "
+            f"The adapter of {name} needs a task id with each text (Poly), which is not supported. "
             "Use a LoRA-like adapter."
         )
 
@@ -204,8 +204,9 @@ def _check_inner_kept(inner: dict[str, Any], model: Any, files: ModelFiles) -> N
     weights = dict(model.named_parameters())
     if lost := [name for name, weight in inner.items() if weights.get(name) is not weight]:
         raise WordtableError(
-            f"The adapter of {files.name} lies on another adapter, and both have {lost[0].replace('.default', '')}. "
-            "The files do not say whether it adds to that one or replaces it.\n"
+            f"The adapter of {files.name} is stacked on another adapter, and both change "
+            f"{lost[0].replace('.default', '')}. "
+            "The files do not say whether the outer adapter adds to the inner one or replaces it.\n"
             f"Set base_model_name_or_path in its {ADAPTER_CONFIG} to a saved merge_and_unload() of the inner adapter "
             "if it adds, or to that adapter's own base if it replaces."
         )

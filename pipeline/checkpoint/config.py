@@ -35,7 +35,7 @@ def loading(files: ModelFiles, part: str) -> Iterator[dict[str, Any]]:
         raise
     except Exception as error:
         if "trust_remote_code" in str(error):  # transformers raises a plain ValueError, so only its text tells
-            problem = f"{files.name} needs its own Python code, which wordtable does not run unasked."
+            problem = f"{files.name} needs its own Python code, which wordtable does not run without your permission."
             raise WordtableError(problem, suggestions=[TRUST_CODE]) from None
         raise LoadError(f"The {part} of {files.name} cannot be loaded: {cause(error)}.") from None
     finally:

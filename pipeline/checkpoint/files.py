@@ -213,7 +213,7 @@ def find_model(
         chain.append(_find_base(chain[-1], weights, hub))
         if any(one.folder.samefile(chain[-1].folder) for one in chain[:-1]):
             raise WordtableError(
-                f"The adapter {chain[-1].name} lies on itself, and on no model.\n"
+                f"The adapter {chain[-1].name} names itself as its base model.\n"
                 f"Set base_model_name_or_path in its {ADAPTER_CONFIG} to the model that it was trained on."
             )
     if below := [replace(one, token_modules=(), text_modules=()) for one in reversed(chain[1:])]:

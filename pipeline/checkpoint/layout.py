@@ -62,7 +62,7 @@ def _list_routes(read: ReadJson) -> list[list[Module]]:
     routes: list[list[Module]] = [[]]
     entries = read(MODULES)
     if not all(isinstance(entry, dict) for entry in entries):
-        raise WordtableError(f"The model's {MODULES} is broken: it is no list of modules. Fetch it again.")
+        raise WordtableError(f"The model's {MODULES} is broken: it is not a list of modules. Fetch it again.")
     for entry in entries:
         module = _make_module(entry.get("type", ""), entry.get("path") or "")
         branches = [[module]]

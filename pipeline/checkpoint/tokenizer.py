@@ -47,7 +47,7 @@ def load_tokenizer(files: ModelFiles, options: Mapping[str, Any] | None = None) 
     stated = source.read_json("tokenizer_config.json")
     if (source.folder / "tokenizer.json").is_file() and _is_overridden(plain, source, stated):
         log.info(
-            "transformers rebuilds the tokenizer of %s as a %s, which splits text otherwise. "
+            "transformers rebuilds the tokenizer of %s as a %s, which splits text differently. "
             "Its tokenizer.json is used as it is.",
             *(files.name, type(plain).__name__),
         )
@@ -74,7 +74,7 @@ def find_tokenizer_files(files: ModelFiles) -> ModelFiles:
 def require_vocabulary(tokenizer: Any, name: str) -> None:
     """Refuse a tokenizer of the special tokens alone, which transformers makes when it lacks the files."""
     if not isinstance(tokenizer, transformers.PreTrainedTokenizer) and not is_fast(tokenizer):
-        raise WordtableError(f"{name} is a {type(tokenizer).__name__}, and no tokenizer of transformers'.")
+        raise WordtableError(f"{name} is a {type(tokenizer).__name__}, not a transformers tokenizer.")
     size = tokenizer.backend_tokenizer.get_vocab_size() if is_fast(tokenizer) else len(tokenizer)
     if size <= len(set(tokenizer.all_special_ids)) + 1:
         raise WordtableError(f"{name} has no vocabulary file.\nCopy the model's tokenizer files into its folder.")

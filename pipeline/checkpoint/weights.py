@@ -287,7 +287,11 @@ def _load(
 
 def report_skipped(weights: Weights, name: str) -> None:
     if weights.skipped:
-        log.info("Not used, since they lie outside the encoder of %s: %s.", name, list_some(weights.skipped, 3))
+        log.info(
+            "These weights are not used, since they are outside the encoder of %s: %s.",
+            name,
+            list_some(weights.skipped, 3),
+        )
 
 
 def _lies_in(name: str, model: Any, text: Any) -> bool:

@@ -153,7 +153,7 @@ def run_hydra(arguments: list[str], run_job: Callable[[Any], None]) -> int:
     except RuntimeError as error:
         if not type(error).__module__.startswith("submitit."):
             raise
-        raise TryLater(f"A job of the sweep did not finish, and the same command goes on.\n{error}") from None
+        raise TryLater(f"A job of the sweep did not finish. Run the same command again to resume.\n{error}") from None
     return 0
 
 

@@ -24,7 +24,7 @@ class Groups:
         self._bins = bins
         self._width = None if bins is None or bins in _PERIODS else _parse_number(bins)
         if bins is not None and bins not in _PERIODS and not (self._width and self._width > 0):
-            raise WordtableError(f"{self._asked} is none of year, decade, month, or a width above 0.")
+            raise WordtableError(f"{self._asked} is not year, decade, month, or a width above 0.")
         if bins:
             self.type = pa.string() if bins == "month" else pa.float64() if (self._width or 0) % 1 else pa.int64()
 

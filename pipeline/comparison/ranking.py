@@ -108,7 +108,7 @@ def _order_groups(groups: set[Any], by: str) -> tuple[list[Any], bool]:
         return ordered, True
     if len(groups) > MOST_UNORDERED_GROUPS:
         raise WordtableError(
-            f"compare.by={by} has {len(groups):,} values without one natural order "
+            f"compare.by={by} has {len(groups):,} values without a single natural order "
             f"({list_some([repr(group) for group in sorted(groups)])}), so every pair would be compared. "
             f"The limit for that is {MOST_UNORDERED_GROUPS} groups.\n"
             "Set compare.by to a column with fewer values, or with numbers or dates such as 2024-01-31."

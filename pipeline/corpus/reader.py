@@ -87,7 +87,7 @@ class Corpus:
     def _advise_skipping(self) -> str:
         most = self.settings.max_bad_records
         over = f"That is more than corpus.max_bad_records={most}. " if most else ""
-        return f"{over}Mend it, or let corpus.max_bad_records=N skip up to N such records."
+        return f"{over}Fix it, or set corpus.max_bad_records=N to skip up to N such records."
 
     def check_bad_file(self, problem: str, count: int) -> str:
         """Raise `problem` if `count` bad files exceed corpus.max_bad_files. Otherwise return it without its advice."""
@@ -102,7 +102,10 @@ class Corpus:
         return [*copies, *(source.name for source in self.unknown)]
 
     def report_unknown_files(self) -> list[str]:
-        return [f"{one_line(one.name)}: its extension names no format (corpus.format does)." for one in self.unknown]
+        return [
+            f"{one_line(one.name)}: its extension names no format. Set corpus.format to read it."
+            for one in self.unknown
+        ]
 
     def empty(self, reports: list[str] | None = None) -> WordtableError:
         """Build the error for a corpus without documents. `reports` describe the skipped records and files."""

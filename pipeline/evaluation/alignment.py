@@ -109,7 +109,7 @@ def _parse_links(line: str, shape: tuple[int, int], first_index: int, where: str
     for link in line.split():
         match = _LINK.fullmatch(link)
         if not match:
-            raise WordtableError(f"{where}: {link!r} is no link. Write 1-2 if sure, 1p2 if possible.")
+            raise WordtableError(f"{where}: {link!r} is not a link. Write 1-2 if sure, 1p2 if possible.")
         place = (int(match["source"]) - first_index, int(match["target"]) - first_index)
         if not all(0 <= index < words for index, words in zip(place, shape, strict=True)):
             raise WordtableError(

@@ -76,7 +76,7 @@ def check_request(snapshot: Snapshot, attempt: Attempt) -> list[Difference]:
             raise TableRefused(f"The table in {attempt.url} has lost {lost}.\nRun the command that made it first.")
         if not (snapshot.phase.is_published or is_compacting):
             raise TableRefused(
-                f"output.dir={attempt.url} holds no whole, finished table.\nRun the command that makes it first."
+                f"output.dir={attempt.url} does not hold a complete table.\nRun the command that makes it first."
             )
         return []
     if not stored:
@@ -89,7 +89,9 @@ def check_request(snapshot: Snapshot, attempt: Attempt) -> list[Difference]:
     if snapshot.phase is Phase.ORPHANED:
         differences.append(Difference(f"it was updated, and has lost its {MANIFEST}"))
     if PROJECTION in snapshot.lost or (snapshot.lost and stored.generation and not snapshot.can_update):
-        differences.append(Difference(f"it has lost {list_some(snapshot.lost)}, which it cannot make again by itself"))
+        differences.append(
+            Difference(f"it has lost {list_some(snapshot.lost)}, which cannot be rebuilt from its other files")
+        )
     if differences and not attempt.may_replace(stored):
         raise _refuse_other_table(stored, snapshot, attempt, differences)
     return differences
@@ -162,7 +164,7 @@ def _check_losses(losses: Losses | None, attempt: Attempt, reasons: Sequence[str
             f"This run would remove {losses.describe()}, and not make them again.{because} That is "
             f"{losses.unasked_share:.0%} of {attempt.url}, which is more than output.max_drop allows, "
             "so nothing is changed.\n"
-            "Check that the whole corpus is there. If those rows are to go, set output.max_drop=1."
+            "Check that the whole corpus is there. If you want to remove those rows, set output.max_drop=1."
         )
 
 
@@ -172,7 +174,7 @@ def _refuse_other_table(
     texts = [one.text for one in differences]
     if stored.run != attempt.known_run:
         return TableRefused(
-            f"Another run has replaced the table in {attempt.url}: {texts[0]}.\nGive each its own output.dir."
+            f"Another run has replaced the table in {attempt.url}: {texts[0]}.\nGive each run its own output.dir."
         )
     is_corpus = any(one.kind is Kind.CORPUS for one in differences)
     if is_corpus and attempt.update:
@@ -180,8 +182,9 @@ def _refuse_other_table(
     more = f"; and {len(texts) - _MOST_SHOWN} more" if len(texts) > _MOST_SHOWN else ""
     update = " output.update=append adds new files, and sync also follows changes."
     return TableRefused(
-        f"output.dir={attempt.url} holds a table that was made otherwise: {'; '.join(texts[:_MOST_SHOWN])}{more}.\n"
-        "Go back to what it was made with, choose another output.dir, or replace it with output.overwrite=true."
+        f"output.dir={attempt.url} holds a table that was made with other settings or inputs: "
+        f"{'; '.join(texts[:_MOST_SHOWN])}{more}.\n"
+        "Use the original settings and inputs, choose another output.dir, or replace it with output.overwrite=true."
         f"{update if is_corpus and snapshot.can_update else ''}"
     )
 

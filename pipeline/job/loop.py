@@ -98,7 +98,7 @@ class Loop:
                 log.info("The table has lost its manifest, which is restored from its copy.")
                 restore_manifest(store, heartbeats, stored)
             case Action.ABANDON_UPDATE:
-                log.warning("%s. The update is planned anew.", *step.reasons)
+                log.warning("%s. The update is planned again.", *step.reasons)
                 abandon_update(store, heartbeats, stored)
                 attempt.owes_update = attempt.has_restarted = True
             case Action.TIDY:

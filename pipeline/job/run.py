@@ -70,7 +70,9 @@ def _open_executor(settings: Settings, store: Store, heartbeats: Heartbeats) -> 
             log.info("Not read without ray.address: %s.", ", ".join(keys))
         return FolderExecutor(settings, store, heartbeats)
     if worker.processes or worker.count:
-        raise WordtableError("On Ray, ray.workers sets the number of workers. Leave worker.processes and its like out.")
+        raise WordtableError(
+            "On Ray, ray.workers sets the number of workers. Leave out worker.processes, worker.rank and worker.count."
+        )
     if not find_spec("ray"):
         raise WordtableError('ray.address needs Ray, which is not installed: pip install ".[ray]" in the clone.')
     from .launch.on_ray.executor import RayExecutor

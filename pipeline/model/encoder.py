@@ -118,7 +118,7 @@ def _build_first_that_passes(
         encoder = builder.build_fallback(precision) if is_fallback else builder.build_if_accurate(precision)
         if encoder:
             return builder.validator.profile, encoder
-        log.info("%s does not hold the fidelity limits in %s.", name, precision)
+        log.info("%s is not accurate enough in %s.", name, precision)
     raise AssertionError("the last precision is always taken")
 
 
@@ -235,7 +235,8 @@ class _Builder:
         forward = ReferenceBackend(_choose_module(spread, profile), layers, self._device, profile.padded_to)
         if precision == "fp32" and not self.validator.is_exact(forward):
             raise WordtableError(
-                f"{self._source.name} gives other vectors when it is spread over devices. Leave model.device_map out."
+                f"{self._source.name} gives different vectors when it is spread over devices. Leave model.device_map "
+                "out."
             )
         return forward
 

@@ -78,7 +78,7 @@ def list_precisions(model: ModelSettings, config: Any, device: torch.device, *, 
 
 def log_if_unchecked(asked: str, precision: str, device: torch.device) -> None:
     if asked == precision and asked in ("bf16", "fp16", "int8"):
-        log.info("model.precision=%s runs as asked, unchecked against the fidelity limits.", asked)
+        log.info("model.precision=%s runs as asked, and its accuracy is not checked against fp32.", asked)
         if asked != "int8" and asked not in native_precisions(device):
             log.warning("This %s runs %s slower than fp32.", device.type, asked)
 

@@ -64,5 +64,7 @@ def choose_head(exact: CausalHead, states: Tensor, ids: Ints) -> LanguageHead:
         torch.stack(head.predict(states, np.arange(len(ids) - 1), ids[1:], entropy=True)) for head in (rounded, exact)
     )
     has_passed = bool((found - right).abs().max() <= _MOST_BITS)
-    log.info("The language-model head runs in %s, by a trial on the scores.", "int16" if has_passed else "fp32")
+    log.info(
+        "The language-model head runs in %s, as chosen by a test of its accuracy.", "int16" if has_passed else "fp32"
+    )
     return rounded if has_passed else exact

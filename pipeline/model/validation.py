@@ -120,7 +120,7 @@ class Validator:
         """Check that the model is deterministic, and return the length up to which its windows may be padded."""
         again = self._prober.run_exactly(self._windows)
         if not all(is_exact(found, exact) for found, exact in zip(again, self._exact, strict=True) if found.shape[1]):
-            raise WordtableError(f"{self._name} gives other vectors each time that it reads the same text.")
+            raise WordtableError(f"{self._name} gives different vectors each time that it reads the same text.")
         padded_to = self._prober.find_padding_limit(self._windows, self._exact, self._layers)
         if not padded_to:
             log.info("Batching fails or changes the vectors of %s, so each window runs alone.", self._name)
@@ -178,8 +178,8 @@ class Validator:
         """Require model.bos for a model that turned out to be causal, although its config did not show that."""
         if model.bos is None and not self._prober.source.splitter.head:
             raise WordtableError(
-                f"{self._name} reads only to the left, and no token stands before its windows. The first word "
-                "of each would get nearly the same vector, whatever it is.",
+                f"{self._name} is a causal model, and its windows do not start with a BOS token. The first word of "
+                "each window would get nearly the same vector, whatever it is.",
                 suggestions=[
                     Suggestion("To put a token there", {"model.bos": True}),
                     Suggestion("To go without one", {"model.bos": False}),

@@ -177,12 +177,13 @@ def may_have_causal_head(config: Any) -> bool:
 def make_wrong_kind_error(needs: Needs, name: str) -> WordtableError:
     if needs.masks:
         return WordtableError(
-            f"{needs.head_for} needs a masked model with its language-model head, and {name} is none.\n"
+            f"{needs.head_for} needs a masked model with its language-model head, and {name} is not one.\n"
             "Choose one, such as model=bert. A causal model gives surprisal, corrected_surprisal and entropy."
         )
     return WordtableError(
         f"{needs.head_for} needs a causal model with its language-model head, and {name} reads in both directions "
-        "or has no such head.\nChoose a causal language model, such as model=gpt2. A masked one gives pseudo_surprisal."
+        "or has no such head.\n"
+        "Choose a causal language model, such as model=gpt2. A masked model gives pseudo_surprisal."
     )
 
 

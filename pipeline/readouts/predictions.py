@@ -55,7 +55,8 @@ class Predictions(Readout):
             raise WordtableError("output.predictions needs the model to run. Leave model.static out.")
         if settings.unit == "text" and settings.documents.in_context:
             raise WordtableError(
-                "output.predictions classifies each text alone, so it does not go with documents.in_context=true.",
+                "output.predictions classifies each text alone, so it cannot be combined with "
+                "documents.in_context=true.",
                 suggestions=[Suggestion("To read each part alone", {"documents.in_context": False})],
             )
         if self.chooses_label and len(set(self.labels)) < len(self.labels):

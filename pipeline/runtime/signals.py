@@ -27,7 +27,7 @@ class Stopped(BaseException):
     def report(self) -> int:
         name = signal.Signals(self.args[0]).name
         if not _quiet:
-            message = f"Stopped by {name}. The same command goes on from here."
+            message = f"Stopped by {name}. Run the same command again to resume."
             line = format_line("warning", message) if find_json_lines() else f"\n{message}"
             with contextlib.suppress(OSError):
                 os.write(2, f"{line}\n".encode())

@@ -127,7 +127,9 @@ def given(key: str, value: str | None = None) -> Requirement:
         return found if value is None else value in (found if isinstance(found, tuple) else [found])
 
     needed = key if value is None else f"{key}={value}"
-    return Requirement(key, is_met, f"This run does not read {{key}} without {needed}. Set that too, or leave it out.")
+    return Requirement(
+        key, is_met, f"This run does not read {{key}} without {needed}. Set {needed} too, or leave out {{key}}."
+    )
 
 
 @dataclass_transform(frozen_default=True)

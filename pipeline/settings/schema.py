@@ -194,7 +194,7 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
         if self.words_column and self.spans_column:
             raise WordtableError("corpus.words_column and corpus.spans_column are both set. Give one of them.")
         if self.revision and not self.dataset:
-            raise WordtableError("corpus.revision is that of a data set on the hub. Set corpus.dataset too.")
+            raise WordtableError("corpus.revision applies to a data set on the Hub. Set corpus.dataset too.")
         self._check_splits()
 
     def _check_splits(self) -> None:
@@ -277,7 +277,9 @@ class WordSettings(Section, group="words", needs_corpus=True):
         super().__post_init__()
         _compile("words.pattern", self.pattern or "")
         if self.sample_by and not self.max_per_word:
-            raise WordtableError("words.sample_by says where words.max_per_word holds. Set that too.")
+            raise WordtableError(
+                "words.sample_by chooses the groups that words.max_per_word samples from. Set words.max_per_word too."
+            )
 
 
 class ModelSettings(Section, group="model", in_recipe=True, needs_corpus=True):
@@ -569,7 +571,10 @@ class OutputSettings(Section, group="output"):
                     "as in [4,8:first]."
                 )
         if not self.vectors and (self.extra_vectors or self.dim or self.projection or self.stored_dtype != "float32"):
-            raise WordtableError("output.vectors=false makes no vectors, and another key is for them. Leave one out.")
+            raise WordtableError(
+                "output.vectors=false stores no vectors, so leave out output.dim, output.dtype, output.projection "
+                "and output.extra_vectors."
+            )
         if self.predictions and self.list_scores():
             raise WordtableError(
                 "output.predictions needs a classifier, and scores need a language model. No checkpoint is both.\n"

@@ -66,9 +66,9 @@ def _find_unread_by_types(settings: Settings, typed: Collection[str]) -> Iterato
         yield "table.split", "table.split chooses among the splits of table.path. For a corpus, set corpus.split."
     elif _has_corpus(settings) and "table.path" not in typed:
         for name in ("table.path", "table.split", "table.column"):
-            yield name, f"{name} does not go with a corpus. Leave one out."
+            yield name, f"{name} cannot be combined with a corpus. Leave one out."
     else:
-        reason = "does not go with table.path, whose rows and vectors are taken as they are. Leave one out."
+        reason = "cannot be combined with table.path, whose rows and vectors are taken as they are. Leave one out."
         yield from ((name, f"{name} {reason}") for name, key in KEYS.items() if key.needs_corpus)
 
 
@@ -78,7 +78,10 @@ def _find_unread_by_task(settings: Settings) -> Iterator[tuple[str, str]]:
     unread = [] if task == "similarity" else _select_keys("table")
     if task == "similarity" and settings.table.path:
         for name in _select_keys("corpus", "words.rule", "model", "window"):
-            yield name, f"{name} does not go with table.path, whose vectors are scored as they are. Leave one out."
+            yield (
+                name,
+                f"{name} cannot be combined with table.path, whose vectors are scored as they are. Leave one out.",
+            )
     elif task == "probe":
         unread += ["corpus.path", "corpus.dataset", "words.rule"]
     elif task == "alignment" or not _has_corpus(settings):

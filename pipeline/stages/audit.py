@@ -44,7 +44,9 @@ def run(settings: Settings) -> None:
         counts = {word: counted.words[word] for word in asked} or counted.words
         training = count_training(inspector, record, counted, min_frequency) or training
     elif min_frequency and not (record or training):
-        raise WordtableError("tokenizer.min_frequency needs the text that was trained on. Name it in corpus.path.")
+        raise WordtableError(
+            "tokenizer.min_frequency needs the text that the tokenizer was trained on. Name it in corpus.path."
+        )
     findings = explain_words(inspector, counts, training, is_ours=record is not None)
     if not training and any(finding.cause == ABSENT for finding in findings):
         log.info(

@@ -55,7 +55,7 @@ def _log_summary(comparison: Comparison, key: str, by: str, min_count: int) -> N
     if comparison.is_ordered:
         log.info("Compared consecutive groups of %s, in this order: %s.", by, groups)
     else:
-        log.info("Compared every pair of groups, because %s has no one natural order: %s.", by, groups)
+        log.info("Compared every pair of groups, because %s has no single natural order: %s.", by, groups)
     if comparison.unknown_rows:
         log.info("Left out %s with the status unknown.", pluralize(comparison.unknown_rows, "row"))
     if comparison.blank_rows:

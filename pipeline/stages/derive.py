@@ -125,7 +125,7 @@ def _choose_converter(
         schema.insert(len(schema) - len(kept), pa.field("target", pa.string()))
     names = [field.name.casefold() for field in schema]
     if clashes := [name for name in kept if names.count(name.casefold()) > 1]:
-        raise WordtableError(f"The new table needs the name {clashes[0]!r} for itself. Leave it out of derive.columns.")
+        raise WordtableError(f"The new table has its own column {clashes[0]!r}. Leave it out of derive.columns.")
     rows = _Rows(pa.schema(schema), changed, choice, adds_target)
     return RowConverter(schema=rows.schema, convert=rows.convert, count_rows=rows.count, columns=columns.names)
 

@@ -31,7 +31,8 @@ def run(settings: Settings) -> Callable[[], pa.Table]:
     require_columns(table, "senses.key", [wanted.key])
     if "sense" in (wanted.key, wanted.by):
         raise WordtableError(
-            "The result has a column sense of its own. Make the table with 'corpus.keep_columns=[sense as gold]'."
+            "The result has its own column named sense, so the input column needs another name. Make the table with "
+            "'corpus.keep_columns=[sense as gold]'."
         )
     groups = Groups(table, "senses", wanted.by, wanted.bins) if wanted.by else None
     folder = OutputFolder(settings.output, RESULTS, [_ROWS, _PAGE])
@@ -48,7 +49,8 @@ def run(settings: Settings) -> Callable[[], pa.Table]:
     say(f"{folder.url}/{_ROWS}", f"{folder.url}/{_PAGE}")
     if topical := [str(key) for key in found if key in senses.follows_documents]:
         say(
-            f"The clusters of {pluralize(len(topical), 'key')} reflect document topics rather than senses: {list_some(topical)}."
+            f"The clusters of {pluralize(len(topical), 'key')} reflect document topics rather than senses: "
+            f"{list_some(topical)}."
         )
     if marks := sum(map(is_punctuation, found)):
         say(f"Punctuation is not clustered, so the sense is 0 for {pluralize(marks, 'key')}.")

@@ -147,5 +147,5 @@ def _format_report(report: dict[str, Any], url: str) -> str:
     if error := report["last_error"]:
         lines.append(f"The last error, at {error['time']}: {error['message'].splitlines()[0]}")
     if report["phase"] not in ("complete", "failed") and not report["workers"]:
-        lines.append("The command that started it goes on from here.")
+        lines.append("Run the command that started it again to resume.")
     return "\n".join(lines)

@@ -91,7 +91,7 @@ def _describe_repair(manifest: Manifest, path: str) -> str:
         return "That merges the sums again."
     if not (manifest.merged or manifest.generation):
         return "That redoes just those."
-    return "That redoes the files that had rows in them, or if one is gone, names the output.drop that gives it up."
+    return "That command embeds the affected input files again. If one is gone, it says how to drop its rows."
 
 
 def _list_problems(problems: Mapping[str, str]) -> list[str]:

@@ -201,13 +201,13 @@ class Files:
         """Build the error message for a storage failure, with advice."""
         code = s3.find_error_code(error)
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            advice = "The disk or quota is full. Finished shards are safe: make room, and the same command goes on."
+            advice = "The disk or quota is full. Finished shards are safe: make room, and rerun the command."
         elif self.local:
-            advice = f"Check that {self.key} is a folder that you may use. The same command then goes on."
+            advice = f"Check that {self.key} is a folder that you may use. Then run the same command again to resume."
         elif isinstance(error, s3.UploadLost) or (code and not isinstance(error, PermissionError | FileNotFoundError)):
-            advice = "That is the server's answer. Finished shards are safe, and the same command goes on from them."
+            advice = "That is the server's answer. Finished shards are safe, and a rerun resumes from them."
         else:
-            advice = "Check the address, the bucket and your credentials. The same command then goes on."
+            advice = "Check the address, the bucket and your credentials. Then run the same command again to resume."
         reason = (getattr(error, "strerror", None) or cause(error)).rstrip(".")
         if code and code not in reason:
             reason = f"{reason} ({code})"

@@ -111,7 +111,7 @@ class Hub:
                 if pause is None or (not has_answered and tries >= _TRIES_WITHOUT_ANSWER):
                     raise explain_outage(f"{self.key}={name}", error) from None
                 log.info(
-                    "The hub does not give %s just now (%s). Trying again in about %d s.", name, cause(error), pause
+                    "The Hub cannot serve %s at the moment (%s). Trying again in about %d s.", name, cause(error), pause
                 )
             time.sleep(pause * random.uniform(0.75, 1.25))  # so that workers do not come back together
         raise AssertionError("the last try raises")
@@ -121,12 +121,13 @@ class Hub:
         from huggingface_hub import HfApi, constants
 
         if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", name):
-            raise NotOnHub(f"{self.key}={name} is no folder here, and no name on the hub. Check it.")
+            raise NotOnHub(f"{self.key}={name} is not a local folder or a valid name on the Hub. Check it.")
         cached = _find_cached(name, revision, kind)
         if not self.download or constants.HF_HUB_OFFLINE:
             if not cached:
                 raise NotOnHub(
-                    f"{self.key}={name} is no folder here, and is not in the cache, which alone is read offline.\n"
+                    f"{self.key}={name} is not a local folder, and is not in the cache, which is the only source in "
+                    "offline mode.\n"
                     "Check the name. worker.dry_run=true on a machine with a network fetches all that a job needs."
                 )
             return cached
@@ -161,7 +162,7 @@ class Hub:
         if isinstance(error, WordtableError):
             return error
         return NotOnHub(
-            f"{self.key}={name} is no folder here, and the hub does not give it: {cause(error)}.\n"
+            f"{self.key}={name} is not a local folder, and cannot be fetched from the Hub: {cause(error)}.\n"
             f"Check the name and {self.key.partition('.')[0]}.revision. For a private one run `hf auth login`."
         )
 
@@ -214,8 +215,8 @@ def is_passing(error: BaseException) -> bool:
 
 def explain_outage(what: str, error: BaseException) -> TryLater:
     return TryLater(
-        f"The hub does not give {what} just now: {cause(error)}.\n"
-        "The same command goes on once it does. HF_TOKEN raises its limits, and worker.dry_run=true on a machine "
+        f"The Hub cannot serve {what} at the moment: {cause(error)}.\n"
+        "Run the same command again later. HF_TOKEN raises the Hub's rate limits, and worker.dry_run=true on a machine "
         "with a network fetches all that a job needs."
     )
 

@@ -176,8 +176,8 @@ class OutputFolder:
 
     def _explain_foreign_file(self, name: str) -> WordtableError:
         return WordtableError(
-            f"output.dir={self.url} has a {name} that wordtable did not write, and so will neither replace nor mix "
-            "with its own files.\nMove it away, or name another folder."
+            f"output.dir={self.url} has a {name} that wordtable did not write, and so wordtable will not write to "
+            "this folder.\nMove it away, or name another folder."
         )
 
 

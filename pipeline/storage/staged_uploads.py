@@ -72,7 +72,7 @@ class StagedUploads:
             raise TemporaryError(
                 f"Cannot abort another worker's upload of {noted['name']} in {folder}: {cause(error)}.\n"
                 "That worker could still complete it. Allow the account s3:AbortMultipartUpload, or stop all workers "
-                f"and remove {self._files.url}/{note}. The same command then goes on."
+                f"and remove {self._files.url}/{note}. Then run the same command again to resume."
             ) from error
 
     def free_parts(self) -> None:

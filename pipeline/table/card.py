@@ -146,7 +146,9 @@ def _renew_header(header: str, manifest: Manifest, names_files: bool, own: CardS
         metadata = before | {"configs": deepcopy(before.get("configs", []))}  # only these change in place
         _describe_table(metadata, manifest, names_files)
     except (yaml.YAMLError, UnicodeError, AttributeError, TypeError) as error:  # the last two for odd values
-        log.warning("The top of %s cannot be read or renewed: %s. Remove the file for a new one.", CARD, cause(error))
+        log.warning(
+            "The metadata of %s cannot be read or updated: %s. Remove the file for a new one.", CARD, cause(error)
+        )
         return header
     if own.license is not None:
         metadata["license"] = own.license

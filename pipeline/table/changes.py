@@ -38,7 +38,7 @@ def check_since(store: Store, table: JobRecord, since: int) -> None:
     if isinstance(since, bool) or not hasattr(since, "__index__") or not 0 <= operator.index(since) <= table.version:
         raise WordtableError(
             f"since={since!r} is not a version of {store.url}, whose version is {table.version}.\n"
-            f"If the table has been made anew, what was read from the old one is out of date. {_START_OVER}"
+            f"If the table has been replaced, what was read from the old one is out of date. {_START_OVER}"
         )
     if not isinstance(table, Manifest) or not table.has_occurrences:
         problem = "is not a finished table with rows for each document"

@@ -62,7 +62,7 @@ def _check_shard_count(manifest: Manifest, path: str) -> None:
         return
     problem = f"The table has {len(manifest.shards):,} shards, and the hub takes {MOST_SHARDS:,} files in a folder."
     if not manifest.has_occurrences:
-        raise WordtableError(f"{problem}\nMake it anew in another output.dir, with a larger output.shard_bytes.")
+        raise WordtableError(f"{problem}\nMake it again in another output.dir, with a larger output.shard_bytes.")
     # After a compaction, any two neighbouring shards of a split hold at least half of compact.max_bytes.
     size = math.ceil(5 * sum(shard.bytes for shard in manifest.shards) / MOST_SHARDS)
     keys = ["stage=compact", f"output.dir={path}", f"compact.max_bytes={max(size, CompactSettings.max_bytes)}"]

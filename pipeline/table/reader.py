@@ -300,7 +300,7 @@ class Table:
             problem = f"{self._store.url}/{DATA}/{name} cannot be read: {cause(error)}."
             is_same = self.manifest is None or read_run(self._store, MANIFEST) == self._record.run
             advice = (
-                "stage=verify says how to have it redone."
+                "stage=verify says how to repair the table."
                 if is_same
                 else "The table has been replaced or updated since it was opened. Open it again."
             )

@@ -94,5 +94,5 @@ def _read_frame(frame: Any, column: str | None) -> np.ndarray:
 def _require_scale(scale: str | None, names: list[str]) -> None:
     if scale and scale not in names:
         raise WordtableError(
-            f"These vectors are int8, and the rows lack the {scale} column that restores them. Keep it."
+            f"These vectors are int8, and the rows lack the {scale} column that restores them. Select that column too."
         )

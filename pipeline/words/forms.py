@@ -50,7 +50,7 @@ def _match_in_time(pattern: str, flags: int, words: list[str]) -> Flags:
             word = words[long[len(answers)]]
             raise WordtableError(
                 f"words.pattern={pattern} takes over {_SECONDS_A_WORD} s on the word {word[:80]!r}.\n"
-                "It probably repeats a repetition, as (a+)+ does. Write it so that a text can match in only one way."
+                "It probably has nested repetition, as (a+)+ does. Write it so that a text can match in only one way."
             )
         found[long] = [answer == "1" for answer in answers]
     return found

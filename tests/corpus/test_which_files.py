@@ -122,7 +122,9 @@ def test_equal_content_does_not_make_two_files_one(tmp_path):
 @pytest.mark.parametrize("packed", ["other\n", "one\nmore\n"])
 def test_a_compressed_file_with_records_of_its_own_is_never_lost(tmp_path, packed):
     plain, other = put(tmp_path / "a.txt", "one\n"), put(tmp_path / "a.txt.gz", packed)
-    assert refusal(tmp_path).startswith("a.txt and a.txt.gz are one file by their names, and their contents differ")
+    assert refusal(tmp_path).startswith(
+        "a.txt and a.txt.gz look like copies of one file by their names, but their contents differ"
+    )
     assert texts(plain, other) == ["one", *packed.split()]
     other.rename(tmp_path / "b.txt.gz")
     assert texts(tmp_path) == ["one", *packed.split()]

@@ -149,7 +149,7 @@ def test_a_table_of_types_notices_a_takedown_in_its_source(feed):
     keys = ["stage=types", f"table.path={feed.out}", f"output.dir={feed.root}/types"]
     stage(*keys)
     feed.run(feed.list_ids("drop_ids", ["d3"]))
-    with pytest.raises(WordtableError, match="made otherwise"):
+    with pytest.raises(WordtableError, match="made with other"):
         stage(*keys)
 
 
@@ -187,7 +187,7 @@ def test_a_treebank_is_dropped_from_by_sent_id(nights, tmp_path):
         ([], ["output.drop_ids=ROOT/ids", "output.restore_ids=ROOT/ids"], "both list 1 id"),
         ([], ["output.drop_ids=ROOT/ids", "output.update=null"], "without output.update"),
         ([], [UPSERT, "corpus.id_column=null", "output.dir=ROOT/new"], "Set corpus.id_column"),
-        ([], [UPSERT, "corpus.context=tag", "output.dir=ROOT/new"], "does not go with corpus.context"),
+        ([], [UPSERT, "corpus.context=tag", "output.dir=ROOT/new"], "cannot be combined with corpus.context"),
         ([], ["output.drop_ids=ROOT/ids", "corpus.id_column=null", "output.dir=ROOT/new"], "ids of their own"),
         ([], [UPSERT, "stage=types", "corpus.keep_columns=[]"], "cannot replace single documents"),
         ([], ["output.drop_ids=ROOT/ids", "stage=types", "corpus.keep_columns=[]"], "output.drop_ids"),

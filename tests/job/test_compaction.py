@@ -74,11 +74,11 @@ def test_means_that_were_made_from_it_stay_valid(nights, tmp_path, capsys):
     assert "already complete" in capsys.readouterr().out
     nights.write("4.jsonl", records(4, 3))
     nights.run()
-    assert "made otherwise" in refusal(*types)
+    assert "made with other" in refusal(*types)
 
 
 def test_a_table_that_is_not_whole_is_refused(unfinished):
-    assert "holds no whole, finished table" in refusal("stage=compact", f"output.dir={unfinished}")
+    assert "does not hold a complete table" in refusal("stage=compact", f"output.dir={unfinished}")
 
 
 @pytest.mark.parametrize("goes_on", ["compact", "update"])

@@ -39,7 +39,7 @@ REQUESTS = {
 }
 REFUSALS = {
     "lacks the sums": "LACKS_SUMS",
-    "made otherwise": "MADE_OTHERWISE",
+    "made with other": "MADE_OTHERWISE",
     "replaced or removed": "REMOVED",
     "has replaced the table": "REPLACED",
     "It has changed": "INPUT_CHANGED",

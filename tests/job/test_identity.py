@@ -65,7 +65,7 @@ def test_each_key_that_chooses_from_a_table_is_refused(base, tmp_path, out, key,
     stage(*base, f"corpus.path={tmp_path}/*.txt", "output.extra_vectors=[1]", f"output.dir={tmp_path}/usages")
     job = ["stage=types", f"table.path={tmp_path}/usages", f"output.dir={out}"]
     stage(*job)
-    assert "made otherwise" in refusal(*job, f"{key}={value}")
+    assert "made with other" in refusal(*job, f"{key}={value}")
 
 
 def test_a_recorded_key_that_had_no_effect_may_be_left_out(job, capsys):

@@ -72,7 +72,7 @@ def test_names_that_pass_from_file_to_file_are_refused(job, folder, out):
     done = shards(out)
     (folder / "2.txt").rename(folder / "3.txt")
     (folder / "1.txt").rename(folder / "2.txt")
-    assert "2.txt is now named 3.txt, and its name has passed to another file" in refusal(*job)
+    assert "2.txt is now named 3.txt, and another file now has its name" in refusal(*job)
     assert shards(out) == done
     stage(*job, "output.overwrite=true")
     assert read_words(out)[0] == "2.txt:1 the"

@@ -26,7 +26,7 @@ def _set_time_to_tidy(seconds):
 def test_a_signal_stops_the_worker_tidily(number, start, job, out, right):
     worker = start(*job, mishaps=[tidy_for(1000), before(EMBED, 4, send, number)])
     assert worker.wait() == 75
-    assert worker.stderr.endswith(f"Stopped by {number.name}. The same command goes on from here.\n")
+    assert worker.stderr.endswith(f"Stopped by {number.name}. Run the same command again to resume.\n")
     assert "Traceback" not in worker.stderr
     assert len(shards(out)) <= 3
     assert not (out / "_manifest.json").exists()

@@ -69,7 +69,7 @@ def test_a_key_without_the_one_that_it_qualifies_is_refused(key, needs, job, tmp
 
 def test_types_takes_a_table_or_a_corpus_and_not_both(table, tmp_path):
     types = ["stage=types", f"table.path={table}", f"output.dir={tmp_path}"]
-    assert "corpus.path does not go with table.path" in refusal(*types, f"corpus.path={SAMPLE}")
+    assert "corpus.path cannot be combined with table.path" in refusal(*types, f"corpus.path={SAMPLE}")
     assert stage(*types, "model=bert", "+experiment=nightly") == 0
     assert sum(open_table(tmp_path).rows()["count"].to_pylist()) == len(open_table(table))
 

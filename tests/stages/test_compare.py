@@ -121,7 +121,7 @@ def test_means_by_any_key_from_a_corpus_or_a_table(keys, table, tmp_path):
     assert "no such column" in refusal(
         "stage=types", "types.by=[upos]", f"table.path={table}", f"output.dir={tmp_path}/c"
     )
-    assert "does not go with table.path" in refusal(
+    assert "cannot be combined with table.path" in refusal(
         "stage=types", "pooling=max", f"table.path={table}", f"output.dir={tmp_path}/c"
     )
 

@@ -142,7 +142,7 @@ def test_a_killed_run_goes_on_with_two_workers_and_other_keys_are_refused(root, 
     assert done.items() < shards(tmp_path / "out").items()
     assert open_table(tmp_path / "out").rows() == derive(root / "words", tmp_path / "right", *keys).rows()
     for other in ("words.seed=1", "derive.where={year:1}", "derive.columns=[embedding]", f"words.only={root}/only"):
-        assert "made otherwise" in refusal(*job, other)
+        assert "made with other" in refusal(*job, other)
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_consecutive_groups_are_paired_or_else_all(table, capsys, by, pairs):
 
 def test_too_many_groups_without_an_order_are_refused(table):
     message = refusal("stage=compare", f"table.path={table}", "compare.by=name")
-    assert "120 values without one natural order" in message
+    assert "120 values without a single natural order" in message
 
 
 def embed_planted(data, folder, sentences, usages):

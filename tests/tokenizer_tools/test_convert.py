@@ -202,7 +202,7 @@ EMPTY = Tokenizer(models.BPE()).to_str()
         ({"vocab_json": {"a": 0}, "merges_txt": ""}, "marks words neither with Ġ"),
         ({"tokenizer_json": EMPTY[:40]}, r"tokenizer\.json is broken: it is not valid JSON.*\n.*save it again"),
         ({"tokenizer_json": []}, "is broken: it is not a JSON object"),
-        ({"tokenizer_json": {"model": {"type": "BPE"}}}, "is broken: it is JSON, but no tokenizer"),
+        ({"tokenizer_json": {"model": {"type": "BPE"}}}, "is broken: it is JSON, but not a tokenizer"),
         ({"tokenizer_json": EMPTY}, "has an empty vocabulary"),
         ({"a-vocab_txt": "a", "b-vocab_txt": "b"}, "holds both a-vocab.txt and b-vocab.txt"),
         ({"notes_md": ""}, "holds no tokenizer"),

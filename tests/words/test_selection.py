@@ -85,7 +85,7 @@ def test_documents_without_a_row_are_not_tokenized(tiny, monkeypatch):
         (["words.pattern=(a"], "not a regular expression"),
         (["words.match=lemma"], "words.only"),
         (["words.match=lemma", "words.only=ONLY"], "no column 'lemma' (words.match)"),
-        (["words.max_per_word=2", "output.update=append"], "does not go with words.max_per_word"),
+        (["words.max_per_word=2", "output.update=append"], "cannot be combined with words.max_per_word"),
     ],
 )
 def test_refusals(keys, says, tiny, tmp_path):

@@ -54,7 +54,7 @@ def _locate_respelled(words: list[str], text: str) -> list[tuple[int, int]]:
     if len(spans) < len(words):
         raise Unreadable(
             "the given words are not in the text beside them",
-            f": {words[len(spans)][:60]!r} is not found in its turn",
+            f": {words[len(spans)][:60]!r} is not found after the word before it",
             [suggest("To read the words without their text", text_column=None)],
         )
     return [(starts[start] if start < end else ends[end], ends[end]) for start, end in spans]

@@ -265,7 +265,7 @@ class KeptSurvey:
             raise WordtableError(
                 f"{name!r} has {len(known):,} classes already, and these files would bring it to {len(classes):,}. "
                 f"The limit is {MOST_CLASSES:,}, which includes removed classes.\n"
-                "Make the table anew in another output.dir, without that column in corpus.class_columns."
+                "Make the table again in another output.dir, without that column in corpus.class_columns."
             )
         return classes, unlabelled
 
@@ -320,12 +320,12 @@ def _fit_to_table(
         ways = ["one list for each document", "one item for each word or span"]
         raise ColumnConflict(
             f"The table keeps {name!r} as {ways[not per_row]}, and with the new files it would be {ways[per_row]}.\n"
-            f"Mend the lists in those. Or make the table anew in another output.dir, where "
+            f"Fix the lists in the new files. Or make the table again in another output.dir, where "
             f"'corpus.document_columns=[{name}]' keeps each list whole, whatever its length."
         )
     raise ColumnConflict(
         f"The column {new_name!r} is {table_type} in the table, and the new files hold {kind}.\n"
-        "Give their values the table's type, or make the table anew in another output.dir."
+        "Give their values the table's type, or make the table again in another output.dir."
     )
 
 
@@ -345,7 +345,7 @@ def _explain_mixed_types(
 ) -> WordtableError:
     """Build the error for a column of mixed types, naming the first record that does not fit."""
     where = documents[-1].id
-    reason = "the values up to here have no one type"
+    reason = "the values up to here do not have a single type"
     for document, value in zip(documents, values, strict=True):
         try:
             known = _widen_type(known, [value], declared)

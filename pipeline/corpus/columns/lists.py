@@ -54,7 +54,7 @@ def _rewrite_as_python(cell: str) -> str | None:
         if kind == "elided":
             if not after_value:
                 return None
-            raise Unreadable("NumPy left the middle out of a list", f", {cell[:40]!r}. Save it with to_json instead")
+            raise Unreadable("NumPy abbreviated a list with ...", f", {cell[:40]!r}. Save it with to_json instead")
         if after_value and kind in ("value", "nan", "opening"):
             parts.append(",")
         parts.append({"nan": "None", "type": ""}.get(kind, token[kind]))
@@ -68,5 +68,5 @@ def as_list(value: Any, column: str) -> list[Any]:
         return []
     found = parse_list(value) if isinstance(value, str) else value
     if not isinstance(found, list | tuple):
-        raise Unreadable(f"{column!r} holds what is not a list, as JSON or Python writes one", f": {repr(value)[:60]}")
+        raise Unreadable(f"{column!r} is not a list in JSON or Python syntax", f": {repr(value)[:60]}")
     return list(found)

@@ -60,7 +60,7 @@ def locate_spans(spans: list[Any], text: str, unit: str = "character") -> list[t
         actual = text[first:last]
         if isinstance(stated, str) and stated.split() != actual.split():
             raise Unreadable(
-                "a span is not the text that it says it is",
+                "a span's text does not match its offsets",
                 f": [{start}, {end}] says it is {stated[:60]!r}, and is {actual[:60]!r}",
             )
     return found

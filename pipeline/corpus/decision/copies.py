@@ -35,7 +35,7 @@ def find_unpacked_copies(sources: Sequence[Source], table: ExistingTable) -> dic
             copy, _ = _order_pair(member, file, table)
             is_new = copy.name not in table.splits
             if is_new and member.fs.size(member.path) == file.fs.size(file.path) and starts_with(file, member):
-                copies[copy.name] = "they lie both in an archive and unpacked"
+                copies[copy.name] = "they are in an archive and also unpacked"
                 break
     return copies
 

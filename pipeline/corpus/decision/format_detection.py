@@ -39,7 +39,7 @@ _PROJECT_FILE = re.compile(
 )
 _BINARY = [
     (rb"PK\x03\x04", "a zip archive or an Office file", "Give it the extension .zip or .xlsx, or save it as text."),
-    (rb".{257}ustar[ \x00]", "a tar archive", "Give it the extension .tar, or .tar.gz if it is compressed so."),
+    (rb".{257}ustar[ \x00]", "a tar archive", "Give it the extension .tar, or .tar.gz if it is compressed with gzip."),
     (rb"\x1f\x8b\x08", "compressed by gzip", "Add the extension .gz."),
     (rb"\xd0\xcf\x11\xe0", "an older Office file", "Save it as .xlsx, CSV or text."),
     (rb"%PDF-\d", "a PDF", "Extract its text first."),
@@ -57,7 +57,7 @@ class DetectedFormat(NamedTuple):
     def explain(self, problem: str, *others: Suggestion) -> BadFile:
         if not self.keys:
             return BadFile(problem, "Convert it first, to plain text or another format that is read.", "", others)
-        advice = "Keys apply to every file, so read one of another kind in a run of its own."
+        advice = "A key applies to every file, so read files of a different format in a separate run."
         return BadFile(problem, advice, "", [suggest("To read it so", **self.keys), *others])
 
 

@@ -104,7 +104,9 @@ class Inspector:
             problem = f"{name} looks like {detected.kind}, and its tags, keys or ids would become words"
             if detected.is_legacy or not self.table.is_legacy:
                 raise detected.explain(problem, _AS_TEXT)
-            log.warning("%s. The table goes on as it was made; a new one would refuse the file.", problem)
+            log.warning(
+                "%s. The existing table keeps reading the file as before, but a new table would refuse it.", problem
+            )
 
     def _decide_unit(self, head: str) -> dict[str, Any]:
         start = head.rstrip()[:_OPENING_CHARS]

@@ -94,7 +94,9 @@ def _choose_path(source: Source, outline: Any, columns: Columns, is_legacy: bool
         _check_outer_records(source, outline, paths, columns)
     if len(paths) > 1 or (paths and is_record):
         keys = [".".join(path) for path in paths]
-        problem = "a record without text, and others below it" if is_record else f"records under {len(paths)} keys"
+        problem = (
+            "a record without text that contains other records" if is_record else f"records under {len(paths)} keys"
+        )
         suggestions = [suggest("To read only the records under one key", json_key=key) for key in keys[:5]]
         raise BadFile(f"{name} has {problem}", "", f": {', '.join(keys[:40])}", suggestions)
     return paths[0] if paths else None

@@ -56,7 +56,7 @@ def assign_splits(
             if _count_kinds(named) < 2:
                 return list(sources), None
         if unnamed := [source.name for source, names in zip(sources, named, strict=True) if len(names) != 1]:
-            problem = f"The files' names show splits, and these name no one split: {list_some(unnamed, 20)}."
+            problem = f"The files' names show splits, but these files match none or several: {list_some(unnamed, 20)}."
             suggestions = _suggest_splits(sources, named, settings)
             others = [source for source, names in zip(sources, named, strict=True) if len(names) == 1]
             if not table and len(others) > len(unnamed) and (globs := write_corpus_path(others, sources, settings)):
@@ -139,7 +139,7 @@ def _assign_by_mapping(sources: Sequence[Source], settings: CorpusSettings, is_n
             problems.append(f"{one_line(source.name)} to {' and '.join(order_splits(sorted(found))) or 'no split'}")
         splits += found
     if problems:
-        raise WordtableError(f"corpus.splits gives {list_some(problems, 20)}.\nGive each file to one.")
+        raise WordtableError(f"corpus.splits gives {list_some(problems, 20)}.\nPut each file in only one split.")
     if is_new and (empty := [split for split in settings.split_paths if split not in splits]):
         raise WordtableError(f"corpus.splits gives the split {empty[0]} no file of the corpus. Check its name.")
     return splits

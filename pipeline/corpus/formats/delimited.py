@@ -59,7 +59,9 @@ def _is_repeated_header(cells: list[str], names: list[str], columns: Columns, li
     if cells == names:
         return has_bom or len(names) > 1
     if has_bom and len(names) > 1 and columns.find_main(cells):
-        raise BadFile(f"{lines.name}:{line}: a file with another header starts here", "Give each as a file of its own.")
+        raise BadFile(
+            f"{lines.name}:{line}: a file with another header starts here", "Save the parts as separate files."
+        )
     return False
 
 
@@ -71,7 +73,7 @@ def _check_stray_quote(cells: list[str], file: InputFile, width: int, line: int,
         rows = [row.replace(f"{delimiter} ", "") for row in rows]
     least = 2 if delimiter == "\t" else 3  # numbers have commas, so two lines may well look like rows
     if len(rows) >= least and all(row.count(delimiter) == width - 1 for row in rows):
-        problem = f"a quote joins the lines up to {lines.number} into one row, and each has a row's cells"
+        problem = f"a quote joins the lines up to {lines.number} into one row, although each line looks like a row"
         raise BadFile(f"{lines.name}:{line}: {problem}", suggestions=[_AS_TEXT, _AS_QUOTING])
 
 

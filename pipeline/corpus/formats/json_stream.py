@@ -121,6 +121,6 @@ class JsonStream:
     def _explain(self, fault: str, place: int) -> BadFile:
         return BadFile(
             f"{self._lines.name}:{self._find_line(place)}: it is not valid JSON",
-            "Mend the file, or fetch it again if it is cut off.",
+            "Fix the file, or fetch it again if it is cut off.",
             f" ({fault})",
         )

@@ -32,7 +32,7 @@ def read_workbook(file: InputFile, columns: Columns) -> Iterator[Records]:
         cells = {wanted: row[place] if place < len(row) else EMPTY_CELL for wanted, place in places.items()}
         blank = [places[name] for name in columns.main if name in cells and _is_blank(cells[name])]
         if blank and _has_formula(formulas, number, blank):
-            yield BadRecord(number, "its text is a formula that was never worked out. Open the file and save it")
+            yield BadRecord(number, "its text is a formula without a stored result. Open the file and save it")
         elif errors := [wanted for wanted, cell in cells.items() if cell.data_type == "e"]:
             yield BadRecord(number, f"{errors[0]!r} holds a spreadsheet's error", f", {cells[errors[0]].value}")
         elif any(write_cell(cell.value).strip() for cell in row):

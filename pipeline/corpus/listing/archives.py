@@ -175,7 +175,9 @@ def _list_zip(source: Source) -> tuple[list[tuple[str, Member]], list[str]]:
         stream.seek(0)
         # Zipfile would read only the last of several concatenated archives.
         if stream.read(4) == b"PK\3\4" and all(entry.header_offset for entry in entries):
-            raise BadFile(f"{one_line(source.name)} is several zip archives, joined", "Give each as a file of its own.")
+            raise BadFile(
+                f"{one_line(source.name)} is several zip archives, joined", "Save the parts as separate files."
+            )
     links = [entry.filename for entry in entries if entry.external_attr >> 28 == 0o12]
     files = [
         (entry.filename, Member(number, entry.file_size, f"{entry.CRC} {entry.file_size} {entry.date_time}"))

@@ -41,8 +41,8 @@ def check_compressed_copies(source: Source) -> None:
     for copy in source.compressed_copies:
         if not starts_with(source, copy):
             raise BadFile(
-                f"{one_line(source.name)} and {one_line(copy.name)} are one file by their names, and their contents "
-                "differ",
+                f"{one_line(source.name)} and {one_line(copy.name)} look like copies of one file by their names, but "
+                "their contents differ",
                 "Remove the one that is out of date. To read both, rename one, or list both in corpus.path.",
             )
 

@@ -28,7 +28,7 @@ def find_translations(corpus: CorpusSettings, target: str | None) -> Parallel:
         return Parallel(corpus, target)
     corpus = replace(corpus, format="pairs")
     if not _is_file("align.target", target, corpus):
-        raise WordtableError(f"align.target={target} is no file, and plain text has no columns.")
+        raise WordtableError(f"align.target={target} is not a file, and plain text has no columns.")
     found = [list_files(replace(corpus, path=(path,), splits=None)).sources for path in (*corpus.paths, target)]
     if any(len(sources) != 1 for sources in found):
         raise WordtableError("corpus.path and align.target must each be one file of text. Unpack the archive.")

@@ -381,7 +381,7 @@ def _find_translations(settings: Settings) -> Parallel:
     parallel = find_translations(settings.corpus, settings.align.target)
     if parallel.partner and settings.output.update:
         raise WordtableError(
-            "output.update does not go with a second file in align.target.\n"
+            "output.update cannot be combined with a second file in align.target.\n"
             "Leave it out, or put each pair on one line, with ||| between its sides."
         )
     return parallel
@@ -400,19 +400,23 @@ def _refuse_given_rows(corpus: CorpusSettings, sources: Sequence[Source]) -> Non
 def _check_keys(settings: Settings) -> None:
     words = settings.words
     if words.match != "word" and not words.only:
-        raise WordtableError(f"words.match={words.match} says what words.only is compared with. Set that too.")
+        raise WordtableError(
+            f"words.match={words.match} chooses the column that words.only is compared with. Set words.only too."
+        )
     if settings.output.drop and not settings.output.update:
         raise WordtableError("output.drop takes rows out of a table as part of an update. Add output.update=append.")
     if settings.output.update == "upsert" and not settings.corpus.id_column:
         raise WordtableError("output.update=upsert replaces documents by their ids. Set corpus.id_column.")
     if settings.output.update == "upsert" and settings.corpus.context:
         raise WordtableError(
-            "output.update=upsert does not go with corpus.context, since one record is only a part of its text.\n"
+            "output.update=upsert cannot be combined with corpus.context, since one record is only a part of its "
+            "text.\n"
             "Use output.update=sync."
         )
     for key, value in {"corpus.limit": settings.corpus.limit, "words.max_per_word": words.max_per_word}.items():
         if value and settings.output.update:
             raise WordtableError(
-                f"output.update does not go with {key}: new files would change which of the old rows belong in the "
+                f"output.update cannot be combined with {key}: new files would change which of the old rows belong in "
+                "the "
                 "table.\nLeave one of them out."
             )

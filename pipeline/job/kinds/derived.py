@@ -66,12 +66,13 @@ class DerivedTable:
 
 
 def open_source_table(settings: Settings, named: Sequence[str] = ()) -> tuple[Settings, Table]:
-    """Open table.path, and refuse any key that does not go with it. Return the settings with that table's model."""
+    """Open table.path, and refuse any key that conflicts with it. Return the settings with that table's model."""
     output = settings.output
     given = [key for key in changed_keys(settings) if key.startswith(_FROM_THE_TABLE)]
     if given and reads_key(settings.stage, "corpus.path"):  # any other stage has been refused such keys as unread
         raise WordtableError(
-            f"{given[0]} does not go with table.path, whose rows and vectors are taken as they are. Leave one out."
+            f"{given[0]} cannot be combined with table.path, whose rows and vectors are taken as they are. Leave one "
+            "out."
         )
     path = settings.table.required_path()
     fs, source = locate("table.path", path, settings.table.storage_options)

@@ -39,7 +39,11 @@ class TableJob:
             found = self._inputs_compared[stored.run, with_corpus] = self._compare_inputs(stored, with_corpus)
             if found and all(one.kind is Kind.RENAMED for one in found) and not self._settings.output.overwrite:
                 renamed = list_some([one.text for one in found])
-                log.info("%s. The table keeps the old names, also in doc_id; output.overwrite=true redoes it.", renamed)
+                log.info(
+                    "%s. The table keeps the old file names, also in doc_id. output.overwrite=true makes it again "
+                    "with the new names.",
+                    renamed,
+                )
         if (stored.run, has_work) not in self._tools_compared:
             self._tools_compared[stored.run, has_work] = self._compare_tools(stored, has_work)
         return [*self._inputs_compared[stored.run, with_corpus], *self._tools_compared[stored.run, has_work]]

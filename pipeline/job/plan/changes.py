@@ -93,8 +93,8 @@ class PlanChanges:
                 del file  # its hashes would stay in memory
         if edits.waiting_for:
             log.warning(
-                "Some documents are no longer found, and may be in what cannot be read: %s. Their rows stay until that "
-                "is mended or removed, or until output.drop names their file.",
+                "Some documents are no longer found, and may be in these unreadable inputs: %s. Their rows stay until "
+                "those inputs are fixed or removed, or until output.drop names their file.",
                 list_some(sorted(edits.waiting_for)),
             )
         for source in self.sources:  # refresh the `Reading` of files that were touched, moved or added long ago
@@ -218,7 +218,7 @@ class PlanChanges:
             has_shrunk = len(file) < one.documents + one.bad_records
             causes = [name] if has_new_damage(one, file) else blockers if has_shrunk else []
             if causes and len(self._list_indexed(edits, one.all_ranges, True)) < one.stored_documents:
-                log.warning("%s is left as the table has it, since this table can only replace it whole.", name)
+                log.warning("%s keeps its old rows, since this table can only replace a file as a whole.", name)
                 edits.waiting_for.update(causes)
                 matches.changed.remove(name)
                 del matches.tasks[name]
@@ -289,8 +289,9 @@ class PlanChanges:
             since = f", since the table has lost {list_some(self.lost)}" if self.lost else ""
             raise WordtableError(
                 f"The rows of {list_some(sorted(absent))} have to be made again{since}, "
-                "and the corpus no longer has that as a file that can be read.\nPut either back.",
-                suggestions=[Suggestion("To give up those rows, and no others", self._write_drop(absent))],
+                "and the corpus no longer has that as a file that can be read.\n"
+                "Restore that input file, or the table's own file if it was lost.",
+                suggestions=[Suggestion("To remove only those rows from the table", self._write_drop(absent))],
             )
         for name in sorted(removed):
             edits.remove(name)
@@ -311,7 +312,7 @@ class PlanChanges:
         names = [one.name for one in changed]
         files = read_plans([matches.tasks[name] for name in names])
         documents = pluralize(sum(one.documents for one in changed), "document")
-        redo = Suggestion("To replace those by what it holds now", self._write_drop(names))
+        redo = Suggestion("To replace the old rows with the file's current content", self._write_drop(names))
         return WordtableError(
             f"output.update=append only adds, and the table's records of {list_some(names)} have changed.\n"
             "If a file has been overwritten with new documents, give it a new name: then the old ones stay in the "

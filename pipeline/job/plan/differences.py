@@ -94,7 +94,7 @@ def _compare_names(pairs: Sequence[tuple[Input, Input]]) -> list[Difference]:
         if digests.get(old.name, old.digest) == old.digest:
             differences.append(Difference(text, Kind.RENAMED))
         else:
-            differences.append(Difference(f"{text}, and its name has passed to another file"))
+            differences.append(Difference(f"{text}, and another file now has its name"))
     return differences
 
 

@@ -51,7 +51,9 @@ class JobModel:
             return
         for difference in describe_inherited(self.resolve_settings(stored), fresh):
             log.info(
-                "The table keeps its own kind of rows: %s. To remake it, state that key and overwrite.", difference
+                "The table keeps the setting that it was made with: %s. To change it, set that key and "
+                "output.overwrite=true.",
+                difference,
             )
 
     def describe(self, stored: JobRecord | None) -> ModelRecord:

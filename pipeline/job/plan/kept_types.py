@@ -49,7 +49,7 @@ def settle_update(
         if not base.has_occurrences and not pa.types.is_null(shown[column.name]):
             raise WordtableError(
                 f"The key {column.name!r} is {types[column.name]} in the table, and the new files hold {column.type}.\n"
-                "Give their values the table's type, or make the table anew in another output.dir."
+                "Give their values the table's type, or make the table again in another output.dir."
             )
     return settled, kept, bool(retyped)
 

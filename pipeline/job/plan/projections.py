@@ -105,7 +105,7 @@ class ProjectionChooser:
             problem = f"was fitted on only {rows:,} distinct rows, and its {table.dim} dimensions need twice as many"
         if problem:
             raise WordtableError(
-                f"{_KEY}={self._url} {problem}. It would lose most of what these vectors hold.\n"
+                f"{_KEY}={self._url} {problem}. It would lose most of these vectors' variance.\n"
                 "Fit one with output.dim.",
                 suggestions=[Suggestion("To apply it all the same", {_KEY: posixpath.join(self._url, PROJECTION)})],
             )
@@ -117,7 +117,7 @@ class ProjectionChooser:
             return
         needed = 2 * output.dim if output.update else output.dim + 1
         if rows < needed:
-            purpose = " for a table that is to grow" if output.update else ""
+            purpose = " for a table that will be updated" if output.update else ""
             raise WordtableError(
                 f"output.dim={output.dim} needs {needed:,} distinct rows to be fitted on{purpose}, and there are "
                 f"only {rows:,}.\nBegin with more text, lower output.dim, or take {_KEY} from a larger table."
@@ -128,8 +128,8 @@ class ProjectionChooser:
         if projection and not self._url and (rows := _count_fitted(projection)) < 2 * dim:
             raise WordtableError(
                 f"The table's projection was fitted on only {rows:,} distinct rows, and its {dim} dimensions need "
-                "twice as many. New rows would lose most of what they hold.\n"
-                "Make the table anew from more text, in another output.dir."
+                "twice as many. New vectors would lose most of their variance.\n"
+                "Make the table again from more text, in another output.dir."
             )
 
     def make_projection(self, executor: Executor, sample: DrawSample, width: int, key: str) -> Projection | None:

@@ -61,6 +61,6 @@ def require_same_model(record: JobRecord, model: ModelRecord | ModelFiles, *, ha
         model = replace(model, files=record.model.files | model.files)
     if differences := compare_model(record, model):
         raise WordtableError(
-            f"This is not the table's own model: {differences[0].text}.\n"
+            f"This is not the model that made the table: {differences[0].text}.\n"
             "Set model.name to a copy of the one that made it."
         )

@@ -53,7 +53,9 @@ class RowChoice:
                     "Take them out, or run stage=extract with this list."
                 )
         if not any(mask.any() for number in shards for mask in choice.list_masks(number, executor.workspace)):
-            raise WordtableError("No row of table.path passes all of derive.where and the words.* keys. Loosen them.")
+            raise WordtableError(
+                "No row of table.path passes all of derive.where and the words.* keys. Make these filters less strict."
+            )
         return choice
 
     def list_masks(self, number: int, workspace: Workspace) -> Iterator[Flags]:

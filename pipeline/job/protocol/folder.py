@@ -177,8 +177,8 @@ def reading_base(store: Store, base_run: str, name: str) -> Iterator[None]:
         raise InputChanged(f"{store.url}/{name} was removed during the update. Run the command again.") from None
     except (BadShard, pa.ArrowInvalid) as problem:
         raise WordtableError(
-            f"{store.url}/{name} is damaged: {problem}.\nPut a sound copy in its place. Or remove it and run the "
-            "command that made the table, which redoes the files that had rows in it."
+            f"{store.url}/{name} is damaged: {problem}.\nRestore it from a backup. Or remove it and run the "
+            "command that made the table, which embeds the affected input files again."
         ) from None
 
 

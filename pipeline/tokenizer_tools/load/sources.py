@@ -46,7 +46,9 @@ def load_source(settings: Settings) -> Source:
     """Load tokenizer.path, or else the tokenizer of model.name."""
     source = _find_and_load(settings)
     if settings.tokenizer.split_pattern and not source.is_ranks:
-        raise WordtableError("tokenizer.split_pattern is for tiktoken's rank files, and this is none. Leave it out.")
+        raise WordtableError(
+            "tokenizer.split_pattern is for tiktoken's rank files, and tokenizer.path is not one. Leave the key out."
+        )
     return source
 
 
@@ -94,8 +96,8 @@ def _load_checkpoint(files: ModelFiles, model: ModelSettings) -> Source:
     loaded = load_tokenizer(files, resolve_tokenizer_options(files, options))
     if not is_fast(loaded):
         raise WordtableError(
-            f"{files.name} has only a {type(loaded).__name__}, whose steps are Python code that no tokenizer.json can "
-            "hold.\nThe stages extract, types and vocab take it as it is."
+            f"{files.name} has only a {type(loaded).__name__}, which is written in Python and cannot be saved as a "
+            "tokenizer.json.\nThe stages extract, types and vocab take it as it is."
         )
     roles = {role: str(getattr(loaded, role)) for role in ROLES if getattr(loaded, role)}
     saved = _pick_options({name: getattr(loaded, name) for name in _OPTIONS})
@@ -188,7 +190,7 @@ def _load_tokenizer_json(path: Path, config: dict[str, Any]) -> Source:
         if type(error).__name__ not in ("Exception", "PanicException"):
             raise
         raise WordtableError(
-            f"{path} is broken: it is JSON, but no tokenizer ({cause(error)}).\n"
+            f"{path} is broken: it is JSON, but not a tokenizer ({cause(error)}).\n"
             "Fetch or save it again, or convert the vocab.txt or vocab.json that came with it."
         ) from None
     bounds = " and ".join(part for part in ("truncation", "padding") if spec.get(part))

@@ -35,8 +35,9 @@ def from_vocab_txt(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, 
     for number, entry in enumerate(lines):
         if ids.setdefault(entry, number) != number:
             raise WordtableError(
-                f"{path} repeats the entry {entry!r}, on lines {ids[entry] + 1} and {number + 1}. A line's place is "
-                "its id, so a duplicate leaves an id without an entry.\nIf a model was trained with this file, give "
+                f"{path} repeats the entry {entry!r}, on lines {ids[entry] + 1} and {number + 1}. The line number is "
+                "the entry's id, so a duplicate leaves an id without an entry.\n"
+                "If a model was trained with this file, give "
                 f"one of the two lines another name, such as [unused-{number}]. Otherwise delete it."
             )
     if settings.kind == "wordlevel":
@@ -55,7 +56,7 @@ def from_vocab_json(path: Path, merges: Path, settings: TokenizerSettings) -> tu
     if not ids or not all(type(number) is int and 0 <= number < 2**31 for number in ids.values()):
         raise WordtableError(
             f"{path} is neither a tokenizer.json, which has a model, nor a vocab.json, which maps entries to ids.\n"
-            "If it is broken, fetch or save it again. Otherwise name the folder that it lies in."
+            "If it is broken, fetch or save it again. Otherwise name the folder that contains it."
         )
     number, uses = Counter(ids.values()).most_common(1)[0]
     if uses > 1:

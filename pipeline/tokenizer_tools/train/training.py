@@ -34,8 +34,8 @@ def build_untrained(settings: TokenizerSettings, words: list[str]) -> TokenizerI
         spelling = inspector.normalize(entry)
         if spelling in spellings:
             raise WordtableError(
-                f"tokenizer.reserved has {spellings[spelling]!r} and {entry!r}, which are one entry to this "
-                "tokenizer.\nList it once."
+                f"tokenizer.reserved has {spellings[spelling]!r} and {entry!r}, which this tokenizer normalises to "
+                "the same entry.\nList it once."
             )
         spellings[spelling] = entry
     return inspector

@@ -57,7 +57,8 @@ class WorkerEnvironment:
         node = f"The Ray node {socket.gethostname()}"
         if describe_release() != self.release:
             raise WordtableError(
-                f"{node} has wordtable {describe_release()}, and the driver {self.release}.\nInstall the same on all."
+                f"{node} has wordtable {describe_release()}, and the driver {self.release}.\n"
+                "Install the same version on every node."
             )
         self.set_variables()
         if os.path.isdir(self.folder):

@@ -133,7 +133,7 @@ class Pool:
             except RayTaskError as error:  # the node could not even unpickle the check
                 raise WordtableError(
                     f"A Ray node lacks wordtable {self._environment.release}: {cause(error.cause)}.\n"
-                    "Install the same on all."
+                    "Install the same version on every node."
                 ) from None
             except RayError:  # the node is gone
                 continue
@@ -162,7 +162,7 @@ class Pool:
         """Requeue a dead actor's items. Raise an error if one item has killed too many actors."""
         self._kill_actor(worker)
         if isinstance(error, RayTaskError):  # the actor is alive, but could not unpickle its work
-            raise WordtableError(f"A worker on Ray cannot take its work: {cause(error.cause)}.\nCheck its packages.")
+            raise WordtableError(f"A worker on Ray cannot load its task: {cause(error.cause)}.\nCheck its packages.")
         if not worker.is_ready:
             self._count_failed_start(error)
         killer = queue.give_back(worker, sorted(worker.running))
@@ -172,7 +172,7 @@ class Pool:
                 "Give each more room with a higher ray.cpus, or lower model.batch_tokens or output.shard_bytes."
             )
         if worker.running:
-            log.warning("A worker was lost. What it was at is done again.")
+            log.warning("A worker was lost. Its unfinished work will be redone.")
 
     def _count_failed_start(self, error: BaseException) -> None:
         """Raise an error if actors have kept dying at their start, with no successful start in between."""
