@@ -79,7 +79,7 @@ class Key:
         return stage not in self.not_in and (self.section in sections or stage in self.also_in)
 
     def describe_values(self) -> str:
-        text = " or ".join(_describe_type(kind) for kind in self.types if kind is not type(None))
+        text = ", or ".join(_describe_type(kind) for kind in self.types if kind is not type(None))
         if self.least is not None:
             text += f" from {self.least:,}"
             if self.most is not None:

@@ -40,9 +40,7 @@ def format_stage_help(name: str) -> str:
     main_keys = [KEYS[key] for key in stage.main_keys.split()]
     other_keys = [key for key in list_stage_keys(name) if key not in main_keys and key.name != "stage"]
     lines = [f"stage={name} {stage.help}.", "", "Example:", f"  wordtable stage={name} {stage.example}", ""]
-    if main_keys:
-        lines += ["Main keys:", *_format_keys(main_keys, name), ""]
-    lines += ["Other keys:" if main_keys else "Keys:", *_format_keys(other_keys, name)]
+    lines += ["Main keys:", *_format_keys(main_keys, name), "", "Other keys:", *_format_keys(other_keys, name)]
     return "\n".join([*lines, _FOOTER])
 
 

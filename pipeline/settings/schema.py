@@ -285,7 +285,7 @@ class WordSettings(Section, group="words", needs_corpus=True):
 class ModelSettings(Section, group="model", in_recipe=True, needs_corpus=True):
     name: str = location(
         "sentence-transformers/all-MiniLM-L6-v2",
-        "The model's name on the Hugging Face Hub, or its folder",
+        "The model's name on the Hugging Face Hub, or its folder. A preset such as model=mbert also sets it",
         also_in=["neighbors", "audit", "adapt_model"],
     )
     revision: str | None = setting(

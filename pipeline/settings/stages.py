@@ -67,9 +67,19 @@ STAGES = {
         example="table.path=out/sample words.max_per_word=2 output.dtype=float16 output.dir=out/few",
         main_keys="table.path derive.where derive.columns words.max_per_word output.dim output.dtype output.dir",
     ),
-    "status": Stage("reports the progress of a table", ("status",), writes=None, example="table.path=out/sample"),
+    "status": Stage(
+        "reports the progress of a table",
+        ("status",),
+        writes=None,
+        example="table.path=out/sample",
+        main_keys="table.path status.json",
+    ),
     "verify": Stage(
-        "checks a table's checksums, row counts and schema", (), writes=None, example="table.path=out/sample"
+        "checks a table's checksums, row counts and schema",
+        (),
+        writes=None,
+        example="table.path=out/sample",
+        main_keys="table.path",
     ),
     "compact": Stage(
         "joins a table's small Parquet files into larger ones, in place",
