@@ -3,6 +3,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import datasets
 import numpy as np
@@ -16,8 +17,8 @@ from transformers import AutoModel, AutoTokenizer
 import wordtable
 from tests.models import tiny_model
 from tests.plain import assert_exact, vectors
-from tests.running import stage
-from tests.texts import LINES, SAMPLE
+from tests.running import settings, stage
+from tests.texts import LINES, ROOT, SAMPLE
 from wordtable import WordEmbedder, WordtableError, open_table
 
 
@@ -33,6 +34,37 @@ def test_it_gives_what_the_stage_gives(embedder, tiny, tmp_path):
     assert table.column_names == stored.column_names
     assert table.drop_columns(["doc_id", "embedding"]) == stored.drop_columns(["doc_id", "embedding"])
     assert_exact(vectors(table), vectors(stored))
+
+
+def test_a_sentence_and_a_word_of_it_are_not_taken_for_two_words(embedder):
+    sentence = "I went to the bank"
+    with pytest.raises(WordtableError, match=r"(?s)Document 1 .* given words.*only=\[word\].*spans="):
+        embedder.embed(["fine", (sentence, "bank")])
+    by_word, by_span = embedder.embed([sentence], only=["bank"]), embedder.embed([sentence], spans=[[(14, 18)]])
+    assert by_word["word"].to_pylist() == by_span["word"].to_pylist() == ["bank"]
+    for words in ([sentence, "bank"], ("New York", "York"), (sentence, "river"), (sentence, "bank", "to")):
+        assert embedder.embed([words])["word"].to_pylist() == list(words)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("conf/model/*.yaml")))
+def test_a_preset_has_the_settings_of_the_commands_model_group(name):
+    class Recorder(WordEmbedder):
+        def __init__(self, model, **arguments):
+            self.keys = {"name": model, **arguments}
+
+    keys = Recorder.preset(name, device="cpu").keys
+    assert replace(settings().model, **keys) == settings(f"model={name}", "model.device=cpu").model
+
+
+def test_the_errors_of_preset_and_the_constructor_name_each_other(tiny, hub):
+    assert "layers [1]" in repr(WordEmbedder.preset("mbert", model=tiny, layers=[1]))
+    with pytest.raises(WordtableError, match=r"(?s)presets are bert, .*WordEmbedder\('org/name'\)"):
+        WordEmbedder.preset("org/name")
+    with pytest.raises(WordtableError, match=r"WordEmbedder.preset\('mbert'\)"):
+        WordEmbedder("mbert")
+    with pytest.raises(WordtableError) as refused:
+        WordEmbedder("org/name")
+    assert "preset" not in str(refused.value)
 
 
 def test_text_and_given_words_mix_and_empty_documents_keep_their_index(embedder):

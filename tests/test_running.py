@@ -1,5 +1,6 @@
 """`wordtable.run`, and the command as a scheduler or a team uses it."""
 
+import csv
 import json
 import logging
 import pickle
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from unittest.mock import Mock
 
+import pyarrow.parquet as pq
 import pytest
 import torch
 from hydra.core.config_store import ConfigStore
@@ -81,6 +83,41 @@ def test_suggestions_survive_pickling_and_the_redaction_of_a_message(monkeypatch
         wordtable.run({})
     assert refused.value.suggestions == (plain,)
     assert "hunter22" not in str(refused.value)
+
+
+def test_neighbors_compare_and_senses_give_arrow_tables(job, tmp_path):
+    assert wordtable.run(job).table is None
+    source = {"table.path": job["output.dir"]}
+    near = wordtable.run(source | {"stage": "neighbors", "neighbors.word": "bank", "neighbors.k": 4})
+    header, *lines = csv.reader(near.output.splitlines(), delimiter="\t")
+    assert near.table.column_names == header == ["word", "cosine", "doc_id", "word_index"]
+    assert [[f"{row['cosine']:.4f}", row["doc_id"], str(row["word_index"])] for row in near.table.to_pylist()] == [
+        line[1:] for line in lines
+    ]
+    assert repr(near).endswith(".table has 4 rows (word, cosine, doc_id, word_index)>")
+    compare = source | {"stage": "compare", "compare.by": "doc_id", "compare.min_count": 1}
+    wordtable.run(compare | {"output.dir": tmp_path / "ranking"})
+    assert wordtable.run(compare).table == pq.read_table(tmp_path / "ranking/comparison.parquet")
+    senses = source | {"stage": "senses", "output.dir": tmp_path / "senses", "output.overwrite": True}
+    first, stored = wordtable.run(senses | {"senses.k": 1}), pq.read_table(tmp_path / "senses/senses.parquet")
+    assert wordtable.run(senses | {"senses.k": 2}).table != stored
+    assert first.table == pickle.loads(pickle.dumps(first)).table == stored
+
+
+@pytest.mark.parametrize("name", ["status", "verify", "compact"])
+def test_a_stage_that_works_in_place_takes_table_path_unless_output_dir_is_set(name, job, tmp_path):
+    shards = len(wordtable.run(job | {"output.shard_bytes": 200}).manifest["shards"])
+    out, absent = str(job["output.dir"]), str(tmp_path / "absent")
+    result = wordtable.run({"stage": name, "table.path": out})
+    assert (result.path, len(result.manifest["shards"])) == (out, 1 if name == "compact" else shards)
+    assert wordtable.run({"stage": name, "table.path": absent, "output.dir": out}).path == out
+    for keys, cause in [
+        ({"table.path": out, "output.dir": absent}, absent),
+        ({"table.path": absent}, absent),
+        ({}, "table.path is not set"),
+    ]:
+        with pytest.raises(wordtable.WordtableError, match=cause):
+            wordtable.run({"stage": name} | keys)
 
 
 def test_a_damaged_table_fails_verify(job, tmp_path):

@@ -52,6 +52,15 @@ def test_a_commit_upstream_costs_no_shard(hub, model, hub_job, out, right):
     assert "have changed: config.json" in refusal(*hub_job, f"model.revision={second}")
 
 
+def test_only_a_run_that_downloads_says_so(hub_job, tmp_path, logged):
+    stage(*hub_job)
+    assert any(line.startswith("Downloading lab/model") and "model.safetensors" in line for line in logged.messages)
+    logged.clear()
+    stage(*hub_job, f"output.dir={tmp_path / 'second'}")
+    assert "Downloading" not in logged.text
+    assert "Loading the model lab/model" in logged.text
+
+
 def test_an_update_keeps_the_commit(hub, model, hub_job, corpus, out):
     first = hub.main["lab/model"]
     stage(*hub_job, "output.update=append")
