@@ -102,7 +102,10 @@ def _order_groups(groups: set[Any], by: str) -> tuple[list[Any], bool]:
     """Return the groups, and whether their order is a natural one."""
     if len(groups) < 2:
         found = f"only the value {next(iter(groups))!r}" if groups else "no value"
-        raise WordtableError(f"compare.by={by} has {found} in the table, and a comparison needs two groups.")
+        raise WordtableError(
+            f"compare.by={by} has {found} in the table, and a comparison needs two groups or more.\n"
+            "Choose a column whose values differ between documents."
+        )
     ordered = sort_naturally(groups)
     if ordered:
         return ordered, True

@@ -34,7 +34,10 @@ class Pair(NamedTuple):
 def prepare_task(settings: Settings, path: str) -> Callable[[AllLayersEmbedder], Scores]:
     """Read and check the sentence pairs and their links. Return the function that scores a model on them."""
     if not settings.evaluate.links:
-        raise WordtableError("evaluate.links is not set. Name the file of gold links, such as 1-1 2p3 on each line.")
+        raise WordtableError(
+            "evaluate.links is not set. Name the file of gold word alignments. It has a line for each sentence pair, "
+            "with links written as 1-2 (sure) or 1p2 (possible)."
+        )
     first_index = settings.evaluate.first_index
     try:
         pairs = read_pairs(path, settings.evaluate.links, first_index)

@@ -54,7 +54,10 @@ def score_table(table: Table, path: str) -> tuple[float, str]:
     """Score a stored table, and say on how many pairs. A word with several rows is their mean."""
     record = record_of(table)
     if record.unit == "text":
-        raise WordtableError("Word similarity needs a table of words, and this one is of stage=documents.")
+        raise WordtableError(
+            "Word similarity needs a table of words, and this one was made by stage=documents.\n"
+            "Make a table with stage=types or stage=vocab."
+        )
     pairs = read_pairs(path)
     if record.settings.get("types.lowercase"):
         pairs = [RatedPair(first.lower(), second.lower(), rating) for first, second, rating in pairs]

@@ -87,7 +87,7 @@ def _find_bos_stand_in(tokenizer: Any, config: Any, markers: set[int], name: str
     if found:
         return int(found[0])
     raise WordtableError(
-        f"{name} has no token that starts or ends a document. In a causal model the first word of a window then "
-        "gets nearly the same vector whatever it is.",
+        f"{name} has no token that starts or ends a document. Without one, a causal model gives every word at the "
+        "start of a window nearly the same vector.",
         suggestions=[Suggestion("To start each window with text", {"model.bos": False, "model.prefix": "Text: "})],
     )

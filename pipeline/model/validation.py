@@ -178,8 +178,8 @@ class Validator:
         """Require model.bos for a model that turned out to be causal, although its config did not show that."""
         if model.bos is None and not self._prober.source.splitter.head:
             raise WordtableError(
-                f"{self._name} is a causal model, and its windows do not start with a BOS token. The first word of "
-                "each window would get nearly the same vector, whatever it is.",
+                f"{self._name} is a causal model, and its windows do not start with a BOS token. Every word at the "
+                "start of a window would get nearly the same vector.",
                 suggestions=[
                     Suggestion("To put a token there", {"model.bos": True}),
                     Suggestion("To go without one", {"model.bos": False}),

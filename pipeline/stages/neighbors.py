@@ -99,7 +99,7 @@ def _make_query(settings: Settings, table: Table) -> _Query:
     has_texts = record_of(table).unit == "text"
     if has_texts and (wanted.word is not None or wanted.same_word):
         raise WordtableError(
-            "neighbors.word and neighbors.same_word need a table of words, and this one is of stage=documents.\n"
+            "neighbors.word and neighbors.same_word need a table of words, and this one was made by stage=documents.\n"
             "Give the query as neighbors.text, or a stored one as neighbors.row."
         )
     if wanted.word is not None:

@@ -40,8 +40,9 @@ def export_for_hub(table: Table, output: OutputSettings, own: CardSettings, path
     read_manifest(store)  # refuses another program's
     if (old_card := store.read(CARD)) and renew_card(old_card, manifest, False, own) != card:
         raise WordtableError(
-            f"{store.url}/{CARD} has other text or metadata than the new card, and will not be replaced.\n"
-            "Move it away. Text in the table's own card is exported each time."
+            f"{store.url}/{CARD} has edits that the export would overwrite.\n"
+            "Move that file away. To keep your edits, make them in the README.md of table.path, which every export "
+            "copies."
         )
     with removing_empty_folders(store):
         for name in old:

@@ -102,7 +102,7 @@ class ProjectionChooser:
         if problem := compare_vectors(table, self._settings, files, config, has_weights):
             problem = f"was fitted on other vectors: {problem}"
         elif (rows := _count_fitted(table.projection)) < 2 * table.dim:
-            problem = f"was fitted on only {rows:,} distinct rows, and its {table.dim} dimensions need twice as many"
+            problem = f"was fitted on only {rows:,} distinct rows, and its {table.dim} dimensions need at least {2 * table.dim:,}"
         if problem:
             raise WordtableError(
                 f"{_KEY}={self._url} {problem}. It would lose most of these vectors' variance.\n"
@@ -128,7 +128,7 @@ class ProjectionChooser:
         if projection and not self._url and (rows := _count_fitted(projection)) < 2 * dim:
             raise WordtableError(
                 f"The table's projection was fitted on only {rows:,} distinct rows, and its {dim} dimensions need "
-                "twice as many. New vectors would lose most of their variance.\n"
+                f"at least {2 * dim:,}. New vectors would lose most of their variance.\n"
                 "Make the table again from more text, in another output.dir."
             )
 

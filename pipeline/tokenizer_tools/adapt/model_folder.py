@@ -116,6 +116,6 @@ def _refuse_rebuilt(files: ModelFiles, model_type: str) -> None:
     overruled = getattr(tokenization_auto, "MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS", ())
     if model_type in overruled and fixed not in (None, "TokenizersBackend"):
         raise WordtableError(
-            f"Beside a {model_type} model, transformers rebuilds any tokenizer as a {fixed}, which would undo the "
-            f"change to {files.name}.\nChoose a model of another family."
+            f"{files.name} cannot get a changed tokenizer. For every {model_type} model, transformers rebuilds the "
+            f"saved tokenizer as a {fixed}, which would undo the changes.\nChoose a model of another family."
         )
