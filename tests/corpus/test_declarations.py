@@ -22,7 +22,7 @@ def test_no_extension_names_two_formats():
 
 
 def test_the_manual_has_each_format_with_its_extensions():
-    page = (ROOT / "docs/corpora.md").read_text()
+    page = (ROOT / "docs/reference/corpora.md").read_text()
     rows = [line.split("|")[1:3] for line in page.splitlines() if line.startswith("| `")]
     for name, declared in FORMATS.items():
         if declared.is_selectable:

@@ -217,7 +217,7 @@ def test_the_manuals_recipes_for_ray_data(cluster, tiny, finished, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     ray.init(cluster.address)
     try:
-        for _, block in blocks("ray.md", "py"):
+        for _, block in blocks("docs/reference/ray.md", "py"):
             block = block.replace("WordEmbedder()", f"WordEmbedder({str(tiny)!r})")
             exec(block.replace('"out/news"', repr(str(finished))), {"__name__": "recipe"})
     finally:

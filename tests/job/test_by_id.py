@@ -338,7 +338,7 @@ def test_random_nights_equal_a_fresh_build(feed, name, update, seed, monkeypatch
 
 
 def assert_places_name_the_records(feed, files):
-    """The ranges of each input give the doc_index of its records, as a recipe in docs/tables.md has it."""
+    """The ranges of each input give the doc_index of its records, as a recipe in docs/reference/tables.md has it."""
     table = open_table(feed.out)
     ids = dict(zip(*table.rows(["doc_index", "doc_id"]).to_pydict().values(), strict=True))
     placed = 0

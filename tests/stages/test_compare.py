@@ -142,7 +142,7 @@ def test_usages_of_the_same_word_come_with_their_kept_columns(table, capsys):
 
 @pytest.mark.slow
 def test_two_commands_rank_the_words_of_dwug(data, tmp_path):
-    """The distances come from transformers, one usage at a time. docs/comparing.md has the figures for all words."""
+    """The distances come from transformers, one usage at a time. The manual has the figures for all words."""
     stage("+experiment=dwug", f"corpus.path={data}/dwug_en/data/p*/uses.csv", f"output.dir={tmp_path}/table")
     stage(
         "stage=compare",

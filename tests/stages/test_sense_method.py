@@ -141,7 +141,7 @@ def test_the_method_is_named(table, wanted, method):
 
 @pytest.mark.parametrize(("model", "whole"), [(f"model.name={MINILM}", ["January"]), ("model=bert", [])])
 def test_ambiguous_words_of_wikitext_get_a_few_senses(data, tmp_path, model, whole):
-    """BERT divides `January` by the form of the date, as docs/senses.md says."""
+    """BERT divides `January` by the form of the date, as docs/reference/senses.md says."""
     (tmp_path / "words.txt").write_text("\n".join(["bank", "plant", "rock", *whole]))
     corpus = [f"corpus.path={data}/wikitext-2/*.txt", "corpus.splits=false", f"words.only={tmp_path}/words.txt"]
     stage(*corpus, model, f"output.dir={tmp_path}/table")
@@ -151,7 +151,7 @@ def test_ambiguous_words_of_wikitext_get_a_few_senses(data, tmp_path, model, who
 
 
 def test_the_senses_of_dwug_agree_with_people_as_the_docs_say(data, tmp_path):
-    """docs/senses.md also has the figures for BERT, which takes too long for a test."""
+    """docs/reference/senses.md also has the figures for BERT, which takes too long for a test."""
     labelled = sorted((data / "dwug_en/clusters").iterdir())
     files = ",".join(f"{data}/dwug_en/data/{path.stem}/uses.csv" for path in labelled)
     stage(

@@ -1,4 +1,4 @@
-"""The four questions that docs/tokenizers.md answers."""
+"""Four common questions about tokenizers, which the manual answers."""
 
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
