@@ -314,7 +314,7 @@ class WordEmbedder:
         parts = replace(self._text_defaults, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
         for name, value in chunking.items():
             if value and parts.unit != "chunk":
-                raise WordtableError(f'{name} is for unit="chunk". Give that too.')
+                raise WordtableError(f'{name} applies only to chunks. Add unit="chunk".')
         parts.check_overlap()
         return self._embed_texts(texts, ids, parts, "document")
 
@@ -326,7 +326,10 @@ class WordEmbedder:
         self, texts: Iterable[str | Sequence[str]], ids: Iterable[Any] | None, parts: DocumentSettings, task: Task
     ) -> pa.Table:
         if self._projection:
-            raise WordtableError("This embedder's projection is for words. Use from_table on a table of documents.")
+            raise WordtableError(
+                "This embedder's projection was fitted on word vectors, so it cannot be applied to documents.\n"
+                "Call from_table on a table that stage=documents made."
+            )
         engine = self._load_for_texts(parts, task)
         projection = self._text_projection
         dim = projection.components.shape[1] if projection else engine.dim

@@ -44,8 +44,8 @@ class Projection:
         """Return the projection of one column."""
         if column != VECTORS and column not in self.others:
             raise WordtableError(
-                f"output.projection has no projection for {column}. Leave that out of output.extra_vectors or "
-                "derive.columns."
+                f"output.projection has no PCA for the column {column}. Leave that column out of output.extra_vectors "
+                "or derive.columns."
             )
         return self.others.get(column, self)
 

@@ -40,7 +40,7 @@ def test_a_run_writes_nothing_outside_its_folder(tiny, tmp_path):
         ("poolng=max", "Did you mean pooling?"),
         ("model.layers=[9]", "has 2 layers"),
         ("model.layers=[1", "cannot be read"),
-        ("model.name=no such model", "no name on the hub"),
+        ("model.name=no such model", "not a local folder or a valid name"),
         ("model.name=./absent", "not a folder"),
         (f"output.dir={SAMPLE}/out", "output.dir="),
     ],

@@ -86,7 +86,10 @@ def apply_adapter(model: Any, text: Any, files: ModelFiles, *, head: bool) -> An
 
     config = read_adapter_config(files)
     if not files.find_adapter_weights():
-        raise WordtableError(f"{files.name} has an {ADAPTER_CONFIG} and no adapter_model.safetensors. Fetch it.")
+        raise WordtableError(
+            f"{files.name} has an {ADAPTER_CONFIG} and no adapter_model.safetensors. Download or save the whole "
+            "adapter again."
+        )
     with loading(files, "adapter"), _fix_random_numbers():
         renamed = getattr(model, "_checkpoint_conversion_mapping", None) or {}
         state = peft.load_peft_weights(str(files.folder), device="cpu", key_mapping=renamed)

@@ -58,11 +58,17 @@ def read_pooling(files: ModelFiles | None, model_config: Any) -> TextPooling:
     module = files.text_modules[0]
     config = files.read_root_json(module.file("config.json"))
     if module.kind != "Pooling" or not config:
-        raise WordtableError(f"{files.name} pools by {module.type}, which wordtable cannot apply, or lacks its config.")
+        raise WordtableError(
+            f"{files.name} has the pooling module {module.type}, which wordtable does not support or whose config is "
+            "missing."
+        )
     stated = config.get("pooling_mode") or [mode for mode, flag in _MODES.items() if config.get(f"pooling_mode_{flag}")]
     modes = (stated,) if isinstance(stated, str) else tuple(stated or ["mean"])
     if unknown := sorted(set(modes) - _MODES.keys()) or list_unknown_keys(config, _POOLING_KEYS):
-        raise WordtableError(f"The pooling of {files.name} has {unknown[0]}, which wordtable does not know.")
+        raise WordtableError(
+            f"The sentence-transformers pooling module of {files.name} has the mode or setting {unknown[0]}, which "
+            "wordtable does not support.\nChoose another model."
+        )
     return TextPooling(modes, config.get("include_prompt", True))
 
 
@@ -90,6 +96,9 @@ def _build(files: ModelFiles, module: Module) -> nn.Module:
     if module.kind == "LayerNorm":
         config = files.read_root_json(module.file("config.json"))
         if (unknown := list_unknown_keys(config, {"dimension"})) and not files.is_legacy:
-            raise WordtableError(f"The LayerNorm of {files.name} has {unknown[0]}, which wordtable does not know.")
+            raise WordtableError(
+                f"The sentence-transformers LayerNorm module of {files.name} has the setting {unknown[0]}, which "
+                "wordtable does not support.\nChoose another model."
+            )
         return LayerNorm(config["dimension"])
     return build_module(files, module, TEXT_EMBEDDING)

@@ -49,7 +49,7 @@ class Groups:
         year, month = parse_date(value)
         if year is None or (self._bins == "month" and month is None):
             raise WordtableError(
-                f"{self._asked}: {str(value)[:60]!r} in {self.column} does not say its {self._bins} beyond doubt.\n"
+                f"{self._asked}: the {self._bins} of {str(value)[:60]!r} in {self.column} is missing or ambiguous.\n"
                 "Write dates as in 2024-01-31. For numbers, give the width of a bin."
             )
         return {"year": year, "decade": year // 10 * 10, "month": f"{year:04}-{month or 0:02}"}[self._bins or ""]

@@ -182,7 +182,7 @@ class Loop:
 
     def _explain_unknown(self, reason: str) -> str:
         if self.attempt.settings.worker.dry_run:
-            raise WordtableError(f"{reason}\nA dry run cannot tell what is left until then.")
+            raise WordtableError(f"{reason}\nUntil then, a dry run cannot estimate the remaining work.")
         return reason
 
     def _report(self) -> str:

@@ -27,10 +27,14 @@ def choose_layers(model: ModelSettings, widths: Sequence[int], name: str) -> tup
     if 0 in chosen:
         usable = [layer for layer, width in enumerate(widths) if width]
         advice = f"Choose model.layers from {usable}." if usable else "Choose another model."
-        raise WordtableError(f"Layer {layers[chosen.index(0)]} of {name} has no state for each token.\n{advice}")
+        raise WordtableError(
+            f"Layer {layers[chosen.index(0)]} of {name} does not have a hidden state for each token.\n{advice}"
+        )
     if len(set(chosen)) > 1 and model.combine != "concat":
         joining = Suggestion("To concatenate them", {"model.combine": "concat"})
-        raise WordtableError(f"model.layers differ in width ({chosen}).", suggestions=[joining])
+        raise WordtableError(
+            f"The layers in model.layers have different numbers of dimensions ({chosen}).", suggestions=[joining]
+        )
     return tuple(layer % (depth + 1) for layer in layers)
 
 

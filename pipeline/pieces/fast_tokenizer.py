@@ -148,7 +148,9 @@ def _read_template(backend: Tokenizer) -> tuple[list[int], list[int]]:
         inner = [place for place, sequence in enumerate(framed.sequence_ids) if sequence is not None]
         if inner:
             return framed.ids[: inner[0]], framed.ids[inner[-1] + 1 :]
-    raise WordtableError("The tokenizer gives no piece for any of its own entries. Its files may be damaged.")
+    raise WordtableError(
+        "The tokenizer returns no piece even for the words of its own vocabulary. Its files may be damaged."
+    )
 
 
 def _find_unknown_id(tokenizer: Any) -> int:

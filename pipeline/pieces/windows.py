@@ -45,13 +45,15 @@ def shape_windows(window: WindowSettings, limit: int, frame: int, causal: bool, 
         raise WordtableError(f"window.size={size} is more than {name} takes. Its limit is {limit}.")
     if size <= frame:
         raise WordtableError(
-            f"A window of {size} tokens has no room beside the {frame} of the special tokens and model.prefix.\n"
+            f"A window of {size} tokens has no room for text, because the special tokens and model.prefix take "
+            f"{frame}.\n"
             "Raise window.size, or shorten the prefix."
         )
     capacity = size - frame
     if window.overlap is not None and window.overlap >= capacity:
         raise WordtableError(
-            f"window.overlap={window.overlap} leaves no room: a window holds {capacity} pieces of text. Lower it."
+            f"window.overlap={window.overlap} is too large, because a window holds only {capacity} pieces of text. "
+            "Lower it."
         )
     overlap = min(size // 4, capacity // 2) if window.overlap is None else window.overlap
     if window.words_before is None and window.words_after is None:

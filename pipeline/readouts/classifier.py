@@ -59,7 +59,8 @@ def check_classifier(model: Any, kind: ClassifierKind, name: str, ids: Ints, sta
     if kind == "Token":  # the head will get only some tokens, so it must not read their neighbours
         tokens, logits = tokens[::2], logits[:, ::2]
     refusal = WordtableError(
-        f"output.predictions is not supported for {name}: its last layer alone does not give its logits."
+        f"output.predictions is not supported for {name}: its logits cannot be computed from the hidden states of its "
+        "last layer alone."
     )
     try:
         found = Classifier(model, states.device).classify(states, ids, tokens[None])

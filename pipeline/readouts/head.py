@@ -191,7 +191,8 @@ def check_head(model: Any, needs: Needs, name: str, ids: Ints, last_states: Tens
     """Refuse a model's head unless it gives the model's own logits on a window."""
     right = functional.cross_entropy(logits[:-1].float(), to_device(ids[1:], logits.device), reduction="none") * _BITS
     refusal = WordtableError(
-        f"{needs.head_for} is not supported for {name}: its last layer alone does not give its logits."
+        f"{needs.head_for} is not supported for {name}: its logits cannot be computed from the hidden states of its "
+        "last layer alone."
     )
     if not (needs.masks or _is_usable(model.get_output_embeddings())):
         raise refusal

@@ -82,7 +82,10 @@ class TextVectors(Readout):
         pooling = read_pooling(files, None if is_legacy else source.config)
         modes = (_MODE_OF_POOLING.get(self.pooling, self.pooling),) if self.pooling else pooling.modes
         if self.in_context and len(modes) > 1:
-            raise WordtableError(f"{source.name} joins several poolings, and documents.in_context=true takes the mean.")
+            raise WordtableError(
+                f"{source.name} concatenates several poolings, and documents.in_context=true supports only mean "
+                "pooling."
+            )
         # The modules are trained on the last layer alone.
         modules = build_text_modules(files if reads_token_modules(settings.model) else None, weights=bool(device))
         skipped = 0 if pooling.includes_prompt else source.prompt_tokens

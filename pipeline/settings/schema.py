@@ -175,7 +175,9 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
             if isinstance(names := getattr(self, name), tuple) and len(names) < 2:
                 object.__setattr__(self, name, next(iter(names), None))
         if "newdoc" in self.context_columns:
-            raise WordtableError("corpus.context takes newdoc alone, or a list of columns without it.")
+            raise WordtableError(
+                "corpus.context cannot combine newdoc with columns. Give either newdoc or a list of columns."
+            )
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
@@ -203,11 +205,15 @@ class CorpusSettings(Section, group="corpus", needs_corpus=True):
                 f"corpus.split={self.split} reads one split, and corpus.splits makes several. Give one."
             )
         if self.splits and self.dataset:
-            raise WordtableError("corpus.splits names files. corpus.split=all gives every split of corpus.dataset.")
+            raise WordtableError(
+                "corpus.splits assigns files to splits, so it does not apply to corpus.dataset.\n"
+                "To read every split of the data set, set corpus.split=all."
+            )
         for name, paths in self.split_paths.items():
             if name == ALL or not SPLIT_NAME.fullmatch(name):
                 raise WordtableError(
-                    f"corpus.splits cannot have {name!r}: a name is letters, digits and _, and not all."
+                    f"corpus.splits cannot have {name!r}: a split's name consists of letters, digits and _, and the "
+                    "name 'all' is reserved."
                 )
             if not paths or not all(isinstance(path, str) and path for path in paths):
                 raise WordtableError(f"corpus.splits must give {name} a file, folder or glob, or a list of these.")
@@ -642,7 +648,10 @@ class WorkerSettings(Section, group="worker"):
         if self.rank is not None and self.count is not None and self.rank >= self.count:
             raise WordtableError(f"worker.rank={self.rank} must be below worker.count={self.count}: ranks start at 0.")
         if self.plan_only and self.dry_run:
-            raise WordtableError("worker.plan_only and worker.dry_run are both set. A dry run plans too: give one.")
+            raise WordtableError(
+                "worker.plan_only and worker.dry_run are both set. A dry run includes planning, so leave one of them "
+                "out."
+            )
 
     @property
     def makes_no_rows(self) -> bool:

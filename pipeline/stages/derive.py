@@ -38,14 +38,17 @@ def run(settings: Settings) -> None:
     if not source.has_occurrences or source.unit == "pair":
         raise WordtableError(
             f"stage=derive needs a row for each word or text of a corpus, and table.path has a row for {source.row}.\n"
-            "Name a table of stage=extract or stage=documents."
+            "Name a table that stage=extract or stage=documents made."
         )
     choice = _choose_rows(settings, table)
     table_columns = _choose_columns(settings, table)
     vectors = list_vector_columns(table_columns)
     if not vectors and (settings.output.dim or settings.output.projection or settings.output.dtype):
         require_vectors(table)
-        raise WordtableError("derive.columns keeps no vectors to project or narrow. Add embedding to it.")
+        raise WordtableError(
+            "derive.columns keeps no vectors, so output.dim, output.dtype and output.projection have nothing to act "
+            "on.\nAdd embedding to derive.columns."
+        )
     settings = set_keys(settings, {"output.dtype": settings.output.dtype or source.settings["output.dtype"]})
     kind = DerivedTable(
         row=source.row,

@@ -18,7 +18,8 @@ def run(settings: Settings) -> None:
     path = settings.evaluate.path
     if not name or not path:
         raise WordtableError(
-            "stage=evaluate needs evaluate.task (similarity, alignment or probe) and evaluate.path, the rated data."
+            "stage=evaluate needs evaluate.task (similarity, alignment or probe) and evaluate.path, which is the file "
+            "of gold data."
         )
     if not all(map(find_spec, ("scipy", "sklearn", "matplotlib"))):
         raise WordtableError('stage=evaluate needs SciPy, scikit-learn and Matplotlib: pip install ".[evaluate]".')

@@ -30,7 +30,9 @@ def run(settings: Settings) -> None:
     files = FORMATS[settings.export.format]
     has_links = record_of(table).unit == "pair"
     if settings.export.format == "pharaoh" and not has_links:
-        raise WordtableError("export.format=pharaoh writes links, and this table has none. Name one of stage=align.")
+        raise WordtableError(
+            "export.format=pharaoh writes links, and this table has none. Name a table that stage=align made."
+        )
     has_vectors = settings.export.format not in ("tsv", "pharaoh")
     if has_vectors:
         links = Suggestion("To write a line of links for each sentence pair", {"export.format": "pharaoh"})

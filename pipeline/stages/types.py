@@ -54,8 +54,8 @@ def run(settings: Settings) -> None:
         return
     if any(name.rpartition(" as ")[2] not in by for name in settings.corpus.keep_columns):
         raise WordtableError(
-            "corpus.keep_columns belongs to stage=extract: a row of types is from many documents.\n"
-            "types.by names the columns to group by."
+            "stage=types cannot use corpus.keep_columns, because each of its rows is a mean over many documents.\n"
+            "To group by a column, name it in types.by."
         )
     own = [*PLACE_COLUMNS, "target"] if settings.words.only else PLACE_COLUMNS
     extra_columns = {name: "types.by" for name in by if name not in own}

@@ -26,9 +26,14 @@ class Documents(torch.utils.data.Dataset[dict[str, Any]]):
 
     def __init__(self, table: Table, column: VectorColumn, names: Sequence[str]) -> None:
         if "doc_index" not in table.schema.names:
-            raise WordtableError("by_document needs a table with a row for each occurrence. Name one of stage=extract.")
+            raise WordtableError(
+                "by_document needs a table with a row for each occurrence. Open a table that stage=extract made."
+            )
         if _MASK in names:
-            raise WordtableError(f"collate adds a {_MASK} of its own. Keep that column under another name.")
+            raise WordtableError(
+                f"The column {_MASK} would clash with the padding mask that collate adds to each batch.\nPass a list "
+                f"of columns without it, or make the table again with 'corpus.keep_columns=[{_MASK} as my_{_MASK}]'."
+            )
         self._column = column
         self._reader = TensorReader(table, column, names)
         self._edges = _find_document_edges(table)

@@ -65,8 +65,8 @@ def read_changes(store: Store, table: JobRecord, since: int, split: str | None) 
                 events += history.read_groups()
         except (KeyError, FileNotFoundError, BadShard):
             raise WordtableError(
-                f"{store.url} has no history of the step to version {version}: the table was replaced or repaired, "
-                f"had repeated ids, or has lost that file.\n{_START_OVER}"
+                f"{store.url} has no record of the changes that led to version {version}. The table was replaced or "
+                f"repaired, had repeated ids, or has lost that record.\n{_START_OVER}"
             ) from None
     rows = pa.concat_tables(events)
     rows = rows.filter(pc.field("split") == split) if split else rows

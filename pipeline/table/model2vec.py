@@ -78,6 +78,6 @@ def _list_words(table: Table) -> list[str]:
     if repeated := [word for word, count in Counter([*words, _UNKNOWN]).items() if count > 1]:
         raise WordtableError(
             f"export.format=model2vec needs one row for each word, and the table has several for {repeated[0]!r}.\n"
-            "Make a table of stage=types from it first."
+            "Run stage=types on it first, and export the result."
         )
     return words

@@ -342,7 +342,7 @@ def open_input(settings: TableSettings, named: Iterable[str | None] = (), *, cla
     if FILE in named and FILE not in table.schema.names and record_of(table).has_occurrences:
         if table._record.unplaced:
             raise WordtableError(
-                "This table of the first release does not record which rows are from which file.\n"
+                "This table was made by the first release, which did not record the input file of each row.\n"
                 "Make it again, with 'corpus.keep_columns=[file]'."
             )
         table.schema = table.schema.append(pa.field(FILE, pa.string()))
@@ -402,8 +402,9 @@ def _list_layer_columns(table: Table) -> list[VectorColumn]:
             by_pooling.setdefault(pooling or table._record.settings["pooling"], {})[layer] = column
     if not by_pooling:
         raise WordtableError(
-            f"The table in {table._store.url} has no columns for single layers.\n"
-            "vectors() reads the vectors that it has. stage=extract stores every layer with output.extra_vectors=all."
+            f"The table in {table._store.url} has none of the columns that output.extra_vectors adds, so layers() has "
+            "nothing to read.\n"
+            "Call vectors() instead, or make the table again with output.extra_vectors=all."
         )
     if len(by_pooling) > 1:
         found = "; ".join(f"{how} in {', '.join(one.name for one in own.values())}" for how, own in by_pooling.items())
@@ -421,7 +422,7 @@ def require_words(table: Table, asker: str) -> None:
     if not record.has_occurrences or "word_index" not in record.columns:
         raise WordtableError(
             f"{asker} needs a row for each occurrence of a word, and {table._store.url} has a row for "
-            f"{record.row or 'something else'}.\nName a table of stage=extract."
+            f"{record.row or 'something else'}.\nName a table that stage=extract made."
         )
     require_vectors(table)
 

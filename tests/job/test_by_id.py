@@ -63,7 +63,7 @@ def test_a_run_reports_repeated_ids_and_its_advice_leaves_one_of_each(feed, logg
         open_table(feed.out).changes(since=1)
     feed.run(UPSERT)
     feed.assert_like_fresh([document(0, 2), document(1, 1), *DOCUMENTS[2:]])
-    with pytest.raises(WordtableError, match="no history of the step to version 2"):
+    with pytest.raises(WordtableError, match="no record of the changes that led to version 2"):
         open_table(feed.out).changes(since=1)
     feed.run("output.update=sync")
     assert manifest(feed.out)["documents"] == 9

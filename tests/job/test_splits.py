@@ -119,7 +119,7 @@ def test_updates_follow_the_splits(nights, tmp_path):
         False,
     ]  # the move is copied
     nights.write("other.jsonl", records(4, 1))
-    assert "name no one split: other.jsonl" in nights.refuse()
+    assert "match none or several: other.jsonl" in nights.refuse()
 
 
 def test_a_file_of_the_user_that_is_named_like_a_shard_is_left_alone(nights):

@@ -83,7 +83,7 @@ def test_a_damaged_file_has_its_readable_records_applied_and_its_removals_wait(n
     nights.run()
     nights.write("a.jsonl", lines("a=x b !broken") + "\n" + lines("n"))
     assert "removals wait until these can be read: a.jsonl" in nights.run()
-    assert "may be in what cannot be read: a.jsonl" in logged.text
+    assert "may be in these unreadable inputs: a.jsonl" in logged.text
     assert stored(nights) == "b c d n x"
     assert "already up to date" in nights.run()
     nights.write("a.jsonl", lines("a=x b c n"))

@@ -126,7 +126,7 @@ def test_two_adapters_on_one_module_are_refused_with_advice_that_works(sweep, tm
         ({"target_modules": ["q_proj"]}, "v_proj.* is in only one"),
         ({"target_modules": ["q_proj", "v_proj", "k_proj"]}, "k_proj.* is in only one"),
         ({"use_next_years_method": True}, "use_next_years_method"),
-        ({"base_model_name_or_path": "adapter"}, "lies on itself"),
+        ({"base_model_name_or_path": "adapter"}, "names itself as its base model"),
     ],
 )
 def test_an_adapter_that_does_not_fit_is_refused_with_the_cause(sweep, changes, says, tmp_path):

@@ -135,4 +135,4 @@ def test_auto_holds_the_limits_where_fp16_is_native(kind, tmp_path, seconds):
 
 def test_a_precision_that_was_asked_for_runs_with_a_warning(tiny, logged):
     assert WordEmbedder(tiny, precision="bf16")._load().precision == "bf16"
-    assert "unchecked against the fidelity limits" in logged.text
+    assert "its accuracy is not checked against fp32" in logged.text

@@ -204,7 +204,7 @@ def test_a_causal_classifier_gets_no_bos_whatever_the_layers(tmp_path, head):
 def test_a_head_that_reads_neighbouring_tokens_is_refused(models):
     model, tokenizer = load(models["Token"], "Token")
     model.classifier.register_forward_hook(lambda _, __, logits: logits + logits.roll(1, 1))
-    with pytest.raises(WordtableError, match="last layer alone does not give its logits"):
+    with pytest.raises(WordtableError, match="logits cannot be computed from the hidden states"):
         WordEmbedder(model, tokenizer=tokenizer, predictions=True)
 
 

@@ -183,7 +183,9 @@ def test_a_corpus_with_its_own_words_is_refused(name, content, given, tiny, tmp_
     assert found == {"words.rule": ["old", "man"]}
 
 
-@pytest.mark.parametrize(("context", "problem"), [("[item,newdoc]", "newdoc alone"), ("[item,list]", "column 'list'")])
+@pytest.mark.parametrize(
+    ("context", "problem"), [("[item,newdoc]", "cannot combine newdoc with columns"), ("[item,list]", "column 'list'")]
+)
 def test_a_wrong_name_in_the_list_is_refused(keys, tmp_path, context, problem):
     for corpus in (f"corpus.path={STIMULI}", write_stimuli(tmp_path, ["The old", "man"])):
         assert problem in refusal(corpus, *keys, f"corpus.context={context}")

@@ -1,4 +1,4 @@
-"""How many senses a word gets, and which clusters only follow their documents: on planted vectors, and on real text."""
+"""How many senses a word gets, and which clusters only reflect topics: on planted vectors, and on real text."""
 
 import numpy as np
 import pandas
@@ -106,7 +106,7 @@ def test_clusters_follow_documents_only_if_they_are_nearer_to_the_other_words(ta
     assert [senses.count(word) for word in ("and", "bank", "rock")] == [2, 2, 2]  # each with a cluster for each topic
     assert senses.follows_documents == {"and"}
     count_senses(table, tmp_path)
-    assert "The clusters of 1 key only follow their documents: and." in capsys.readouterr().out
+    assert "The clusters of 1 key reflect document topics rather than senses: and." in capsys.readouterr().out
 
 
 def test_the_same_gap_splits_a_word_only_if_its_spread_is_small():

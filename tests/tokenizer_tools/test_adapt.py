@@ -167,7 +167,7 @@ def test_errors(shop):
     (model / "config.json").write_text(json.dumps(config | {"quantization_config": {"bits": 4}}))
     refused("is quantized")
     (model / "config.json").write_text(json.dumps(config | {"model_type": "qwen2"}))
-    refused("transformers rebuilds any tokenizer")
+    refused("transformers rebuilds the saved tokenizer")
     (model / "config.json").write_text(json.dumps(config))
     save_file(tensors | {name: tensors[name][1:]}, weights)
     refused("does not have the .* rows")

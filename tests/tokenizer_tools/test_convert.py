@@ -225,7 +225,7 @@ def test_word_level_is_suggested_only_for_a_vocabulary_that_it_can_read(shop):
 
 
 def test_faulty_sentencepiece_models(shop):
-    with pytest.raises(WordtableError, match="is a word model"):
+    with pytest.raises(WordtableError, match="has whole words as pieces"):
         shop.convert(sentencepiece_model(shop, model_type="word")[0])
     with pytest.raises(WordtableError, match="cannot be read as a SentencePiece model"):
         shop.convert(shop.lines(["no model"], ".model"))
@@ -257,7 +257,7 @@ def test_a_rank_file_converts_once_its_pattern_is_named(shop):
     assert [pieces(load(folder), "1234") for folder in folders] == [by_three, by_three, ["1234"], by_one]
     folder = shop.convert(path, split_pattern="cl100k")
     assert AutoTokenizer.from_pretrained(folder).encode("the the\né1234") == [257, 258, 10, 260, 261, ord("4")]
-    with pytest.raises(WordtableError, match="this is none"):
+    with pytest.raises(WordtableError, match=r"tokenizer\.path is not one"):
         shop.convert(folder, split_pattern="cl100k")
 
 

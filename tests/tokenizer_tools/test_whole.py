@@ -126,7 +126,7 @@ def test_errors_in_the_lists(shop):
             shop.train(**{key: ["\u200b"]})
     with pytest.raises(WordtableError, match="normaliser erases"):
         shop.convert(shop.lines(["[UNK]", "a"]), keep_whole=["\u0301"], lowercase=True)
-    with pytest.raises(WordtableError, match="'Cat' and 'cat', which are one entry"):
+    with pytest.raises(WordtableError, match="'Cat' and 'cat', which this tokenizer normalises to the same entry"):
         shop.train(reserved=["Cat", "cat"], lowercase=True)
     with pytest.raises(WordtableError, match="no space around them"):
         shop.train(reserved=[" a"])

@@ -35,7 +35,8 @@ def check_keys(columns: Columns, formats: Set[str], is_new: bool) -> None:
         raise WordtableError("corpus.text_column is not set. Name the column with the text.")
     if settings.context == "newdoc" and not all_tagged:
         raise WordtableError(
-            "corpus.context=newdoc needs CoNLL, CoNLL-U or vertical files. Give file, or a column's name."
+            "corpus.context=newdoc needs CoNLL, CoNLL-U or vertical files.\n"
+            "Use corpus.context=file, or set corpus.context to the name of a column."
         )
     if formats := formats - {"archive"}:
         _check_format_keys(settings, formats, is_new)

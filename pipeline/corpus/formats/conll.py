@@ -29,7 +29,9 @@ def _parse_sentence(block: list[str], settings: CorpusSettings, file_name: str) 
     rows = _split_rows(block[first_word:], settings)
     names = settings.columns or _name_columns(rows, file_name)
     if "word" not in names:
-        raise WordtableError("corpus.columns must name one column word, as in corpus.columns=[word,pos,chunk,tag].")
+        raise WordtableError(
+            "corpus.columns must give exactly one column the name 'word', as in corpus.columns=[word,pos,chunk,tag]."
+        )
     values = parse_comments(block[:first_word]) | transpose(names, rows)
     text = values.get("text") if settings.text_column else None
     return Sentence(locate_words(values["word"], text), values)

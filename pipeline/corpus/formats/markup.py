@@ -124,7 +124,9 @@ def _make_sentence(
 ) -> Record:
     names = columns.settings.columns or file.notes.get("columns") or name_columns(len(rows[0]))
     if "word" not in names:
-        raise WordtableError("corpus.columns must name one column word, as in corpus.columns=[word,pos,lemma].")
+        raise WordtableError(
+            "corpus.columns must give exactly one column the name 'word', as in corpus.columns=[word,pos,lemma]."
+        )
     if starts := [start for name, _, start in around if name in _TEXTS]:
         file.notes["newdoc"] = starts[-1]
     if widths := {len(cells) for cells in rows} - {len(names)}:

@@ -94,7 +94,10 @@ def complete_document(sentence: Sentence, line: int, columns: Columns) -> Docume
     document.line = line
     document.id = find_value(id_column or "sent_id")
     if isinstance(document.id, list):
-        raise WordtableError(f"corpus.id_column={id_column} has a value for each word. Name a comment.")
+        raise WordtableError(
+            f"corpus.id_column={id_column} has a value for each word, and an id needs one for each sentence.\n"
+            "Name one of the sentence's comment lines, such as sent_id."
+        )
     document.kept = tuple(find_value(name) for name in columns.kept)
     if len(columns.seen) < MAX_NAMES_SEEN:
         columns.seen |= dict.fromkeys(values)

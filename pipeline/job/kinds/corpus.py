@@ -417,6 +417,5 @@ def _check_keys(settings: Settings) -> None:
         if value and settings.output.update:
             raise WordtableError(
                 f"output.update cannot be combined with {key}: new files would change which of the old rows belong in "
-                "the "
-                "table.\nLeave one of them out."
+                "the table.\nLeave one of them out."
             )

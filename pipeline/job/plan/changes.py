@@ -289,7 +289,7 @@ class PlanChanges:
             since = f", since the table has lost {list_some(self.lost)}" if self.lost else ""
             raise WordtableError(
                 f"The rows of {list_some(sorted(absent))} have to be made again{since}, "
-                "and the corpus no longer has that as a file that can be read.\n"
+                "and that input is now missing from the corpus or cannot be read.\n"
                 "Restore that input file, or the table's own file if it was lost.",
                 suggestions=[Suggestion("To remove only those rows from the table", self._write_drop(absent))],
             )

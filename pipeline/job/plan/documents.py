@@ -191,8 +191,8 @@ class DocumentChanges:
         if len(lacking := np.flatnonzero(self._is_good & ~self._new.has_own_id)):
             name, _ = self._new.files[self._new.owner[lacking[0]]]
             raise WordtableError(
-                f"output.update=upsert needs an id in every record, and it is missing in {len(lacking):,}. The first "
-                f"is record {self._new.entries['doc_index'][lacking[0]] + 1:,} of {one_line(name)}.\n"
+                f"output.update=upsert needs an id in every record, and it is missing in {len(lacking):,} of them. The "
+                f"first is record {self._new.entries['doc_index'][lacking[0]] + 1:,} of {one_line(name)}.\n"
                 "Give each record an id."
             )
 

@@ -38,7 +38,8 @@ class DroppedIds:
         if len(id_hashes) and not (id_hashes & HAS_OWN_ID).any():
             raise WordtableError(
                 "output.drop_ids needs documents with ids of their own, and these are only numbered by their lines.\n"
-                "Make the table with corpus.id_column. Or delete them from the corpus, and use output.update=sync."
+                "Make the table with corpus.id_column. Or delete the documents from the corpus, and use "
+                "output.update=sync."
             )
         if unknown := int((~np.isin(self.newly_listed, id_hashes).any(axis=1)).sum()):
             ids = pluralize(unknown, "id")

@@ -29,7 +29,8 @@ def list_tasks(sources: Sequence[Source], base: Manifest, again: Collection[str]
     for listing in (sources, files):
         if repeated := [name for name, count in Counter(one.name for one in listing).items() if count > 1]:
             raise WordtableError(
-                f"output.update knows files by their names, and one such as {one_line(repeated[0])} is there twice.\n"
+                "output.update identifies files by their names, and the corpus has two files named "
+                f"{one_line(repeated[0])}.\n"
                 "List each file once in corpus.path."
             )
     known = {one.name: one for one in files}

@@ -102,7 +102,10 @@ class ProjectionChooser:
         if problem := compare_vectors(table, self._settings, files, config, has_weights):
             problem = f"was fitted on other vectors: {problem}"
         elif (rows := _count_fitted(table.projection)) < 2 * table.dim:
-            problem = f"was fitted on only {rows:,} distinct rows, and its {table.dim} dimensions need at least {2 * table.dim:,}"
+            problem = (
+                f"was fitted on only {rows:,} distinct rows, "
+                f"and its {table.dim} dimensions need at least {2 * table.dim:,}"
+            )
         if problem:
             raise WordtableError(
                 f"{_KEY}={self._url} {problem}. It would lose most of these vectors' variance.\n"

@@ -106,8 +106,8 @@ class CorpusShards(Shards):
         splits = list(map(self.plan.get_split, range(len(self.sizes))))
         if TRAIN not in splits and len(set(splits)) > 1:
             raise WordtableError(
-                "output.dim is fitted on the split train, and there is not one.\n"
-                "Name a split train in corpus.splits, or take output.projection from another table."
+                "output.dim fits its PCA on the split named train, and the corpus has no such split.\n"
+                "Give a split that name in corpus.splits, or take output.projection from another table."
             )
         return [number for number, split in enumerate(splits) if split == splits[0]]  # train comes first
 

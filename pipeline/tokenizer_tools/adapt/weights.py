@@ -30,7 +30,9 @@ class Checkpoint:
             raise WordtableError(f"{files.name} has no model.safetensors or pytorch_model.bin. Check model.name.")
         self.rows = getattr(config.get_text_config(), "vocab_size", 0)
         if not self.rows or getattr(config, "quantization_config", None):
-            raise WordtableError(f"{files.name} is quantized or has no vocabulary. Adapt a text model's plain weights.")
+            raise WordtableError(
+                f"{files.name} is quantized or has no vocabulary. Use a text model that is not quantized."
+            )
         # A tensor has an axis over the vocabulary if it grows with it. Its size alone could be a coincidence.
         model = _build_without_weights(files, config, self.rows)
         grown = _build_without_weights(files, config, self.rows + 1)
@@ -55,7 +57,9 @@ class Checkpoint:
                 axes_by_shape = [0] if tensor.shape[:1] == (self.rows,) else []
                 for axis in self._axes.get(name.removeprefix(self._prefix), axes_by_shape):
                     if tensor.shape[axis] != self.rows:
-                        raise WordtableError(f"{name} in {path} does not have the {self.rows} rows of its config.json.")
+                        raise WordtableError(
+                            f"{name} in {path} does not have the {self.rows} rows that config.json states."
+                        )
                     tensors[name] = _average_rows(tensors[name].movedim(axis, 0), origins).movedim(0, axis).contiguous()
                     resized += 1
                 if shift and name.endswith("embeddings.position_embeddings.weight"):

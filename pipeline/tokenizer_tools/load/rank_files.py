@@ -29,7 +29,7 @@ def from_rank_file(path: Path, settings: TokenizerSettings) -> tuple[Tokenizer, 
     """Build byte-level BPE. Return it with notes for the user."""
     if not settings.split_pattern:
         raise WordtableError(
-            f"{path} is a rank file of tiktoken's, which does not hold the pattern that cuts text before the merges.\n"
+            f"{path} is a rank file of tiktoken's, which lacks the pre-tokenization pattern.\n"
             "For any model that is not named below, give that regular expression in tokenizer.split_pattern.",
             suggestions=[
                 Suggestion(f"For {users}", {"tokenizer.split_pattern": name}) for name, users in _USERS.items()

@@ -29,7 +29,8 @@ def from_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str], Any]:
     normalizing = proto.normalizer_spec
     if trained.model_type == trained.WORD or trained.treat_whitespace_as_suffix:
         raise WordtableError(
-            f"{path} is a word model or puts the space after a word, which tokenizer.json cannot express.\n"
+            f"{path} is a SentencePiece model that has whole words as pieces or attaches each space to the preceding "
+            "word, which tokenizer.json cannot express.\n"
             "Train a new tokenizer on the same text with stage=train_tokenizer."
         )
     kind = proto.SentencePiece

@@ -33,7 +33,7 @@ def require_stated_keys(tokenizer: Tokenizer, wanted: TokenizerSettings, name: s
         stated = " and ".join(f"tokenizer.{key}={str(getattr(wanted, key)).lower()}" for key in unmet)
         facts = {f"tokenizer.{key}": fact for key, fact in unmet.items()}
         raise WordtableError(
-            f"{stated} cannot be obeyed, because the files of {name} specify something else.",
+            f"{stated} cannot be applied, because the files of {name} specify something else.",
             suggestions=[Suggestion("To take the tokenizer as it is", facts)],
         )
 
