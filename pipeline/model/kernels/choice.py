@@ -22,6 +22,7 @@ KERNELS = (
     Kernel("AVX-512 VNNI", 16),
     Kernel("AVX-512", 16),
     Kernel("AVX-VNNI", 16),
+    Kernel("AVX2 on Zen 1 and 2", 16, is_paired=True),
     Kernel("AVX2", 16),
     Kernel("AVX-512 VNNI", 8, offset=128),
     Kernel("AVX-VNNI", 8, offset=128),

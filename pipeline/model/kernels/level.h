@@ -5,7 +5,9 @@
  *   LANES          the words in a register
  *   VECTORS        the registers of sums in one row of a tile
  *   ADD_16, ADD_8  (sum, x, w), which adds each word's dot product to its lane. Either may be missing
- *   PAIRED         if 16 bits are multiplied as paired.h says
+ *   PAIRED         if 16 bits are multiplied as paired.h says, and then also:
+ *   PAIRED_COLUMNS the columns of a task that are multiplied in that way
+ *   PAIRED_ROWS    the rows whose sums fit the registers at once, a divisor of TILE_ROWS
  */
 #define JOIN_NAMES(name, level) name##_##level
 #define WITH_LEVEL(name, level) JOIN_NAMES(name, level)
@@ -38,4 +40,6 @@ static const Level OWN(level) = {OWN(round_task), OWN(multiply_task), NULL, TASK
 #undef ADD_16
 #undef ADD_8
 #undef PAIRED
+#undef PAIRED_COLUMNS
+#undef PAIRED_ROWS
 #undef TASK_COLUMNS

@@ -5,8 +5,8 @@
  *     a u + b v = (a + v)(b + u) - a b - u v,
  *
  * where a b is summed once for each row, and u v once for each column. That trades a multiplication for two additions,
- * which pays on a processor that has separate units for those. To keep both kinds of unit busy, only the first
- * PAIRED_COLUMNS of a task are computed in this way.
+ * which pays on a processor that has separate units for those. To keep both kinds of unit busy, a level may compute
+ * only the first PAIRED_COLUMNS of a task in this way.
  *
  * The additions must fit 16 bits. Weights are at most HALF_RANGE, and an input's few larger integers are set aside, and
  * multiplied apart. Sums may wrap around on the way, since the final ones fit 32 bits.
@@ -14,7 +14,8 @@
 #define Shorts OWN(ShortVector)
 typedef uint16_t Shorts __attribute__((vector_size(4 * LANES)));
 
-enum { PAIRED_COLUMNS = 2 * LANES };
+/* Word k of the columns whose sums are in register c of a row. */
+#define PANEL_WORD(c, k) *(const Ints *)(w + ((c) * LANES / PANEL * words + (k)) * PANEL + (c) * LANES % PANEL)
 
 /* Return the sum of a b over all pairs of words in a row. */
 TARGET INLINE int32_t OWN(multiply_pairs)(const int32_t *row, int64_t words) {
@@ -45,13 +46,14 @@ TARGET INLINE void OWN(set_aside)(const Rounding *job, const float *x, float sca
     remainder->pairs = OWN(multiply_pairs)((const int32_t *)q, job->words);
 }
 
-TARGET __attribute__((noinline)) static void OWN(paired_tile)(const int32_t *x, const int32_t *w, int64_t words, int32_t *out) {
-    Ints sums[TILE_ROWS][VECTORS] = {{{0}}};
+/* Compute the sums of PAIRED_ROWS rows of a tile. */
+TARGET __attribute__((noinline)) static void OWN(paired_rows)(const int32_t *x, const int32_t *w, int64_t words, int32_t *out) {
+    Ints sums[PAIRED_ROWS][VECTORS] = {{{0}}};
     for (int64_t k = 0; k < words; k += 2, x += 2, w += 2 * PANEL)
-        UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
+        UNROLLED for (int r = 0; r < PAIRED_ROWS; r++) {
             const Ints a = (Ints){0} + x[r * words], b = (Ints){0} + x[r * words + 1];
             UNROLLED for (int c = 0; c < VECTORS; c++) {
-                const Ints u = *(const Ints *)(w + c * PANEL * words), v = *(const Ints *)(w + c * PANEL * words + PANEL);
+                const Ints u = PANEL_WORD(c, 0), v = PANEL_WORD(c, 1);
                 if (c * LANES < PAIRED_COLUMNS) {
                     const Ints left = (Ints)((Shorts)a + (Shorts)v), right = (Ints)((Shorts)b + (Shorts)u);
                     ADD_16(sums[r][c], left, right);
@@ -61,7 +63,7 @@ TARGET __attribute__((noinline)) static void OWN(paired_tile)(const int32_t *x, 
                 }
             }
         }
-    UNROLLED for (int r = 0; r < TILE_ROWS; r++)
+    UNROLLED for (int r = 0; r < PAIRED_ROWS; r++)
         UNROLLED for (int c = 0; c < VECTORS; c++) ((Ints *)out)[r * VECTORS + c] = sums[r][c];
 }
 
@@ -72,8 +74,7 @@ TARGET INLINE void OWN(add_remainder)(const Remainder *remainder, const int32_t 
         sums[c] = ((Ints *)out)[c] - (c * LANES < PAIRED_COLUMNS ? remainder->pairs : 0);
     for (int i = 0; i < remainder->count; i++) {
         const Ints word = (Ints){0} + remainder->words[i];
-        UNROLLED for (int c = 0; c < VECTORS; c++)
-            ADD_16(sums[c], word, *(const Ints *)(w + (c * words + remainder->places[i]) * PANEL));
+        UNROLLED for (int c = 0; c < VECTORS; c++) ADD_16(sums[c], word, PANEL_WORD(c, remainder->places[i]));
     }
     UNROLLED for (int c = 0; c < VECTORS; c++) ((Ints *)out)[c] = sums[c];
 }

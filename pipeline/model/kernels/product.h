@@ -106,7 +106,7 @@ TARGET static void OWN(multiply_task)(const void *job, int64_t number, void *scr
         for (int64_t c = 0; c < width && !p->sums; c += LANES * VECTORS) {
             const int32_t *x = p->x + row * p->words, *w = p->w + (left + c) * p->words;
 #if defined(PAIRED)
-            OWN(paired_tile)(x, w, p->words, tiles);
+            for (int r = 0; r < rows; r += PAIRED_ROWS) OWN(paired_rows)(x + r * p->words, w, p->words, tiles + r * TASK_COLUMNS);
             for (int r = 0; r < rows; r++) OWN(add_remainder)(p->remainders + row + r, w, p->words, tiles + r * TASK_COLUMNS);
 #else
             (p->bits == 8 ? OWN(tile_8) : OWN(tile_16))(x, w, p->words, tiles + c);

@@ -3,7 +3,7 @@
 #if defined(EMULATED)
 #define TARGET_OF(features)
 #define HAS(feature) 1
-#define IS_AMD 1
+#define IS_CPU(name) 1
 #define SIMDE(name, bits, ...) ((Ints)simde_mm##bits##_##name(__VA_ARGS__))
 #define ADD_PAIRS(bits, sum, x, w) sum += SIMDE(madd_epi16, bits, (simde__m##bits##i)x, (simde__m##bits##i)w)
 #define DOT(name, bits, sum, x, w) \
@@ -11,7 +11,7 @@
 #else
 #define TARGET_OF(features) __attribute__((target(features)))
 #define HAS(feature) __builtin_cpu_supports(feature)
-#define IS_AMD __builtin_cpu_is("amd")
+#define IS_CPU(name) __builtin_cpu_is(name)
 #define ADD_PAIRS(bits, sum, x, w)                                                                       \
     do {                                                                                                 \
         Ints products;                                                                                   \
@@ -38,6 +38,17 @@
 #define VECTORS 2
 #define ADD_16(sum, x, w) ADD_PAIRS(256, sum, x, w)
 #define ADD_8 ADD_SIGNED_BYTES
+#include "level.h"
+
+/* AMD's family 17h, which is Zen 1 and Zen 2, multiplies integers in only one unit and adds them in three. */
+#define LEVEL avx2_paired
+#define TARGET __attribute__((target("avx2,fma")))
+#define LANES 8
+#define VECTORS 4
+#define ADD_16(sum, x, w) ADD_PAIRS(256, sum, x, w)
+#define PAIRED
+#define PAIRED_COLUMNS 32
+#define PAIRED_ROWS 2
 #include "level.h"
 
 #if __GNUC__ >= 11 || __clang_major__ >= 19
@@ -73,17 +84,20 @@
 #define VECTORS 3
 #define ADD_16(sum, x, w) DOT(dpwssd, 512, sum, x, w)
 #define PAIRED
+#define PAIRED_COLUMNS 32
+#define PAIRED_ROWS 6
 #include "level.h"
 
 /* Return a level, or NULL if this build or this processor lacks it. */
 const Level *find_level(const char *name) {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return NULL;
     if (!strcmp(name, "AVX2")) return &level_avx2;
+    if (!strcmp(name, "AVX2 on Zen 1 and 2") && IS_CPU("amdfam17h")) return &level_avx2_paired;
 #if defined(HAS_AVX_VNNI_LEVEL)
     if (!strcmp(name, "AVX-VNNI") && HAS("avxvnni")) return &level_avx_vnni;
 #endif
     if (!strcmp(name, "AVX-512") && HAS("avx512bw")) return &level_avx512;
     if (!strcmp(name, "AVX-512 VNNI") && HAS("avx512bw") && HAS("avx512vnni")) return &level_avx512_vnni;
-    if (!strcmp(name, "AVX-512 VNNI on AMD") && HAS("avx512bw") && HAS("avx512vnni") && IS_AMD) return &level_avx512_paired;
+    if (!strcmp(name, "AVX-512 VNNI on AMD") && HAS("avx512bw") && HAS("avx512vnni") && IS_CPU("amd")) return &level_avx512_paired;
     return NULL;
 }
