@@ -53,6 +53,11 @@ def run(settings: Settings) -> None:
             "Only the tokenizer's training text can show why a word is not in the vocabulary. %s",
             "This corpus is not that text." if has_corpus(settings) else "If you have it, give it as corpus.path.",
         )
+    if any(finding.n_pieces > 1 for finding in findings):
+        log.info(
+            "Splitting is normal, and stage=extract pools a word's pieces into one vector. "
+            "You need a remedy only if a word must be a single piece."
+        )
 
     if destination:
         page = make_page(findings, _drop_folders(settings.tokenizer.path or settings.model.name), inspector.unknown)

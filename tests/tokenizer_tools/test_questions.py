@@ -16,6 +16,14 @@ def test_multilingual_bert_splits_a_word_in_capitals_for_its_case(shop):
     assert not any(shop.folder.iterdir())
 
 
+def test_an_audit_that_finds_a_split_word_says_that_pooling_makes_that_harmless(shop, logged):
+    folder = shop.train(vocab_size=72, keep_whole=EXAMPLES / "tokenizer-keep.txt")
+    shop.audit(folder, ["awesome"])
+    assert "Splitting is normal" not in logged.text
+    shop.audit(folder, ["awesome", "straw"])
+    assert "Splitting is normal" in logged.text
+
+
 def test_a_frequent_word_is_split_in_a_full_vocabulary_until_it_is_listed(shop):
     row = shop.audit(shop.train(vocab_size=72), ["awesome"], f"corpus.path={REVIEWS}")["awesome"]
     assert row["pieces"] == ["aw", "##es", "##ome"]

@@ -13,7 +13,7 @@ from .training import Training
 
 WHOLE = "whole"
 ABSENT = "not in the vocabulary"
-_KEEP = "list it in tokenizer.keep_whole"
+_KEEP = "put the word in a file that you name in tokenizer.keep_whole"
 _CUT_PLACES = {"Z": "spaces", "N": "digits", "M": "marks"}  # by Unicode category
 
 REMEDIES = {
@@ -38,7 +38,7 @@ REMEDIES = {
         f"train with a larger tokenizer.vocab_size and a lower tokenizer.min_frequency, on text that has it, or {_KEEP}"
     ),
     "the vocabulary was full": f"train with a larger tokenizer.vocab_size, or {_KEEP}",
-    ABSENT: f"{_KEEP}, in stage=adapt_model if a model goes with the tokenizer",
+    ABSENT: f"{_KEEP}, with stage=adapt_model for a model or stage=convert_tokenizer for a tokenizer alone",
 }
 
 
