@@ -22,3 +22,7 @@ def test_without_a_terminal_progress_is_a_line_now_and_then(monkeypatch, logged,
         counter.advance(500_000)
     counter.close()
     assert logged.messages == [line]
+
+
+def test_a_small_size_cannot_be_read_as_billions():
+    assert list(map(progress.format_size, (1, 78.4, 1500))) == ["1 byte", "78 bytes", "1.50kB"]

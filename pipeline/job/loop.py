@@ -205,8 +205,8 @@ def _describe_update(record: JobRecord) -> str:
     if record.joined:
         return f"Joining {sum(map(len, record.joined)):,} shards into {len(record.joined):,}."
     return (
-        f"Updating: {pluralize(update.files_added, 'file')} new, {update.files_grown} grown, "
-        f"{update.files_moved} moved, {update.files_redone} to redo, {update.files_dropped} gone. "
+        f"Updating the table. Files: {update.files_added:,} new, {update.files_grown:,} grown, "
+        f"{update.files_moved:,} moved, {update.files_redone:,} to read again, {update.files_dropped:,} removed. "
         f"Documents: {update.documents_added:,} added, {update.documents_changed:,} changed, "
         f"{update.documents_removed:,} removed, {update.documents_embedded:,} to embed."
     )

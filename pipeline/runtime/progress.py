@@ -6,6 +6,8 @@ import time
 
 from tqdm import tqdm
 
+from .logs import pluralize
+
 log = logging.getLogger(__name__)
 
 _SECONDS_A_LINE = 15
@@ -68,5 +70,5 @@ class Progress:
 
 
 def format_size(size: float) -> str:
-    """Write a number of bytes as in 1.50MB."""
-    return str(tqdm.format_sizeof(size, "B"))
+    """Write a number of bytes as in 1.50MB. A small one is spelled out, because 78.0B reads as 78 billion."""
+    return pluralize(round(size), "byte") if size < 1000 else str(tqdm.format_sizeof(size, "B"))
