@@ -56,11 +56,17 @@ def read_pooling(files: ModelFiles | None, model_config: Any) -> TextPooling:
         is_causal_lm = architecture.endswith("ForCausalLM") and getattr(model_config, "is_causal", True)
         return TextPooling(("lasttoken" if is_causal_lm else "mean",))
     module = files.text_modules[0]
-    config = files.read_root_json(module.file("config.json"))
-    if module.kind != "Pooling" or not config:
+    if module.kind != "Pooling":
         raise WordtableError(
-            f"{files.name} has the pooling module {module.type}, which wordtable does not support or whose config is "
-            "missing."
+            f"{files.name} has the pooling module {module.type}, which wordtable does not support.\n"
+            "Choose another model."
+        )
+    config = files.read_root_json(module.file("config.json"))
+    if not config:
+        raise WordtableError(
+            f"The files of {files.name} lack {module.file('config.json')}, which says how a text is pooled.\n"
+            "Copy the whole model. For a model on the Hub, run this command once with a network and "
+            "worker.dry_run=true, which downloads the file."
         )
     stated = config.get("pooling_mode") or [mode for mode, flag in _MODES.items() if config.get(f"pooling_mode_{flag}")]
     modes = (stated,) if isinstance(stated, str) else tuple(stated or ["mean"])

@@ -12,6 +12,7 @@ import pytest
 from transformers import AutoModel
 
 from tests.job.tables import assert_same, corpus_text, manifest, shards
+from tests.model.test_sentence_transformers import POOLING, TRANSFORMER, list_modules, write
 from tests.running import refusal, stage
 from wordtable.cli import exit_status
 
@@ -128,6 +129,23 @@ def test_a_model_that_transformers_has_cached_loads_offline(hub, model, hub_job,
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     stage(*hub_job)
     assert_same(out, right)
+
+
+def test_offline_a_pooling_that_was_never_downloaded_is_refused_with_advice_that_works(
+    hub, model, hub_job, tmp_path, monkeypatch
+):
+    list_modules(model, TRANSFORMER, POOLING)
+    write(model / "1_Pooling/config.json", {"pooling_mode": "cls"})
+    hub.commit("lab/model", model)
+    stage(*hub_job)  # words need no pooling
+    documents = [*hub_job, "stage=documents", f"output.dir={tmp_path / 'documents'}"]
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert "lack 1_Pooling/config.json" in refusal(*documents)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    stage(*documents, "worker.dry_run=true")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    stage(*documents)
+    assert manifest(tmp_path / "documents")["rows"] > 0
 
 
 def test_each_refusal_of_the_hub_has_its_own_advice(hub, hub_job):
