@@ -5,7 +5,7 @@
 #   sbatch --array=1-32 --partition=gpu scripts/array.sbatch ...
 #
 # Submit it from a shell in which `wordtable` runs. Options given to sbatch override those below.
-# 16 cores feed a GPU 2 million tokens a second: 5 to tokenize, 4 to write, and room for the rest (docs/speed.md).
+# 16 cores feed a GPU 2 million tokens a second: 7 to tokenize, 4 to write, and room for the rest (docs/speed.md).
 #
 #SBATCH --job-name=wordtable
 #SBATCH --array=0-7

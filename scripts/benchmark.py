@@ -47,7 +47,12 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--paragraphs", type=Path, default=DATA / "wikitext-2" / "valid.txt", help="one on each line")
     parser.add_argument("--pairs", type=Path, default=DATA / "alignment" / "enfr.src-tgt", help="for the part align")
     parser.add_argument("--seconds", type=float, default=5, help="that a round of a race takes for wordtable")
-    parser.add_argument("--peer-seconds", type=float, default=5, help="that it takes for a peer")
+    parser.add_argument(
+        "--peer-seconds",
+        type=float,
+        default=5,
+        help="that a round takes for a peer. With under about 3,000 tokens in a round, padding slows a peer unfairly",
+    )
     parser.add_argument("--without", nargs="+", default=[], help="leave out contestants with this in their name")
     parser.add_argument("--files", type=int, default=25_000, help="for the part shards, which makes four of each")
     parser.add_argument("--documents", type=int, default=1_000_000, help="in the largest corpus of the part nights")

@@ -6,7 +6,7 @@
 #
 # Submit it from a shell in which `wordtable` runs. Options given to sbatch override those below.
 # PROCESSES_PER_NODE overrides the number of GPUs, and MASTER_PORT the port on which the launchers meet.
-# 16 cores feed a GPU 2 million tokens a second: 5 to tokenize, 4 to write, and room for the rest (docs/speed.md).
+# 16 cores feed a GPU 2 million tokens a second: 7 to tokenize, 4 to write, and room for the rest (docs/speed.md).
 #
 #SBATCH --job-name=wordtable
 #SBATCH --nodes=2
