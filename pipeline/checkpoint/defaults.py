@@ -91,7 +91,7 @@ def require_stated_trust(files: ModelFiles, model: ModelSettings) -> None:
         is_known_type = (files.base or files).read_json("config.json").get("model_type") in transformers.CONFIG_MAPPING
         raise WordtableError(
             f"{files.name} comes with its own Python code ({', '.join(classes)}), which wordtable does not run "
-            "without your permission. transformers' own classes may give other vectors.",
+            "without your permission. The run has stopped, because transformers' own classes may give other vectors.",
             suggestions=[TRUST_CODE, without] if is_known_type else [TRUST_CODE],
         )
 

@@ -288,7 +288,7 @@ def _load(
 def report_skipped(weights: Weights, name: str) -> None:
     if weights.skipped:
         log.info(
-            "These weights are not used, since they are outside the encoder of %s: %s.",
+            "The vectors do not need these weights of %s, which are outside its encoder: %s.",
             name,
             list_some(weights.skipped, 3),
         )

@@ -65,7 +65,9 @@ class FolderWalker:
                 names = [str(file["filename"]) for file in state["_data_files"]]
             for name in names:
                 if name not in paths:
-                    raise WordtableError(f"{folder} lacks {name}, which its state.json lists. Copy it again.")
+                    raise WordtableError(
+                        f"{folder} lacks {name}, which its state.json lists. Copy or save the whole data set again."
+                    )
                 yield paths[name], entries[paths[name]] | {"saved": True}
         else:
             yield from self.find_files(entries, above)

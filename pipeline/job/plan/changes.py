@@ -314,10 +314,12 @@ class PlanChanges:
         documents = pluralize(sum(one.documents for one in changed), "document")
         redo = Suggestion("To replace the old rows with the file's current content", self._write_drop(names))
         return WordtableError(
-            f"output.update=append only adds, and the table's records of {list_some(names)} have changed.\n"
-            "If a file has been overwritten with new documents, give it a new name: then the old ones stay in the "
-            "table, and the new ones are added. If its records have ids, output.update=upsert applies it as it is. "
-            f"Otherwise put it back as it was. Naming it in output.drop would remove the table's {documents} from it.",
+            f"output.update=append can only add documents, and these input files have changed: {list_some(names)}.\n"
+            "If a file was overwritten with new documents, give it a new name. The table then keeps the old documents "
+            "and gains the new ones.\n"
+            "If its records have ids, you can use output.update=upsert, which also replaces documents by their ids.\n"
+            "If the file was changed by mistake, restore it.\n"
+            f"Beware that output.drop would remove the table's {documents} from the changed files.",
             suggestions=[redo] if all(map(_is_edited, changed, files)) else [],
         )
 

@@ -24,7 +24,7 @@ REMEDIES = {
         "one with a role, such as [SEP], always matches, so remove it from the text"
     ),
     "the unknown token itself": "remove it from the text",
-    "letter case": f"use that casing, train with tokenizer.lowercase=true, or {_KEEP}",
+    "letter case": f"use that casing, run stage=train_tokenizer with tokenizer.lowercase=true, or {_KEEP}",
     "cut at punctuation before the model": f"{_KEEP}; a larger vocabulary does not help",
     "cut before the model": f"{_KEEP}; a larger vocabulary does not help",
     "over the length limit": f"shorten it, or {_KEEP}",

@@ -99,8 +99,9 @@ def _read_merges(path: Path, ids: dict[str, int]) -> list[tuple[str, str]]:
             left, _, right = line.partition(" ")
             if not all(entry in ids for entry in (left, right, left + right)):
                 raise WordtableError(
-                    f"{path}:{number}: {line!r} is not two entries of the vocabulary that join to a third.\n"
-                    "Check that the two files belong together."
+                    f"{path}:{number}: {line!r} is not a valid merge. Both of its parts, and their concatenation, "
+                    "must be in the vocabulary.\n"
+                    "Check that this file and the vocabulary file come from the same tokenizer."
                 )
             pairs.append((left, right))
     return pairs
