@@ -50,7 +50,7 @@ def test_a_mistake_gets_a_few_lines_and_no_traceback(tiny, tmp_path, override, s
     done = command(f"corpus.path={SAMPLE}", f"model.name={tiny}", "output.dir=out", override, cwd=tmp_path)
     assert done.returncode not in (0, 75)
     assert says in done.stderr
-    assert len(done.stderr.splitlines()) <= 4
+    assert len(done.stderr.splitlines()) <= 5  # up to three log lines come before the error
     assert not done.stdout
 
 

@@ -128,7 +128,6 @@ def test_the_notebook_runs_in_its_own_folder_and_prints_what_it_shows(clone):
     nbformat.validate(shipped)
     (clone / "docs").mkdir()
     client = nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": "docs"}})
-    client.create_kernel_manager().transport = "ipc"
     client.execute()
 
     def list_printed(cells):

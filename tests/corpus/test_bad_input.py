@@ -202,8 +202,9 @@ def test_an_empty_corpus_is_an_error(tmp_path, name, content):
 def test_the_command_shows_a_message_without_a_traceback(tmp_path):
     done = command(f"corpus.path={put(tmp_path / 'a.csv', 'id;body')}", f"output.dir={tmp_path / 'out'}")
     assert done.returncode == 1
-    assert done.stderr.startswith("error: a.csv:1: there is no column 'text'")
-    assert len(done.stderr.splitlines()) == 2
+    start, error, _ = done.stderr.splitlines()
+    assert "Starting stage=extract" in start
+    assert error.startswith("error: a.csv:1: there is no column 'text'")
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.jsonl", "a.json", "a.parquet"])

@@ -52,9 +52,8 @@ def test_lists_as_pandas_writes_them_into_csv(tmp_path):
 
 @pytest.mark.parametrize("cell", ["['a' 1]", "a b", "[a]", "[1]", "[null]"])
 def test_a_cell_that_is_no_list_of_words_is_refused(tmp_path, cell):
-    assert refusal(put(tmp_path / "a.csv", f"tokens\n{cell}\n"), words_column="tokens").startswith(
-        "a.csv:2: 'tokens' holds"
-    )
+    message = refusal(put(tmp_path / "a.csv", f"tokens\n{cell}\n"), words_column="tokens")
+    assert message.startswith(("a.csv:2: 'tokens' holds", "a.csv:2: 'tokens' is not a list"))
 
 
 def test_a_list_in_the_text_column_is_sent_to_words_column(tmp_path):

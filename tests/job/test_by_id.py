@@ -181,7 +181,7 @@ def test_a_treebank_is_dropped_from_by_sent_id(nights, tmp_path):
 @pytest.mark.parametrize(
     ("records", "keys", "message"),
     [
-        ([document(7), document(8, id=None)], [UPSERT], "missing in 1. The first is record 2 of train-2.jsonl"),
+        ([document(7), document(8, id=None)], [UPSERT], "missing in 1 of them. The first is record 2 of train-2.jsonl"),
         ([document(1, 1)], [UPSERT], "needs each id to be in one split"),
         ([], ["output.drop_ids=ROOT/none"], "does not exist"),
         ([], ["output.drop_ids=ROOT/ids", "output.restore_ids=ROOT/ids"], "both list 1 id"),

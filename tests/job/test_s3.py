@@ -199,9 +199,9 @@ def test_the_first_writer_wins(place, options):
 def test_wrong_credentials_get_a_few_lines_without_them(start, s3_job, place):
     worker = start(*s3_job, f"output.dir=s3://{KEY}:not-the-secret@{place}/out")
     assert worker.wait() == 1
-    assert worker.stderr.startswith("error: Cannot read")
-    assert "credentials" in worker.stderr
-    assert len(worker.stderr.splitlines()) == 2
+    _, error, advice = worker.stderr.splitlines()
+    assert error.startswith("error: Cannot read")
+    assert "credentials" in advice
     assert KEY not in worker.stderr
     assert "not-the-secret" not in worker.stderr
 

@@ -73,7 +73,7 @@ def test_append_refuses_a_changed_file_by_name_and_sync_redoes_it(job, folder, o
     done, highest = shards(out), max(open_table(out).rows()["doc_index"].to_pylist())
     (folder / "2.jsonl").write_text(records(9, 2))
     assert "output.update=append adds" in refusal(*job)
-    assert "records of 2.jsonl have changed" in refusal(*job, "output.update=append")
+    assert "input files have changed: 2.jsonl" in refusal(*job, "output.update=append")
     assert shards(out) == done
     assert embedded_ids(*job, "output.update=sync") == ["2.jsonl:1", "2.jsonl:2"]
     assert list(done.items())[:2] == list(shards(out).items())[:2]
@@ -230,4 +230,4 @@ def test_the_manuals_join_holds_for_a_table_that_grew(ids, recipe, job, folder, 
     add_to(folder / "1.jsonl", records(4, 2))
     stage(*job, *ids, "output.dir=out/static", "output.update=append")
     stage(*job, *ids, "output.dir=out/contextual")
-    exec([block for _, block in blocks("tables.md", "python") if ".join(other" in block][recipe], {})
+    exec([block for _, block in blocks("docs/reference/tables.md", "python") if ".join(other" in block][recipe], {})

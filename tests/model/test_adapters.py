@@ -112,7 +112,7 @@ def test_an_adapter_on_another_keeps_both(sweep, beside, tmp_path):
 
 def test_two_adapters_on_one_module_are_refused_with_advice_that_works(sweep, tmp_path):
     inner, outer = stack(sweep, tmp_path, ["q_proj"])
-    with pytest.raises(WordtableError, match=r"both have .*q_proj(.|\n)*merge_and_unload"):
+    with pytest.raises(WordtableError, match=r"both change .*q_proj(.|\n)*merge_and_unload"):
         WordEmbedder(outer, bos=False)
     sweep.load_with_peft(sweep.Case(), inner).merge_and_unload().save_pretrained(tmp_path / "merged")
     edit(outer / "adapter_config.json", base_model_name_or_path=str(tmp_path / "merged"))

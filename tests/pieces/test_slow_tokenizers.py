@@ -154,7 +154,7 @@ def test_a_vocabulary_and_the_tokenizer_stages(model, tmp_path):
     words = open_table(tmp_path / "vocab").rows()["word"].to_pylist()
     assert "the" in words
     assert not any(word.endswith("@@") for word in words)
-    assert "Python code" in refusal("stage=audit", f"model.name={model}", "audit.ask=[the]")
+    assert "written in Python" in refusal("stage=audit", f"model.name={model}", "audit.ask=[the]")
 
 
 @pytest.mark.parametrize("kind", ["phobert", "xlm", "byt5"], indirect=True)

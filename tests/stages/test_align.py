@@ -168,7 +168,7 @@ def test_sides_of_unequal_length_are_refused(job, tmp_path, extra):
     keys = [*job, f"corpus.path={tmp_path}/a.en", f"align.target={tmp_path}/a.fr"]
     assert f"a.en has 1,50{extra[0]} lines and a.fr has 1,50{extra[1]}" in refusal(*keys)
     assert "second file" in refusal(*keys, "output.update=append")
-    assert "is no file" in refusal(*keys, "align.target=a.de")
+    assert "is not a file" in refusal(*keys, "align.target=a.de")
 
 
 def test_a_changed_second_file_is_noticed(job, tmp_path):

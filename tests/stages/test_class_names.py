@@ -71,6 +71,7 @@ def folder(tiny, tmp_path_factory):
 
 def test_every_stage_that_reads_a_table_and_every_format_is_covered():
     readers = {name for name in STAGES if reads_key(name, "table.path")}
+    readers -= {"status", "verify", "compact"}  # these never interpret a column's values
     formats = {f"export.format={name}" for name in get_args(ExportSettings.__annotations__["format"])}
     covered = {*READERS, *(keys[0] for _, *keys in READERS["export"]), *WRITE_TABLES}
     assert readers | formats == covered

@@ -168,7 +168,7 @@ def test_an_overlap_is_recorded_and_changes_no_count_of_words(embedder, tiny, tm
     assert len(again.embed_documents([text], unit="document")) == 1
     with pytest.raises(WordtableError, match="must be below"):
         again.embed_documents([text], chunk_size=2)
-    with pytest.raises(WordtableError, match="chunk_overlap is for"):
+    with pytest.raises(WordtableError, match="chunk_overlap applies only to chunks"):
         embedder.embed_documents([text], chunk_overlap=2)
 
 

@@ -85,5 +85,5 @@ def test_an_export_for_the_hub_has_the_table_and_nothing_else(job, tmp_path):
     assert open_table(hub).rows() == open_table(tmp_path / "out").rows()
     assert not (hub / "_projection.safetensors").exists()
     (hub / "README.md").write_text((hub / "README.md").read_text() + OWN)
-    assert "will not be replaced" in refusal(*export, "output.overwrite=true")
+    assert "has edits that the export would overwrite" in refusal(*export, "output.overwrite=true")
     assert "needs a folder of its own" in refusal(*export, "output.overwrite=true", f"output.dir={tmp_path}/out")

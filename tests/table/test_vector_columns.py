@@ -49,7 +49,7 @@ def test_a_shard_gives_back_any_number_of_vector_columns(columns, tmp_path):
 
 
 def test_a_list_of_floats_is_not_taken_for_vectors():
-    with pytest.raises(WordtableError, match="with their embedding column"):
+    with pytest.raises(WordtableError, match="that has the embedding column"):
         vectors(make_rows(NONE))
 
 

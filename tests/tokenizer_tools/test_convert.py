@@ -198,7 +198,7 @@ EMPTY = Tokenizer(models.BPE()).to_str()
         ({"vocab_json": {"a": 0, "b": 0}}, "repeats the id 0"),
         ({"vocab_json": {"a": "b"}}, "neither a tokenizer.json"),
         ({"vocab_json": BYTES}, "no merges.txt beside it"),
-        ({"vocab_json": BYTES, "merges_txt": "#version: 0.2\nĠ a\n"}, r"merges\.txt:2: 'Ġ a' is not two entries"),
+        ({"vocab_json": BYTES, "merges_txt": "#version: 0.2\nĠ a\n"}, r"merges\.txt:2: 'Ġ a' is not a valid merge"),
         ({"vocab_json": {"a": 0}, "merges_txt": ""}, "marks words neither with Ġ"),
         ({"tokenizer_json": EMPTY[:40]}, r"tokenizer\.json is broken: it is not valid JSON.*\n.*save it again"),
         ({"tokenizer_json": []}, "is broken: it is not a JSON object"),

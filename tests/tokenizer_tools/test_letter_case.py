@@ -81,7 +81,7 @@ def test_the_merged_entries_of_byte_level_bpe_decide(shop, lowercase):
 def test_a_key_that_the_files_contradict_is_refused(shop, keys):
     trained = shop.train("bpe")
     for source in (trained, trained / "tokenizer.json"):
-        with pytest.raises(WordtableError, match="cannot be obeyed"):
+        with pytest.raises(WordtableError, match="cannot be applied"):
             shop.convert(source, **keys)
         given = [f"tokenizer.path={source}", *(f"tokenizer.{key}={value}" for key, value in keys.items())]
         assert list(shop.follow("audit", "audit.ask=[the]", *given)) == [" ".join(f"tokenizer.{key}" for key in keys)]

@@ -57,7 +57,9 @@ def test_figures_plot_and_pieces(shop):
     assert page.after("Pieces per word", 8) == ["1.40", "1.33", "Whole", "50.0%", "33.3%", "Unknown", "10.0%", "33.3%"]
     assert {"unknown: 100.0% of 1", "whole: 50.0% of 2", "split: 50.0% of 2"} <= set(page.texts)
     assert page.after("split: 50.0% of 2", 2) == ["1.50", "4–7"]
-    assert page.after("cats", 5) == ["4", "cat", "##s", "not in the vocabulary", "dog"]
+    *cells, reason, next_word = page.after("cats", 5)
+    assert (cells, next_word) == (["4", "cat", "##s"], "dog")
+    assert reason.startswith("too rare to be learned: the corpus has it 4 times")
     classes = [attributes["class"] for tag, attributes in page.tags if tag == "span"]
     assert classes == ["piece", "piece", "piece unknown"]
 
