@@ -20,6 +20,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"  # some default configs name a backbone on th
 
 import torch
 import transformers
+import transformers.models.bert.modeling_bert  # imports what all models share, once for all the forked processes
 
 from trials.zoo import judge, list_architectures
 from wordtable import WordEmbedder  # noqa: F401 - imported once, for all the forked processes
