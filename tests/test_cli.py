@@ -50,7 +50,8 @@ def test_a_mistake_gets_a_few_lines_and_no_traceback(tiny, tmp_path, override, s
     done = command(f"corpus.path={SAMPLE}", f"model.name={tiny}", "output.dir=out", override, cwd=tmp_path)
     assert done.returncode not in (0, 75)
     assert says in done.stderr
-    assert len(done.stderr.splitlines()) <= 5  # up to three log lines come before the error
+    lines = [line for line in done.stderr.splitlines() if " Starting stage=" not in line]
+    assert len(lines) <= 4
     assert not done.stdout
 
 

@@ -50,10 +50,13 @@ def test_lists_as_pandas_writes_them_into_csv(tmp_path):
     assert by_words.kept == by_spans.kept == (["A", "B"],)
 
 
-@pytest.mark.parametrize("cell", ["['a' 1]", "a b", "[a]", "[1]", "[null]"])
-def test_a_cell_that_is_no_list_of_words_is_refused(tmp_path, cell):
+@pytest.mark.parametrize(
+    ("cell", "problem"),
+    [("['a' 1]", "holds"), ("a b", "is not a list"), ("[a]", "is not a list"), ("[1]", "holds"), ("[null]", "holds")],
+)
+def test_a_cell_that_is_no_list_of_words_is_refused(tmp_path, cell, problem):
     message = refusal(put(tmp_path / "a.csv", f"tokens\n{cell}\n"), words_column="tokens")
-    assert message.startswith(("a.csv:2: 'tokens' holds", "a.csv:2: 'tokens' is not a list"))
+    assert message.startswith(f"a.csv:2: 'tokens' {problem}")
 
 
 def test_a_list_in_the_text_column_is_sent_to_words_column(tmp_path):

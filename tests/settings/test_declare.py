@@ -21,8 +21,8 @@ def test_declarations_name_only_what_exists():
 
 def test_a_stage_lists_the_keys_of_its_sections_and_those_that_name_it():
     names = [key.name for key in list_stage_keys("status")]
-    locations = ["output.dir", "output.storage_options", "table.path", "table.storage_options"]
-    assert sorted(names) == sorted(["stage", *locations, "worker.patience", "log.format", "status.json"])
+    output, table = ["output.dir", "output.storage_options"], ["table.path", "table.storage_options"]
+    assert names == ["stage", *output, "worker.patience", "log.format", "status.json", *table]
 
 
 def test_each_argument_of_the_embedder_is_one_key_with_the_same_default():
